@@ -1,0 +1,303 @@
+//! Descriptors: TOML in, a checked [`Pipeline`] out, or every mistake at once.
+//!
+//! Only what needs no database is checked here; [`crate::schema`] checks the rest.
+
+mod catalog;
+mod document;
+mod field;
+mod params;
+mod read;
+mod relate;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::expression::Expression;
+use crate::path::Path;
+use crate::problem::Level;
+use crate::tree::Names;
+use crate::value::{Kind, Limits, Spelling, Value};
+
+pub use catalog::{Descriptor, available, find};
+pub use document::{Mistake, Mistakes};
+pub use params::Param;
+
+crate::words! {
+    pub enum Pass {
+        Data = "data",
+        Relations = "relations",
+    }
+}
+
+crate::words! {
+    pub enum Format {
+        Xml = "xml",
+        Csv = "csv",
+    }
+}
+
+/// An index into [`Pipeline::tables`].
+pub type TableId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub name: String,
+    /// The descriptor's file, for messages.
+    pub origin: String,
+    pub description: String,
+    pub source: Source,
+    /// The ids of the data pass and the relation pass.
+    pub pass_ids: [String; 2],
+    pub settings: Vec<SettingEntry>,
+    pub params: BTreeMap<String, Param>,
+    /// Parents come before their children.
+    pub tables: Vec<Table>,
+    /// The top-level tables.
+    pub roots: Vec<TableId>,
+    /// Every name that a path uses.
+    pub names: Names,
+}
+
+#[derive(Clone, Debug)]
+pub struct SettingEntry {
+    pub key: String,
+    pub value: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub format: Option<Format>,
+    pub delimiter: Option<u8>,
+    pub quote: Quote,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub spelling: Spelling,
+    /// What is not to be listed as unread.
+    pub ignore: Vec<String>,
+}
+
+/// The character that encloses cells, if any does.
+#[derive(Clone, Copy, Debug)]
+pub struct Quote(pub Option<u8>);
+
+impl Default for Quote {
+    fn default() -> Self {
+        Self(Some(b'"'))
+    }
+}
+
+/// A table's name in the database.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TableName {
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub line: usize,
+    pub into: TableName,
+    pub parent: Option<TableId>,
+    pub children: Vec<TableId>,
+    /// None: the row itself, or the parent's own node.
+    pub at: Option<Path>,
+    /// The element whose presence gives the list, even if empty.
+    pub container: Option<Path>,
+    /// Stored fields first.
+    pub fields: Vec<Field>,
+    /// The fields, each after those that it reads.
+    pub order: Vec<usize>,
+    pub key: Vec<usize>,
+    /// The generated column. Without one, the key is the identity.
+    pub id: Option<String>,
+    /// The columns that hold the parent's identity.
+    pub parent_columns: Vec<String>,
+    pub mode: Option<Spec>,
+    pub list_mode: Option<Spec>,
+    pub when: Option<Expression>,
+    pub rules: Vec<Rule>,
+    /// `absent = "keep"`
+    pub keep_absent: bool,
+    pub group_by: Vec<usize>,
+    pub independent: bool,
+    /// The pass that inserts and deletes this table's rows.
+    pub pass: Pass,
+    /// Whether this table or one below it has a `ref`.
+    pub has_relations: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub line: usize,
+    pub spec: Spec,
+    pub required: bool,
+    /// False for a field that only feeds expressions.
+    pub stored: bool,
+    pub reference: Option<Reference>,
+    pub limits: Limits,
+    pub column_default: ColumnDefault,
+}
+
+/// What the database puts into a column that an insert leaves out.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnDefault {
+    Constant(Value),
+    /// Such as the current time: only the database can tell.
+    Computed,
+}
+
+/// A field specification: where one value comes from, and its type.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub paths: Vec<Path>,
+    /// Stands in where no path has a value.
+    pub param: Option<String>,
+    pub expression: Option<Expression>,
+    pub kind: Kind,
+    pub default: Option<Value>,
+    /// `empty = "keep"`
+    pub keep_empty: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub check: Expression,
+    pub message: String,
+    pub level: Level,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    /// Numbers the pipeline's references.
+    pub index: usize,
+    pub target: TableName,
+    pub timing: Timing,
+    /// The target's columns, each with the value that it must have.
+    pub matches: Vec<(String, Spec)>,
+    pub missing: Missing,
+    /// The target's columns that expressions read.
+    pub columns: Vec<String>,
+    /// Whether the row goes when its target is deleted.
+    pub cascade: bool,
+    /// Whether at most one row may point at a target.
+    pub exclusive: bool,
+}
+
+/// Who resolves a reference.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timing {
+    /// A `lookup` into a table that the run never writes.
+    Validator,
+    /// A `lookup` that must see what earlier records wrote.
+    Bulker,
+    /// A `ref`.
+    RelationPass,
+}
+
+crate::words! {
+    pub enum Missing {
+        Reject = "reject",
+        Unmapped = "unmapped",
+        Create = "create",
+        Null = "null",
+        Report = "report",
+        Ignore = "ignore",
+    }
+}
+
+impl Pipeline {
+    pub fn pass_id(&self, pass: Pass) -> &str {
+        &self.pass_ids[pass as usize]
+    }
+
+    pub fn has_relations(&self) -> bool {
+        self.tables.iter().any(|table| table.has_relations)
+    }
+
+    /// Every reference, in the order of [`Reference::index`].
+    pub fn references(&self) -> impl Iterator<Item = (&Table, &Field, &Reference)> {
+        let fields = self.tables.iter().flat_map(|table| table.fields.iter().map(move |field| (table, field)));
+        fields.filter_map(|(table, field)| Some((table, field, field.reference.as_ref()?)))
+    }
+
+    /// The children of a table that a pass has to look at.
+    pub fn children(&self, table: &Table, pass: Pass) -> impl Iterator<Item = (usize, TableId, &Table)> {
+        let all = table.children.iter().enumerate().map(|(position, &id)| (position, id, &self.tables[id]));
+        all.filter(move |(.., child)| child.takes_part_in(pass))
+    }
+}
+
+impl Table {
+    pub fn stored_fields(&self) -> &[Field] {
+        &self.fields[..self.fields.partition_point(|field| field.stored)]
+    }
+
+    pub fn takes_part_in(&self, pass: Pass) -> bool {
+        self.pass == pass || (pass == Pass::Relations && self.has_relations)
+    }
+
+    /// The pass that writes a field.
+    pub fn pass_of(&self, field: &Field) -> Pass {
+        if field.is_ref() { Pass::Relations } else { self.pass }
+    }
+
+    /// Whether the rows are links: a `ref` in their key is what they exist for.
+    pub fn is_link(&self) -> bool {
+        self.key.iter().any(|&field| self.fields[field].is_ref())
+    }
+
+    /// Every field specification: of fields, matches and modes.
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.fields.iter().flat_map(Field::specs).chain(&self.mode).chain(&self.list_mode)
+    }
+
+    /// The columns that tell one row from all others.
+    pub fn identity_columns(&self) -> Vec<String> {
+        self.id.clone().map_or_else(|| self.key_columns(), |id| vec![id])
+    }
+
+    pub fn key_columns(&self) -> Vec<String> {
+        let key = self.key.iter().map(|&field| &self.fields[field].name);
+        self.parent_columns.iter().chain(key).cloned().collect()
+    }
+}
+
+impl Field {
+    pub fn is_ref(&self) -> bool {
+        self.reference.as_ref().is_some_and(|reference| reference.timing == Timing::RelationPass)
+    }
+
+    /// Whether the value can differ from record to record.
+    pub fn is_from_file(&self) -> bool {
+        let reads_fields = |expression: &Expression| expression.own_fields().next().is_some();
+        self.specs().any(|spec| !spec.paths.is_empty() || spec.expression.as_ref().is_some_and(reads_fields))
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        let matches = self.reference.iter().flat_map(|reference| &reference.matches);
+        std::iter::once(&self.spec).chain(matches.map(|(_, spec)| spec))
+    }
+}
+
+impl TableName {
+    pub fn parse(text: &str) -> Self {
+        match text.split_once('.') {
+            Some((schema, name)) => Self { schema: Some(schema.into()), name: name.into() },
+            None => Self { schema: None, name: text.into() },
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads a descriptor's sections, but for the tables.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+
+use super::document::{Document, Entry, Section};
+use super::{Descriptor, Format, Mistakes, Param, Pipeline, Quote, SettingEntry, Source, params, relate, table};
+use crate::tree::Names;
+use crate::value::Spelling;
+
+/// What reading one table needs of the whole descriptor, and adds to it.
+pub(super) struct Shared {
+    pub names: Names,
+    pub params: BTreeMap<String, Param>,
+    pub keep_empty: bool,
+    /// Whether records may be rows, so that any text may be a heading.
+    pub may_be_rows: bool,
+}
+
+impl Descriptor {
+    pub fn compile(&self) -> Result<Pipeline, Mistakes> {
+        let document = Document::new(self.text.trim_start_matches('\u{feff}'));
+        let pipeline = document.parse().map(|table| self.read(&document, &document.root(&table)));
+        Mistakes::check(&self.origin, document.take_mistakes())?;
+        Ok(pipeline.expect("a document without mistakes has parsed"))
+    }
+
+    fn read(&self, document: &Document<'_>, root: &Section<'_>) -> Pipeline {
+        let section = root.section("source");
+        let source = section.as_ref().map(source).unwrap_or_default();
+        let mut shared = Shared {
+            names: Names::default(),
+            params: params::read(root.section("params")),
+            keep_empty: section.and_then(|section| section.either("empty", ["keep", "clear"])).unwrap_or(false),
+            may_be_rows: source.format != Some(Format::Xml),
+        };
+        let sections = root.require("table", "add a [table.NAME] with a `key` and `fields`").and_then(|e| e.section());
+        let tables = sections.map(|tables| table::read_all(&tables, source.format, &mut shared)).unwrap_or_default();
+        let mut pipeline = Pipeline {
+            name: self.name.clone(),
+            origin: self.origin.clone(),
+            description: root.text("description").unwrap_or_default().into(),
+            source,
+            pass_ids: pass_ids(root.section("passes")),
+            settings: root.section("settings").map(|section| settings(&section, "")).unwrap_or_default(),
+            params: shared.params,
+            roots: (0..tables.len()).filter(|&id| tables[id].parent.is_none()).collect(),
+            tables,
+            names: shared.names,
+        };
+        relate::relate(&mut pipeline, document);
+        for (line, message, remedy) in crate::settings::mistakes(&pipeline) {
+            document.mistake(line, message, remedy);
+        }
+        pipeline
+    }
+}
+
+fn source(section: &Section<'_>) -> Source {
+    let encoding = section.get("encoding").and_then(|entry| {
+        let encoding = encoding_rs::Encoding::for_label_no_replacement(entry.text()?.as_bytes());
+        if encoding.is_none() {
+            entry.mistake("unknown encoding", "use a name such as utf-8, utf-16le or windows-1252");
+        }
+        encoding
+    });
+    let timezone = section.get("timezone").and_then(|entry| {
+        let zone = TimeZone::get(entry.text()?);
+        zone.map_err(|_| entry.mistake("unknown time zone", "use a name such as Europe/Berlin or UTC")).ok()
+    });
+    Source {
+        format: section.word("format"),
+        delimiter: section.get("delimiter").and_then(|entry| character(&entry)),
+        quote: match section.get("quote") {
+            Some(entry) if entry.value.as_str() == Some("") => Quote(None),
+            entry => entry.and_then(|entry| character(&entry)).map(|quote| Quote(Some(quote))).unwrap_or_default(),
+        },
+        encoding,
+        spelling: Spelling { timezone: timezone.unwrap_or(TimeZone::UTC) },
+        ignore: section.get("ignore").iter().flat_map(Entry::texts).map(String::from).collect(),
+    }
+}
+
+fn character(entry: &Entry<'_>) -> Option<u8> {
+    match entry.text()?.as_bytes() {
+        &[byte] if byte != b'\n' && byte != b'\r' => Some(byte),
+        _ => entry.expected("one ASCII character, as in \";\" or \"\\t\""),
+    }
+}
+
+fn pass_ids(section: Option<Section<'_>>) -> [String; 2] {
+    let id = |key: &'static str, default: &str| {
+        let given = section.as_ref().and_then(|section| section.get(key)).and_then(|entry| {
+            let usable = |id: &&str| !id.is_empty() && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+            Some(entry.text()?).filter(usable).or_else(|| entry.expected("letters and digits, as in \"ImportArticles\""))
+        });
+        given.unwrap_or(default).to_owned()
+    };
+    [id("data", "Data"), id("relations", "Relations")]
+}
+
+/// TOML reads `Bulker.NumberThreads` as nested tables; a setting's key is the dotted whole.
+fn settings(section: &Section<'_>, prefix: &str) -> Vec<SettingEntry> {
+    let flatten = |entry: Entry<'_>| {
+        let key = format!("{prefix}{}", entry.key);
+        match entry.value.is_table().then(|| entry.section()).flatten() {
+            Some(inner) => settings(&inner, &format!("{key}.")),
+            None => entry.scalar().map(|value| SettingEntry { key, value, line: entry.line }).into_iter().collect(),
+        }
+    };
+    section.entries().into_iter().flat_map(flatten).collect()
+}

@@ -1,0 +1,132 @@
+//! What the six modes mean. [`Planner::plan`] is the only place that knows, and it does no I/O.
+//!
+//! It compares an incoming record with the stored one and gives the changes that make the difference.
+//! Writing and counting only follow them.
+
+mod list;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::borrow::Cow;
+
+use crate::descriptor::{Pass, Pipeline, Table, TableId};
+use crate::problem::{Code, Problem};
+use crate::record::{Row, Stored};
+use crate::value::Value;
+
+pub use values::{check_rule, compute, inserted_value};
+
+crate::words! {
+    pub enum Mode {
+        Ignore = "IGNORE",
+        Initial = "INITIAL",
+        Update = "UPDATE",
+        Replace = "REPLACE",
+        Omit = "OMIT",
+        Delete = "DELETE",
+    }
+}
+
+crate::words! {
+    /// What became of a record. Each has exactly one.
+    pub enum Outcome {
+        Inserted = "inserted",
+        Updated = "updated",
+        Unchanged = "unchanged",
+        Deleted = "deleted",
+        Ignored = "ignored",
+        Omitted = "omitted",
+        Unmapped = "unmapped",
+        Rejected = "rejected",
+    }
+}
+
+#[derive(Debug)]
+pub struct Plan<'a> {
+    pub outcome: Outcome,
+    pub change: Option<Change<'a>>,
+    pub warnings: Vec<Problem>,
+}
+
+/// What happens to one row, and to the rows below it.
+#[derive(Debug)]
+pub struct Change<'a> {
+    pub table: TableId,
+    pub action: Action<'a>,
+    pub children: Vec<Change<'a>>,
+}
+
+#[derive(Debug)]
+pub enum Action<'a> {
+    /// See [`inserted_value`] for what an absent value becomes. `displaces` is whether it may take an exclusive target.
+    Insert { values: Cow<'a, [Option<Value>]>, displaces: bool },
+    /// The fields that differ. There are none if only rows below it change.
+    Update { stored: &'a Stored, fields: Vec<(usize, Value)> },
+    /// The rows below it go along.
+    Delete { stored: &'a Stored },
+}
+
+type Planned<T> = Result<T, Box<Problem>>;
+
+pub struct Planner<'p> {
+    pipeline: &'p Pipeline,
+    pass: Pass,
+    warnings: Vec<Problem>,
+}
+
+impl<'p> Planner<'p> {
+    pub fn new(pipeline: &'p Pipeline, pass: Pass) -> Self {
+        Self { pipeline, pass, warnings: Vec::new() }
+    }
+
+    /// Fails with the problem that refuses the record.
+    pub fn plan<'a>(mut self, table: TableId, mode: Mode, incoming: &'a Row, stored: Option<&'a Stored>) -> Planned<Plan<'a>> {
+        // An omitted record is checked as an update would be, and then nothing comes of it.
+        let tried = if mode == Mode::Omit { Mode::Update } else { mode };
+        let change = self.row(table, tried, incoming, stored)?.filter(|_| mode != Mode::Omit);
+        let outcome = match (change.as_ref().map(|change| &change.action), mode, self.pass) {
+            (Some(Action::Insert { .. }), ..) => Outcome::Inserted,
+            (Some(Action::Update { .. }), ..) => Outcome::Updated,
+            (Some(Action::Delete { .. }), ..) => Outcome::Deleted,
+            (None, Mode::Omit, _) => Outcome::Omitted,
+            (None, Mode::Delete, _) | (None, Mode::Ignore, Pass::Data) => Outcome::Ignored,
+            (None, ..) if stored.is_none() => Outcome::Ignored,
+            (None, ..) => Outcome::Unchanged,
+        };
+        Ok(Plan { outcome, change, warnings: self.warnings })
+    }
+
+    /// The table of modes, for a record and for a child row alike.
+    fn row<'a>(&mut self, id: TableId, mode: Mode, row: &'a Row, stored: Option<&'a Stored>) -> Planned<Option<Change<'a>>> {
+        let table = &self.pipeline.tables[id];
+        let change = |action, children| Ok(Some(Change { table: id, action, children }));
+        // The relation pass goes through the data pass's rows, but neither adds nor removes them.
+        let owns_rows = table.pass == self.pass;
+        match (mode, stored) {
+            (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
+            (Mode::Delete, Some(_)) | (_, None) if !owns_rows => Ok(None),
+            (Mode::Delete, Some(stored)) => change(Action::Delete { stored }, Vec::new()),
+            (_, None) if row.hollow || row.dangling => Ok(None),
+            (_, None) => {
+                let values = self.complete(table, mode, row, None)?;
+                change(Action::Insert { values, displaces: mode == Mode::Replace }, self.lists(table, mode, row, None)?)
+            }
+            (Mode::Initial, Some(_)) if self.pass == Pass::Data => Err(exists(table, row)),
+            (Mode::Ignore | Mode::Initial, Some(_)) if owns_rows => Ok(None),
+            (_, Some(stored)) => {
+                let fields = self.differences(table, mode, row, stored)?;
+                let children = self.lists(table, mode, row, Some(stored))?;
+                if fields.is_empty() && children.is_empty() {
+                    return Ok(None);
+                }
+                change(Action::Update { stored, fields }, children)
+            }
+        }
+    }
+}
+
+pub fn exists(table: &Table, row: &Row) -> Box<Problem> {
+    let reason = "it exists already, and INITIAL only inserts; use UPDATE, REPLACE or IGNORE";
+    Problem::new(Code::Exists, reason).at(&table.name, "").line(row.line)
+}

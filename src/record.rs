@@ -1,0 +1,148 @@
+//! A record after validation, and its counterpart in the database.
+
+use std::cmp::Ordering;
+
+use crate::descriptor::{Pipeline, Table, TableId};
+use crate::expression::Operand;
+use crate::plan::{Mode, Outcome};
+use crate::problem::Problem;
+use crate::value::{Key, NULL, Value};
+
+/// Where a record stands in a run's input.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    /// Rises in file order, across the run's files, and is the same in both passes.
+    pub number: u64,
+    pub offset: u64,
+    pub file: u32,
+    pub line: u32,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub place: Place,
+    pub table: TableId,
+    /// The record's own mode, or else the run's.
+    pub mode: Mode,
+    pub row: Row,
+    /// Set where the validator could tell without the database.
+    pub settled: Option<Outcome>,
+    pub problems: Vec<Problem>,
+}
+
+/// One match of a table's `at`.
+#[derive(Debug, Default)]
+pub struct Row {
+    /// One for each field. None is absent; an empty value is null.
+    pub values: Box<[Option<Value>]>,
+    pub mode: Option<Mode>,
+    pub line: u32,
+    /// Whether the match held nothing but empty values: it may clear a stored row, but makes none.
+    pub hollow: bool,
+    /// Whether a reference in its key has no target, so that the row can be neither found nor written.
+    pub dangling: bool,
+    /// Only the lists that are given or have a mode.
+    pub lists: Vec<List>,
+    pub pending: Vec<Pending>,
+}
+
+#[derive(Debug)]
+pub struct List {
+    pub table: TableId,
+    pub mode: Option<Mode>,
+    /// Whether its container is there, even if empty.
+    pub given: bool,
+    pub rows: Vec<Row>,
+}
+
+/// Work on a row that needs the database.
+#[derive(Debug)]
+pub enum Pending {
+    /// A reference to resolve: the values of its `match`.
+    Reference { field: usize, probe: Key },
+    /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
+    Expression { field: usize, operands: Vec<Operand> },
+    /// A rule that does the same.
+    Rule { rule: usize, operands: Vec<Operand> },
+}
+
+/// A row in the database, with the rows below it that a plan can touch.
+#[derive(Debug, Default)]
+pub struct Stored {
+    pub identity: Key,
+    /// One for each stored field.
+    pub values: Vec<Value>,
+    /// One for each child table, sorted by key, or else by id.
+    pub lists: Vec<Vec<Stored>>,
+}
+
+impl Record {
+    /// Its key for people to read.
+    pub fn key_text(&self, pipeline: &Pipeline) -> String {
+        let table = &pipeline.tables[self.table];
+        let values = table.key.iter().flat_map(|&field| self.row.key_part(field));
+        join(values.filter(|value| !value.is_null()))
+    }
+
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.row.size() + self.problems.len() * 2 * size_of::<Problem>()
+    }
+}
+
+pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    values.into_iter().map(Value::to_text).collect::<Vec<_>>().join("/")
+}
+
+impl Row {
+    pub fn value(&self, field: usize) -> &Value {
+        self.values.get(field).and_then(Option::as_ref).unwrap_or(&NULL)
+    }
+
+    pub fn list(&self, table: TableId) -> Option<&List> {
+        self.lists.iter().find(|list| list.table == table)
+    }
+
+    pub fn probe(&self, field: usize) -> Option<&Key> {
+        self.pending.iter().find_map(|pending| match pending {
+            Pending::Reference { field: own, probe } if *own == field => Some(probe),
+            _ => None,
+        })
+    }
+
+    /// A key field's value. What a reference matches on stands in for it.
+    pub fn key_part(&self, field: usize) -> &[Value] {
+        self.probe(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
+    }
+
+    pub fn compare_keys(&self, other: &Self, table: &Table) -> Ordering {
+        let parts = table.key.iter().map(|&field| self.key_part(field).cmp(other.key_part(field)));
+        parts.into_iter().find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// Visits this row and all below it, each with its table.
+    pub fn walk<'a>(&'a self, table: TableId, visit: &mut impl FnMut(TableId, &'a Self)) {
+        visit(table, self);
+        self.lists.iter().for_each(|list| list.rows.iter().for_each(|row| row.walk(list.table, visit)));
+    }
+
+    pub fn walk_mut(&mut self, table: TableId, visit: &mut impl FnMut(TableId, &mut Self)) {
+        visit(table, self);
+        self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
+    }
+
+    fn size(&self) -> usize {
+        let list_size = |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
+        size_of_val(&*self.values)
+            + self.values.iter().flatten().map(Value::heap_size).sum::<usize>()
+            + self.pending.capacity() * size_of::<Pending>()
+            + self.lists.capacity() * size_of::<List>()
+            + self.lists.iter().map(list_size).sum::<usize>()
+    }
+}
+
+impl Stored {
+    pub fn key<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Value> {
+        table.key.iter().map(|&field| &self.values[field])
+    }
+}

@@ -1,0 +1,107 @@
+//! Readers cut a file into records. Nothing after them knows the format.
+
+mod csv;
+mod headings;
+mod input;
+mod unread;
+mod window;
+mod xml;
+
+use std::io::Write;
+use std::ops::Range;
+
+use crate::descriptor::{Format, Pipeline};
+use crate::error::Error;
+use crate::problem::Problem;
+use crate::tree::{NodeId, Tree};
+
+pub use self::csv::guard_formula;
+pub use input::Input;
+pub use unread::Unread;
+
+/// A batch ends at this size, however few records it has.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A fault of the file as a whole: reading ends there.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct SourceError {
+    pub file: String,
+    pub line: Option<u32>,
+    /// The cause, then the remedy.
+    pub message: String,
+}
+
+/// Consecutive records of one file.
+pub struct Batch {
+    pub tree: Tree,
+    pub cuts: Vec<Cut>,
+    capacity: usize,
+}
+
+/// One record, as the reader found it.
+pub struct Cut {
+    pub node: NodeId,
+    /// Its bytes in the decoded file. The start identifies it.
+    pub span: Range<u64>,
+    /// What keeps this record, and no other, from being read.
+    pub fault: Option<Box<Problem>>,
+}
+
+impl Batch {
+    pub fn new(pipeline: &Pipeline, capacity: usize) -> Self {
+        Self { tree: Tree::new(pipeline.names.clone()), cuts: Vec::new(), capacity }
+    }
+
+    fn is_full(&self) -> bool {
+        self.cuts.len() >= self.capacity || (self.tree.size() >= BATCH_BYTES && !self.cuts.is_empty())
+    }
+}
+
+pub trait Reader {
+    /// Adds records in file order until the batch is full, and tells whether more may follow.
+    /// After an error the batch holds the whole records before it.
+    fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError>;
+
+    /// What stood outside all records.
+    fn unread(&mut self) -> Unread;
+}
+
+/// A record that goes into a reject file.
+pub struct Refused {
+    /// The start of its [`Cut::span`].
+    pub offset: u64,
+    pub reason: String,
+}
+
+/// Refused records in file order.
+pub type RefusedRecords<'a> = &'a mut dyn Iterator<Item = Result<Refused, Error>>;
+
+/// An input, with all it takes to read it.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub input: &'a Input,
+    pub pipeline: &'a Pipeline,
+    pub max_record_bytes: usize,
+}
+
+impl<'a> Source<'a> {
+    pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {
+        Ok(match self.input.format {
+            Format::Xml => Box::new(xml::XmlReader::open(self)?),
+            Format::Csv => Box::new(csv::CsvReader::open(self)?),
+        })
+    }
+
+    /// Writes a file of the same format that holds only the refused records, as they were written.
+    pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
+        match self.input.format {
+            Format::Xml => xml::copy_refused(self, refused, out),
+            Format::Csv => csv::copy_refused(self, refused, out),
+        }
+    }
+
+    pub fn error(self, line: impl Into<Option<u32>>, message: impl Into<String>) -> SourceError {
+        SourceError { file: self.input.name.clone(), line: line.into(), message: message.into() }
+    }
+}

@@ -1,0 +1,77 @@
+//! An XML reject file is the input without the records that were not refused: ancestors and header stay as written.
+
+use std::io::{self, BufRead, Write};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::{XmlReader, encoding};
+use crate::error::Error;
+use crate::source::window::Window;
+use crate::source::{Batch, Reader, RefusedRecords, Source};
+
+static DECLARED_ENCODING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"^(<\?xml[^>]*encoding\s*=\s*["'])[^"']*"#).expect("the pattern is valid"));
+
+pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
+    let mut reader = XmlReader::open(source)?;
+    let mut copier = Copier { window: Window::open(source, encoding(source)?)?, offset: 0, blank: Vec::new(), out };
+    if source.pipeline.source.encoding.is_some() {
+        // The copy is UTF-8, and only a byte order mark overrides the descriptor's encoding.
+        copier.out.write_all("\u{feff}".as_bytes())?;
+    }
+    let mut next = refused.next().transpose()?;
+    let mut more = true;
+    while more {
+        let mut batch = Batch::new(source.pipeline, 1000);
+        // Where the file breaks, the rest is kept: it was not loaded either.
+        more = reader.fill(&mut batch).unwrap_or(false);
+        for span in batch.cuts.into_iter().map(|cut| cut.span) {
+            while next.as_ref().is_some_and(|next| next.offset < span.start) {
+                next = refused.next().transpose()?;
+            }
+            let holds_refused = next.as_ref().is_some_and(|next| span.contains(&next.offset));
+            if !holds_refused && span.start >= copier.offset {
+                copier.advance(span.start, true)?;
+                copier.advance(span.end, false)?;
+            }
+        }
+    }
+    copier.advance(u64::MAX, true)?;
+    Ok(copier.out.write_all(&copier.blank)?)
+}
+
+struct Copier<'a> {
+    window: Window<'a>,
+    offset: u64,
+    /// White space that is held back, so that a dropped record leaves no empty line.
+    blank: Vec<u8>,
+    out: &'a mut dyn Write,
+}
+
+impl Copier<'_> {
+    fn advance(&mut self, to: u64, copy: bool) -> io::Result<()> {
+        while self.offset < to {
+            let available = self.window.fill_buf()?;
+            let chunk = &available[..(available.len() as u64).min(to - self.offset) as usize];
+            let (text, blank) = chunk.split_at(chunk.trim_ascii_end().len());
+            if chunk.is_empty() {
+                break;
+            } else if !copy {
+                self.blank.clear();
+            } else {
+                if !text.is_empty() {
+                    self.out.write_all(&std::mem::take(&mut self.blank))?;
+                    let text = if self.offset == 0 { DECLARED_ENCODING.replace(text, b"${1}UTF-8") } else { text.into() };
+                    self.out.write_all(&text)?;
+                }
+                self.blank.extend(blank);
+            }
+            let count = chunk.len();
+            self.offset += count as u64;
+            self.window.consume(count);
+            self.window.release(self.offset);
+        }
+        Ok(())
+    }
+}

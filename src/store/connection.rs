@@ -1,0 +1,96 @@
+//! One connection to either database, and its transactions.
+
+use diesel::connection::SimpleConnection;
+use diesel::{PgConnection, SqliteConnection};
+
+use super::error::one_line;
+use super::{Access, Address, Dialect, InsertMethod, Shape, StoreError, StoreResult, postgres, sqlite};
+use crate::descriptor::TableName;
+
+pub enum Backend {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
+}
+
+/// Compiles a diesel query once for each backend.
+macro_rules! on_backend {
+    ($connection:expr, |$name:ident| $body:expr) => {
+        match &mut $connection.backend {
+            $crate::store::Backend::Sqlite($name) => $body,
+            $crate::store::Backend::Postgres($name) => $body,
+        }
+    };
+}
+
+pub(crate) use on_backend;
+
+pub struct Connection {
+    pub backend: Backend,
+    pub insert_method: InsertMethod,
+    /// Still set after a panic, or a rollback that failed. The pool then closes the connection.
+    pub(super) in_transaction: bool,
+}
+
+/// The advisory lock under which impex changes the schema: "impex" in ASCII.
+const SCHEMA_LOCK: i64 = 0x69_6d70_6578;
+
+impl Connection {
+    pub(super) fn open(address: &Address, access: Access) -> StoreResult<Self> {
+        let backend = match address {
+            Address::Sqlite(path) => sqlite::open(path, access).map(Backend::Sqlite),
+            Address::Postgres(url) => {
+                postgres::open(&url.with_defaults(), access).map(Backend::Postgres).map_err(|e| url.hide_passwords(&e))
+            }
+        };
+        let unreachable = |message: String| StoreError::Unreachable { address: address.to_string(), message: one_line(&message) };
+        Ok(Self { backend: backend.map_err(unreachable)?, insert_method: InsertMethod::Copy, in_transaction: false })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self.backend {
+            Backend::Sqlite(_) => Dialect::Sqlite,
+            Backend::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    pub fn execute(&mut self, sql: &str) -> StoreResult<()> {
+        Ok(on_backend!(self, |connection| connection.batch_execute(sql))?)
+    }
+
+    /// None if there is no such table.
+    pub fn shape(&mut self, table: &TableName) -> StoreResult<Option<Shape>> {
+        match &mut self.backend {
+            Backend::Sqlite(connection) => sqlite::shape(connection, table),
+            Backend::Postgres(connection) => postgres::shape(connection, table),
+        }
+    }
+
+    pub fn has_schema(&mut self, schema: &str) -> StoreResult<bool> {
+        match &mut self.backend {
+            Backend::Sqlite(_) => Ok(true),
+            Backend::Postgres(connection) => postgres::has_schema(connection, schema),
+        }
+    }
+
+    /// Keeps other runs from changing the schema until the transaction ends. SQLite has but one writer anyway.
+    pub fn lock_schema(&mut self) -> StoreResult<()> {
+        match self.dialect() {
+            Dialect::Sqlite => Ok(()),
+            Dialect::Postgres => self.execute(&format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")),
+        }
+    }
+
+    pub(super) fn begin(&mut self) -> StoreResult<()> {
+        // A deferred transaction that reads first could not wait for another writer.
+        self.execute(if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        self.in_transaction = true;
+        Ok(())
+    }
+
+    pub(super) fn end<T, E: From<StoreError>>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        let result = result.and_then(|value| Ok(self.execute("COMMIT").map(|()| value)?));
+        // A trigger may have rolled back already, which makes this fail on SQLite and leaves the connection sound.
+        self.in_transaction = result.is_err() && self.execute("ROLLBACK").is_err() && self.dialect() == Dialect::Postgres;
+        result
+    }
+}

@@ -1,0 +1,240 @@
+//! The record tree, which every input format yields. All records of a batch share one tree's allocations.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+/// An element's, attribute's or column's name, as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Name(u32);
+
+/// A tree's names start as a copy of its descriptor's, so that paths compare numbers and not text.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    texts: Vec<CompactString>,
+    numbers: HashMap<CompactString, Name>,
+}
+
+impl Names {
+    pub fn intern(&mut self, text: &str) -> Name {
+        self.find(text).unwrap_or_else(|| {
+            let name = Name(self.texts.len() as u32);
+            self.texts.push(text.into());
+            self.numbers.insert(text.into(), name);
+            name
+        })
+    }
+
+    pub fn find(&self, text: &str) -> Option<Name> {
+        self.numbers.get(text).copied()
+    }
+
+    pub fn text(&self, name: Name) -> &str {
+        &self.texts[name.0 as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(CompactString::as_str)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    Attribute,
+    Text,
+    /// Elements only. Its value is the inner markup.
+    Elements,
+    /// Text and elements. Its value is the inner markup.
+    Mixed,
+}
+
+/// How much of a node the descriptor has used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    None,
+    Passed,
+    Read,
+}
+
+#[derive(Clone, Debug)]
+struct Slot {
+    name: Name,
+    /// Its own index at the document's root.
+    parent: u32,
+    /// The index after its last descendant.
+    end: u32,
+    value: Range<u32>,
+    line: u32,
+    content: Content,
+    used: Cell<Use>,
+}
+
+/// Nodes in document order. A record knows its ancestors, but is not among their children.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub names: Names,
+    /// Whether the records are rows, whose cells are named by their headings.
+    pub tabular: bool,
+    pub text: String,
+    pub markup: String,
+    slots: Vec<Slot>,
+}
+
+impl Tree {
+    pub fn new(names: Names) -> Self {
+        Self { names, tabular: false, text: String::new(), markup: String::new(), slots: Vec::new() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.len() + self.markup.len() + self.slots.len() * size_of::<Slot>()
+    }
+
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        Node { tree: self, index: id.0 }
+    }
+
+    /// Adds a node whose value is a range of [`Self::text`]. Those added until it is closed are its descendants.
+    pub fn add(&mut self, name: Name, parent: Option<NodeId>, content: Content, value: Range<usize>, line: u32) -> NodeId {
+        let index = self.slots.len() as u32;
+        let (parent, value) = (parent.map_or(index, |parent| parent.0), value.start as u32..value.end as u32);
+        self.slots.push(Slot { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
+        NodeId(index)
+    }
+
+    pub fn add_text(&mut self, name: &str, parent: Option<NodeId>, content: Content, text: &str, line: u32) -> NodeId {
+        let (name, start) = (self.names.intern(name), self.text.len());
+        self.text.push_str(text);
+        self.add(name, parent, content, start..self.text.len(), line)
+    }
+
+    pub fn close(&mut self, id: NodeId) {
+        self.slots[id.0 as usize].end = self.slots.len() as u32;
+    }
+
+    /// `value` is a range of [`Self::markup`] if the node holds elements, else of [`Self::text`].
+    pub fn set_value(&mut self, id: NodeId, content: Content, value: Range<usize>) {
+        let slot = &mut self.slots[id.0 as usize];
+        (slot.content, slot.value) = (content, value.start as u32..value.end as u32);
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { slots: self.slots.len(), text: self.text.len(), markup: self.markup.len() }
+    }
+
+    /// Takes back all that was added since the mark.
+    pub fn truncate(&mut self, mark: Mark) {
+        self.slots.truncate(mark.slots);
+        self.text.truncate(mark.text);
+        self.markup.truncate(mark.markup);
+    }
+
+    /// Copies another tree into this one, and tells where its node `follow` went.
+    pub fn graft(&mut self, other: &Self, follow: NodeId) -> NodeId {
+        let base = self.slots.len() as u32;
+        for slot in &other.slots {
+            let holds_elements = matches!(slot.content, Content::Elements | Content::Mixed);
+            let shift = if holds_elements { self.markup.len() } else { self.text.len() } as u32;
+            self.slots.push(Slot {
+                name: self.names.intern(other.names.text(slot.name)),
+                parent: slot.parent + base,
+                end: slot.end + base,
+                value: slot.value.start + shift..slot.value.end + shift,
+                ..slot.clone()
+            });
+        }
+        self.text.push_str(&other.text);
+        self.markup.push_str(&other.markup);
+        NodeId(follow.0 + base)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    slots: usize,
+    text: usize,
+    markup: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'t> {
+    tree: &'t Tree,
+    index: u32,
+}
+
+impl<'t> Node<'t> {
+    fn slot(self) -> &'t Slot {
+        &self.tree.slots[self.index as usize]
+    }
+
+    /// Orders the nodes of one record as the document does.
+    pub fn order(self) -> u32 {
+        self.index
+    }
+
+    pub fn is_tabular(self) -> bool {
+        self.tree.tabular
+    }
+
+    pub fn name(self) -> Name {
+        self.slot().name
+    }
+
+    pub fn name_text(self) -> &'t str {
+        self.tree.names.text(self.name())
+    }
+
+    pub fn line(self) -> u32 {
+        self.slot().line
+    }
+
+    pub fn content(self) -> Content {
+        self.slot().content
+    }
+
+    pub fn is_attribute(self) -> bool {
+        self.content() == Content::Attribute
+    }
+
+    /// Trimmed.
+    pub fn value(self) -> &'t str {
+        let Slot { value, content, .. } = self.slot();
+        let source = match content {
+            Content::Attribute | Content::Text => &self.tree.text,
+            Content::Elements | Content::Mixed => &self.tree.markup,
+        };
+        source[value.start as usize..value.end as usize].trim()
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        let index = self.slot().parent;
+        (index != self.index).then_some(Self { index, ..self })
+    }
+
+    /// This node, then its ancestors up to the document's root.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |node| node.parent())
+    }
+
+    /// Attributes and elements.
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let (mut next, end) = (self.index + 1, self.slot().end);
+        std::iter::from_fn(move || {
+            let child = (next < end).then_some(Self { index: next, ..self })?;
+            next = child.slot().end;
+            Some(child)
+        })
+    }
+
+    pub fn used(self) -> Use {
+        self.slot().used.get()
+    }
+
+    pub fn mark(self, used: Use) {
+        self.slot().used.set(used.max(self.used()));
+    }
+}
