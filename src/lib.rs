@@ -1,6 +1,13 @@
 //! Bulk import of catalogue files into SQLite and PostgreSQL. `docs/architecture.md` is the map.
 
+mod bulk;
+pub mod cli;
 mod descriptor;
+mod engine;
+mod ledger;
+mod log;
+mod report;
+mod schema;
 mod error;
 mod expression;
 mod home;

@@ -1,8 +1,11 @@
 //! A record after validation, and its counterpart in the database.
 
 use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use crate::descriptor::{Pipeline, Table, TableId};
+use foldhash::quality::FixedState;
+
+use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
 use crate::expression::Operand;
 use crate::plan::{Mode, Outcome};
 use crate::problem::Problem;
@@ -22,6 +25,8 @@ pub struct Place {
 pub struct Record {
     pub place: Place,
     pub table: TableId,
+    /// Equal for records of the same row.
+    pub key_hash: u64,
     /// The record's own mode, or else the run's.
     pub mode: Mode,
     pub row: Row,
@@ -39,7 +44,7 @@ pub struct Row {
     pub line: u32,
     /// Whether the match held nothing but empty values: it may clear a stored row, but makes none.
     pub hollow: bool,
-    /// Whether a reference in its key has no target, so that the row can be neither found nor written.
+    /// Whether the validator found that a reference in its key has no target.
     pub dangling: bool,
     /// Only the lists that are given or have a mode.
     pub lists: Vec<List>,
@@ -84,6 +89,17 @@ impl Record {
         join(values.filter(|value| !value.is_null()))
     }
 
+    /// Whether it gives a list or a field that the relation pass writes.
+    pub fn names_relations(&self, pipeline: &Pipeline) -> bool {
+        let mut names = false;
+        self.row.walk(self.table, &mut |table, row| {
+            let is_given = |(index, field): (usize, &Field)| field.is_ref() && (row.probe(index).is_some() || row.values[index].is_some());
+            names |= row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
+                || (!row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given));
+        });
+        names
+    }
+
     /// The bytes that it holds.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.row.size() + self.problems.len() * 2 * size_of::<Problem>()
@@ -97,6 +113,17 @@ pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
 impl Row {
     pub fn value(&self, field: usize) -> &Value {
         self.values.get(field).and_then(Option::as_ref).unwrap_or(&NULL)
+    }
+
+    /// Whether a reference in its key has no target, so that the row can be neither found nor written.
+    pub fn is_dangling(&self, table: &Table) -> bool {
+        self.dangling || table.key.iter().any(|&field| self.values[field].is_none())
+    }
+
+    pub fn hash_key(&self, fields: &[usize]) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        fields.iter().flat_map(|&field| self.key_part(field)).for_each(|value| value.hash(&mut hasher));
+        hasher.finish()
     }
 
     pub fn list(&self, table: TableId) -> Option<&List> {

@@ -72,8 +72,9 @@ impl Pipeline {
                 text => param.kind.parse(text, &Spelling::default()).map_err(|e| format!("--param {name}={text}: {e}"))?,
             };
         }
-        if let Some((name, _)) = self.params.iter().find(|(_, param)| param.required && param.value.is_null()) {
-            return Err(format!("the pipeline `{}` needs the parameter `{name}`; add --param {name}=VALUE", self.name));
+        if let Some((name, param)) = self.params.iter().find(|(_, param)| param.required && param.value.is_null()) {
+            let meaning = if param.description.is_empty() { String::new() } else { format!(" ({})", param.description) };
+            return Err(format!("the pipeline `{}` needs the parameter `{name}`{meaning}; add --param {name}=VALUE", self.name));
         }
         for spec in self.tables.iter().flat_map(|table| table.specs()).filter(|spec| spec.expression.is_none()) {
             let Some((name, param)) = spec.param.as_ref().and_then(|name| self.params.get_key_value(name)) else { continue };

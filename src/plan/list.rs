@@ -28,7 +28,7 @@ impl Planner<'_> {
     fn keyed_list<'a>(&mut self, id: TableId, mode: Mode, rows: &'a [Row], stored: &'a [Stored], changes: &mut Vec<Change<'a>>) -> Planned<()> {
         let table = &self.pipeline.tables[id];
         let mut named = vec![false; if mode == Mode::Replace { stored.len() } else { 0 }];
-        for row in rows.iter().filter(|row| !(row.dangling || (row.hollow && mode == Mode::Replace))) {
+        for row in rows.iter().filter(|row| !(row.is_dangling(table) || (row.hollow && mode == Mode::Replace))) {
             let key = || table.key.iter().map(|&field| row.value(field));
             let found = stored.binary_search_by(|other| other.key(table).cmp(key())).ok();
             found.and_then(|found| named.get_mut(found)).into_iter().for_each(|named| *named = true);

@@ -107,7 +107,7 @@ impl<'p> Planner<'p> {
             (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
             (Mode::Delete, Some(_)) | (_, None) if !owns_rows => Ok(None),
             (Mode::Delete, Some(stored)) => change(Action::Delete { stored }, Vec::new()),
-            (_, None) if row.hollow || row.dangling => Ok(None),
+            (_, None) if row.hollow || row.is_dangling(table) => Ok(None),
             (_, None) => {
                 let values = self.complete(table, mode, row, None)?;
                 change(Action::Insert { values, displaces: mode == Mode::Replace }, self.lists(table, mode, row, None)?)

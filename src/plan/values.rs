@@ -7,7 +7,7 @@ use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Spec, Table};
 use crate::expression::{Expression, Input, Operand, operand, result_text};
 use crate::problem::{Code, Problem};
 use crate::record::{Pending, Row, Stored};
-use crate::value::{Limits, NULL, Spelling, Value};
+use crate::value::{Fault, Limits, NULL, Spelling, Value};
 
 /// What a new row gets for a field. None leaves it to the database.
 pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {
@@ -126,6 +126,8 @@ impl Spec {
             return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
         }
         let value = self.kind.parse(text, spelling).and_then(|value| limits.check(&value).map(|()| value));
+        let is_retyped = |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
+        let value = value.and_then(|value| if is_retyped(&value) { Err(Fault::Retyped) } else { Ok(value) });
         value.map(Some).map_err(|fault| Problem::invalid(&fault, text))
     }
 }

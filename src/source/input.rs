@@ -66,6 +66,7 @@ impl Input {
 }
 
 fn copy(mut stream: impl Read, given: &Path, temp: &Path) -> Result<TempPath, Error> {
+    fs::create_dir_all(temp).on_file("create", temp)?;
     let mut copy = NamedTempFile::new_in(temp).on_file("write into", temp)?;
     io::copy(&mut stream, &mut copy).on_file("read", given)?;
     Ok(copy.into_temp_path())

@@ -77,11 +77,6 @@ impl Database {
         Self { original: original.map(Box::new), ..self }
     }
 
-    /// The database that holds the tables which a run only reads.
-    pub fn original(&self) -> &Self {
-        self.original.as_deref().unwrap_or(self)
-    }
-
     pub fn connection(&self) -> StoreResult<PooledConnection<Manager>> {
         self.pool.get().map_err(|error| StoreError::Failed(format!("the connection is lost ({error})")))
     }

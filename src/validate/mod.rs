@@ -7,7 +7,11 @@ mod row;
 #[cfg(test)]
 pub mod tests;
 
-use crate::descriptor::{Pass, Pipeline, TableId};
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use crate::descriptor::{Pass, Pipeline, Table, TableId};
 use crate::plan::{Mode, Outcome, Planner};
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Place, Record, Row};
@@ -110,10 +114,12 @@ impl<'a> Validator<'a> {
         if let Some(fault) = &cut.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
         }
-        let mut record = Record { place, table, mode: forced.unwrap_or(named), row: row.unwrap_or_default(), settled: None, problems };
+        let (row, Table { key, into, .. }) = (row.unwrap_or_default(), &self.pipeline.tables[table]);
+        let key_hash = row.hash_key(key) ^ FixedState::default().hash_one(into);
+        let mut record = Record { place, table, key_hash, mode: forced.unwrap_or(named), row, settled: None, problems };
         record.settled = refusal(&record.problems).or_else(|| match (is_taken, record.mode, named) {
             (false, ..) => Some(Outcome::Ignored),
-            (_, Mode::Omit, Mode::Delete) => Some(Outcome::Omitted),
+            (_, Mode::Omit, _) if named == Mode::Delete || self.pass == Pass::Relations => Some(Outcome::Omitted),
             (_, Mode::Omit, _) => self.settle_omitted(&mut record),
             _ => None,
         });

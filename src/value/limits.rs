@@ -18,7 +18,7 @@ pub struct Limits {
     pub float_bits: Option<u32>,
     /// Digits after the second.
     pub second_digits: Option<u32>,
-    /// Text that looks like a number becomes one (SQLite's numeric affinity).
+    /// The field is text, and the column turns what looks like a number into one.
     pub retypes_text: bool,
 }
 

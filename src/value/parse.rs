@@ -38,7 +38,7 @@ pub enum Fault {
     OutOfRange,
     #[error("more digits than can be stored exactly; round it, or store it as text")]
     Inexact,
-    #[error("SQLite would turn this text into a number; declare the column as TEXT")]
+    #[error("the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`")]
     Retyped,
 }
 

@@ -19,7 +19,6 @@ pub use rejects::{copy_refused, guard_formula};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 pub struct CsvReader<'a> {
-    source: Source<'a>,
     rows: Rows<'a>,
     headings: Headings,
     /// The row of headings, as written.
@@ -39,7 +38,7 @@ impl<'a> CsvReader<'a> {
             return Err(source.error(header.map(|row| row.line), NOT_UTF_8));
         }
         let headings = Headings::new(rows.texts(), source.pipeline);
-        Ok(Self { source, rows, headings, header: raw })
+        Ok(Self { rows, headings, header: raw })
     }
 
     /// Adds the current row's cells, or says what is wrong with them.

@@ -1,0 +1,194 @@
+//! Bulkers write records, many to a transaction, with the result of writing them one at a time in file order.
+//!
+//! A commit's records are cut into waves, within which they do not affect each other, and waves into slices.
+//! Each slice is resolved, fetched, planned and written as a batch.
+//!
+//! The first attempt trusts that all goes well. After a refusal the bulker is careful: it looks before it inserts,
+//! and halves a refused slice under savepoints until the record to blame stands alone. Where a refusal takes the
+//! whole transaction with it, as a deferred constraint's does, the commit itself is halved.
+
+mod account;
+mod fetch;
+mod remove;
+mod resolve;
+mod slice;
+mod waves;
+mod write;
+
+use std::time::Duration;
+
+use crate::descriptor::{Pass, Pipeline};
+use crate::ledger::RunId;
+use crate::plan::Outcome;
+use crate::problem::{Code, Problem};
+use crate::record::Record;
+use crate::report::Counts;
+use crate::schema::{Order, Schema};
+use crate::settings::PassSettings;
+use crate::store::{Database, Store, StoreError, StoreResult};
+use slice::Slice;
+
+pub use account::{Books, Totals};
+pub use resolve::find;
+
+/// How often a transaction may lose a deadlock.
+const MAX_RETRIES: u32 = 12;
+
+/// What the bulkers of a pass share.
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub pipeline: &'a Pipeline,
+    pub schema: &'a Schema,
+    pub pass: Pass,
+    pub order: &'a Order,
+    pub settings: &'a PassSettings,
+    pub database: &'a Database,
+    pub run: RunId,
+    pub books: &'a Books,
+    pub is_dry: bool,
+}
+
+pub struct Bulker<'a> {
+    work: Work<'a>,
+    is_careful: bool,
+    /// Whether the current commit has shown that care is called for.
+    needs_care: bool,
+}
+
+/// A record within one commit.
+struct Task<'r> {
+    record: &'r mut Record,
+    /// Waves are written in the order of their numbers.
+    wave: u32,
+    verdict: Verdict,
+}
+
+/// What the latest attempt made of a record.
+struct Verdict {
+    outcome: Outcome,
+    problems: Vec<Problem>,
+    /// Its unresolved references under `missing = "ignore"`.
+    ignored: u32,
+}
+
+/// Why a slice was not written.
+enum Setback {
+    /// Some record of it is to blame. If there is only one, this is its problem.
+    Refused(Box<Problem>),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Setback {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Refused(_) => Self::Refused(Problem::new(Code::Database, format!("{error}; correct the record"))),
+            other => Self::Store(other),
+        }
+    }
+}
+
+impl Setback {
+    /// Records that affect each other in a way that only showed in the database have to be written apart.
+    fn entangled() -> Self {
+        Self::Refused(Problem::new(Code::Database, "it collides with another record"))
+    }
+}
+
+impl Verdict {
+    fn of(outcome: Outcome) -> Self {
+        Self { outcome, problems: Vec::new(), ignored: 0 }
+    }
+
+    fn refused(problem: Problem) -> Self {
+        let problems = vec![problem];
+        Self { outcome: crate::validate::refusal(&problems).unwrap_or(Outcome::Rejected), problems, ignored: 0 }
+    }
+}
+
+impl<'a> Bulker<'a> {
+    pub fn new(work: Work<'a>) -> Self {
+        Self { work, is_careful: false, needs_care: false }
+    }
+
+    /// Writes records, given in file order, and enters them in the books.
+    pub fn commit(&mut self, records: &mut [Record]) -> StoreResult<()> {
+        self.work.leave_out_deleted(records)?;
+        let task = |record| Task { record, wave: 0, verdict: Verdict::of(Outcome::Ignored) };
+        self.needs_care = false;
+        self.commit_tasks(&mut records.iter_mut().map(task).collect::<Vec<_>>())?;
+        self.is_careful = self.needs_care;
+        self.work.refresh_statistics()
+    }
+
+    fn commit_tasks(&mut self, tasks: &mut [Task<'_>]) -> StoreResult<()> {
+        let mut retries = 0;
+        loop {
+            let problem = match self.transaction(tasks) {
+                Ok(counts) => return Ok(self.work.enter(tasks, &counts)),
+                Err(Setback::Store(StoreError::Contended(cause))) if retries < MAX_RETRIES => {
+                    tracing::debug!("trying again after: {cause}");
+                    std::thread::sleep(Duration::from_millis(10 << retries.min(7)));
+                    retries += 1;
+                    continue;
+                }
+                Err(Setback::Store(error)) => return Err(error),
+                Err(Setback::Refused(problem)) => problem,
+            };
+            self.needs_care = true;
+            if !std::mem::replace(&mut self.is_careful, true) {
+                continue;
+            }
+            match tasks {
+                [Task { record, .. }] if record.settled.is_none() => {
+                    record.settled = Some(Outcome::Rejected);
+                    record.problems.push(*problem);
+                }
+                [] | [_] => return Err(StoreError::Failed(problem.reason)),
+                _ => {
+                    tasks.sort_unstable_by_key(|task| task.record.place.number);
+                    let (earlier, later) = tasks.split_at_mut(tasks.len() / 2);
+                    return self.commit_tasks(earlier).and_then(|()| self.commit_tasks(later));
+                }
+            }
+        }
+    }
+
+    fn transaction(&mut self, tasks: &mut [Task<'_>]) -> Result<Counts, Setback> {
+        let work = self.work;
+        let unsettled = waves::arrange(tasks, work);
+        work.database.transaction(|store| {
+            store.connection.insert_method = work.settings.insert_method;
+            let mut counts = Counts::default();
+            for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
+                for slice in wave.chunks_mut(work.settings.batch_size) {
+                    self.write(store, slice, &mut counts)?;
+                }
+            }
+            work.account(store, tasks, &mut counts)?;
+            Ok(counts)
+        })
+    }
+
+    fn write(&mut self, store: &mut Store<'_>, tasks: &mut [Task<'_>], counts: &mut Counts) -> Result<(), Setback> {
+        let slice = Slice { work: self.work, looks_first: self.is_careful || self.work.is_dry };
+        let written = match self.is_careful {
+            true => store.savepoint(|store| slice.apply(store, tasks))?,
+            false => Ok(slice.apply(store, tasks)?),
+        };
+        match (written, &mut *tasks) {
+            (Ok(written), tasks) => {
+                counts.add(&written);
+                self.needs_care |= tasks.iter().any(|task| task.verdict.problems.iter().any(|problem| problem.code == Code::Exists));
+            }
+            (Err(Setback::Refused(problem)), [task]) => (task.verdict, self.needs_care) = (Verdict::refused(*problem), true),
+            (Err(Setback::Refused(_)), tasks) => {
+                self.needs_care = true;
+                let (earlier, later) = tasks.split_at_mut(tasks.len() / 2);
+                self.write(store, earlier, counts)?;
+                self.write(store, later, counts)?;
+            }
+            (Err(setback), _) => return Err(setback),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Deletes rows, and deals with all that points at them.
+
+use foldhash::HashSet;
+
+use super::Setback;
+use super::write::{New, Writer, passed_over};
+use crate::descriptor::TableId;
+use crate::problem::{Code, Problem};
+use crate::schema::{Dependent, PointerKind, ShapeId};
+use crate::store::{Cells, ColumnId};
+use crate::value::{NULL, Value};
+
+/// Cascades that go deeper are taken for a ring.
+const MAX_DEPTH: usize = 64;
+
+impl Writer<'_, '_> {
+    pub(super) fn delete(&mut self, id: TableId, identities: &Cells<'_>) -> Result<(), Setback> {
+        let (layout, shape) = (&self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        let deleted = self.remove(layout.shape, layout.identity(), identities, 0)?;
+        let is_kept = shape.has_triggers && !shape.is_view && deleted < identities.len() / layout.identity().len();
+        if is_kept { Err(passed_over()) } else { Ok(()) }
+    }
+
+    /// Makes way for links to targets that only one row may point at.
+    pub(super) fn claim_targets(&mut self, id: TableId, rows: &[New<'_>]) -> Result<(), Setback> {
+        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.reference.as_ref().is_some_and(|r| r.exclusive)) {
+            let by = [layout.fields[index]];
+            let targets: Vec<&Value> = rows.iter().map(|row| row.values[index].as_ref().unwrap_or(&NULL)).collect();
+            let mut held = Vec::new();
+            self.store.fetch(shape, &by, &targets, &[], &mut |row, _| held.push(row))?;
+            let is_repeated = targets.iter().collect::<HashSet<_>>().len() < targets.len();
+            if is_repeated || held.iter().any(|&row| !self.is_alone || !rows[row].displaces) {
+                let reason = "another row points at its target, and only one may; remove that one, or use REPLACE to take it over";
+                return Err(Setback::Refused(Problem::new(Code::Taken, reason).at(&table.name, &field.name)));
+            }
+            self.remove(layout.shape, &by, &held.iter().map(|&row| targets[row]).collect::<Vec<_>>(), 0)?;
+        }
+        Ok(())
+    }
+
+    /// Tells how many rows of this table went.
+    fn remove(&mut self, id: ShapeId, by: &[ColumnId], probes: &Cells<'_>, depth: usize) -> Result<usize, Setback> {
+        if probes.is_empty() {
+            return Ok(0);
+        }
+        let schema = self.work.schema;
+        let mut pointed_at: Vec<(&Dependent, Vec<Value>)> = Vec::new();
+        for dependent in schema.dependents.iter().filter(|dependent| dependent.target == id) {
+            let mut values = Vec::new();
+            match pointed_at.iter().find(|(earlier, _)| earlier.target_columns == dependent.target_columns) {
+                Some((_, known)) => values.clone_from(known),
+                None if dependent.target_columns == by => values.extend(probes.iter().copied().cloned()),
+                None => self.store.fetch(&schema.shapes[id], by, probes, &dependent.target_columns, &mut |_, row| values.extend(row))?,
+            }
+            pointed_at.push((dependent, values));
+        }
+        // A record may be needed by nothing but its own rows. Among several records, though, their order decides.
+        if !self.is_alone {
+            self.check_unneeded(&pointed_at)?;
+        }
+        for (dependent, values) in &pointed_at {
+            let (holder, values) = (&schema.shapes[dependent.holder], values.iter().collect::<Vec<_>>());
+            match dependent.kind {
+                PointerKind::Cascade | PointerKind::Link if depth == MAX_DEPTH => return Err(still_needed(holder, dependent)),
+                PointerKind::Cascade | PointerKind::Link => drop(self.remove(dependent.holder, &dependent.columns, &values, depth + 1)?),
+                PointerKind::Ref => {
+                    let changes = vec![vec![(dependent.columns[0], &NULL)]; values.len()];
+                    self.store.update(holder, &dependent.columns, &values, &changes)?;
+                }
+                PointerKind::Lookup => {}
+            }
+        }
+        let deleted = self.store.delete(&schema.shapes[id], by, probes)?;
+        if self.is_alone {
+            self.check_unneeded(&pointed_at)?;
+        }
+        if deleted > 0 {
+            let is_link = schema.dependents.iter().any(|dependent| dependent.holder == id && dependent.kind == PointerKind::Link);
+            self.counts.table(&schema.shapes[id].name).deleted += deleted as i64;
+            self.counts.relations.removed += if is_link { deleted as i64 } else { 0 };
+        }
+        Ok(deleted)
+    }
+
+    fn check_unneeded(&mut self, pointed_at: &[(&Dependent, Vec<Value>)]) -> Result<(), Setback> {
+        for (dependent, values) in pointed_at.iter().filter(|(dependent, _)| dependent.kind == PointerKind::Lookup) {
+            let (holder, mut is_needed) = (&self.work.schema.shapes[dependent.holder], false);
+            self.store.fetch(holder, &dependent.columns, &values.iter().collect::<Vec<_>>(), &[], &mut |_, _| is_needed = true)?;
+            if is_needed {
+                return Err(still_needed(holder, dependent));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn still_needed(holder: &crate::store::Shape, dependent: &Dependent) -> Setback {
+    let column = &holder.columns[dependent.columns[0]].name;
+    let reason = format!("`{column}` of `{}` still points at it; delete or change those rows first", holder.name);
+    Setback::Refused(Problem::new(Code::StillNeeded, reason))
+}

@@ -1,0 +1,157 @@
+//! Resolves the references that have to see what the run has written.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::slice::Slice;
+use super::write::Writer;
+use super::{Setback, Task, Verdict};
+use crate::descriptor::{Missing, Pass, Reference, TableId, Timing};
+use crate::plan::{Action, Change, Mode, Outcome};
+use crate::record::{Pending, Row};
+use crate::schema::Target;
+use crate::store::{Cells, ColumnId, Store, StoreResult};
+use crate::validate::{Match, no_single_match};
+use crate::value::{Key, Value};
+
+/// The fetch of a [`Store`] or a connection.
+pub type Fetch<'a> = &'a mut dyn FnMut(&[ColumnId], &Cells<'_>, &[ColumnId], &mut dyn FnMut(usize, Vec<Value>)) -> StoreResult<()>;
+
+/// What each probe matches in a reference's target.
+pub fn find(target: &Target, probes: &[Key], fetch: Fetch<'_>) -> StoreResult<Vec<Match>> {
+    let mut matches = vec![Match::None; probes.len()];
+    fetch(&target.matches, &probes.iter().flatten().collect::<Vec<_>>(), &target.select, &mut |position, values| {
+        matches[position] = if matches!(matches[position], Match::None) { Match::One(values.into()) } else { Match::Several };
+    })?;
+    Ok(matches)
+}
+
+/// The rows that `missing = "create"` would make: for each placeholder, the reference and its probe.
+#[derive(Default)]
+pub struct MissingRows(HashMap<Value, (usize, Key)>);
+
+/// Stands for the id of a row that is not there yet. No file can give this value, since it holds a NUL.
+fn placeholder(reference: usize, position: usize) -> Value {
+    Value::from(&*format!("\0{reference}.{position}"))
+}
+
+pub fn is_placeholder(value: &Value) -> bool {
+    matches!(value, Value::Text(text) if text.starts_with('\0'))
+}
+
+/// For each reference, its distinct probes in order, and what they match.
+type Found = BTreeMap<usize, (Vec<Key>, Vec<Match>)>;
+
+impl Slice<'_> {
+    /// Starts each task's verdict anew, with the problems of its references.
+    pub(super) fn resolve(self, store: &mut Store<'_>, tasks: &mut [Task<'_>]) -> Result<MissingRows, Setback> {
+        tasks.iter_mut().for_each(|task| task.verdict = Verdict::of(Outcome::Ignored));
+        let mut missing = MissingRows::default();
+        if self.work.pipeline.references().all(|(.., reference)| !self.resolves(reference)) {
+            return Ok(missing);
+        }
+        let mut found = Found::new();
+        for Task { record, .. } in tasks.iter() {
+            record.row.walk(record.table, &mut |table, row| {
+                for (_, reference, probe) in self.references(table, &row.pending) {
+                    found.entry(reference.index).or_default().0.push(probe.clone());
+                }
+            });
+        }
+        for (&index, (probes, matches)) in &mut found {
+            probes.sort_unstable();
+            probes.dedup();
+            *matches = match &self.work.schema.targets[index] {
+                None => vec![Match::None; probes.len()],
+                Some(target) => {
+                    let shape = &self.work.schema.shapes[target.shape];
+                    find(target, probes, &mut |by, probes, select, each| store.fetch(shape, by, probes, select, each))?
+                }
+            };
+        }
+        for Task { record, verdict, .. } in tasks {
+            self.fill(record.table, &mut record.row, record.mode, (&found, &mut missing), verdict);
+        }
+        Ok(missing)
+    }
+
+    fn resolves(self, reference: &Reference) -> bool {
+        reference.timing == Timing::Bulker || (reference.timing == Timing::RelationPass && self.work.pass == Pass::Relations)
+    }
+
+    /// A row's references that this pass needs: those that it writes, and those in the key.
+    fn references<'r>(&'r self, table: TableId, pending: &'r [Pending]) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
+        let table = &self.work.pipeline.tables[table];
+        pending.iter().filter_map(move |pending| {
+            let Pending::Reference { field: index, probe } = pending else { return None };
+            let field = &table.fields[*index];
+            let is_needed = table.key.contains(index) || table.pass_of(field) == self.work.pass;
+            field.reference.as_ref().filter(|reference| is_needed && self.resolves(reference)).map(|reference| (*index, reference, probe))
+        })
+    }
+
+    fn fill(self, id: TableId, row: &mut Row, mode: Mode, (found, missing): (&Found, &mut MissingRows), verdict: &mut Verdict) {
+        let table = &self.work.pipeline.tables[id];
+        let writes = !matches!(mode, Mode::Delete | Mode::Omit);
+        for (field, reference, probe) in self.references(id, &row.pending) {
+            let (probes, matches) = &found[&reference.index];
+            let position = probes.binary_search(probe).unwrap_or_default();
+            let in_key = table.key.contains(&field);
+            if !writes && !in_key {
+                continue;
+            }
+            row.values[field] = match (&matches[position], reference.missing) {
+                (Match::One(found), _) => found.first().cloned(),
+                (Match::None, Missing::Null) => Some(Value::Null),
+                (Match::None, _) if !writes => None,
+                (Match::None, Missing::Create) => {
+                    missing.0.insert(placeholder(reference.index, position), (reference.index, probe.clone()));
+                    Some(placeholder(reference.index, position))
+                }
+                (other, _) => {
+                    match no_single_match(reference, probe, other) {
+                        Some(problem) => verdict.problems.push(*problem.at(&table.name, &table.fields[field].name).line(row.line)),
+                        None => verdict.ignored += 1,
+                    }
+                    None
+                }
+            };
+        }
+        for list in &mut row.lists {
+            for child in &mut list.rows {
+                let own = child.mode.or(list.mode).filter(|_| writes).unwrap_or(mode);
+                self.fill(list.table, child, own, (found, missing), verdict);
+            }
+        }
+    }
+}
+
+impl MissingRows {
+    /// Creates the rows that the changes point at, and tells whether there were any.
+    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut Writer<'_, '_>) -> Result<bool, Setback> {
+        let mut needed = Vec::new();
+        let mut waiting: Vec<&Change<'_>> = if self.0.is_empty() { Vec::new() } else { changes.iter().collect() };
+        while let Some(change) = waiting.pop() {
+            let mut take = |value: &Value| needed.extend(is_placeholder(value).then(|| self.0.remove(value)).flatten());
+            match &change.action {
+                Action::Insert { values, .. } => values.iter().flatten().for_each(take),
+                Action::Update { fields, .. } => fields.iter().for_each(|(_, value)| take(value)),
+                Action::Delete { .. } => {}
+            }
+            waiting.extend(&change.children);
+        }
+        needed.sort_unstable();
+        for group in needed.chunk_by(|a, b| a.0 == b.0) {
+            let Some(target) = &writer.work.schema.targets[group[0].0] else { continue };
+            let shape = &writer.work.schema.shapes[target.shape];
+            // Another reference may just have created the same rows.
+            let probes: Vec<Key> = group.iter().map(|(_, probe)| probe.clone()).collect();
+            let matches = find(target, &probes, &mut |by, probes, select, each| writer.store.fetch(shape, by, probes, select, each))?;
+            let absent = probes.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None));
+            let inserted = writer.store.insert(shape, &target.matches, &absent.flat_map(|(probe, _)| probe).collect::<Vec<_>>())?;
+            writer.counts.table(&shape.name).inserted += inserted as i64;
+        }
+        Ok(!needed.is_empty())
+    }
+}

@@ -1,0 +1,66 @@
+//! One batch of records that do not depend on each other: resolve, fetch, plan, write.
+
+use super::write::Writer;
+use super::{Setback, Task, Verdict, Work};
+use crate::descriptor::Pass;
+use crate::plan::{Change, Mode, Outcome, Plan, Planner};
+use crate::problem::{Code, Problem};
+use crate::record::{Record, Stored};
+use crate::report::Counts;
+use crate::store::Store;
+use crate::validate::refusal;
+
+#[derive(Clone, Copy)]
+pub struct Slice<'a> {
+    pub work: Work<'a>,
+    /// Whether even INITIAL looks for a stored record.
+    pub looks_first: bool,
+}
+
+impl Slice<'_> {
+    /// Gives each task its verdict, and counts the rows that were written.
+    pub fn apply(self, store: &mut Store<'_>, tasks: &mut [Task<'_>]) -> Result<Counts, Setback> {
+        let mut counts = Counts::default();
+        // Missing rows are created only for records that turn out to be written, which then are planned again.
+        for _ in 0..2 {
+            let missing = self.resolve(store, tasks)?;
+            let stored = self.fetch(store, tasks)?;
+            let mut changes = Vec::with_capacity(tasks.len());
+            for (Task { record, verdict, .. }, stored) in tasks.iter_mut().zip(&stored) {
+                changes.extend(self.plan(record, stored.as_ref(), verdict));
+            }
+            let mut writer = Writer { work: self.work, store, counts: &mut counts, is_alone: stored.len() == 1 };
+            if !missing.create_needed(&changes, &mut writer)? {
+                writer.write(&changes)?;
+                return Ok(counts);
+            }
+        }
+        let reason = "a row that its look-up created cannot be found by the same values; check the triggers of that table";
+        Err(Setback::Refused(Problem::new(Code::NotFound, reason)))
+    }
+
+    fn plan<'r>(self, record: &'r Record, stored: Option<&'r Stored>, verdict: &mut Verdict) -> Option<Change<'r>> {
+        let Work { pipeline, pass, books, .. } = self.work;
+        if pass == Pass::Relations && stored.is_none() && !verdict.problems.iter().any(|problem| problem.code == Code::Ambiguous) {
+            let is_expected = books.data_pass.is_none() && record.mode != Mode::Delete && record.names_relations(pipeline);
+            let reason = "it is not stored, so it can have no relations; run the data pass first";
+            *verdict = if is_expected { Verdict::refused(*Problem::new(Code::NotStored, reason)) } else { Verdict::of(Outcome::Ignored) };
+            return None;
+        }
+        if let Some(outcome) = refusal(&verdict.problems) {
+            verdict.outcome = outcome;
+            return None;
+        }
+        match Planner::new(pipeline, pass).plan(record.table, record.mode, &record.row, stored) {
+            Ok(Plan { outcome, change, warnings }) => {
+                verdict.outcome = outcome;
+                verdict.problems.extend(warnings);
+                change
+            }
+            Err(problem) => {
+                *verdict = Verdict::refused(*problem);
+                None
+            }
+        }
+    }
+}

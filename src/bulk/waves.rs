@@ -1,0 +1,149 @@
+//! Arranges a commit's records in waves: a record comes in a later wave than any earlier one that it depends on.
+//!
+//! Dependence is found through tokens. A record writes the token of its key, and reads one for each look-up into
+//! a table that the run writes. Tokens are hashes; a collision only makes for one more wave.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+
+use super::{Task, Work};
+use crate::descriptor::{Missing, Reference, TableId, Timing};
+use crate::plan::Mode;
+use crate::record::{Pending, Record};
+use crate::value::Value;
+
+/// The first wave in which a token is free to be read, and to be written.
+#[derive(Clone, Copy, Default)]
+struct Free {
+    to_read: u32,
+    to_write: u32,
+}
+
+/// Sorts the tasks into the order of writing, the settled ones last, and tells how many come before those.
+pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
+    tasks.sort_unstable_by_key(|task| task.record.place.number);
+    let lookups = Lookups::of(work);
+    let mut tokens: HashMap<u64, Free> = HashMap::with_capacity_and_hasher(tasks.len(), Default::default());
+    let (mut reads, mut writes) = (Vec::new(), Vec::new());
+    let (mut floor, mut highest, mut kind) = (0, 0, None);
+    for task in tasks.iter_mut() {
+        let record = &*task.record;
+        if record.settled.is_some() {
+            task.wave = u32::MAX;
+            continue;
+        }
+        // No token shows what a deletion depends on: that nothing points at the record any longer.
+        let stands_apart = work.order.is_kept || (record.mode == Mode::Delete && !lookups.all.is_empty());
+        let own_kind = stands_apart.then_some((record.table, record.mode == Mode::Delete));
+        if kind.replace(own_kind).is_some_and(|before| before != own_kind) {
+            floor = highest + 1;
+        }
+        reads.clear();
+        writes.clear();
+        writes.push(record.key_hash);
+        lookups.tokens(record, &mut reads, &mut writes);
+        let free = |token: &u64| tokens.get(token).copied().unwrap_or_default();
+        let waits = reads.iter().map(|token| free(token).to_read).chain(writes.iter().map(|token| free(token).to_write));
+        let wave = waits.fold(floor, u32::max);
+        for &token in &reads {
+            let free = tokens.entry(token).or_default();
+            free.to_write = free.to_write.max(wave + 1);
+        }
+        for &token in &writes {
+            let free = tokens.entry(token).or_default();
+            free.to_read = free.to_read.max(wave + 1);
+        }
+        // Only the writers of one key exclude each other. Those of one looked-up table do not.
+        tokens.entry(record.key_hash).or_default().to_write = wave + 1;
+        (task.wave, highest) = (wave, highest.max(wave));
+        floor = if work.order.is_kept { wave } else { floor };
+    }
+    let unsettled = tasks.iter().filter(|task| task.wave != u32::MAX).count();
+    tasks.sort_by_key(|task| task.wave);
+    if !work.order.is_kept {
+        // In key order each page of the key's index is touched once.
+        for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
+            wave.sort_unstable_by(|Task { record: a, .. }, Task { record: b, .. }| {
+                a.table.cmp(&b.table).then_with(|| a.row.compare_keys(&b.row, &work.pipeline.tables[a.table]))
+            });
+        }
+    }
+    unsettled
+}
+
+/// The look-ups that a bulker resolves.
+struct Lookups<'a> {
+    work: Work<'a>,
+    all: Vec<Lookup<'a>>,
+}
+
+struct Lookup<'a> {
+    reference: &'a Reference,
+    /// The tables that write its target.
+    writers: Vec<TableId>,
+    /// The key fields that it matches on, if it matches on nothing else. Otherwise it has one token for all rows.
+    fields: Option<Vec<usize>>,
+}
+
+impl<'a> Lookups<'a> {
+    fn of(work: Work<'a>) -> Self {
+        let pipeline = work.pipeline;
+        let references = || pipeline.references().map(|(.., reference)| reference).filter(|r| r.timing == Timing::Bulker);
+        let lookup = |reference: &'a Reference| {
+            let writes = |&id: &TableId| pipeline.tables[id].into == reference.target && pipeline.tables[id].pass == work.pass;
+            let writers: Vec<TableId> = (0..pipeline.tables.len()).filter(writes).collect();
+            let is_created = references().any(|other| other.missing == Missing::Create && other.target == reference.target);
+            let fields = match writers.as_slice() {
+                &[only] if pipeline.tables[only].parent.is_none() && !is_created => {
+                    let (table, layout, shape) = (&pipeline.tables[only], &work.schema.layouts[only], work.schema.shape_of(only));
+                    let is_plain = |field: usize| table.fields[field].reference.is_none() && !shape.columns[layout.fields[field]].folds;
+                    let in_key = |(column, spec): &(String, crate::descriptor::Spec)| {
+                        let is_match = |&field: &usize| table.fields[field].name == *column && table.fields[field].spec.kind == spec.kind;
+                        table.key.iter().copied().find(is_match).filter(|&field| is_plain(field))
+                    };
+                    reference.matches.iter().map(in_key).collect()
+                }
+                _ => None,
+            };
+            Lookup { reference, writers, fields }
+        };
+        Self { work, all: references().map(lookup).collect() }
+    }
+
+    fn tokens(&self, record: &Record, reads: &mut Vec<u64>, writes: &mut Vec<u64>) {
+        if self.all.is_empty() {
+            return;
+        }
+        for lookup in &self.all {
+            let is_below = |&writer: &TableId| std::iter::successors(Some(writer), |&id| self.work.pipeline.tables[id].parent).any(|id| id == record.table);
+            if lookup.writers.iter().any(is_below) {
+                writes.push(lookup.token(lookup.fields.iter().flatten().map(|&field| record.row.value(field))));
+            }
+        }
+        record.row.walk(record.table, &mut |table, row| {
+            for pending in &row.pending {
+                let Pending::Reference { field, probe } = pending else { continue };
+                let Some(own) = &self.work.pipeline.tables[table].fields[*field].reference else { continue };
+                for lookup in &self.all {
+                    let other = lookup.reference;
+                    if other.index == own.index {
+                        reads.push(lookup.token(probe.iter().filter(|_| lookup.fields.is_some())));
+                    } else if own.missing == Missing::Create && other.target == own.target && other.missing != Missing::Create {
+                        writes.push(lookup.token(std::iter::empty()));
+                    }
+                }
+            }
+        });
+    }
+}
+
+impl Lookup<'_> {
+    fn token<'v>(&self, values: impl Iterator<Item = &'v Value>) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        self.reference.index.hash(&mut hasher);
+        values.for_each(|value| value.hash(&mut hasher));
+        hasher.finish()
+    }
+}

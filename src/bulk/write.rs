@@ -1,0 +1,210 @@
+//! Turns planned changes into batches: for each table its deletes, updates and inserts, then the tables below it.
+
+use std::mem::discriminant;
+
+use smallvec::SmallVec;
+
+use super::{Setback, Work};
+use crate::descriptor::{ColumnDefault, TableId};
+use crate::plan::{Action, Change, inserted_value};
+use crate::problem::{Code, Problem};
+use crate::record::Stored;
+use crate::report::Counts;
+use crate::store::{ColumnId, Store};
+use crate::value::{Key, NULL, Value};
+
+pub struct Writer<'a, 'd> {
+    pub work: Work<'a>,
+    pub store: &'a mut Store<'d>,
+    pub counts: &'a mut Counts,
+    /// Whether the slice has only one record, which is then to blame for any conflict.
+    pub is_alone: bool,
+}
+
+/// A change, with the identity of its row's parent.
+pub type Placed<'a> = (&'a [Value], &'a Change<'a>);
+
+/// A row to insert.
+#[derive(Clone, Copy)]
+pub struct New<'a> {
+    pub parent: &'a [Value],
+    pub values: &'a [Option<Value>],
+    pub displaces: bool,
+    has_children: bool,
+}
+
+impl Writer<'_, '_> {
+    pub fn write(&mut self, changes: &[Change<'_>]) -> Result<(), Setback> {
+        let order = self.work.order;
+        let is_contested = |change: &Change<'_>| is_contested(change, &order.contested);
+        let goes_with = |a: &Change<'_>, b: &Change<'_>| {
+            let keeps_order = || discriminant(&a.action) == discriminant(&b.action) && !is_contested(a) && !is_contested(b);
+            a.table == b.table && (!order.is_kept || keeps_order())
+        };
+        for run in changes.chunk_by(goes_with) {
+            self.table(run[0].table, &run.iter().map(|change| (&[][..], change)).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, id: TableId, changes: &[Placed<'_>]) -> Result<(), Setback> {
+        let table = &self.work.pipeline.tables[id];
+        let mut new_identities = self.rows(id, changes).map_err(|setback| setback.in_table(&table.name))?.into_iter();
+        let with_children = changes.iter().map(|(_, change)| change).filter(|change| !change.children.is_empty());
+        let parents: Vec<(Key, &Change<'_>)> = with_children
+            .map(|&change| match &change.action {
+                Action::Insert { .. } => (new_identities.next().unwrap_or_default(), change),
+                Action::Update { stored, .. } | Action::Delete { stored } => (stored.identity.clone(), change),
+            })
+            .collect();
+        for &child in &table.children {
+            let below = parents.iter().flat_map(|(identity, parent)| parent.children.iter().map(|change| (identity.as_slice(), change)));
+            let below: Vec<Placed<'_>> = below.filter(|(_, change)| change.table == child).collect();
+            if !below.is_empty() {
+                self.table(child, &below)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the identities of the inserted rows that have children.
+    fn rows(&mut self, id: TableId, changes: &[Placed<'_>]) -> Result<Vec<Key>, Setback> {
+        let (mut deleted, mut updated, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        for &(parent, Change { action, children, .. }) in changes {
+            match action {
+                Action::Delete { stored } => deleted.extend(&stored.identity),
+                Action::Update { stored, fields } => updated.extend((!fields.is_empty()).then_some((*stored, fields.as_slice()))),
+                Action::Insert { values, displaces } => new.push(New { parent, values, displaces: *displaces, has_children: !children.is_empty() }),
+            }
+        }
+        // Whether another record of the slice lets go of a target in time depends on their order.
+        if self.is_alone {
+            self.delete(id, &deleted)?;
+            self.claim_targets(id, &new)?;
+        } else {
+            self.claim_targets(id, &new)?;
+            self.delete(id, &deleted)?;
+        }
+        self.update(id, &updated)?;
+        let is_doubtful = self.insert(id, &new)? != new.len();
+        let is_ordered = self.work.pipeline.tables[id].key.is_empty() && new.iter().any(|row| row.has_children);
+        new.retain(|row| row.has_children || is_ordered || is_doubtful);
+        let identities = self.identities(id, &new, is_doubtful)?;
+        Ok(identities.into_iter().zip(new).filter(|(_, row)| row.has_children).map(|(identity, _)| identity).collect())
+    }
+
+    fn update(&mut self, id: TableId, rows: &[(&Stored, &[(usize, Value)])]) -> Result<(), Setback> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        let probes: Vec<&Value> = rows.iter().flat_map(|(stored, _)| &stored.identity).collect();
+        let changes: Vec<Vec<_>> = rows.iter().map(|(_, fields)| fields.iter().map(|(field, value)| (layout.fields[*field], value)).collect()).collect();
+        if self.store.update(shape, layout.identity(), &probes, &changes)? < rows.len() && !shape.is_view {
+            return Err(passed_over());
+        }
+        for (stored, fields) in rows {
+            let relations = &mut self.counts.relations;
+            if table.is_link() {
+                relations.updated += 1;
+                continue;
+            }
+            for (field, new) in fields.iter().filter(|(field, _)| table.fields[*field].is_ref()) {
+                match (stored.values[*field].is_null(), new.is_null()) {
+                    (true, _) => relations.added += 1,
+                    (_, true) => relations.removed += 1,
+                    _ => relations.updated += 1,
+                }
+            }
+        }
+        let changes_data = |(_, fields): &&(&Stored, &[(usize, Value)])| table.pass == self.work.pass && !fields.is_empty();
+        self.counts.table(&shape.name).updated += rows.iter().filter(changes_data).count() as i64;
+        Ok(())
+    }
+
+    /// Tells how many rows the database took.
+    fn insert(&mut self, id: TableId, rows: &[New<'_>]) -> Result<usize, Setback> {
+        if rows.is_empty() {
+            return Ok(0);
+        }
+        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        let fields = table.stored_fields();
+        let computed: Vec<usize> = (0..fields.len()).filter(|&field| fields[field].column_default == ColumnDefault::Computed).collect();
+        // A statement leaves the same columns to the database in all its rows.
+        let left_out = |row: &New<'_>| -> SmallVec<[usize; 4]> {
+            computed.iter().copied().filter(|&field| inserted_value(&fields[field], &row.values[field]).is_none()).collect()
+        };
+        let mut rows = std::borrow::Cow::Borrowed(rows);
+        if !computed.is_empty() && !table.key.is_empty() && !self.work.order.is_kept {
+            rows.to_mut().sort_by_cached_key(left_out);
+        }
+        let mut inserted = 0;
+        for group in rows.chunk_by(|a, b| computed.is_empty() || left_out(a) == left_out(b)) {
+            let left_out = left_out(&group[0]);
+            let given: Vec<usize> = (0..fields.len()).filter(|field| !left_out.contains(field)).collect();
+            let columns: Vec<ColumnId> = layout.parent.iter().copied().chain(given.iter().map(|&field| layout.fields[field])).collect();
+            let mut cells = Vec::with_capacity(group.len() * columns.len());
+            for row in group {
+                cells.extend(row.parent);
+                cells.extend(given.iter().map(|&field| inserted_value(&fields[field], &row.values[field]).unwrap_or(&NULL)));
+            }
+            inserted += self.store.insert(shape, &columns, &cells)?;
+        }
+        self.counts.table(&shape.name).inserted += rows.len() as i64;
+        self.counts.relations.added += if table.is_link() { rows.len() as i64 } else { 0 };
+        Ok(inserted)
+    }
+
+    /// Reads back the identities of new rows, since the order of RETURNING is not promised.
+    fn identities(&mut self, id: TableId, rows: &[New<'_>], is_doubtful: bool) -> Result<Vec<Key>, Setback> {
+        let (table, layout) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id]);
+        let key = |row| key_of(row, &table.key);
+        if layout.id.is_none() && !is_doubtful {
+            return Ok(rows.iter().map(|row| key(row).cloned().collect()).collect());
+        }
+        // Rows without a key are told apart by their order: the new ones are the last of their parent.
+        let groups: Vec<&[New<'_>]> = rows.chunk_by(|a, b| table.key.is_empty() && a.parent == b.parent).collect();
+        let probes: Vec<&Value> = groups.iter().flat_map(|group| key(&group[0])).collect();
+        let mut found: Vec<SmallVec<[Key; 1]>> = vec![SmallVec::new(); groups.len()];
+        let shape = self.work.schema.shape_of(id);
+        self.store.fetch(shape, &layout.key, &probes, layout.identity(), &mut |group, identity| found[group].push(identity.into()))?;
+        let mut identities = Vec::with_capacity(rows.len());
+        for (group, mut found) in groups.iter().zip(found) {
+            found.sort_unstable();
+            let older = found.len().checked_sub(group.len()).ok_or_else(passed_over)?;
+            identities.extend(found.into_iter().skip(older));
+        }
+        Ok(identities)
+    }
+}
+
+fn key_of<'a>(row: &New<'a>, key: &'a [usize]) -> impl Iterator<Item = &'a Value> + use<'a> {
+    let values = row.values;
+    row.parent.iter().chain(key.iter().map(move |&field| values[field].as_ref().unwrap_or(&NULL)))
+}
+
+/// Whether a change lets go of a unique value, which a batch could then give to a record that came earlier.
+fn is_contested(change: &Change<'_>, contested: &[Vec<usize>]) -> bool {
+    let own = &contested[change.table];
+    let is_contested_below = |child: &Change<'_>| {
+        (matches!(child.action, Action::Delete { .. }) && !contested[child.table].is_empty()) || is_contested(child, contested)
+    };
+    match &change.action {
+        Action::Update { fields, .. } => fields.iter().any(|(field, _)| own.contains(field)) || change.children.iter().any(is_contested_below),
+        _ => false,
+    }
+}
+
+pub fn passed_over() -> Setback {
+    let reason = "the database passed over a row without an error; check the table's triggers and policies";
+    Setback::Refused(Problem::new(Code::Database, reason))
+}
+
+impl Setback {
+    fn in_table(self, table: &str) -> Self {
+        match self {
+            Self::Refused(problem) if problem.table.is_empty() => Self::Refused(problem.at(table, "")),
+            other => other,
+        }
+    }
+}

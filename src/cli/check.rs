@@ -1,0 +1,29 @@
+use clap::Args;
+
+use super::{Exit, Place, print, remark};
+use crate::descriptor;
+use crate::engine::preview;
+use crate::error::Error;
+use crate::store::Database;
+
+/// Shows every mistake in a descriptor, and where it does not fit the database, if that exists
+#[derive(Args)]
+#[command(after_help = "Example: impex check supplier.toml --db postgres://localhost/shop")]
+pub struct Check {
+    /// A pipeline's name, or the path of a descriptor
+    pipeline: String,
+}
+
+impl Check {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let mut pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
+        let address = place.address()?;
+        let mut fits = String::new();
+        if let Some(database) = Database::open_to_read(&address)? {
+            preview(&mut pipeline, &address, Some(&database))?.notices.iter().for_each(|notice| remark("warning", notice));
+            fits = format!(", and fits {address}");
+        }
+        print(&format!("{} has no mistakes{fits}\n", pipeline.origin))?;
+        Ok(Exit::Success)
+    }
+}

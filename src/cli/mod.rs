@@ -1,0 +1,139 @@
+//! The command line: one file for each command.
+
+mod check;
+mod config;
+mod pipelines;
+mod run;
+mod runs;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::home::Home;
+use crate::plan::Mode;
+use crate::settings::Overrides;
+use crate::store::Address;
+use crate::words::Word;
+
+/// Loads catalogue files into SQLite or PostgreSQL, and accounts for every record.
+#[derive(Parser)]
+#[command(name = "impex", version, after_help = EXIT_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    place: Place,
+}
+
+const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded).";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Pipelines(pipelines::Pipelines),
+    Check(check::Check),
+    Config(config::Config),
+    Runs(runs::Runs),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+struct Place {
+    /// The folder for settings, logs and reject files
+    #[arg(long, global = true, env = "IMPEX_HOME", default_value = "impex", value_name = "DIR")]
+    home: PathBuf,
+    /// The path of a SQLite file, or a postgres:// URL [default: impex.db in the home]
+    #[arg(long, global = true, env = "IMPEX_DB", hide_env_values = true)]
+    db: Option<String>,
+    /// The domain, which descriptors see as the parameter `unit`
+    #[arg(long, global = true, default_value = "default", value_name = "NAME", value_parser = unit)]
+    unit: String,
+}
+
+#[derive(Args)]
+struct SettingArgs {
+    /// For records that name none: IGNORE, INITIAL, UPDATE, REPLACE, DELETE, or OMIT for a dry run
+    #[arg(long, value_parser = mode)]
+    mode: Option<Mode>,
+    /// Overrides a setting, as in --set Bulker.NumberThreads=2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// A file of settings [default: config/PIPELINE.properties in the home]
+    #[arg(long, value_name = "FILE")]
+    properties: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    Partial = 3,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, place } = Cli::parse();
+    let result = match command {
+        Command::Run(command) => command.execute(&place),
+        Command::Pipelines(command) => command.execute(&place),
+        Command::Check(command) => command.execute(&place),
+        Command::Config(command) => command.execute(&place),
+        Command::Runs(command) => command.execute(&place),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        let lines: Vec<String> = error.to_string().lines().map(crate::log::printable).collect();
+        remark("error", &lines.join("\n"));
+        if error.is_usage() { Exit::Usage } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}
+
+impl Place {
+    fn home(&self) -> Home {
+        Home(self.home.clone())
+    }
+
+    fn address(&self) -> Result<Address, Error> {
+        self.db.as_deref().map_or_else(|| Ok(Address::Sqlite(self.home().default_database())), Address::parse).map_err(Error::Usage)
+    }
+}
+
+impl From<SettingArgs> for Overrides {
+    fn from(SettingArgs { mode, set, properties }: SettingArgs) -> Self {
+        Self { properties, set, mode }
+    }
+}
+
+fn mode(text: &str) -> Result<Mode, String> {
+    Mode::from_word(text).ok_or_else(|| format!("use one of {}", Mode::choices()))
+}
+
+fn unit(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|unit| !unit.is_empty()).ok_or("give a name")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+/// A reader that has gone, as `head` does, is no error.
+fn print(text: &str) -> Result<(), Error> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn print_json(value: &impl Serialize) -> Result<(), Error> {
+    print(&(serde_json::to_string_pretty(value).map_err(io::Error::from)? + "\n"))
+}
+
+fn remark(label: &str, text: &str) {
+    let _ = writeln!(io::stderr(), "{label}: {text}");
+}

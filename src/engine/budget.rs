@@ -1,0 +1,55 @@
+//! Bounds the bytes between the parser and the database, whatever the size of a record.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+pub struct Budget {
+    limit: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    used: usize,
+    is_closed: bool,
+}
+
+/// Gives its bytes back when it is dropped.
+pub struct Lease<'b> {
+    budget: &'b Budget,
+    pub bytes: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    /// Never waits: only the parser does, so that the later stages can always finish what they have.
+    pub fn lease(&self, bytes: usize) -> Lease<'_> {
+        self.state().used += bytes;
+        Lease { budget: self, bytes }
+    }
+
+    /// False once the budget is closed.
+    pub fn wait_for_room(&self) -> bool {
+        let state = self.changed.wait_while(self.state(), |state| state.used >= self.limit && !state.is_closed);
+        !state.unwrap_or_else(PoisonError::into_inner).is_closed
+    }
+
+    pub fn close(&self) {
+        self.state().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        self.budget.state().used -= self.bytes;
+        self.budget.changed.notify_all();
+    }
+}

@@ -1,0 +1,208 @@
+//! One pass over a run's files: what each of the three stages does.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use flume::{Receiver, RecvTimeoutError, Sender};
+
+use super::budget::{Budget, Lease};
+use super::stages::{Dealer, Inbox, Stages, hand_over};
+use crate::bulk::{self, Bulker, Work};
+use crate::descriptor::Pass;
+use crate::error::Error;
+use crate::log::Log;
+use crate::plan::{Mode, Outcome};
+use crate::record::Record;
+use crate::source::{Batch, Source, SourceError, Unread};
+use crate::store::{Database, StoreError, StoreResult};
+use crate::validate::{Match, Numbered, Validator};
+use crate::value::Key;
+
+/// How long a bulker waits for more before it commits what it has.
+const GATHERING: Duration = Duration::from_secs(1);
+
+pub struct PassRun<'a> {
+    pub work: Work<'a>,
+    pub sources: &'a [Source<'a>],
+    /// For the validators' look-ups.
+    pub reader: Option<&'a Database>,
+    pub log: &'a Log,
+    pub allow_empty: bool,
+    pub bulkers: usize,
+    pub budget: Budget,
+    pub unread: Mutex<Unread>,
+    /// The records that were omitted because neither they nor the run named a mode.
+    pub without_mode: AtomicU64,
+}
+
+struct Parsed<'b> {
+    numbered: Numbered,
+    /// How much further into the input it reaches.
+    progress: u64,
+    _lease: Lease<'b>,
+}
+
+/// One bulker's part of a batch.
+struct Part<'b> {
+    records: Vec<Record>,
+    /// The numbers of the whole batch's refused records, by which every bulker finds the same place to stop.
+    refused: Arc<[u64]>,
+    /// Its share of the batch's records and bytes.
+    progress: (u64, u64),
+    lease: Lease<'b>,
+}
+
+impl PassRun<'_> {
+    pub fn run(&self, name: &str) -> Result<(), Error> {
+        let Work { pipeline, pass, settings, books, .. } = self.work;
+        let _bar = self.log.show_progress(pipeline.pass_id(pass), self.sources.iter().map(|source| source.input.size).sum());
+        let (validators, queue_size, refused_before) = (settings.validators, settings.queue_size, books.refused());
+        let stages = Stages { name, validators, bulkers: self.bulkers, queue_size, budget: &self.budget };
+        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(&batches, &bulkers), |inbox| self.bulk(inbox, refused_before))
+    }
+
+    fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
+        let mut first = 0;
+        for (file, source) in (0..).zip(self.sources) {
+            let (mut reader, start, mut position) = (source.open()?, first, 0);
+            loop {
+                let mut batch = Batch::new(self.work.pipeline, self.work.settings.batch_size);
+                let more = reader.fill(&mut batch);
+                let (count, lease) = (batch.cuts.len() as u64, self.budget.lease(batch.tree.size()));
+                let progress = source.input.position.load(Relaxed).saturating_sub(position);
+                if !dealer.deal(Parsed { numbered: Numbered { batch, file, first }, progress, _lease: lease }) {
+                    return Ok(());
+                }
+                (first, position) = (first + count, position + progress);
+                if !more? {
+                    break;
+                }
+            }
+            if first == start && !self.allow_empty {
+                return Err(no_records(*source, &reader.unread()).into());
+            }
+            self.add_unread(reader.unread());
+        }
+        Ok(())
+    }
+
+    fn validate<'b>(&'b self, batches: &Receiver<Parsed<'b>>, bulkers: &[Sender<Part<'b>>]) -> Result<(), Error> {
+        let Work { pipeline, pass, settings, books, .. } = self.work;
+        let finder = |reference: usize, probes: &[Key]| self.look_up(reference, probes);
+        let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
+        for Parsed { numbered, progress, _lease } in batches {
+            let records = validator.validate(&numbered, |number| books.wants(number))?;
+            let cuts = numbered.batch.cuts.len() as u64;
+            drop(numbered);
+            if !hand_over(bulkers, self.split(records, (cuts, progress))) {
+                break;
+            }
+        }
+        self.without_mode.fetch_add(validator.without_mode, Relaxed);
+        self.add_unread(validator.unread);
+        Ok(())
+    }
+
+    fn look_up(&self, reference: usize, probes: &[Key]) -> StoreResult<Vec<Match>> {
+        let (Some(database), Some(target)) = (self.reader, &self.work.schema.targets[reference]) else {
+            return Ok(vec![Match::None; probes.len()]);
+        };
+        let shape = &self.work.schema.shapes[target.shape];
+        match bulk::find(target, probes, &mut |by, probes, select, each| database.connection()?.fetch(shape, by, probes, select, each)) {
+            // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
+            Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
+            Err(StoreError::Refused(_)) => {
+                let (earlier, later) = probes.split_at(probes.len() / 2);
+                Ok([self.look_up(reference, earlier)?, self.look_up(reference, later)?].concat())
+            }
+            found => found,
+        }
+    }
+
+    /// Records of one key, or of one group, go to the same bulker.
+    fn split(&self, mut records: Vec<Record>, (cuts, bytes): (u64, u64)) -> impl Iterator<Item = Part<'_>> {
+        let Work { pipeline, books, .. } = self.work;
+        if books.data_pass.is_some() {
+            records.retain(|record| record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline));
+        }
+        let is_refused = |record: &&Record| matches!(record.settled, Some(Outcome::Rejected | Outcome::Unmapped));
+        let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.place.number).collect();
+        let count = self.bulkers as u64;
+        let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
+        match parts.as_mut_slice() {
+            [only] => *only = records,
+            parts => records.into_iter().for_each(|record| {
+                let group = &pipeline.tables[record.table].group_by;
+                let hash = if group.is_empty() { record.key_hash } else { record.row.hash_key(group) };
+                parts[(hash % count) as usize].push(record);
+            }),
+        }
+        (0..).zip(parts).map(move |(number, records)| Part {
+            lease: self.budget.lease(records.iter().map(Record::size).sum()),
+            records,
+            refused: refused.clone(),
+            progress: ((cuts + number) / count, (bytes + number) / count),
+        })
+    }
+
+    /// Never waits for input within a transaction: it would hold locks in a deadlock that no database can see.
+    fn bulk(&self, mut inbox: Inbox<Part<'_>>, mut refused: u64) -> Result<(), Error> {
+        let Work { settings, books, .. } = self.work;
+        let limit = settings.max_errors.unwrap_or(u64::MAX);
+        // The other half of the budget lets the earlier stages work ahead meanwhile.
+        let (max_records, max_bytes) = (settings.batch_size * settings.commit_size, settings.buffer_bytes / 2 / self.bulkers);
+        let (mut bulker, mut records, mut is_last) = (Bulker::new(self.work), Vec::new(), false);
+        while !is_last {
+            let (mut leases, mut bytes, mut progress, mut deadline) = (Vec::new(), 0, (0, 0), None);
+            while !is_last && records.len() < max_records && bytes < max_bytes && leases.len() < max_records {
+                let mut part = match inbox.next(deadline) {
+                    Ok(part) => part,
+                    Err(ended) => {
+                        is_last = ended == RecvTimeoutError::Disconnected;
+                        break;
+                    }
+                };
+                if let Some(&last) = usize::try_from(limit - refused).ok().and_then(|allowed| part.refused.get(allowed)) {
+                    part.records.retain(|record| record.place.number <= last);
+                    is_last = true;
+                }
+                refused += part.refused.len() as u64;
+                (bytes, progress) = (bytes + part.lease.bytes, (progress.0 + part.progress.0, progress.1 + part.progress.1));
+                records.append(&mut part.records);
+                leases.push(part.lease);
+                deadline.get_or_insert_with(|| Instant::now() + GATHERING);
+            }
+            if !records.is_empty() {
+                bulker.commit(&mut records)?;
+                tracing::debug!("committed {} records", records.len());
+                records.clear();
+            }
+            self.log.advance(progress.0, progress.1);
+            if refused.max(books.refused()) > limit {
+                return Err(Error::TooManyErrors(limit));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_unread(&self, unread: Unread) {
+        if self.work.pass == Pass::Data {
+            self.unread.lock().unwrap_or_else(PoisonError::into_inner).merge(unread);
+        }
+    }
+}
+
+fn no_records(source: Source<'_>, unread: &Unread) -> SourceError {
+    let pipeline = source.pipeline;
+    let paths = pipeline.roots.iter().filter_map(|&root| pipeline.tables[root].at.as_ref());
+    let paths: Vec<&str> = paths.map(|at| at.text.as_str()).collect();
+    let expected = if paths.is_empty() { String::new() } else { format!(" at {}", paths.join(" or ")) };
+    let found = unread.0.iter().filter(|(path, _)| !path.starts_with('@')).take(8).map(|(path, count)| format!("{path} ({count})"));
+    let found = match found.collect::<Vec<_>>().join(", ") {
+        _ if source.input.size == 0 => "it is empty".into(),
+        found if found.is_empty() => "it holds at most a header".into(),
+        found => format!("it holds {found}"),
+    };
+    source.error(None, format!("no records{expected}; {found}; check the pipeline, or pass --allow-empty"))
+}

@@ -1,0 +1,37 @@
+//! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
+
+pub mod deletions;
+mod migrate;
+pub mod pointers;
+pub mod problems;
+pub mod runs;
+mod tables;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::store::{StoreError, StoreResult};
+use crate::words::Word;
+
+pub use migrate::{exists, migrate};
+
+pub type RunId = i64;
+
+/// Keeps a statement's binds within both databases' limits.
+const ROWS_PER_STATEMENT: usize = 1000;
+
+fn to_json(value: &impl Serialize) -> StoreResult<String> {
+    serde_json::to_string(value).map_err(|error| damaged(&error))
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> StoreResult<T> {
+    serde_json::from_str(text).map_err(|error| damaged(&error))
+}
+
+fn from_word<W: Word>(word: &str) -> StoreResult<W> {
+    W::from_word(word).ok_or_else(|| damaged(&format!("unknown word `{word}`")))
+}
+
+fn damaged(cause: &dyn std::fmt::Display) -> StoreError {
+    StoreError::Failed(format!("the impex_* tables hold what impex cannot read: {cause}"))
+}

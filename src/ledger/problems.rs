@@ -1,0 +1,42 @@
+//! A run's problems. They commit with its data, and become its error and reject files when it ends.
+
+use diesel::prelude::*;
+
+use super::tables::impex_problem;
+use super::{ROWS_PER_STATEMENT, RunId};
+use crate::store::{Connection, StoreResult, on_backend};
+
+#[derive(Clone, Debug, Insertable, Queryable)]
+#[diesel(table_name = impex_problem, treat_none_as_default_value = false)]
+pub struct Entry {
+    pub run_id: RunId,
+    pub record: i64,
+    pub position: i64,
+    pub file: i64,
+    pub byte_offset: i64,
+    pub line: i64,
+    pub level: String,
+    pub table_name: String,
+    pub record_key: String,
+    pub field: String,
+    pub value: String,
+    pub code: String,
+    pub reason: String,
+}
+
+pub fn add(connection: &mut Connection, entries: &[Entry]) -> StoreResult<()> {
+    for chunk in entries.chunks(ROWS_PER_STATEMENT) {
+        on_backend!(connection, |c| diesel::insert_into(impex_problem::table).values(chunk).execute(c))?;
+    }
+    Ok(())
+}
+
+/// The next entries in file order, after a record and position.
+pub fn page(connection: &mut Connection, run: RunId, (record, position): (i64, i64)) -> StoreResult<Vec<Entry>> {
+    let query = impex_problem::table
+        .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
+        .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
+        .order((impex_problem::record, impex_problem::position))
+        .limit(5 * ROWS_PER_STATEMENT as i64);
+    Ok(on_backend!(connection, |c| query.load(c))?)
+}

@@ -1,0 +1,103 @@
+//! What a run shows while it works: log lines on standard error and in its file, and a progress bar on a terminal.
+
+use std::fmt::{self, Write as _};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tracing::field::{Field, Visit};
+use tracing::{Dispatch, Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::error::{Error, OnFile};
+use crate::settings::PassSettings;
+
+/// The target of events that the command shows in its own way.
+pub const FILE_ONLY: &str = "file";
+
+#[derive(Clone)]
+pub struct Log {
+    file: Arc<File>,
+    /// Draws nothing unless standard error is a terminal.
+    bar: ProgressBar,
+    records: Arc<AtomicU64>,
+}
+
+impl Log {
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        let file = File::options().create(true).append(true).open(path).on_file("create", path)?;
+        let style = ProgressStyle::with_template("{prefix} [{bar:24}] {percent:>3}%  {msg}  {eta} left");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+        Ok(Self { file: Arc::new(file), bar: ProgressBar::hidden().with_style(style), records: Arc::default() })
+    }
+
+    /// Where the threads of a pass send their events.
+    pub fn dispatch(&self, settings: &PassSettings) -> Dispatch {
+        let lines = Lines { log: self.clone(), facility: settings.log_facility.clone() };
+        Dispatch::new(tracing_subscriber::registry().with(lines).with(settings.log_level))
+    }
+
+    /// Shows the bar until the guard is dropped.
+    pub fn show_progress(&self, pass: &str, bytes: u64) -> impl Drop {
+        struct Shown<'a>(&'a ProgressBar);
+        impl Drop for Shown<'_> {
+            fn drop(&mut self) {
+                self.0.finish_and_clear();
+            }
+        }
+        self.records.store(0, Relaxed);
+        self.bar.reset();
+        self.bar.set_length(bytes);
+        self.bar.set_prefix(pass.to_owned());
+        self.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+        self.advance(0, 0);
+        if !self.bar.is_hidden() {
+            self.bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Shown(&self.bar)
+    }
+
+    pub fn advance(&self, records: u64, bytes: u64) {
+        let total = self.records.fetch_add(records, Relaxed) + records;
+        let rate = total as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
+        self.bar.set_message(format!("{} records  {}/s", HumanCount(total), HumanCount(rate as u64)));
+        self.bar.inc(bytes);
+    }
+}
+
+struct Lines {
+    log: Log,
+    facility: String,
+}
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut message = Message(String::new());
+        event.record(&mut message);
+        let (level, facility, message) = (event.metadata().level(), &self.facility, printable(&message.0));
+        let (now, thread) = (jiff::Timestamp::now(), std::thread::current());
+        let line = format!("{now:.3} {level:<5} {facility} [{}] {message}\n", thread.name().unwrap_or_default());
+        // A log that cannot be written is no reason to stop a load.
+        let _ = (&*self.log.file).write_all(line.as_bytes());
+        if event.metadata().target() != FILE_ONLY {
+            let _ = self.log.bar.suspend(|| writeln!(std::io::stderr(), "{level:<5} {facility}: {message}"));
+        }
+    }
+}
+
+struct Message(String);
+
+impl Visit for Message {
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        let _ = write!(self.0, "{value:?}");
+    }
+}
+
+/// One line without control characters, so that a file's text cannot forge a log line or drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| c.escape_default().filter(move |_| c.is_control()).chain((!c.is_control()).then_some(c))).collect()
+}

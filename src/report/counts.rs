@@ -1,0 +1,90 @@
+//! What a run did, in numbers. A commit's counts are a difference, which may take a record from one count to another.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::descriptor::TableName;
+use crate::plan::Outcome;
+
+/// Declares a struct of counts that can be added up and listed.
+macro_rules! counts {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct $name { $($(#[$doc])* pub $field: i64,)+ }
+
+        impl $name {
+            fn add(&mut self, other: &Self) {
+                $(self.$field += other.$field;)+
+            }
+
+            pub fn named(&self) -> Vec<(&'static str, i64)> {
+                vec![$((stringify!($field), self.$field)),+]
+            }
+        }
+    };
+}
+
+counts!(Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected, });
+
+counts!(
+    /// Link rows and `ref` columns.
+    Relations {
+        added,
+        updated,
+        removed,
+        unresolved,
+        /// Unresolved under `missing = "ignore"`.
+        ignored,
+        /// Records whose relations were refused.
+        rejected,
+    }
+);
+
+counts!(Rows { inserted, updated, deleted, });
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub records: Records,
+    pub relations: Relations,
+    pub tables: BTreeMap<String, Rows>,
+    pub warnings: i64,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: &Self) {
+        self.records.add(&other.records);
+        self.relations.add(&other.relations);
+        other.tables.iter().for_each(|(name, rows)| self.tables.entry(name.clone()).or_default().add(rows));
+        self.warnings += other.warnings;
+    }
+
+    pub fn table(&mut self, name: &TableName) -> &mut Rows {
+        self.tables.entry(name.to_string()).or_default()
+    }
+
+    /// Whether something in the input was refused or left unresolved.
+    pub fn has_errors(&self) -> bool {
+        self.records.rejected + self.records.unmapped + self.relations.unresolved + self.relations.rejected > 0
+    }
+}
+
+impl Records {
+    /// Keeps `read` the sum of the others.
+    pub fn count(&mut self, outcome: Outcome, records: i64) {
+        self.read += records;
+        *match outcome {
+            Outcome::Inserted => &mut self.inserted,
+            Outcome::Updated => &mut self.updated,
+            Outcome::Unchanged => &mut self.unchanged,
+            Outcome::Deleted => &mut self.deleted,
+            Outcome::Ignored => &mut self.ignored,
+            Outcome::Omitted => &mut self.omitted,
+            Outcome::Unmapped => &mut self.unmapped,
+            Outcome::Rejected => &mut self.rejected,
+        } += records;
+    }
+}

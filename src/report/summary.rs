@@ -1,0 +1,60 @@
+//! A report for people.
+
+use std::fmt;
+
+use super::Report;
+use crate::log::printable;
+
+/// Lines up rows in columns, numbers to the right.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let column = |index: usize| rows.iter().filter_map(move |row| row.get(index));
+    let layout = |index| {
+        let width = column(index).map(|cell| cell.chars().count()).max().unwrap_or(0);
+        (width, column(index).skip(1).all(|cell| cell.parse::<f64>().is_ok()))
+    };
+    let layouts: Vec<(usize, bool)> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(layout).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&layouts).map(|(cell, &(width, is_number))| match is_number {
+            true => format!("{cell:>width$}"),
+            false => format!("{cell:<width$}"),
+        });
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A row of headings, and a row of counts for each label.
+fn counts<'a>(title: &str, rows: impl IntoIterator<Item = (&'a str, Vec<(&'static str, i64)>)>) -> String {
+    let mut lines = Vec::new();
+    for (label, counts) in rows {
+        if lines.is_empty() {
+            lines.push([title].into_iter().chain(counts.iter().map(|(name, _)| *name)).map(String::from).collect());
+        }
+        lines.push([label.into()].into_iter().chain(counts.iter().map(|(_, count)| count.to_string())).collect());
+    }
+    if lines.is_empty() { String::new() } else { format!("\n{}", table(&lines)) }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pipeline, status, seconds, files, .. } = self;
+        match (self.run, self.dry_run) {
+            (_, true) => writeln!(f, "Dry run of {pipeline}: {status} in {seconds} s; nothing was written")?,
+            (Some(run), _) => writeln!(f, "Run {run} of {pipeline}: {status} in {seconds} s")?,
+            (None, _) => writeln!(f, "Run of {pipeline}: {status}")?,
+        }
+        let relations = Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
+        let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
+        let unread = self.unread.0.iter().map(|(path, count)| (path.as_str(), vec![("times", *count as i64)]));
+        f.write_str(&counts("", [("records  ", self.counts.records.named())]))?;
+        f.write_str(&counts("", relations))?;
+        f.write_str(&counts("table", tables.map(|(name, rows)| (name.as_str(), rows.named()))))?;
+        f.write_str(&counts("in the file, but not in the descriptor", unread))?;
+        let lists = [("errors", files.errors.as_slice()), ("warnings", files.warnings.as_slice()), ("rejects", &files.rejects), ("unmapped", &files.unmapped), ("log", files.log.as_slice())];
+        let paths = lists.iter().flat_map(|(label, paths)| paths.iter().map(move |path| vec![format!("{label}:"), path.display().to_string()]));
+        let paths: Vec<Vec<String>> = paths.collect();
+        paths.iter().take(1).try_for_each(|_| writeln!(f))?;
+        paths.iter().try_for_each(|row| writeln!(f, "{:<9} {}", row[0], printable(&row[1])))
+    }
+}
