@@ -48,9 +48,16 @@ fn with_regex<T>(pattern: &str, apply: impl FnOnce(&regex::Regex) -> T) -> Resul
 pub enum Input {
     /// The text that the expression's own `from` or `param` gave.
     Own,
-    Field { up: usize, field: usize },
+    Field {
+        up: usize,
+        field: usize,
+    },
     /// A column of the row that a lookup found.
-    Found { up: usize, field: usize, column: usize },
+    Found {
+        up: usize,
+        field: usize,
+        column: usize,
+    },
     Param(String),
 }
 
@@ -103,7 +110,9 @@ impl Expression {
 
     /// Takes one operand for each of [`Self::inputs`].
     pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Operand, String> {
-        self.compiled.eval(Operand::from_object(Scope { variables: self.variables.clone(), operands })).map_err(describe)
+        self.compiled
+            .eval(Operand::from_object(Scope { variables: self.variables.clone(), operands }))
+            .map_err(describe)
     }
 }
 

@@ -31,7 +31,9 @@ impl Home {
         let mut folder = self.0.join("log").join(&name);
         for attempt in 2.. {
             match fs::create_dir(&folder) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => folder.set_file_name(format!("{name}-{attempt}")),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    folder.set_file_name(format!("{name}-{attempt}"))
+                }
                 created => return created.on_file("create", &folder).map(|()| folder),
             }
         }

@@ -99,5 +99,7 @@ impl Visit for Message {
 
 /// One line without control characters, so that a file's text cannot forge a log line or drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().flat_map(|c| c.escape_default().filter(move |_| c.is_control()).chain((!c.is_control()).then_some(c))).collect()
+    text.chars()
+        .flat_map(|c| c.escape_default().filter(move |_| c.is_control()).chain((!c.is_control()).then_some(c)))
+        .collect()
 }

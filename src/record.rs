@@ -93,9 +93,12 @@ impl Record {
     pub fn names_relations(&self, pipeline: &Pipeline) -> bool {
         let mut names = false;
         self.row.walk(self.table, &mut |table, row| {
-            let is_given = |(index, field): (usize, &Field)| field.is_ref() && (row.probe(index).is_some() || row.values[index].is_some());
-            names |= row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
-                || (!row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given));
+            let is_given = |(index, field): (usize, &Field)| {
+                field.is_ref() && (row.probe(index).is_some() || row.values[index].is_some())
+            };
+            names |=
+                row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
+                    || (!row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given));
         });
         names
     }
@@ -159,7 +162,8 @@ impl Row {
     }
 
     fn size(&self) -> usize {
-        let list_size = |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
+        let list_size =
+            |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
         size_of_val(&*self.values)
             + self.values.iter().flatten().map(Value::heap_size).sum::<usize>()
             + self.pending.capacity() * size_of::<Pending>()

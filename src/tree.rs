@@ -99,7 +99,14 @@ impl Tree {
     }
 
     /// Adds a node whose value is a range of [`Self::text`]. Those added until it is closed are its descendants.
-    pub fn add(&mut self, name: Name, parent: Option<NodeId>, content: Content, value: Range<usize>, line: u32) -> NodeId {
+    pub fn add(
+        &mut self,
+        name: Name,
+        parent: Option<NodeId>,
+        content: Content,
+        value: Range<usize>,
+        line: u32,
+    ) -> NodeId {
         let index = self.slots.len() as u32;
         let (parent, value) = (parent.map_or(index, |parent| parent.0), value.start as u32..value.end as u32);
         self.slots.push(Slot { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });

@@ -66,7 +66,8 @@ impl Books {
     pub fn refused(&self) -> u64 {
         let records = |totals: &Totals| totals.counts.records.rejected + totals.counts.records.unmapped;
         let own = self.totals();
-        self.data_pass.as_ref().map_or(records(&own), |data_pass| records(data_pass) + own.counts.relations.rejected) as u64
+        self.data_pass.as_ref().map_or(records(&own), |data_pass| records(data_pass) + own.counts.relations.rejected)
+            as u64
     }
 
     pub fn close(self) -> Totals {
@@ -116,15 +117,19 @@ impl Work<'_> {
                 Some(_) => {}
             }
             counts.relations.rejected += i64::from(is_refused && self.pass == Pass::Relations);
-            counts.relations.ignored += if is_refused || record.settled.is_some() { 0 } else { task.verdict.ignored.into() };
-            let mut problems: Vec<&Problem> = task.problems().filter(|problem| self.is_news(problem, is_refused)).collect();
+            counts.relations.ignored +=
+                if is_refused || record.settled.is_some() { 0 } else { task.verdict.ignored.into() };
+            let mut problems: Vec<&Problem> =
+                task.problems().filter(|problem| self.is_news(problem, is_refused)).collect();
             problems.sort_by_key(|problem| problem.line.unwrap_or(record.place.line));
             for (position, problem) in problems.into_iter().enumerate() {
                 counts.relations.unresolved += i64::from(problem.level == Level::Unresolved);
                 counts.warnings += i64::from(problem.level == Level::Warn);
                 entries.push(self.entry(record, position, problem));
             }
-            deleted.extend((outcome == Outcome::Deleted && self.pipeline.tables[record.table].has_relations).then_some(record));
+            deleted.extend(
+                (outcome == Outcome::Deleted && self.pipeline.tables[record.table].has_relations).then_some(record),
+            );
         }
         problems::add(&mut store.connection, &entries)?;
         deletions::add(&mut store.connection, self.run, &deleted)?;
@@ -133,7 +138,8 @@ impl Work<'_> {
 
     /// The relation pass goes through the data pass's rows again, and would repeat their warnings.
     fn is_news(&self, problem: &Problem, is_refused: bool) -> bool {
-        let is_of_data_pass = || self.pipeline.tables.iter().any(|table| table.name == problem.table && table.pass == Pass::Data);
+        let is_of_data_pass =
+            || self.pipeline.tables.iter().any(|table| table.name == problem.table && table.pass == Pass::Data);
         match problem.level {
             Level::Warn => self.books.data_pass.is_none() || !is_of_data_pass(),
             Level::Unresolved => !is_refused,
@@ -165,7 +171,8 @@ impl Work<'_> {
     pub(super) fn enter(&self, tasks: &[Task<'_>], counts: &Counts) {
         let mut totals = self.books.totals();
         totals.counts.add(counts);
-        totals.saw_invalid_mode |= counts.warnings > 0 && tasks.iter().flat_map(Task::problems).any(|p| p.code == Code::InvalidMode);
+        totals.saw_invalid_mode |=
+            counts.warnings > 0 && tasks.iter().flat_map(Task::problems).any(|p| p.code == Code::InvalidMode);
         if self.pass == Pass::Relations || !self.pipeline.has_relations() {
             return;
         }

@@ -18,24 +18,37 @@ impl Slice<'_> {
         let mut found: Vec<Option<Stored>> = tasks.iter().map(|_| None).collect();
         for &id in &self.work.pipeline.roots {
             let table = &self.work.pipeline.tables[id];
-            let wanted: Vec<usize> = (0..tasks.len()).filter(|&task| tasks[task].record.table == id && self.looks_for(&tasks[task])).collect();
-            let key = |&task: &usize| table.key.iter().map({ let row = &tasks[task].record.row; move |&field| row.value(field) });
+            let wanted: Vec<usize> = (0..tasks.len())
+                .filter(|&task| tasks[task].record.table == id && self.looks_for(&tasks[task]))
+                .collect();
+            let key = |&task: &usize| {
+                table.key.iter().map({
+                    let row = &tasks[task].record.row;
+                    move |&field| row.value(field)
+                })
+            };
             let (probes, mut ambiguous): (Vec<&Value>, _) = (wanted.iter().flat_map(key).collect(), Vec::new());
             self.rows(store, id, &self.work.schema.layouts[id].key, &probes, &mut |position, stored| {
                 ambiguous.extend(found[wanted[position]].replace(stored).map(|_| wanted[position]));
             })?;
             ambiguous.dedup();
             for task in ambiguous {
-                let reason = "more than one stored row has this key; remove the others, and give the key a unique index";
+                let reason =
+                    "more than one stored row has this key; remove the others, and give the key a unique index";
                 tasks[task].verdict.problems.push(*Problem::new(Code::Ambiguous, reason));
             }
             let pairs = || tasks.iter().zip(&found).filter(|(task, _)| task.record.table == id);
             let mut seen = HashSet::default();
-            if self.work.order.is_kept && !pairs().flat_map(|(_, stored)| stored).all(|stored| seen.insert(&stored.identity)) {
+            if self.work.order.is_kept
+                && !pairs().flat_map(|(_, stored)| stored).all(|stored| seen.insert(&stored.identity))
+            {
                 return Err(Setback::entangled());
             }
             for (position, child, _) in self.work.pipeline.children(table, self.work.pass) {
-                let needy = tasks.iter().zip(&mut found).filter(|(task, _)| task.record.table == id && self.needs_list(task.record, child));
+                let needy = tasks
+                    .iter()
+                    .zip(&mut found)
+                    .filter(|(task, _)| task.record.table == id && self.needs_list(task.record, child));
                 self.list(store, (position, child), needy.flat_map(|(_, stored)| stored).collect())?;
             }
         }
@@ -46,7 +59,8 @@ impl Slice<'_> {
         let table = &self.work.pipeline.tables[record.table];
         let key = || table.key.iter().map(|&field| record.row.value(field));
         let is_guarded = self.work.schema.layouts[record.table].guards_key && *wave == 0 && !self.looks_first;
-        let trusts = record.mode == Mode::Initial && self.work.pass == Pass::Data && is_guarded && !key().any(Value::is_null);
+        let trusts =
+            record.mode == Mode::Initial && self.work.pass == Pass::Data && is_guarded && !key().any(Value::is_null);
         !trusts && !record.row.is_dangling(table) && !key().any(is_placeholder)
     }
 
@@ -59,11 +73,18 @@ impl Slice<'_> {
     }
 
     /// Gives each parent its rows of one child table, with all that is below them.
-    fn list(self, store: &mut Store<'_>, (position, id): (usize, TableId), mut parents: Vec<&mut Stored>) -> StoreResult<()> {
+    fn list(
+        self,
+        store: &mut Store<'_>,
+        (position, id): (usize, TableId),
+        mut parents: Vec<&mut Stored>,
+    ) -> StoreResult<()> {
         let table = &self.work.pipeline.tables[id];
         let mut lists: Vec<Vec<Stored>> = parents.iter().map(|_| Vec::new()).collect();
         let probes: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
-        self.rows(store, id, &self.work.schema.layouts[id].parent, &probes, &mut |parent, stored| lists[parent].push(stored))?;
+        self.rows(store, id, &self.work.schema.layouts[id].parent, &probes, &mut |parent, stored| {
+            lists[parent].push(stored)
+        })?;
         for (position, child, _) in self.work.pipeline.children(table, self.work.pass) {
             self.list(store, (position, child), lists.iter_mut().flatten().collect())?;
         }
@@ -75,13 +96,26 @@ impl Slice<'_> {
         Ok(())
     }
 
-    fn rows(self, store: &mut Store<'_>, id: TableId, by: &[ColumnId], probes: &Cells<'_>, each: &mut dyn FnMut(usize, Stored)) -> StoreResult<()> {
+    fn rows(
+        self,
+        store: &mut Store<'_>,
+        id: TableId,
+        by: &[ColumnId],
+        probes: &Cells<'_>,
+        each: &mut dyn FnMut(usize, Stored),
+    ) -> StoreResult<()> {
         let (table, layout) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id]);
         let extra = layout.id.as_ref().map_or(&*layout.parent, std::slice::from_ref);
-        store.fetch(self.work.schema.shape_of(id), by, probes, &[&layout.fields, extra].concat(), &mut |position, mut values| {
-            let mut identity: crate::value::Key = values.drain(layout.fields.len()..).collect();
-            identity.extend(table.key.iter().filter(|_| layout.id.is_none()).map(|&field| values[field].clone()));
-            each(position, Stored { identity, values, lists: Vec::new() });
-        })
+        store.fetch(
+            self.work.schema.shape_of(id),
+            by,
+            probes,
+            &[&layout.fields, extra].concat(),
+            &mut |position, mut values| {
+                let mut identity: crate::value::Key = values.drain(layout.fields.len()..).collect();
+                identity.extend(table.key.iter().filter(|_| layout.id.is_none()).map(|&field| values[field].clone()));
+                each(position, Stored { identity, values, lists: Vec::new() });
+            },
+        )
     }
 }

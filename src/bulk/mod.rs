@@ -81,7 +81,9 @@ enum Setback {
 impl From<StoreError> for Setback {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Refused(_) => Self::Refused(Problem::new(Code::Database, format!("{error}; correct the record"))),
+            StoreError::Refused(_) => {
+                Self::Refused(Problem::new(Code::Database, format!("{error}; correct the record")))
+            }
             other => Self::Store(other),
         }
     }
@@ -124,7 +126,10 @@ impl<'a> Bulker<'a> {
         let mut retries = 0;
         loop {
             let problem = match self.transaction(tasks) {
-                Ok(counts) => return Ok(self.work.enter(tasks, &counts)),
+                Ok(counts) => {
+                    self.work.enter(tasks, &counts);
+                    return Ok(());
+                }
                 Err(Setback::Store(StoreError::Contended(cause))) if retries < MAX_RETRIES => {
                     tracing::debug!("trying again after: {cause}");
                     std::thread::sleep(Duration::from_millis(10 << retries.min(7)));
@@ -178,9 +183,12 @@ impl<'a> Bulker<'a> {
         match (written, &mut *tasks) {
             (Ok(written), tasks) => {
                 counts.add(&written);
-                self.needs_care |= tasks.iter().any(|task| task.verdict.problems.iter().any(|problem| problem.code == Code::Exists));
+                self.needs_care |=
+                    tasks.iter().any(|task| task.verdict.problems.iter().any(|problem| problem.code == Code::Exists));
             }
-            (Err(Setback::Refused(problem)), [task]) => (task.verdict, self.needs_care) = (Verdict::refused(*problem), true),
+            (Err(Setback::Refused(problem)), [task]) => {
+                (task.verdict, self.needs_care) = (Verdict::refused(*problem), true)
+            }
             (Err(Setback::Refused(_)), tasks) => {
                 self.needs_care = true;
                 let (earlier, later) = tasks.split_at_mut(tasks.len() / 2);

@@ -23,8 +23,11 @@ impl Writer<'_, '_> {
 
     /// Makes way for links to targets that only one row may point at.
     pub(super) fn claim_targets(&mut self, id: TableId, rows: &[New<'_>]) -> Result<(), Setback> {
-        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
-        for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.reference.as_ref().is_some_and(|r| r.exclusive)) {
+        let (table, layout, shape) =
+            (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        for (index, field) in
+            table.fields.iter().enumerate().filter(|(_, field)| field.reference.as_ref().is_some_and(|r| r.exclusive))
+        {
             let by = [layout.fields[index]];
             let targets: Vec<&Value> = rows.iter().map(|row| row.values[index].as_ref().unwrap_or(&NULL)).collect();
             let mut held = Vec::new();
@@ -51,7 +54,11 @@ impl Writer<'_, '_> {
             match pointed_at.iter().find(|(earlier, _)| earlier.target_columns == dependent.target_columns) {
                 Some((_, known)) => values.clone_from(known),
                 None if dependent.target_columns == by => values.extend(probes.iter().copied().cloned()),
-                None => self.store.fetch(&schema.shapes[id], by, probes, &dependent.target_columns, &mut |_, row| values.extend(row))?,
+                None => {
+                    self.store.fetch(&schema.shapes[id], by, probes, &dependent.target_columns, &mut |_, row| {
+                        values.extend(row)
+                    })?
+                }
             }
             pointed_at.push((dependent, values));
         }
@@ -62,8 +69,12 @@ impl Writer<'_, '_> {
         for (dependent, values) in &pointed_at {
             let (holder, values) = (&schema.shapes[dependent.holder], values.iter().collect::<Vec<_>>());
             match dependent.kind {
-                PointerKind::Cascade | PointerKind::Link if depth == MAX_DEPTH => return Err(still_needed(holder, dependent)),
-                PointerKind::Cascade | PointerKind::Link => drop(self.remove(dependent.holder, &dependent.columns, &values, depth + 1)?),
+                PointerKind::Cascade | PointerKind::Link if depth == MAX_DEPTH => {
+                    return Err(still_needed(holder, dependent));
+                }
+                PointerKind::Cascade | PointerKind::Link => {
+                    self.remove(dependent.holder, &dependent.columns, &values, depth + 1)?;
+                }
                 PointerKind::Ref => {
                     let changes = vec![vec![(dependent.columns[0], &NULL)]; values.len()];
                     self.store.update(holder, &dependent.columns, &values, &changes)?;
@@ -76,7 +87,8 @@ impl Writer<'_, '_> {
             self.check_unneeded(&pointed_at)?;
         }
         if deleted > 0 {
-            let is_link = schema.dependents.iter().any(|dependent| dependent.holder == id && dependent.kind == PointerKind::Link);
+            let is_link =
+                schema.dependents.iter().any(|dependent| dependent.holder == id && dependent.kind == PointerKind::Link);
             self.counts.table(&schema.shapes[id].name).deleted += deleted as i64;
             self.counts.relations.removed += if is_link { deleted as i64 } else { 0 };
         }
@@ -86,7 +98,9 @@ impl Writer<'_, '_> {
     fn check_unneeded(&mut self, pointed_at: &[(&Dependent, Vec<Value>)]) -> Result<(), Setback> {
         for (dependent, values) in pointed_at.iter().filter(|(dependent, _)| dependent.kind == PointerKind::Lookup) {
             let (holder, mut is_needed) = (&self.work.schema.shapes[dependent.holder], false);
-            self.store.fetch(holder, &dependent.columns, &values.iter().collect::<Vec<_>>(), &[], &mut |_, _| is_needed = true)?;
+            self.store.fetch(holder, &dependent.columns, &values.iter().collect::<Vec<_>>(), &[], &mut |_, _| {
+                is_needed = true
+            })?;
             if is_needed {
                 return Err(still_needed(holder, dependent));
             }

@@ -16,13 +16,15 @@ use crate::validate::{Match, no_single_match};
 use crate::value::{Key, Value};
 
 /// The fetch of a [`Store`] or a connection.
-pub type Fetch<'a> = &'a mut dyn FnMut(&[ColumnId], &Cells<'_>, &[ColumnId], &mut dyn FnMut(usize, Vec<Value>)) -> StoreResult<()>;
+pub type Fetch<'a> =
+    &'a mut dyn FnMut(&[ColumnId], &Cells<'_>, &[ColumnId], &mut dyn FnMut(usize, Vec<Value>)) -> StoreResult<()>;
 
 /// What each probe matches in a reference's target.
 pub fn find(target: &Target, probes: &[Key], fetch: Fetch<'_>) -> StoreResult<Vec<Match>> {
     let mut matches = vec![Match::None; probes.len()];
     fetch(&target.matches, &probes.iter().flatten().collect::<Vec<_>>(), &target.select, &mut |position, values| {
-        matches[position] = if matches!(matches[position], Match::None) { Match::One(values.into()) } else { Match::Several };
+        matches[position] =
+            if matches!(matches[position], Match::None) { Match::One(values.into()) } else { Match::Several };
     })?;
     Ok(matches)
 }
@@ -77,21 +79,37 @@ impl Slice<'_> {
     }
 
     fn resolves(self, reference: &Reference) -> bool {
-        reference.timing == Timing::Bulker || (reference.timing == Timing::RelationPass && self.work.pass == Pass::Relations)
+        reference.timing == Timing::Bulker
+            || (reference.timing == Timing::RelationPass && self.work.pass == Pass::Relations)
     }
 
     /// A row's references that this pass needs: those that it writes, and those in the key.
-    fn references<'r>(&'r self, table: TableId, pending: &'r [Pending]) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
+    fn references<'r>(
+        &'r self,
+        table: TableId,
+        pending: &'r [Pending],
+    ) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
         let table = &self.work.pipeline.tables[table];
         pending.iter().filter_map(move |pending| {
             let Pending::Reference { field: index, probe } = pending else { return None };
             let field = &table.fields[*index];
             let is_needed = table.key.contains(index) || table.pass_of(field) == self.work.pass;
-            field.reference.as_ref().filter(|reference| is_needed && self.resolves(reference)).map(|reference| (*index, reference, probe))
+            field
+                .reference
+                .as_ref()
+                .filter(|reference| is_needed && self.resolves(reference))
+                .map(|reference| (*index, reference, probe))
         })
     }
 
-    fn fill(self, id: TableId, row: &mut Row, mode: Mode, (found, missing): (&Found, &mut MissingRows), verdict: &mut Verdict) {
+    fn fill(
+        self,
+        id: TableId,
+        row: &mut Row,
+        mode: Mode,
+        (found, missing): (&Found, &mut MissingRows),
+        verdict: &mut Verdict,
+    ) {
         let table = &self.work.pipeline.tables[id];
         let writes = !matches!(mode, Mode::Delete | Mode::Omit);
         for (field, reference, probe) in self.references(id, &row.pending) {
@@ -111,7 +129,9 @@ impl Slice<'_> {
                 }
                 (other, _) => {
                     match no_single_match(reference, probe, other) {
-                        Some(problem) => verdict.problems.push(*problem.at(&table.name, &table.fields[field].name).line(row.line)),
+                        Some(problem) => {
+                            verdict.problems.push(*problem.at(&table.name, &table.fields[field].name).line(row.line))
+                        }
                         None => verdict.ignored += 1,
                     }
                     None
@@ -147,9 +167,15 @@ impl MissingRows {
             let shape = &writer.work.schema.shapes[target.shape];
             // Another reference may just have created the same rows.
             let probes: Vec<Key> = group.iter().map(|(_, probe)| probe.clone()).collect();
-            let matches = find(target, &probes, &mut |by, probes, select, each| writer.store.fetch(shape, by, probes, select, each))?;
+            let matches = find(target, &probes, &mut |by, probes, select, each| {
+                writer.store.fetch(shape, by, probes, select, each)
+            })?;
             let absent = probes.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None));
-            let inserted = writer.store.insert(shape, &target.matches, &absent.flat_map(|(probe, _)| probe).collect::<Vec<_>>())?;
+            let inserted = writer.store.insert(
+                shape,
+                &target.matches,
+                &absent.flat_map(|(probe, _)| probe).collect::<Vec<_>>(),
+            )?;
             writer.counts.table(&shape.name).inserted += inserted as i64;
         }
         Ok(!needed.is_empty())

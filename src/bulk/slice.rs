@@ -35,16 +35,25 @@ impl Slice<'_> {
                 return Ok(counts);
             }
         }
-        let reason = "a row that its look-up created cannot be found by the same values; check the triggers of that table";
+        let reason =
+            "a row that its look-up created cannot be found by the same values; check the triggers of that table";
         Err(Setback::Refused(Problem::new(Code::NotFound, reason)))
     }
 
     fn plan<'r>(self, record: &'r Record, stored: Option<&'r Stored>, verdict: &mut Verdict) -> Option<Change<'r>> {
         let Work { pipeline, pass, books, .. } = self.work;
-        if pass == Pass::Relations && stored.is_none() && !verdict.problems.iter().any(|problem| problem.code == Code::Ambiguous) {
-            let is_expected = books.data_pass.is_none() && record.mode != Mode::Delete && record.names_relations(pipeline);
+        if pass == Pass::Relations
+            && stored.is_none()
+            && !verdict.problems.iter().any(|problem| problem.code == Code::Ambiguous)
+        {
+            let is_expected =
+                books.data_pass.is_none() && record.mode != Mode::Delete && record.names_relations(pipeline);
             let reason = "it is not stored, so it can have no relations; run the data pass first";
-            *verdict = if is_expected { Verdict::refused(*Problem::new(Code::NotStored, reason)) } else { Verdict::of(Outcome::Ignored) };
+            *verdict = if is_expected {
+                Verdict::refused(*Problem::new(Code::NotStored, reason))
+            } else {
+                Verdict::of(Outcome::Ignored)
+            };
             return None;
         }
         if let Some(outcome) = refusal(&verdict.problems) {

@@ -28,14 +28,15 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
     let mut tokens: HashMap<u64, Free> = HashMap::with_capacity_and_hasher(tasks.len(), Default::default());
     let (mut reads, mut writes) = (Vec::new(), Vec::new());
     let (mut floor, mut highest, mut kind) = (0, 0, None);
+    // No token shows what a deletion depends on: that nothing points at the record any longer.
+    let keeps_order = |record: &Record| work.order.is_kept || (record.mode == Mode::Delete && !lookups.all.is_empty());
     for task in tasks.iter_mut() {
         let record = &*task.record;
         if record.settled.is_some() {
             task.wave = u32::MAX;
             continue;
         }
-        // No token shows what a deletion depends on: that nothing points at the record any longer.
-        let stands_apart = work.order.is_kept || (record.mode == Mode::Delete && !lookups.all.is_empty());
+        let stands_apart = keeps_order(record);
         let own_kind = stands_apart.then_some((record.table, record.mode == Mode::Delete));
         if kind.replace(own_kind).is_some_and(|before| before != own_kind) {
             floor = highest + 1;
@@ -45,7 +46,8 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
         writes.push(record.key_hash);
         lookups.tokens(record, &mut reads, &mut writes);
         let free = |token: &u64| tokens.get(token).copied().unwrap_or_default();
-        let waits = reads.iter().map(|token| free(token).to_read).chain(writes.iter().map(|token| free(token).to_write));
+        let waits =
+            reads.iter().map(|token| free(token).to_read).chain(writes.iter().map(|token| free(token).to_write));
         let wave = waits.fold(floor, u32::max);
         for &token in &reads {
             let free = tokens.entry(token).or_default();
@@ -58,17 +60,15 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
         // Only the writers of one key exclude each other. Those of one looked-up table do not.
         tokens.entry(record.key_hash).or_default().to_write = wave + 1;
         (task.wave, highest) = (wave, highest.max(wave));
-        floor = if work.order.is_kept { wave } else { floor };
+        floor = if stands_apart { wave } else { floor };
     }
     let unsettled = tasks.iter().filter(|task| task.wave != u32::MAX).count();
     tasks.sort_by_key(|task| task.wave);
-    if !work.order.is_kept {
-        // In key order each page of the key's index is touched once.
-        for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
-            wave.sort_unstable_by(|Task { record: a, .. }, Task { record: b, .. }| {
-                a.table.cmp(&b.table).then_with(|| a.row.compare_keys(&b.row, &work.pipeline.tables[a.table]))
-            });
-        }
+    // In key order each page of the key's index is touched once.
+    for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave).filter(|wave| !keeps_order(wave[0].record)) {
+        wave.sort_unstable_by(|Task { record: a, .. }, Task { record: b, .. }| {
+            a.table.cmp(&b.table).then_with(|| a.row.compare_keys(&b.row, &work.pipeline.tables[a.table]))
+        });
     }
     unsettled
 }
@@ -90,17 +90,25 @@ struct Lookup<'a> {
 impl<'a> Lookups<'a> {
     fn of(work: Work<'a>) -> Self {
         let pipeline = work.pipeline;
-        let references = || pipeline.references().map(|(.., reference)| reference).filter(|r| r.timing == Timing::Bulker);
+        let references =
+            || pipeline.references().map(|(.., reference)| reference).filter(|r| r.timing == Timing::Bulker);
         let lookup = |reference: &'a Reference| {
-            let writes = |&id: &TableId| pipeline.tables[id].into == reference.target && pipeline.tables[id].pass == work.pass;
+            let writes =
+                |&id: &TableId| pipeline.tables[id].into == reference.target && pipeline.tables[id].pass == work.pass;
             let writers: Vec<TableId> = (0..pipeline.tables.len()).filter(writes).collect();
-            let is_created = references().any(|other| other.missing == Missing::Create && other.target == reference.target);
+            let is_created =
+                references().any(|other| other.missing == Missing::Create && other.target == reference.target);
             let fields = match writers.as_slice() {
                 &[only] if pipeline.tables[only].parent.is_none() && !is_created => {
-                    let (table, layout, shape) = (&pipeline.tables[only], &work.schema.layouts[only], work.schema.shape_of(only));
-                    let is_plain = |field: usize| table.fields[field].reference.is_none() && !shape.columns[layout.fields[field]].folds;
+                    let (table, layout, shape) =
+                        (&pipeline.tables[only], &work.schema.layouts[only], work.schema.shape_of(only));
+                    let is_plain = |field: usize| {
+                        table.fields[field].reference.is_none() && !shape.columns[layout.fields[field]].folds
+                    };
                     let in_key = |(column, spec): &(String, crate::descriptor::Spec)| {
-                        let is_match = |&field: &usize| table.fields[field].name == *column && table.fields[field].spec.kind == spec.kind;
+                        let is_match = |&field: &usize| {
+                            table.fields[field].name == *column && table.fields[field].spec.kind == spec.kind
+                        };
                         table.key.iter().copied().find(is_match).filter(|&field| is_plain(field))
                     };
                     reference.matches.iter().map(in_key).collect()
@@ -117,7 +125,10 @@ impl<'a> Lookups<'a> {
             return;
         }
         for lookup in &self.all {
-            let is_below = |&writer: &TableId| std::iter::successors(Some(writer), |&id| self.work.pipeline.tables[id].parent).any(|id| id == record.table);
+            let is_below = |&writer: &TableId| {
+                std::iter::successors(Some(writer), |&id| self.work.pipeline.tables[id].parent)
+                    .any(|id| id == record.table)
+            };
             if lookup.writers.iter().any(is_below) {
                 writes.push(lookup.token(lookup.fields.iter().flatten().map(|&field| record.row.value(field))));
             }
@@ -130,7 +141,10 @@ impl<'a> Lookups<'a> {
                     let other = lookup.reference;
                     if other.index == own.index {
                         reads.push(lookup.token(probe.iter().filter(|_| lookup.fields.is_some())));
-                    } else if own.missing == Missing::Create && other.target == own.target && other.missing != Missing::Create {
+                    } else if own.missing == Missing::Create
+                        && other.target == own.target
+                        && other.missing != Missing::Create
+                    {
                         writes.push(lookup.token(std::iter::empty()));
                     }
                 }

@@ -38,7 +38,8 @@ impl Writer<'_, '_> {
         let order = self.work.order;
         let is_contested = |change: &Change<'_>| is_contested(change, &order.contested);
         let goes_with = |a: &Change<'_>, b: &Change<'_>| {
-            let keeps_order = || discriminant(&a.action) == discriminant(&b.action) && !is_contested(a) && !is_contested(b);
+            let keeps_order =
+                || discriminant(&a.action) == discriminant(&b.action) && !is_contested(a) && !is_contested(b);
             a.table == b.table && (!order.is_kept || keeps_order())
         };
         for run in changes.chunk_by(goes_with) {
@@ -58,7 +59,9 @@ impl Writer<'_, '_> {
             })
             .collect();
         for &child in &table.children {
-            let below = parents.iter().flat_map(|(identity, parent)| parent.children.iter().map(|change| (identity.as_slice(), change)));
+            let below = parents
+                .iter()
+                .flat_map(|(identity, parent)| parent.children.iter().map(|change| (identity.as_slice(), change)));
             let below: Vec<Placed<'_>> = below.filter(|(_, change)| change.table == child).collect();
             if !below.is_empty() {
                 self.table(child, &below)?;
@@ -73,8 +76,12 @@ impl Writer<'_, '_> {
         for &(parent, Change { action, children, .. }) in changes {
             match action {
                 Action::Delete { stored } => deleted.extend(&stored.identity),
-                Action::Update { stored, fields } => updated.extend((!fields.is_empty()).then_some((*stored, fields.as_slice()))),
-                Action::Insert { values, displaces } => new.push(New { parent, values, displaces: *displaces, has_children: !children.is_empty() }),
+                Action::Update { stored, fields } => {
+                    updated.extend((!fields.is_empty()).then_some((*stored, fields.as_slice())))
+                }
+                Action::Insert { values, displaces } => {
+                    new.push(New { parent, values, displaces: *displaces, has_children: !children.is_empty() })
+                }
             }
         }
         // Whether another record of the slice lets go of a target in time depends on their order.
@@ -97,9 +104,13 @@ impl Writer<'_, '_> {
         if rows.is_empty() {
             return Ok(());
         }
-        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        let (table, layout, shape) =
+            (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
         let probes: Vec<&Value> = rows.iter().flat_map(|(stored, _)| &stored.identity).collect();
-        let changes: Vec<Vec<_>> = rows.iter().map(|(_, fields)| fields.iter().map(|(field, value)| (layout.fields[*field], value)).collect()).collect();
+        let changes: Vec<Vec<_>> = rows
+            .iter()
+            .map(|(_, fields)| fields.iter().map(|(field, value)| (layout.fields[*field], value)).collect())
+            .collect();
         if self.store.update(shape, layout.identity(), &probes, &changes)? < rows.len() && !shape.is_view {
             return Err(passed_over());
         }
@@ -117,7 +128,8 @@ impl Writer<'_, '_> {
                 }
             }
         }
-        let changes_data = |(_, fields): &&(&Stored, &[(usize, Value)])| table.pass == self.work.pass && !fields.is_empty();
+        let changes_data =
+            |(_, fields): &&(&Stored, &[(usize, Value)])| table.pass == self.work.pass && !fields.is_empty();
         self.counts.table(&shape.name).updated += rows.iter().filter(changes_data).count() as i64;
         Ok(())
     }
@@ -127,12 +139,18 @@ impl Writer<'_, '_> {
         if rows.is_empty() {
             return Ok(0);
         }
-        let (table, layout, shape) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
+        let (table, layout, shape) =
+            (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
         let fields = table.stored_fields();
-        let computed: Vec<usize> = (0..fields.len()).filter(|&field| fields[field].column_default == ColumnDefault::Computed).collect();
+        let computed: Vec<usize> =
+            (0..fields.len()).filter(|&field| fields[field].column_default == ColumnDefault::Computed).collect();
         // A statement leaves the same columns to the database in all its rows.
         let left_out = |row: &New<'_>| -> SmallVec<[usize; 4]> {
-            computed.iter().copied().filter(|&field| inserted_value(&fields[field], &row.values[field]).is_none()).collect()
+            computed
+                .iter()
+                .copied()
+                .filter(|&field| inserted_value(&fields[field], &row.values[field]).is_none())
+                .collect()
         };
         let mut rows = std::borrow::Cow::Borrowed(rows);
         if !computed.is_empty() && !table.key.is_empty() && !self.work.order.is_kept {
@@ -142,11 +160,14 @@ impl Writer<'_, '_> {
         for group in rows.chunk_by(|a, b| computed.is_empty() || left_out(a) == left_out(b)) {
             let left_out = left_out(&group[0]);
             let given: Vec<usize> = (0..fields.len()).filter(|field| !left_out.contains(field)).collect();
-            let columns: Vec<ColumnId> = layout.parent.iter().copied().chain(given.iter().map(|&field| layout.fields[field])).collect();
+            let columns: Vec<ColumnId> =
+                layout.parent.iter().copied().chain(given.iter().map(|&field| layout.fields[field])).collect();
             let mut cells = Vec::with_capacity(group.len() * columns.len());
             for row in group {
                 cells.extend(row.parent);
-                cells.extend(given.iter().map(|&field| inserted_value(&fields[field], &row.values[field]).unwrap_or(&NULL)));
+                cells.extend(
+                    given.iter().map(|&field| inserted_value(&fields[field], &row.values[field]).unwrap_or(&NULL)),
+                );
             }
             inserted += self.store.insert(shape, &columns, &cells)?;
         }
@@ -167,7 +188,9 @@ impl Writer<'_, '_> {
         let probes: Vec<&Value> = groups.iter().flat_map(|group| key(&group[0])).collect();
         let mut found: Vec<SmallVec<[Key; 1]>> = vec![SmallVec::new(); groups.len()];
         let shape = self.work.schema.shape_of(id);
-        self.store.fetch(shape, &layout.key, &probes, layout.identity(), &mut |group, identity| found[group].push(identity.into()))?;
+        self.store.fetch(shape, &layout.key, &probes, layout.identity(), &mut |group, identity| {
+            found[group].push(identity.into())
+        })?;
         let mut identities = Vec::with_capacity(rows.len());
         for (group, mut found) in groups.iter().zip(found) {
             found.sort_unstable();
@@ -187,10 +210,13 @@ fn key_of<'a>(row: &New<'a>, key: &'a [usize]) -> impl Iterator<Item = &'a Value
 fn is_contested(change: &Change<'_>, contested: &[Vec<usize>]) -> bool {
     let own = &contested[change.table];
     let is_contested_below = |child: &Change<'_>| {
-        (matches!(child.action, Action::Delete { .. }) && !contested[child.table].is_empty()) || is_contested(child, contested)
+        (matches!(child.action, Action::Delete { .. }) && !contested[child.table].is_empty())
+            || is_contested(child, contested)
     };
     match &change.action {
-        Action::Update { fields, .. } => fields.iter().any(|(field, _)| own.contains(field)) || change.children.iter().any(is_contested_below),
+        Action::Update { fields, .. } => {
+            fields.iter().any(|(field, _)| own.contains(field)) || change.children.iter().any(is_contested_below)
+        }
         _ => false,
     }
 }

@@ -20,7 +20,10 @@ impl Check {
         let address = place.address()?;
         let mut fits = String::new();
         if let Some(database) = Database::open_to_read(&address)? {
-            preview(&mut pipeline, &address, Some(&database))?.notices.iter().for_each(|notice| remark("warning", notice));
+            preview(&mut pipeline, &address, Some(&database))?
+                .notices
+                .iter()
+                .for_each(|notice| remark("warning", notice));
             fits = format!(", and fits {address}");
         }
         print(&format!("{} has no mistakes{fits}\n", pipeline.origin))?;

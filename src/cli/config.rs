@@ -28,13 +28,19 @@ impl Config {
         settings.warnings.iter().for_each(|warning| remark("warning", warning));
         let passes = Pass::ALL.iter().map(|&pass| (pipeline.pass_id(pass), &settings.of(pass).effective));
         if self.json {
-            let entry = |Effective { key, value, origin }: &Effective| (key.to_string(), json!({"value": value, "origin": origin}));
-            let passes = passes.map(|(id, effective)| json!({"id": id, "settings": effective.iter().map(entry).collect::<Map<_, _>>()}));
+            let entry = |Effective { key, value, origin }: &Effective| {
+                (key.to_string(), json!({"value": value, "origin": origin}))
+            };
+            let passes = passes.map(
+                |(id, effective)| json!({"id": id, "settings": effective.iter().map(entry).collect::<Map<_, _>>()}),
+            );
             print_json(&json!({"pipeline": pipeline.name, "passes": passes.collect::<Vec<_>>()}))?;
         } else {
             let mut rows = vec![["pass", "setting", "value", "origin"].map(String::from).to_vec()];
             for (id, effective) in passes {
-                rows.extend(effective.iter().map(|e| vec![id.into(), e.key.to_string(), e.value.clone(), e.origin.clone()]));
+                rows.extend(
+                    effective.iter().map(|e| vec![id.into(), e.key.to_string(), e.value.clone(), e.origin.clone()]),
+                );
             }
             print(&table(&rows))?;
         }

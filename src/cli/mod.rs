@@ -30,7 +30,8 @@ struct Cli {
     place: Place,
 }
 
-const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded).";
+const EXIT_HELP: &str =
+    "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded).";
 
 #[derive(Subcommand)]
 enum Command {
@@ -100,7 +101,10 @@ impl Place {
     }
 
     fn address(&self) -> Result<Address, Error> {
-        self.db.as_deref().map_or_else(|| Ok(Address::Sqlite(self.home().default_database())), Address::parse).map_err(Error::Usage)
+        self.db
+            .as_deref()
+            .map_or_else(|| Ok(Address::Sqlite(self.home().default_database())), Address::parse)
+            .map_err(Error::Usage)
     }
 }
 

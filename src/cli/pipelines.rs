@@ -17,12 +17,19 @@ pub struct Pipelines {
 impl Pipelines {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let describe = |descriptor: Descriptor| {
-            let description = descriptor.compile().map_or_else(|_| "(has mistakes; see impex check)".into(), |pipeline| pipeline.description);
+            let description = descriptor
+                .compile()
+                .map_or_else(|_| "(has mistakes; see impex check)".into(), |pipeline| pipeline.description);
             vec![descriptor.name, description, descriptor.origin]
         };
         let rows: Vec<Vec<String>> = descriptor::available(&place.home()).into_iter().map(describe).collect();
         if self.json {
-            print_json(&rows.iter().map(|row| json!({"name": row[0], "description": row[1], "descriptor": row[2]})).collect::<Vec<_>>())?;
+            print_json(
+                &rows
+                    .iter()
+                    .map(|row| json!({"name": row[0], "description": row[1], "descriptor": row[2]}))
+                    .collect::<Vec<_>>(),
+            )?;
         } else {
             print(&table(&[vec![["pipeline", "description", "descriptor"].map(String::from).into()], rows].concat()))?;
         }

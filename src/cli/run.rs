@@ -47,7 +47,8 @@ enum Passes {
 impl Run {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let params: BTreeMap<String, String> = self.param.into_iter().collect();
-        let unit = unit(params.get("unit").unwrap_or(&place.unit)).map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))?;
+        let unit = unit(params.get("unit").unwrap_or(&place.unit))
+            .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))?;
         let (report, result) = engine::run(&Request {
             pipeline: self.pipeline,
             files: self.files,

@@ -32,7 +32,9 @@ impl Runs {
             }
         }
         match (self.id, reports.iter().find(|report| report.run == self.id)) {
-            (Some(id), None) => Err(Error::Usage(format!("there is no run {id} in {address}; `impex runs` lists them"))),
+            (Some(id), None) => {
+                Err(Error::Usage(format!("there is no run {id} in {address}; `impex runs` lists them")))
+            }
             (_, Some(report)) if self.json => print_json(report),
             (_, Some(report)) => print(&details(report)),
             (None, _) if self.json => print_json(&reports),
@@ -52,12 +54,22 @@ fn details(report: &Report) -> String {
 }
 
 fn list(reports: &[Report]) -> String {
-    let headings = ["run", "pipeline", "unit", "status", "started", "seconds", "read", "inserted", "updated", "deleted", "refused"];
+    let headings = [
+        "run", "pipeline", "unit", "status", "started", "seconds", "read", "inserted", "updated", "deleted", "refused",
+    ];
     let row = |report: &Report| {
         let Report { pipeline, unit, status, started, seconds, counts, .. } = report;
         let records = counts.records;
-        let texts = [report.run.unwrap_or_default().to_string(), pipeline.clone(), unit.clone(), status.to_string(), started.clone(), format!("{seconds:.1}")];
-        let numbers = [records.read, records.inserted, records.updated, records.deleted, records.rejected + records.unmapped];
+        let texts = [
+            report.run.unwrap_or_default().to_string(),
+            pipeline.clone(),
+            unit.clone(),
+            status.to_string(),
+            started.clone(),
+            format!("{seconds:.1}"),
+        ];
+        let numbers =
+            [records.read, records.inserted, records.updated, records.deleted, records.rejected + records.unmapped];
         texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
     };
     table(&[headings.map(String::from).to_vec()].into_iter().chain(reports.iter().map(row)).collect::<Vec<_>>())

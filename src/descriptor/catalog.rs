@@ -25,12 +25,15 @@ pub fn find(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
     if pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator) {
         return read(Path::new(pipeline));
     }
-    let file = folders(home).map(|folder| folder.join(format!("{pipeline}.toml"))).into_iter().find(|file| file.is_file());
-    file.map(|file| read(&file)).or_else(|| shipped().find(|shipped| shipped.name == pipeline).map(Ok)).unwrap_or_else(|| {
-        let all = available(home);
-        let remedy = suggest(pipeline, all.iter().map(|descriptor| descriptor.name.as_str()));
-        Err(Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}")))
-    })
+    let file =
+        folders(home).map(|folder| folder.join(format!("{pipeline}.toml"))).into_iter().find(|file| file.is_file());
+    file.map(|file| read(&file)).or_else(|| shipped().find(|shipped| shipped.name == pipeline).map(Ok)).unwrap_or_else(
+        || {
+            let all = available(home);
+            let remedy = suggest(pipeline, all.iter().map(|descriptor| descriptor.name.as_str()));
+            Err(Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}")))
+        },
+    )
 }
 
 /// For each name, the descriptor that [`find`] would take.
@@ -48,7 +51,11 @@ fn folders(home: &Home) -> [PathBuf; 2] {
 }
 
 fn shipped() -> impl Iterator<Item = Descriptor> {
-    SHIPPED.iter().map(|&(name, text)| Descriptor { name: name.into(), origin: format!("{name}.toml (shipped)"), text: text.into() })
+    SHIPPED.iter().map(|&(name, text)| Descriptor {
+        name: name.into(),
+        origin: format!("{name}.toml (shipped)"),
+        text: text.into(),
+    })
 }
 
 fn read(file: &Path) -> Result<Descriptor, Error> {

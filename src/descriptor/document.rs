@@ -185,8 +185,10 @@ impl<'a> Entry<'a> {
 
     /// An array's items, or else the value itself.
     pub fn items(&self) -> Vec<Self> {
-        let item = |item: &'a toml::Spanned<DeValue<'a>>| {
-            Self { value: item.get_ref(), line: self.document.line(item.span().start), ..*self }
+        let item = |item: &'a toml::Spanned<DeValue<'a>>| Self {
+            value: item.get_ref(),
+            line: self.document.line(item.span().start),
+            ..*self
         };
         self.value.as_array().map_or_else(|| vec![*self], |array| array.iter().map(item).collect())
     }
@@ -207,7 +209,8 @@ impl<'a> Entry<'a> {
     }
 
     pub fn count(&self) -> Option<usize> {
-        let number = self.value.as_integer().and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
+        let number =
+            self.value.as_integer().and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
         number.filter(|&number| number > 0).or_else(|| self.expected("a whole number above zero"))
     }
 

@@ -158,24 +158,37 @@ impl<'a, 't> SpecReader<'a, 't> {
             None if param.is_none() && reads_own && !is_reference => vec![entry.key],
             None => Vec::new(),
         };
-        let mut paths: Vec<Path> = texts.iter().filter_map(|text| self.shared.path(&from.unwrap_or(*entry), text)).collect();
+        let mut paths: Vec<Path> =
+            texts.iter().filter_map(|text| self.shared.path(&from.unwrap_or(*entry), text)).collect();
         self.at.iter().for_each(|at| paths.iter_mut().for_each(|path| path.also_from_alternatives(at)));
 
         let kind = section.and_then(|section| section.word("type")).unwrap_or(Kind::Text);
         let default = get("default").and_then(|default| constant(&default, kind)).filter(|value| !value.is_null());
         if let Some(name) = param {
-            let required = paths.is_empty() && default.is_none() && get("required").is_none_or(|r| r.value.as_bool() != Some(false));
+            let required = paths.is_empty()
+                && default.is_none()
+                && get("required").is_none_or(|r| r.value.as_bool() != Some(false));
             self.shared.params.entry(name.into()).or_insert(Param { required, ..Param::default() });
         }
         let keep_empty = section.and_then(|section| section.either("empty", ["keep", "clear"]));
-        Spec { paths, param: param.map(String::from), expression, kind, default, keep_empty: keep_empty.unwrap_or(self.shared.keep_empty) }
+        Spec {
+            paths,
+            param: param.map(String::from),
+            expression,
+            kind,
+            default,
+            keep_empty: keep_empty.unwrap_or(self.shared.keep_empty),
+        }
     }
 
     fn reference(&mut self, section: &Section<'_>) -> Option<Reference> {
         let (lookup, reference) = (section.get("lookup"), section.get("ref"));
         let target = lookup.or(reference)?;
         if lookup.is_some() && reference.is_some() {
-            target.mistake("a field is a `lookup` or a `ref`, not both", "use `ref` if the target may come later in the run");
+            target.mistake(
+                "a field is a `lookup` or a `ref`, not both",
+                "use `ref` if the target may come later in the run",
+            );
         }
         let (timing, allowed): (_, &[_]) = match lookup {
             Some(_) => (Timing::Validator, &[Missing::Reject, Missing::Unmapped, Missing::Create, Missing::Null]),
@@ -238,7 +251,10 @@ impl Shared {
             Ok(path) => Some(path),
             Err(_) if self.may_be_rows && !text.trim().is_empty() => Some(Path::heading(text, &mut self.names)),
             Err(error) => {
-                entry.mistake(format!("`{text}` is not a path: {error}"), "paths look like a/b, @x, ../@id, a|b or a[@x='1']");
+                entry.mistake(
+                    format!("`{text}` is not a path: {error}"),
+                    "paths look like a/b, @x, ../@id, a|b or a[@x='1']",
+                );
                 None
             }
         }

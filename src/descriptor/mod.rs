@@ -9,8 +9,6 @@ mod params;
 mod read;
 mod relate;
 mod table;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -69,15 +69,23 @@ impl Pipeline {
             };
             param.value = match text.trim() {
                 "" => Value::Null,
-                text => param.kind.parse(text, &Spelling::default()).map_err(|e| format!("--param {name}={text}: {e}"))?,
+                text => {
+                    param.kind.parse(text, &Spelling::default()).map_err(|e| format!("--param {name}={text}: {e}"))?
+                }
             };
         }
         if let Some((name, param)) = self.params.iter().find(|(_, param)| param.required && param.value.is_null()) {
-            let meaning = if param.description.is_empty() { String::new() } else { format!(" ({})", param.description) };
-            return Err(format!("the pipeline `{}` needs the parameter `{name}`{meaning}; add --param {name}=VALUE", self.name));
+            let meaning =
+                if param.description.is_empty() { String::new() } else { format!(" ({})", param.description) };
+            return Err(format!(
+                "the pipeline `{}` needs the parameter `{name}`{meaning}; add --param {name}=VALUE",
+                self.name
+            ));
         }
         for spec in self.tables.iter().flat_map(|table| table.specs()).filter(|spec| spec.expression.is_none()) {
-            let Some((name, param)) = spec.param.as_ref().and_then(|name| self.params.get_key_value(name)) else { continue };
+            let Some((name, param)) = spec.param.as_ref().and_then(|name| self.params.get_key_value(name)) else {
+                continue;
+            };
             if !param.value.is_null() {
                 let text = param.value.to_text();
                 spec.kind.parse(&text, &self.source.spelling).map_err(|e| format!("--param {name}={text}: {e}"))?;

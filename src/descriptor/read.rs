@@ -93,7 +93,9 @@ fn pass_ids(section: Option<Section<'_>>) -> [String; 2] {
     let id = |key: &'static str, default: &str| {
         let given = section.as_ref().and_then(|section| section.get(key)).and_then(|entry| {
             let usable = |id: &&str| !id.is_empty() && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-            Some(entry.text()?).filter(usable).or_else(|| entry.expected("letters and digits, as in \"ImportArticles\""))
+            Some(entry.text()?)
+                .filter(usable)
+                .or_else(|| entry.expected("letters and digits, as in \"ImportArticles\""))
         });
         given.unwrap_or(default).to_owned()
     };

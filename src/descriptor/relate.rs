@@ -71,25 +71,35 @@ fn check_columns(pipeline: &Pipeline, table: &Table, document: &Document<'_>) {
 fn check_references(pipeline: &Pipeline, table: &Table, document: &Document<'_>) {
     for (index, field) in table.fields.iter().enumerate() {
         let Some(reference) = &field.reference else { continue };
-        let mistake = |message: &str, remedy: &str| document.mistake(field.line, format!("`{}` {message}", field.name), remedy);
+        let mistake =
+            |message: &str, remedy: &str| document.mistake(field.line, format!("`{}` {message}", field.name), remedy);
         let in_key = table.key.contains(&index);
         if field.is_ref() && in_key && table.parent.is_none() {
             mistake("is a `ref`, which cannot be part of a top-level key", "use `lookup`");
         } else if field.is_ref() && field.required && table.pass == Pass::Data {
-            mistake("is a `ref`, which is still empty when the data pass writes the row", "remove `required`, or use `lookup`");
+            mistake(
+                "is a `ref`, which is still empty when the data pass writes the row",
+                "remove `required`, or use `lookup`",
+            );
         }
         if !field.stored && reference.timing != Timing::Validator {
             mistake("is resolved while writing, so it has to be stored", "remove `store = false`");
         }
         if reference.exclusive && !in_key {
-            mistake("is not in the key of a link table, which `exclusive` is for", "add it to `key`, or remove `exclusive`");
+            mistake(
+                "is not in the key of a link table, which `exclusive` is for",
+                "add it to `key`, or remove `exclusive`",
+            );
         }
         if reference.cascade && reference.target == table.into {
             mistake("cannot cascade within its own table", "remove `on_delete`");
         }
         let Some(target) = pipeline.tables.iter().find(|other| other.into == reference.target) else { continue };
         if target.identity_columns().len() > 1 {
-            mistake(&format!("cannot point at `{}`, whose identity has several columns", target.name), "give that table an id");
+            mistake(
+                &format!("cannot point at `{}`, whose identity has several columns", target.name),
+                "give that table an id",
+            );
         }
     }
 }
@@ -100,15 +110,21 @@ fn check_expressions(pipeline: &Pipeline, id: TableId, document: &Document<'_>) 
     let of_fields = table.fields.iter().flat_map(|field| field.specs().map(|spec| (field.line, spec)));
     let of_modes = table.mode.iter().chain(&table.list_mode).map(|spec| (table.line, spec));
     let of_specs = of_fields.chain(of_modes).filter_map(|(line, spec)| Some((line, spec.expression.as_ref()?)));
-    let others = table.when.iter().chain(table.rules.iter().map(|rule| &rule.check)).map(|e: &Expression| (table.line, e));
+    let others =
+        table.when.iter().chain(table.rules.iter().map(|rule| &rule.check)).map(|e: &Expression| (table.line, e));
     for (line, expression) in of_specs.chain(others) {
         for input in &expression.inputs {
             let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { continue };
             let owner = std::iter::successors(Some(id), |&id| pipeline.tables[id].parent).nth(up).unwrap_or(id);
             let field = &pipeline.tables[owner].fields[field];
             if field.reference.as_ref().is_some_and(|reference| reference.timing != Timing::Validator) {
-                let message = format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
-                document.mistake(line, message, "read what it matches on into a field with `store = false`, and use that");
+                let message =
+                    format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
+                document.mistake(
+                    line,
+                    message,
+                    "read what it matches on into a field with `store = false`, and use that",
+                );
             }
         }
     }

@@ -21,13 +21,17 @@ pub(super) fn read_all(sections: &Section<'_>, format: Option<Format>, shared: &
     let mut tables: Vec<Table> = Vec::new();
     while !waiting.is_empty() {
         let position = |name: &str| tables.iter().position(|table| table.name == name);
-        let ready = waiting.iter().position(|(_, section)| section.text("parent").is_none_or(|p| position(p).is_some()));
-        let orphan = || waiting.iter().position(|(_, section)| section.text("parent").is_some_and(|p| !names.contains(&p)));
+        let ready =
+            waiting.iter().position(|(_, section)| section.text("parent").is_none_or(|p| position(p).is_some()));
+        let orphan =
+            || waiting.iter().position(|(_, section)| section.text("parent").is_some_and(|p| !names.contains(&p)));
         let (entry, section) = waiting.remove(ready.or_else(orphan).unwrap_or(0));
         let parent = section.get("parent").and_then(|parent| {
             let name = parent.text()?;
             match position(name) {
-                None if names.contains(&name) => parent.mistake("the parents form a ring", "leave one without `parent`"),
+                None if names.contains(&name) => {
+                    parent.mistake("the parents form a ring", "leave one without `parent`")
+                }
                 None => parent.mistake(format!("there is no table `{name}`"), suggest(name, names.iter().copied())),
                 found => return found,
             }
@@ -88,9 +92,11 @@ fn read(
         key: field_list(key, &fields),
         id: None,
         parent_columns: parent_columns(only(is_child, section.get("parent_column")), parent.map(|id| &tables[id])),
-        keep_absent: only(is_child, section.get("absent")).and_then(|_| section.either("absent", ["keep", "remove"])) == Some(true),
+        keep_absent: only(is_child, section.get("absent")).and_then(|_| section.either("absent", ["keep", "remove"]))
+            == Some(true),
         group_by: field_list(only(!is_child, section.get("group_by")), &fields),
-        independent: only(!is_child, section.get("independent")).and_then(|_| section.flag("independent")) == Some(true),
+        independent: only(!is_child, section.get("independent")).and_then(|_| section.flag("independent"))
+            == Some(true),
         pass: Pass::Data,
         has_relations: false,
         at,
@@ -111,12 +117,15 @@ fn read(
 
 fn at(section: &Section<'_>, is_child: bool, format: Option<Format>, shared: &mut Shared) -> Option<Path> {
     let entry = match (is_child, format) {
-        (false, Some(Format::Xml)) => section.require("at", "give the records' path below the root, as in \"items/item\""),
+        (false, Some(Format::Xml)) => {
+            section.require("at", "give the records' path below the root, as in \"items/item\"")
+        }
         _ => section.get("at"),
     }?;
     let path = shared.path(&entry, entry.text()?)?;
     if !is_child && path.routes().is_none() {
-        entry.mistake("a top-level `at` can only descend through elements", "remove `..`, `@`, functions and positions");
+        entry
+            .mistake("a top-level `at` can only descend through elements", "remove `..`, `@`, functions and positions");
     }
     Some(path)
 }
@@ -147,7 +156,8 @@ fn field_list(entry: Option<Entry<'_>>, fields: &[Field]) -> Vec<usize> {
         match stored().position(|other| other == name) {
             Some(index) if list.contains(&index) => entry.mistake(format!("`{name}` is listed twice"), "remove one"),
             Some(index) => list.push(index),
-            None => entry.mistake(format!("`{}` names `{name}`, which is no stored field", entry.key), suggest(name, stored())),
+            None => entry
+                .mistake(format!("`{}` names `{name}`, which is no stored field", entry.key), suggest(name, stored())),
         }
     }
     list

@@ -44,7 +44,11 @@ pub struct Request {
 
 /// There is a report whatever happens, and its counts are those of what has been committed.
 pub fn run(request: &Request) -> (Report, Result<(), Error>) {
-    let mut report = Report::new(&request.pipeline, &request.unit, request.files.iter().map(|file| file.display().to_string()).collect());
+    let mut report = Report::new(
+        &request.pipeline,
+        &request.unit,
+        request.files.iter().map(|file| file.display().to_string()).collect(),
+    );
     report.dry_run = request.dry_run;
     let result = Run::start(request, &mut report);
     result.as_ref().err().into_iter().for_each(|error| report.fail(error));
@@ -77,7 +81,8 @@ impl Run<'_> {
         warnings.extend(settings.warnings.iter().cloned());
         let first = settings.of(request.only.unwrap_or(Pass::Data));
         report.dry_run |= first.mode.omits_all();
-        let inputs: Vec<Input> = request.files.iter().map(|file| Input::new(file, &pipeline, &home.temp())).collect::<Result<_, _>>()?;
+        let inputs: Vec<Input> =
+            request.files.iter().map(|file| Input::new(file, &pipeline, &home.temp())).collect::<Result<_, _>>()?;
 
         let folder = home.new_run_folder(&pipeline.name)?;
         let log = Log::create(report.files.log.insert(folder.join("run.log")))?;
@@ -89,8 +94,10 @@ impl Run<'_> {
             false => Setup::real(&mut pipeline, address, report),
         };
         let result = setup.and_then(|setup| {
-            let (pipeline, settings, setup, inputs, log, folder) = (&pipeline, &settings, &setup, &*inputs, &log, &*folder);
-            Run { request, pipeline, settings, setup, inputs, log, folder, started, lacks_mode: false }.carry_out(report)
+            let (pipeline, settings, setup, inputs, log, folder) =
+                (&pipeline, &settings, &setup, &*inputs, &log, &*folder);
+            Run { request, pipeline, settings, setup, inputs, log, folder, started, lacks_mode: false }
+                .carry_out(report)
         });
         result.inspect_err(|error| tracing::error!(target: FILE_ONLY, "{error}"))
     }
@@ -107,7 +114,8 @@ impl Run<'_> {
         let mut result = self.passes(report);
         if report.counts.has_errors() || report.counts.warnings > 0 {
             let sources = self.sources(Pass::Data);
-            let written = Findings { database, run: *run, sources: &sources, folder: self.folder }.write(&mut report.files);
+            let written =
+                Findings { database, run: *run, sources: &sources, folder: self.folder }.write(&mut report.files);
             result = result.and(written);
         }
         report.unread.ignore(&self.pipeline.source.ignore);
@@ -136,7 +144,8 @@ impl Run<'_> {
     }
 
     fn pass(&mut self, pass: Pass, data_pass: Option<Totals>, report: &mut Report) -> (Totals, Result<(), Error>) {
-        let (pipeline, Setup { database, reader, schema, run, .. }, started) = (self.pipeline, self.setup, Instant::now());
+        let (pipeline, Setup { database, reader, schema, run, .. }, started) =
+            (self.pipeline, self.setup, Instant::now());
         let mut settings: PassSettings = self.settings.of(pass).clone();
         if settings.mode == DefaultMode::Unset && data_pass.is_some() {
             settings.mode = self.settings.of(Pass::Data).mode;
@@ -144,14 +153,26 @@ impl Run<'_> {
         let _logging = tracing::dispatcher::set_default(&self.log.dispatch(&settings));
         let (id, order, books) = (pipeline.pass_id(pass), Order::of(schema, pipeline, pass), Books::after(data_pass));
         if let Some(reason) = order.one_bulker.as_ref().filter(|_| settings.bulkers > 1) {
-            report.notice(format!("{id} has one bulker, in file order, because {reason}; `independent = true` overrides this"));
+            report.notice(format!(
+                "{id} has one bulker, in file order, because {reason}; `independent = true` overrides this"
+            ));
             settings.bulkers = 1;
         }
         let PassSettings { validators, bulkers, mode, .. } = settings;
         let mode_text = if mode == DefaultMode::Unset { "no mode".into() } else { mode.mode().to_string() };
         tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
         let pass_run = PassRun {
-            work: Work { pipeline, schema, pass, order: &order, settings: &settings, database, run: *run, books: &books, is_dry: report.dry_run },
+            work: Work {
+                pipeline,
+                schema,
+                pass,
+                order: &order,
+                settings: &settings,
+                database,
+                run: *run,
+                books: &books,
+                is_dry: report.dry_run,
+            },
             sources: &self.sources(pass),
             reader: reader.as_ref(),
             log: self.log,
@@ -165,7 +186,9 @@ impl Run<'_> {
         let without_mode = pass_run.without_mode.into_inner();
         report.unread.merge(pass_run.unread.into_inner().unwrap_or_default());
         if without_mode > 0 {
-            report.notice(format!("no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"));
+            report.notice(format!(
+                "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"
+            ));
         }
         let totals = books.close();
         self.lacks_mode |= without_mode > 0 || totals.saw_invalid_mode || mode == DefaultMode::Invalid;

@@ -56,10 +56,15 @@ struct Part<'b> {
 impl PassRun<'_> {
     pub fn run(&self, name: &str) -> Result<(), Error> {
         let Work { pipeline, pass, settings, books, .. } = self.work;
-        let _bar = self.log.show_progress(pipeline.pass_id(pass), self.sources.iter().map(|source| source.input.size).sum());
+        let _bar =
+            self.log.show_progress(pipeline.pass_id(pass), self.sources.iter().map(|source| source.input.size).sum());
         let (validators, queue_size, refused_before) = (settings.validators, settings.queue_size, books.refused());
         let stages = Stages { name, validators, bulkers: self.bulkers, queue_size, budget: &self.budget };
-        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(&batches, &bulkers), |inbox| self.bulk(inbox, refused_before))
+        stages.run(
+            |dealer| self.parse(dealer),
+            |batches, bulkers| self.validate(&batches, &bulkers),
+            |inbox| self.bulk(inbox, refused_before),
+        )
     }
 
     fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
@@ -109,7 +114,9 @@ impl PassRun<'_> {
             return Ok(vec![Match::None; probes.len()]);
         };
         let shape = &self.work.schema.shapes[target.shape];
-        match bulk::find(target, probes, &mut |by, probes, select, each| database.connection()?.fetch(shape, by, probes, select, each)) {
+        match bulk::find(target, probes, &mut |by, probes, select, each| {
+            database.connection()?.fetch(shape, by, probes, select, each)
+        }) {
             // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
             Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
             Err(StoreError::Refused(_)) => {
@@ -124,7 +131,9 @@ impl PassRun<'_> {
     fn split(&self, mut records: Vec<Record>, (cuts, bytes): (u64, u64)) -> impl Iterator<Item = Part<'_>> {
         let Work { pipeline, books, .. } = self.work;
         if books.data_pass.is_some() {
-            records.retain(|record| record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline));
+            records.retain(|record| {
+                record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline)
+            });
         }
         let is_refused = |record: &&Record| matches!(record.settled, Some(Outcome::Rejected | Outcome::Unmapped));
         let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.place.number).collect();
@@ -151,7 +160,8 @@ impl PassRun<'_> {
         let Work { settings, books, .. } = self.work;
         let limit = settings.max_errors.unwrap_or(u64::MAX);
         // The other half of the budget lets the earlier stages work ahead meanwhile.
-        let (max_records, max_bytes) = (settings.batch_size * settings.commit_size, settings.buffer_bytes / 2 / self.bulkers);
+        let (max_records, max_bytes) =
+            (settings.batch_size * settings.commit_size, settings.buffer_bytes / 2 / self.bulkers);
         let (mut bulker, mut records, mut is_last) = (Bulker::new(self.work), Vec::new(), false);
         while !is_last {
             let (mut leases, mut bytes, mut progress, mut deadline) = (Vec::new(), 0, (0, 0), None);
@@ -163,12 +173,14 @@ impl PassRun<'_> {
                         break;
                     }
                 };
-                if let Some(&last) = usize::try_from(limit - refused).ok().and_then(|allowed| part.refused.get(allowed)) {
+                if let Some(&last) = usize::try_from(limit - refused).ok().and_then(|allowed| part.refused.get(allowed))
+                {
                     part.records.retain(|record| record.place.number <= last);
                     is_last = true;
                 }
                 refused += part.refused.len() as u64;
-                (bytes, progress) = (bytes + part.lease.bytes, (progress.0 + part.progress.0, progress.1 + part.progress.1));
+                (bytes, progress) =
+                    (bytes + part.lease.bytes, (progress.0 + part.progress.0, progress.1 + part.progress.1));
                 records.append(&mut part.records);
                 leases.push(part.lease);
                 deadline.get_or_insert_with(|| Instant::now() + GATHERING);
@@ -198,7 +210,12 @@ fn no_records(source: Source<'_>, unread: &Unread) -> SourceError {
     let paths = pipeline.roots.iter().filter_map(|&root| pipeline.tables[root].at.as_ref());
     let paths: Vec<&str> = paths.map(|at| at.text.as_str()).collect();
     let expected = if paths.is_empty() { String::new() } else { format!(" at {}", paths.join(" or ")) };
-    let found = unread.0.iter().filter(|(path, _)| !path.starts_with('@')).take(8).map(|(path, count)| format!("{path} ({count})"));
+    let found = unread
+        .0
+        .iter()
+        .filter(|(path, _)| !path.starts_with('@'))
+        .take(8)
+        .map(|(path, count)| format!("{path} ({count})"));
     let found = match found.collect::<Vec<_>>().join(", ") {
         _ if source.input.size == 0 => "it is empty".into(),
         found if found.is_empty() => "it holds at most a header".into(),

@@ -19,6 +19,8 @@ use crate::error::Error;
 /// Batches wait as records, whose size is known, and not as trees.
 const PARSED_AHEAD: usize = 2;
 
+type Work<'a> = Box<dyn FnOnce() -> Result<(), Error> + Send + 'a>;
+
 pub struct Stages<'a> {
     /// Starts each thread's name.
     pub name: &'a str,
@@ -73,7 +75,7 @@ impl Stages<'_> {
         let capacity = self.queue_size.div_ceil(self.validators);
         let mut dealer = Dealer { channels: Vec::new(), turn: 0, budget: self.budget };
         let mut inboxes: Vec<_> = (0..self.bulkers).map(|_| Inbox { channels: Vec::new(), turn: 0 }).collect();
-        let mut threads: Vec<(String, Box<dyn FnOnce() -> Result<(), Error> + Send + '_>)> = Vec::new();
+        let mut threads: Vec<(String, Work<'_>)> = Vec::new();
         for number in 1..=self.validators {
             let (sender, batches) = flume::bounded(capacity.min(PARSED_AHEAD));
             dealer.channels.push(sender);
@@ -100,7 +102,9 @@ impl Stages<'_> {
                         tracing::debug!("started");
                         catch_unwind(AssertUnwindSafe(work))
                     });
-                    result.unwrap_or_else(|panic| Err(panicked(thread, &*panic))).unwrap_or_else(|error| errors.push(error));
+                    result
+                        .unwrap_or_else(|panic| Err(panicked(thread, &*panic)))
+                        .unwrap_or_else(|error| errors.push(error));
                     self.budget.close();
                 });
                 if let Err(error) = spawned {
@@ -133,15 +137,20 @@ mod tests {
         let trip = |seen: usize| assert!(seen < 10 || std::thread::current().name() != Some(failing), "tripped");
         let stages = Stages { name: "run1", validators: 3, bulkers: 2, queue_size: 50, budget: &budget };
         let result = stages.run(
-            |mut dealer| Ok(drop((0..count).inspect(|&number| trip(number)).all(|number| dealer.deal(number)))),
+            |mut dealer| {
+                (0..count).inspect(|&number| trip(number)).all(|number| dealer.deal(number));
+                Ok(())
+            },
             |batches, bulkers| {
                 let mut numbers = batches.iter().enumerate().inspect(|(seen, _)| trip(*seen));
-                Ok(drop(numbers.all(|(_, number)| hand_over(&bulkers, [(); 2].map(|()| (number, budget.lease(1)))))))
+                numbers.all(|(_, number)| hand_over(&bulkers, [(); 2].map(|()| (number, budget.lease(1)))));
+                Ok(())
             },
             |mut inbox| {
                 let numbers = std::iter::from_fn(|| inbox.next(None).ok()).enumerate().inspect(|(seen, _)| trip(*seen));
                 let numbers = numbers.map(|(_, (number, _))| number).collect();
-                Ok(received.lock().unwrap().push(numbers))
+                received.lock().unwrap().push(numbers);
+                Ok(())
             },
         );
         (result, received.into_inner().unwrap())

@@ -18,7 +18,11 @@ struct Deletion {
 
 pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> StoreResult<()> {
     for chunk in records.chunks(ROWS_PER_STATEMENT) {
-        let row = |deleted: &&Record| Deletion { run_id: run, key_hash: deleted.key_hash as i64, record: deleted.place.number as i64 };
+        let row = |deleted: &&Record| Deletion {
+            run_id: run,
+            key_hash: deleted.key_hash as i64,
+            record: deleted.place.number as i64,
+        };
         let rows: Vec<Deletion> = chunk.iter().map(row).collect();
         on_backend!(connection, |c| diesel::insert_into(impex_deletion).values(&rows).execute(c))?;
     }
@@ -30,7 +34,8 @@ pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> StoreRes
     let mut last = HashMap::default();
     for chunk in hashes.chunks(ROWS_PER_STATEMENT) {
         let query = impex_deletion.filter(run_id.eq(run).and(key_hash.eq_any(chunk.iter().map(|&hash| hash as i64))));
-        let rows: Vec<(i64, i64)> = on_backend!(connection, |c| query.select((key_hash, record)).order((key_hash, record)).load(c))?;
+        let rows: Vec<(i64, i64)> =
+            on_backend!(connection, |c| query.select((key_hash, record)).order((key_hash, record)).load(c))?;
         last.extend(rows.into_iter().map(|(hash, number)| (hash as u64, number as u64)));
     }
     Ok(last)

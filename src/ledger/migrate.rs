@@ -24,19 +24,26 @@ pub fn migrate(connection: &mut Connection) -> StoreResult<()> {
     if !exists(connection)? {
         connection.execute("CREATE TABLE impex_migration (version text PRIMARY KEY)")?;
     }
-    let applied: Vec<String> = on_backend!(connection, |c| impex_migration::table.select(impex_migration::version).load(c))?;
+    let applied: Vec<String> =
+        on_backend!(connection, |c| impex_migration::table.select(impex_migration::version).load(c))?;
     let new = match &mut connection.backend {
         store::Backend::Sqlite(connection) => run_missing(&SQLITE, &applied, connection),
         store::Backend::Postgres(connection) => run_missing(&POSTGRES, &applied, connection),
     };
     for version in new.map_err(|error| StoreError::Failed(error.to_string()))? {
-        on_backend!(connection, |c| diesel::insert_into(impex_migration::table).values(impex_migration::version.eq(&version)).execute(c))?;
+        on_backend!(connection, |c| diesel::insert_into(impex_migration::table)
+            .values(impex_migration::version.eq(&version))
+            .execute(c))?;
     }
     Ok(())
 }
 
 /// Gives the versions that it ran.
-fn run_missing<DB: Backend>(source: &EmbeddedMigrations, applied: &[String], connection: &mut dyn BoxableConnection<DB>) -> diesel::migration::Result<Vec<String>> {
+fn run_missing<DB: Backend>(
+    source: &EmbeddedMigrations,
+    applied: &[String],
+    connection: &mut dyn BoxableConnection<DB>,
+) -> diesel::migration::Result<Vec<String>> {
     let all = MigrationSource::<DB>::migrations(source)?;
     let mut all: Vec<_> = all.iter().map(|migration| (migration.name().version().to_string(), migration)).collect();
     if applied.iter().any(|version| all.iter().all(|(known, _)| known != version)) {

@@ -25,7 +25,11 @@ pub fn all(connection: &mut Connection) -> StoreResult<Vec<Pointer>> {
 }
 
 pub fn put(connection: &mut Connection, pointer: &Pointer) -> StoreResult<()> {
-    let key = (holder.eq(pointer.holder.to_string()), holder_columns.eq(to_json(&pointer.columns)?), target.eq(pointer.target.to_string()));
+    let key = (
+        holder.eq(pointer.holder.to_string()),
+        holder_columns.eq(to_json(&pointer.columns)?),
+        target.eq(pointer.target.to_string()),
+    );
     let rest = (target_columns.eq(to_json(&pointer.target_columns)?), kind.eq(pointer.kind.word()));
     let insert = diesel::insert_into(impex_pointer).values((key, rest.clone()));
     on_backend!(connection, |c| insert.on_conflict((holder, holder_columns, target)).do_update().set(rest).execute(c))?;

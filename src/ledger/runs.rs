@@ -42,7 +42,8 @@ pub fn finish(connection: &mut Connection, run: RunId, report: &Report) -> Store
 /// The latest runs up to an id, newest first.
 pub fn latest(connection: &mut Connection, up_to: RunId, limit: i64) -> StoreResult<Vec<Report>> {
     let query = impex_run::table.filter(impex_run::id.le(up_to)).order(impex_run::id.desc()).limit(limit);
-    let rows: Vec<(RunId, String)> = on_backend!(connection, |c| query.select((impex_run::id, impex_run::report)).load(c))?;
+    let rows: Vec<(RunId, String)> =
+        on_backend!(connection, |c| query.select((impex_run::id, impex_run::report)).load(c))?;
     let read = |(run, text): (RunId, String)| {
         let mut report = Report { run: Some(run), ..from_json(&text)? };
         if report.status == Status::Running {

@@ -156,16 +156,18 @@ impl Path {
     /// The names used inside `[…]`.
     pub fn tested_names(&self) -> impl Iterator<Item = Option<Name>> {
         let steps = self.branches.iter().flat_map(|branch| &branch.steps);
-        let tested = steps.flat_map(|step| &step.predicates).filter_map(Predicate::path).flat_map(|path| &path.branches);
+        let tested =
+            steps.flat_map(|step| &step.predicates).filter_map(Predicate::path).flat_map(|path| &path.branches);
         tested.flat_map(|branch| &branch.steps).filter_map(|step| step.name.map(Some))
     }
 
     /// The path without its last step. None if that leaves nothing.
     pub fn container(&self) -> Option<Self> {
-        let shortened = self.branches.iter().filter(|branch| branch.steps.len() > 1).map(|branch| Branch {
-            steps: branch.steps[..branch.steps.len() - 1].to_vec(),
-            yields: Yield::Value,
-        });
+        let shortened = self
+            .branches
+            .iter()
+            .filter(|branch| branch.steps.len() > 1)
+            .map(|branch| Branch { steps: branch.steps[..branch.steps.len() - 1].to_vec(), yields: Yield::Value });
         let branches: Vec<Branch> = shortened.collect();
         (!branches.is_empty()).then(|| Self { text: self.text.clone(), heading: None, branches })
     }
@@ -212,7 +214,8 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
         Axis::Parent => from.parent(),
         Axis::Current => Some(from),
         Axis::Child | Axis::Attribute => {
-            let wanted = |node: &Node<'_>| step.is_named(*node) && node.is_attribute() == (step.axis == Axis::Attribute);
+            let wanted =
+                |node: &Node<'_>| step.is_named(*node) && node.is_attribute() == (step.axis == Axis::Attribute);
             return from.children().filter(wanted).try_for_each(enter);
         }
     };

@@ -126,7 +126,8 @@ impl Parser<'_> {
     }
 
     fn literal(&mut self) -> Result<String, PathError> {
-        let quote = ["'", "\""].into_iter().find(|quote| self.take(quote)).ok_or_else(|| self.error("a quoted text"))?;
+        let quote =
+            ["'", "\""].into_iter().find(|quote| self.take(quote)).ok_or_else(|| self.error("a quoted text"))?;
         let (literal, rest) = self.rest.split_once(quote).ok_or_else(|| self.error("a text that ends with a quote"))?;
         self.rest = rest;
         Ok(literal.into())

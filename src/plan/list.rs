@@ -5,8 +5,15 @@ use crate::descriptor::{Pass, Table, TableId};
 use crate::record::{List, Row, Stored};
 
 impl Planner<'_> {
-    pub(super) fn lists<'a>(&mut self, table: &Table, mode: Mode, row: &'a Row, stored: Option<&'a Stored>) -> Planned<Vec<Change<'a>>> {
-        let mut changes = Vec::with_capacity(if stored.is_none() { row.lists.iter().map(|list| list.rows.len()).sum() } else { 0 });
+    pub(super) fn lists<'a>(
+        &mut self,
+        table: &Table,
+        mode: Mode,
+        row: &'a Row,
+        stored: Option<&'a Stored>,
+    ) -> Planned<Vec<Change<'a>>> {
+        let mut changes =
+            Vec::with_capacity(if stored.is_none() { row.lists.iter().map(|list| list.rows.len()).sum() } else { 0 });
         for (position, id, child) in self.pipeline.children(table, self.pass) {
             let list = row.list(id);
             let given = list.is_some_and(|list| list.given);
@@ -25,7 +32,14 @@ impl Planner<'_> {
         Ok(changes)
     }
 
-    fn keyed_list<'a>(&mut self, id: TableId, mode: Mode, rows: &'a [Row], stored: &'a [Stored], changes: &mut Vec<Change<'a>>) -> Planned<()> {
+    fn keyed_list<'a>(
+        &mut self,
+        id: TableId,
+        mode: Mode,
+        rows: &'a [Row],
+        stored: &'a [Stored],
+        changes: &mut Vec<Change<'a>>,
+    ) -> Planned<()> {
         let table = &self.pipeline.tables[id];
         let mut named = vec![false; if mode == Mode::Replace { stored.len() } else { 0 }];
         for row in rows.iter().filter(|row| !(row.is_dangling(table) || (row.hollow && mode == Mode::Replace))) {
@@ -39,7 +53,14 @@ impl Planner<'_> {
     }
 
     /// A list without a key is replaced as a whole, position by position, so that equal rows keep their ids.
-    fn ordered_list<'a>(&mut self, id: TableId, mode: Mode, rows: &'a [Row], stored: &'a [Stored], changes: &mut Vec<Change<'a>>) -> Planned<()> {
+    fn ordered_list<'a>(
+        &mut self,
+        id: TableId,
+        mode: Mode,
+        rows: &'a [Row],
+        stored: &'a [Stored],
+        changes: &mut Vec<Change<'a>>,
+    ) -> Planned<()> {
         let table = &self.pipeline.tables[id];
         let wanted = |row: &&Row| !row.hollow && !matches!(row.mode.unwrap_or(mode), Mode::Delete | Mode::Omit);
         let wanted: Vec<&Row> = rows.iter().filter(wanted).collect();
@@ -75,7 +96,8 @@ impl Planner<'_> {
         let mut unmatched: Vec<&Stored> = stored.iter().collect();
         for row in rows {
             let mut trial = Planner::new(self.pipeline, self.pass);
-            let mut equal = |stored| trial.differences(table, Mode::Replace, row, stored).map(|fields| fields.is_empty());
+            let mut equal =
+                |stored| trial.differences(table, Mode::Replace, row, stored).map(|fields| fields.is_empty());
             match unmatched.iter().position(|stored| equal(stored).unwrap_or(false)) {
                 Some(position) => unmatched.swap_remove(position),
                 None => return Ok(false),
@@ -86,7 +108,11 @@ impl Planner<'_> {
 
     fn remove<'a>(&self, table: TableId, rows: impl Iterator<Item = &'a Stored>, changes: &mut Vec<Change<'a>>) {
         if self.pipeline.tables[table].pass == self.pass {
-            changes.extend(rows.map(|stored| Change { table, action: Action::Delete { stored }, children: Vec::new() }));
+            changes.extend(rows.map(|stored| Change {
+                table,
+                action: Action::Delete { stored },
+                children: Vec::new(),
+            }));
         }
     }
 }

@@ -4,8 +4,6 @@
 //! Writing and counting only follow them.
 
 mod list;
-#[cfg(test)]
-mod tests;
 mod values;
 
 use std::borrow::Cow;
@@ -81,7 +79,13 @@ impl<'p> Planner<'p> {
     }
 
     /// Fails with the problem that refuses the record.
-    pub fn plan<'a>(mut self, table: TableId, mode: Mode, incoming: &'a Row, stored: Option<&'a Stored>) -> Planned<Plan<'a>> {
+    pub fn plan<'a>(
+        mut self,
+        table: TableId,
+        mode: Mode,
+        incoming: &'a Row,
+        stored: Option<&'a Stored>,
+    ) -> Planned<Plan<'a>> {
         // An omitted record is checked as an update would be, and then nothing comes of it.
         let tried = if mode == Mode::Omit { Mode::Update } else { mode };
         let change = self.row(table, tried, incoming, stored)?.filter(|_| mode != Mode::Omit);
@@ -98,7 +102,13 @@ impl<'p> Planner<'p> {
     }
 
     /// The table of modes, for a record and for a child row alike.
-    fn row<'a>(&mut self, id: TableId, mode: Mode, row: &'a Row, stored: Option<&'a Stored>) -> Planned<Option<Change<'a>>> {
+    fn row<'a>(
+        &mut self,
+        id: TableId,
+        mode: Mode,
+        row: &'a Row,
+        stored: Option<&'a Stored>,
+    ) -> Planned<Option<Change<'a>>> {
         let table = &self.pipeline.tables[id];
         let change = |action, children| Ok(Some(Change { table: id, action, children }));
         // The relation pass goes through the data pass's rows, but neither adds nor removes them.

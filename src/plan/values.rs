@@ -18,7 +18,12 @@ pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<
 }
 
 /// What a field would hold. None if only the database can tell.
-fn resulting<'a>(field: &'a Field, given: &'a Option<Value>, mode: Mode, stored: Option<&'a Value>) -> Option<&'a Value> {
+fn resulting<'a>(
+    field: &'a Field,
+    given: &'a Option<Value>,
+    mode: Mode,
+    stored: Option<&'a Value>,
+) -> Option<&'a Value> {
     match (given, stored) {
         (None, Some(stored)) if mode != Mode::Replace => Some(stored),
         _ => inserted_value(field, given).or(stored),
@@ -27,11 +32,19 @@ fn resulting<'a>(field: &'a Field, given: &'a Option<Value>, mode: Mode, stored:
 
 impl Planner<'_> {
     /// The fields whose value would change.
-    pub(super) fn differences(&mut self, table: &Table, mode: Mode, row: &Row, stored: &Stored) -> Planned<Vec<(usize, Value)>> {
+    pub(super) fn differences(
+        &mut self,
+        table: &Table,
+        mode: Mode,
+        row: &Row,
+        stored: &Stored,
+    ) -> Planned<Vec<(usize, Value)>> {
         let values = self.complete(table, mode, row, Some(stored))?;
         let mut differences = Vec::new();
         for (index, (field, old)) in table.fields.iter().zip(&stored.values).enumerate() {
-            let Some(new) = resulting(field, &values[index], mode, Some(old)).filter(|new| *new != old) else { continue };
+            let Some(new) = resulting(field, &values[index], mode, Some(old)).filter(|new| *new != old) else {
+                continue;
+            };
             let unresolved = values[index].is_none() && row.probe(index).is_some();
             let only_adds = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
             if table.pass_of(field) == self.pass && !table.key.contains(&index) && !unresolved && !only_adds {
@@ -42,7 +55,13 @@ impl Planner<'_> {
     }
 
     /// The row's values, with those that waited for the stored row. Fails if the result is not acceptable.
-    pub(super) fn complete<'a>(&mut self, table: &Table, mode: Mode, row: &'a Row, stored: Option<&Stored>) -> Planned<Cow<'a, [Option<Value>]>> {
+    pub(super) fn complete<'a>(
+        &mut self,
+        table: &Table,
+        mode: Mode,
+        row: &'a Row,
+        stored: Option<&Stored>,
+    ) -> Planned<Cow<'a, [Option<Value>]>> {
         let mut values = Cow::Borrowed(&*row.values);
         if table.pass != self.pass {
             return Ok(values);
@@ -52,24 +71,28 @@ impl Planner<'_> {
         // An update that gives none of an expression's fields leaves its result as it is.
         let inputs = |expression: &Expression, operands: &[Operand], values: &[Option<Value>]| {
             let current = |(input, given): (&Input, &Operand)| match *input {
-                Input::Field { up: 0, field } => {
-                    resulting(&table.fields[field], &values[field], mode, old(field)).map_or(Operand::UNDEFINED, operand)
-                }
+                Input::Field { up: 0, field } => resulting(&table.fields[field], &values[field], mode, old(field))
+                    .map_or(Operand::UNDEFINED, operand),
                 _ => given.clone(),
             };
-            let untouched = !expression.inputs.contains(&Input::Own) && expression.own_fields().all(|f| values[f].is_none());
+            let untouched =
+                !expression.inputs.contains(&Input::Own) && expression.own_fields().all(|f| values[f].is_none());
             (!(updates && untouched)).then(|| expression.inputs.iter().zip(operands).map(current).collect())
         };
         for pending in &row.pending {
             let Pending::Expression { field: index, operands } = pending else { continue };
             let field = &table.fields[*index];
-            let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values)) else { continue };
+            let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values)) else {
+                continue;
+            };
             let computed = compute(&field.spec, operands, &field.limits, &self.pipeline.source.spelling);
-            values.to_mut()[*index] = computed.map_err(|problem| problem.at(&table.name, &field.name).line(row.line))?;
+            values.to_mut()[*index] =
+                computed.map_err(|problem| problem.at(&table.name, &field.name).line(row.line))?;
         }
         for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.required) {
             let is_unresolved = self.pass == Pass::Relations && row.probe(index).is_some();
-            if resulting(field, &values[index], mode, old(index)).is_some_and(|value| value == &NULL) && !is_unresolved {
+            if resulting(field, &values[index], mode, old(index)).is_some_and(|value| value == &NULL) && !is_unresolved
+            {
                 return Err(Problem::missing().at(&table.name, &field.name).line(row.line));
             }
         }
@@ -116,7 +139,10 @@ pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32)
 }
 
 fn failed(expression: &Expression, error: &str) -> Box<Problem> {
-    Problem::new(Code::Expression, format!("`{}` fails: {error}; correct the values or the expression", expression.text))
+    Problem::new(
+        Code::Expression,
+        format!("`{}` fails: {error}; correct the values or the expression", expression.text),
+    )
 }
 
 impl Spec {
@@ -126,7 +152,8 @@ impl Spec {
             return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
         }
         let value = self.kind.parse(text, spelling).and_then(|value| limits.check(&value).map(|()| value));
-        let is_retyped = |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
+        let is_retyped =
+            |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
         let value = value.and_then(|value| if is_retyped(&value) { Err(Fault::Retyped) } else { Ok(value) });
         value.map(Some).map_err(|fault| Problem::invalid(&fault, text))
     }

@@ -9,7 +9,7 @@ use crate::plan::Outcome;
 
 /// Declares a struct of counts that can be added up and listed.
 macro_rules! counts {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident,)+ }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
@@ -27,7 +27,7 @@ macro_rules! counts {
     };
 }
 
-counts!(Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected, });
+counts!(Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected });
 
 counts!(
     /// Link rows and `ref` columns.
@@ -43,7 +43,7 @@ counts!(
     }
 );
 
-counts!(Rows { inserted, updated, deleted, });
+counts!(Rows { inserted, updated, deleted });
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

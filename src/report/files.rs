@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, OnFile};
-use crate::ledger::problems::{self, Entry};
 use crate::ledger::RunId;
+use crate::ledger::problems::{self, Entry};
 use crate::problem::Level;
 use crate::source::{Refused, Source, guard_formula};
 use crate::store::Database;
@@ -40,13 +40,15 @@ pub struct Findings<'a> {
 
 impl Findings<'_> {
     pub fn write(&self, files: &mut Files) -> Result<(), Error> {
-        let mut lists = ["errors.csv", "warnings.csv"].map(|name| List { path: self.folder.join(name), writer: None, count: 0 });
+        let mut lists =
+            ["errors.csv", "warnings.csv"].map(|name| List { path: self.folder.join(name), writer: None, count: 0 });
         // For each input and level, the first record that goes into its file.
         let mut refusals = std::collections::BTreeMap::new();
         for record in self.records(-1) {
             let entries = record?;
             for entry in &entries {
-                lists[usize::from(entry.level == Level::Warn.word())].add(&self.sources[entry.file as usize].input.name, entry)?;
+                lists[usize::from(entry.level == Level::Warn.word())]
+                    .add(&self.sources[entry.file as usize].input.name, entry)?;
             }
             if let Some(level) = refusal(&entries) {
                 refusals.entry((entries[0].file as usize, level == Level::Unmapped)).or_insert(entries[0].record);
@@ -70,17 +72,22 @@ impl Findings<'_> {
     }
 
     fn copy_refused(&self, file: usize, level: Level, first: i64, path: &Path) -> Result<(), Error> {
-        let of_file = self.records(first - 1).take_while(|record| !record.as_ref().is_ok_and(|entries| entries[0].file as usize != file));
+        let of_file = self
+            .records(first - 1)
+            .take_while(|record| !record.as_ref().is_ok_and(|entries| entries[0].file as usize != file));
         let refused = |entries: Vec<Entry>| {
-            let reasons: Vec<String> = entries.iter().filter(|entry| entry.level == level.word()).map(Entry::cause).collect();
-            (refusal(&entries) == Some(level)).then(|| Refused { offset: entries[0].byte_offset as u64, reason: reasons.join(" / ") })
+            let reasons: Vec<String> =
+                entries.iter().filter(|entry| entry.level == level.word()).map(Entry::cause).collect();
+            (refusal(&entries) == Some(level))
+                .then(|| Refused { offset: entries[0].byte_offset as u64, reason: reasons.join(" / ") })
         };
         // Two tables may both refuse what was written once.
         let mut last = None;
-        let mut records = of_file.filter_map(|record| record.map(refused).transpose()).filter(|refused| match refused {
-            Ok(Refused { offset, .. }) => last.replace(*offset) != Some(*offset),
-            Err(_) => true,
-        });
+        let mut records =
+            of_file.filter_map(|record| record.map(refused).transpose()).filter(|refused| match refused {
+                Ok(Refused { offset, .. }) => last.replace(*offset) != Some(*offset),
+                Err(_) => true,
+            });
         let mut out = BufWriter::new(File::create(path).on_file("create", path)?);
         self.sources[file].copy_refused(&mut records, &mut out)?;
         out.flush().on_file("write", path)
@@ -95,7 +102,9 @@ impl Findings<'_> {
                 if page.peek().is_none() {
                     page = problems::page(&mut *self.database.connection()?, self.run, last)?.into_iter().peekable();
                 }
-                let Some(entry) = page.next_if(|entry: &Entry| entries.is_empty() || entry.record == last.0) else { break };
+                let Some(entry) = page.next_if(|entry: &Entry| entries.is_empty() || entry.record == last.0) else {
+                    break;
+                };
                 last = (entry.record, entry.position);
                 entries.push(entry);
             }
@@ -139,7 +148,9 @@ impl List {
         writer.write_record(cells.iter().map(|cell| cell.as_bytes())).on_file("write", &self.path)?;
         self.count += 1;
         if self.count <= LOGGED {
-            let part = |before: &str, text: &str, after: &str| if text.is_empty() { String::new() } else { format!("{before}{text}{after}") };
+            let part = |before: &str, text: &str, after: &str| {
+                if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
+            };
             let (key, field, value) = (part(" ", record_key, ""), part(", ", field, ""), part(" '", value, "'"));
             tracing::warn!("{file}:{line}: {table_name}{key}{field}{value}: {reason}");
         }

@@ -44,15 +44,24 @@ impl fmt::Display for Report {
             (Some(run), _) => writeln!(f, "Run {run} of {pipeline}: {status} in {seconds} s")?,
             (None, _) => writeln!(f, "Run of {pipeline}: {status}")?,
         }
-        let relations = Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
+        let relations =
+            Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
         let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
         let unread = self.unread.0.iter().map(|(path, count)| (path.as_str(), vec![("times", *count as i64)]));
         f.write_str(&counts("", [("records  ", self.counts.records.named())]))?;
         f.write_str(&counts("", relations))?;
         f.write_str(&counts("table", tables.map(|(name, rows)| (name.as_str(), rows.named()))))?;
         f.write_str(&counts("in the file, but not in the descriptor", unread))?;
-        let lists = [("errors", files.errors.as_slice()), ("warnings", files.warnings.as_slice()), ("rejects", &files.rejects), ("unmapped", &files.unmapped), ("log", files.log.as_slice())];
-        let paths = lists.iter().flat_map(|(label, paths)| paths.iter().map(move |path| vec![format!("{label}:"), path.display().to_string()]));
+        let lists = [
+            ("errors", files.errors.as_slice()),
+            ("warnings", files.warnings.as_slice()),
+            ("rejects", &files.rejects),
+            ("unmapped", &files.unmapped),
+            ("log", files.log.as_slice()),
+        ];
+        let paths = lists.iter().flat_map(|(label, paths)| {
+            paths.iter().map(move |path| vec![format!("{label}:"), path.display().to_string()])
+        });
         let paths: Vec<Vec<String>> = paths.collect();
         paths.iter().take(1).try_for_each(|_| writeln!(f))?;
         paths.iter().try_for_each(|row| writeln!(f, "{:<9} {}", row[0], printable(&row[1])))

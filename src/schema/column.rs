@@ -29,7 +29,8 @@ pub fn fit_spec(spec: &mut Spec, column: &Column) -> Result<(), String> {
         (Text, _) | (Decimal | Float, Integer) | (Float, Decimal) | (Timestamp, Date) => {
             spec.kind = storage;
             let convert = |default: &Value| storage.parse(&default.to_text(), &Spelling::default());
-            spec.default = spec.default.as_ref().map(convert).transpose().map_err(|fault| format!("its default is {fault}"))?;
+            spec.default =
+                spec.default.as_ref().map(convert).transpose().map_err(|fault| format!("its default is {fault}"))?;
         }
         (own, _) => return Err(format!("its type is {own}, but the column's is {}", column.type_name)),
     }

@@ -19,7 +19,11 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, dialect: Dialect) {
         let sections = || pipeline.tables.iter().zip(&*layouts).filter(|(_, layout)| layout.shape == id);
         let looked_up = |shape: ShapeId| targets.iter().flatten().find(|target| target.shape == shape);
         match (definer.shape.is_new, sections().next(), looked_up(id)) {
-            (true, Some((table, layout)), _) => definer.key(&layout.key, !table.key.is_empty(), may_be_null(table, &layout.fields, &layout.parent, pipeline)),
+            (true, Some((table, layout)), _) => definer.key(
+                &layout.key,
+                !table.key.is_empty(),
+                may_be_null(table, &layout.fields, &layout.parent, pipeline),
+            ),
             (true, None, Some(target)) => definer.key(&target.matches, true, target.matches.clone()),
             _ => {}
         }
@@ -55,12 +59,17 @@ impl Definer<'_> {
     fn columns(&mut self) {
         let table = self.dialect.quote_table(&self.shape.name);
         let definitions = self.shape.columns.iter().filter(|column| column.is_new).map(|column| {
-            format!("{} {}", quote(&column.name), if column.is_generated { self.dialect.id_definition() } else { &column.type_name })
+            format!(
+                "{} {}",
+                quote(&column.name),
+                if column.is_generated { self.dialect.id_definition() } else { &column.type_name }
+            )
         });
         if self.shape.is_new {
             self.statements.push(format!("CREATE TABLE {table} ({})", definitions.collect::<Vec<_>>().join(", ")));
         } else {
-            self.statements.extend(definitions.map(|definition| format!("ALTER TABLE {table} ADD COLUMN {definition}")));
+            self.statements
+                .extend(definitions.map(|definition| format!("ALTER TABLE {table} ADD COLUMN {definition}")));
         }
     }
 
@@ -82,7 +91,9 @@ impl Definer<'_> {
 
     /// Lets references find their targets, and deletions find what points at them.
     fn search(&mut self, columns: &[ColumnId], is_unique: bool) {
-        let leads = |index: &Index| index.columns.get(..columns.len()).is_some_and(|first| columns.iter().all(|c| first.contains(c)));
+        let leads = |index: &Index| {
+            index.columns.get(..columns.len()).is_some_and(|first| columns.iter().all(|c| first.contains(c)))
+        };
         if !is_unique && (self.shape.indexes.iter().any(leads) || self.shape.primary_key == columns) {
             return;
         }

@@ -46,17 +46,18 @@ impl Pointer {
 
 pub fn declared(schema: &Schema, pipeline: &Pipeline) -> Vec<Pointer> {
     let mut pointers: Vec<Pointer> = Vec::new();
-    let mut add = |(holder, columns): (ShapeId, &[ColumnId]), (target, target_columns): (ShapeId, &[ColumnId]), kind| {
-        let (holder, target) = (&schema.shapes[holder], &schema.shapes[target]);
-        let pointer = Pointer {
-            holder: holder.name.clone(),
-            columns: columns.iter().map(|&column| holder.columns[column].name.clone()).collect(),
-            target: target.name.clone(),
-            target_columns: target_columns.iter().map(|&column| target.columns[column].name.clone()).collect(),
-            kind,
+    let mut add =
+        |(holder, columns): (ShapeId, &[ColumnId]), (target, target_columns): (ShapeId, &[ColumnId]), kind| {
+            let (holder, target) = (&schema.shapes[holder], &schema.shapes[target]);
+            let pointer = Pointer {
+                holder: holder.name.clone(),
+                columns: columns.iter().map(|&column| holder.columns[column].name.clone()).collect(),
+                target: target.name.clone(),
+                target_columns: target_columns.iter().map(|&column| target.columns[column].name.clone()).collect(),
+                kind,
+            };
+            pointers.extend(Some(pointer).filter(|new| !pointers.iter().any(|known| known.is_same(new))));
         };
-        pointers.extend(Some(pointer).filter(|new| !pointers.iter().any(|known| known.is_same(new))));
-    };
     for (table, layout) in pipeline.tables.iter().zip(&schema.layouts) {
         if let Some(parent) = table.parent.map(|parent| &schema.layouts[parent]) {
             let kind = if table.is_link() { PointerKind::Link } else { PointerKind::Cascade };
@@ -88,8 +89,12 @@ impl Fitter<'_> {
         while let Some((position, target)) = next(&self.schema, &waiting) {
             let pointer = waiting.remove(position);
             let Some(holder) = self.load(&pointer.holder, false)? else { continue };
-            let find = |shape: ShapeId, names: &[String]| names.iter().map(|name| self.schema.shapes[shape].column(name)).collect();
-            if let (Some(columns), Some(target_columns)) = (find(holder, &pointer.columns), find(target, &pointer.target_columns)) {
+            let find = |shape: ShapeId, names: &[String]| {
+                names.iter().map(|name| self.schema.shapes[shape].column(name)).collect()
+            };
+            if let (Some(columns), Some(target_columns)) =
+                (find(holder, &pointer.columns), find(target, &pointer.target_columns))
+            {
                 self.schema.dependents.push(Dependent { holder, columns, target, target_columns, kind: pointer.kind });
             }
         }

@@ -9,7 +9,12 @@ use crate::value::Kind;
 use crate::words::suggest;
 
 /// Tells the pipeline's fields what their columns can hold. Without a connection the database is taken to be empty.
-pub fn fit(pipeline: &mut Pipeline, dialect: Dialect, connection: Option<&mut Connection>, known: Vec<Pointer>) -> Result<Schema, Error> {
+pub fn fit(
+    pipeline: &mut Pipeline,
+    dialect: Dialect,
+    connection: Option<&mut Connection>,
+    known: Vec<Pointer>,
+) -> Result<Schema, Error> {
     let mut fitter = Fitter { dialect, connection, schema: Schema::default(), mistakes: Vec::new() };
     for table in &pipeline.tables {
         fitter.load(&table.into, true)?;
@@ -17,7 +22,8 @@ pub fn fit(pipeline: &mut Pipeline, dialect: Dialect, connection: Option<&mut Co
     for (_, _, reference) in pipeline.references() {
         fitter.load(&reference.target, reference.missing == Missing::Create)?;
     }
-    let identities: Vec<_> = pipeline.references().map(|(.., reference)| fitter.identity(pipeline, reference)).collect();
+    let identities: Vec<_> =
+        pipeline.references().map(|(.., reference)| fitter.identity(pipeline, reference)).collect();
     for table in &mut pipeline.tables {
         for field in &mut table.fields {
             let identity = field.reference.as_ref().and_then(|reference| identities[reference.index].as_ref());
@@ -53,7 +59,9 @@ impl Fitter<'_> {
     pub(super) fn load(&mut self, name: &TableName, may_create: bool) -> StoreResult<Option<ShapeId>> {
         if self.schema.find(name).is_none() {
             let found = self.connection.as_mut().map(|connection| connection.shape(name)).transpose()?.flatten();
-            self.schema.shapes.extend(found.or_else(|| may_create.then(|| Shape { is_new: true, ..Shape::new(name.clone()) })));
+            self.schema
+                .shapes
+                .extend(found.or_else(|| may_create.then(|| Shape { is_new: true, ..Shape::new(name.clone()) })));
         }
         Ok(self.schema.find(name))
     }
@@ -78,7 +86,9 @@ impl Fitter<'_> {
         let shape = self.schema.find(&table.into).unwrap_or_default();
         let id = table.id.as_ref().and_then(|id| self.id(shape, id, table.line));
         let parent = table.parent.map(|parent| &self.schema.layouts[parent]);
-        let kinds = parent.iter().flat_map(|parent| parent.identity().iter().map(|&id| self.schema.shapes[parent.shape].columns[id].kind));
+        let kinds = parent
+            .iter()
+            .flat_map(|parent| parent.identity().iter().map(|&id| self.schema.shapes[parent.shape].columns[id].kind));
         let pointers: Vec<_> = table.parent_columns.iter().zip(kinds).collect();
         let mut layout = Layout { shape, id, ..Layout::default() };
         for (name, kind) in pointers {
@@ -96,12 +106,15 @@ impl Fitter<'_> {
             let mismatch = match fit_field(field, column, *has_triggers) {
                 Err(cause) => Some((cause, "change the field's `type`, or the column's")),
                 _ if column.is_read_only => Some(("only the database may write it".into(), "remove the field")),
-                _ if column.not_null && field.is_ref() && is_written_by_data_pass => {
-                    Some(("it is NOT NULL, and a `ref` is still empty in the data pass".into(), "use `lookup`, or allow null"))
-                }
+                _ if column.not_null && field.is_ref() && is_written_by_data_pass => Some((
+                    "it is NOT NULL, and a `ref` is still empty in the data pass".into(),
+                    "use `lookup`, or allow null",
+                )),
                 _ => None,
             };
-            let mistake = |(cause, remedy)| Mistake::new(field.line, format!("`{}` does not fit `{name}`: {cause}", field.name), remedy);
+            let mistake = |(cause, remedy)| {
+                Mistake::new(field.line, format!("`{}` does not fit `{name}`: {cause}", field.name), remedy)
+            };
             self.mistakes.extend(mismatch.map(mistake));
         }
         let key = table.key.iter().filter_map(|&field| layout.fields.get(field));
@@ -119,10 +132,16 @@ impl Fitter<'_> {
         let id = shape.column(name);
         let message = match id.map(|id| &shape.columns[id]) {
             None => format!("`{}` has no column `{name}` for the generated id", shape.name),
-            Some(column) if column.is_generated || column.default.is_some() || shape.has_triggers || shape.is_view => return id,
+            Some(column) if column.is_generated || column.default.is_some() || shape.has_triggers || shape.is_view => {
+                return id;
+            }
             Some(_) => format!("the database does not generate `{name}` of `{}`", shape.name),
         };
-        self.mistakes.push(Mistake::new(line, message, "name the generated column in `id`, or set `id = false` if the key is the identity"));
+        self.mistakes.push(Mistake::new(
+            line,
+            message,
+            "name the generated column in `id`, or set `id = false` if the key is the identity",
+        ));
         None
     }
 
@@ -130,7 +149,8 @@ impl Fitter<'_> {
     fn column(&mut self, shape: ShapeId, name: &str, kind: Kind, line: usize, other_remedy: &str) -> Option<ColumnId> {
         let own = &mut self.schema.shapes[shape];
         if own.column(name).is_none() && (own.is_new || own.key_index().is_some()) {
-            own.columns.push(Column { is_new: true, ..Column::declared(name, self.dialect.type_name(kind), self.dialect) });
+            own.columns
+                .push(Column { is_new: true, ..Column::declared(name, self.dialect.type_name(kind), self.dialect) });
         }
         self.existing_column(shape, name, line, other_remedy)
     }
@@ -152,7 +172,9 @@ impl Fitter<'_> {
             let (message, remedy) = match self.schema.find(name) {
                 Some(_) => (format!("`{name}` has no column to point at"), "give it a primary key of one column"),
                 None if reference.timing == Timing::RelationPass => return None,
-                None => (format!("there is no table `{name}` to look up"), "load it first, or set missing = \"create\""),
+                None => {
+                    (format!("there is no table `{name}` to look up"), "load it first, or set missing = \"create\"")
+                }
             };
             self.mistakes.push(Mistake::new(line, message, remedy));
             return None;
@@ -168,12 +190,17 @@ impl Fitter<'_> {
             let Some(id) = self.existing_column(shape, column, line, "or correct `match`") else { continue };
             let found = &self.schema.shapes[shape].columns[id];
             if let Err(cause) = fit_spec(spec, found) {
-                self.mistakes.push(Mistake::new(line, format!("`{column}` does not fit `{name}`: {cause}"), "change its `type`"));
+                self.mistakes.push(Mistake::new(
+                    line,
+                    format!("`{column}` does not fit `{name}`: {cause}"),
+                    "change its `type`",
+                ));
             }
             matches.push(id);
         }
         let read = std::iter::once(identity).chain(reference.columns.iter().map(String::as_str));
-        let select = read.filter_map(|column| self.existing_column(shape, column, line, "or correct the expression")).collect();
+        let select =
+            read.filter_map(|column| self.existing_column(shape, column, line, "or correct the expression")).collect();
         Some(Target { shape, matches, select })
     }
 
@@ -194,16 +221,21 @@ impl Fitter<'_> {
             let shape = &shapes[layout.shape];
             let whole = || shape.indexes.iter().filter(|index| !index.is_partial && !index.columns.is_empty());
             let within_key = |columns: &[ColumnId]| columns.iter().all(|column| layout.key.contains(column));
-            layout.guards_key = !shape.has_triggers && whole().any(|index| index.is_unique && within_key(&index.columns));
+            layout.guards_key =
+                !shape.has_triggers && whole().any(|index| index.is_unique && within_key(&index.columns));
             if !shape.is_view && !whole().any(|index| within_key(&index.columns[..1])) {
                 let key = table.key_columns().join(", ");
-                notices.push(format!("`{}` has no index on ({key}), so finding its rows is slow; create one", shape.name));
+                notices
+                    .push(format!("`{}` has no index on ({key}), so finding its rows is slow; create one", shape.name));
             }
-            let is_filled = |id: ColumnId| layout.fields.contains(&id) || layout.parent.contains(&id) || shape.has_triggers;
+            let is_filled =
+                |id: ColumnId| layout.fields.contains(&id) || layout.parent.contains(&id) || shape.has_triggers;
             for (_, column) in shape.columns.iter().enumerate().filter(|(id, _)| !is_filled(*id)) {
                 if column.not_null && column.default.is_none() && !column.is_generated {
                     let (table, column) = (&shape.name, &column.name);
-                    notices.push(format!("`{column}` of `{table}` is NOT NULL and no field fills it, so new rows will be refused"));
+                    notices.push(format!(
+                        "`{column}` of `{table}` is NOT NULL and no field fills it, so new rows will be refused"
+                    ));
                 }
             }
         }

@@ -74,7 +74,8 @@ impl Schema {
             let layouts = || self.layouts.iter().filter(move |layout| layout.shape == id);
             let targets = || self.targets.iter().flatten().filter(move |target| target.shape == id);
             let dependents = self.dependents.iter().filter(|dependent| dependent.holder == id);
-            let identities = targets().map(|target| target.select[0]).filter(|&column| shape.columns[column].is_generated);
+            let identities =
+                targets().map(|target| target.select[0]).filter(|&column| shape.columns[column].is_generated);
             let searches = layouts().map(|layout| &*layout.key).chain(targets().map(|target| &*target.matches));
             let searches = searches.chain(dependents.map(|dependent| &*dependent.columns)).collect();
             (shape, layouts().filter_map(|layout| layout.id).chain(identities).next(), searches)

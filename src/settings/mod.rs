@@ -104,15 +104,18 @@ impl Settings {
         });
         let mut passes = [(); 2].map(|()| PassSettings::defaults(dialect));
         for (settings, &pass) in passes.iter_mut().zip(Pass::ALL) {
-            let addressed = assignments.iter().filter_map(|assignment| Some((assignment, assignment.address(pipeline).ok()?)));
-            let mut applying: Vec<_> = addressed.filter(|(_, (_, only))| only.is_none_or(|only| only == pass)).collect();
+            let addressed =
+                assignments.iter().filter_map(|assignment| Some((assignment, assignment.address(pipeline).ok()?)));
+            let mut applying: Vec<_> =
+                addressed.filter(|(_, (_, only))| only.is_none_or(|only| only == pass)).collect();
             applying.sort_by_key(|(assignment, (_, only))| (assignment.layer, only.is_some()));
             for (Assignment { value, origin, .. }, (key, _)) in applying {
                 let wrong = |remedy| Error::Usage(format!("{origin}: {key} cannot be `{value}`; {remedy}"));
                 settings.set(key, value, origin).map_err(wrong)?;
             }
             let Effective { value, origin, .. } = &settings.effective[Key::DefaultImportMode as usize];
-            let warning = format!("{origin}: `{value}` is not a mode, so nothing is written; use one of {}", Mode::choices());
+            let warning =
+                format!("{origin}: `{value}` is not a mode, so nothing is written; use one of {}", Mode::choices());
             if settings.mode == DefaultMode::Invalid && !warnings.contains(&warning) {
                 warnings.push(warning);
             }
@@ -131,8 +134,11 @@ fn assignments(pipeline: &Pipeline, home: &Home, overrides: &Overrides) -> Resul
     if let Some(file) = overrides.properties.clone().or(default_file) {
         all.extend(layers::of_properties(&file)?);
     }
-    all.extend(overrides.set.iter().cloned().map(|(key, value)| {
-        Assignment { layer: Layer::CommandLine, origin: format!("command line --set {key}"), key, value }
+    all.extend(overrides.set.iter().cloned().map(|(key, value)| Assignment {
+        layer: Layer::CommandLine,
+        origin: format!("command line --set {key}"),
+        key,
+        value,
     }));
     all.extend(overrides.mode.map(|mode| Assignment {
         layer: Layer::ModeFlag,
@@ -168,7 +174,7 @@ impl PassSettings {
             batch_size: 2000,
             commit_size: 50,
             queue_size: 50,
-            buffer_bytes: 64 << 20,
+            buffer_bytes: 48 << 20,
             max_record_bytes: 16 << 20,
             max_errors: None,
             insert_method: InsertMethod::Copy,
@@ -203,7 +209,8 @@ impl PassSettings {
             Key::MaxErrors if unset => self.max_errors = None,
             Key::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
             Key::InsertMethod => {
-                self.insert_method = InsertMethod::from_word(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
+                self.insert_method =
+                    InsertMethod::from_word(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
             }
             Key::LogLevel => {
                 let name = if value.eq_ignore_ascii_case("warning") { "warn" } else { value };

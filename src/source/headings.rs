@@ -21,7 +21,10 @@ impl Headings {
     pub fn new(cells: Vec<String>, pipeline: &Pipeline) -> Self {
         let spell = |(index, cell): (usize, &String)| match cell.trim() {
             "" => format!("(column {})", index + 1),
-            heading => known(heading, pipeline).filter(|name| !cells.iter().any(|cell| cell == name)).unwrap_or(heading).to_owned(),
+            heading => known(heading, pipeline)
+                .filter(|name| !cells.iter().any(|cell| cell == name))
+                .unwrap_or(heading)
+                .to_owned(),
         };
         let texts: Vec<String> = cells.iter().enumerate().map(spell).collect();
         Self { reason: texts.iter().position(|text| text == REASON_HEADING), texts }
@@ -48,13 +51,18 @@ pub fn choose<T>(candidates: Vec<(T, Vec<String>)>, source: Source<'_>) -> Resul
         names.len()
     };
     let Some(first) = candidates.first().map(|(_, cells)| cells.join(", ")) else { return Ok(None) };
-    let best = candidates.into_iter().rev().map(|(place, cells)| (score(&cells), place)).max_by_key(|(score, _)| *score);
+    let best =
+        candidates.into_iter().rev().map(|(place, cells)| (score(&cells), place)).max_by_key(|(score, _)| *score);
     best.filter(|(score, _)| *score > 0).map(|(_, place)| Some(place)).ok_or_else(|| {
         let pipeline = source.pipeline;
         let paths = pipeline.tables.iter().flat_map(|table| table.specs()).filter_map(|spec| spec.paths.first());
         let expected: Vec<&str> = paths.map(|path| path.text.as_str()).take(8).collect();
         let first: String = first.chars().take(200).collect();
-        let message = format!("no row has headings that `{}` knows, such as {}; the file starts with: {first}", pipeline.name, expected.join(", "));
+        let message = format!(
+            "no row has headings that `{}` knows, such as {}; the file starts with: {first}",
+            pipeline.name,
+            expected.join(", ")
+        );
         source.error(None, message)
     })
 }

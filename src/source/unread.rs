@@ -53,7 +53,8 @@ impl Unread {
 
     /// Drops the paths that `source.ignore` names, by their whole text or by their end.
     pub fn ignore(&mut self, ignored: &[String]) {
-        let named = |path: &str, end: &str| path.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
+        let named =
+            |path: &str, end: &str| path.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
         self.0.retain(|path, _| !ignored.iter().any(|end| named(path, end)));
     }
 }

@@ -10,7 +10,8 @@ use super::{Source, SourceError};
 
 const CHUNK: usize = 128 << 10;
 
-pub const NOT_UTF_8: &str = "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`";
+pub const NOT_UTF_8: &str =
+    "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`";
 
 pub struct Window<'a> {
     text: Box<dyn Read + 'a>,
@@ -28,7 +29,8 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn open(source: Source<'a>, encoding: Option<&'static Encoding>) -> Result<Self, SourceError> {
-        let bytes = source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
+        let bytes =
+            source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
         // UTF-8 passes unchecked, so that a bad byte is reported with its line and not replaced.
         let text = DecodeReaderBytesBuilder::new()
             .encoding(encoding.filter(|&encoding| encoding != UTF_8))
@@ -63,7 +65,8 @@ impl<'a> Window<'a> {
         let bytes = self.get(from..offset);
         let follows_return = |at: usize| at.checked_sub(1).map_or(self.after_return, |before| bytes[before] == b'\r');
         let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| bytes[at] == b'\r' || !follows_return(at));
-        (self.counted, self.after_return) = ((offset, line.saturating_add(ends.count() as u32)), bytes.ends_with(b"\r"));
+        (self.counted, self.after_return) =
+            ((offset, line.saturating_add(ends.count() as u32)), bytes.ends_with(b"\r"));
         self.counted.1
     }
 

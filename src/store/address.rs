@@ -43,14 +43,16 @@ impl Address {
 
 impl Url {
     pub(super) fn with_defaults(&self) -> String {
-        let (base, query) = self.0.split_once('?').map_or((&*self.0, String::new()), |(base, query)| (base, format!("&{query}")));
+        let (base, query) =
+            self.0.split_once('?').map_or((&*self.0, String::new()), |(base, query)| (base, format!("&{query}")));
         format!("{base}?fallback_application_name=impex&{TIMEOUTS}{query}")
     }
 
     /// libpq quotes the parts of a URL that it cannot read, and takes what follows an unescaped `@` for the host.
     pub(super) fn hide_passwords(&self, message: &str) -> String {
         let rest = self.0.split_once("://").map_or("", |(_, rest)| rest);
-        let in_authority = rest.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).map(|(_, password)| password);
+        let in_authority =
+            rest.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).map(|(_, password)| password);
         let in_query = rest.split(['?', '&']).filter_map(|pair| Some(pair.split_once("password=")?.1));
         let parts = in_authority.into_iter().chain(in_query).flat_map(|password| password.split(['@', '/', '?', ':']));
         parts.filter(|part| !part.is_empty()).fold(message.into(), |message, part| hide_word(&message, part))
@@ -88,7 +90,9 @@ mod tests {
 
     #[test]
     fn a_password_is_never_shown() {
-        for url in ["postgres://ann:s3cret@db/shop", "postgres://ann:p@s3cret@db/shop", "postgresql://db/shop?password=s3cret"] {
+        for url in
+            ["postgres://ann:s3cret@db/shop", "postgres://ann:p@s3cret@db/shop", "postgresql://db/shop?password=s3cret"]
+        {
             let address = Address::parse(url).unwrap();
             assert_eq!(address.to_string(), "postgres://db/shop");
             let Address::Postgres(parsed) = address else { panic!("{url} is no URL") };

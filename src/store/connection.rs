@@ -42,7 +42,8 @@ impl Connection {
                 postgres::open(&url.with_defaults(), access).map(Backend::Postgres).map_err(|e| url.hide_passwords(&e))
             }
         };
-        let unreachable = |message: String| StoreError::Unreachable { address: address.to_string(), message: one_line(&message) };
+        let unreachable =
+            |message: String| StoreError::Unreachable { address: address.to_string(), message: one_line(&message) };
         Ok(Self { backend: backend.map_err(unreachable)?, insert_method: InsertMethod::Copy, in_transaction: false })
     }
 
@@ -90,7 +91,8 @@ impl Connection {
     pub(super) fn end<T, E: From<StoreError>>(&mut self, result: Result<T, E>) -> Result<T, E> {
         let result = result.and_then(|value| Ok(self.execute("COMMIT").map(|()| value)?));
         // A trigger may have rolled back already, which makes this fail on SQLite and leaves the connection sound.
-        self.in_transaction = result.is_err() && self.execute("ROLLBACK").is_err() && self.dialect() == Dialect::Postgres;
+        self.in_transaction =
+            result.is_err() && self.execute("ROLLBACK").is_err() && self.dialect() == Dialect::Postgres;
         result
     }
 }

@@ -56,7 +56,8 @@ impl From<Error> for StoreError {
 }
 
 fn is_sqlite_failure(message: &str) -> bool {
-    let is_own = |start: &&str| *start != "cannot " || message.contains("transaction") || message.contains("it is a view");
+    let is_own =
+        |start: &&str| *start != "cannot " || message.contains("transaction") || message.contains("it is a view");
     SQLITE_FAILURES.iter().copied().filter(is_own).any(|start| message.starts_with(start))
 }
 

@@ -14,8 +14,8 @@ use crate::descriptor::TableName;
 use crate::value::{Kind, Value};
 
 pub use address::Address;
-pub use connection::{Backend, Connection};
 pub(crate) use connection::on_backend;
+pub use connection::{Backend, Connection};
 pub use error::StoreError;
 pub use overlay::lay_over;
 pub use pool::{Access, Database, Store};

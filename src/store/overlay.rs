@@ -14,7 +14,10 @@ use crate::value::{Kind, Value};
 const FIRST_ID: i64 = 1 << 62;
 
 /// Creates an empty stand-in for each table, with an index on each list of columns that rows are found by.
-pub fn lay_over<'a>(scratch: &mut Connection, tables: impl Iterator<Item = (&'a Shape, Option<ColumnId>, Vec<&'a [ColumnId]>)>) -> StoreResult<()> {
+pub fn lay_over<'a>(
+    scratch: &mut Connection,
+    tables: impl Iterator<Item = (&'a Shape, Option<ColumnId>, Vec<&'a [ColumnId]>)>,
+) -> StoreResult<()> {
     scratch.execute("CREATE TABLE impex_pulled (high, low, PRIMARY KEY (high, low)) WITHOUT ROWID")?;
     for (number, (shape, id, searches)) in tables.enumerate() {
         let counts = id.is_some_and(|id| shape.columns[id].kind == Kind::Integer);
@@ -42,8 +45,15 @@ pub fn lay_over<'a>(scratch: &mut Connection, tables: impl Iterator<Item = (&'a 
 }
 
 /// Copies the matching rows, but for those that were copied before and may have been changed or deleted since.
-pub(super) fn pull(original: &mut Connection, scratch: &mut Connection, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>) -> StoreResult<()> {
-    let is_made_up = |value: &&Value| matches!(value, Value::Integer(id) if (FIRST_ID..FIRST_ID + (1 << 40)).contains(id));
+pub(super) fn pull(
+    original: &mut Connection,
+    scratch: &mut Connection,
+    shape: &Shape,
+    by: &[ColumnId],
+    probes: &Cells<'_>,
+) -> StoreResult<()> {
+    let is_made_up =
+        |value: &&Value| matches!(value, Value::Integer(id) if (FIRST_ID..FIRST_ID + (1 << 40)).contains(id));
     let mut distinct: Vec<&Cells<'_>> = probes.chunks(by.len()).filter(|probe| !probe.iter().any(is_made_up)).collect();
     distinct.sort_unstable();
     distinct.dedup();
@@ -53,12 +63,16 @@ pub(super) fn pull(original: &mut Connection, scratch: &mut Connection, shape: &
         original.fetch(shape, by, &distinct.concat(), &columns, &mut |_, row| rows.push(row))?;
     }
     // Not every table has an identity, but the original stands still, so a row is known by its values.
-    let print = |row: &Vec<Value>| [1, 2].map(|seed| Value::Integer(FixedState::with_seed(seed).hash_one((&shape.name, row)) as i64));
+    let print = |row: &Vec<Value>| {
+        [1, 2].map(|seed| Value::Integer(FixedState::with_seed(seed).hash_one((&shape.name, row)) as i64))
+    };
     let prints: Vec<[Value; 2]> = rows.iter().map(print).collect();
     let mut pulled = Shape::new(TableName::parse("impex_pulled"));
     pulled.columns = ["high", "low"].map(|name| Column::declared(name, "integer", Dialect::Sqlite)).into();
     let mut is_fresh = vec![true; rows.len()];
-    scratch.fetch(&pulled, &[0, 1], &prints.iter().flatten().collect::<Vec<_>>(), &[], &mut |row, _| is_fresh[row] = false)?;
+    scratch.fetch(&pulled, &[0, 1], &prints.iter().flatten().collect::<Vec<_>>(), &[], &mut |row, _| {
+        is_fresh[row] = false
+    })?;
     let fresh = || rows.iter().zip(&prints).zip(&is_fresh).filter(|(_, is_fresh)| **is_fresh).map(|(pair, _)| pair);
     scratch.insert(shape, &columns, &fresh().flat_map(|(row, _)| row).collect::<Vec<_>>())?;
     let mut prints: Vec<&[Value; 2]> = fresh().map(|(_, print)| print).collect();

@@ -82,7 +82,10 @@ impl Database {
     }
 
     /// Commits if the work succeeds, and else rolls back.
-    pub fn transaction<T, E: From<StoreError>>(&self, work: impl FnOnce(&mut Store<'_>) -> Result<T, E>) -> Result<T, E> {
+    pub fn transaction<T, E: From<StoreError>>(
+        &self,
+        work: impl FnOnce(&mut Store<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let takes_turns = self.address.dialect() == Dialect::Sqlite;
         let turn = takes_turns.then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));
         let original = self.original.as_deref().map(Self::connection).transpose()?;
@@ -102,7 +105,14 @@ pub struct Store<'d> {
 
 impl Store<'_> {
     /// See [`Connection::fetch`].
-    pub fn fetch(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>, select: &[ColumnId], each: &mut dyn FnMut(usize, Vec<Value>)) -> StoreResult<()> {
+    pub fn fetch(
+        &mut self,
+        shape: &Shape,
+        by: &[ColumnId],
+        probes: &Cells<'_>,
+        select: &[ColumnId],
+        each: &mut dyn FnMut(usize, Vec<Value>),
+    ) -> StoreResult<()> {
         self.pull(shape, by, probes)?;
         self.connection.fetch(shape, by, probes, select, each)
     }
@@ -112,7 +122,13 @@ impl Store<'_> {
     }
 
     /// See [`Connection::update`].
-    pub fn update(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>, changes: &[Vec<(ColumnId, &Value)>]) -> StoreResult<usize> {
+    pub fn update(
+        &mut self,
+        shape: &Shape,
+        by: &[ColumnId],
+        probes: &Cells<'_>,
+        changes: &[Vec<(ColumnId, &Value)>],
+    ) -> StoreResult<usize> {
         self.pull(shape, by, probes)?;
         self.connection.update(shape, by, probes, changes)
     }
@@ -123,7 +139,10 @@ impl Store<'_> {
     }
 
     /// Takes back what the work did if it fails. The outer error means that the whole transaction is lost.
-    pub fn savepoint<T, E: From<StoreError>>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<Result<T, E>, E> {
+    pub fn savepoint<T, E: From<StoreError>>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<Result<T, E>, E> {
         self.connection.execute("SAVEPOINT impex")?;
         let result = work(self);
         let end = if result.is_ok() { "RELEASE impex" } else { "ROLLBACK TO impex; RELEASE impex" };

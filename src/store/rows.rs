@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use super::{Backend, Cells, Column, ColumnId, Connection, Dialect, InsertMethod, Shape, StoreResult, postgres, quote, sqlite};
+use super::{
+    Backend, Cells, Column, ColumnId, Connection, Dialect, InsertMethod, Shape, StoreResult, postgres, quote, sqlite,
+};
 use crate::value::{NULL, Value};
 
 /// Values on their way to the database.
@@ -28,16 +30,26 @@ type Nulls = SmallVec<[bool; 8]>;
 
 impl Connection {
     /// Calls `each` with the position of the probe and the selected values, for every row that matches one.
-    pub fn fetch(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>, select: &[ColumnId], each: Receiver<'_>) -> StoreResult<()> {
+    pub fn fetch(
+        &mut self,
+        shape: &Shape,
+        by: &[ColumnId],
+        probes: &Cells<'_>,
+        select: &[ColumnId],
+        each: Receiver<'_>,
+    ) -> StoreResult<()> {
         let (dialect, columns, select) = (self.dialect(), shape.pick(by), shape.pick(select));
         let as_text = if dialect == Dialect::Postgres { "::text" } else { "" };
         let selected: String = select.iter().map(|column| format!(", t.{}{as_text}", quote(&column.name))).collect();
         for (nulls, positions) in by_nulls(probes, by.len()) {
-            let cells: Vec<&Value> = positions.iter().flat_map(|&row| &probes[row * by.len()..][..by.len()]).copied().collect();
+            let cells: Vec<&Value> =
+                positions.iter().flat_map(|&row| &probes[row * by.len()..][..by.len()]).copied().collect();
             let (table, condition) = (dialect.quote_table(&shape.name), condition(dialect, &columns, &nulls));
             let position = by.len() + 1;
             // CROSS JOIN keeps SQLite from turning the loops round.
-            let sql = |v: &str| format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}");
+            let sql = |v: &str| {
+                format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}")
+            };
             let batch = Batch { columns: &columns, cells: &cells };
             let each = &mut |row: usize, values| each(positions[row], values);
             match &mut self.backend {
@@ -67,7 +79,13 @@ impl Connection {
     }
 
     /// Gives the rows that match each probe its changes, and tells how many rows that were.
-    pub fn update(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>, changes: &[Vec<(ColumnId, &Value)>]) -> StoreResult<usize> {
+    pub fn update(
+        &mut self,
+        shape: &Shape,
+        by: &[ColumnId],
+        probes: &Cells<'_>,
+        changes: &[Vec<(ColumnId, &Value)>],
+    ) -> StoreResult<usize> {
         let dialect = self.dialect();
         let flag = Column::declared("", "boolean", dialect);
         let (yes, no) = (Value::Boolean(true), Value::Boolean(false));
@@ -111,11 +129,14 @@ impl Connection {
         let table = dialect.quote_table(&shape.name);
         let mut deleted = 0;
         for (nulls, positions) in by_nulls(probes, by.len()) {
-            let cells: Vec<&Value> = positions.iter().flat_map(|&row| &probes[row * by.len()..][..by.len()]).copied().collect();
+            let cells: Vec<&Value> =
+                positions.iter().flat_map(|&row| &probes[row * by.len()..][..by.len()]).copied().collect();
             let (empty, given): (Vec<usize>, Vec<usize>) = (0..by.len()).partition(|&position| nulls[position]);
-            let are_null: String = empty.iter().map(|&position| format!("{} IS NULL AND ", shape.quoted(&[by[position]]))).collect();
+            let are_null: String =
+                empty.iter().map(|&position| format!("{} IS NULL AND ", shape.quoted(&[by[position]]))).collect();
             let names = shape.quoted(&given.iter().map(|&position| by[position]).collect::<Vec<_>>());
-            let values = given.iter().map(|&position| value(dialect, &columns, position)).collect::<Vec<_>>().join(", ");
+            let values =
+                given.iter().map(|&position| value(dialect, &columns, position)).collect::<Vec<_>>().join(", ");
             let sql = |v: &str| match given.len() {
                 0 => format!("DELETE FROM {table} WHERE {are_null}EXISTS (SELECT 1 FROM {v})"),
                 _ => format!("DELETE FROM {table} WHERE {are_null}({names}) IN (SELECT {values} FROM {v})"),

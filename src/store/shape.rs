@@ -155,7 +155,11 @@ mod tests {
         ];
         for (type_name, sql, expected) in cases {
             let column = Column { default: Some(sql.into()), ..Column::declared("c", type_name, Dialect::Postgres) };
-            let found = if let ColumnDefault::Constant(value) = column.default_value() { Some(value.to_string()) } else { None };
+            let found = if let ColumnDefault::Constant(value) = column.default_value() {
+                Some(value.to_string())
+            } else {
+                None
+            };
             assert_eq!(found.as_deref(), expected, "{sql}");
         }
     }

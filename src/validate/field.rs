@@ -36,13 +36,20 @@ impl Mapper<'_, '_> {
         if let Some(reference) = &field.reference {
             return self.reference(index, field, reference, draft);
         }
-        let Reading { value, said, waiting } = self.read(&field.spec, &field.limits, draft, !draft.table.key.contains(&index))?;
+        let Reading { value, said, waiting } =
+            self.read(&field.spec, &field.limits, draft, !draft.table.key.contains(&index))?;
         draft.row.values[index] = value;
         draft.row.pending.extend(waiting.map(|operands| Pending::Expression { field: index, operands }));
         Ok(said)
     }
 
-    pub(super) fn read(&self, spec: &Spec, limits: &Limits, draft: &Draft<'_, '_>, may_wait: bool) -> Result<Reading, Box<Problem>> {
+    pub(super) fn read(
+        &self,
+        spec: &Spec,
+        limits: &Limits,
+        draft: &Draft<'_, '_>,
+        may_wait: bool,
+    ) -> Result<Reading, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
         let found = spec.paths.iter().filter_map(|path| path.find(draft.node));
         let found = found.reduce(|first, next| if first.text.is_empty() { next } else { first });
@@ -52,7 +59,8 @@ impl Mapper<'_, '_> {
             Some(Found { text, line }) => (if text.is_empty() { Said::Empty } else { Said::Value }, *line),
         };
         let param = spec.param.as_ref().filter(|_| said != Said::Value).map(|name| &self.pipeline.params[name].value);
-        let text: Option<Cow<'_, str>> = param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
+        let text: Option<Cow<'_, str>> =
+            param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
         let spelling = &self.pipeline.source.spelling;
         let value = match (&spec.expression, text) {
             (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, limits, spelling)),
@@ -88,13 +96,22 @@ impl Mapper<'_, '_> {
         expression.inputs.iter().map(|input| of(input).unwrap_or_default()).collect()
     }
 
-    fn reference(&mut self, index: usize, field: &Field, reference: &Reference, draft: &mut Draft<'_, '_>) -> Result<Said, Box<Problem>> {
+    fn reference(
+        &mut self,
+        index: usize,
+        field: &Field,
+        reference: &Reference,
+        draft: &mut Draft<'_, '_>,
+    ) -> Result<Said, Box<Problem>> {
         let (mut probe, mut said) = (Key::new(), Said::NotAsked);
         for (_, spec) in &reference.matches {
             let reading = self.read(spec, &Limits::default(), draft, false)?;
-            let reads_fields = spec.expression.as_ref().filter(|e| e.inputs.iter().any(|i| !matches!(i, Input::Param(_))));
+            let reads_fields =
+                spec.expression.as_ref().filter(|e| e.inputs.iter().any(|i| !matches!(i, Input::Param(_))));
             said = said.max(match (reads_fields, &reading.value) {
-                (Some(expression), _) if reading.said == Said::NotAsked && draft.lacks_all_input(expression) => Said::Nothing,
+                (Some(expression), _) if reading.said == Said::NotAsked && draft.lacks_all_input(expression) => {
+                    Said::Nothing
+                }
                 (Some(_), None) => Said::Nothing,
                 (Some(_), Some(Value::Null)) => Said::Empty,
                 (Some(_), Some(_)) => Said::Value,
@@ -106,7 +123,9 @@ impl Mapper<'_, '_> {
         match said {
             Said::Nothing => {}
             Said::Empty => *value = (!field.spec.keep_empty).then_some(Value::Null),
-            _ if reference.timing != Timing::Validator => draft.row.pending.push(Pending::Reference { field: index, probe }),
+            _ if reference.timing != Timing::Validator => {
+                draft.row.pending.push(Pending::Reference { field: index, probe })
+            }
             _ => match self.lookups.get(reference.index, &probe) {
                 Some(Match::One(found)) => {
                     *value = found.first().cloned();

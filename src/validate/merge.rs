@@ -24,7 +24,8 @@ fn merge_by<T>(items: &mut Vec<T>, row: fn(&T) -> &Row, table: &Table, mut absor
     let mut order: smallvec::SmallVec<[usize; 16]> = (0..items.len()).collect();
     order.sort_by(|&a, &b| compare(a, b));
     let groups = order.chunk_by(|&a, &b| compare(a, b).is_eq());
-    let repeats: Vec<(usize, usize)> = groups.flat_map(|group| group[1..].iter().map(|&later| (group[0], later))).collect();
+    let repeats: Vec<(usize, usize)> =
+        groups.flat_map(|group| group[1..].iter().map(|&later| (group[0], later))).collect();
     if repeats.is_empty() {
         return;
     }

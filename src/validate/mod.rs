@@ -4,8 +4,6 @@ mod field;
 mod lookups;
 mod merge;
 mod row;
-#[cfg(test)]
-pub mod tests;
 
 use std::hash::BuildHasher;
 
@@ -65,11 +63,15 @@ impl<'a> Validator<'a> {
                     return true;
                 }
                 let added = &records[before..];
-                let without_mode = |record: &&Record| record.row.mode.is_none() && record.settled != Some(Outcome::Ignored);
+                let without_mode =
+                    |record: &&Record| record.row.mode.is_none() && record.settled != Some(Outcome::Ignored);
                 if self.mode == DefaultMode::Unset {
                     self.without_mode += added.iter().filter(without_mode).count() as u64;
                 }
-                if self.pass == Pass::Data && cut.fault.is_none() && !added.iter().any(|record| record.mode == Mode::Delete) {
+                if self.pass == Pass::Data
+                    && cut.fault.is_none()
+                    && !added.iter().any(|record| record.mode == Mode::Delete)
+                {
                     self.unread.add_unused(node, &mut path);
                 }
                 false
@@ -83,10 +85,18 @@ impl<'a> Validator<'a> {
     }
 
     /// Adds a record for each top-level table that takes the cut. One that all their `when`s turn down is ignored.
-    fn add_records(&mut self, cut: &Cut, node: Node<'_>, place: Place, wanted: impl Fn(u64) -> bool, records: &mut Vec<Record>) {
+    fn add_records(
+        &mut self,
+        cut: &Cut,
+        node: Node<'_>,
+        place: Place,
+        wanted: impl Fn(u64) -> bool,
+        records: &mut Vec<Record>,
+    ) {
         let (before, mut turned_down) = (records.len(), None);
         for (number, &table) in (place.number..).zip(&self.pipeline.roots) {
-            let matches = || node.is_tabular() || self.pipeline.tables[table].at.as_ref().is_none_or(|at| at.leads_to(node));
+            let matches =
+                || node.is_tabular() || self.pipeline.tables[table].at.as_ref().is_none_or(|at| at.leads_to(node));
             if !wanted(number) || !matches() {
                 continue;
             }

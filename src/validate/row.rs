@@ -57,7 +57,13 @@ impl<'a, 'l> Mapper<'a, 'l> {
     }
 
     /// Maps a node's fields and lists. What applies to merged rows is left to [`Self::check`].
-    fn draft<'d, 't>(&mut self, table: &'d Table, node: Node<'t>, parent: Option<&'d Draft<'d, 't>>, inherited: Mode) -> Option<Draft<'d, 't>> {
+    fn draft<'d, 't>(
+        &mut self,
+        table: &'d Table,
+        node: Node<'t>,
+        parent: Option<&'d Draft<'d, 't>>,
+        inherited: Mode,
+    ) -> Option<Draft<'d, 't>> {
         let row = Row { values: vec![None; table.fields.len()].into(), line: node.line(), ..Row::default() };
         let mut draft = Draft { table, node, row, found: Vec::new(), parent };
         let (mut faults, mut said) = (Vec::new(), Said::NotAsked);
@@ -99,13 +105,17 @@ impl<'a, 'l> Mapper<'a, 'l> {
         let in_key = table.key.contains(&index);
         if in_key && mode == Mode::Delete && fault.code == Code::NotFound {
             draft.row.dangling = true;
-        } else if in_key || !field.stored && self.feeds_key(table, index) || (mode != Mode::Delete && table.pass_of(field) == self.pass) {
+        } else if in_key
+            || !field.stored && self.feeds_key(table, index)
+            || (mode != Mode::Delete && table.pass_of(field) == self.pass)
+        {
             self.problems.push(*fault.at(&table.name, &field.name).line(draft.row.line));
         }
     }
 
     fn feeds_key(&self, table: &Table, input: usize) -> bool {
-        let expressions = table.key.iter().flat_map(|&field| table.fields[field].specs()).flat_map(|spec| &spec.expression);
+        let expressions =
+            table.key.iter().flat_map(|&field| table.fields[field].specs()).flat_map(|spec| &spec.expression);
         expressions.flat_map(Expression::own_fields).any(|field| field == input)
     }
 
@@ -136,11 +146,16 @@ impl<'a, 'l> Mapper<'a, 'l> {
             // `list_mode` belongs to no row, so its expression sees the parent as the nearest ancestor.
             let list_mode = table.list_mode.as_ref().and_then(|spec| {
                 let row = Row { line: parent.row.line, ..Row::default() };
-                self.mode(Some(spec), &Draft { table, node: parent.node, row, found: Vec::new(), parent: Some(parent) }, &table.name)
+                self.mode(
+                    Some(spec),
+                    &Draft { table, node: parent.node, row, found: Vec::new(), parent: Some(parent) },
+                    &table.name,
+                )
             });
             let mode = list_mode.unwrap_or(mode);
             let nodes = matches(table, parent.node);
-            let mut drafts: Vec<_> = nodes.iter().filter_map(|&node| self.draft(table, node, Some(parent), mode)).collect();
+            let mut drafts: Vec<_> =
+                nodes.iter().filter_map(|&node| self.draft(table, node, Some(parent), mode)).collect();
             for draft in &mut drafts {
                 complete_key(draft);
             }
@@ -183,12 +198,18 @@ impl<'a, 'l> Mapper<'a, 'l> {
         let is_null = |field: usize| draft.row.values[field] == Some(Value::Null);
         let from_file = || table.key.iter().copied().filter(|&field| table.fields[field].is_from_file());
         let blank_key = from_file().next().filter(|_| table.parent.is_none() && from_file().all(is_null));
-        let is_faulty = |problems: &[Problem], name: &str| problems.iter().any(|p| p.refuses() && p.table == table.name && p.field == name);
+        let is_faulty = |problems: &[Problem], name: &str| {
+            problems.iter().any(|p| p.refuses() && p.table == table.name && p.field == name)
+        };
         for (index, field) in table.fields.iter().enumerate().filter(|(index, _)| is_null(*index)) {
             let in_key = table.key.contains(&index);
             let needed = blank_key == Some(index) || (field.required && (in_key || !only_key));
             if needed && !is_faulty(&self.problems, &field.name) {
-                let problem = if in_key { missing_key(field.spec.paths.first().map(|path| path.text.as_str())) } else { Problem::missing() };
+                let problem = if in_key {
+                    missing_key(field.spec.paths.first().map(|path| path.text.as_str()))
+                } else {
+                    Problem::missing()
+                };
                 self.problems.push(*problem.at(&table.name, &field.name).line(line));
             }
         }

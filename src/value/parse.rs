@@ -38,7 +38,9 @@ pub enum Fault {
     OutOfRange,
     #[error("more digits than can be stored exactly; round it, or store it as text")]
     Inexact,
-    #[error("the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`")]
+    #[error(
+        "the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`"
+    )]
     Retyped,
 }
 
@@ -123,7 +125,8 @@ fn decimal(text: &str) -> Result<Decimal, Fault> {
         return Err(invalid);
     }
     let scale = places.unwrap_or(0) - i64::from(exponent);
-    let factor = 10_i128.checked_pow((-scale).max(0) as u32).map(|factor| if text.starts_with('-') { -factor } else { factor });
+    let factor =
+        10_i128.checked_pow((-scale).max(0) as u32).map(|factor| if text.starts_with('-') { -factor } else { factor });
     let mantissa = factor.and_then(|factor| mantissa.checked_mul(factor)).ok_or(Fault::OutOfRange)?;
     Decimal::try_from_i128_with_scale(mantissa, scale.clamp(0, 255) as u32).map_err(|_| Fault::Inexact)
 }

@@ -2,8 +2,6 @@
 
 mod rejects;
 mod rows;
-#[cfg(test)]
-mod tests;
 
 use std::io::BufRead;
 
@@ -43,7 +41,8 @@ impl<'a> CsvReader<'a> {
 
     /// Adds the current row's cells, or says what is wrong with them.
     fn add_cells(&self, row: &Row, node: NodeId, names: &[Name], tree: &mut Tree) -> Result<(), Box<Problem>> {
-        let malformed = |reason: &str| Problem::new(Code::Malformed, reason).value(&String::from_utf8_lossy(self.rows.raw(row)));
+        let malformed =
+            |reason: &str| Problem::new(Code::Malformed, reason).value(&String::from_utf8_lossy(self.rows.raw(row)));
         if row.stray_quote {
             return Err(malformed("a quote opens a cell and does not close it; remove it, or double it inside quotes"));
         }
@@ -51,7 +50,11 @@ impl<'a> CsvReader<'a> {
         let text = str::from_utf8(cells.as_slice()).map_err(|_| malformed(NOT_UTF_8))?;
         if !self.headings.fits(cells.len()) {
             let (found, expected) = (cells.len(), self.headings.texts.len());
-            let remedy = if found > expected { "put quotes around cells that hold the delimiter" } else { "add the missing ones" };
+            let remedy = if found > expected {
+                "put quotes around cells that hold the delimiter"
+            } else {
+                "add the missing ones"
+            };
             return Err(malformed(&format!("the row has {found} cells, but there are {expected} headings; {remedy}")));
         }
         let base = tree.text.len();

@@ -67,7 +67,8 @@ impl Writer<'_> {
             self.out.write_all(&[opening, if guard { b"'" } else { b"" }, rest, &[self.delimiter]].concat())?;
         }
         // Without quotes or delimiters the reason cannot close a stray quote, or change the number of cells.
-        let special = |c: char| c.is_control() || c == '"' || [Some(self.delimiter), self.quote].contains(&u8::try_from(c).ok());
+        let special =
+            |c: char| c.is_control() || c == '"' || [Some(self.delimiter), self.quote].contains(&u8::try_from(c).ok());
         writeln!(self.out, "{}", guard_formula(&reason.replace(special, " ")))
     }
 

@@ -28,9 +28,14 @@ impl<'a> Rows<'a> {
     pub fn new(source: Source<'a>, window: Window<'a>, delimiter: u8) -> Self {
         let quote = source.pipeline.source.quote.0;
         let mut builder = csv::ReaderBuilder::new();
-        builder.has_headers(false).flexible(true).delimiter(delimiter).quoting(quote.is_some()).quote(quote.unwrap_or(b'"'));
+        builder
+            .has_headers(true)
+            .flexible(true)
+            .delimiter(delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'));
         let mut reader = builder.from_reader(window);
-        // Else a seek would first read a row as the header.
+        // With its header set, the reader passes on every row, also after a seek.
         reader.set_byte_headers(ByteRecord::new());
         Self { source, reader, delimiter, quote, cells: ByteRecord::new() }
     }
@@ -54,19 +59,27 @@ impl<'a> Rows<'a> {
                 Err(error) => Some(error),
             };
             let window = self.reader.get_ref();
-            let read = if failure.is_some() { window.since(from) } else { window.get(from..self.reader.position().byte()) };
+            let read =
+                if failure.is_some() { window.since(from) } else { window.get(from..self.reader.position().byte()) };
             let blank = read.iter().take_while(|&&byte| is_line_end(byte)).count();
             let raw = &read[blank..];
             // A cell that seems to run past the size limit is a stray quote as well.
             let too_large = |error: &csv::Error| matches!(error.kind(), csv::ErrorKind::Io(e) if e.kind() == ErrorKind::FileTooLarge);
-            let stray = self.quote.filter(|_| failure.as_ref().is_none_or(too_large)).and_then(|q| stray_quote(raw, q, self.delimiter));
+            let stray = self
+                .quote
+                .filter(|_| failure.as_ref().is_none_or(too_large))
+                .and_then(|q| stray_quote(raw, q, self.delimiter));
             let length = match stray {
                 Some(at) => raw[at..].iter().position(|&byte| is_line_end(byte)).map_or(raw.len(), |end| at + end),
                 None => raw.len() - raw.iter().rev().take_while(|&&byte| is_line_end(byte)).count(),
             };
             let is_cut = stray.is_some() && length < raw.len();
             let start = from + blank as u64;
-            let row = Row { span: start..start + length as u64, line: self.reader.get_mut().line(start), stray_quote: stray.is_some() };
+            let row = Row {
+                span: start..start + length as u64,
+                line: self.reader.get_mut().line(start),
+                stray_quote: stray.is_some(),
+            };
             if is_cut {
                 let mut position = Position::new();
                 position.set_byte(row.span.end);
@@ -97,7 +110,8 @@ fn stray_quote(row: &[u8], quote: u8, delimiter: u8) -> Option<usize> {
             let rest = &row[closing + 1..];
             if rest.first() == Some(&quote) {
                 quotes.next();
-            } else if rest.iter().find(|&&byte| byte != b' ').is_none_or(|&byte| byte == delimiter || is_line_end(byte)) {
+            } else if rest.iter().find(|&&byte| byte != b' ').is_none_or(|&byte| byte == delimiter || is_line_end(byte))
+            {
                 break;
             } else {
                 return Some(opening);

@@ -110,7 +110,13 @@ impl<'a> Events<'a> {
         // The markup is appended once it is all read; the ranges into it are known before.
         let markup_base = tree.markup.len();
         let in_markup = |offset: u64| markup_base + (offset - content_start) as usize;
-        let opened = |node, offset, tree: &Tree| Open { node, offset, text: tree.text.len(), has_elements: false, has_text: false };
+        let opened = |node, offset, tree: &Tree| Open {
+            node,
+            offset,
+            text: tree.text.len(),
+            has_elements: false,
+            has_text: false,
+        };
         self.open.clear();
         self.open.extend((!tag.is_empty).then(|| opened(root, content_start, tree)));
         while let Some(current) = self.open.last_mut() {
@@ -211,7 +217,13 @@ impl Tokens<'_> {
     }
 }
 
-fn add_start(start: &BytesStart<'_>, line: u32, parent: Option<NodeId>, tree: &mut Tree, fault: &mut Option<Box<Problem>>) -> NodeId {
+fn add_start(
+    start: &BytesStart<'_>,
+    line: u32,
+    parent: Option<NodeId>,
+    tree: &mut Tree,
+    fault: &mut Option<Box<Problem>>,
+) -> NodeId {
     let node = tree.add_text(start.local_name().into_inner(), parent, Content::Text, "", line);
     for attribute in start.attributes() {
         let added = attribute.map_err(Error::from).and_then(|attribute| {

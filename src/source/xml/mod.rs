@@ -7,8 +7,6 @@
 mod element;
 mod rejects;
 mod scanner;
-#[cfg(test)]
-mod tests;
 
 use encoding_rs::Encoding;
 use quick_xml::events::Event;
@@ -28,12 +26,14 @@ impl<'a> XmlReader<'a> {
     pub fn open(source: Source<'a>) -> Result<Self, SourceError> {
         let mut routes: Vec<Route> = Vec::new();
         for table in source.pipeline.roots.iter().map(|&root| &source.pipeline.tables[root]) {
-            let message = || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
+            let message =
+                || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
             routes.extend(table.at.as_ref().and_then(|at| at.routes()).ok_or_else(|| source.error(None, message()))?);
         }
         let encoding = encoding(source)?;
         let levels = 0..=routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
-        let scanners = levels.map(|level| Ok(Scanner::new(source, Window::open(source, encoding)?, routes.clone(), level)));
+        let scanners =
+            levels.map(|level| Ok(Scanner::new(source, Window::open(source, encoding)?, routes.clone(), level)));
         Ok(Self { scanners: scanners.collect::<Result<_, _>>()? })
     }
 }

@@ -62,7 +62,8 @@ impl Copier<'_> {
             } else {
                 if !text.is_empty() {
                     self.out.write_all(&std::mem::take(&mut self.blank))?;
-                    let text = if self.offset == 0 { DECLARED_ENCODING.replace(text, b"${1}UTF-8") } else { text.into() };
+                    let text =
+                        if self.offset == 0 { DECLARED_ENCODING.replace(text, b"${1}UTF-8") } else { text.into() };
                     self.out.write_all(&text)?;
                 }
                 self.blank.extend(blank);

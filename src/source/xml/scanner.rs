@@ -53,7 +53,8 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(source: Source<'a>, window: Window<'a>, routes: Vec<Route>, level: usize) -> Self {
-        let paths = source.pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|s| &s.paths).chain(&table.at));
+        let paths =
+            source.pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|s| &s.paths).chain(&table.at));
         let outward = paths.flat_map(|path| path.outward_names());
         let in_at = source.pipeline.roots.iter().flat_map(|&root| &source.pipeline.tables[root].at);
         Self {
@@ -101,7 +102,11 @@ impl<'a> Scanner<'a> {
         let size_limit = batch.tree.size() + 4 * self.events.source.max_record_bytes;
         let node = self.add_without_records(&tag, &place, self.grafted, &mut batch.tree, size_limit)?;
         let inherited = self.context_fault.as_ref().map(|(_, fault)| fault.clone());
-        batch.cuts.push(Cut { node, span: tag.offset..self.events.offset(), fault: self.events.fault.take().or(inherited) });
+        batch.cuts.push(Cut {
+            node,
+            span: tag.offset..self.events.offset(),
+            fault: self.events.fault.take().or(inherited),
+        });
         Ok(())
     }
 
@@ -118,7 +123,8 @@ impl<'a> Scanner<'a> {
             let place = match self.ancestors.last() {
                 Some(parent) => self.place_below(&parent.place, &tag),
                 None if std::mem::replace(&mut self.has_root, true) => {
-                    let message = format!("<{}> follows the root element, but XML has only one; split the file", tag.name());
+                    let message =
+                        format!("<{}> follows the root element, but XML has only one; split the file", tag.name());
                     return Err(self.events.error(message));
                 }
                 None => self.place_among(0..self.routes.len(), 0),
@@ -174,7 +180,10 @@ impl<'a> Scanner<'a> {
         self.count_unreachable(node);
         self.context_changed();
         if self.context.size() > self.events.source.max_record_bytes {
-            let message = format!("too many <{}> stand around the records; make them records, or raise MaxRecordSize", tag.name());
+            let message = format!(
+                "too many <{}> stand around the records; make them records, or raise MaxRecordSize",
+                tag.name()
+            );
             return Err(self.events.error(message));
         }
         Ok(())

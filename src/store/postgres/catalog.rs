@@ -65,11 +65,17 @@ pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Op
     }
     for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
         let [name, unique, partial, primary, _] = &parts[0];
-        let columns: Vec<_> = parts.iter().map(|[.., column]| shape.column(column)).collect::<Option<_>>().unwrap_or_default();
+        let columns: Vec<_> =
+            parts.iter().map(|[.., column]| shape.column(column)).collect::<Option<_>>().unwrap_or_default();
         if primary == "true" {
             shape.primary_key.clone_from(&columns);
         }
-        shape.indexes.push(Index { name: name.clone(), columns, is_unique: unique == "true", is_partial: partial == "true" });
+        shape.indexes.push(Index {
+            name: name.clone(),
+            columns,
+            is_unique: unique == "true",
+            is_partial: partial == "true",
+        });
     }
     for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
         shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
@@ -107,10 +113,13 @@ pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
 
 /// The rows of a query whose one parameter is `$1[1]`. Null is empty.
 fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> StoreResult<Vec<[String; N]>> {
-    let batch = Batch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
+    let batch =
+        Batch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement::new(sql.into(), batch).each_row(connection, |row| {
-        rows.push(std::array::from_fn(|index| row(index, &mut |bytes| Value::from(&*String::from_utf8_lossy(bytes))).to_string()));
+        rows.push(std::array::from_fn(|index| {
+            row(index, &mut |bytes| Value::from(&*String::from_utf8_lossy(bytes))).to_string()
+        }));
     })?;
     Ok(rows)
 }

@@ -41,7 +41,9 @@ impl CopyTarget for Target {
 /// `target` is the table with its list of columns.
 pub fn copy(connection: &mut PgConnection, target: String, batch: Batch<'_>) -> StoreResult<usize> {
     TARGET.set(target);
-    let send = |out: &mut dyn Write| write_rows(batch, out).map_err(|error| diesel::result::Error::SerializationError(error.into()));
+    let send = |out: &mut dyn Write| {
+        write_rows(batch, out).map_err(|error| diesel::result::Error::SerializationError(error.into()))
+    };
     Ok(diesel::copy_from(any_table::table).from_raw_data(Target, send).execute(connection)?)
 }
 

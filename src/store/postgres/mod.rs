@@ -28,7 +28,9 @@ pub(super) fn open(url: &str, access: Access) -> Result<PgConnection, String> {
     let read_only = if access == Access::Read { "; SET default_transaction_read_only = on" } else { "" };
     connection.batch_execute(&format!("{SESSION}{read_only}")).map_err(|error| error.to_string())?;
     match catalog::major_version(&mut connection).map_err(|error| error.to_string())? {
-        version if version < OLDEST_VERSION => Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later")),
+        version if version < OLDEST_VERSION => {
+            Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later"))
+        }
         _ => Ok(connection),
     }
 }
@@ -37,16 +39,34 @@ pub(super) fn execute(connection: &mut PgConnection, sql: Template<'_>, batch: B
     Ok(statement(sql, batch).execute(connection)?)
 }
 
-pub(super) fn fetch(connection: &mut PgConnection, sql: Template<'_>, batch: Batch<'_>, select: &[&Column], each: Receiver<'_>) -> StoreResult<()> {
+pub(super) fn fetch(
+    connection: &mut PgConnection,
+    sql: Template<'_>,
+    batch: Batch<'_>,
+    select: &[&Column],
+    each: Receiver<'_>,
+) -> StoreResult<()> {
     Ok(statement(sql, batch).each_row(connection, |row| {
-        let Some(position) = row(0, &mut |bytes| bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))).as_integer() else { return };
-        let read = |(index, column): (usize, &&Column)| row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)));
+        let Some(position) = row(0, &mut |bytes| {
+            bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
+        })
+        .as_integer() else {
+            return;
+        };
+        let read = |(index, column): (usize, &&Column)| {
+            row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)))
+        };
         each(position as usize - 1, (1..).zip(select).map(read).collect());
     })?)
 }
 
 fn statement<'a>(sql: Template<'_>, batch: Batch<'a>) -> Statement<'a> {
-    let list = |count: usize, prefix: &str| (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ");
+    let list = |count: usize, prefix: &str| {
+        (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ")
+    };
     let width = batch.columns.len();
-    Statement::new(sql(&format!("unnest({}) WITH ORDINALITY AS v({})", list(width, "$"), list(width + 1, "column"))), batch)
+    Statement::new(
+        sql(&format!("unnest({}) WITH ORDINALITY AS v({})", list(width, "$"), list(width + 1, "column"))),
+        batch,
+    )
 }

@@ -32,7 +32,11 @@ impl<'a> Statement<'a> {
     pub fn each_row(self, connection: &mut PgConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()> {
         for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
             let row = row?;
-            each(&|index, read| row.get(index).and_then(|field| field.value().map(|value| read(value.as_bytes()))).unwrap_or(Value::Null));
+            each(&|index, read| {
+                row.get(index)
+                    .and_then(|field| field.value().map(|value| read(value.as_bytes())))
+                    .unwrap_or(Value::Null)
+            });
         }
         Ok(())
     }

@@ -74,7 +74,11 @@ pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
 }
 
 /// The rows of a query with one parameter. Null is empty.
-fn texts<const N: usize>(connection: &mut SqliteConnection, sql: &str, parameter: &str) -> StoreResult<Vec<[String; N]>> {
+fn texts<const N: usize>(
+    connection: &mut SqliteConnection,
+    sql: &str,
+    parameter: &str,
+) -> StoreResult<Vec<[String; N]>> {
     let batch = Batch { columns: &[&Column::declared("", "text", Dialect::Sqlite)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement { sql, batch, is_cached: true }

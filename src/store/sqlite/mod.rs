@@ -26,13 +26,14 @@ pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, Stri
     let escaped = name.replace('%', "%25").replace('?', "%3f").replace('#', "%23");
     let authority = if path.has_root() { "//" } else { "" };
     let uri = format!("file:{authority}{escaped}?mode={}", if access == Access::Read { "rw" } else { "rwc" });
-    let mut connection = SqliteConnection::establish(&uri).map_err(|error| format!("{error}; check the path and its folder"))?;
+    let mut connection =
+        SqliteConnection::establish(&uri).map_err(|error| format!("{error}; check the path and its folder"))?;
     let own = match access {
         Access::Read => "PRAGMA query_only = ON; SELECT 1 FROM sqlite_schema",
         Access::Write => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
         Access::Scratch => "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF",
     };
-    let cache_kilobytes = if access == Access::Write { 65_536 } else { 24_576 };
+    let cache_kilobytes = if access == Access::Write { 49_152 } else { 24_576 };
     let pragmas = format!(
         "PRAGMA busy_timeout = 60000; PRAGMA page_size = 16384; PRAGMA cache_size = -{cache_kilobytes};
          PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON; {own}"
@@ -41,7 +42,9 @@ pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, Stri
     let mut attempts = 0..100;
     loop {
         match connection.batch_execute(&pragmas).map_err(|error| error.to_string()) {
-            Err(message) if message.contains("locked") && attempts.next().is_some() => std::thread::sleep(Duration::from_millis(10)),
+            Err(message) if message.contains("locked") && attempts.next().is_some() => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
             result => return result.map(|()| connection),
         }
     }
@@ -57,7 +60,12 @@ pub(super) fn conflict_policy(shape: &Shape) -> &'static str {
     if shape.has_triggers { "" } else { "OR FAIL " }
 }
 
-pub(super) fn insert(connection: &mut SqliteConnection, shape: &Shape, target: &str, batch: Batch<'_>) -> StoreResult<usize> {
+pub(super) fn insert(
+    connection: &mut SqliteConnection,
+    shape: &Shape,
+    target: &str,
+    batch: Batch<'_>,
+) -> StoreResult<usize> {
     let policy = conflict_policy(shape);
     let sql = |rows: usize| format!("INSERT {policy}INTO {target} VALUES {}", values(batch, rows, false));
     in_chunks(batch, &sql, |statement, _| Ok(statement.execute(connection)?))
@@ -67,10 +75,18 @@ pub(super) fn execute(connection: &mut SqliteConnection, sql: Template<'_>, batc
     let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, false)));
     // Updates differ by their columns without end, and diesel's cache never forgets a statement.
     let is_cached = |statement: &Statement<'_>| statement.batch.cells.len() <= 4 * MAX_ROWS && batch.columns.len() <= 4;
-    in_chunks(batch, &sql, |statement, _| Ok(Statement { is_cached: is_cached(&statement), ..statement }.execute(connection)?))
+    in_chunks(batch, &sql, |statement, _| {
+        Ok(Statement { is_cached: is_cached(&statement), ..statement }.execute(connection)?)
+    })
 }
 
-pub(super) fn fetch(connection: &mut SqliteConnection, sql: Template<'_>, batch: Batch<'_>, select: &[&Column], each: Receiver<'_>) -> StoreResult<()> {
+pub(super) fn fetch(
+    connection: &mut SqliteConnection,
+    sql: Template<'_>,
+    batch: Batch<'_>,
+    select: &[&Column],
+    each: Receiver<'_>,
+) -> StoreResult<()> {
     let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, true)));
     let load = |statement: Statement<'_>, first: usize| {
         statement.each_row(connection, |row| {
@@ -83,7 +99,11 @@ pub(super) fn fetch(connection: &mut SqliteConnection, sql: Template<'_>, batch:
 }
 
 /// Runs a statement for each chunk, with the position of its first row, and adds up the results.
-fn in_chunks(batch: Batch<'_>, sql: &dyn Fn(usize) -> String, mut run: impl FnMut(Statement<'_>, usize) -> StoreResult<usize>) -> StoreResult<usize> {
+fn in_chunks(
+    batch: Batch<'_>,
+    sql: &dyn Fn(usize) -> String,
+    mut run: impl FnMut(Statement<'_>, usize) -> StoreResult<usize>,
+) -> StoreResult<usize> {
     let width = batch.columns.len();
     let (mut first, mut total, mut text) = (0, 0, (0, String::new()));
     while let Some(power) = (batch.cells.len() / width - first).min(MAX_ROWS).min(MAX_BINDS / width).checked_ilog2() {

@@ -20,10 +20,16 @@ pub struct Statement<'a> {
 
 impl Statement<'_> {
     /// `each` gets a function that reads a column of the current row.
-    pub fn each_row(self, connection: &mut SqliteConnection, mut each: impl FnMut(&dyn Fn(usize, Kind) -> Value)) -> QueryResult<()> {
+    pub fn each_row(
+        self,
+        connection: &mut SqliteConnection,
+        mut each: impl FnMut(&dyn Fn(usize, Kind) -> Value),
+    ) -> QueryResult<()> {
         for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
             let row = row?;
-            each(&|index, kind| row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null));
+            each(&|index, kind| {
+                row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null)
+            });
         }
         Ok(())
     }
@@ -56,7 +62,9 @@ impl QueryFragment<Sqlite> for Statement<'_> {
                 Value::Decimal(number) if number.scale() == 0 && number.to_i64().is_some() => {
                     pass.push_bind_param_value_only::<BigInt, _>(value)?;
                 }
-                Value::Decimal(number) if exact_float(*number).is_some() => pass.push_bind_param_value_only::<Double, _>(value)?,
+                Value::Decimal(number) if exact_float(*number).is_some() => {
+                    pass.push_bind_param_value_only::<Double, _>(value)?
+                }
                 Value::Float(_) => pass.push_bind_param_value_only::<Double, _>(value)?,
                 _ => pass.push_bind_param_value_only::<Text, _>(value)?,
             }
@@ -71,7 +79,9 @@ impl ToSql<Text, Sqlite> for Value {
             Self::Null => return Ok(IsNull::Yes),
             Self::Text(text) => out.set_value(text.as_str()),
             // With a fraction of zeros, a long whole number would pass through a float.
-            Self::Decimal(number) if number.is_integer() && exact_float(*number).is_none() => out.set_value(number.trunc().to_string()),
+            Self::Decimal(number) if number.is_integer() && exact_float(*number).is_none() => {
+                out.set_value(number.trunc().to_string())
+            }
             other => out.set_value(other.to_string()),
         }
         Ok(IsNull::No)

@@ -1,0 +1,46 @@
+use crate::support::{Sandbox, on_both};
+
+const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', name = 'Product Name' }";
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_rows_as_the_clean_one() {
+    let clean = "sku,Product Name\n00601,Tée\nB,\"x, y\"\n";
+    let utf_16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        "\u{feff}sku;Product Name\r\n00601;Tée\r\nB;x, y\r\n",
+        "PRODUCT_NAME\t SKU \rTée\t00601\rx, y\tB",
+        "sep=|\nsku|product name\n\n00601|Tée\n|\nB|x, y\n\n",
+        "Price list, spring\n\nsku,Product Name,,\n00601,Tée\nB,\"x, y\",,\n",
+    ];
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    sandbox.load("REPLACE", clean).is(0, "2 inserted");
+    for bytes in texts.map(str::as_bytes).into_iter().chain([&utf_16[..]]) {
+        sandbox.write("in.csv", bytes);
+        sandbox.impex("run p.toml in.csv --mode REPLACE --json").is(0, "2 unchanged");
+    }
+}
+
+#[test]
+fn a_malformed_row_costs_no_other() {
+    let rows: [&[u8]; 6] = [b"B,one,too many", b"B", b"B,\"stray", b"B,\"half\" way", b"B,caf\xe9", b"B,a\0b"];
+    on_both(|sandbox| {
+        sandbox.write("p.toml", ITEM);
+        sandbox.load("UPDATE", "sku\nA\nC\nD\n");
+        for (number, row) in rows.iter().enumerate() {
+            let rest = format!("\nC,\"quoted {number}\"\nD,3.5\" disk {number}\n");
+            sandbox
+                .write("in.csv", [format!("sku,Product Name\nA,{number}\n").as_bytes(), row, rest.as_bytes()].concat());
+            let errors =
+                sandbox.impex("run p.toml in.csv --mode UPDATE --json").is(3, "3 updated, 1 rejected").errors();
+            assert!(errors.len() == 1 && errors[0].starts_with("3|item|"), "{errors:?}");
+        }
+    });
+}
+
+#[test]
+fn a_file_with_other_headings_says_what_it_has() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    sandbox.load("UPDATE", "article,title\n1,x\n").is(1, "").says("the file starts with: article, title");
+}

@@ -1,0 +1,252 @@
+//! A folder and a database for each test, and the binary to run in them.
+
+pub mod postgres;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use diesel::connection::{DefaultLoadingMode, LoadConnection, SimpleConnection};
+use diesel::row::{Field, Row};
+use diesel::sql_types::Text;
+use diesel::{Connection, PgConnection, RunQueryDsl, SqliteConnection};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Sandbox {
+    pub folder: TempDir,
+    pub db: String,
+}
+
+pub struct Ran {
+    pub exit: i32,
+    pub stdout: String,
+    pub stderr: String,
+    /// Null unless the output is JSON.
+    pub json: Value,
+    folder: PathBuf,
+}
+
+/// Says that tests are skipped for want of a program, or fails under CI.
+pub fn installed<T>(name: &str, found: Option<T>) -> Option<T> {
+    if found.is_none() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is not installed");
+        // Unlike eprintln, this is not captured.
+        let _ = writeln!(std::io::stderr(), "SKIPPED: the tests that need {name}, which is not installed");
+    }
+    found
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .chain(["/usr/sbin".into()])
+        .map(|folder| folder.join(program))
+        .find(|file| file.exists())
+}
+
+pub fn on_both(test: impl Fn(&Sandbox)) {
+    test(&Sandbox::sqlite());
+    Sandbox::postgres().iter().for_each(test);
+}
+
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn sample(name: &str) -> String {
+    format!("{}/pipelines/samples/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+impl Sandbox {
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { db: folder.path().join("test.db").display().to_string(), folder }
+    }
+
+    pub fn postgres() -> Option<Self> {
+        postgres::SHARED.as_ref().map(Self::on)
+    }
+
+    pub fn on(server: &postgres::Server) -> Self {
+        Self { db: server.new_database(), ..Self::sqlite() }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.db.starts_with("postgres")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// `line` is split at white space; words such as `NAME=value` at its start set the environment.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace().peekable();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_impex"));
+        command.env_clear().env("IMPEX_DB", &self.db).current_dir(self.folder.path());
+        while let Some(assignment) = words.next_if(|word| word.contains('=')) {
+            command.envs(assignment.split_once('='));
+        }
+        command.args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn impex(&self, line: &str) -> Ran {
+        self.wait(self.command(line).spawn().unwrap())
+    }
+
+    pub fn wait(&self, child: Child) -> Ran {
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let json = serde_json::from_str(&stdout).unwrap_or_default();
+        Ran { exit: output.status.code().unwrap_or(-1), stdout, stderr, json, folder: self.folder.path().into() }
+    }
+
+    /// Runs the descriptor `p.toml` on a text, which is XML if it starts with `<` and else CSV.
+    pub fn load(&self, options: &str, text: &str) -> Ran {
+        let file = if text.trim_start().starts_with('<') { "in.xml" } else { "in.csv" };
+        self.write(file, text);
+        self.impex(&format!("run p.toml {file} --json --mode {options}"))
+    }
+
+    /// `ID` stands for a generated id's definition.
+    pub fn execute(&self, sql: &str) {
+        match self.is_postgres() {
+            true => {
+                self.connect().batch_execute(&sql.replace(" ID", " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"))
+            }
+            false => SqliteConnection::establish(&self.db)
+                .unwrap()
+                .batch_execute(&sql.replace(" ID", " integer PRIMARY KEY")),
+        }
+        .unwrap();
+    }
+
+    pub fn connect(&self) -> PgConnection {
+        PgConnection::establish(&self.db).unwrap()
+    }
+
+    /// The sorted rows, with cells joined by `|`, null as `-`, and booleans and numbers as SQLite has them.
+    pub fn rows(&self, sql: &str) -> Vec<String> {
+        let mut rows: Vec<String> = if self.is_postgres() { self.postgres_rows(sql) } else { self.sqlite_rows(sql) };
+        rows.sort();
+        rows
+    }
+
+    fn postgres_rows(&self, sql: &str) -> Vec<String> {
+        let sql = format!("(SELECT json_agg(value) FROM json_each(row_to_json(t)))::text FROM ({sql}) t");
+        let rows: Vec<String> = diesel::select(diesel::dsl::sql::<Text>(&sql)).load(&mut self.connect()).unwrap();
+        let cell = |value: Value| match value {
+            Value::Null => "-".into(),
+            Value::Bool(flag) => u8::from(flag).to_string(),
+            Value::String(text) => text.strip_suffix("+00:00").map_or(text.clone(), |time| format!("{time}Z")),
+            number => number.as_i64().map_or_else(|| number.as_f64().unwrap().to_string(), |whole| whole.to_string()),
+        };
+        rows.iter()
+            .map(|row| {
+                serde_json::from_str::<Vec<Value>>(row).unwrap().into_iter().map(cell).collect::<Vec<_>>().join("|")
+            })
+            .collect()
+    }
+
+    fn sqlite_rows(&self, sql: &str) -> Vec<String> {
+        let mut connection = SqliteConnection::establish(&self.db).unwrap();
+        connection.batch_execute("PRAGMA busy_timeout = 10000").unwrap();
+        let rows = LoadConnection::<DefaultLoadingMode>::load(&mut connection, diesel::sql_query(sql)).unwrap();
+        let row = |row: diesel::QueryResult<_>| {
+            let row: <SqliteConnection as LoadConnection>::Row<'_, '_> = row.unwrap();
+            let cell = |index: usize| {
+                let field = row.get(index).unwrap();
+                field.value().map_or("-".into(), |mut value| match value.value_type() {
+                    Some(diesel::sqlite::SqliteType::Double) => value.read_double().to_string(),
+                    _ => value.read_text().to_owned(),
+                })
+            };
+            (0..row.field_count()).map(cell).collect::<Vec<String>>().join("|")
+        };
+        rows.map(row).collect()
+    }
+
+    pub fn tables(&self) -> Vec<String> {
+        self.rows(match self.is_postgres() {
+            true => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+            false => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+        })
+    }
+
+    /// Every row of the tables whose names pass the test.
+    pub fn dump(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Vec<String>)> {
+        let tables = self.tables().into_iter().filter(|table| is_wanted(table));
+        tables.map(|table| (table.clone(), self.rows(&format!("SELECT * FROM \"{table}\"")))).collect()
+    }
+}
+
+impl Ran {
+    /// Checks the exit status, and the record counts that are not zero, as in `2 inserted, 1 rejected`.
+    #[track_caller]
+    pub fn is(self, exit: i32, records: &str) -> Self {
+        assert_eq!((self.exit, self.counts("records").as_str()), (exit, records), "{}", self.stderr);
+        let all = self.json["records"].as_object().unwrap().values().map(|count| count.as_i64().unwrap());
+        assert_eq!(
+            all.sum::<i64>(),
+            2 * self.json["records"]["read"].as_i64().unwrap(),
+            "`read` is the sum of the others"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn relations(self, expected: &str) -> Self {
+        assert_eq!(self.counts("relations"), expected, "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn fails(self, exit: i32, message: &str) -> Self {
+        assert_eq!(self.exit, exit, "{}", self.stderr);
+        self.says(message)
+    }
+
+    #[track_caller]
+    pub fn says(self, message: &str) -> Self {
+        assert!(self.stderr.contains(message), "`{message}` is not in: {}", self.stderr);
+        self
+    }
+
+    pub fn counts(&self, group: &str) -> String {
+        let counts =
+            self.json[group].as_object().into_iter().flatten().filter(|(name, count)| *name != "read" && **count != 0);
+        counts.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The path of one of the report's files, or of the first in a list.
+    #[track_caller]
+    pub fn path(&self, name: &str) -> PathBuf {
+        let entry = &self.json["files"][name];
+        self.folder.join(Path::new(entry.as_str().or(entry[0].as_str()).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn file(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Each error as `line|table|key|field|value|code`.
+    #[track_caller]
+    pub fn errors(&self) -> Vec<String> {
+        let rows = csv::Reader::from_path(self.path("errors")).unwrap().into_records();
+        rows.map(|row| row.unwrap().iter().skip(1).take(6).collect::<Vec<_>>().join("|")).collect()
+    }
+}
