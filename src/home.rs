@@ -18,6 +18,10 @@ impl Home {
         self.0.join("temp")
     }
 
+    pub fn assets(&self) -> PathBuf {
+        self.0.join("assets")
+    }
+
     pub fn default_database(&self) -> PathBuf {
         self.0.join("impex.db")
     }

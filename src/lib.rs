@@ -1,5 +1,6 @@
 //! Bulk import of catalogue files into SQLite and PostgreSQL. `docs/architecture.md` is the map.
 
+mod assets;
 mod bulk;
 pub mod cli;
 mod descriptor;
@@ -18,6 +19,7 @@ mod schema;
 mod settings;
 mod source;
 mod store;
+mod tally;
 mod tree;
 mod validate;
 mod value;

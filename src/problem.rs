@@ -33,6 +33,7 @@ crate::words! {
         StillNeeded = "still_needed",
         Taken = "taken",
         Database = "database",
+Asset = "asset",
     }
 }
 

@@ -1,10 +1,12 @@
 //! The record tree, which every input format yields. All records of a batch share one tree's allocations.
 
 use std::cell::Cell;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+
+use crate::value::Notation;
 
 /// An element's, attribute's or column's name, as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,11 +48,27 @@ pub struct NodeId(u32);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Content {
     Attribute,
+    /// An attribute that comes from a column's heading, and so says nothing about the row.
+    Heading,
     Text,
+    /// A number, date or boolean of a format that has types, in its plain spelling.
+    Typed,
     /// Elements only. Its value is the inner markup.
     Elements,
     /// Text and elements. Its value is the inner markup.
     Mixed,
+}
+
+/// What a tree's records were made from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Elements,
+    /// JSON's, whose names may be any text.
+    Members,
+    /// Cells, named by their headings.
+    Rows,
+    /// Several rows each. A path finds a record's cells in all of them.
+    FoldedRows,
 }
 
 /// How much of a node the descriptor has used.
@@ -78,8 +96,9 @@ struct Slot {
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub names: Names,
-    /// Whether the records are rows, whose cells are named by their headings.
-    pub tabular: bool,
+    pub layout: Layout,
+    /// Whether some number of the file has one.
+    pub has_decimal_commas: bool,
     pub text: String,
     pub markup: String,
     slots: Vec<Slot>,
@@ -87,7 +106,14 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(names: Names) -> Self {
-        Self { names, tabular: false, text: String::new(), markup: String::new(), slots: Vec::new() }
+        Self {
+            names,
+            layout: Layout::Elements,
+            has_decimal_commas: false,
+            text: String::new(),
+            markup: String::new(),
+            slots: Vec::new(),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -127,6 +153,11 @@ impl Tree {
     pub fn set_value(&mut self, id: NodeId, content: Content, value: Range<usize>) {
         let slot = &mut self.slots[id.0 as usize];
         (slot.content, slot.value) = (content, value.start as u32..value.end as u32);
+    }
+
+    /// Removes the node that was added last.
+    pub fn take_back(&mut self, id: NodeId) {
+        self.slots.truncate(id.0 as usize);
     }
 
     pub fn mark(&self) -> Mark {
@@ -184,7 +215,20 @@ impl<'t> Node<'t> {
     }
 
     pub fn is_tabular(self) -> bool {
-        self.tree.tabular
+        matches!(self.tree.layout, Layout::Rows | Layout::FoldedRows)
+    }
+
+    /// Whether a path's whole text may be a name.
+    pub fn has_free_names(self) -> bool {
+        self.tree.layout != Layout::Elements
+    }
+
+    pub fn notation(self) -> Notation {
+        match self.content() {
+            Content::Typed => Notation::Plain,
+            _ if self.tree.has_decimal_commas => Notation::BesideDecimalCommas,
+            _ => Notation::Written,
+        }
     }
 
     pub fn name(self) -> Name {
@@ -204,14 +248,14 @@ impl<'t> Node<'t> {
     }
 
     pub fn is_attribute(self) -> bool {
-        self.content() == Content::Attribute
+        matches!(self.content(), Content::Attribute | Content::Heading)
     }
 
     /// Trimmed.
     pub fn value(self) -> &'t str {
         let Slot { value, content, .. } = self.slot();
         let source = match content {
-            Content::Attribute | Content::Text => &self.tree.text,
+            Content::Attribute | Content::Heading | Content::Text | Content::Typed => &self.tree.text,
             Content::Elements | Content::Mixed => &self.tree.markup,
         };
         source[value.start as usize..value.end as usize].trim()
@@ -235,6 +279,19 @@ impl<'t> Node<'t> {
             next = child.slot().end;
             Some(child)
         })
+    }
+
+    /// Calls `each` for the children of this name, or for all. Those of a folded record include its rows' own.
+    #[inline]
+    pub fn each_child(self, name: Option<Name>, mut each: impl FnMut(Self) -> ControlFlow<()>) -> ControlFlow<()> {
+        let mut named = |child: Self| {
+            if name.is_none_or(|name| name == child.name()) { each(child) } else { ControlFlow::Continue(()) }
+        };
+        self.children().try_for_each(&mut named)?;
+        if self.tree.layout == Layout::FoldedRows && self.parent().is_none() {
+            self.children().flat_map(Self::children).try_for_each(named)?;
+        }
+        ControlFlow::Continue(())
     }
 
     pub fn used(self) -> Use {

@@ -80,7 +80,7 @@ impl Books {
 }
 
 impl Task<'_> {
-    fn outcome(&self) -> Outcome {
+    pub(super) fn outcome(&self) -> Outcome {
         self.record.settled.unwrap_or(self.verdict.outcome)
     }
 
@@ -104,10 +104,13 @@ impl Work<'_> {
 
     /// Completes the counts, and writes them and the problems to the ledger.
     pub(super) fn account(&self, store: &mut Store<'_>, tasks: &[Task<'_>], counts: &mut Counts) -> StoreResult<()> {
-        let (mut entries, mut deleted) = (Vec::new(), Vec::new());
+        let (mut entries, mut deleted, counts_rows) = (Vec::new(), Vec::new(), self.counts_rows());
         for task in tasks {
             let (record, outcome) = (&*task.record, task.outcome());
-            let is_refused = matches!(outcome, Outcome::Rejected | Outcome::Unmapped);
+            let is_refused = outcome.is_refused();
+            if counts_rows && outcome.is_loaded() {
+                self.score_rows(record, &mut counts.scorecard);
+            }
             match &self.books.data_pass {
                 None => counts.records.count(outcome, 1),
                 Some(data_pass) if outcome == Outcome::Updated && data_pass.is_unchanged.get(record.place.number) => {
@@ -122,6 +125,9 @@ impl Work<'_> {
             let mut problems: Vec<&Problem> =
                 task.problems().filter(|problem| self.is_news(problem, is_refused)).collect();
             problems.sort_by_key(|problem| problem.line.unwrap_or(record.place.line));
+            if let Some(first) = problems.iter().find(|problem| problem.refuses()) {
+                counts.scorecard.rejects.add(first.code.word(), 1);
+            }
             for (position, problem) in problems.into_iter().enumerate() {
                 counts.relations.unresolved += i64::from(problem.level == Level::Unresolved);
                 counts.warnings += i64::from(problem.level == Level::Warn);
@@ -147,7 +153,7 @@ impl Work<'_> {
         }
     }
 
-    fn entry(&self, record: &Record, position: usize, problem: &Problem) -> Entry {
+    pub(super) fn entry(&self, record: &Record, position: usize, problem: &Problem) -> Entry {
         // PostgreSQL cannot store a NUL, which may be the very problem.
         let storable = |text: &str| text.replace('\0', "\u{fffd}");
         let table = if problem.table.is_empty() { &self.pipeline.tables[record.table].name } else { &problem.table };
@@ -180,7 +186,7 @@ impl Work<'_> {
             let (outcome, number) = (task.outcome(), task.record.place.number);
             // A run in OMIT is there to check the whole file.
             let is_checked = outcome == Outcome::Omitted && self.settings.mode.omits_all();
-            if is_checked || matches!(outcome, Outcome::Inserted | Outcome::Updated | Outcome::Unchanged) {
+            if is_checked || outcome.is_loaded() {
                 totals.has_passed.set(number);
             }
             if outcome == Outcome::Unchanged {

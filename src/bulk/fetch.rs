@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::resolve::is_placeholder;
 use super::slice::Slice;
 use super::{Setback, Task};
-use crate::descriptor::{Pass, TableId};
+use crate::descriptor::TableId;
 use crate::plan::Mode;
 use crate::problem::{Code, Problem};
 use crate::record::{Record, Stored};
@@ -59,15 +59,19 @@ impl Slice<'_> {
         let table = &self.work.pipeline.tables[record.table];
         let key = || table.key.iter().map(|&field| record.row.value(field));
         let is_guarded = self.work.schema.layouts[record.table].guards_key && *wave == 0 && !self.looks_first;
-        let trusts =
-            record.mode == Mode::Initial && self.work.pass == Pass::Data && is_guarded && !key().any(Value::is_null);
+        let trusts = record.mode == Mode::Initial
+            && table.is_written_in(self.work.pass)
+            && is_guarded
+            && !key().any(Value::is_null);
         !trusts && !record.row.is_dangling(table) && !key().any(is_placeholder)
     }
 
     fn needs_list(self, record: &Record, list: TableId) -> bool {
         match record.mode {
             Mode::Delete => false,
-            Mode::Initial | Mode::Ignore if self.work.pass == Pass::Data => false,
+            Mode::Initial | Mode::Ignore if self.work.pipeline.tables[record.table].is_written_in(self.work.pass) => {
+                false
+            }
             mode => mode == Mode::Replace || record.row.list(list).is_some(),
         }
     }

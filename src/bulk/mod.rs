@@ -9,14 +9,17 @@
 
 mod account;
 mod fetch;
+mod follow_up;
 mod remove;
 mod resolve;
+mod score;
 mod slice;
 mod waves;
 mod write;
 
 use std::time::Duration;
 
+use crate::assets::Fetcher;
 use crate::descriptor::{Pass, Pipeline};
 use crate::ledger::RunId;
 use crate::plan::Outcome;
@@ -45,6 +48,7 @@ pub struct Work<'a> {
     pub database: &'a Database,
     pub run: RunId,
     pub books: &'a Books,
+    pub fetcher: Option<&'a Fetcher<'a>>,
     pub is_dry: bool,
 }
 
@@ -128,7 +132,7 @@ impl<'a> Bulker<'a> {
             let problem = match self.transaction(tasks) {
                 Ok(counts) => {
                     self.work.enter(tasks, &counts);
-                    return Ok(());
+                    return self.work.follow_up(tasks);
                 }
                 Err(Setback::Store(StoreError::Contended(cause))) if retries < MAX_RETRIES => {
                     tracing::debug!("trying again after: {cause}");

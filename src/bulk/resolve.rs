@@ -93,7 +93,7 @@ impl Slice<'_> {
         pending.iter().filter_map(move |pending| {
             let Pending::Reference { field: index, probe } = pending else { return None };
             let field = &table.fields[*index];
-            let is_needed = table.key.contains(index) || table.pass_of(field) == self.work.pass;
+            let is_needed = table.key.contains(index) || table.writes(field, self.work.pass);
             field
                 .reference
                 .as_ref()

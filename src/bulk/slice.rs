@@ -42,13 +42,14 @@ impl Slice<'_> {
 
     fn plan<'r>(self, record: &'r Record, stored: Option<&'r Stored>, verdict: &mut Verdict) -> Option<Change<'r>> {
         let Work { pipeline, pass, books, .. } = self.work;
-        if pass == Pass::Relations
+        if !pipeline.tables[record.table].is_written_in(pass)
             && stored.is_none()
             && !verdict.problems.iter().any(|problem| problem.code == Code::Ambiguous)
         {
-            let is_expected =
-                books.data_pass.is_none() && record.mode != Mode::Delete && record.names_relations(pipeline);
-            let reason = "it is not stored, so it can have no relations; run the data pass first";
+            let is_expected = books.data_pass.is_none()
+                && record.mode != Mode::Delete
+                && (pass == Pass::Data || record.names_relations(pipeline));
+            let reason = "it is not stored, and this run writes only what belongs to stored records; load it first";
             *verdict = if is_expected {
                 Verdict::refused(*Problem::new(Code::NotStored, reason))
             } else {

@@ -125,10 +125,7 @@ impl<'a> Lookups<'a> {
             return;
         }
         for lookup in &self.all {
-            let is_below = |&writer: &TableId| {
-                std::iter::successors(Some(writer), |&id| self.work.pipeline.tables[id].parent)
-                    .any(|id| id == record.table)
-            };
+            let is_below = |&writer: &TableId| self.work.pipeline.lineage(writer).any(|id| id == record.table);
             if lookup.writers.iter().any(is_below) {
                 writes.push(lookup.token(lookup.fields.iter().flatten().map(|&field| record.row.value(field))));
             }

@@ -4,6 +4,7 @@ use std::mem::discriminant;
 
 use smallvec::SmallVec;
 
+use super::score::score_changes;
 use super::{Setback, Work};
 use crate::descriptor::{ColumnDefault, TableId};
 use crate::plan::{Action, Change, inserted_value};
@@ -128,9 +129,8 @@ impl Writer<'_, '_> {
                 }
             }
         }
-        let changes_data =
-            |(_, fields): &&(&Stored, &[(usize, Value)])| table.pass == self.work.pass && !fields.is_empty();
-        self.counts.table(&shape.name).updated += rows.iter().filter(changes_data).count() as i64;
+        self.counts.table(&shape.name).updated += if table.pass == self.work.pass { rows.len() as i64 } else { 0 };
+        score_changes(table, self.work.pass, rows, &mut self.counts.scorecard);
         Ok(())
     }
 

@@ -29,6 +29,13 @@ pub struct Run {
     /// Gives the descriptor a parameter
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     param: Vec<(String, String)>,
+    /// Says how the files are written, as in --source decimal=, (also format, encoding, delimiter, quote, sheet,
+    /// date_format and timezone)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    source: Vec<(String, String)>,
+    /// Writes only these child tables, and only for records that are stored
+    #[arg(long, value_name = "TABLE", value_delimiter = ',')]
+    only: Vec<String>,
     /// Accepts a file that has no records
     #[arg(long)]
     allow_empty: bool,
@@ -57,7 +64,9 @@ impl Run {
             unit,
             params,
             overrides: self.settings.into(),
-            only: match self.pass {
+            source: self.source,
+            only: self.only,
+            pass: match self.pass {
                 Passes::Data => Some(Pass::Data),
                 Passes::Relations => Some(Pass::Relations),
                 Passes::All => None,

@@ -11,7 +11,18 @@ macro_rules! shipped {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),+] };
 }
 
-const SHIPPED: &[(&str, &str)] = shipped!("categories", "price-lists", "products");
+const SHIPPED: &[(&str, &str)] = shipped!(
+    "categories",
+    "member-line-codes",
+    "member-products",
+    "pies",
+    "pies-brands",
+    "pies-terminologies",
+    "price-lists",
+    "price-lists-csv",
+    "products",
+    "shopify-products"
+);
 
 /// A descriptor's text, not yet checked.
 #[derive(Clone, Debug)]

@@ -5,9 +5,12 @@
 mod catalog;
 mod document;
 mod field;
+mod only;
 mod params;
 mod read;
 mod relate;
+mod scoring;
+mod source;
 mod table;
 
 use std::collections::BTreeMap;
@@ -15,25 +18,20 @@ use std::fmt;
 
 use crate::expression::Expression;
 use crate::path::Path;
-use crate::problem::Level;
+use crate::problem::{Code, Level};
 use crate::tree::Names;
-use crate::value::{Kind, Limits, Spelling, Value};
+use crate::value::{Kind, Limits, Value};
 
 pub use catalog::{Descriptor, available, find};
 pub use document::{Mistake, Mistakes};
 pub use params::Param;
+pub use scoring::{Counter, Scoring};
+pub use source::{Format, Pattern, Source};
 
 crate::words! {
     pub enum Pass {
         Data = "data",
         Relations = "relations",
-    }
-}
-
-crate::words! {
-    pub enum Format {
-        Xml = "xml",
-        Csv = "csv",
     }
 }
 
@@ -64,27 +62,6 @@ pub struct SettingEntry {
     pub key: String,
     pub value: String,
     pub line: usize,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Source {
-    pub format: Option<Format>,
-    pub delimiter: Option<u8>,
-    pub quote: Quote,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    pub spelling: Spelling,
-    /// What is not to be listed as unread.
-    pub ignore: Vec<String>,
-}
-
-/// The character that encloses cells, if any does.
-#[derive(Clone, Copy, Debug)]
-pub struct Quote(pub Option<u8>);
-
-impl Default for Quote {
-    fn default() -> Self {
-        Self(Some(b'"'))
-    }
 }
 
 /// A table's name in the database.
@@ -122,10 +99,25 @@ pub struct Table {
     pub keep_absent: bool,
     pub group_by: Vec<usize>,
     pub independent: bool,
+    /// Of consecutive rows that agree under these headings, only the first is a record of this table.
+    pub once_per: Vec<String>,
+    /// Where the document says how many records it has.
+    pub count: Option<Path>,
+    pub scoring: Scoring,
+    pub reach: Reach,
     /// The pass that inserts and deletes this table's rows.
     pub pass: Pass,
     /// Whether this table or one below it has a `ref`.
     pub has_relations: bool,
+}
+
+/// What `--only` leaves of a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    Written,
+    /// Its rows are only found, for the sake of those below them.
+    PassedThrough,
+    LeftOut,
 }
 
 #[derive(Clone, Debug)]
@@ -136,6 +128,12 @@ pub struct Field {
     pub required: bool,
     /// False for a field that only feeds expressions.
     pub stored: bool,
+    /// Whether it is written only along with another change, as the time of an import is.
+    pub is_stamp: bool,
+    /// Whether it names an asset.
+    pub is_fetched: bool,
+    /// Its name in the scorecard.
+    pub label: Option<String>,
     pub reference: Option<Reference>,
     pub limits: Limits,
     pub column_default: ColumnDefault,
@@ -167,6 +165,7 @@ pub struct Rule {
     pub check: Expression,
     pub message: String,
     pub level: Level,
+    pub code: Code,
 }
 
 #[derive(Clone, Debug)]
@@ -217,6 +216,11 @@ impl Pipeline {
         self.tables.iter().any(|table| table.has_relations)
     }
 
+    /// A table, then those above it.
+    pub fn lineage(&self, table: TableId) -> impl Iterator<Item = TableId> {
+        std::iter::successors(Some(table), |&id| self.tables[id].parent)
+    }
+
     /// Every reference, in the order of [`Reference::index`].
     pub fn references(&self) -> impl Iterator<Item = (&Table, &Field, &Reference)> {
         let fields = self.tables.iter().flat_map(|table| table.fields.iter().map(move |field| (table, field)));
@@ -236,12 +240,16 @@ impl Table {
     }
 
     pub fn takes_part_in(&self, pass: Pass) -> bool {
-        self.pass == pass || (pass == Pass::Relations && self.has_relations)
+        self.reach != Reach::LeftOut && (self.pass == pass || (pass == Pass::Relations && self.has_relations))
     }
 
-    /// The pass that writes a field.
-    pub fn pass_of(&self, field: &Field) -> Pass {
-        if field.is_ref() { Pass::Relations } else { self.pass }
+    /// Whether a pass inserts and deletes its rows. It may go through those of others.
+    pub fn is_written_in(&self, pass: Pass) -> bool {
+        self.pass == pass && self.reach == Reach::Written
+    }
+
+    pub fn writes(&self, field: &Field, pass: Pass) -> bool {
+        self.reach == Reach::Written && pass == if field.is_ref() { Pass::Relations } else { self.pass }
     }
 
     /// Whether the rows are links: a `ref` in their key is what they exist for.

@@ -28,6 +28,7 @@ pub(super) fn read(section: Option<Section<'_>>) -> BTreeMap<String, Param> {
     let entries = section.map(|section| section.entries()).unwrap_or_default();
     let mut params: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.to_owned(), declared(entry))).collect();
     params.entry("unit".into()).or_default();
+    params.entry("now".into()).or_default();
     params
 }
 

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use jiff::tz::TimeZone;
-
 use super::document::{Document, Entry, Section};
-use super::{Descriptor, Format, Mistakes, Param, Pipeline, Quote, SettingEntry, Source, params, relate, table};
+use super::{Descriptor, Format, Mistakes, Param, Pipeline, SettingEntry, Source, params, relate, table};
 use crate::tree::Names;
-use crate::value::Spelling;
 
 /// What reading one table needs of the whole descriptor, and adds to it.
 pub(super) struct Shared {
@@ -28,9 +25,10 @@ impl Descriptor {
 
     fn read(&self, document: &Document<'_>, root: &Section<'_>) -> Pipeline {
         let section = root.section("source");
-        let source = section.as_ref().map(source).unwrap_or_default();
+        let mut names = Names::default();
+        let source = section.as_ref().map(|section| Source::read(section, &mut names)).unwrap_or_default();
         let mut shared = Shared {
-            names: Names::default(),
+            names,
             params: params::read(root.section("params")),
             keep_empty: section.and_then(|section| section.either("empty", ["keep", "clear"])).unwrap_or(false),
             may_be_rows: source.format != Some(Format::Xml),
@@ -54,38 +52,6 @@ impl Descriptor {
             document.mistake(line, message, remedy);
         }
         pipeline
-    }
-}
-
-fn source(section: &Section<'_>) -> Source {
-    let encoding = section.get("encoding").and_then(|entry| {
-        let encoding = encoding_rs::Encoding::for_label_no_replacement(entry.text()?.as_bytes());
-        if encoding.is_none() {
-            entry.mistake("unknown encoding", "use a name such as utf-8, utf-16le or windows-1252");
-        }
-        encoding
-    });
-    let timezone = section.get("timezone").and_then(|entry| {
-        let zone = TimeZone::get(entry.text()?);
-        zone.map_err(|_| entry.mistake("unknown time zone", "use a name such as Europe/Berlin or UTC")).ok()
-    });
-    Source {
-        format: section.word("format"),
-        delimiter: section.get("delimiter").and_then(|entry| character(&entry)),
-        quote: match section.get("quote") {
-            Some(entry) if entry.value.as_str() == Some("") => Quote(None),
-            entry => entry.and_then(|entry| character(&entry)).map(|quote| Quote(Some(quote))).unwrap_or_default(),
-        },
-        encoding,
-        spelling: Spelling { timezone: timezone.unwrap_or(TimeZone::UTC) },
-        ignore: section.get("ignore").iter().flat_map(Entry::texts).map(String::from).collect(),
-    }
-}
-
-fn character(entry: &Entry<'_>) -> Option<u8> {
-    match entry.text()?.as_bytes() {
-        &[byte] if byte != b'\n' && byte != b'\r' => Some(byte),
-        _ => entry.expected("one ASCII character, as in \";\" or \"\\t\""),
     }
 }
 

@@ -12,16 +12,19 @@ pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
             pipeline.tables[id].pass = Pass::Relations;
         }
     }
-    for id in (0..pipeline.tables.len()).rev() {
-        let table = &pipeline.tables[id];
-        pipeline.tables[id].has_relations = table.pass == Pass::Relations
-            || table.fields.iter().any(|field| field.is_ref())
-            || table.children.iter().any(|&child| pipeline.tables[child].has_relations);
-    }
+    mark_relations(pipeline);
     for (id, table) in pipeline.tables.iter().enumerate() {
         check_columns(pipeline, table, document);
         check_references(pipeline, table, document);
         check_expressions(pipeline, id, document);
+    }
+}
+
+pub(super) fn mark_relations(pipeline: &mut Pipeline) {
+    for id in (0..pipeline.tables.len()).rev() {
+        let table = &pipeline.tables[id];
+        pipeline.tables[id].has_relations = table.fields.iter().any(|field| table.writes(field, Pass::Relations))
+            || table.children.iter().any(|&child| pipeline.tables[child].has_relations);
     }
 }
 
@@ -115,7 +118,7 @@ fn check_expressions(pipeline: &Pipeline, id: TableId, document: &Document<'_>) 
     for (line, expression) in of_specs.chain(others) {
         for input in &expression.inputs {
             let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { continue };
-            let owner = std::iter::successors(Some(id), |&id| pipeline.tables[id].parent).nth(up).unwrap_or(id);
+            let owner = pipeline.lineage(id).nth(up).unwrap_or(id);
             let field = &pipeline.tables[owner].fields[field];
             if field.reference.as_ref().is_some_and(|reference| reference.timing != Timing::Validator) {
                 let message =

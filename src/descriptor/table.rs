@@ -3,9 +3,9 @@
 use super::document::{Entry, Section};
 use super::field::{Scope, SpecReader};
 use super::read::Shared;
-use super::{Field, Format, Pass, Rule, Spec, Table, TableId, TableName};
+use super::{Field, Format, Pass, Reach, Rule, Spec, Table, TableId, TableName, scoring};
 use crate::path::Path;
-use crate::problem::Level;
+use crate::problem::{Code, Level};
 use crate::words::suggest;
 
 /// PostgreSQL cuts longer names in silence.
@@ -70,6 +70,8 @@ fn read(
     let mode = section.get("mode").map(|entry| reader.spec(&entry));
     let when = section.get("when").and_then(|entry| reader.expression(&entry));
     let rules = section.get("rules").iter().flat_map(Entry::items).filter_map(|e| rule(&e, &mut reader)).collect();
+    let scoring =
+        section.section("scorecard").map(|section| scoring::read(&section, &fields, |entry| reader.expression(entry)));
     reader.finish(&mut fields);
     let list_mode = only(is_child, section.get("list_mode")).map(|entry| {
         let mut spec = SpecReader::new(Scope::new(Vec::new(), parent, tables), None, shared).spec(&entry);
@@ -97,6 +99,10 @@ fn read(
         group_by: field_list(only(!is_child, section.get("group_by")), &fields),
         independent: only(!is_child, section.get("independent")).and_then(|_| section.flag("independent"))
             == Some(true),
+        once_per: only(!is_child, section.get("once_per")).iter().flat_map(Entry::texts).map(String::from).collect(),
+        count: only(!is_child, section.get("count")).and_then(|entry| shared.path(&entry, entry.text()?)),
+        scoring: scoring.unwrap_or_default(),
+        reach: Reach::Written,
         pass: Pass::Data,
         has_relations: false,
         at,
@@ -107,6 +113,7 @@ fn read(
         when,
         rules,
     };
+    table.once_per.iter().for_each(|heading| _ = shared.names.intern(heading));
     table.id = id(section.get("id"), &table);
     check_name(&into, &table.into.name);
     if table.into.name.starts_with("impex_") {
@@ -145,7 +152,7 @@ fn check_name(entry: &Entry<'_>, name: &str) {
     }
 }
 
-fn field_list(entry: Option<Entry<'_>>, fields: &[Field]) -> Vec<usize> {
+pub(super) fn field_list(entry: Option<Entry<'_>>, fields: &[Field]) -> Vec<usize> {
     let Some(entry) = entry else { return Vec::new() };
     if entry.items().is_empty() {
         entry.mistake(format!("`{}` is empty", entry.key), "name at least one field");
@@ -190,10 +197,13 @@ fn parent_columns(entry: Option<Entry<'_>>, parent: Option<&Table>) -> Vec<Strin
 fn rule(entry: &Entry<'_>, reader: &mut SpecReader<'_, '_>) -> Option<Rule> {
     let section = entry.section()?;
     let level = section.get("level").and_then(|entry| entry.choice(&[Level::Reject, Level::Unmapped, Level::Warn]));
+    let code = section
+        .get("code")
+        .and_then(|entry| entry.choice(&[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound]));
     let message = section.text("message");
     let check = reader.expression(&section.require("check", "add an expression, as in check = \"price > 0\"")?)?;
     let message = message.map_or_else(|| format!("`{}` does not hold", check.text), String::from);
-    Some(Rule { check, message, level: level.unwrap_or(Level::Reject) })
+    Some(Rule { check, message, level: level.unwrap_or(Level::Reject), code: code.unwrap_or(Code::Rule) })
 }
 
 fn evaluation_order(fields: &[Field], table: &Entry<'_>) -> Vec<usize> {

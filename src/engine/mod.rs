@@ -2,45 +2,32 @@
 
 mod budget;
 mod pass;
+mod prepare;
 mod setup;
 mod stages;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
+use crate::assets::Fetcher;
 use crate::bulk::{Books, Totals, Work};
-use crate::descriptor::{self, Pass, Pipeline};
+use crate::descriptor::{Pass, Pipeline};
 use crate::error::Error;
-use crate::home::Home;
+
 use crate::ledger;
 use crate::log::{FILE_ONLY, Log};
 use crate::report::{Findings, PassReport, Report, Status, seconds_since};
 use crate::schema::Order;
-use crate::settings::{DefaultMode, Overrides, PassSettings, Settings};
+use crate::settings::{DefaultMode, PassSettings, Settings};
 use crate::source::{Input, Source};
-use crate::store::Address;
+
 use budget::Budget;
-use pass::PassRun;
+use pass::{Notes, PassRun};
+use prepare::Prepared;
 use setup::Setup;
 
+pub use prepare::Request;
 pub use setup::preview;
-
-/// What a run is asked to do.
-pub struct Request {
-    /// A name, or the path of a descriptor.
-    pub pipeline: String,
-    pub files: Vec<PathBuf>,
-    pub home: Home,
-    pub address: Address,
-    pub unit: String,
-    pub params: BTreeMap<String, String>,
-    pub overrides: Overrides,
-    /// None for both.
-    pub only: Option<Pass>,
-    pub dry_run: bool,
-    pub allow_empty: bool,
-}
 
 /// There is a report whatever happens, and its counts are those of what has been committed.
 pub fn run(request: &Request) -> (Report, Result<(), Error>) {
@@ -72,17 +59,9 @@ impl Run<'_> {
     fn start(request: &Request, report: &mut Report) -> Result<(), Error> {
         let Request { home, address, .. } = request;
         let started = Instant::now();
-        let mut pipeline = descriptor::find(&request.pipeline, home)?.compile()?;
-        report.pipeline.clone_from(&pipeline.name);
-        let mut params = request.params.clone();
-        params.insert("unit".into(), request.unit.clone());
-        let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
-        let settings = Settings::resolve(&pipeline, home, address.dialect(), &request.overrides)?;
-        warnings.extend(settings.warnings.iter().cloned());
-        let first = settings.of(request.only.unwrap_or(Pass::Data));
+        let Prepared { mut pipeline, settings, inputs, warnings } = request.prepare(report)?;
+        let first = settings.of(request.pass.unwrap_or(Pass::Data));
         report.dry_run |= first.mode.omits_all();
-        let inputs: Vec<Input> =
-            request.files.iter().map(|file| Input::new(file, &pipeline, &home.temp())).collect::<Result<_, _>>()?;
 
         let folder = home.new_run_folder(&pipeline.name)?;
         let log = Log::create(report.files.log.insert(folder.join("run.log")))?;
@@ -110,6 +89,7 @@ impl Run<'_> {
         schema.notices.iter().for_each(|notice| report.notice(notice.clone()));
         for table in &self.pipeline.tables {
             report.counts.table(&table.into);
+            table.scoring.counters.iter().for_each(|(name, _)| report.counts.scorecard.counters.add(name, 0));
         }
         let mut result = self.passes(report);
         if report.counts.has_errors() || report.counts.warnings > 0 {
@@ -132,7 +112,7 @@ impl Run<'_> {
     }
 
     fn passes(&mut self, report: &mut Report) -> Result<(), Error> {
-        if let Some(pass) = self.request.only {
+        if let Some(pass) = self.request.pass {
             return self.pass(pass, None, report).1;
         }
         let (totals, result) = self.pass(Pass::Data, None, report);
@@ -161,6 +141,7 @@ impl Run<'_> {
         let PassSettings { validators, bulkers, mode, .. } = settings;
         let mode_text = if mode == DefaultMode::Unset { "no mode".into() } else { mode.mode().to_string() };
         tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
+        let fetcher = Fetcher::new(&settings.assets, self.request.home.assets()).filter(|_| !report.dry_run);
         let pass_run = PassRun {
             work: Work {
                 pipeline,
@@ -171,6 +152,7 @@ impl Run<'_> {
                 database,
                 run: *run,
                 books: &books,
+                fetcher: fetcher.as_ref(),
                 is_dry: report.dry_run,
             },
             sources: &self.sources(pass),
@@ -179,12 +161,13 @@ impl Run<'_> {
             allow_empty: self.request.allow_empty,
             bulkers,
             budget: Budget::new(settings.buffer_bytes),
-            unread: Default::default(),
-            without_mode: Default::default(),
+            notes: Default::default(),
         };
         let result = pass_run.run(&report.run.map_or_else(|| "dry".into(), |run| format!("run{run}")));
-        let without_mode = pass_run.without_mode.into_inner();
-        report.unread.merge(pass_run.unread.into_inner().unwrap_or_default());
+        let Notes { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
+        report.unread.merge(&unread);
+        report.counts.warnings += warnings.len() as i64;
+        warnings.into_iter().for_each(|warning| report.notice(warning));
         if without_mode > 0 {
             report.notice(format!(
                 "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"

@@ -1,7 +1,7 @@
 //! One pass over a run's files: what each of the three stages does.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flume::{Receiver, RecvTimeoutError, Sender};
@@ -31,9 +31,16 @@ pub struct PassRun<'a> {
     pub allow_empty: bool,
     pub bulkers: usize,
     pub budget: Budget,
-    pub unread: Mutex<Unread>,
+    pub notes: Mutex<Notes>,
+}
+
+/// What the parser and the validators find out about the files as a whole.
+#[derive(Default)]
+pub struct Notes {
+    pub unread: Unread,
     /// The records that were omitted because neither they nor the run named a mode.
-    pub without_mode: AtomicU64,
+    pub without_mode: u64,
+    pub warnings: Vec<String>,
 }
 
 struct Parsed<'b> {
@@ -68,12 +75,21 @@ impl PassRun<'_> {
     }
 
     fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
-        let mut first = 0;
+        let (pipeline, mut first) = (self.work.pipeline, 0);
         for (file, source) in (0..).zip(self.sources) {
             let (mut reader, start, mut position) = (source.open()?, first, 0);
+            let mut counts = vec![0; pipeline.tables.len()];
             loop {
                 let mut batch = Batch::new(self.work.pipeline, self.work.settings.batch_size);
                 let more = reader.fill(&mut batch);
+                for (table, count) in pipeline.tables.iter().zip(&mut counts).filter(|(table, _)| table.count.is_some())
+                {
+                    *count += batch
+                        .cuts
+                        .iter()
+                        .filter(|cut| table.at.as_ref().is_some_and(|at| at.leads_to(batch.tree.node(cut.node))))
+                        .count();
+                }
                 let (count, lease) = (batch.cuts.len() as u64, self.budget.lease(batch.tree.size()));
                 let progress = source.input.position.load(Relaxed).saturating_sub(position);
                 if !dealer.deal(Parsed { numbered: Numbered { batch, file, first }, progress, _lease: lease }) {
@@ -84,10 +100,24 @@ impl PassRun<'_> {
                     break;
                 }
             }
+            let remainder = reader.remainder();
             if first == start && !self.allow_empty {
-                return Err(no_records(*source, &reader.unread()).into());
+                return Err(no_records(*source, &remainder.unread).into());
             }
-            self.add_unread(reader.unread());
+            let mut notes = self.notes();
+            if self.work.pass == Pass::Data {
+                notes.unread.merge(&remainder.unread);
+                for (table, said) in remainder
+                    .counts
+                    .iter()
+                    .filter(|(table, said)| said.parse() != Ok(counts[*table]) && !said.is_empty())
+                {
+                    let (file, found, name) = (&source.input.name, counts[*table], &pipeline.tables[*table].name);
+                    notes.warnings.push(format!(
+                        "{file} says that it has {said} records of `{name}`, but has {found}; check that it is complete"
+                    ));
+                }
+            }
         }
         Ok(())
     }
@@ -104,8 +134,9 @@ impl PassRun<'_> {
                 break;
             }
         }
-        self.without_mode.fetch_add(validator.without_mode, Relaxed);
-        self.add_unread(validator.unread);
+        let mut notes = self.notes();
+        notes.without_mode += validator.without_mode;
+        notes.unread.merge(&validator.unread);
         Ok(())
     }
 
@@ -135,7 +166,7 @@ impl PassRun<'_> {
                 record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline)
             });
         }
-        let is_refused = |record: &&Record| matches!(record.settled, Some(Outcome::Rejected | Outcome::Unmapped));
+        let is_refused = |record: &&Record| record.settled.is_some_and(Outcome::is_refused);
         let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.place.number).collect();
         let count = self.bulkers as u64;
         let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
@@ -198,10 +229,8 @@ impl PassRun<'_> {
         Ok(())
     }
 
-    fn add_unread(&self, unread: Unread) {
-        if self.work.pass == Pass::Data {
-            self.unread.lock().unwrap_or_else(PoisonError::into_inner).merge(unread);
-        }
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -49,7 +49,7 @@ impl Setup {
         let database = Database::open(&Address::Sqlite(scratch.path().join("scratch.db")), Access::Scratch)?;
         database.transaction(|store| {
             ledger::migrate(&mut store.connection)?;
-            lay_over(&mut store.connection, schema.searches())
+            lay_over(&mut store.connection, schema.searches(pipeline))
         })?;
         let database = database.standing_in_for(original);
         Ok(Self { database, reader: reader(pipeline, address)?, schema, run: 0, _scratch: Some(scratch) })

@@ -56,7 +56,8 @@ enum Axis {
 enum Predicate {
     Position(usize),
     Exists(Path),
-    Equals(Path, String),
+    /// To any of these.
+    Equals(Path, Vec<String>),
     Differs(Path, String),
     Not(Box<Predicate>),
 }
@@ -64,7 +65,7 @@ enum Predicate {
 /// What a path found: trimmed text, which may be empty.
 pub struct Found<'t> {
     pub text: Cow<'t, str>,
-    pub line: u32,
+    pub node: Node<'t>,
 }
 
 /// The element names from the document's root down to a record. None is `*`.
@@ -86,7 +87,7 @@ impl Path {
         let _ = self.visit(from, &mut |node, yields| {
             let text = yields.of(node);
             let done = !text.is_empty();
-            found = Some(Found { text, line: node.line() });
+            found = Some(Found { text, node });
             if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         found
@@ -107,13 +108,13 @@ impl Path {
     }
 
     fn visit<'t>(&self, from: Node<'t>, each: &mut impl FnMut(Node<'t>, Yield) -> ControlFlow<()>) -> ControlFlow<()> {
-        if from.is_tabular() {
+        if self.heading.is_some() && from.has_free_names() {
             let mut any = false;
-            for cell in from.children().filter(|cell| Some(cell.name()) == self.heading) {
+            from.each_child(self.heading, |cell| {
                 any = true;
                 cell.mark(Use::Passed);
-                each(cell, Yield::Value)?;
-            }
+                each(cell, Yield::Value)
+            })?;
             if any {
                 return ControlFlow::Continue(());
             }
@@ -214,9 +215,9 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
         Axis::Parent => from.parent(),
         Axis::Current => Some(from),
         Axis::Child | Axis::Attribute => {
-            let wanted =
-                |node: &Node<'_>| step.is_named(*node) && node.is_attribute() == (step.axis == Axis::Attribute);
-            return from.children().filter(wanted).try_for_each(enter);
+            let is_wanted = |node: Node<'_>| node.is_attribute() == (step.axis == Axis::Attribute);
+            return from
+                .each_child(step.name, |node| if is_wanted(node) { enter(node) } else { ControlFlow::Continue(()) });
         }
     };
     only.filter(|node| step.is_named(*node)).map_or(ControlFlow::Continue(()), &mut enter)
@@ -252,7 +253,7 @@ impl Predicate {
         match self {
             Self::Position(wanted) => position == *wanted,
             Self::Exists(path) => !path.select(node).is_empty(),
-            Self::Equals(path, literal) => any(path, &|text| text == literal),
+            Self::Equals(path, literals) => any(path, &|text| literals.iter().any(|literal| literal == text)),
             Self::Differs(path, literal) => any(path, &|text| text != literal),
             Self::Not(inner) => !inner.holds(node, position),
         }

@@ -5,7 +5,8 @@
 //! branch    = ["/"] step ("/" step)*
 //! step      = "(" union ")" | "name()" | "text()" | "position()"
 //!           | (".." | "." | ["@" | "self::"] (name | "*")) ("[" predicate "]")*
-//! predicate = number | "not(" predicate ")" | union [("=" | "!=") literal]
+//! predicate = number | "not(" predicate ")" | union ["=" literals | "!=" literal]
+//! literals  = literal | "(" literal ("," literal)* ")"
 //! ```
 
 use super::{Axis, Branch, Path, Predicate, Step, Yield};
@@ -117,12 +118,21 @@ impl Parser<'_> {
         }
         let path = Path { text: String::new(), heading: None, branches: self.union()? };
         Ok(if self.take("=") {
-            Predicate::Equals(path, self.literal()?)
+            Predicate::Equals(path, self.literals()?)
         } else if self.take("!=") {
             Predicate::Differs(path, self.literal()?)
         } else {
             Predicate::Exists(path)
         })
+    }
+
+    fn literals(&mut self) -> Result<Vec<String>, PathError> {
+        let is_list = self.take("(");
+        let mut literals = vec![self.literal()?];
+        while is_list && self.take(",") {
+            literals.push(self.literal()?);
+        }
+        if is_list { self.expect(")", "`,` or `)`").map(|()| literals) } else { Ok(literals) }
     }
 
     fn literal(&mut self) -> Result<String, PathError> {

@@ -64,7 +64,7 @@ impl Planner<'_> {
         let table = &self.pipeline.tables[id];
         let wanted = |row: &&Row| !row.hollow && !matches!(row.mode.unwrap_or(mode), Mode::Delete | Mode::Omit);
         let wanted: Vec<&Row> = rows.iter().filter(wanted).collect();
-        let owns_rows = table.pass == self.pass;
+        let owns_rows = table.is_written_in(self.pass);
         let row_mode = match (mode, wanted.first()) {
             (Mode::Omit, None) => return Ok(()),
             (Mode::Initial | Mode::Ignore, _) if stored.is_empty() || !owns_rows => mode,
@@ -107,7 +107,7 @@ impl Planner<'_> {
     }
 
     fn remove<'a>(&self, table: TableId, rows: impl Iterator<Item = &'a Stored>, changes: &mut Vec<Change<'a>>) {
-        if self.pipeline.tables[table].pass == self.pass {
+        if self.pipeline.tables[table].is_written_in(self.pass) {
             changes.extend(rows.map(|stored| Change {
                 table,
                 action: Action::Delete { stored },

@@ -40,6 +40,17 @@ crate::words! {
     }
 }
 
+impl Outcome {
+    /// Whether the database now has what the record says.
+    pub fn is_loaded(self) -> bool {
+        matches!(self, Self::Inserted | Self::Updated | Self::Unchanged)
+    }
+
+    pub fn is_refused(self) -> bool {
+        matches!(self, Self::Rejected | Self::Unmapped)
+    }
+}
+
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub outcome: Outcome,
@@ -89,12 +100,16 @@ impl<'p> Planner<'p> {
         // An omitted record is checked as an update would be, and then nothing comes of it.
         let tried = if mode == Mode::Omit { Mode::Update } else { mode };
         let change = self.row(table, tried, incoming, stored)?.filter(|_| mode != Mode::Omit);
-        let outcome = match (change.as_ref().map(|change| &change.action), mode, self.pass) {
+        let outcome = match (
+            change.as_ref().map(|change| &change.action),
+            mode,
+            self.pipeline.tables[table].is_written_in(self.pass),
+        ) {
             (Some(Action::Insert { .. }), ..) => Outcome::Inserted,
             (Some(Action::Update { .. }), ..) => Outcome::Updated,
             (Some(Action::Delete { .. }), ..) => Outcome::Deleted,
             (None, Mode::Omit, _) => Outcome::Omitted,
-            (None, Mode::Delete, _) | (None, Mode::Ignore, Pass::Data) => Outcome::Ignored,
+            (None, Mode::Delete, _) | (None, Mode::Ignore, true) => Outcome::Ignored,
             (None, ..) if stored.is_none() => Outcome::Ignored,
             (None, ..) => Outcome::Unchanged,
         };
@@ -111,8 +126,8 @@ impl<'p> Planner<'p> {
     ) -> Planned<Option<Change<'a>>> {
         let table = &self.pipeline.tables[id];
         let change = |action, children| Ok(Some(Change { table: id, action, children }));
-        // The relation pass goes through the data pass's rows, but neither adds nor removes them.
-        let owns_rows = table.pass == self.pass;
+
+        let owns_rows = table.is_written_in(self.pass);
         match (mode, stored) {
             (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
             (Mode::Delete, Some(_)) | (_, None) if !owns_rows => Ok(None),
@@ -122,12 +137,12 @@ impl<'p> Planner<'p> {
                 let values = self.complete(table, mode, row, None)?;
                 change(Action::Insert { values, displaces: mode == Mode::Replace }, self.lists(table, mode, row, None)?)
             }
-            (Mode::Initial, Some(_)) if self.pass == Pass::Data => Err(exists(table, row)),
+            (Mode::Initial, Some(_)) if owns_rows && self.pass == Pass::Data => Err(exists(table, row)),
             (Mode::Ignore | Mode::Initial, Some(_)) if owns_rows => Ok(None),
             (_, Some(stored)) => {
                 let fields = self.differences(table, mode, row, stored)?;
                 let children = self.lists(table, mode, row, Some(stored))?;
-                if fields.is_empty() && children.is_empty() {
+                if fields.iter().all(|(field, _)| table.fields[*field].is_stamp) && children.is_empty() {
                     return Ok(None);
                 }
                 change(Action::Update { stored, fields }, children)

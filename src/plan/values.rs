@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use super::{Mode, Planned, Planner};
 use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Spec, Table};
 use crate::expression::{Expression, Input, Operand, operand, result_text};
-use crate::problem::{Code, Problem};
+use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Row, Stored};
-use crate::value::{Fault, Limits, NULL, Spelling, Value};
+use crate::value::{Fault, Limits, NULL, Notation, Spelling, Value};
 
 /// What a new row gets for a field. None leaves it to the database.
 pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {
@@ -47,7 +47,7 @@ impl Planner<'_> {
             };
             let unresolved = values[index].is_none() && row.probe(index).is_some();
             let only_adds = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
-            if table.pass_of(field) == self.pass && !table.key.contains(&index) && !unresolved && !only_adds {
+            if table.writes(field, self.pass) && !table.key.contains(&index) && !unresolved && !only_adds {
                 differences.push((index, new.clone()));
             }
         }
@@ -63,13 +63,13 @@ impl Planner<'_> {
         stored: Option<&Stored>,
     ) -> Planned<Cow<'a, [Option<Value>]>> {
         let mut values = Cow::Borrowed(&*row.values);
-        if table.pass != self.pass {
+        if !table.is_written_in(self.pass) {
             return Ok(values);
         }
         let old = |field: usize| stored.and_then(|stored| stored.values.get(field));
         let updates = stored.is_some() && mode != Mode::Replace;
         // An update that gives none of an expression's fields leaves its result as it is.
-        let inputs = |expression: &Expression, operands: &[Operand], values: &[Option<Value>]| {
+        let inputs = |expression: &Expression, operands: &[Operand], values: &[Option<Value>], is_due: bool| {
             let current = |(input, given): (&Input, &Operand)| match *input {
                 Input::Field { up: 0, field } => resulting(&table.fields[field], &values[field], mode, old(field))
                     .map_or(Operand::UNDEFINED, operand),
@@ -77,15 +77,17 @@ impl Planner<'_> {
             };
             let untouched =
                 !expression.inputs.contains(&Input::Own) && expression.own_fields().all(|f| values[f].is_none());
-            (!(updates && untouched)).then(|| expression.inputs.iter().zip(operands).map(current).collect())
+            (is_due || !(updates && untouched)).then(|| expression.inputs.iter().zip(operands).map(current).collect())
         };
         for pending in &row.pending {
             let Pending::Expression { field: index, operands } = pending else { continue };
             let field = &table.fields[*index];
-            let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values)) else {
+            let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values, false))
+            else {
                 continue;
             };
-            let computed = compute(&field.spec, operands, &field.limits, &self.pipeline.source.spelling);
+            let computed =
+                compute(&field.spec, operands, Notation::Written, &field.limits, &self.pipeline.source.spelling);
             values.to_mut()[*index] =
                 computed.map_err(|problem| problem.at(&table.name, &field.name).line(row.line))?;
         }
@@ -99,7 +101,11 @@ impl Planner<'_> {
         for pending in &row.pending {
             let Pending::Rule { rule, operands } = pending else { continue };
             let rule = &table.rules[*rule];
-            match inputs(&rule.check, operands, &values).map(|operands| check_rule(table, rule, operands, row.line)) {
+            // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.
+            let is_due = rule.level != Level::Warn && rule.check.own_fields().all(|field| table.fields[field].stored);
+            match inputs(&rule.check, operands, &values, is_due)
+                .map(|operands| check_rule(table, rule, operands, row.line))
+            {
                 Some(Err(problem)) if problem.refuses() => return Err(problem),
                 Some(Err(warning)) => self.warnings.push(*warning),
                 _ => {}
@@ -110,16 +116,24 @@ impl Planner<'_> {
 }
 
 /// The value of a specification's expression. None is absent.
-pub fn compute(spec: &Spec, operands: Vec<Operand>, limits: &Limits, spelling: &Spelling) -> Planned<Option<Value>> {
+pub fn compute(
+    spec: &Spec,
+    operands: Vec<Operand>,
+    notation: Notation,
+    limits: &Limits,
+    spelling: &Spelling,
+) -> Planned<Option<Value>> {
     let Some(expression) = &spec.expression else { return Ok(None) };
     let lacks_input = operands.iter().any(Operand::is_undefined);
-    let text = match expression.evaluate(operands).and_then(|result| result_text(&result, spec.kind)) {
+    let result = expression.evaluate(operands);
+    let notation = if result.as_ref().is_ok_and(Operand::is_number) { Notation::Plain } else { notation };
+    let text = match result.and_then(|result| result_text(&result, spec.kind)) {
         // Arithmetic on null gives null, as in SQL.
         Err(_) if lacks_input => Some(String::new()),
         Ok(None) if lacks_input && expression.inputs.contains(&Input::Own) => Some(String::new()),
         result => result.map_err(|error| failed(expression, &error))?,
     };
-    text.map_or(Ok(None), |text| spec.convert(text.trim(), limits, spelling))
+    text.map_or(Ok(None), |text| spec.convert(text.trim(), notation, limits, spelling))
 }
 
 pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32) -> Planned<()> {
@@ -132,7 +146,7 @@ pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32)
     let problem = match rule.check.evaluate(operands) {
         Ok(holds) if holds.is_true() => return Ok(()),
         Err(error) if !lacks_input => failed(&rule.check, &error),
-        _ => Problem::new(Code::Rule, &rule.message),
+        _ => Problem::new(rule.code, &rule.message),
     };
     let (field, value) = first_field.unwrap_or_default();
     Err(problem.level(rule.level).at(&table.name, field).value(&value.to_string()).line(line))
@@ -147,11 +161,17 @@ fn failed(expression: &Expression, error: &str) -> Box<Problem> {
 
 impl Spec {
     /// Converts trimmed text. Empty is null, or the default, or absent under `empty = "keep"`.
-    pub fn convert(&self, text: &str, limits: &Limits, spelling: &Spelling) -> Planned<Option<Value>> {
+    pub fn convert(
+        &self,
+        text: &str,
+        notation: Notation,
+        limits: &Limits,
+        spelling: &Spelling,
+    ) -> Planned<Option<Value>> {
         if text.is_empty() {
             return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
         }
-        let value = self.kind.parse(text, spelling).and_then(|value| limits.check(&value).map(|()| value));
+        let value = spelling.read(self.kind, text, notation).and_then(|value| limits.check(&value).map(|()| value));
         let is_retyped =
             |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
         let value = value.and_then(|value| if is_retyped(&value) { Err(Fault::Retyped) } else { Ok(value) });

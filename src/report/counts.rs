@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Scorecard;
 use crate::descriptor::TableName;
 use crate::plan::Outcome;
 
@@ -45,12 +46,16 @@ counts!(
 
 counts!(Rows { inserted, updated, deleted });
 
+counts!(Assets { fetched, current, failed });
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
     pub records: Records,
     pub relations: Relations,
     pub tables: BTreeMap<String, Rows>,
+    pub assets: Assets,
+    pub scorecard: Scorecard,
     pub warnings: i64,
 }
 
@@ -59,6 +64,8 @@ impl Counts {
         self.records.add(&other.records);
         self.relations.add(&other.relations);
         other.tables.iter().for_each(|(name, rows)| self.tables.entry(name.clone()).or_default().add(rows));
+        self.assets.add(&other.assets);
+        self.scorecard.add(&other.scorecard);
         self.warnings += other.warnings;
     }
 

@@ -2,6 +2,7 @@
 
 mod counts;
 mod files;
+mod scorecard;
 mod summary;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::source::Unread;
 
 pub use counts::Counts;
 pub use files::{Files, Findings};
+pub use scorecard::Scorecard;
 pub use summary::table;
 
 crate::words! {

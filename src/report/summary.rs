@@ -4,6 +4,10 @@ use std::fmt;
 
 use super::Report;
 use crate::log::printable;
+use crate::tally::Tally;
+
+/// The rows that each part of the scorecard shows.
+const SHOWN: usize = 20;
 
 /// Lines up rows in columns, numbers to the right.
 pub fn table(rows: &[Vec<String>]) -> String {
@@ -36,6 +40,19 @@ fn counts<'a>(title: &str, rows: impl IntoIterator<Item = (&'a str, Vec<(&'stati
     if lines.is_empty() { String::new() } else { format!("\n{}", table(&lines)) }
 }
 
+/// The highest counts first.
+fn tally(title: &str, Tally(all): &Tally, limit: usize) -> String {
+    let mut rows: Vec<(&str, u64)> =
+        all.iter().map(|(name, count)| (name.as_str(), *count)).filter(|(_, count)| *count > 0).collect();
+    rows.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let rest = if rows.len() > limit {
+        format!("and {} more, which --json lists\n", rows.len() - limit)
+    } else {
+        String::new()
+    };
+    counts(title, rows.into_iter().take(limit).map(|(name, count)| (name, vec![("count", count as i64)]))) + &rest
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pipeline, status, seconds, files, .. } = self;
@@ -47,11 +64,16 @@ impl fmt::Display for Report {
         let relations =
             Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
         let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
-        let unread = self.unread.0.iter().map(|(path, count)| (path.as_str(), vec![("times", *count as i64)]));
+
         f.write_str(&counts("", [("records  ", self.counts.records.named())]))?;
         f.write_str(&counts("", relations))?;
         f.write_str(&counts("table", tables.map(|(name, rows)| (name.as_str(), rows.named()))))?;
-        f.write_str(&counts("in the file, but not in the descriptor", unread))?;
+        f.write_str(&counts(
+            "",
+            Some(("assets", self.counts.assets.named())).filter(|_| self.counts.assets != Default::default()),
+        ))?;
+        self.counts.scorecard.parts().try_for_each(|(title, part)| f.write_str(&tally(&title, part, SHOWN)))?;
+        f.write_str(&tally("in the file, but not in the descriptor", &self.unread, usize::MAX))?;
         let lists = [
             ("errors", files.errors.as_slice()),
             ("warnings", files.warnings.as_slice()),

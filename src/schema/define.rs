@@ -19,17 +19,22 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, dialect: Dialect) {
         let sections = || pipeline.tables.iter().zip(&*layouts).filter(|(_, layout)| layout.shape == id);
         let looked_up = |shape: ShapeId| targets.iter().flatten().find(|target| target.shape == shape);
         match (definer.shape.is_new, sections().next(), looked_up(id)) {
-            (true, Some((table, layout)), _) => definer.key(
-                &layout.key,
-                !table.key.is_empty(),
-                may_be_null(table, &layout.fields, &layout.parent, pipeline),
-            ),
+            (true, Some((table, layout)), _) => {
+                definer.key(&layout.key, !table.key.is_empty(), may_be_null(table, &layout.fields))
+            }
             (true, None, Some(target)) => definer.key(&target.matches, true, target.matches.clone()),
             _ => {}
         }
         for (field, &column) in sections().flat_map(|(table, layout)| table.fields.iter().zip(&layout.fields)) {
             if let Some(reference) = field.reference.as_ref().filter(|_| definer.shape.columns[column].is_new) {
                 definer.search(&[column], reference.exclusive);
+            }
+        }
+        for column in
+            sections().flat_map(|(table, layout)| table.scoring.duplicates.iter().map(|&field| layout.fields[field]))
+        {
+            if definer.shape.key_index().is_some() {
+                definer.search(&[column], false);
             }
         }
         for target in targets.iter().flatten().filter(|target| target.shape == id) {
@@ -40,13 +45,10 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, dialect: Dialect) {
     }
 }
 
-/// The columns of a table's key that some row may leave null.
-fn may_be_null(table: &Table, fields: &[ColumnId], parent: &[ColumnId], pipeline: &Pipeline) -> Vec<ColumnId> {
-    let is_optional = |&&field: &&usize| !table.fields[field].required && !table.fields[field].is_ref();
-    let inherits_key = table.parent.is_some_and(|parent| pipeline.tables[parent].id.is_none());
-    let own = table.key.iter().filter(is_optional).map(|&field| fields[field]);
-    let is_sole = table.parent.is_none() && table.key.len() == 1;
-    own.chain(parent.iter().copied().filter(|_| inherits_key)).filter(|_| !is_sole).collect()
+/// The columns of a record's key that may be null. A list's rows need no such guard, since they are written together.
+fn may_be_null(table: &Table, fields: &[ColumnId]) -> Vec<ColumnId> {
+    let optional = table.key.iter().filter(|&&field| !table.fields[field].required).map(|&field| fields[field]);
+    optional.filter(|_| table.parent.is_none() && table.key.len() > 1).collect()
 }
 
 struct Definer<'a> {

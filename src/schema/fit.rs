@@ -2,7 +2,7 @@
 
 use super::column::{fit_field, fit_spec};
 use super::{Layout, Pointer, Schema, ShapeId, Target, define, dependent};
-use crate::descriptor::{Missing, Mistake, Mistakes, Pass, Pipeline, Reference, Table, TableName, Timing};
+use crate::descriptor::{Missing, Mistake, Mistakes, Pass, Pipeline, Reference, Table, TableName};
 use crate::error::Error;
 use crate::store::{Column, ColumnId, Connection, Dialect, Shape, StoreResult};
 use crate::value::Kind;
@@ -171,7 +171,7 @@ impl Fitter<'_> {
         let (Some(shape), Some(identity)) = (self.schema.find(name), identity) else {
             let (message, remedy) = match self.schema.find(name) {
                 Some(_) => (format!("`{name}` has no column to point at"), "give it a primary key of one column"),
-                None if reference.timing == Timing::RelationPass => return None,
+                None if reference.missing != Missing::Reject => return None,
                 None => {
                     (format!("there is no table `{name}` to look up"), "load it first, or set missing = \"create\"")
                 }

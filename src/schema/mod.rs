@@ -8,7 +8,7 @@ mod dependent;
 mod fit;
 mod order;
 
-use crate::descriptor::{Pipeline, TableName};
+use crate::descriptor::{Pipeline, TableId, TableName};
 use crate::store::{ColumnId, Shape};
 
 pub use dependent::{Dependent, Pointer, PointerKind};
@@ -69,7 +69,10 @@ impl Schema {
     }
 
     /// Each table with its generated id, and the lists of columns that its rows are found by.
-    pub fn searches(&self) -> impl Iterator<Item = (&Shape, Option<ColumnId>, Vec<&[ColumnId]>)> {
+    pub fn searches<'a>(
+        &'a self,
+        pipeline: &'a Pipeline,
+    ) -> impl Iterator<Item = (&'a Shape, Option<ColumnId>, Vec<&'a [ColumnId]>)> {
         self.shapes.iter().enumerate().map(|(id, shape)| {
             let layouts = || self.layouts.iter().filter(move |layout| layout.shape == id);
             let targets = || self.targets.iter().flatten().filter(move |target| target.shape == id);
@@ -77,17 +80,16 @@ impl Schema {
             let identities =
                 targets().map(|target| target.select[0]).filter(|&column| shape.columns[column].is_generated);
             let searches = layouts().map(|layout| &*layout.key).chain(targets().map(|target| &*target.matches));
-            let searches = searches.chain(dependents.map(|dependent| &*dependent.columns)).collect();
+            let sections = pipeline.tables.iter().zip(&self.layouts).filter(|(_, layout)| layout.shape == id);
+            let compared = sections.flat_map(|(table, layout)| {
+                table.scoring.duplicates.iter().map(|&field| &layout.fields[field..=field])
+            });
+            let searches = searches.chain(compared).chain(dependents.map(|dependent| &*dependent.columns)).collect();
             (shape, layouts().filter_map(|layout| layout.id).chain(identities).next(), searches)
         })
     }
 
-    pub fn shape_of(&self, table: crate::descriptor::TableId) -> &Shape {
+    pub fn shape_of(&self, table: TableId) -> &Shape {
         &self.shapes[self.layouts[table].shape]
     }
-}
-
-/// The record's table above a table, or that table itself.
-fn root_of(pipeline: &Pipeline, table: crate::descriptor::TableId) -> crate::descriptor::TableId {
-    std::iter::successors(Some(table), |&id| pipeline.tables[id].parent).last().unwrap_or(table)
 }

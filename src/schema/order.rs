@@ -1,6 +1,6 @@
 //! How far a pass may depart from file order without changing its result.
 
-use super::{Schema, root_of};
+use super::Schema;
 use crate::descriptor::{Missing, Pass, Pipeline, Reference, TableId, Timing};
 use crate::store::{ColumnId, Index, KEY_INDEX_PREFIX};
 
@@ -17,17 +17,15 @@ pub struct Order {
 impl Order {
     pub fn of(schema: &Schema, pipeline: &Pipeline, pass: Pass) -> Self {
         let mut order = Self { contested: vec![Vec::new(); pipeline.tables.len()], ..Self::default() };
-        let is_written = |id: &TableId| {
-            pipeline.tables[*id].pass == pass
-                || (pass == Pass::Relations && pipeline.tables[*id].fields.iter().any(|f| f.is_ref()))
-        };
+        let is_written =
+            |&id: &TableId| pipeline.tables[id].fields.iter().any(|field| pipeline.tables[id].writes(field, pass));
         let written: Vec<TableId> = (0..pipeline.tables.len()).filter(is_written).collect();
         for &id in &written {
             let (table, layout) = (&pipeline.tables[id], &schema.layouts[id]);
             let references = || table.fields.iter().flat_map(|field| &field.reference);
             order.is_kept |=
                 !table.group_by.is_empty() || references().any(|reference| reference.exclusive && table.pass == pass);
-            if pipeline.tables[root_of(pipeline, id)].independent {
+            if pipeline.lineage(id).any(|above| pipeline.tables[above].independent) {
                 continue;
             }
             let uniques: Vec<&Index> = contested_indexes(schema, id).collect();

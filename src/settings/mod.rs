@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use tracing::level_filters::LevelFilter;
 
+use crate::assets::{AssetSettings, Origin};
 use crate::descriptor::{Pass, Pipeline};
 use crate::error::Error;
 use crate::home::Home;
@@ -26,10 +27,15 @@ crate::words! {
         QueueSize = "QueueSize",
         BufferSize = "BufferSize",
         MaxRecordSize = "MaxRecordSize",
-        MaxErrors = "MaxErrors",
+        MaxExpansion = "MaxExpansion",
+MaxErrors = "MaxErrors",
         InsertMethod = "InsertMethod",
         LogLevel = "LogLevel",
         LogFacility = "LogFacility",
+AssetSource = "Assets.Source",
+AssetTarget = "Assets.Target",
+AssetIdentityFile = "Assets.IdentityFile",
+AssetKnownHosts = "Assets.KnownHosts",
     }
 }
 
@@ -72,7 +78,9 @@ pub struct PassSettings {
     pub queue_size: usize,
     pub buffer_bytes: usize,
     pub max_record_bytes: usize,
+    pub max_expansion: u64,
     pub max_errors: Option<u64>,
+    pub assets: AssetSettings,
     pub insert_method: InsertMethod,
     pub log_level: LevelFilter,
     pub log_facility: String,
@@ -110,7 +118,7 @@ impl Settings {
                 addressed.filter(|(_, (_, only))| only.is_none_or(|only| only == pass)).collect();
             applying.sort_by_key(|(assignment, (_, only))| (assignment.layer, only.is_some()));
             for (Assignment { value, origin, .. }, (key, _)) in applying {
-                let wrong = |remedy| Error::Usage(format!("{origin}: {key} cannot be `{value}`; {remedy}"));
+                let wrong = |remedy| Error::Usage(format!("{origin}: {}; {remedy}", cannot_be(key, value)));
                 settings.set(key, value, origin).map_err(wrong)?;
             }
             let Effective { value, origin, .. } = &settings.effective[Key::DefaultImportMode as usize];
@@ -156,12 +164,17 @@ pub fn mistakes(pipeline: &Pipeline) -> Vec<(usize, String, String)> {
             Err(remedy) => (format!("unknown setting `{}`", entry.key), remedy),
             Ok((key, _)) => {
                 let remedy = PassSettings::defaults(Dialect::Sqlite).set(key, &entry.value, "").err()?;
-                (format!("{key} cannot be `{}`", entry.value), remedy)
+                (cannot_be(key, &entry.value), remedy)
             }
         };
         Some((entry.line, message, remedy))
     };
     pipeline.settings.iter().zip(layers::of_descriptor(pipeline)).filter_map(check).collect()
+}
+
+/// A URL is not repeated, since it may hold a password.
+fn cannot_be(key: Key, value: &str) -> String {
+    if value.contains("://") { format!("{key} cannot be this URL") } else { format!("{key} cannot be `{value}`") }
 }
 
 impl PassSettings {
@@ -176,7 +189,9 @@ impl PassSettings {
             queue_size: 50,
             buffer_bytes: 48 << 20,
             max_record_bytes: 16 << 20,
+            max_expansion: 200,
             max_errors: None,
+            assets: AssetSettings::default(),
             insert_method: InsertMethod::Copy,
             log_level: LevelFilter::INFO,
             log_facility: "impex".into(),
@@ -196,6 +211,7 @@ impl PassSettings {
         };
         let count = |most: u64| number(1, most).map(|count| count as usize);
         let unset = value.is_empty() || value.eq_ignore_ascii_case("none");
+        let path = (!unset).then(|| PathBuf::from(value));
         match key {
             Key::DefaultImportMode if value.is_empty() => self.mode = DefaultMode::Unset,
             Key::DefaultImportMode => self.mode = Mode::from_word(value).map_or(DefaultMode::Invalid, DefaultMode::Set),
@@ -206,6 +222,11 @@ impl PassSettings {
             Key::QueueSize => self.queue_size = count(1_000_000)?,
             Key::BufferSize => self.buffer_bytes = count(65_536)? << 20,
             Key::MaxRecordSize => self.max_record_bytes = count(1024)? << 20,
+            Key::MaxExpansion => self.max_expansion = number(1, 1_000_000)?,
+            Key::AssetSource => self.assets.source = path.map(|_| Origin::parse(value)).transpose()?,
+            Key::AssetTarget => self.assets.target = path,
+            Key::AssetIdentityFile => self.assets.identity_file = path,
+            Key::AssetKnownHosts => self.assets.known_hosts = path,
             Key::MaxErrors if unset => self.max_errors = None,
             Key::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
             Key::InsertMethod => {
@@ -227,6 +248,9 @@ impl PassSettings {
     }
 
     fn show(&self, key: Key) -> String {
+        let path = |path: &Option<PathBuf>, default: &str| {
+            path.as_ref().map_or(default.into(), |path| path.display().to_string())
+        };
         match key {
             Key::DefaultImportMode if self.mode == DefaultMode::Unset => "none".into(),
             Key::DefaultImportMode => self.mode.mode().to_string(),
@@ -238,6 +262,11 @@ impl PassSettings {
             Key::BufferSize => (self.buffer_bytes >> 20).to_string(),
             Key::MaxRecordSize => (self.max_record_bytes >> 20).to_string(),
             Key::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
+            Key::MaxExpansion => self.max_expansion.to_string(),
+            Key::AssetSource => self.assets.source.as_ref().map_or("none".into(), Origin::to_string),
+            Key::AssetTarget => path(&self.assets.target, "assets in the home"),
+            Key::AssetIdentityFile => path(&self.assets.identity_file, "none"),
+            Key::AssetKnownHosts => path(&self.assets.known_hosts, "~/.ssh/known_hosts"),
             Key::InsertMethod => self.insert_method.to_string(),
             Key::LogLevel => self.log_level.to_string().to_uppercase(),
             Key::LogFacility => self.log_facility.clone(),

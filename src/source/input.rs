@@ -2,45 +2,45 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
 
+use super::table::sheet;
+use super::unpack::{Plain, Unpacker};
 use crate::descriptor::{Format, Pipeline};
 use crate::error::{Error, OnFile};
-use crate::words::Word;
 
 pub struct Input {
     /// As the user gave it.
     pub name: String,
     pub format: Format,
+    /// The sheet that is read, if the file is a workbook.
+    pub sheet: Option<String>,
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
     pub position: AtomicU64,
     path: PathBuf,
     modified: Option<SystemTime>,
-    /// Keeps the copy of what can be read only once.
     _copy: Option<TempPath>,
 }
 
 impl Input {
-    /// `-` is standard input. That and pipes are copied into `temp` first.
-    pub fn new(given: &Path, pipeline: &Pipeline, temp: &Path) -> Result<Self, Error> {
-        let is_stdin = given == Path::new("-");
-        let copy = if is_stdin {
-            Some(copy(io::stdin().lock(), given, temp)?)
-        } else {
-            let file = File::open(given).on_file("read", given)?;
-            let is_file = file.metadata().on_file("read", given)?.is_file();
-            if is_file { None } else { Some(copy(file, given, temp)?) }
-        };
-        let path = copy.as_deref().unwrap_or(given).to_owned();
-        let metadata = fs::metadata(&path).on_file("read", given)?;
+    pub fn new(plain: Plain, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
+        let format = format(&plain, pipeline).on_file("read", &plain.path)?;
+        let (mut sheet, Plain { name, mut path, mut copy, .. }) = (None, plain);
+        if format == Format::Xlsx {
+            let mut rows = unpacker.new_file()?;
+            sheet = Some(sheet::extract(&name, &path, pipeline, &mut rows)?);
+            (path, copy) = (rows.path().into(), Some(rows.into_temp_path()));
+        }
+        let metadata = fs::metadata(&path).on_file("read", &path)?;
         Ok(Self {
-            name: if is_stdin { "stdin".into() } else { given.display().to_string() },
-            format: format(given, pipeline),
+            name,
+            format,
+            sheet,
             size: metadata.len(),
             position: AtomicU64::new(0),
             path,
@@ -60,23 +60,30 @@ impl Input {
 
     /// The name for a file that holds some of this input's records.
     pub fn name_with(&self, label: &str) -> String {
-        let stem = Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy();
-        format!("{stem}.{label}.{}", self.format)
+        let name = self.name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).replace(char::is_control, "");
+        format!("{}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
     }
 }
 
-fn copy(mut stream: impl Read, given: &Path, temp: &Path) -> Result<TempPath, Error> {
-    fs::create_dir_all(temp).on_file("create", temp)?;
-    let mut copy = NamedTempFile::new_in(temp).on_file("write into", temp)?;
-    io::copy(&mut stream, &mut copy).on_file("read", given)?;
-    Ok(copy.into_temp_path())
-}
-
-/// The descriptor's, else the extension's, else the one that the descriptor's shape calls for.
-fn format(given: &Path, pipeline: &Pipeline) -> Format {
-    let by_extension = || Format::from_word(given.extension()?.to_str()?);
-    let has_paths = pipeline.roots.iter().any(|&root| pipeline.tables[root].at.is_some());
-    pipeline.source.format.or_else(by_extension).unwrap_or(if has_paths { Format::Xml } else { Format::Csv })
+/// The descriptor's, else the extension's, else what the first character suggests. Kindred formats stand in for each other.
+fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
+    use Format::{Csv, Json, Jsonl, Xlsx, Xml};
+    Ok(match (pipeline.source.format, plain.format) {
+        (_, Some(Xlsx)) => Xlsx,
+        (Some(Xlsx), _) => Csv,
+        (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
+        (Some(format), _) | (None, Some(format)) => format,
+        (None, None) => {
+            let mut start = Vec::new();
+            File::open(&plain.path)?.take(1024).read_to_end(&mut start)?;
+            match encoding_rs::UTF_8.decode(&start).0.trim_start().chars().next() {
+                Some('<') => Xml,
+                Some('[' | '{') => Json,
+                _ => Csv,
+            }
+        }
+    })
 }
 
 struct Tracked<'a> {

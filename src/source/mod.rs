@@ -1,22 +1,23 @@
 //! Readers cut a file into records. Nothing after them knows the format.
 
-mod csv;
-mod headings;
+mod document;
 mod input;
+mod table;
+mod unpack;
 mod unread;
 mod window;
-mod xml;
 
 use std::io::Write;
 use std::ops::Range;
 
-use crate::descriptor::{Format, Pipeline};
+use crate::descriptor::{Pipeline, TableId};
 use crate::error::Error;
 use crate::problem::Problem;
 use crate::tree::{NodeId, Tree};
 
-pub use self::csv::guard_formula;
 pub use input::Input;
+pub use table::guard_formula;
+pub use unpack::Unpacker;
 pub use unread::Unread;
 
 /// A batch ends at this size, however few records it has.
@@ -46,6 +47,8 @@ pub struct Cut {
     pub span: Range<u64>,
     /// What keeps this record, and no other, from being read.
     pub fault: Option<Box<Problem>>,
+    /// The tables for which it only repeats the row before, by their `once_per`.
+    pub repeats: smallvec::SmallVec<[TableId; 2]>,
 }
 
 impl Batch {
@@ -63,8 +66,15 @@ pub trait Reader {
     /// After an error the batch holds the whole records before it.
     fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError>;
 
-    /// What stood outside all records.
-    fn unread(&mut self) -> Unread;
+    /// What the file held beside its records, once it is read.
+    fn remainder(&mut self) -> Remainder;
+}
+
+#[derive(Default)]
+pub struct Remainder {
+    pub unread: Unread,
+    /// What each table's `count` found.
+    pub counts: Vec<(TableId, String)>,
 }
 
 /// A record that goes into a reject file.
@@ -87,17 +97,17 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {
-        Ok(match self.input.format {
-            Format::Xml => Box::new(xml::XmlReader::open(self)?),
-            Format::Csv => Box::new(csv::CsvReader::open(self)?),
+        Ok(match self.input.format.has_rows() {
+            true => Box::new(table::TableReader::open(self)?),
+            false => Box::new(document::DocumentReader::open(self)?),
         })
     }
 
     /// Writes a file of the same format that holds only the refused records, as they were written.
-    pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
-        match self.input.format {
-            Format::Xml => xml::copy_refused(self, refused, out),
-            Format::Csv => csv::copy_refused(self, refused, out),
+    pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut (dyn Write + Send)) -> Result<(), Error> {
+        match self.input.format.has_rows() {
+            true => table::copy_refused(self, refused, out),
+            false => document::copy_refused(self, refused, out),
         }
     }
 

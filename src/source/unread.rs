@@ -1,32 +1,12 @@
 //! What a file holds that the descriptor does not map, so that nothing is dropped unnoticed.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
+use crate::tally::Tally;
 use crate::tree::{Content, Node, Use};
 
-/// Further paths are counted together, so that memory stays flat.
-const MAX_PATHS: usize = 1000;
-const OTHERS: &str = "(others)";
-
 /// Counts by path below the document's root, or by heading.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Unread(pub BTreeMap<String, u64>);
+pub type Unread = Tally;
 
 impl Unread {
-    pub fn add(&mut self, path: &str, count: u64) {
-        let path = if self.0.len() < MAX_PATHS || self.0.contains_key(path) { path } else { OTHERS };
-        match self.0.get_mut(path) {
-            Some(total) => *total += count,
-            None => drop(self.0.insert(path.into(), count)),
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        other.0.iter().for_each(|(path, count)| self.add(path, *count));
-    }
-
     /// Counts the outermost nodes of a record that hold something and that no path has used.
     pub fn add_unused(&mut self, node: Node<'_>, path: &mut String) {
         let has_text = || node.content() != Content::Elements && !node.value().is_empty();

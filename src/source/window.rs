@@ -10,8 +10,7 @@ use super::{Source, SourceError};
 
 const CHUNK: usize = 128 << 10;
 
-pub const NOT_UTF_8: &str =
-    "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`";
+pub const NOT_UTF_8: &str = "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`, as with --source encoding=windows-1252";
 
 pub struct Window<'a> {
     text: Box<dyn Read + 'a>,

@@ -10,7 +10,8 @@ use crate::path::Found;
 use crate::plan::compute;
 use crate::problem::Problem;
 use crate::record::Pending;
-use crate::value::{Key, Limits, Value};
+use crate::tree::Content;
+use crate::value::{Key, Limits, Notation, Value};
 
 /// What the file itself says for a specification.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,14 +57,17 @@ impl Mapper<'_, '_> {
         let (said, line) = match &found {
             _ if spec.paths.is_empty() => (Said::NotAsked, draft.row.line),
             None => (Said::Nothing, draft.row.line),
-            Some(Found { text, line }) => (if text.is_empty() { Said::Empty } else { Said::Value }, *line),
+            Some(Found { text, node }) => (if text.is_empty() { Said::Empty } else { Said::Value }, node.line()),
         };
+        let notation =
+            found.as_ref().filter(|_| said == Said::Value).map_or(Notation::Plain, |found| found.node.notation());
+        let is_heading = found.as_ref().is_some_and(|found| found.node.content() == Content::Heading);
         let param = spec.param.as_ref().filter(|_| said != Said::Value).map(|name| &self.pipeline.params[name].value);
         let text: Option<Cow<'_, str>> =
             param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
         let spelling = &self.pipeline.source.spelling;
         let value = match (&spec.expression, text) {
-            (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, limits, spelling)),
+            (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, notation, limits, spelling)),
             (Some(_), None) if said == Said::Nothing => Ok(None),
             (Some(_), Some(text)) if text.is_empty() && spec.keep_empty => Ok(None),
             (Some(expression), text) => {
@@ -71,12 +75,13 @@ impl Mapper<'_, '_> {
                 if may_wait && draft.lacks_input(expression) {
                     return Ok(Reading { value: None, said, waiting: Some(operands) });
                 }
-                compute(spec, operands, limits, spelling).map_err(|problem| match text {
+                compute(spec, operands, notation, limits, spelling).map_err(|problem| match text {
                     Some(text) if problem.value.is_empty() => problem.value(&text),
                     _ => problem,
                 })
             }
         };
+        let said = if is_heading { Said::NotAsked } else { said };
         Ok(Reading { value: value.map_err(|problem| problem.line(line))?, said, waiting: None })
     }
 

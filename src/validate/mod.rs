@@ -69,6 +69,7 @@ impl<'a> Validator<'a> {
                     self.without_mode += added.iter().filter(without_mode).count() as u64;
                 }
                 if self.pass == Pass::Data
+                    && !node.is_tabular()
                     && cut.fault.is_none()
                     && !added.iter().any(|record| record.mode == Mode::Delete)
                 {
@@ -95,9 +96,11 @@ impl<'a> Validator<'a> {
     ) {
         let (before, mut turned_down) = (records.len(), None);
         for (number, &table) in (place.number..).zip(&self.pipeline.roots) {
-            let matches =
-                || node.is_tabular() || self.pipeline.tables[table].at.as_ref().is_none_or(|at| at.leads_to(node));
-            if !wanted(number) || !matches() {
+            let matches = || {
+                node.is_tabular()
+                    || self.pipeline.tables[table].at.as_ref().map_or(node.parent().is_none(), |at| at.leads_to(node))
+            };
+            if !wanted(number) || !matches() || cut.repeats.contains(&table) {
                 continue;
             }
             node.mark(Use::Passed);

@@ -3,7 +3,7 @@
 use super::field::Said;
 use super::lookups::Lookups;
 use super::{invalid_mode, merge};
-use crate::descriptor::{Pass, Pipeline, Spec, Table, TableId};
+use crate::descriptor::{Pass, Pipeline, Reach, Spec, Table, TableId};
 use crate::expression::Expression;
 use crate::plan::{Mode, check_rule};
 use crate::problem::{Code, Problem};
@@ -48,9 +48,13 @@ impl<'a, 'l> Mapper<'a, 'l> {
         Self { pipeline, pass, lookups, problems: Vec::new() }
     }
 
-    /// None if the table's `when` does not hold.
+    /// None if the table's `when` does not hold, or the run leaves the table out.
     pub fn record(&mut self, table: TableId, node: Node<'_>, mode: Mode) -> Option<Row> {
         let table = &self.pipeline.tables[table];
+        if table.reach == Reach::LeftOut {
+            self.mark_as_read(table, &[node]);
+            return None;
+        }
         let mut draft = self.draft(table, node, None, mode)?;
         self.check(&mut draft, mode);
         Some(draft.row)
@@ -107,7 +111,7 @@ impl<'a, 'l> Mapper<'a, 'l> {
             draft.row.dangling = true;
         } else if in_key
             || !field.stored && self.feeds_key(table, index)
-            || (mode != Mode::Delete && table.pass_of(field) == self.pass)
+            || (mode != Mode::Delete && table.writes(field, self.pass))
         {
             self.problems.push(*fault.at(&table.name, &field.name).line(draft.row.line));
         }
@@ -139,7 +143,7 @@ impl<'a, 'l> Mapper<'a, 'l> {
         for (id, table) in parent.table.children.iter().map(|&id| (id, &self.pipeline.tables[id])) {
             if !table.takes_part_in(self.pass) {
                 if self.pass == Pass::Data {
-                    self.mark_as_read(table, parent.node);
+                    self.mark_list_as_read(table, parent.node);
                 }
                 continue;
             }
@@ -174,16 +178,20 @@ impl<'a, 'l> Mapper<'a, 'l> {
         parent.row.lists = lists;
     }
 
-    /// The relation pass will read these, so the data pass must not list them as unread.
-    fn mark_as_read(&self, table: &Table, parent: Node<'_>) {
+    /// The descriptor maps these, so the data pass must not list them as unread, although it leaves them alone.
+    fn mark_list_as_read(&self, table: &Table, parent: Node<'_>) {
         for path in table.list_mode.iter().flat_map(|spec| &spec.paths) {
             path.find(parent);
         }
-        for node in matches(table, parent) {
+        self.mark_as_read(table, &matches(table, parent));
+    }
+
+    fn mark_as_read(&self, table: &Table, nodes: &[Node<'_>]) {
+        for &node in nodes {
             for path in table.specs().flat_map(|spec| &spec.paths) {
                 path.find(node);
             }
-            table.children.iter().for_each(|&child| self.mark_as_read(&self.pipeline.tables[child], node));
+            table.children.iter().for_each(|&child| self.mark_list_as_read(&self.pipeline.tables[child], node));
         }
     }
 
@@ -194,7 +202,7 @@ impl<'a, 'l> Mapper<'a, 'l> {
         if draft.row.hollow || draft.row.dangling {
             return;
         }
-        let only_key = draft.row.mode.unwrap_or(inherited) == Mode::Delete || table.pass != self.pass;
+        let only_key = draft.row.mode.unwrap_or(inherited) == Mode::Delete || !table.is_written_in(self.pass);
         let is_null = |field: usize| draft.row.values[field] == Some(Value::Null);
         let from_file = || table.key.iter().copied().filter(|&field| table.fields[field].is_from_file());
         let blank_key = from_file().next().filter(|_| table.parent.is_none() && from_file().all(is_null));

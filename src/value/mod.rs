@@ -2,6 +2,7 @@
 
 mod limits;
 mod parse;
+mod spelling;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -14,7 +15,8 @@ use rust_decimal::Decimal;
 use smallvec::SmallVec;
 
 pub use limits::Limits;
-pub use parse::{Fault, Spelling};
+pub use parse::Fault;
+pub use spelling::{Notation, Spelling, has_decimal_comma};
 
 /// The values that together find a row.
 pub type Key = SmallVec<[Value; 2]>;

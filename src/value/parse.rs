@@ -5,21 +5,8 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use rust_decimal::Decimal;
 
-use super::{Float, Kind, Value};
+use super::{Float, Kind, Spelling, Value};
 use crate::problem::Code;
-
-/// How a source spells its values.
-#[derive(Clone, Debug)]
-pub struct Spelling {
-    /// The zone of timestamps that name none.
-    pub timezone: TimeZone,
-}
-
-impl Default for Spelling {
-    fn default() -> Self {
-        Self { timezone: TimeZone::UTC }
-    }
-}
 
 /// Why a value cannot be stored. Each message ends with the remedy.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -30,6 +17,14 @@ pub enum Fault {
     Nul,
     #[error("a change of the clocks skips or repeats this time in `source.timezone`; add its offset, as in +01:00")]
     UnclearTime,
+    #[error(
+        "its last three digits may be decimals or a group; name the decimal mark in `source.decimal`, as with --source decimal=,"
+    )]
+    UnclearNumber,
+    #[error(
+        "the order of day, month and year is unclear; give it in `source.date_format`, as with --source date_format=%d/%m/%Y"
+    )]
+    UnclearDate,
     #[error("{length} characters, but at most {limit} fit; shorten it, or raise the limit")]
     TooLong { length: usize, limit: usize },
     #[error("more than {0} decimal places, which the column would round; round it in the file or in an expression")]
@@ -47,7 +42,9 @@ pub enum Fault {
 impl Fault {
     pub fn code(&self) -> Code {
         match self {
-            Self::Not(_) | Self::Nul | Self::UnclearTime => Code::InvalidValue,
+            Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {
+                Code::InvalidValue
+            }
             Self::TooLong { .. } => Code::TooLong,
             Self::TooManyPlaces(_) | Self::OutOfRange | Self::Inexact | Self::Retyped => Code::DoesNotFit,
         }
@@ -55,7 +52,7 @@ impl Fault {
 }
 
 impl Kind {
-    /// Reads trimmed, non-empty text.
+    /// Reads trimmed, non-empty text in its plain spelling.
     pub fn parse(self, text: &str, spelling: &Spelling) -> Result<Value, Fault> {
         match self {
             Self::Text if text.contains('\0') => Err(Fault::Nul),
@@ -168,7 +165,8 @@ mod tests {
     #[test]
     fn values_are_read_exactly_or_not_at_all() {
         use Kind::*;
-        let berlin = Spelling { timezone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap() };
+        let berlin =
+            Spelling { timezone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(), ..Spelling::default() };
         let cases = [
             (Text, "603E709", Ok("603E709")),
             (Text, "a\0b", Err(Fault::Nul)),

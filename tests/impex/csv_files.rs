@@ -44,3 +44,23 @@ fn a_file_with_other_headings_says_what_it_has() {
     sandbox.write("p.toml", ITEM);
     sandbox.load("UPDATE", "article,title\n1,x\n").is(1, "").says("the file starts with: article, title");
 }
+
+#[test]
+fn a_dot_is_not_taken_for_a_decimal_mark_beside_decimal_commas() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', price = { type = 'decimal' } }");
+    let file = "sku;price\nA;1.234\nB;12,50\n";
+    sandbox.load("UPDATE", file).is(3, "1 inserted, 1 rejected").says("source.decimal");
+    sandbox.load("UPDATE --source decimal=,", file).is(0, "1 inserted, 1 unchanged");
+    assert_eq!(sandbox.rows("SELECT price FROM item"), ["12.5", "1234"]);
+}
+
+#[test]
+fn headings_of_one_pattern_become_a_list() {
+    let sandbox = Sandbox::sqlite();
+    let texts = "[table.text]\nparent = 'item'\nat = 'locale'\nkey = ['locale']\nfields = { locale = '@locale', name = 'name', note = 'note' }";
+    sandbox.write("p.toml", format!("source.columns = ['name-{{locale}}', 'note-{{locale}}']\n{ITEM}\n{texts}"));
+    sandbox.load("UPDATE", "sku,name-en,note-de,name-de,name-fr\nA,pot,blau,Kanne,\n").is(0, "1 inserted");
+    sandbox.load("UPDATE", "sku,note-de\nA,\n").is(0, "1 updated");
+    assert_eq!(sandbox.rows("SELECT locale, name, note FROM text"), ["de|Kanne|-", "en|pot|-"]);
+}

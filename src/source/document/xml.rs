@@ -1,44 +1,25 @@
-//! XML events, and reading one whole element from them into a tree.
+//! XML's elements, from quick-xml's events.
 
+use encoding_rs::Encoding;
 use quick_xml::XmlVersion;
 use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
+use super::{Elements, MAX_DEPTH, Next, Tag, breaks_off, too_deep};
 use crate::problem::{Code, Problem};
 use crate::source::window::{NOT_UTF_8, Window};
 use crate::source::{Source, SourceError};
 use crate::tree::{Content, NodeId, Tree};
 
-pub const MAX_DEPTH: usize = 256;
-
-/// A start tag that has been read.
-pub struct Tag {
-    start: BytesStart<'static>,
-    pub is_empty: bool,
-    pub offset: u64,
-    pub line: u32,
-}
-
-impl Tag {
-    pub fn name(&self) -> &str {
-        self.start.local_name().into_inner()
-    }
-}
-
-pub enum Next {
-    Tag(Tag),
-    End,
-    Eof,
-}
-
-pub struct Events<'a> {
-    pub source: Source<'a>,
+pub struct Xml<'a> {
+    source: Source<'a>,
     tokens: Tokens<'a>,
     buffer: Vec<u8>,
+    /// Of the tag that was read last.
+    start: BytesStart<'static>,
     open: Vec<Open>,
-    /// The first fault since it was last taken that spoils a record but not the file.
-    pub fault: Option<Box<Problem>>,
+    fault: Option<Box<Problem>>,
 }
 
 /// An element whose end tag is still to come.
@@ -56,18 +37,23 @@ struct Tokens<'a> {
     reader: quick_xml::Reader<Window<'a>>,
 }
 
-impl<'a> Events<'a> {
+impl<'a> Xml<'a> {
     pub fn new(source: Source<'a>, window: Window<'a>) -> Self {
         let tokens = Tokens { source, reader: quick_xml::Reader::from_reader(window) };
-        Self { source, tokens, buffer: Vec::new(), open: Vec::new(), fault: None }
+        Self { source, tokens, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), fault: None }
     }
+}
 
-    pub fn offset(&self) -> u64 {
+impl Elements for Xml<'_> {
+    fn offset(&self) -> u64 {
         self.tokens.reader.buffer_position()
     }
 
-    /// The next tag, passing over text, and forgetting what lies before it.
-    pub fn next(&mut self) -> Result<Next, SourceError> {
+    fn line(&mut self) -> u32 {
+        self.tokens.line(self.offset())
+    }
+
+    fn next(&mut self) -> Result<Next, SourceError> {
         loop {
             let offset = self.offset();
             self.tokens.reader.get_mut().release(offset);
@@ -78,33 +64,17 @@ impl<'a> Events<'a> {
                 Event::Eof => return Ok(Next::Eof),
                 _ => continue,
             };
-            return Ok(Next::Tag(Tag { start: start.into_owned(), is_empty, offset, line: self.tokens.line(offset) }));
+            self.start = start.into_owned();
+            let name = self.start.local_name().into_inner().into();
+            return Ok(Next::Tag(Tag { name, is_empty, offset, line: self.tokens.line(offset) }));
         }
     }
 
-    pub fn skip(&mut self, tag: &Tag) -> Result<(), SourceError> {
-        let mut depth = usize::from(!tag.is_empty);
-        while depth > 0 {
-            let offset = self.offset();
-            self.tokens.reader.get_mut().release(offset);
-            match self.tokens.next(&mut self.buffer)? {
-                Event::Start(_) if depth == MAX_DEPTH => return Err(self.too_deep()),
-                Event::Start(_) => depth += 1,
-                Event::End(_) => depth -= 1,
-                Event::Eof => return Err(self.breaks_off(tag.name(), tag.line)),
-                _ => {}
-            }
-        }
-        Ok(())
+    fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
+        add_start(&self.start, tag.line, parent, tree, &mut self.fault)
     }
 
-    /// Adds an element and its attributes, and leaves its content to the caller.
-    pub fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
-        add_start(&tag.start, tag.line, parent, tree, &mut self.fault)
-    }
-
-    /// Adds an element with all that is in it.
-    pub fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
+    fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
         let root = self.add_start(tag, parent, tree);
         let content_start = self.offset();
         // The markup is appended once it is all read; the ranges into it are known before.
@@ -131,7 +101,7 @@ impl<'a> Events<'a> {
                         self.open.push(opened(node, self.tokens.reader.buffer_position(), tree));
                     }
                     if self.open.len() > MAX_DEPTH {
-                        return Err(self.too_deep());
+                        return Err(self.source.error(self.line(), too_deep()));
                     }
                 }
                 Event::Text(text) => current.add_text(&text, || text.xml10_content(), tree),
@@ -157,24 +127,15 @@ impl<'a> Events<'a> {
                     }
                     self.open.pop();
                 }
-                Event::Eof => return Err(self.breaks_off(tag.name(), tag.line)),
+                Event::Eof => return Err(self.source.error(self.line(), breaks_off(&tag.name, tag.line))),
                 Event::Comment(_) | Event::Decl(_) | Event::PI(_) | Event::DocType(_) => {}
             }
         }
         Ok(root)
     }
 
-    pub fn breaks_off(&mut self, name: &str, line: u32) -> SourceError {
-        self.error(format!("the file breaks off inside <{name}> of line {line}; get the whole file and run it again"))
-    }
-
-    pub fn error(&mut self, message: String) -> SourceError {
-        let offset = self.offset();
-        self.source.error(self.tokens.line(offset), message)
-    }
-
-    fn too_deep(&mut self) -> SourceError {
-        self.error(format!("elements are nested more than {MAX_DEPTH} deep; look for missing end tags"))
+    fn take_fault(&mut self) -> Option<Box<Problem>> {
+        self.fault.take()
     }
 }
 
@@ -249,4 +210,14 @@ fn resolve(reference: &BytesRef<'_>) -> Option<char> {
 fn unknown_entity(name: &str) -> Box<Problem> {
     let reason = "XML has no such entity, and those of a DOCTYPE are never expanded; write the character itself";
     Problem::new(Code::Malformed, reason).value(&format!("&{name};"))
+}
+
+pub fn declared_encoding(source: Source<'_>) -> Result<Option<&'static Encoding>, SourceError> {
+    let mut buffer = Vec::new();
+    let mut reader = quick_xml::Reader::from_reader(Window::open(source, None)?);
+    let Ok(Event::Decl(declaration)) = reader.read_event_into(&mut buffer) else { return Ok(None) };
+    let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
+    let unknown = || source.error(1, format!("unknown encoding `{label}`; name the real one in `source.encoding`"));
+    // A declaration that was legible up to here is not in UTF-16, whatever it says.
+    Ok(Some(Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)?.output_encoding()))
 }

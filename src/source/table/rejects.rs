@@ -1,11 +1,13 @@
-//! A CSV reject file has the header and the refused rows as they were written, each followed by its reason.
+//! A reject file of CSV or xlsx has the header and the refused rows as they were written, each followed by its reason.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::CsvReader;
+use super::TableReader;
+use super::headings::REASON_HEADING;
+use super::rows::{Row, Rows};
+use super::sheet::SheetWriter;
 use crate::error::Error;
-use crate::source::headings::REASON_HEADING;
 use crate::source::{RefusedRecords, Source};
 
 /// Puts an apostrophe before a cell that a spreadsheet would run. The reader takes it off again in reject files.
@@ -27,21 +29,45 @@ fn needs_guard(cell: &[u8]) -> bool {
     }
 }
 
-pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
-    let CsvReader { mut rows, headings, header, .. } = CsvReader::open(source)?;
+pub fn copy_refused(
+    source: Source<'_>,
+    refused: RefusedRecords<'_>,
+    out: &mut (dyn Write + Send),
+) -> Result<(), Error> {
+    let reader = TableReader::open(source)?;
+    let TableReader { rows, headings, header, .. } = &reader;
+    if let Some(sheet) = &source.input.sheet {
+        let mut writer = SheetWriter::new(sheet, headings.reason.unwrap_or(headings.columns.len()))?;
+        writer.add(rows, REASON_HEADING)?;
+        each_refused(reader, refused, |rows, _, reason| writer.add(rows, reason))?;
+        return writer.finish(out);
+    }
     let mut writer = Writer { out, delimiter: rows.delimiter, quote: rows.quote, old_reason: headings.reason };
     if source.pipeline.source.encoding.is_some() {
         // The copy is UTF-8, and only a byte order mark overrides the descriptor's encoding.
         writer.out.write_all("\u{feff}".as_bytes())?;
     }
-    writer.row(&header, false, REASON_HEADING)?;
-    for record in refused {
-        let record = record?;
-        while let Some(row) = rows.next()? {
-            if row.span.start == record.offset {
-                writer.row(rows.raw(&row), row.stray_quote, &record.reason)?;
-                break;
-            }
+    writer.row(header, false, REASON_HEADING)?;
+    each_refused(reader, refused, |rows, row, reason| Ok(writer.row(rows.raw(row), row.stray_quote, reason)?))
+}
+
+/// Calls `each` for every row of the refused records, with the reason beside the first.
+fn each_refused(
+    reader: TableReader<'_>,
+    refused: RefusedRecords<'_>,
+    mut each: impl FnMut(&Rows<'_>, &Row, &str) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let TableReader { mut rows, mut fold, .. } = reader;
+    let (mut next, mut is_refused) = (refused.next().transpose()?, false);
+    while next.is_some() || is_refused {
+        let Some(row) = rows.next()? else { break };
+        let record = next.take_if(|next| next.offset == row.span.start);
+        is_refused = (fold.goes_on(&rows) && is_refused) || record.is_some();
+        if is_refused {
+            each(&rows, &row, record.as_ref().map_or("", |record| &record.reason))?;
+        }
+        if record.is_some() {
+            next = refused.next().transpose()?;
         }
     }
     Ok(())

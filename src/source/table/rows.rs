@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use csv::{ByteRecord, Position};
 
+use super::sheet::CellType;
+use crate::descriptor::Format;
 use crate::source::window::Window;
 use crate::source::{Source, SourceError};
 
@@ -22,11 +24,15 @@ pub struct Rows<'a> {
     pub quote: Option<u8>,
     /// The current row's cells.
     pub cells: ByteRecord,
+    /// Whether the rows were extracted from a workbook.
+    pub is_sheet: bool,
+    types: Vec<u8>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(source: Source<'a>, window: Window<'a>, delimiter: u8) -> Self {
-        let quote = source.pipeline.source.quote.0;
+    pub fn open(source: Source<'a>, delimiter: u8) -> Result<Self, SourceError> {
+        let (is_sheet, settings) = (source.input.format == Format::Xlsx, &source.pipeline.source);
+        let (quote, encoding) = if is_sheet { (Some(b'"'), None) } else { (settings.quote.0, settings.encoding) };
         let mut builder = csv::ReaderBuilder::new();
         builder
             .has_headers(true)
@@ -34,10 +40,14 @@ impl<'a> Rows<'a> {
             .delimiter(delimiter)
             .quoting(quote.is_some())
             .quote(quote.unwrap_or(b'"'));
-        let mut reader = builder.from_reader(window);
+        let mut reader = builder.from_reader(Window::open(source, encoding)?);
         // With its header set, the reader passes on every row, also after a seek.
         reader.set_byte_headers(ByteRecord::new());
-        Self { source, reader, delimiter, quote, cells: ByteRecord::new() }
+        Ok(Self { source, reader, delimiter, quote, cells: ByteRecord::new(), is_sheet, types: Vec::new() })
+    }
+
+    pub fn cell_type(&self, position: usize) -> CellType {
+        self.types.get(position).map_or(CellType::Text, |&letter| CellType::from_letter(letter))
     }
 
     pub fn raw(&self, row: &Row) -> &[u8] {
@@ -75,7 +85,7 @@ impl<'a> Rows<'a> {
             };
             let is_cut = stray.is_some() && length < raw.len();
             let start = from + blank as u64;
-            let row = Row {
+            let mut row = Row {
                 span: start..start + length as u64,
                 line: self.reader.get_mut().line(start),
                 stray_quote: stray.is_some(),
@@ -87,6 +97,11 @@ impl<'a> Rows<'a> {
                 sought.map_err(|error| self.source.error(row.line, error.to_string()))?;
             } else if let Some(error) = failure {
                 return Err(self.source.error(row.line, error.to_string()));
+            }
+            if let Some(width) = self.cells.len().checked_sub(2).filter(|_| self.is_sheet) {
+                row.line = String::from_utf8_lossy(&self.cells[width + 1]).parse().unwrap_or(row.line);
+                self.types = self.cells[width].into();
+                self.cells.truncate(width);
             }
             if row.stray_quote || !self.cells.as_slice().trim_ascii().is_empty() {
                 return Ok(Some(row));

@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::element::{Events, Next, Tag};
+use super::{Elements, MAX_DEPTH, Next, Tag, breaks_off, too_deep};
+use crate::descriptor::Format;
 use crate::path::Route;
 use crate::problem::Problem;
 use crate::source::unread::{write_path, write_step};
-use crate::source::window::Window;
-use crate::source::{Batch, Cut, Source, SourceError, Unread};
-use crate::tree::{Mark, Name, NodeId, Tree};
+use crate::source::{Batch, Cut, Remainder, Source, SourceError};
+use crate::tree::{Layout, Mark, Name, NodeId, Tree};
 
 /// Where an element stands in relation to the records.
 #[derive(Default)]
@@ -34,7 +34,8 @@ enum State {
 }
 
 pub struct Scanner<'a> {
-    events: Events<'a>,
+    source: Source<'a>,
+    elements: Box<dyn Elements + 'a>,
     routes: Vec<Route>,
     /// How many records enclose the ones that this scanner reads.
     level: usize,
@@ -48,17 +49,21 @@ pub struct Scanner<'a> {
     /// The records' parent in the current batch, while the context has not changed.
     grafted: Option<NodeId>,
     has_root: bool,
-    unread: Unread,
+    pub remainder: Remainder,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(source: Source<'a>, window: Window<'a>, routes: Vec<Route>, level: usize) -> Self {
-        let paths =
-            source.pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|s| &s.paths).chain(&table.at));
+    pub fn new(source: Source<'a>, elements: Box<dyn Elements + 'a>, routes: Vec<Route>, level: usize) -> Self {
+        let paths = source
+            .pipeline
+            .tables
+            .iter()
+            .flat_map(|table| table.specs().flat_map(|s| &s.paths).chain(&table.at).chain(&table.count));
         let outward = paths.flat_map(|path| path.outward_names());
         let in_at = source.pipeline.roots.iter().flat_map(|&root| &source.pipeline.tables[root].at);
         Self {
-            events: Events::new(source, window),
+            source,
+            elements,
             routes,
             level,
             state: State::Searching,
@@ -68,16 +73,13 @@ impl<'a> Scanner<'a> {
             outward: outward.chain(in_at.flat_map(|at| at.tested_names())).collect(),
             grafted: None,
             has_root: false,
-            unread: Unread::default(),
+            remainder: Remainder::default(),
         }
     }
 
-    pub fn start_batch(&mut self) {
+    pub fn start_batch(&mut self, batch: &mut Batch) {
+        batch.tree.layout = if self.source.input.format == Format::Xml { Layout::Elements } else { Layout::Members };
         self.grafted = None;
-    }
-
-    pub fn take_unread(&mut self) -> Unread {
-        std::mem::take(&mut self.unread)
     }
 
     pub fn error(&self) -> Option<SourceError> {
@@ -99,20 +101,21 @@ impl<'a> Scanner<'a> {
             self.ancestors.iter().for_each(|ancestor| self.context.close(ancestor.node));
             self.grafted = Some(batch.tree.graft(&self.context, parent.node));
         }
-        let size_limit = batch.tree.size() + 4 * self.events.source.max_record_bytes;
+        let size_limit = batch.tree.size() + 4 * self.source.max_record_bytes;
         let node = self.add_without_records(&tag, &place, self.grafted, &mut batch.tree, size_limit)?;
         let inherited = self.context_fault.as_ref().map(|(_, fault)| fault.clone());
         batch.cuts.push(Cut {
             node,
-            span: tag.offset..self.events.offset(),
-            fault: self.events.fault.take().or(inherited),
+            span: tag.offset..self.elements.offset(),
+            fault: self.elements.take_fault().or(inherited),
+            repeats: SmallVec::new(),
         });
         Ok(())
     }
 
     fn search(&mut self) -> Result<State, SourceError> {
         loop {
-            let tag = match self.events.next()? {
+            let tag = match self.elements.next()? {
                 Next::Tag(tag) => tag,
                 Next::End => {
                     self.leave();
@@ -122,10 +125,10 @@ impl<'a> Scanner<'a> {
             };
             let place = match self.ancestors.last() {
                 Some(parent) => self.place_below(&parent.place, &tag),
-                None if std::mem::replace(&mut self.has_root, true) => {
+                None if std::mem::replace(&mut self.has_root, true) && self.source.input.format == Format::Xml => {
                     let message =
-                        format!("<{}> follows the root element, but XML has only one; split the file", tag.name());
-                    return Err(self.events.error(message));
+                        format!("`{}` follows the root element, but XML has only one; split the file", tag.name);
+                    return Err(self.fail(message));
                 }
                 None => self.place_among(0..self.routes.len(), 0),
             };
@@ -135,7 +138,7 @@ impl<'a> Scanner<'a> {
             } else if !place.onward.is_empty() {
                 self.enter(&tag, place);
             } else if place.is_record {
-                self.events.skip(&tag)?;
+                self.skip(&tag)?;
             } else {
                 self.pass(&tag)?;
             }
@@ -143,15 +146,31 @@ impl<'a> Scanner<'a> {
     }
 
     fn end(&mut self) -> Result<State, SourceError> {
-        match self.ancestors.last().map(|open| self.context.node(open.node)) {
-            Some(open) => Err(self.events.breaks_off(open.name_text(), open.line())),
-            None => Ok(State::Ended),
+        let open = self.ancestors.last().map(|open| self.context.node(open.node));
+        open.map(|open| breaks_off(open.name_text(), open.line()))
+            .map_or(Ok(State::Ended), |message| Err(self.fail(message)))
+    }
+
+    fn fail(&mut self, message: String) -> SourceError {
+        self.source.error(self.elements.line(), message)
+    }
+
+    fn skip(&mut self, tag: &Tag) -> Result<(), SourceError> {
+        let mut depth = usize::from(!tag.is_empty);
+        while depth > 0 {
+            match self.elements.next()? {
+                Next::Tag(_) if depth == MAX_DEPTH => return Err(self.fail(too_deep())),
+                Next::Tag(inner) => depth += usize::from(!inner.is_empty),
+                Next::End => depth -= 1,
+                Next::Eof => return Err(self.fail(breaks_off(&tag.name, tag.line))),
+            }
         }
+        Ok(())
     }
 
     fn enter(&mut self, tag: &Tag, place: Place) {
         let before = self.context.mark();
-        let node = self.events.add_start(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context);
+        let node = self.elements.add_start(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context);
         let attributes = self.context.node(node).children().filter(|attribute| !self.is_outward(attribute.name_text()));
         let names: Vec<String> = attributes.map(|attribute| attribute.name_text().into()).collect();
         self.ancestors.push(Ancestor { node, before, place });
@@ -164,6 +183,19 @@ impl<'a> Scanner<'a> {
 
     fn leave(&mut self) {
         if let Some(ancestor) = self.ancestors.pop() {
+            if self.ancestors.is_empty() {
+                self.context.close(ancestor.node);
+                let counts = self
+                    .source
+                    .pipeline
+                    .tables
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(id, table)| Some((id, table.count.as_ref()?)));
+                let root = self.context.node(ancestor.node);
+                self.remainder.counts =
+                    counts.filter_map(|(id, path)| Some((id, path.find(root)?.text.into()))).collect();
+            }
             self.context.truncate(ancestor.before);
             self.context_fault.take_if(|(depth, _)| *depth > self.ancestors.len());
             self.grafted = None;
@@ -172,19 +204,18 @@ impl<'a> Scanner<'a> {
 
     /// Passes an element that holds no records.
     fn pass(&mut self, tag: &Tag) -> Result<(), SourceError> {
-        if !self.is_outward(tag.name()) {
-            self.count_unread(tag.name(), false);
-            return self.events.skip(tag);
+        if !self.is_outward(&tag.name) {
+            self.count_unread(&tag.name, false);
+            return self.skip(tag);
         }
-        let node = self.events.add_element(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context)?;
+        let node =
+            self.elements.add_element(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context)?;
         self.count_unreachable(node);
         self.context_changed();
-        if self.context.size() > self.events.source.max_record_bytes {
-            let message = format!(
-                "too many <{}> stand around the records; make them records, or raise MaxRecordSize",
-                tag.name()
-            );
-            return Err(self.events.error(message));
+        if self.context.size() > self.source.max_record_bytes {
+            let message =
+                format!("too many `{}` stand around the records; make them records, or raise MaxRecordSize", tag.name);
+            return Err(self.fail(message));
         }
         Ok(())
     }
@@ -192,7 +223,7 @@ impl<'a> Scanner<'a> {
     /// A fault in the context spoils the records that can see it.
     fn context_changed(&mut self) {
         self.grafted = None;
-        if let Some(fault) = self.events.fault.take() {
+        if let Some(fault) = self.elements.take_fault() {
             self.context_fault.get_or_insert((self.ancestors.len(), fault));
         }
     }
@@ -201,7 +232,7 @@ impl<'a> Scanner<'a> {
         let mut path = String::new();
         self.ancestors.last().iter().for_each(|parent| write_path(self.context.node(parent.node), &mut path));
         write_step(name, is_attribute, &mut path);
-        self.unread.add(&path, 1);
+        self.remainder.unread.add(&path, 1);
     }
 
     fn count_unreachable(&mut self, element: NodeId) {
@@ -212,13 +243,13 @@ impl<'a> Scanner<'a> {
             } else {
                 let mut path = String::new();
                 write_path(node, &mut path);
-                self.unread.add(&path, 1);
+                self.remainder.unread.add(&path, 1);
             }
         }
     }
 
     fn is_outward(&self, name: &str) -> bool {
-        let name = self.events.source.pipeline.names.find(name);
+        let name = self.source.pipeline.names.find(name);
         self.outward.iter().any(|outward| outward.is_none() || *outward == name)
     }
 
@@ -232,28 +263,28 @@ impl<'a> Scanner<'a> {
         size_limit: usize,
     ) -> Result<NodeId, SourceError> {
         if place.onward.is_empty() || tag.is_empty {
-            return self.events.add_element(tag, parent, tree);
+            return self.elements.add_element(tag, parent, tree);
         }
-        let node = self.events.add_start(tag, parent, tree);
+        let node = self.elements.add_start(tag, parent, tree);
         while tree.size() <= size_limit {
-            match self.events.next()? {
+            match self.elements.next()? {
                 Next::Tag(inner) => match self.place_below(place, &inner) {
-                    Place { is_record: true, .. } => self.events.skip(&inner)?,
+                    Place { is_record: true, .. } => self.skip(&inner)?,
                     below => drop(self.add_without_records(&inner, &below, Some(node), tree, size_limit)?),
                 },
                 Next::End => {
                     tree.close(node);
                     return Ok(node);
                 }
-                Next::Eof => return Err(self.events.breaks_off(tag.name(), tag.line)),
+                Next::Eof => return Err(self.fail(breaks_off(&tag.name, tag.line))),
             }
         }
-        let message = format!("<{}> of line {} is too large; mend it, or raise MaxRecordSize", tag.name(), tag.line);
-        Err(self.events.error(message))
+        let message = format!("`{}` of line {} is too large; mend it, or raise MaxRecordSize", tag.name, tag.line);
+        Err(self.fail(message))
     }
 
     fn place_below(&self, parent: &Place, tag: &Tag) -> Place {
-        let name = self.events.source.pipeline.names.find(tag.name());
+        let name = self.source.pipeline.names.find(&tag.name);
         let follows = |&route: &usize| self.routes[route][parent.depth].is_none_or(|step| Some(step) == name);
         self.place_among(parent.onward.iter().copied().filter(follows), parent.depth + 1)
     }

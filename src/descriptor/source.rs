@@ -1,0 +1,169 @@
+//! The `[source]` section: how a pipeline's files are written.
+
+use jiff::tz::TimeZone;
+use regex::Regex;
+
+use super::document::{Entry, Section};
+use crate::tree::Names;
+use crate::value::Spelling;
+use crate::words::{Word, suggest};
+
+crate::words! {
+    pub enum Format {
+        Xml = "xml",
+        Csv = "csv",
+        Json = "json",
+        Jsonl = "jsonl",
+        Xlsx = "xlsx",
+    }
+}
+
+/// The keys that `--source` can set as well.
+const SETTABLE: [&str; 8] = ["format", "encoding", "delimiter", "quote", "sheet", "decimal", "date_format", "timezone"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub format: Option<Format>,
+    pub delimiter: Option<u8>,
+    pub quote: Quote,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub sheet: Option<String>,
+    pub spelling: Spelling,
+    /// The headings under which consecutive rows of one record agree.
+    pub fold: Vec<String>,
+    /// Headings, each with what its cells are cut at.
+    pub split: Vec<(String, String)>,
+    pub columns: Vec<Pattern>,
+    /// What is not to be listed as unread.
+    pub ignore: Vec<String>,
+    /// The pipeline that takes CSV and xlsx files instead of this one.
+    pub rows: Option<String>,
+}
+
+/// The character that encloses cells, if any does.
+#[derive(Clone, Copy, Debug)]
+pub struct Quote(pub Option<u8>);
+
+/// Headings such as `description-{locale}`.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// The placeholders' names, joined by `-`.
+    pub group: String,
+    /// The rest, or `value` if nothing is left.
+    pub cell: String,
+    placeholders: Vec<String>,
+    regex: Regex,
+}
+
+impl Default for Quote {
+    fn default() -> Self {
+        Self(Some(b'"'))
+    }
+}
+
+impl Format {
+    pub fn has_rows(self) -> bool {
+        matches!(self, Self::Csv | Self::Xlsx)
+    }
+}
+
+impl Source {
+    pub(super) fn read(section: &Section<'_>, names: &mut Names) -> Self {
+        let texts = |key| section.get(key).iter().flat_map(Entry::texts).map(String::from).collect();
+        let split = section.section("split").map(|split| split.entries()).unwrap_or_default();
+        let separator = |entry: &Entry<'_>| {
+            let text = Some(entry.text()?)
+                .filter(|text| !text.is_empty())
+                .or_else(|| entry.expected("what to cut at, as in \",\""))?;
+            Some((entry.key.to_owned(), text.to_owned()))
+        };
+        let pattern = |entry: Entry<'_>| {
+            Pattern::new(entry.text()?).or_else(|| entry.expected("a heading such as \"name-{locale}\""))
+        };
+        let mut source = Self {
+            fold: texts("fold"),
+            ignore: texts("ignore"),
+            split: split.iter().filter_map(separator).collect(),
+            columns: section.get("columns").iter().flat_map(Entry::items).filter_map(pattern).collect(),
+            rows: section.text("rows").map(String::from),
+            ..Self::default()
+        };
+        for entry in SETTABLE.into_iter().filter_map(|key| section.get(key)) {
+            if let Some(Err(remedy)) = entry.text().map(|text| source.set(entry.key, text)) {
+                entry.mistake(format!("`{}` cannot be `{}`", entry.key, entry.text().unwrap_or_default()), remedy);
+            }
+        }
+        source.fold.iter().for_each(|heading| _ = names.intern(heading));
+        source
+    }
+
+    /// Fails with the remedy.
+    pub fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
+        let character = || match text.as_bytes() {
+            b"\\t" | b"tab" => Ok(b'\t'),
+            &[byte] if byte != b'\n' && byte != b'\r' => Ok(byte),
+            _ => Err("give one ASCII character, or tab"),
+        };
+        match key {
+            "format" => {
+                self.format =
+                    Some(Format::from_word(text).ok_or_else(|| suggest(text, Format::ALL.iter().map(|f| f.word())))?)
+            }
+            "encoding" => {
+                let encoding = encoding_rs::Encoding::for_label_no_replacement(text.as_bytes());
+                self.encoding = Some(encoding.ok_or("use a name such as utf-8, utf-16le or windows-1252")?);
+            }
+            "delimiter" => self.delimiter = Some(character()?),
+            "quote" => self.quote = Quote(if text.is_empty() { None } else { Some(character()?) }),
+            "sheet" => self.sheet = Some(text.into()),
+            "decimal" => {
+                self.spelling.decimal =
+                    Some(text.parse().ok().filter(|mark| ['.', ','].contains(mark)).ok_or("use . or ,")?)
+            }
+            "date_format" if text.contains('%') => self.spelling.date_format = Some(text.into()),
+            "date_format" => return Err("give a pattern such as %d/%m/%Y".into()),
+            "timezone" => {
+                self.spelling.timezone = TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?
+            }
+            _ => return Err(suggest(key, SETTABLE)),
+        }
+        Ok(())
+    }
+}
+
+impl Pattern {
+    fn new(text: &str) -> Option<Self> {
+        let mut parts = text.split('{');
+        let mut literals = vec![parts.next()?];
+        let mut placeholders = Vec::new();
+        for part in parts {
+            let (placeholder, literal) = part.split_once('}').filter(|(placeholder, _)| !placeholder.is_empty())?;
+            placeholders.push(placeholder.to_owned());
+            literals.push(literal);
+        }
+        let words = literals
+            .iter()
+            .map(|literal| literal.trim_matches(|c: char| !c.is_alphanumeric()))
+            .filter(|word| !word.is_empty());
+        let cell =
+            Some(words.collect::<Vec<_>>().join(" ")).filter(|cell| !cell.is_empty()).unwrap_or_else(|| "value".into());
+        let regex = format!(
+            "(?i)^{}$",
+            literals.iter().map(|literal| regex::escape(literal)).collect::<Vec<_>>().join("(.+?)")
+        );
+        let regex = Regex::new(&regex).ok().filter(|_| !placeholders.is_empty())?;
+        Some(Self { group: placeholders.join("-"), cell, placeholders, regex })
+    }
+
+    /// The placeholders with what a heading has in their places, if it fits.
+    pub fn read(&self, heading: &str) -> Option<Vec<(String, String)>> {
+        let found = self.regex.captures(heading)?;
+        Some(
+            self.placeholders
+                .iter()
+                .cloned()
+                .zip(found.iter().skip(1).flatten().map(|part| part.as_str().into()))
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,182 @@
+//! Workbooks. One sheet is extracted once, into a CSV file that each pass then reads.
+//!
+//! Each row of that file ends in two more cells: a letter for each cell's type, and the row's number in the sheet.
+
+use std::fs::File;
+use std::io::{BufReader, Write};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use rust_xlsxwriter::Workbook;
+
+use super::headings::{self, MAX_TITLE_ROWS};
+use super::rows::Rows;
+use crate::descriptor::Pipeline;
+use crate::error::Error;
+use crate::source::unpack::{damaged, fault};
+use crate::words::suggest;
+
+/// Excel's own limits.
+const MAX_COLUMNS: u32 = 16_384;
+const MAX_CELL_LENGTH: usize = 32_767;
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum CellType {
+    Text = b't',
+    Number = b'n',
+    /// A boolean, a date or a time.
+    Other = b'o',
+    Error = b'e',
+}
+
+impl CellType {
+    pub fn from_letter(letter: u8) -> Self {
+        [Self::Number, Self::Other, Self::Error].into_iter().find(|kind| *kind as u8 == letter).unwrap_or(Self::Text)
+    }
+}
+
+type Book = Xlsx<BufReader<File>>;
+
+/// Writes the rows of the sheet that the descriptor names, or else of the one whose headings fit best. Gives its name.
+pub fn extract(name: &str, path: &Path, pipeline: &Pipeline, out: &mut dyn Write) -> Result<String, Error> {
+    let mut book: Book = calamine::open_workbook(path).map_err(|error| damaged(name, &error))?;
+    let sheet = choose(name, &mut book, pipeline)?;
+    let (mut writer, mut written) = (csv::WriterBuilder::new().flexible(true).from_writer(out), Ok(()));
+    let read = each_row(&mut book, &sheet, |number, cells, types| {
+        let number = number.to_string();
+        written = writer.write_record(cells.iter().map(String::as_bytes).chain([types, number.as_bytes()]));
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    read.map_err(|error| damaged(name, &error))?;
+    written.map_err(std::io::Error::from).and_then(|()| writer.flush())?;
+    Ok(sheet)
+}
+
+fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Error> {
+    let mut sheets: Vec<_> =
+        book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect();
+    sheets.sort_by_key(|sheet| sheet.visible != SheetVisible::Visible);
+    let names = || sheets.iter().map(|sheet| sheet.name.as_str());
+    if let Some(wanted) = &pipeline.source.sheet {
+        let found = names().find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
+        return found
+            .map(String::from)
+            .ok_or_else(|| fault(name, &format!("there is no sheet `{wanted}`; {}", suggest(wanted, names()))));
+    }
+    let mut candidates = Vec::new();
+    for sheet in names() {
+        let end = candidates.len() + MAX_TITLE_ROWS;
+        let read = each_row(book, sheet, |_, cells, _| {
+            candidates.push((sheet, cells.to_vec()));
+            if candidates.len() > end { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        read.map_err(|error| damaged(name, &error))?;
+    }
+    let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
+    Ok(best.or(names().next()).ok_or_else(|| fault(name, "the workbook has no sheet"))?.into())
+}
+
+/// Calls `each` with the number, the cells and the cells' types of every row that holds anything.
+fn each_row(
+    book: &mut Book,
+    sheet: &str,
+    mut each: impl FnMut(u32, &[String], &[u8]) -> ControlFlow<()>,
+) -> Result<(), XlsxError> {
+    let mut reader = book.worksheet_cells_reader(sheet)?;
+    let (mut current, mut cells, mut types) = (0, Vec::new(), Vec::new());
+    loop {
+        let cell = reader.next_cell()?;
+        if cell.as_ref().is_none_or(|cell| cell.get_position().0 != current) && !cells.is_empty() {
+            if each(current.saturating_add(1), &cells, &types).is_break() {
+                return Ok(());
+            }
+            (cells, types) = (Vec::new(), Vec::new());
+        }
+        let Some(cell) = cell else { return Ok(()) };
+        let ((row, column), (text, kind)) = (cell.get_position(), spell(cell.get_value()));
+        if column >= MAX_COLUMNS {
+            return Err(XlsxError::Unexpected("a cell lies beyond the last column"));
+        }
+        current = row;
+        if !text.is_empty() {
+            let width = cells.len().max(column as usize + 1);
+            cells.resize(width, String::new());
+            types.resize(width, CellType::Text as u8);
+            (cells[column as usize], types[column as usize]) = (text, kind as u8);
+        }
+    }
+}
+
+fn spell(value: &DataRef<'_>) -> (String, CellType) {
+    match value {
+        DataRef::Empty => (String::new(), CellType::Text),
+        DataRef::String(text) => (text.clone(), CellType::Text),
+        DataRef::SharedString(text) => ((*text).into(), CellType::Text),
+        DataRef::Int(number) => (number.to_string(), CellType::Number),
+        DataRef::Float(number) if number.fract() == 0.0 => (number.to_string(), CellType::Number),
+        // Excel shows 15 digits, and what follows them is the noise of its arithmetic.
+        DataRef::Float(number) => (format!("{number:.14e}").parse().unwrap_or(*number).to_string(), CellType::Number),
+        DataRef::Bool(flag) => (flag.to_string(), CellType::Other),
+        DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (text.clone(), CellType::Other),
+        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
+            let seconds = (time.as_f64() * 86_400.0).round() as i64;
+            (format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60), CellType::Other)
+        }
+        DataRef::DateTime(time) => {
+            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
+            let text = format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}");
+            (text.trim_end_matches(".000").trim_end_matches("T00:00:00").into(), CellType::Other)
+        }
+        DataRef::Error(error) => (error.to_string(), CellType::Error),
+    }
+}
+
+/// A workbook of one sheet, for refused rows. Text stays text, so no cell is a formula.
+pub struct SheetWriter {
+    book: Workbook,
+    rows: u32,
+    /// Where the reasons go. If the input is a reject file itself, they take the place of the old ones.
+    reason_column: usize,
+}
+
+impl SheetWriter {
+    pub fn new(name: &str, reason_column: usize) -> Result<Self, Error> {
+        let mut book = Workbook::new();
+        book.add_worksheet_with_constant_memory()
+            .and_then(|sheet| sheet.set_name(name))
+            .map_err(std::io::Error::other)?;
+        Ok(Self { book, rows: 0, reason_column })
+    }
+
+    /// Adds the current row.
+    pub fn add(&mut self, rows: &Rows<'_>, reason: &str) -> Result<(), Error> {
+        let sheet = self.book.worksheet_from_index(0).map_err(std::io::Error::other)?;
+        for (position, text) in rows
+            .texts()
+            .into_iter()
+            .enumerate()
+            .filter(|(position, text)| *position != self.reason_column && !text.is_empty())
+        {
+            let written = match (rows.cell_type(position), text.parse::<f64>()) {
+                (CellType::Number, Ok(number)) => sheet.write_number(self.rows, position as u16, number),
+                (CellType::Error, _) => sheet.write_formula(
+                    self.rows,
+                    position as u16,
+                    rust_xlsxwriter::Formula::new("=NA()").set_result("#N/A"),
+                ),
+                _ => sheet.write_string(self.rows, position as u16, text),
+            };
+            written.map_err(std::io::Error::other)?;
+        }
+        let reason = &reason[..reason.floor_char_boundary(MAX_CELL_LENGTH)];
+        sheet.write_string(self.rows, self.reason_column as u16, reason).map_err(std::io::Error::other)?;
+        self.rows += 1;
+        Ok(())
+    }
+
+    pub fn finish(mut self, out: &mut (dyn Write + Send)) -> Result<(), Error> {
+        Ok(self.book.save_to_writer(out).map_err(std::io::Error::other)?)
+    }
+}

@@ -1,0 +1,167 @@
+//! Turns what the user named into plain files: pipes are copied, and gzip and zip are unpacked, into the home's `temp`.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use tempfile::{NamedTempFile, TempPath};
+use zip::ZipArchive;
+
+use super::SourceError;
+use crate::descriptor::Format;
+use crate::error::{Error, OnFile};
+
+/// Any archive may expand to this much, however small it is.
+const ALWAYS_ALLOWED: u64 = 32 << 20;
+const MAX_MEMBERS: usize = 10_000;
+/// A workbook in a zip in a gzip.
+const MAX_NESTING: usize = 3;
+
+pub struct Unpacker<'a> {
+    pub temp: &'a Path,
+    /// How many times its size an archive may hold.
+    pub max_expansion: u64,
+}
+
+/// A file that can be read as often as need be.
+pub struct Plain {
+    /// As the user gave it, and then a member's name.
+    pub name: String,
+    pub path: PathBuf,
+    /// By its content if it is a workbook, and else by its extension.
+    pub format: Option<Format>,
+    /// Keeps a copy alive.
+    pub copy: Option<TempPath>,
+}
+
+impl Unpacker<'_> {
+    /// `-` is standard input.
+    pub fn unpack(&self, given: &Path) -> Result<Vec<Plain>, Error> {
+        let name = given.display().to_string();
+        let plain = if name == "-" {
+            self.copy("stdin".into(), &mut io::stdin().lock(), &mut { u64::MAX })?
+        } else if fs::metadata(given).on_file("read", given)?.is_file() {
+            Plain { format: format_by_extension(&name), name, path: given.into(), copy: None }
+        } else {
+            self.copy(name, &mut File::open(given).on_file("read", given)?, &mut { u64::MAX })?
+        };
+        let size = fs::metadata(&plain.path).on_file("read", given)?.len();
+        self.open(plain, &mut size.saturating_mul(self.max_expansion).max(ALWAYS_ALLOWED), 0)
+    }
+
+    /// `room` is how much may still be unpacked.
+    fn open(&self, plain: Plain, room: &mut u64, nesting: usize) -> Result<Vec<Plain>, Error> {
+        let (mut start, file) = (Vec::new(), || File::open(&plain.path).on_file("read", &plain.path));
+        file()?.take(4).read_to_end(&mut start).on_file("read", &plain.path)?;
+        let inner = match start[..] {
+            [0x1f, 0x8b, ..] | [b'P', b'K', 3 | 5, 4 | 6] if nesting == MAX_NESTING => {
+                return Err(fault(&plain.name, "archives are nested too deep; unpack it first"));
+            }
+            [0x1f, 0x8b, ..] => vec![self.copy(plain.name.clone(), &mut MultiGzDecoder::new(file()?), room)?],
+            [b'P', b'K', 3 | 5, 4 | 6] => {
+                let mut archive =
+                    ZipArchive::new(BufReader::new(file()?)).map_err(|error| damaged(&plain.name, &error))?;
+                if archive.index_for_name("xl/workbook.xml").is_some() {
+                    self.weigh(&plain.name, &mut archive, room)?;
+                    return Ok(vec![Plain { format: Some(Format::Xlsx), ..plain }]);
+                }
+                self.members(&plain.name, &mut archive, room)?
+            }
+            [0xd0, 0xcf, 0x11, 0xe0] => {
+                return Err(fault(
+                    &plain.name,
+                    "this is an .xls or an encrypted workbook; save it as .xlsx without a password",
+                ));
+            }
+            _ => return Ok(vec![Plain { format: plain.format.filter(|format| *format != Format::Xlsx), ..plain }]),
+        };
+        let unpacked = inner.into_iter().map(|inner| self.open(inner, room, nesting + 1));
+        Ok(unpacked.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
+    /// The data files, in the archive's order. Their names are only shown, and never become paths.
+    fn members(
+        &self,
+        name: &str,
+        archive: &mut ZipArchive<BufReader<File>>,
+        room: &mut u64,
+    ) -> Result<Vec<Plain>, Error> {
+        if archive.len() > MAX_MEMBERS {
+            return Err(fault(name, &format!("the archive has more than {MAX_MEMBERS} members; split it")));
+        }
+        let mut members = Vec::new();
+        for index in 0..archive.len() {
+            let member = archive.by_index_raw(index).map_err(|error| damaged(name, &error))?;
+            members.push((index, String::from_utf8_lossy(member.name_raw()).into_owned()));
+        }
+        let is_hidden = |member: &str| {
+            member.starts_with("__MACOSX/") || member.rsplit('/').next().is_some_and(|last| last.starts_with('.'))
+        };
+        members.retain(|(_, member)| !member.ends_with('/') && !is_hidden(member));
+        if members.len() > 1 {
+            members.retain(|(_, member)| format_by_extension(member).is_some());
+        }
+        if members.is_empty() {
+            return Err(fault(name, "the archive holds no XML, CSV, JSON or xlsx file; check what was packed"));
+        }
+        let copy = |(index, member): (usize, String)| {
+            self.copy(
+                format!("{name}!{member}"),
+                &mut archive.by_index(index).map_err(|error| damaged(name, &error))?,
+                room,
+            )
+        };
+        members.into_iter().map(copy).collect()
+    }
+
+    /// A workbook's parts may say anything about their sizes, so they are inflated once to see.
+    fn weigh(&self, name: &str, archive: &mut ZipArchive<BufReader<File>>, room: &mut u64) -> Result<(), Error> {
+        (0..archive.len()).try_for_each(|index| {
+            self.pour(name, &mut archive.by_index(index).map_err(|error| damaged(name, &error))?, &mut io::sink(), room)
+        })
+    }
+
+    fn copy(&self, name: String, stream: &mut dyn Read, room: &mut u64) -> Result<Plain, Error> {
+        let mut copy = self.new_file()?;
+        self.pour(&name, stream, &mut copy, room)?;
+        let copy = copy.into_temp_path();
+        Ok(Plain { format: format_by_extension(&name), name, path: copy.to_path_buf(), copy: Some(copy) })
+    }
+
+    fn pour(&self, name: &str, stream: &mut dyn Read, out: &mut dyn Write, room: &mut u64) -> Result<(), Error> {
+        let poured = io::copy(&mut stream.take(room.saturating_add(1)), out).map_err(|error| damaged(name, &error))?;
+        let message = || {
+            format!(
+                "it expands to more than {} times its size; unpack it yourself, or raise MaxExpansion",
+                self.max_expansion
+            )
+        };
+        *room = room.checked_sub(poured).ok_or_else(|| fault(name, &message()))?;
+        Ok(())
+    }
+
+    pub(super) fn new_file(&self) -> Result<NamedTempFile, Error> {
+        fs::create_dir_all(self.temp).and_then(|()| NamedTempFile::new_in(self.temp)).on_file("write into", self.temp)
+    }
+}
+
+fn format_by_extension(name: &str) -> Option<Format> {
+    let name = name.to_ascii_lowercase();
+    match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+        "xml" => Some(Format::Xml),
+        "csv" | "tsv" => Some(Format::Csv),
+        "json" => Some(Format::Json),
+        "jsonl" | "ndjson" => Some(Format::Jsonl),
+        "xlsx" | "xlsm" => Some(Format::Xlsx),
+        _ => None,
+    }
+}
+
+pub(super) fn fault(name: &str, message: &str) -> Error {
+    SourceError { file: name.into(), line: None, message: message.into() }.into()
+}
+
+pub(super) fn damaged(name: &str, error: &dyn std::fmt::Display) -> Error {
+    fault(name, &format!("cannot read it to its end: {error}; get the whole file and run it again"))
+}

@@ -1,0 +1,77 @@
+use crate::support::Sandbox;
+
+const ORDER: &str = r#"
+[table.sale]
+key = ["number"]
+fields = { number = "number", total = { type = "decimal" }, city = "ship to", extra = "extra" }
+
+[table.line]
+parent = "sale"
+at = "lines"
+key = ["sku"]
+list_mode = { from = "lines", value = "'REPLACE'" }
+fields = { sku = "sku" }
+"#;
+
+fn load(sandbox: &Sandbox, name: &str, text: &str) -> crate::support::Ran {
+    sandbox.write(name, text);
+    sandbox.impex(&format!("run p.toml {name} --mode UPDATE --json"))
+}
+
+#[test]
+fn an_array_and_lines_give_the_same_rows_with_numbers_as_written() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ORDER);
+    let first = r#"{"number": 12345678901234567890, "total": 7.5e-5, "ship to": "K\u00f6ln \"1\"", "extra": {"a": [1]}, "lines": [{"sku": "A"}, {"sku": "B"}]}"#;
+    let second = r#"{"number": "2", "total": null, "lines": []}"#;
+    load(&sandbox, "in.json", &format!("[\n{first},\n{second}\n]")).is(0, "2 inserted");
+    assert_eq!(
+        sandbox.rows("SELECT number, total, city, extra FROM sale"),
+        [r#"12345678901234567890|0.000075|Köln "1"|{"a": [1]}"#, "2|-|-|-"]
+    );
+    load(&sandbox, "in.jsonl", &format!("\u{feff}{first}\r\n\r\n{second}")).is(0, "2 unchanged");
+    load(&sandbox, "in.txt", r#"{"number": "12345678901234567890", "lines": []}"#).is(0, "1 updated");
+    assert!(sandbox.rows("SELECT * FROM line").is_empty());
+}
+
+#[test]
+fn a_reject_file_is_json_whichever_records_it_keeps() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write(
+        "p.toml",
+        "[table.t]\nat = 'data/items'\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, shop = '/shop' }",
+    );
+    for bad in 1..8 {
+        let is_bad = |number: &u8| bad >> number & 1 == 1;
+        let item =
+            |number: u8| format!(r#"{{"k": "{bad}.{number}", "n": {}}}"#, if is_bad(&number) { "\"x\"" } else { "1" });
+        let items = (0..3).map(item).collect::<Vec<_>>().join(",\n ");
+        let ran = load(
+            &sandbox,
+            "in.json",
+            &format!(r#"{{"shop": "[,", "data": [{{"items": [ {items} ]}}, {{"items": {{"k": 0}}, "z": 1}}]}}"#),
+        );
+        let rejects = ran.file("rejects");
+        serde_json::from_str::<serde_json::Value>(&rejects).expect(&rejects);
+        load(&sandbox, "in.json", &rejects.replace("\"x\"", "2"))
+            .is(0, &format!("{} inserted", (0..3).filter(is_bad).count()));
+    }
+    assert_eq!(sandbox.rows("SELECT count(*) FROM t WHERE shop = '[,'"), ["22"]);
+}
+
+#[test]
+fn a_bad_line_costs_no_other_but_a_broken_array_fails() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ORDER);
+    let ran = load(&sandbox, "in.jsonl", "{\"number\": 1}\n{\"number\": 2\n{\"number\": 3}\n")
+        .is(3, "2 inserted, 1 rejected");
+    assert!(ran.errors()[0].starts_with("2|sale|"));
+    load(&sandbox, "in.jsonl", &ran.file("rejects").replace('2', "2}")).is(0, "1 inserted");
+    load(&sandbox, "in.json", "[{\"number\": 4},\n{\"number\": 5},\n{\"number\": \"6")
+        .is(1, "2 inserted")
+        .says("in.json:3: the file breaks off");
+    load(&sandbox, "in.json", "[{\"number\": 4},\n{number: 5}]")
+        .is(1, "1 unchanged")
+        .says("in.json:2: the JSON is not well-formed");
+    load(&sandbox, "in.json", &"[".repeat(100_000)).is(1, "").says("nested more than 256 deep");
+}
