@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::descriptor::Mistakes;
 use crate::source::SourceError;
-use crate::store::StoreError;
+use crate::store::{FromStore, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,6 +23,11 @@ pub enum Error {
     Output(#[from] io::Error),
     #[error("more than {0} records were refused; mend them, or raise MaxErrors")]
     TooManyErrors(u64),
+    #[error("{0}; try again later, or pass --wait")]
+    Locked(String),
+    /// A guard or a conflict stands in the way. The text names it, and the remedy.
+    #[error("{0}")]
+    Hindered(String),
     #[error("the thread {thread} panicked: {message}; this is a bug in impex")]
     Panic { thread: String, message: String },
     #[error("cannot start a thread: {0}; lower NumberThreads")]
@@ -32,6 +37,16 @@ pub enum Error {
 impl Error {
     pub fn is_usage(&self) -> bool {
         matches!(self, Self::Usage(_) | Self::Descriptor(_))
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Cancelled))
+    }
+}
+
+impl FromStore for Error {
+    fn as_store(&self) -> Option<&StoreError> {
+        if let Self::Store(error) = self { Some(error) } else { None }
     }
 }
 

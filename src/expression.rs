@@ -170,7 +170,7 @@ pub fn operand(value: &Value) -> Operand {
         Value::Boolean(flag) => (*flag).into(),
         // Too many digits for a float: as text it can be passed on, and arithmetic fails instead of rounding.
         Value::Decimal(number) => exact_float(*number).map_or_else(|| number.to_string().into(), Operand::from),
-        Value::Date(_) | Value::Timestamp(_) => value.to_string().into(),
+        Value::Date(_) | Value::Timestamp(_) | Value::Blob(_) => value.to_string().into(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::error::{Error, OnFile};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Home(pub PathBuf);
 
 impl Home {
@@ -16,6 +16,10 @@ impl Home {
 
     pub fn temp(&self) -> PathBuf {
         self.0.join("temp")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
     }
 
     pub fn assets(&self) -> PathBuf {
@@ -32,7 +36,7 @@ impl Home {
             fs::create_dir_all(&folder).on_file("create", &folder)?;
         }
         let name = format!("{}-{pipeline}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-        let mut folder = self.0.join("log").join(&name);
+        let mut folder = self.log().join(&name);
         for attempt in 2.. {
             match fs::create_dir(&folder) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {

@@ -33,7 +33,8 @@ crate::words! {
         StillNeeded = "still_needed",
         Taken = "taken",
         Database = "database",
-Asset = "asset",
+        Asset = "asset",
+        Conflict = "conflict",
     }
 }
 

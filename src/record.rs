@@ -82,6 +82,12 @@ pub struct Stored {
 }
 
 impl Record {
+    pub fn new(place: Place, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
+        let Table { key, into, .. } = &pipeline.tables[table];
+        let key_hash = row.hash_key(key) ^ FixedState::default().hash_one(into);
+        Self { place, table, key_hash, mode, row, settled: None, problems: Vec::new() }
+    }
+
     /// Its key for people to read.
     pub fn key_text(&self, pipeline: &Pipeline) -> String {
         let table = &pipeline.tables[self.table];

@@ -2,50 +2,56 @@
 
 use std::collections::BTreeMap;
 
-use super::{Task, Work};
+use super::Work;
 use crate::assets::Fetched;
-use crate::descriptor::TableId;
+use crate::descriptor::{Table, TableId};
+use crate::ledger::commits::{self, Checkpoint, CommitId, set_of};
 use crate::ledger::problems::{self, Entry};
-use crate::ledger::runs;
 use crate::problem::{Code, Level, Problem};
 use crate::record::Record;
 use crate::report::Counts;
-use crate::store::{Store, StoreResult};
+use crate::store::{Store, StoreError, StoreResult};
 use crate::value::Value;
 
 /// Where the positions of a record's late problems start.
 const LATE: usize = 1 << 31;
 
 impl Work<'_> {
-    pub(super) fn follow_up(&self, tasks: &[Task<'_>]) -> StoreResult<()> {
-        let seeks_duplicates = self
-            .pipeline
-            .tables
-            .iter()
-            .any(|table| table.is_written_in(self.pass) && !table.scoring.duplicates.is_empty());
-        if self.fetcher.is_none() && !seeks_duplicates {
-            return Ok(());
-        }
-        let loaded: Vec<&Record> =
-            tasks.iter().filter(|task| task.outcome().is_loaded()).map(|task| &*task.record).collect();
-        let mut counts = Counts::default();
-        let warnings = self.fetch_assets(&loaded, &mut counts);
-        self.database.transaction(|store| {
-            self.find_duplicates(store, &loaded, &mut counts)?;
-            if counts.assets != Default::default() || !counts.scorecard.duplicates.is_empty() {
-                problems::add(&mut store.connection, &warnings)?;
-                runs::add_commit(&mut store.connection, self.run, &counts)?;
+    pub fn follows_up(&self) -> bool {
+        let seeks_duplicates = |table: &Table| table.is_written_in(self.pass) && !table.scoring.duplicates.is_empty();
+        let fetches =
+            |table: &Table| table.is_written_in(self.pass) && table.fields.iter().any(|field| field.is_fetched);
+        self.pipeline.tables.iter().any(|table| seeks_duplicates(table) || (self.fetcher.is_some() && fetches(table)))
+    }
+
+    pub(super) fn follow_up<'r>(&self, loaded: impl Iterator<Item = &'r Record>) -> StoreResult<()> {
+        let Some(phase) = self.books.phase.follow_up().filter(|_| self.follows_up()) else { return Ok(()) };
+        let loaded: Vec<&Record> = loaded.collect();
+        let mut checkpoint =
+            Checkpoint { done: set_of(loaded.iter().map(|record| record.place.number)), ..Checkpoint::default() };
+        let Some(first_record) = checkpoint.done.min() else { return Ok(()) };
+        let id = CommitId { run: self.tenure.run, phase, first_record };
+        let warnings = self.fetch_assets(&loaded, &mut checkpoint.counts)?;
+        let mut work = |store: &mut Store<'_>| {
+            if self.claim(store, id)? {
+                self.find_duplicates(store, &loaded, &mut checkpoint.counts)?;
+                problems::add(store.connection, &warnings)?;
+                commits::complete(store.connection, id, &checkpoint)?;
             }
             StoreResult::Ok(())
-        })?;
-        self.enter(&[], &counts);
+        };
+        self.database.persist(self.stop, || self.database.transaction(&mut work))?;
+        self.books.enter(&checkpoint);
         Ok(())
     }
 
-    fn fetch_assets(&self, records: &[&Record], counts: &mut Counts) -> Vec<Entry> {
+    fn fetch_assets(&self, records: &[&Record], counts: &mut Counts) -> StoreResult<Vec<Entry>> {
         let mut warnings = Vec::new();
-        let Some(fetcher) = self.fetcher else { return warnings };
+        let Some(fetcher) = self.fetcher else { return Ok(warnings) };
         for record in records {
+            if self.stop.is_asked() {
+                return Err(StoreError::Cancelled);
+            }
             let before = warnings.len();
             self.each_loaded_row(record, |table, row| {
                 let table = &self.pipeline.tables[table];
@@ -66,7 +72,7 @@ impl Work<'_> {
             });
         }
         (counts.assets.failed, counts.warnings) = (warnings.len() as i64, warnings.len() as i64);
-        warnings
+        Ok(warnings)
     }
 
     fn find_duplicates(&self, store: &mut Store<'_>, records: &[&Record], counts: &mut Counts) -> StoreResult<()> {

@@ -8,8 +8,11 @@
 //! whole transaction with it, as a deferred constraint's does, the commit itself is halved.
 
 mod account;
+mod books;
 mod fetch;
 mod follow_up;
+mod identify;
+mod journal;
 mod remove;
 mod resolve;
 mod score;
@@ -17,25 +20,23 @@ mod slice;
 mod waves;
 mod write;
 
-use std::time::Duration;
-
 use crate::assets::Fetcher;
 use crate::descriptor::{Pass, Pipeline};
-use crate::ledger::RunId;
+use crate::journal::Detail;
+use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
+use crate::ledger::runs::{self, Tenure};
 use crate::plan::Outcome;
 use crate::problem::{Code, Problem};
 use crate::record::Record;
 use crate::report::Counts;
 use crate::schema::{Order, Schema};
 use crate::settings::PassSettings;
-use crate::store::{Database, Store, StoreError, StoreResult};
+use crate::stop::{Stop, fault_point};
+use crate::store::{Database, FromStore, Store, StoreError, StoreResult};
 use slice::Slice;
 
-pub use account::{Books, Totals};
+pub use books::Books;
 pub use resolve::find;
-
-/// How often a transaction may lose a deadlock.
-const MAX_RETRIES: u32 = 12;
 
 /// What the bulkers of a pass share.
 #[derive(Clone, Copy)]
@@ -46,7 +47,9 @@ pub struct Work<'a> {
     pub order: &'a Order,
     pub settings: &'a PassSettings,
     pub database: &'a Database,
-    pub run: RunId,
+    pub tenure: Tenure,
+    pub stop: &'a Stop,
+    pub detail: Detail,
     pub books: &'a Books,
     pub fetcher: Option<&'a Fetcher<'a>>,
     pub is_dry: bool,
@@ -93,6 +96,12 @@ impl From<StoreError> for Setback {
     }
 }
 
+impl FromStore for Setback {
+    fn as_store(&self) -> Option<&StoreError> {
+        if let Self::Store(error) = self { Some(error) } else { None }
+    }
+}
+
 impl Setback {
     /// Records that affect each other in a way that only showed in the database have to be written apart.
     fn entangled() -> Self {
@@ -111,6 +120,20 @@ impl Verdict {
     }
 }
 
+impl Work<'_> {
+    /// Starts a transaction of the run. False if it has committed before.
+    fn claim(&self, store: &mut Store<'_>, id: CommitId) -> StoreResult<bool> {
+        if !self.is_dry {
+            runs::confirm(store.connection, self.tenure)?;
+        }
+        commits::claim(store.connection, id)
+    }
+
+    pub fn prunes(&self) -> bool {
+        self.books.phase == Phase::Prune
+    }
+}
+
 impl<'a> Bulker<'a> {
     pub fn new(work: Work<'a>) -> Self {
         Self { work, is_careful: false, needs_care: false }
@@ -121,24 +144,27 @@ impl<'a> Bulker<'a> {
         self.work.leave_out_deleted(records)?;
         let task = |record| Task { record, wave: 0, verdict: Verdict::of(Outcome::Ignored) };
         self.needs_care = false;
-        self.commit_tasks(&mut records.iter_mut().map(task).collect::<Vec<_>>())?;
+        // A resumed run passes on those done records that still lack their follow-up.
+        let (done, fresh): (Vec<_>, Vec<_>) =
+            records.iter_mut().partition(|record| self.work.books.is_done(record.place.number));
+        self.work.follow_up(done.into_iter().map(|record| &*record))?;
+        self.commit_tasks(&mut fresh.into_iter().map(task).collect::<Vec<_>>())?;
         self.is_careful = self.needs_care;
         self.work.refresh_statistics()
     }
 
     fn commit_tasks(&mut self, tasks: &mut [Task<'_>]) -> StoreResult<()> {
-        let mut retries = 0;
+        let Work { database, stop, books, tenure, .. } = self.work;
+        let Some(first_record) = tasks.iter().map(|task| task.record.place.number).min() else { return Ok(()) };
+        let id = CommitId { run: tenure.run, phase: books.phase, first_record };
         loop {
-            let problem = match self.transaction(tasks) {
-                Ok(counts) => {
-                    self.work.enter(tasks, &counts);
-                    return self.work.follow_up(tasks);
-                }
-                Err(Setback::Store(StoreError::Contended(cause))) if retries < MAX_RETRIES => {
-                    tracing::debug!("trying again after: {cause}");
-                    std::thread::sleep(Duration::from_millis(10 << retries.min(7)));
-                    retries += 1;
-                    continue;
+            let mut checkpoint = Checkpoint::default();
+            let problem = match database.persist(stop, || self.transaction(id, tasks, &mut checkpoint)) {
+                Ok(()) => {
+                    books.enter(&checkpoint);
+                    return self
+                        .work
+                        .follow_up(tasks.iter().filter(|task| task.outcome().is_loaded()).map(|task| &*task.record));
                 }
                 Err(Setback::Store(error)) => return Err(error),
                 Err(Setback::Refused(problem)) => problem,
@@ -162,10 +188,19 @@ impl<'a> Bulker<'a> {
         }
     }
 
-    fn transaction(&mut self, tasks: &mut [Task<'_>]) -> Result<Counts, Setback> {
+    /// If an earlier attempt turns out to have committed, its checkpoint and verdicts stand.
+    fn transaction(
+        &mut self,
+        id: CommitId,
+        tasks: &mut [Task<'_>],
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(), Setback> {
         let work = self.work;
         let unsettled = waves::arrange(tasks, work);
         work.database.transaction(|store| {
+            if !work.claim(store, id)? {
+                return Ok(());
+            }
             store.connection.insert_method = work.settings.insert_method;
             let mut counts = Counts::default();
             for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
@@ -173,12 +208,16 @@ impl<'a> Bulker<'a> {
                     self.write(store, slice, &mut counts)?;
                 }
             }
-            work.account(store, tasks, &mut counts)?;
-            Ok(counts)
+            *checkpoint = work.account(store, tasks, counts)?;
+            Ok(commits::complete(store.connection, id, checkpoint)?)
         })
     }
 
     fn write(&mut self, store: &mut Store<'_>, tasks: &mut [Task<'_>], counts: &mut Counts) -> Result<(), Setback> {
+        fault_point();
+        if self.work.stop.is_asked() {
+            return Err(StoreError::Cancelled.into());
+        }
         let slice = Slice { work: self.work, looks_first: self.is_careful || self.work.is_dry };
         let written = match self.is_careful {
             true => store.savepoint(|store| slice.apply(store, tasks))?,

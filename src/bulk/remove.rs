@@ -5,19 +5,32 @@ use foldhash::HashSet;
 use super::Setback;
 use super::write::{New, Writer, passed_over};
 use crate::descriptor::TableId;
+use crate::journal::{Action, Owner, Step};
 use crate::problem::{Code, Problem};
-use crate::schema::{Dependent, PointerKind, ShapeId};
+use crate::record::Stored;
+use crate::schema::{Dependent, PointerKind};
 use crate::store::{Cells, ColumnId};
 use crate::value::{NULL, Value};
 
 /// Cascades that go deeper are taken for a ring.
 const MAX_DEPTH: usize = 64;
 
+/// The values by which a dependent points at the rows that are to go, and whose each of those rows is.
+struct PointedAt<'a> {
+    dependent: &'a Dependent,
+    values: Vec<Value>,
+    owners: Vec<Owner>,
+}
+
 impl Writer<'_, '_> {
-    pub(super) fn delete(&mut self, id: TableId, identities: &Cells<'_>) -> Result<(), Setback> {
+    pub(super) fn delete(&mut self, id: TableId, rows: &[(&Stored, Owner)]) -> Result<(), Setback> {
         let (layout, shape) = (&self.work.schema.layouts[id], self.work.schema.shape_of(id));
-        let deleted = self.remove(layout.shape, layout.identity(), identities, 0)?;
-        let is_kept = shape.has_triggers && !shape.is_view && deleted < identities.len() / layout.identity().len();
+        let probes: Vec<&Value> = rows.iter().flat_map(|(stored, _)| &stored.identity).collect();
+        let owners: Vec<Owner> = rows.iter().map(|(_, owner)| *owner).collect();
+        let unique = if self.work.pipeline.tables[id].key.is_empty() { layout.identity() } else { &layout.key };
+        let step = Step::new(layout.shape, Action::Delete, unique, self.work.label(id));
+        let deleted = self.remove(step, (layout.identity(), &probes), &owners, 0)?;
+        let is_kept = shape.has_triggers && !shape.is_view && deleted < rows.len();
         if is_kept { Err(passed_over()) } else { Ok(()) }
     }
 
@@ -37,51 +50,67 @@ impl Writer<'_, '_> {
                 let reason = "another row points at its target, and only one may; remove that one, or use REPLACE to take it over";
                 return Err(Setback::Refused(Problem::new(Code::Taken, reason).at(&table.name, &field.name)));
             }
-            self.remove(layout.shape, &by, &held.iter().map(|&row| targets[row]).collect::<Vec<_>>(), 0)?;
+            let (probes, owners): (Vec<&Value>, Vec<Owner>) =
+                held.iter().map(|&row| (targets[row], rows[row].owner)).unzip();
+            self.remove(Step::new(layout.shape, Action::Delete, &by, &layout.key), (&by, &probes), &owners, 0)?;
         }
         Ok(())
     }
 
     /// Tells how many rows of this table went.
-    fn remove(&mut self, id: ShapeId, by: &[ColumnId], probes: &Cells<'_>, depth: usize) -> Result<usize, Setback> {
+    fn remove(
+        &mut self,
+        step: Step,
+        (by, probes): (&[ColumnId], &Cells<'_>),
+        owners: &[Owner],
+        depth: usize,
+    ) -> Result<usize, Setback> {
         if probes.is_empty() {
             return Ok(0);
         }
-        let schema = self.work.schema;
-        let mut pointed_at: Vec<(&Dependent, Vec<Value>)> = Vec::new();
+        let (schema, id) = (self.work.schema, step.table);
+        let mut pointed_at: Vec<PointedAt<'_>> = Vec::new();
         for dependent in schema.dependents.iter().filter(|dependent| dependent.target == id) {
-            let mut values = Vec::new();
-            match pointed_at.iter().find(|(earlier, _)| earlier.target_columns == dependent.target_columns) {
-                Some((_, known)) => values.clone_from(known),
-                None if dependent.target_columns == by => values.extend(probes.iter().copied().cloned()),
+            let mut own = PointedAt { dependent, values: Vec::new(), owners: Vec::new() };
+            match pointed_at.iter().find(|earlier| earlier.dependent.target_columns == dependent.target_columns) {
+                Some(known) => (own.values, own.owners) = (known.values.clone(), known.owners.clone()),
+                None if dependent.target_columns == by => {
+                    (own.values, own.owners) = (probes.iter().copied().cloned().collect(), owners.into())
+                }
                 None => {
-                    self.store.fetch(&schema.shapes[id], by, probes, &dependent.target_columns, &mut |_, row| {
-                        values.extend(row)
+                    self.store.fetch(&schema.shapes[id], by, probes, &dependent.target_columns, &mut |probe, row| {
+                        own.values.extend(row);
+                        own.owners.push(owners[probe]);
                     })?
                 }
             }
-            pointed_at.push((dependent, values));
+            pointed_at.push(own);
         }
         // A record may be needed by nothing but its own rows. Among several records, though, their order decides.
         if !self.is_alone {
             self.check_unneeded(&pointed_at)?;
         }
-        for (dependent, values) in &pointed_at {
+        for PointedAt { dependent, values, owners } in &pointed_at {
             let (holder, values) = (&schema.shapes[dependent.holder], values.iter().collect::<Vec<_>>());
             match dependent.kind {
                 PointerKind::Cascade | PointerKind::Link if depth == MAX_DEPTH => {
                     return Err(still_needed(holder, dependent));
                 }
                 PointerKind::Cascade | PointerKind::Link => {
-                    self.remove(dependent.holder, &dependent.columns, &values, depth + 1)?;
+                    let mut step =
+                        Step::new(dependent.holder, Action::Delete, &dependent.columns, holder.natural_key());
+                    step.key.retain(|column| !dependent.columns.contains(column));
+                    self.remove(step, (&dependent.columns, &values), owners, depth + 1)?;
                 }
                 PointerKind::Ref => {
+                    self.recorder.add_nulled(self.store, (dependent.holder, dependent.columns[0]), &values, owners)?;
                     let changes = vec![vec![(dependent.columns[0], &NULL)]; values.len()];
                     self.store.update(holder, &dependent.columns, &values, &changes)?;
                 }
                 PointerKind::Lookup => {}
             }
         }
+        self.recorder.add_doomed(self.store, step, (by, probes), owners)?;
         let deleted = self.store.delete(&schema.shapes[id], by, probes)?;
         if self.is_alone {
             self.check_unneeded(&pointed_at)?;
@@ -95,8 +124,10 @@ impl Writer<'_, '_> {
         Ok(deleted)
     }
 
-    fn check_unneeded(&mut self, pointed_at: &[(&Dependent, Vec<Value>)]) -> Result<(), Setback> {
-        for (dependent, values) in pointed_at.iter().filter(|(dependent, _)| dependent.kind == PointerKind::Lookup) {
+    fn check_unneeded(&mut self, pointed_at: &[PointedAt<'_>]) -> Result<(), Setback> {
+        for PointedAt { dependent, values, .. } in
+            pointed_at.iter().filter(|own| own.dependent.kind == PointerKind::Lookup)
+        {
             let (holder, mut is_needed) = (&self.work.schema.shapes[dependent.holder], false);
             self.store.fetch(holder, &dependent.columns, &values.iter().collect::<Vec<_>>(), &[], &mut |_, _| {
                 is_needed = true

@@ -8,6 +8,7 @@ use super::slice::Slice;
 use super::write::Writer;
 use super::{Setback, Task, Verdict};
 use crate::descriptor::{Missing, Pass, Reference, TableId, Timing};
+use crate::journal::{self, Image, Owner, Step};
 use crate::plan::{Action, Change, Mode, Outcome};
 use crate::record::{Pending, Row};
 use crate::schema::Target;
@@ -151,32 +152,43 @@ impl MissingRows {
     /// Creates the rows that the changes point at, and tells whether there were any.
     pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut Writer<'_, '_>) -> Result<bool, Setback> {
         let mut needed = Vec::new();
-        let mut waiting: Vec<&Change<'_>> = if self.0.is_empty() { Vec::new() } else { changes.iter().collect() };
-        while let Some(change) = waiting.pop() {
-            let mut take = |value: &Value| needed.extend(is_placeholder(value).then(|| self.0.remove(value)).flatten());
+        let mut waiting: Vec<(Owner, &Change<'_>)> = (0..).zip(changes).filter(|_| !self.0.is_empty()).collect();
+        waiting.reverse();
+        while let Some((owner, change)) = waiting.pop() {
+            let mut take = |value: &Value| {
+                let missing = is_placeholder(value).then(|| self.0.remove(value)).flatten();
+                needed.extend(missing.map(|(reference, probe)| (reference, probe, owner)))
+            };
             match &change.action {
                 Action::Insert { values, .. } => values.iter().flatten().for_each(take),
                 Action::Update { fields, .. } => fields.iter().for_each(|(_, value)| take(value)),
                 Action::Delete { .. } => {}
             }
-            waiting.extend(&change.children);
+            waiting.extend(change.children.iter().map(|child| (owner, child)));
         }
         needed.sort_unstable();
         for group in needed.chunk_by(|a, b| a.0 == b.0) {
             let Some(target) = &writer.work.schema.targets[group[0].0] else { continue };
             let shape = &writer.work.schema.shapes[target.shape];
             // Another reference may just have created the same rows.
-            let probes: Vec<Key> = group.iter().map(|(_, probe)| probe.clone()).collect();
+            let probes: Vec<Key> = group.iter().map(|(_, probe, _)| probe.clone()).collect();
             let matches = find(target, &probes, &mut |by, probes, select, each| {
                 writer.store.fetch(shape, by, probes, select, each)
             })?;
-            let absent = probes.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None));
-            let inserted = writer.store.insert(
-                shape,
-                &target.matches,
-                &absent.flat_map(|(probe, _)| probe).collect::<Vec<_>>(),
-            )?;
-            writer.counts.table(&shape.name).inserted += inserted as i64;
+            let mut step = Step::new(target.shape, journal::Action::Insert, &target.matches, &target.matches);
+            (step.columns, step.is_shared) = (target.matches.clone(), true);
+            for ((_, probe, owner), _) in group.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None)) {
+                step.rows.push(journal::Row {
+                    owner: *owner,
+                    probe: probe.clone(),
+                    image: Image::Whole(probe.to_vec()),
+                });
+            }
+            writer.counts.table(&shape.name).inserted +=
+                writer.store.insert(shape, &target.matches, &step.probes())? as i64;
+            if writer.recorder.is_on() {
+                writer.recorder.add_written(writer.store, step, false)?;
+            }
         }
         Ok(!needed.is_empty())
     }

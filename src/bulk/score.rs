@@ -1,10 +1,11 @@
 //! A commit's share of the scorecard.
 
 use super::Work;
+use super::write::Changed;
 use crate::descriptor::{Counter, Pass, Table, TableId};
 use crate::expression::{Input, Operand, operand};
 use crate::plan::Mode;
-use crate::record::{Record, Row, Stored};
+use crate::record::{Record, Row};
 use crate::report::Scorecard;
 use crate::value::Value;
 
@@ -57,9 +58,11 @@ impl Work<'_> {
     }
 }
 
-pub fn score_changes(table: &Table, pass: Pass, rows: &[(&Stored, &[(usize, Value)])], scorecard: &mut Scorecard) {
+pub fn score_changes(table: &Table, pass: Pass, rows: &[Changed<'_>], scorecard: &mut Scorecard) {
     let changes = || {
-        rows.iter().flat_map(|(stored, fields)| fields.iter().map(|(field, new)| (*field, &stored.values[*field], new)))
+        rows.iter().flat_map(|Changed { stored, fields, .. }| {
+            fields.iter().map(|(field, new)| (*field, &stored.values[*field], new))
+        })
     };
     let mut counts = vec![0; table.fields.len()];
     // The relation pass fills a new record's references too, which is no change.

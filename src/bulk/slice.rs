@@ -3,6 +3,8 @@
 use super::write::Writer;
 use super::{Setback, Task, Verdict, Work};
 use crate::descriptor::Pass;
+use crate::journal::Recorder;
+use crate::ledger;
 use crate::plan::{Change, Mode, Outcome, Plan, Planner};
 use crate::problem::{Code, Problem};
 use crate::record::{Record, Stored};
@@ -26,12 +28,25 @@ impl Slice<'_> {
             let missing = self.resolve(store, tasks)?;
             let stored = self.fetch(store, tasks)?;
             let mut changes = Vec::with_capacity(tasks.len());
+            let mut recorder = Recorder::new(&self.work.schema.shapes, self.work.detail);
             for (Task { record, verdict, .. }, stored) in tasks.iter_mut().zip(&stored) {
-                changes.extend(self.plan(record, stored.as_ref(), verdict));
+                let Some(change) = self.plan(record, stored.as_ref(), verdict) else { continue };
+                if recorder.is_on() {
+                    recorder.add_record(self.work.heading(record, &change));
+                }
+                changes.push(change);
             }
-            let mut writer = Writer { work: self.work, store, counts: &mut counts, is_alone: stored.len() == 1 };
-            if !missing.create_needed(&changes, &mut writer)? {
+            let mut writer =
+                Writer { work: self.work, store, recorder, counts: &mut counts, is_alone: stored.len() == 1 };
+            let is_final = !missing.create_needed(&changes, &mut writer)?;
+            if is_final {
                 writer.write(&changes)?;
+            }
+            if let Some(mut page) = writer.recorder.finish() {
+                page.records.iter_mut().filter(|_| !is_final).for_each(|record| record.action = None);
+                ledger::journal::add(store.connection, self.work.tenure.run, &page)?;
+            }
+            if is_final {
                 return Ok(counts);
             }
         }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::score::score_changes;
 use super::{Setback, Work};
 use crate::descriptor::{ColumnDefault, TableId};
+use crate::journal::{Owner, Recorder};
 use crate::plan::{Action, Change, inserted_value};
 use crate::problem::{Code, Problem};
 use crate::record::Stored;
@@ -17,17 +18,27 @@ use crate::value::{Key, NULL, Value};
 pub struct Writer<'a, 'd> {
     pub work: Work<'a>,
     pub store: &'a mut Store<'d>,
+    pub recorder: Recorder<'a>,
     pub counts: &'a mut Counts,
     /// Whether the slice has only one record, which is then to blame for any conflict.
     pub is_alone: bool,
 }
 
-/// A change, with the identity of its row's parent.
-pub type Placed<'a> = (&'a [Value], &'a Change<'a>);
+/// A change, with the identity of its row's parent, and the position of its record in the slice.
+type Placed<'a> = (&'a [Value], &'a Change<'a>, Owner);
+
+/// A row to update.
+pub struct Changed<'a> {
+    pub owner: Owner,
+    pub parent: &'a [Value],
+    pub stored: &'a Stored,
+    pub fields: &'a [(usize, Value)],
+}
 
 /// A row to insert.
 #[derive(Clone, Copy)]
 pub struct New<'a> {
+    pub owner: Owner,
     pub parent: &'a [Value],
     pub values: &'a [Option<Value>],
     pub displaces: bool,
@@ -43,8 +54,9 @@ impl Writer<'_, '_> {
                 || discriminant(&a.action) == discriminant(&b.action) && !is_contested(a) && !is_contested(b);
             a.table == b.table && (!order.is_kept || keeps_order())
         };
-        for run in changes.chunk_by(goes_with) {
-            self.table(run[0].table, &run.iter().map(|change| (&[][..], change)).collect::<Vec<_>>())?;
+        let placed: Vec<Placed<'_>> = (0..).zip(changes).map(|(owner, change)| (&[][..], change, owner)).collect();
+        for run in placed.chunk_by(|(_, a, _), (_, b, _)| goes_with(a, b)) {
+            self.table(run[0].1.table, run)?;
         }
         Ok(())
     }
@@ -52,18 +64,18 @@ impl Writer<'_, '_> {
     fn table(&mut self, id: TableId, changes: &[Placed<'_>]) -> Result<(), Setback> {
         let table = &self.work.pipeline.tables[id];
         let mut new_identities = self.rows(id, changes).map_err(|setback| setback.in_table(&table.name))?.into_iter();
-        let with_children = changes.iter().map(|(_, change)| change).filter(|change| !change.children.is_empty());
-        let parents: Vec<(Key, &Change<'_>)> = with_children
-            .map(|&change| match &change.action {
-                Action::Insert { .. } => (new_identities.next().unwrap_or_default(), change),
-                Action::Update { stored, .. } | Action::Delete { stored } => (stored.identity.clone(), change),
+        let with_children = changes.iter().filter(|(_, change, _)| !change.children.is_empty());
+        let parents: Vec<(Key, &Change<'_>, Owner)> = with_children
+            .map(|&(_, change, owner)| match &change.action {
+                Action::Insert { .. } => (new_identities.next().unwrap_or_default(), change, owner),
+                Action::Update { stored, .. } | Action::Delete { stored } => (stored.identity.clone(), change, owner),
             })
             .collect();
         for &child in &table.children {
-            let below = parents
-                .iter()
-                .flat_map(|(identity, parent)| parent.children.iter().map(|change| (identity.as_slice(), change)));
-            let below: Vec<Placed<'_>> = below.filter(|(_, change)| change.table == child).collect();
+            let below = parents.iter().flat_map(|(identity, parent, owner)| {
+                parent.children.iter().map(|change| (identity.as_slice(), change, *owner))
+            });
+            let below: Vec<Placed<'_>> = below.filter(|(_, change, _)| change.table == child).collect();
             if !below.is_empty() {
                 self.table(child, &below)?;
             }
@@ -74,14 +86,14 @@ impl Writer<'_, '_> {
     /// Gives the identities of the inserted rows that have children.
     fn rows(&mut self, id: TableId, changes: &[Placed<'_>]) -> Result<Vec<Key>, Setback> {
         let (mut deleted, mut updated, mut new) = (Vec::new(), Vec::new(), Vec::new());
-        for &(parent, Change { action, children, .. }) in changes {
+        for &(parent, Change { action, children, .. }, owner) in changes {
             match action {
-                Action::Delete { stored } => deleted.extend(&stored.identity),
+                Action::Delete { stored } => deleted.push((*stored, owner)),
                 Action::Update { stored, fields } => {
-                    updated.extend((!fields.is_empty()).then_some((*stored, fields.as_slice())))
+                    updated.extend((!fields.is_empty()).then_some(Changed { owner, parent, stored, fields }))
                 }
                 Action::Insert { values, displaces } => {
-                    new.push(New { parent, values, displaces: *displaces, has_children: !children.is_empty() })
+                    new.push(New { owner, parent, values, displaces: *displaces, has_children: !children.is_empty() })
                 }
             }
         }
@@ -95,27 +107,34 @@ impl Writer<'_, '_> {
         }
         self.update(id, &updated)?;
         let is_doubtful = self.insert(id, &new)? != new.len();
-        let is_ordered = self.work.pipeline.tables[id].key.is_empty() && new.iter().any(|row| row.has_children);
+        let has_only_id = self.work.pipeline.tables[id].key.is_empty() && self.work.schema.layouts[id].id.is_some();
+        let is_ordered = has_only_id && new.iter().any(|row| row.has_children || self.keeps_whole(row));
+        let all = if self.recorder.is_on() { new.clone() } else { Vec::new() };
         new.retain(|row| row.has_children || is_ordered || is_doubtful);
         let identities = self.identities(id, &new, is_doubtful)?;
+        self.record_inserts(id, &all, is_ordered.then_some(&identities))?;
         Ok(identities.into_iter().zip(new).filter(|(_, row)| row.has_children).map(|(identity, _)| identity).collect())
     }
 
-    fn update(&mut self, id: TableId, rows: &[(&Stored, &[(usize, Value)])]) -> Result<(), Setback> {
+    fn update(&mut self, id: TableId, rows: &[Changed<'_>]) -> Result<(), Setback> {
         if rows.is_empty() {
             return Ok(());
         }
         let (table, layout, shape) =
             (&self.work.pipeline.tables[id], &self.work.schema.layouts[id], self.work.schema.shape_of(id));
-        let probes: Vec<&Value> = rows.iter().flat_map(|(stored, _)| &stored.identity).collect();
+        let probes: Vec<&Value> = rows.iter().flat_map(|row| &row.stored.identity).collect();
         let changes: Vec<Vec<_>> = rows
             .iter()
-            .map(|(_, fields)| fields.iter().map(|(field, value)| (layout.fields[*field], value)).collect())
+            .map(|row| row.fields.iter().map(|(field, value)| (layout.fields[*field], value)).collect())
             .collect();
+        let step = self.update_step(id, rows)?;
         if self.store.update(shape, layout.identity(), &probes, &changes)? < rows.len() && !shape.is_view {
             return Err(passed_over());
         }
-        for (stored, fields) in rows {
+        if let Some(step) = step {
+            self.recorder.add_written(self.store, step, false)?;
+        }
+        for Changed { stored, fields, .. } in rows {
             let relations = &mut self.counts.relations;
             if table.is_link() {
                 relations.updated += 1;
@@ -201,7 +220,7 @@ impl Writer<'_, '_> {
     }
 }
 
-fn key_of<'a>(row: &New<'a>, key: &'a [usize]) -> impl Iterator<Item = &'a Value> + use<'a> {
+pub fn key_of<'a>(row: &New<'a>, key: &'a [usize]) -> impl Iterator<Item = &'a Value> + use<'a> {
     let values = row.values;
     row.parent.iter().chain(key.iter().map(move |&field| values[field].as_ref().unwrap_or(&NULL)))
 }

@@ -1,10 +1,18 @@
 //! The command line: one file for each command.
 
+mod attend;
+mod cancel;
 mod check;
 mod config;
+mod history;
+mod lock;
+mod locks;
 mod pipelines;
+mod purge;
+mod resume;
 mod run;
 mod runs;
+mod undo;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
@@ -30,8 +38,7 @@ struct Cli {
     place: Place,
 }
 
-const EXIT_HELP: &str =
-    "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded).";
+const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded), 130 cancelled.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -40,6 +47,13 @@ enum Command {
     Check(check::Check),
     Config(config::Config),
     Runs(runs::Runs),
+    Resume(resume::Resume),
+    Cancel(cancel::Cancel),
+    Undo(undo::Undo),
+    History(history::History),
+    Locks(locks::Locks),
+    Lock(lock::Lock),
+    Purge(purge::Purge),
 }
 
 #[derive(Args)]
@@ -51,9 +65,9 @@ struct Place {
     /// The path of a SQLite file, or a postgres:// URL [default: impex.db in the home]
     #[arg(long, global = true, env = "IMPEX_DB", hide_env_values = true)]
     db: Option<String>,
-    /// The domain, which descriptors see as the parameter `unit`
-    #[arg(long, global = true, default_value = "default", value_name = "NAME", value_parser = unit)]
-    unit: String,
+    /// The domain, which descriptors see as the parameter `unit` [default: default]
+    #[arg(long, global = true, value_name = "NAME", value_parser = unit)]
+    unit: Option<String>,
 }
 
 #[derive(Args)]
@@ -71,10 +85,13 @@ struct SettingArgs {
 
 #[derive(Clone, Copy)]
 enum Exit {
-    Success = 0,
-    Failed = 1,
-    Usage = 2,
-    Partial = 3,
+    Success,
+    Failed,
+    Usage,
+    Partial,
+    Cancelled,
+    /// That of another program.
+    Passed(u8),
 }
 
 /// Runs the command that the process's arguments name.
@@ -86,13 +103,37 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.execute(&place),
         Command::Config(command) => command.execute(&place),
         Command::Runs(command) => command.execute(&place),
+        Command::Resume(command) => command.execute(&place),
+        Command::Cancel(command) => command.execute(&place),
+        Command::Undo(command) => command.execute(&place),
+        Command::History(command) => command.execute(&place),
+        Command::Locks(command) => command.execute(&place),
+        Command::Lock(command) => command.execute(&place),
+        Command::Purge(command) => command.execute(&place),
     };
-    let exit = result.unwrap_or_else(|error| {
+    let exit = result.unwrap_or_else(|error| Exit::after(&error));
+    ExitCode::from(match exit {
+        Exit::Success => 0,
+        Exit::Failed => 1,
+        Exit::Usage => 2,
+        Exit::Partial => 3,
+        Exit::Cancelled => CANCELLED,
+        Exit::Passed(status) => status,
+    })
+}
+
+const CANCELLED: u8 = 130;
+
+impl Exit {
+    /// Shows the error.
+    fn after(error: &Error) -> Self {
+        if error.is_cancelled() {
+            return Self::Cancelled;
+        }
         let lines: Vec<String> = error.to_string().lines().map(crate::log::printable).collect();
         remark("error", &lines.join("\n"));
-        if error.is_usage() { Exit::Usage } else { Exit::Failed }
-    });
-    ExitCode::from(exit as u8)
+        if error.is_usage() { Self::Usage } else { Self::Failed }
+    }
 }
 
 impl Place {

@@ -3,11 +3,11 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::{Exit, Place, SettingArgs, assignment, print, print_json, unit};
+use super::attend::{Attendance, Preview};
+use super::{Exit, Place, SettingArgs, assignment, unit};
 use crate::descriptor::Pass;
-use crate::engine::{self, Request};
+use crate::engine::{self, PruneLimit, Request};
 use crate::error::Error;
-use crate::report::Status;
 
 /// Imports files through a pipeline
 #[derive(Args)]
@@ -20,9 +20,8 @@ pub struct Run {
     files: Vec<PathBuf>,
     #[command(flatten)]
     settings: SettingArgs,
-    /// Reports what the mode would do, and writes nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    preview: Preview,
     /// The passes to run
     #[arg(long, default_value = "all")]
     pass: Passes,
@@ -39,9 +38,17 @@ pub struct Run {
     /// Accepts a file that has no records
     #[arg(long)]
     allow_empty: bool,
-    /// Prints the report as JSON
+    /// Writes all files and both passes, or nothing
     #[arg(long)]
-    json: bool,
+    atomic: bool,
+    /// Then deletes the stored records that the files do not name
+    #[arg(long)]
+    prune: bool,
+    /// Prunes nothing if more would go: a number of records, or a share of those stored
+    #[arg(long, default_value = "10%", requires = "prune", value_name = "N|N%")]
+    max_prune: PruneLimit,
+    #[command(flatten)]
+    attendance: Attendance,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -54,13 +61,13 @@ enum Passes {
 impl Run {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let params: BTreeMap<String, String> = self.param.into_iter().collect();
-        let unit = unit(params.get("unit").unwrap_or(&place.unit))
+        let unit = unit(params.get("unit").or(place.unit.as_ref()).map_or("default", String::as_str))
             .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))?;
-        let (report, result) = engine::run(&Request {
+        let request = Request {
             pipeline: self.pipeline,
             files: self.files,
             home: place.home(),
-            address: place.address()?,
+
             unit,
             params,
             overrides: self.settings.into(),
@@ -71,14 +78,11 @@ impl Run {
                 Passes::Relations => Some(Pass::Relations),
                 Passes::All => None,
             },
-            dry_run: self.dry_run,
+            dry_run: self.preview.dry_run,
             allow_empty: self.allow_empty,
-        });
-        if self.json {
-            print_json(&report)?;
-        } else if !report.passes.is_empty() {
-            print(&report.to_string())?;
-        }
-        result.map(|()| if report.status == Status::Partial { Exit::Partial } else { Exit::Success })
+            is_atomic: self.atomic,
+            prune: self.prune.then_some(self.max_prune),
+        };
+        self.attendance.attend(&place.address()?, &self.preview, |control| engine::run(&request, control))
     }
 }

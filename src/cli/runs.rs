@@ -1,11 +1,11 @@
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
+use crate::engine;
 use crate::error::Error;
-use crate::ledger::{self, RunId};
+use crate::ledger::RunId;
 use crate::log::printable;
 use crate::report::{Report, table};
-use crate::store::Database;
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]
@@ -23,30 +23,25 @@ pub struct Runs {
 
 impl Runs {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (address, mut reports) = (place.address()?, Vec::new());
-        if let Some(database) = Database::open_to_read(&address)? {
-            let connection = &mut *database.connection()?;
-            if ledger::exists(connection)? {
-                let (up_to, limit) = self.id.map_or((RunId::MAX, self.limit.into()), |id| (id, 1));
-                reports = ledger::runs::latest(connection, up_to, limit)?;
-            }
+        let address = place.address()?;
+        if let Some(id) = self.id {
+            let report = engine::find(&address, id)?.1.report;
+            return if self.json { print_json(&report) } else { print(&details(&report)) }.map(|()| Exit::Success);
         }
-        match (self.id, reports.iter().find(|report| report.run == self.id)) {
-            (Some(id), None) => {
-                Err(Error::Usage(format!("there is no run {id} in {address}; `impex runs` lists them")))
-            }
-            (_, Some(report)) if self.json => print_json(report),
-            (_, Some(report)) => print(&details(report)),
-            (None, _) if self.json => print_json(&reports),
-            (None, _) if reports.is_empty() => print(&format!("There are no runs in {address}.\n")),
-            (None, _) => print(&list(&reports)),
+        let entries =
+            engine::open_ledger(&address)?.map(|database| engine::latest(&database, RunId::MAX, self.limit.into()));
+        let reports: Vec<Report> = entries.transpose()?.into_iter().flatten().map(|entry| entry.report).collect();
+        match reports.as_slice() {
+            _ if self.json => print_json(&reports),
+            [] => print(&format!("There are no runs in {address}.\n")),
+            _ => print(&list(&reports)),
         }?;
         Ok(Exit::Success)
     }
 }
 
 fn details(report: &Report) -> String {
-    let facts = [("started:", &report.started), ("unit:", &report.unit)].into_iter();
+    let facts = [("started:", &report.started), ("unit:", &report.unit), ("user:", &report.user)].into_iter();
     let facts = facts.chain(report.inputs.iter().map(|input| ("input:", input)));
     let facts = facts.chain(report.notices.iter().map(|notice| ("notice:", notice)));
     let lines = facts.chain(report.error.iter().map(|error| ("error:", error)));
@@ -62,7 +57,7 @@ fn list(reports: &[Report]) -> String {
         let records = counts.records;
         let texts = [
             report.run.unwrap_or_default().to_string(),
-            pipeline.clone(),
+            report.undoes.map_or_else(|| pipeline.clone(), |run| format!("{pipeline} (undo of {run})")),
             unit.clone(),
             status.to_string(),
             started.clone(),

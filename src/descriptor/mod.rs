@@ -5,6 +5,7 @@
 mod catalog;
 mod document;
 mod field;
+mod locks;
 mod only;
 mod params;
 mod read;
@@ -24,6 +25,7 @@ use crate::value::{Kind, Limits, Value};
 
 pub use catalog::{Descriptor, available, find};
 pub use document::{Mistake, Mistakes};
+pub use locks::Locks;
 pub use params::Param;
 pub use scoring::{Counter, Scoring};
 pub use source::{Format, Pattern, Source};
@@ -44,6 +46,9 @@ pub struct Pipeline {
     /// The descriptor's file, for messages.
     pub origin: String,
     pub description: String,
+    /// Of the descriptor's text.
+    pub fingerprint: u64,
+    pub locks: Locks,
     pub source: Source,
     /// The ids of the data pass and the relation pass.
     pub pass_ids: [String; 2],
@@ -99,6 +104,8 @@ pub struct Table {
     pub keep_absent: bool,
     pub group_by: Vec<usize>,
     pub independent: bool,
+    /// `--prune` deletes only records that agree in these fields with one in the files. None spares the table.
+    pub prune_scope: Option<Vec<usize>>,
     /// Of consecutive rows that agree under these headings, only the first is a record of this table.
     pub once_per: Vec<String>,
     /// Where the document says how many records it has.

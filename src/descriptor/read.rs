@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::document::{Document, Entry, Section};
-use super::{Descriptor, Format, Mistakes, Param, Pipeline, SettingEntry, Source, params, relate, table};
+use super::{Descriptor, Format, Locks, Mistakes, Param, Pipeline, SettingEntry, Source, params, relate, table};
 use crate::tree::Names;
 
 /// What reading one table needs of the whole descriptor, and adds to it.
@@ -38,6 +38,8 @@ impl Descriptor {
         let mut pipeline = Pipeline {
             name: self.name.clone(),
             origin: self.origin.clone(),
+            fingerprint: xxhash_rust::xxh3::xxh3_64(self.text.as_bytes()),
+            locks: Locks::read(root.section("locks")),
             description: root.text("description").unwrap_or_default().into(),
             source,
             pass_ids: pass_ids(root.section("passes")),

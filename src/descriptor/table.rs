@@ -101,6 +101,7 @@ fn read(
             == Some(true),
         once_per: only(!is_child, section.get("once_per")).iter().flat_map(Entry::texts).map(String::from).collect(),
         count: only(!is_child, section.get("count")).and_then(|entry| shared.path(&entry, entry.text()?)),
+        prune_scope: None,
         scoring: scoring.unwrap_or_default(),
         reach: Reach::Written,
         pass: Pass::Data,
@@ -115,6 +116,7 @@ fn read(
     };
     table.once_per.iter().for_each(|heading| _ = shared.names.intern(heading));
     table.id = id(section.get("id"), &table);
+    table.prune_scope = prune_scope(only(!is_child, section.get("prune_scope")), &table);
     check_name(&into, &table.into.name);
     if table.into.name.starts_with("impex_") {
         into.mistake("names that start with `impex_` are the engine's own", "choose another name");
@@ -168,6 +170,24 @@ pub(super) fn field_list(entry: Option<Entry<'_>>, fields: &[Field]) -> Vec<usiz
         }
     }
     list
+}
+
+/// By default, what the run and not the record decides: the key's parts that may be parameters, and the unit.
+fn prune_scope(entry: Option<Entry<'_>>, table: &Table) -> Option<Vec<usize>> {
+    let is_given = |&field: &usize| {
+        let mut params = table.fields[field].specs().filter_map(|spec| spec.param.as_deref());
+        if table.key.contains(&field) {
+            params.next().is_some()
+        } else {
+            table.fields[field].spec.param.as_deref() == Some("unit")
+        }
+    };
+    match entry.map(|entry| (entry.value.as_bool(), entry.items().is_empty())) {
+        None | Some((Some(true), _)) => Some((0..table.stored_fields().len()).filter(is_given).collect()),
+        Some((Some(false), _)) => None,
+        Some((None, true)) => Some(Vec::new()),
+        Some((None, false)) => Some(field_list(entry, &table.fields)),
+    }
 }
 
 fn id(entry: Option<Entry<'_>>, table: &Table) -> Option<String> {

@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::log::Log;
 use crate::plan::{Mode, Outcome};
 use crate::record::Record;
+use crate::settings::PassSettings;
 use crate::source::{Batch, Source, SourceError, Unread};
 use crate::store::{Database, StoreError, StoreResult};
 use crate::validate::{Match, Numbered, Validator};
@@ -24,12 +25,12 @@ const GATHERING: Duration = Duration::from_secs(1);
 
 pub struct PassRun<'a> {
     pub work: Work<'a>,
-    pub sources: &'a [Source<'a>],
+    pub sources: Vec<Source<'a>>,
     /// For the validators' look-ups.
     pub reader: Option<&'a Database>,
     pub log: &'a Log,
     pub allow_empty: bool,
-    pub bulkers: usize,
+
     pub budget: Budget,
     pub notes: Mutex<Notes>,
 }
@@ -61,25 +62,41 @@ struct Part<'b> {
 }
 
 impl PassRun<'_> {
-    pub fn run(&self, name: &str) -> Result<(), Error> {
-        let Work { pipeline, pass, settings, books, .. } = self.work;
-        let _bar =
-            self.log.show_progress(pipeline.pass_id(pass), self.sources.iter().map(|source| source.input.size).sum());
-        let (validators, queue_size, refused_before) = (settings.validators, settings.queue_size, books.refused());
-        let stages = Stages { name, validators, bulkers: self.bulkers, queue_size, budget: &self.budget };
-        stages.run(
-            |dealer| self.parse(dealer),
-            |batches, bulkers| self.validate(&batches, &bulkers),
-            |inbox| self.bulk(inbox, refused_before),
-        )
+    pub fn run(&self) -> Result<(), Error> {
+        let refused_before = self.work.books.refused();
+        self.run_stages(|inbox| self.bulk(inbox, refused_before))
+    }
+
+    /// Gives each batch's records, of which only the keys count, to a function instead of a bulker.
+    pub fn read_keys(&self, each: impl Fn(Vec<Record>) -> Result<(), Error> + Sync) -> Result<(), Error> {
+        self.run_stages(|mut inbox| {
+            while let Ok(Part { records, progress, .. }) = inbox.next(None) {
+                each(records)?;
+                self.log.advance(progress.0, progress.1);
+            }
+            Ok(())
+        })
+    }
+
+    fn run_stages<'b>(&'b self, bulk: impl Fn(Inbox<Part<'b>>) -> Result<(), Error> + Sync) -> Result<(), Error> {
+        let Work { pipeline, pass, settings, tenure, is_dry, .. } = self.work;
+        let title = if self.work.prunes() { "Prune" } else { pipeline.pass_id(pass) };
+        let _bar = self.log.show_progress(title, self.sources.iter().map(|source| source.input.size).sum());
+        let name = &if is_dry { "dry".into() } else { format!("run{}", tenure.run) };
+        let PassSettings { validators, bulkers, queue_size, .. } = *settings;
+        let stages = Stages { name, validators, bulkers, queue_size, budget: &self.budget };
+        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(&batches, &bulkers), bulk)
     }
 
     fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
         let (pipeline, mut first) = (self.work.pipeline, 0);
-        for (file, source) in (0..).zip(self.sources) {
+        for (file, source) in (0..).zip(&self.sources) {
             let (mut reader, start, mut position) = (source.open()?, first, 0);
             let mut counts = vec![0; pipeline.tables.len()];
             loop {
+                if self.work.stop.is_asked() {
+                    return Err(StoreError::Cancelled.into());
+                }
                 let mut batch = Batch::new(self.work.pipeline, self.work.settings.batch_size);
                 let more = reader.fill(&mut batch);
                 for (table, count) in pipeline.tables.iter().zip(&mut counts).filter(|(table, _)| table.count.is_some())
@@ -126,8 +143,14 @@ impl PassRun<'_> {
         let Work { pipeline, pass, settings, books, .. } = self.work;
         let finder = |reference: usize, probes: &[Key]| self.look_up(reference, probes);
         let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
+        validator.reads_only_keys = self.work.prunes();
+        // The relation pass leaves out what the data pass did not load.
+        let has_relations =
+            |number: u64| pipeline.tables[pipeline.roots[number as usize % pipeline.roots.len()]].has_relations;
+        let is_wanted =
+            |number| books.data_pass.as_ref().is_none_or(|data| has_relations(number) && data.loaded.contains(number));
         for Parsed { numbered, progress, _lease } in batches {
-            let records = validator.validate(&numbered, |number| books.wants(number))?;
+            let records = validator.validate(&numbered, is_wanted)?;
             let cuts = numbered.batch.cuts.len() as u64;
             drop(numbered);
             if !hand_over(bulkers, self.split(records, (cuts, progress))) {
@@ -146,7 +169,9 @@ impl PassRun<'_> {
         };
         let shape = &self.work.schema.shapes[target.shape];
         match bulk::find(target, probes, &mut |by, probes, select, each| {
-            database.connection()?.fetch(shape, by, probes, select, each)
+            database
+                .fetch(shape, by, probes, select)
+                .map(|rows| rows.into_iter().for_each(|(probe, row)| each(probe, row)))
         }) {
             // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
             Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
@@ -166,9 +191,14 @@ impl PassRun<'_> {
                 record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline)
             });
         }
+        // What is done is validated all the same, since the report tells what the whole file holds.
+        let follows_up = self.work.follows_up();
+        records.retain(|Record { place, .. }| {
+            !books.is_done(place.number) || (follows_up && books.lacks_follow_up(place.number))
+        });
         let is_refused = |record: &&Record| record.settled.is_some_and(Outcome::is_refused);
         let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.place.number).collect();
-        let count = self.bulkers as u64;
+        let count = self.work.settings.bulkers as u64;
         let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
         match parts.as_mut_slice() {
             [only] => *only = records,
@@ -192,9 +222,9 @@ impl PassRun<'_> {
         let limit = settings.max_errors.unwrap_or(u64::MAX);
         // The other half of the budget lets the earlier stages work ahead meanwhile.
         let (max_records, max_bytes) =
-            (settings.batch_size * settings.commit_size, settings.buffer_bytes / 2 / self.bulkers);
+            (settings.batch_size * settings.commit_size, settings.buffer_bytes / 2 / self.work.settings.bulkers);
         let (mut bulker, mut records, mut is_last) = (Bulker::new(self.work), Vec::new(), false);
-        while !is_last {
+        while !is_last && refused <= limit {
             let (mut leases, mut bytes, mut progress, mut deadline) = (Vec::new(), 0, (0, 0), None);
             while !is_last && records.len() < max_records && bytes < max_bytes && leases.len() < max_records {
                 let mut part = match inbox.next(deadline) {
@@ -204,7 +234,8 @@ impl PassRun<'_> {
                         break;
                     }
                 };
-                if let Some(&last) = usize::try_from(limit - refused).ok().and_then(|allowed| part.refused.get(allowed))
+                if let Some(&last) =
+                    usize::try_from(limit.saturating_sub(refused)).ok().and_then(|allowed| part.refused.get(allowed))
                 {
                     part.records.retain(|record| record.place.number <= last);
                     is_last = true;
@@ -226,7 +257,7 @@ impl PassRun<'_> {
                 return Err(Error::TooManyErrors(limit));
             }
         }
-        Ok(())
+        if is_last { Ok(()) } else { Err(Error::TooManyErrors(limit)) }
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {

@@ -3,21 +3,26 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
+use super::PruneLimit;
 use crate::descriptor::{self, Pass, Pipeline};
 use crate::error::Error;
 use crate::home::Home;
+use crate::plan::Mode;
 use crate::report::Report;
-use crate::settings::{Overrides, Settings};
+use crate::settings::{DefaultMode, Overrides, Settings};
 use crate::source::{Input, Unpacker};
 use crate::store::Address;
 
 /// What a run is asked to do.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     /// A name, or the path of a descriptor.
     pub pipeline: String,
     pub files: Vec<PathBuf>,
     pub home: Home,
-    pub address: Address,
+
     pub unit: String,
     pub params: BTreeMap<String, String>,
     /// Keys of `[source]`, with values that beat the descriptor's.
@@ -29,6 +34,9 @@ pub struct Request {
     pub only: Vec<String>,
     pub dry_run: bool,
     pub allow_empty: bool,
+    pub is_atomic: bool,
+    /// How much may be pruned, if anything is to be.
+    pub prune: Option<PruneLimit>,
 }
 
 pub struct Prepared {
@@ -39,9 +47,13 @@ pub struct Prepared {
 }
 
 impl Request {
-    pub(super) fn prepare(&self, report: &mut Report) -> Result<Prepared, Error> {
-        let resolve =
-            |pipeline: &Pipeline| Settings::resolve(pipeline, &self.home, self.address.dialect(), &self.overrides);
+    pub(super) fn prepare(&self, address: &Address, report: &mut Report) -> Result<Prepared, Error> {
+        if self.prune.is_some() && (self.pass == Some(Pass::Relations) || !self.only.is_empty()) {
+            return Err(Error::Usage(
+                "--prune deletes whole records, so it goes with neither --only nor --pass relations".into(),
+            ));
+        }
+        let resolve = |pipeline: &Pipeline| Settings::resolve(pipeline, &self.home, address.dialect(), &self.overrides);
         let mut pipeline = self.compile(&self.pipeline)?;
         let mut settings = resolve(&pipeline)?;
         report.pipeline.clone_from(&pipeline.name);
@@ -60,6 +72,11 @@ impl Request {
             }
             pipeline = Pipeline { name: pipeline.name.clone(), ..self.compile(other)? };
             settings = resolve(&pipeline)?;
+        }
+        if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {
+            return Err(Error::Usage(
+                "--prune with DELETE would delete what the files name and what they do not; choose one".into(),
+            ));
         }
         let mut params = BTreeMap::from([("now".into(), report.started.clone())]);
         params.extend(self.params.clone());

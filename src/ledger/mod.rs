@@ -1,6 +1,9 @@
 //! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
 
+pub mod commits;
 pub mod deletions;
+pub mod holders;
+pub mod journal;
 mod migrate;
 pub mod pointers;
 pub mod problems;
@@ -17,14 +20,17 @@ pub use migrate::{exists, migrate};
 
 pub type RunId = i64;
 
+/// Stands for one process as the holder of locks and of a run. It is random and positive.
+pub type Token = i64;
+
 /// Keeps a statement's binds within both databases' limits.
 const ROWS_PER_STATEMENT: usize = 1000;
 
-fn to_json(value: &impl Serialize) -> StoreResult<String> {
+pub fn to_json(value: &impl Serialize) -> StoreResult<String> {
     serde_json::to_string(value).map_err(|error| damaged(&error))
 }
 
-fn from_json<T: DeserializeOwned>(text: &str) -> StoreResult<T> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> StoreResult<T> {
     serde_json::from_str(text).map_err(|error| damaged(&error))
 }
 

@@ -6,6 +6,9 @@ use super::tables::impex_problem;
 use super::{ROWS_PER_STATEMENT, RunId};
 use crate::store::{Connection, StoreResult, on_backend};
 
+/// The `file` of a record that no input has: one that was to be pruned.
+pub const NO_FILE: i64 = -1;
+
 #[derive(Clone, Debug, Insertable, Queryable)]
 #[diesel(table_name = impex_problem, treat_none_as_default_value = false)]
 pub struct Entry {
@@ -39,4 +42,9 @@ pub fn page(connection: &mut Connection, run: RunId, (record, position): (i64, i
         .order((impex_problem::record, impex_problem::position))
         .limit(5 * ROWS_PER_STATEMENT as i64);
     Ok(on_backend!(connection, |c| query.load(c))?)
+}
+
+pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::delete(impex_problem::table.filter(impex_problem::run_id.eq(run))).execute(c))?;
+    Ok(())
 }

@@ -14,14 +14,36 @@ diesel::table! {
         status -> Text,
         started -> Text,
         report -> Text,
+        job -> Text,
+        holder -> BigInt,
+        history -> Text,
+        undoes -> Nullable<BigInt>,
     }
 }
 
 diesel::table! {
-    impex_commit {
+    impex_commit (run_id, phase, first_record) {
+        run_id -> BigInt,
+        phase -> Text,
+        first_record -> BigInt,
+        counts -> Text,
+        records -> Binary,
+    }
+}
+
+diesel::table! {
+    impex_journal {
         id -> BigInt,
         run_id -> BigInt,
-        counts -> Text,
+        page -> Binary,
+    }
+}
+
+diesel::table! {
+    impex_holder (token) {
+        token -> BigInt,
+        holder -> Text,
+        is_cancelled -> Bool,
     }
 }
 

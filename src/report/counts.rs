@@ -57,6 +57,11 @@ pub struct Counts {
     pub assets: Assets,
     pub scorecard: Scorecard,
     pub warnings: i64,
+    /// Records and rows that were omitted for a mode that is none.
+    pub invalid_modes: i64,
+    /// Stored records that no input named and that were deleted, or that something still needs.
+    pub pruned: i64,
+    pub not_pruned: i64,
 }
 
 impl Counts {
@@ -67,6 +72,9 @@ impl Counts {
         self.assets.add(&other.assets);
         self.scorecard.add(&other.scorecard);
         self.warnings += other.warnings;
+        self.invalid_modes += other.invalid_modes;
+        self.pruned += other.pruned;
+        self.not_pruned += other.not_pruned;
     }
 
     pub fn table(&mut self, name: &TableName) -> &mut Rows {
@@ -75,7 +83,21 @@ impl Counts {
 
     /// Whether something in the input was refused or left unresolved.
     pub fn has_errors(&self) -> bool {
-        self.records.rejected + self.records.unmapped + self.relations.unresolved + self.relations.rejected > 0
+        self.records.rejected
+            + self.records.unmapped
+            + self.relations.unresolved
+            + self.relations.rejected
+            + self.not_pruned
+            > 0
+    }
+
+    /// Takes back all that was written. Those records count as omitted: they were checked, and nothing came of it.
+    pub fn roll_back(&mut self) {
+        let Records { inserted, updated, deleted, omitted, .. } = &mut self.records;
+        *omitted += [inserted, updated, deleted].map(std::mem::take).iter().sum::<i64>();
+        self.relations = Relations { added: 0, updated: 0, removed: 0, ..self.relations };
+        self.tables.values_mut().for_each(|rows| *rows = Rows::default());
+        (self.pruned, self.scorecard.changes) = Default::default();
     }
 }
 

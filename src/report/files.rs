@@ -34,6 +34,8 @@ pub struct Files {
 pub struct Findings<'a> {
     pub database: &'a Database,
     pub run: RunId,
+    /// The inputs' names, and the inputs themselves if refused records are to be copied out of them.
+    pub names: &'a [String],
     pub sources: &'a [Source<'a>],
     pub folder: &'a Path,
 }
@@ -47,10 +49,10 @@ impl Findings<'_> {
         for record in self.records(-1) {
             let entries = record?;
             for entry in &entries {
-                lists[usize::from(entry.level == Level::Warn.word())]
-                    .add(&self.sources[entry.file as usize].input.name, entry)?;
+                let name = self.names.get(entry.file as usize).map_or("", String::as_str);
+                lists[usize::from(entry.level == Level::Warn.word())].add(name, entry)?;
             }
-            if let Some(level) = refusal(&entries) {
+            if let Some(level) = refusal(&entries).filter(|_| self.sources.get(entries[0].file as usize).is_some()) {
                 refusals.entry((entries[0].file as usize, level == Level::Unmapped)).or_insert(entries[0].record);
             }
         }
@@ -100,7 +102,11 @@ impl Findings<'_> {
             let mut entries: Vec<Entry> = Vec::new();
             loop {
                 if page.peek().is_none() {
-                    page = problems::page(&mut *self.database.connection()?, self.run, last)?.into_iter().peekable();
+                    page = self
+                        .database
+                        .read(|connection| problems::page(connection, self.run, last))?
+                        .into_iter()
+                        .peekable();
                 }
                 let Some(entry) = page.next_if(|entry: &Entry| entries.is_empty() || entry.record == last.0) else {
                     break;
@@ -143,7 +149,7 @@ impl List {
         if self.count == 0 {
             writer.write_record(HEADINGS).on_file("write", &self.path)?;
         }
-        let line = line.to_string();
+        let line = if file.is_empty() { String::new() } else { line.to_string() };
         let cells = [file, &line, table_name, record_key, field, value, code, reason].map(guard_formula);
         writer.write_record(cells.iter().map(|cell| cell.as_bytes())).on_file("write", &self.path)?;
         self.count += 1;
@@ -152,7 +158,8 @@ impl List {
                 if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
             };
             let (key, field, value) = (part(" ", record_key, ""), part(", ", field, ""), part(" '", value, "'"));
-            tracing::warn!("{file}:{line}: {table_name}{key}{field}{value}: {reason}");
+            let place = part("", file, &format!(":{line}: "));
+            tracing::warn!("{place}{table_name}{key}{field}{value}: {reason}");
         }
         Ok(())
     }

@@ -22,6 +22,16 @@ crate::words! {
         /// Something was refused, left unresolved, or omitted for want of a valid mode.
         Partial = "partial",
         Failed = "failed",
+        /// Its process died. The ledger still says `running`.
+        Crashed = "crashed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl Status {
+    /// Whether there is nothing left to resume.
+    pub fn is_complete(self) -> bool {
+        matches!(self, Self::Success | Self::Partial)
     }
 }
 
@@ -32,12 +42,17 @@ pub struct Report {
     pub pipeline: String,
     pub status: Status,
     pub dry_run: bool,
+    /// Whether `--atomic` took everything back.
+    pub rolled_back: bool,
+    /// The run that this one undoes.
+    pub undoes: Option<RunId>,
     #[serde(flatten)]
     pub counts: Counts,
     pub passes: Vec<PassReport>,
     pub files: Files,
     pub error: Option<String>,
     pub unit: String,
+    pub user: String,
     pub inputs: Vec<String>,
     pub started: String,
     pub seconds: f64,
@@ -61,6 +76,9 @@ impl Report {
             pipeline: pipeline.into(),
             status: Status::Running,
             dry_run: false,
+            rolled_back: false,
+            undoes: None,
+            user: crate::lock::user(),
             counts: Counts::default(),
             passes: Vec::new(),
             files: Files::default(),
@@ -75,7 +93,7 @@ impl Report {
     }
 
     pub fn fail(&mut self, error: &crate::error::Error) {
-        self.status = Status::Failed;
+        self.status = if error.is_cancelled() { Status::Cancelled } else { Status::Failed };
         self.error.get_or_insert_with(|| error.to_string());
     }
 

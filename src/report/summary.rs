@@ -56,17 +56,27 @@ fn tally(title: &str, Tally(all): &Tally, limit: usize) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pipeline, status, seconds, files, .. } = self;
+        let subject =
+            self.undoes.map_or_else(|| format!("of {pipeline}"), |run| format!("to undo run {run} of {pipeline}"));
         match (self.run, self.dry_run) {
-            (_, true) => writeln!(f, "Dry run of {pipeline}: {status} in {seconds} s; nothing was written")?,
-            (Some(run), _) => writeln!(f, "Run {run} of {pipeline}: {status} in {seconds} s")?,
-            (None, _) => writeln!(f, "Run of {pipeline}: {status}")?,
+            (_, true) => writeln!(f, "Dry run {subject}: {status} in {seconds} s; nothing was written")?,
+            (Some(run), _) if self.rolled_back => {
+                writeln!(f, "Run {run} {subject}: {status} in {seconds} s; all was rolled back")?
+            }
+            (Some(run), _) => writeln!(f, "Run {run} {subject}: {status} in {seconds} s")?,
+            (None, _) => writeln!(f, "Run {subject}: {status}")?,
         }
+        let pruned = vec![("pruned", self.counts.pruned), ("not_pruned", self.counts.not_pruned)];
         let relations =
             Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
         let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
 
         f.write_str(&counts("", [("records  ", self.counts.records.named())]))?;
         f.write_str(&counts("", relations))?;
+        f.write_str(&counts(
+            "",
+            Some(("unnamed  ", pruned)).filter(|_| self.counts.pruned + self.counts.not_pruned > 0),
+        ))?;
         f.write_str(&counts("table", tables.map(|(name, rows)| (name.as_str(), rows.named()))))?;
         f.write_str(&counts(
             "",

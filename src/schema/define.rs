@@ -30,9 +30,7 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, dialect: Dialect) {
                 definer.search(&[column], reference.exclusive);
             }
         }
-        for column in
-            sections().flat_map(|(table, layout)| table.scoring.duplicates.iter().map(|&field| layout.fields[field]))
-        {
+        for &column in sections().flat_map(|(_, layout)| &layout.compared) {
             if definer.shape.key_index().is_some() {
                 definer.search(&[column], false);
             }

@@ -3,7 +3,7 @@
 use super::fit::Fitter;
 use super::{Schema, ShapeId};
 use crate::descriptor::{Pipeline, TableName, Timing};
-use crate::store::{ColumnId, StoreResult};
+use crate::store::{ColumnId, Follower, Shape, StoreResult};
 
 crate::words! {
     /// What becomes of a row when the row that it points at is deleted.
@@ -78,15 +78,39 @@ pub fn declared(schema: &Schema, pipeline: &Pipeline) -> Vec<Pointer> {
     pointers
 }
 
+/// What the database would do on its own, impex does first, so that history has it.
+fn followers(shape: &Shape) -> impl Iterator<Item = Pointer> {
+    // A null would match the rows that point at nothing.
+    let is_plain = |follower: &&Follower| {
+        let is_given = shape.columns[follower.target].not_null || shape.primary_key.contains(&follower.target);
+        is_given && !(follower.cascades && follower.holder == shape.name)
+    };
+    shape.followers.iter().filter(is_plain).map(|follower| Pointer {
+        holder: follower.holder.clone(),
+        columns: vec![follower.column.clone()],
+        target: shape.name.clone(),
+        target_columns: vec![shape.columns[follower.target].name.clone()],
+        kind: if follower.cascades { PointerKind::Cascade } else { PointerKind::Ref },
+    })
+}
+
 impl Fitter<'_> {
     /// Follows the pointers from the tables at hand. One whose table or column has been dropped is passed over.
     pub(super) fn reach_dependents(&mut self, mut known: Vec<Pointer>) -> StoreResult<()> {
         known.retain(|pointer| !self.schema.pointers.iter().any(|own| own.is_same(pointer)));
         let mut waiting = [self.schema.pointers.clone(), known].concat();
-        let next = |schema: &Schema, waiting: &[Pointer]| {
+        let (mut seen, mut followed) = (waiting.clone(), 0);
+        let mut next = |schema: &Schema, waiting: &mut Vec<Pointer>| {
+            for pointer in schema.shapes[followed..].iter().flat_map(followers) {
+                if !seen.iter().any(|known| known.is_same(&pointer)) {
+                    seen.push(pointer.clone());
+                    waiting.push(pointer);
+                }
+            }
+            followed = schema.shapes.len();
             waiting.iter().enumerate().find_map(|(position, pointer)| Some((position, schema.find(&pointer.target)?)))
         };
-        while let Some((position, target)) = next(&self.schema, &waiting) {
+        while let Some((position, target)) = next(&self.schema, &mut waiting) {
             let pointer = waiting.remove(position);
             let Some(holder) = self.load(&pointer.holder, false)? else { continue };
             let find = |shape: ShapeId, names: &[String]| {

@@ -48,6 +48,18 @@ pub fn fit(
     Ok(fitter.schema)
 }
 
+/// The tables as they are, without a pipeline, and with all that points at them or that they point at.
+pub fn survey(connection: &mut Connection, tables: &[TableName], known: Vec<Pointer>) -> StoreResult<Schema> {
+    let dialect = connection.dialect();
+    let mut fitter = Fitter { dialect, connection: Some(connection), schema: Schema::default(), mistakes: Vec::new() };
+    let targets = known.iter().filter(|pointer| tables.contains(&pointer.holder)).map(|pointer| &pointer.target);
+    for table in tables.iter().chain(targets) {
+        fitter.load(table, false)?;
+    }
+    fitter.reach_dependents(known)?;
+    Ok(fitter.schema)
+}
+
 pub(super) struct Fitter<'c> {
     dialect: Dialect,
     connection: Option<&'c mut Connection>,
@@ -119,6 +131,8 @@ impl Fitter<'_> {
         }
         let key = table.key.iter().filter_map(|&field| layout.fields.get(field));
         layout.key = layout.parent.iter().chain(key).copied().collect();
+        layout.compared =
+            table.scoring.duplicates.iter().filter_map(|&field| layout.fields.get(field)).copied().collect();
         layout
     }
 

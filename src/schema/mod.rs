@@ -8,11 +8,11 @@ mod dependent;
 mod fit;
 mod order;
 
-use crate::descriptor::{Pipeline, TableId, TableName};
+use crate::descriptor::{TableId, TableName};
 use crate::store::{ColumnId, Shape};
 
 pub use dependent::{Dependent, Pointer, PointerKind};
-pub use fit::fit;
+pub use fit::{fit, survey};
 pub use order::Order;
 
 /// An index into [`Schema::shapes`].
@@ -44,6 +44,8 @@ pub struct Layout {
     pub fields: Vec<ColumnId>,
     /// The parent's columns, then the key's.
     pub key: Vec<ColumnId>,
+    /// The columns in which the scorecard looks for duplicates.
+    pub compared: Vec<ColumnId>,
     /// Whether the database itself refuses a second row with the same key, null parts aside.
     pub guards_key: bool,
 }
@@ -64,27 +66,27 @@ impl Layout {
 }
 
 impl Schema {
-    fn find(&self, name: &TableName) -> Option<ShapeId> {
+    pub fn find(&self, name: &TableName) -> Option<ShapeId> {
         self.shapes.iter().position(|shape| shape.name == *name)
     }
 
     /// Each table with its generated id, and the lists of columns that its rows are found by.
-    pub fn searches<'a>(
-        &'a self,
-        pipeline: &'a Pipeline,
-    ) -> impl Iterator<Item = (&'a Shape, Option<ColumnId>, Vec<&'a [ColumnId]>)> {
+    pub fn searches(&self) -> impl Iterator<Item = (&Shape, Option<ColumnId>, Vec<&[ColumnId]>)> {
         self.shapes.iter().enumerate().map(|(id, shape)| {
             let layouts = || self.layouts.iter().filter(move |layout| layout.shape == id);
             let targets = || self.targets.iter().flatten().filter(move |target| target.shape == id);
             let dependents = self.dependents.iter().filter(|dependent| dependent.holder == id);
             let identities =
                 targets().map(|target| target.select[0]).filter(|&column| shape.columns[column].is_generated);
-            let searches = layouts().map(|layout| &*layout.key).chain(targets().map(|target| &*target.matches));
-            let sections = pipeline.tables.iter().zip(&self.layouts).filter(|(_, layout)| layout.shape == id);
-            let compared = sections.flat_map(|(table, layout)| {
-                table.scoring.duplicates.iter().map(|&field| &layout.fields[field..=field])
-            });
-            let searches = searches.chain(compared).chain(dependents.map(|dependent| &*dependent.columns)).collect();
+            let mut searches: Vec<&[ColumnId]> = layouts().map(|layout| &*layout.key).collect();
+            searches.extend(targets().map(|target| &*target.matches));
+            searches.extend(layouts().flat_map(|layout| layout.compared.chunks(1)));
+            searches.extend(dependents.map(|dependent| &*dependent.columns));
+            // Without a pipeline, rows are found as the database would find them.
+            let indexes = shape.indexes.iter().filter(|_| layouts().next().is_none());
+            searches.extend(indexes.map(|index| &*index.columns));
+            searches.sort_unstable();
+            searches.dedup();
             (shape, layouts().filter_map(|layout| layout.id).chain(identities).next(), searches)
         })
     }

@@ -3,7 +3,9 @@
 mod layers;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tracing::level_filters::LevelFilter;
 
 use crate::assets::{AssetSettings, Origin};
@@ -28,19 +30,21 @@ crate::words! {
         BufferSize = "BufferSize",
         MaxRecordSize = "MaxRecordSize",
         MaxExpansion = "MaxExpansion",
-MaxErrors = "MaxErrors",
+        MaxErrors = "MaxErrors",
+        RetrySeconds = "RetrySeconds",
+        History = "History",
         InsertMethod = "InsertMethod",
         LogLevel = "LogLevel",
         LogFacility = "LogFacility",
-AssetSource = "Assets.Source",
-AssetTarget = "Assets.Target",
-AssetIdentityFile = "Assets.IdentityFile",
-AssetKnownHosts = "Assets.KnownHosts",
+        AssetSource = "Assets.Source",
+        AssetTarget = "Assets.Target",
+        AssetIdentityFile = "Assets.IdentityFile",
+        AssetKnownHosts = "Assets.KnownHosts",
     }
 }
 
 /// What the command line says about settings.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overrides {
     pub properties: Option<PathBuf>,
     pub set: Vec<(String, String)>,
@@ -48,7 +52,7 @@ pub struct Overrides {
 }
 
 /// The mode of records that name none.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum DefaultMode {
     /// They are omitted, with a notice.
     Unset,
@@ -80,6 +84,8 @@ pub struct PassSettings {
     pub max_record_bytes: usize,
     pub max_expansion: u64,
     pub max_errors: Option<u64>,
+    pub patience: Duration,
+    pub keeps_history: bool,
     pub assets: AssetSettings,
     pub insert_method: InsertMethod,
     pub log_level: LevelFilter,
@@ -131,6 +137,17 @@ impl Settings {
         Ok(Self { passes, warnings })
     }
 
+    /// A resumed run keeps the modes and the history that it began with.
+    pub fn keep(&mut self, modes: [DefaultMode; 2], keeps_history: bool) {
+        for (settings, mode) in self.passes.iter_mut().zip(modes) {
+            (settings.mode, settings.keeps_history) = (mode, keeps_history);
+        }
+    }
+
+    pub fn modes(&self) -> [DefaultMode; 2] {
+        self.passes.each_ref().map(|settings| settings.mode)
+    }
+
     pub fn of(&self, pass: Pass) -> &PassSettings {
         &self.passes[pass as usize]
     }
@@ -178,7 +195,7 @@ fn cannot_be(key: Key, value: &str) -> String {
 }
 
 impl PassSettings {
-    fn defaults(dialect: Dialect) -> Self {
+    pub fn defaults(dialect: Dialect) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut settings = Self {
             mode: DefaultMode::Unset,
@@ -191,6 +208,8 @@ impl PassSettings {
             max_record_bytes: 16 << 20,
             max_expansion: 200,
             max_errors: None,
+            patience: Duration::from_secs(60),
+            keeps_history: true,
             assets: AssetSettings::default(),
             insert_method: InsertMethod::Copy,
             log_level: LevelFilter::INFO,
@@ -229,6 +248,14 @@ impl PassSettings {
             Key::AssetKnownHosts => self.assets.known_hosts = path,
             Key::MaxErrors if unset => self.max_errors = None,
             Key::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
+            Key::RetrySeconds => self.patience = Duration::from_secs(number(0, 86_400)?),
+            Key::History => {
+                self.keeps_history = match value.to_ascii_lowercase().as_str() {
+                    "on" | "true" => true,
+                    "off" | "false" => false,
+                    _ => return Err("use on or off".into()),
+                }
+            }
             Key::InsertMethod => {
                 self.insert_method =
                     InsertMethod::from_word(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
@@ -262,6 +289,8 @@ impl PassSettings {
             Key::BufferSize => (self.buffer_bytes >> 20).to_string(),
             Key::MaxRecordSize => (self.max_record_bytes >> 20).to_string(),
             Key::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
+            Key::RetrySeconds => self.patience.as_secs().to_string(),
+            Key::History => if self.keeps_history { "on" } else { "off" }.into(),
             Key::MaxExpansion => self.max_expansion.to_string(),
             Key::AssetSource => self.assets.source.as_ref().map_or("none".into(), Origin::to_string),
             Key::AssetTarget => path(&self.assets.target, "assets in the home"),

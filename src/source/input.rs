@@ -58,6 +58,14 @@ impl Input {
         Ok(Tracked { file, read: 0, position: &self.position })
     }
 
+    /// Differs for other content.
+    pub fn fingerprint(&self) -> Result<u64, Error> {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        let read =
+            self.bytes().and_then(|bytes| io::copy(&mut io::BufReader::with_capacity(1 << 17, bytes), &mut hasher));
+        read.on_file("read", &self.path).map(|_| hasher.digest())
+    }
+
     /// The name for a file that holds some of this input's records.
     pub fn name_with(&self, label: &str) -> String {
         let name = self.name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");

@@ -12,7 +12,11 @@ pub enum Address {
 }
 
 #[derive(Clone)]
-pub struct Url(String);
+pub struct Url {
+    text: String,
+    /// Marks the connections that were opened from this value or its clones: those of one run.
+    mark: u32,
+}
 
 /// Without these, a server that stops answering would hold a run for hours. The URL's own values win.
 const TIMEOUTS: &str = "connect_timeout=10&keepalives_idle=30&keepalives_interval=10&keepalives_count=3";
@@ -20,7 +24,9 @@ const TIMEOUTS: &str = "connect_timeout=10&keepalives_idle=30&keepalives_interva
 impl Address {
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(Url(text.into()))),
+            Some(("postgres" | "postgresql", _)) => {
+                Ok(Self::Postgres(Url { text: text.into(), mark: fastrand::u32(..) }))
+            }
             Some(("sqlite", path)) => Self::parse(path),
             None if text.contains("dbname=") || text.contains("password=") => Err(Self::unknown("keywords")),
             None if text.is_empty() || text == ":memory:" => Err(Self::unknown("no file")),
@@ -44,13 +50,13 @@ impl Address {
 impl Url {
     pub(super) fn with_defaults(&self) -> String {
         let (base, query) =
-            self.0.split_once('?').map_or((&*self.0, String::new()), |(base, query)| (base, format!("&{query}")));
-        format!("{base}?fallback_application_name=impex&{TIMEOUTS}{query}")
+            self.text.split_once('?').map_or((&*self.text, String::new()), |(base, query)| (base, format!("&{query}")));
+        format!("{base}?fallback_application_name=impex%20{:08x}&{TIMEOUTS}{query}", self.mark)
     }
 
     /// libpq quotes the parts of a URL that it cannot read, and takes what follows an unescaped `@` for the host.
     pub(super) fn hide_passwords(&self, message: &str) -> String {
-        let rest = self.0.split_once("://").map_or("", |(_, rest)| rest);
+        let rest = self.text.split_once("://").map_or("", |(_, rest)| rest);
         let in_authority =
             rest.rsplit_once('@').and_then(|(user, _)| user.split_once(':')).map(|(_, password)| password);
         let in_query = rest.split(['?', '&']).filter_map(|pair| Some(pair.split_once("password=")?.1));
@@ -76,7 +82,7 @@ impl fmt::Display for Address {
         match self {
             Self::Sqlite(path) => path.display().fmt(f),
             Self::Postgres(url) => {
-                let rest = url.0.split_once("://").map_or("", |(_, rest)| rest);
+                let rest = url.text.split_once("://").map_or("", |(_, rest)| rest);
                 let place = rest.rsplit('@').next().and_then(|place| place.split('?').next()).unwrap_or_default();
                 write!(f, "postgres://{}", url.hide_passwords(place))
             }

@@ -4,8 +4,9 @@ use diesel::connection::SimpleConnection;
 use diesel::{PgConnection, SqliteConnection};
 
 use super::error::one_line;
-use super::{Access, Address, Dialect, InsertMethod, Shape, StoreError, StoreResult, postgres, sqlite};
+use super::{Access, Address, Dialect, FromStore, InsertMethod, Shape, StoreError, StoreResult, postgres, sqlite};
 use crate::descriptor::TableName;
+use crate::stop::fault_point;
 
 pub enum Backend {
     Sqlite(SqliteConnection),
@@ -35,7 +36,7 @@ pub struct Connection {
 const SCHEMA_LOCK: i64 = 0x69_6d70_6578;
 
 impl Connection {
-    pub(super) fn open(address: &Address, access: Access) -> StoreResult<Self> {
+    pub fn open(address: &Address, access: Access) -> StoreResult<Self> {
         let backend = match address {
             Address::Sqlite(path) => sqlite::open(path, access).map(Backend::Sqlite),
             Address::Postgres(url) => {
@@ -88,11 +89,27 @@ impl Connection {
         Ok(())
     }
 
-    pub(super) fn end<T, E: From<StoreError>>(&mut self, result: Result<T, E>) -> Result<T, E> {
+    pub(super) fn end<T, E: FromStore>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        fault_point();
         let result = result.and_then(|value| Ok(self.execute("COMMIT").map(|()| value)?));
+        fault_point();
         // A trigger may have rolled back already, which makes this fail on SQLite and leaves the connection sound.
         self.in_transaction =
             result.is_err() && self.execute("ROLLBACK").is_err() && self.dialect() == Dialect::Postgres;
-        result
+        match result.as_ref().err().and_then(E::as_store) {
+            Some(StoreError::Lost(_)) => result,
+            // However the loss showed, no record is to blame.
+            cause if self.in_transaction => {
+                Err(StoreError::Lost(cause.map_or("it was closed".into(), StoreError::to_string)).into())
+            }
+            _ => result,
+        }
+    }
+
+    /// A transaction on a connection of one's own.
+    pub fn transaction<T, E: FromStore>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        self.begin()?;
+        let result = work(self);
+        self.end(result)
     }
 }

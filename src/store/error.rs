@@ -7,13 +7,36 @@ pub enum StoreError {
     /// A value, a constraint or a trigger: some record is to blame.
     #[error("the database refused it: {0}")]
     Refused(String),
-    /// A deadlock or the like: the same transaction may succeed next time.
-    #[error("the database keeps giving way to other work: {0}; run it again, or use fewer bulkers")]
+    /// A deadlock, or SQLite's lock in another process's hands: the same transaction may succeed next time.
+    #[error("the database keeps giving way to other work: {0}; resume the run, or raise RetrySeconds")]
     Contended(String),
+    /// A transaction that met this at its COMMIT may or may not have committed.
+    #[error("the connection to the database is lost: {0}")]
+    Lost(String),
+    #[error("it was cancelled")]
+    Cancelled,
     #[error("the database failed: {0}")]
     Failed(String),
     #[error("cannot open the database {address}: {message}")]
     Unreachable { address: String, message: String },
+}
+
+/// An error that may stem from the database.
+pub trait FromStore: From<StoreError> {
+    fn as_store(&self) -> Option<&StoreError>;
+}
+
+impl FromStore for StoreError {
+    fn as_store(&self) -> Option<&StoreError> {
+        Some(self)
+    }
+}
+
+impl StoreError {
+    /// Whether trying again may help.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Contended(_) | Self::Lost(_) | Self::Unreachable { .. })
+    }
 }
 
 /// How SQLite's messages start when no record is to blame. It gives diesel no code, and a trigger's message is free.
@@ -23,7 +46,6 @@ const SQLITE_FAILURES: &[&str] = &[
     "bad parameter or other API misuse",
     "cannot ",
     "database disk image is malformed",
-    "database is locked",
     "database or disk is full",
     "database schema ",
     "database table is locked",
@@ -47,8 +69,9 @@ impl From<Error> for StoreError {
         let text = describe(information.as_ref());
         let state = information.sqlstate().map(|state| state.to_string());
         match (kind, state.as_deref()) {
-            (DatabaseErrorKind::ClosedConnection | DatabaseErrorKind::UnableToSendCommand, _) => Self::Failed(text),
+            (DatabaseErrorKind::ClosedConnection | DatabaseErrorKind::UnableToSendCommand, _) => Self::Lost(text),
             (_, Some(state)) => by_sqlstate(state, text),
+            (DatabaseErrorKind::Unknown, None) if text == "database is locked" => Self::Contended(text),
             (DatabaseErrorKind::Unknown, None) if is_sqlite_failure(&text) => Self::Failed(text),
             _ => Self::Refused(text),
         }
@@ -64,6 +87,7 @@ fn is_sqlite_failure(message: &str) -> bool {
 fn by_sqlstate(state: &str, text: String) -> StoreError {
     match (state.get(..2).unwrap_or_default(), state) {
         (_, "40001" | "40P01") => StoreError::Contended(text),
+        ("08", _) | (_, "57P01" | "57P02" | "57P03") => StoreError::Lost(text),
         // Row-level security shares its code with a missing privilege.
         (_, "42501") if text.contains("row-level security") => StoreError::Refused(text),
         ("09" | "22" | "23" | "27" | "44" | "P0", _) | (_, "54000") => StoreError::Refused(text),

@@ -2,6 +2,7 @@
 
 mod address;
 mod connection;
+mod database;
 mod error;
 mod overlay;
 mod pool;
@@ -9,6 +10,7 @@ mod postgres;
 mod rows;
 mod shape;
 mod sqlite;
+mod transaction;
 
 use crate::descriptor::TableName;
 use crate::value::{Kind, Value};
@@ -16,10 +18,12 @@ use crate::value::{Kind, Value};
 pub use address::Address;
 pub(crate) use connection::on_backend;
 pub use connection::{Backend, Connection};
-pub use error::StoreError;
-pub use overlay::lay_over;
-pub use pool::{Access, Database, Store};
-pub use shape::{Column, ColumnId, ForeignKey, Index, KEY_INDEX_PREFIX, Shape};
+pub use database::Database;
+pub use error::{FromStore, StoreError};
+pub use overlay::{is_made_up, lay_over};
+pub use pool::Access;
+pub use shape::{Column, ColumnId, Follower, ForeignKey, Index, KEY_INDEX_PREFIX, Shape};
+pub use transaction::Store;
 
 pub type StoreResult<T> = Result<T, StoreError>;
 

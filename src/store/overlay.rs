@@ -13,6 +13,11 @@ use crate::value::{Kind, Value};
 /// New ids start here, above any that the original can have given out.
 const FIRST_ID: i64 = 1 << 62;
 
+/// Whether it is the id of a row that only the scratch database has.
+pub fn is_made_up(value: &Value) -> bool {
+    matches!(value, Value::Integer(id) if (FIRST_ID..FIRST_ID + (1 << 40)).contains(id))
+}
+
 /// Creates an empty stand-in for each table, with an index on each list of columns that rows are found by.
 pub fn lay_over<'a>(
     scratch: &mut Connection,
@@ -52,9 +57,8 @@ pub(super) fn pull(
     by: &[ColumnId],
     probes: &Cells<'_>,
 ) -> StoreResult<()> {
-    let is_made_up =
-        |value: &&Value| matches!(value, Value::Integer(id) if (FIRST_ID..FIRST_ID + (1 << 40)).contains(id));
-    let mut distinct: Vec<&Cells<'_>> = probes.chunks(by.len()).filter(|probe| !probe.iter().any(is_made_up)).collect();
+    let mut distinct: Vec<&Cells<'_>> =
+        probes.chunks(by.len()).filter(|probe| !probe.iter().any(|value| is_made_up(value))).collect();
     distinct.sort_unstable();
     distinct.dedup();
     let columns: Vec<ColumnId> = (0..shape.columns.len()).filter(|&column| !shape.columns[column].is_new).collect();

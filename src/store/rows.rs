@@ -25,6 +25,16 @@ pub(super) type Template<'a> = &'a dyn Fn(&str) -> String;
 /// Takes a row's position in the batch, and the values found for it.
 pub(super) type Receiver<'a> = &'a mut dyn FnMut(usize, Vec<Value>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    /// As each column's [`Column::kind`].
+    Typed,
+    /// The same, without holding all rows at once.
+    Streamed,
+    /// As the database holds them.
+    Verbatim,
+}
+
 /// Which parts of a probe are null. Null equals null in a key, but only `IS NULL` lets an index find it.
 type Nulls = SmallVec<[bool; 8]>;
 
@@ -38,26 +48,63 @@ impl Connection {
         select: &[ColumnId],
         each: Receiver<'_>,
     ) -> StoreResult<()> {
-        let (dialect, columns, select) = (self.dialect(), shape.pick(by), shape.pick(select));
-        let as_text = if dialect == Dialect::Postgres { "::text" } else { "" };
-        let selected: String = select.iter().map(|column| format!(", t.{}{as_text}", quote(&column.name))).collect();
+        self.select(shape, (by, probes), select, Reading::Typed, each)
+    }
+
+    /// Fetches any number of rows. With no column to find them by, that is all rows.
+    pub fn scan(
+        &mut self,
+        shape: &Shape,
+        (by, probes): (&[ColumnId], &Cells<'_>),
+        select: &[ColumnId],
+        each: Receiver<'_>,
+    ) -> StoreResult<()> {
+        if !by.is_empty() {
+            return self.select(shape, (by, probes), select, Reading::Streamed, each);
+        }
+        let batch = Batch { columns: &[&Column::declared("", "text", self.dialect())], cells: &[&NULL] };
+        self.query(shape, batch, "true", select, Reading::Streamed, each)
+    }
+
+    pub(super) fn select(
+        &mut self,
+        shape: &Shape,
+        (by, probes): (&[ColumnId], &Cells<'_>),
+        select: &[ColumnId],
+        reading: Reading,
+        each: Receiver<'_>,
+    ) -> StoreResult<()> {
+        let columns = shape.pick(by);
         for (nulls, positions) in by_nulls(probes, by.len()) {
             let cells: Vec<&Value> =
                 positions.iter().flat_map(|&row| &probes[row * by.len()..][..by.len()]).copied().collect();
-            let (table, condition) = (dialect.quote_table(&shape.name), condition(dialect, &columns, &nulls));
-            let position = by.len() + 1;
-            // CROSS JOIN keeps SQLite from turning the loops round.
-            let sql = |v: &str| {
-                format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}")
-            };
-            let batch = Batch { columns: &columns, cells: &cells };
-            let each = &mut |row: usize, values| each(positions[row], values);
-            match &mut self.backend {
-                Backend::Sqlite(connection) => sqlite::fetch(connection, &sql, batch, &select, each)?,
-                Backend::Postgres(connection) => postgres::fetch(connection, &sql, batch, &select, each)?,
-            }
+            let (batch, condition) =
+                (Batch { columns: &columns, cells: &cells }, condition(self.dialect(), &columns, &nulls));
+            self.query(shape, batch, &condition, select, reading, &mut |row, values| each(positions[row], values))?;
         }
         Ok(())
+    }
+
+    fn query(
+        &mut self,
+        shape: &Shape,
+        batch: Batch<'_>,
+        condition: &str,
+        select: &[ColumnId],
+        reading: Reading,
+        each: Receiver<'_>,
+    ) -> StoreResult<()> {
+        let (dialect, select) = (self.dialect(), shape.pick(select));
+        let as_text = if dialect == Dialect::Postgres { "::text" } else { "" };
+        let selected: String = select.iter().map(|column| format!(", t.{}{as_text}", quote(&column.name))).collect();
+        let (table, position) = (dialect.quote_table(&shape.name), batch.columns.len() + 1);
+        // CROSS JOIN keeps SQLite from turning the loops round.
+        let sql =
+            |v: &str| format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}");
+        match &mut self.backend {
+            Backend::Sqlite(connection) => sqlite::fetch(connection, &sql, batch, &select, reading, each),
+            Backend::Postgres(connection) => postgres::fetch(connection, &sql, batch, &select, reading, each),
+        }
     }
 
     /// Inserts the rows in their order, and tells how many the database took.
@@ -73,7 +120,14 @@ impl Connection {
             Backend::Postgres(connection) => {
                 let values = (0..columns.len()).map(|position| value(Dialect::Postgres, batch.columns, position));
                 let values = values.collect::<Vec<_>>().join(", ");
-                postgres::execute(connection, &|v| format!("INSERT INTO {target} SELECT {values} FROM {v}"), batch)
+                // As COPY does, for an undo that puts back ids.
+                let overriding =
+                    if batch.columns.iter().any(|c| c.is_read_only) { "OVERRIDING SYSTEM VALUE " } else { "" };
+                postgres::execute(
+                    connection,
+                    &|v| format!("INSERT INTO {target} {overriding}SELECT {values} FROM {v}"),
+                    batch,
+                )
             }
         }
     }

@@ -17,6 +17,7 @@ pub struct Shape {
     pub primary_key: Vec<ColumnId>,
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
+    pub followers: Vec<Follower>,
     pub has_triggers: bool,
     pub is_view: bool,
     /// PostgreSQL's COPY passes over rules, and is refused by views and under row-level security.
@@ -42,6 +43,8 @@ pub struct Column {
     /// Whether it gets a value that only the database knows, as an id does.
     pub is_generated: bool,
     pub is_read_only: bool,
+    /// Whether it follows from other columns, so that not even an undo can write it.
+    pub is_computed: bool,
     /// Whether its collation takes different texts for equal.
     pub folds: bool,
     /// Whether this run is to add it.
@@ -64,6 +67,15 @@ pub struct ForeignKey {
     pub target: String,
 }
 
+/// Another table's foreign key, of one column, by which the database deletes its rows or nulls that column.
+#[derive(Clone, Debug)]
+pub struct Follower {
+    pub holder: TableName,
+    pub column: String,
+    pub target: ColumnId,
+    pub cascades: bool,
+}
+
 impl Shape {
     pub fn new(name: TableName) -> Self {
         Self { name, ..Self::default() }
@@ -76,6 +88,22 @@ impl Shape {
 
     pub fn quoted(&self, columns: &[ColumnId]) -> String {
         columns.iter().map(|&column| quote(&self.columns[column].name)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The columns that people know a row by, as far as the database tells.
+    pub fn natural_key(&self) -> &[ColumnId] {
+        let is_natural = |index: &&Index| {
+            let is_own = |&column: &ColumnId| !self.columns[column].is_generated;
+            index.is_unique && !index.is_partial && index.columns.iter().any(is_own)
+        };
+        self.key_index()
+            .or_else(|| self.indexes.iter().find(is_natural))
+            .map_or(&self.primary_key, |index| &index.columns)
+    }
+
+    /// The columns that an insert can give.
+    pub fn writable(&self) -> Vec<ColumnId> {
+        (0..self.columns.len()).filter(|&column| !self.columns[column].is_computed).collect()
     }
 
     pub fn key_index(&self) -> Option<&Index> {
@@ -115,9 +143,28 @@ impl Column {
             default: None,
             is_generated: false,
             is_read_only: false,
+            is_computed: false,
             folds: false,
             is_new: false,
         }
+    }
+
+    /// Whether a value that is written comes back as it is. PostgreSQL respells JSON, for one.
+    pub fn reads_back(&self, dialect: Dialect) -> bool {
+        dialect == Dialect::Sqlite
+            || self.storage != Some(Kind::Text)
+            || ["text", "character varying"].contains(&&*self.cast)
+    }
+
+    /// Whether a value that was read as [`Self::kind`] is sure to be what the database holds.
+    pub fn is_verbatim(&self, value: &Value, dialect: Dialect) -> bool {
+        let is_plain = dialect == Dialect::Postgres || matches!(self.kind, Kind::Text | Kind::Integer);
+        value.is_null() || (is_plain && self.storage == Some(self.kind))
+    }
+
+    /// Reads a value as [`Self::kind`], however it was stored or spelled.
+    pub fn typed(&self, value: &Value) -> Value {
+        if value.is_null() { Value::Null } else { self.kind.read_stored(&value.to_text()) }
     }
 
     /// What an insert that leaves the column out would put there.

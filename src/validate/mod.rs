@@ -5,11 +5,7 @@ mod lookups;
 mod merge;
 mod row;
 
-use std::hash::BuildHasher;
-
-use foldhash::quality::FixedState;
-
-use crate::descriptor::{Pass, Pipeline, Table, TableId};
+use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::plan::{Mode, Outcome, Planner};
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Place, Record, Row};
@@ -37,11 +33,21 @@ pub struct Validator<'a> {
     pub unread: Unread,
     /// How many records were omitted because neither they nor the run named a mode.
     pub without_mode: u64,
+    /// Whether every record is read as if it were to be deleted, so that only a fault of its key refuses it.
+    pub reads_only_keys: bool,
 }
 
 impl<'a> Validator<'a> {
     pub fn new(pipeline: &'a Pipeline, pass: Pass, mode: DefaultMode, finder: &'a Finder<'a>) -> Self {
-        Self { pipeline, pass, mode, lookups: Lookups::new(finder), unread: Unread::default(), without_mode: 0 }
+        Self {
+            pipeline,
+            pass,
+            mode,
+            lookups: Lookups::new(finder),
+            unread: Unread::default(),
+            without_mode: 0,
+            reads_only_keys: false,
+        }
     }
 
     /// The records in file order. `wanted` tells by a record's number whether to bother with it.
@@ -120,6 +126,7 @@ impl<'a> Validator<'a> {
     fn record(&mut self, table: TableId, cut: &Cut, node: Node<'_>, place: Place) -> Record {
         let forced = self.mode.omits_all().then_some(Mode::Omit);
         let mut mapper = Mapper::new(self.pipeline, self.pass, &mut self.lookups);
+        mapper.forced_mode = self.reads_only_keys.then_some(Mode::Delete);
         let row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
         let named = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
@@ -127,9 +134,8 @@ impl<'a> Validator<'a> {
         if let Some(fault) = &cut.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
         }
-        let (row, Table { key, into, .. }) = (row.unwrap_or_default(), &self.pipeline.tables[table]);
-        let key_hash = row.hash_key(key) ^ FixedState::default().hash_one(into);
-        let mut record = Record { place, table, key_hash, mode: forced.unwrap_or(named), row, settled: None, problems };
+        let mut record = Record::new(place, self.pipeline, table, forced.unwrap_or(named), row.unwrap_or_default());
+        record.problems = problems;
         record.settled = refusal(&record.problems).or_else(|| match (is_taken, record.mode, named) {
             (false, ..) => Some(Outcome::Ignored),
             (_, Mode::Omit, _) if named == Mode::Delete || self.pass == Pass::Relations => Some(Outcome::Omitted),

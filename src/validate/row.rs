@@ -17,6 +17,8 @@ pub struct Mapper<'a, 'l> {
     pass: Pass,
     pub lookups: &'a mut Lookups<'l>,
     pub problems: Vec<Problem>,
+    /// Stands in for the record's own mode.
+    pub forced_mode: Option<Mode>,
 }
 
 /// A row in the making, and the rows above it.
@@ -45,7 +47,7 @@ impl Draft<'_, '_> {
 
 impl<'a, 'l> Mapper<'a, 'l> {
     pub fn new(pipeline: &'a Pipeline, pass: Pass, lookups: &'a mut Lookups<'l>) -> Self {
-        Self { pipeline, pass, lookups, problems: Vec::new() }
+        Self { pipeline, pass, lookups, problems: Vec::new(), forced_mode: None }
     }
 
     /// None if the table's `when` does not hold, or the run leaves the table out.
@@ -91,7 +93,7 @@ impl<'a, 'l> Mapper<'a, 'l> {
                 _ => return None,
             }
         }
-        draft.row.mode = self.mode(table.mode.as_ref(), &draft, &table.name);
+        draft.row.mode = self.forced_mode.or_else(|| self.mode(table.mode.as_ref(), &draft, &table.name));
         let mode = draft.row.mode.unwrap_or(inherited);
         let is_hollow = matches!(said, Said::Nothing | Said::Empty) && faults.is_empty() && parent.is_some();
         for (field, fault) in faults {

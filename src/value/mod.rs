@@ -46,6 +46,8 @@ pub enum Value {
     Date(Date),
     /// In UTC. Unlike `jiff::Timestamp`, this reaches 9999-12-31, which files use for "never".
     Timestamp(DateTime),
+    /// No field has this type. It is what SQLite may hold in a row that history has to keep.
+    Blob(Box<[u8]>),
 }
 
 pub static NULL: Value = Value::Null;
@@ -93,6 +95,7 @@ impl fmt::Display for Value {
             Self::Boolean(flag) => flag.fmt(f),
             Self::Date(date) => date.fmt(f),
             Self::Timestamp(time) => write!(f, "{time}Z"),
+            Self::Blob(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
         }
     }
 }

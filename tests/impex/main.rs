@@ -2,19 +2,27 @@
 
 mod accounting;
 mod assets;
+mod atomic;
+mod cancel;
 mod csv_files;
 mod descriptors;
 mod existing_tables;
+mod history;
 mod intershop;
 mod json_files;
+mod locks;
 mod model;
 mod modes;
 mod outages;
 mod packed_files;
 mod pies;
+mod preview;
+mod prune;
 mod readme;
+mod recovery;
 mod references;
 mod row_pipelines;
 mod settings;
 mod support;
+mod undo;
 mod xml_files;

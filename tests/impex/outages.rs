@@ -24,7 +24,8 @@ pub fn held_run(sandbox: &Sandbox, options: &str) -> (Child, PgConnection) {
     sandbox.execute(
         "CREATE TABLE brand (id ID, code text); INSERT INTO brand (code) VALUES ('b');
          CREATE TABLE item (id ID, sku text UNIQUE, brand_id bigint, twin_id bigint);
-         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NEW; END';
+         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 
+             'BEGIN PERFORM pg_advisory_xact_lock(7); PERFORM pg_advisory_xact_lock(8); RETURN NEW; END';
          CREATE TRIGGER hold BEFORE INSERT ON item FOR EACH ROW WHEN (NEW.sku = 'held') EXECUTE FUNCTION hold()",
     );
     let mut holder = sandbox.connect();
@@ -43,10 +44,33 @@ pub fn held_run(sandbox: &Sandbox, options: &str) -> (Child, PgConnection) {
 fn a_database_that_goes_away_ends_the_run_and_rejects_nothing() {
     let Some(server) = Server::start() else { return };
     let sandbox = Sandbox::on(&server);
-    let (child, _holder) = held_run(&sandbox, "");
+    let (child, _holder) = held_run(&sandbox, "--set RetrySeconds=1");
     server.control("stop");
-    sandbox.wait(child).is(1, "2 inserted").says("error: the database failed");
+    sandbox.wait(child).is(1, "2 inserted").says("error: cannot open the database");
     sandbox.impex("run p.toml in.csv --mode UPDATE").fails(1, "cannot open the database postgres://127.0.0.1");
+    server.control("start");
+    sandbox.impex("resume 1 --json").is(0, "4 inserted").relations("4 added");
+}
+
+#[test]
+fn a_run_waits_out_a_restart_of_postgresql() {
+    let Some(server) = Server::start() else { return };
+    let sandbox = Sandbox::on(&server);
+    let (child, _holder) = held_run(&sandbox, "");
+    server.control("restart");
+    sandbox.wait(child).is(0, "4 inserted").relations("4 added").says("trying again");
+    assert_eq!(sandbox.rows("SELECT sku FROM item WHERE twin_id = id"), ["A", "B", "C", "held"]);
+}
+
+#[test]
+fn a_deadlock_is_retried() {
+    let Some(sandbox) = Sandbox::postgres() else { return };
+    let (child, mut holder) = held_run(&sandbox, "--set LogLevel=DEBUG");
+    // The run gets 7 and then waits for 8, while this session has 8 and waits for 7.
+    let cross = "SELECT pg_advisory_lock(8); SELECT pg_advisory_unlock(7); SELECT pg_advisory_lock(7)";
+    holder.batch_execute(&format!("SET deadlock_timeout = '1min'; {cross}")).unwrap();
+    drop(holder);
+    sandbox.wait(child).is(0, "4 inserted").says("deadlock detected");
 }
 
 #[test]

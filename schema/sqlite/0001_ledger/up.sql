@@ -1,21 +1,37 @@
--- `report` is the run's JSON report; the other columns are there to search by.
+-- `report` is the run's JSON report, and `job` what it takes to resume it. `holder` is the token of the one process
+-- that may commit for it. `history` is `kept`, `off` or `purged`.
 CREATE TABLE impex_run (
     id integer PRIMARY KEY AUTOINCREMENT,
     pipeline text NOT NULL,
     unit text NOT NULL,
     status text NOT NULL,
     started text NOT NULL,
-    report text NOT NULL
+    report text NOT NULL,
+    job text NOT NULL,
+    holder integer NOT NULL,
+    history text NOT NULL,
+    undoes integer
 );
 
--- What one transaction of a run added to its counts, as JSON. These rows go when the run's report is final.
+-- A run's checkpoints: what each transaction added to its counts, as JSON, and the numbers of its records, as roaring
+-- bitmaps. They go when the run has read all its input.
 CREATE TABLE impex_commit (
+    run_id integer NOT NULL,
+    phase text NOT NULL,
+    first_record integer NOT NULL,
+    counts text NOT NULL,
+    records blob NOT NULL,
+    PRIMARY KEY (run_id, phase, first_record)
+);
+
+-- History, in the format of src/journal. Pages are in the order of their ids.
+CREATE TABLE impex_journal (
     id integer PRIMARY KEY,
     run_id integer NOT NULL,
-    counts text NOT NULL
+    page blob NOT NULL
 );
 
-CREATE INDEX impex_commit_run ON impex_commit (run_id);
+CREATE INDEX impex_journal_run ON impex_journal (run_id, id);
 
 -- `record` numbers the run's records in file order, and `position` the problems of one record.
 CREATE TABLE impex_problem (

@@ -1,11 +1,12 @@
 //! Reads a table's shape from PostgreSQL.
 
 use diesel::PgConnection;
+use diesel::connection::DefaultLoadingMode;
 
 use super::statement::Statement;
 use crate::descriptor::TableName;
 use crate::store::rows::Batch;
-use crate::store::{Column, Dialect, ForeignKey, Index, Shape, StoreResult};
+use crate::store::{Column, Dialect, Follower, ForeignKey, Index, Shape, StoreResult};
 use crate::value::{Kind, Limits, Value};
 
 /// A partition's own triggers count too.
@@ -22,7 +23,7 @@ const COLUMNS: &str = "
         CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
         format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1),
         attnotnull::text, coalesce(pg_get_expr(adbin, adrelid), typdefault),
-        (attidentity <> '' OR attgenerated <> '')::text, (attidentity = 'a' OR attgenerated <> '')::text,
+        (attidentity <> '' OR attgenerated <> '')::text, (attidentity = 'a')::text, (attgenerated <> '')::text,
         (NOT coalesce(collisdeterministic, true) OR typname = 'citext')::text
     FROM pg_attribute
         JOIN pg_type t ON t.oid = atttypid
@@ -47,18 +48,34 @@ const FOREIGN_KEYS: &str = "
         JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
     WHERE conrelid = to_regclass($1[1]) AND contype = 'f'";
 
+/// Only those that the user could follow without the constraint's help.
+const FOLLOWERS: &str = "
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, own.attname::text,
+        target.attname::text, confdeltype::text
+    FROM pg_constraint
+        JOIN pg_class c ON c.oid = conrelid
+        JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_attribute own ON own.attrelid = conrelid AND ARRAY[own.attnum] = conkey
+        JOIN pg_attribute target ON target.attrelid = confrelid AND ARRAY[target.attnum] = confkey
+    WHERE confrelid = to_regclass($1[1]) AND confdeltype IN ('c', 'n') AND conparentid = 0
+        AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+        AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)";
+
 pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Option<Shape>> {
     let name = &Dialect::Postgres.quote_table(table);
     let Some(flags) = texts(connection, TABLE, name)?.pop() else { return Ok(None) };
     let [is_view, refuses_copy, has_triggers] = flags.map(|flag| flag == "true");
     let mut shape = Shape { is_view, refuses_copy, has_triggers, ..Shape::new(table.clone()) };
-    for [name, type_name, cast, not_null, default, generated, read_only, folds] in texts(connection, COLUMNS, name)? {
+    for [name, type_name, cast, not_null, default, generated, always, computed, folds] in
+        texts(connection, COLUMNS, name)?
+    {
         shape.columns.push(Column {
             cast,
             not_null: not_null == "true",
             default: Some(default).filter(|default| !default.is_empty()),
             is_generated: generated == "true",
-            is_read_only: read_only == "true",
+            is_read_only: always == "true" || computed == "true",
+            is_computed: computed == "true",
             folds: folds == "true",
             ..Column::declared(&name, &type_name, Dialect::Postgres)
         });
@@ -79,6 +96,11 @@ pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Op
     }
     for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
         shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
+    }
+    for [schema, holder, column, target, action] in texts(connection, FOLLOWERS, name)? {
+        let holder = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: holder };
+        let target = shape.column(&target);
+        shape.followers.extend(target.map(|target| Follower { holder, column, target, cascades: action == "c" }));
     }
     Ok(Some(shape))
 }
@@ -116,7 +138,7 @@ fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &s
     let batch =
         Batch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
-    Statement::new(sql.into(), batch).each_row(connection, |row| {
+    Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {
         rows.push(std::array::from_fn(|index| {
             row(index, &mut |bytes| Value::from(&*String::from_utf8_lossy(bytes))).to_string()
         }));

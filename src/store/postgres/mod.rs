@@ -4,13 +4,14 @@ mod catalog;
 mod copy;
 mod statement;
 
-use diesel::connection::SimpleConnection;
+use diesel::connection::{DefaultLoadingMode, SimpleConnection};
+use diesel::pg::PgRowByRowLoadingMode;
 use diesel::{Connection, PgConnection, RunQueryDsl};
 
-use super::rows::{Batch, Receiver, Template};
+use super::rows::{Batch, Reading, Receiver, Template};
 use super::{Access, Column, StoreResult};
 use crate::value::Value;
-use statement::Statement;
+use statement::{Columns, Statement};
 
 pub(super) use catalog::{has_schema, shape, storage};
 pub(super) use copy::copy;
@@ -22,11 +23,16 @@ const OLDEST_VERSION: u32 = 15;
 /// The last two keep a batch of probes on the index, and spare it a compilation that costs more than it does.
 const SESSION: &str = "SET DateStyle = ISO; SET extra_float_digits = 1; SET random_page_cost = 1.1; SET jit = off";
 
+/// Lets the server notice a dead client, and free its locks: at once if the process died, within a minute if its host did.
+const VIGILANCE: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
+
 /// Fails with the message.
 pub(super) fn open(url: &str, access: Access) -> Result<PgConnection, String> {
     let mut connection = PgConnection::establish(url).map_err(|error| error.to_string())?;
     let read_only = if access == Access::Read { "; SET default_transaction_read_only = on" } else { "" };
-    connection.batch_execute(&format!("{SESSION}{read_only}")).map_err(|error| error.to_string())?;
+    connection.batch_execute(&format!("{SESSION}; {VIGILANCE}{read_only}")).map_err(|error| error.to_string())?;
+    // A server on Windows has no such check.
+    let _ = connection.batch_execute("SET client_connection_check_interval = 1000");
     match catalog::major_version(&mut connection).map_err(|error| error.to_string())? {
         version if version < OLDEST_VERSION => {
             Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later"))
@@ -44,9 +50,10 @@ pub(super) fn fetch(
     sql: Template<'_>,
     batch: Batch<'_>,
     select: &[&Column],
+    reading: Reading,
     each: Receiver<'_>,
 ) -> StoreResult<()> {
-    Ok(statement(sql, batch).each_row(connection, |row| {
+    let receive = |row: Columns<'_>| {
         let Some(position) = row(0, &mut |bytes| {
             bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
         })
@@ -54,10 +61,15 @@ pub(super) fn fetch(
             return;
         };
         let read = |(index, column): (usize, &&Column)| {
-            row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)))
+            let kind = column.storage.filter(|_| reading == Reading::Verbatim).unwrap_or(column.kind);
+            row(index, &mut |bytes| kind.read_stored(&String::from_utf8_lossy(bytes)))
         };
         each(position as usize - 1, (1..).zip(select).map(read).collect());
-    })?)
+    };
+    Ok(match reading {
+        Reading::Streamed => statement(sql, batch).each_row::<PgRowByRowLoadingMode>(connection, receive),
+        _ => statement(sql, batch).each_row::<DefaultLoadingMode>(connection, receive),
+    }?)
 }
 
 fn statement<'a>(sql: Template<'_>, batch: Batch<'a>) -> Statement<'a> {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use diesel::connection::{DefaultLoadingMode, LoadConnection};
+use diesel::connection::LoadConnection;
 use diesel::pg::Pg;
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
 use diesel::row::{Field, Row};
@@ -29,8 +29,11 @@ impl<'a> Statement<'a> {
         Self { sql, arrays: (0..width).map(array).collect() }
     }
 
-    pub fn each_row(self, connection: &mut PgConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()> {
-        for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
+    pub fn each_row<Mode>(self, connection: &mut PgConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()>
+    where
+        PgConnection: LoadConnection<Mode, Backend = Pg>,
+    {
+        for row in LoadConnection::<Mode>::load(connection, self)? {
             let row = row?;
             each(&|index, read| {
                 row.get(index)

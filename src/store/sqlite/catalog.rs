@@ -5,8 +5,13 @@ use diesel::SqliteConnection;
 use super::statement::Statement;
 use crate::descriptor::TableName;
 use crate::store::rows::Batch;
-use crate::store::{Column, Dialect, ForeignKey, Index, Shape, StoreResult};
+use crate::store::{Column, Dialect, Follower, ForeignKey, Index, Shape, StoreResult};
 use crate::value::{Kind, Limits, Value};
+
+const FOLLOWERS: &str = r#"
+    SELECT name, "from", "to", on_delete FROM sqlite_schema, pragma_foreign_key_list(name)
+    WHERE type = 'table' AND "table" = ? COLLATE NOCASE AND on_delete IN ('CASCADE', 'SET NULL')
+    GROUP BY name, id HAVING count(*) = 1"#;
 
 pub fn shape(connection: &mut SqliteConnection, table: &TableName) -> StoreResult<Option<Shape>> {
     let name = &super::table_name(table);
@@ -24,12 +29,18 @@ pub fn shape(connection: &mut SqliteConnection, table: &TableName) -> StoreResul
             default: Some(default).filter(|default| !default.is_empty()),
             is_generated: hidden != "0",
             is_read_only: hidden != "0",
+            is_computed: hidden != "0",
             ..Column::declared(&name, &type_name, Dialect::Sqlite)
         });
     }
     add_indexes(connection, name, &mut shape)?;
     for [column, target] in texts(connection, r#"SELECT "from", "table" FROM pragma_foreign_key_list(?)"#, name)? {
         shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
+    }
+    for [holder, column, target, action] in texts(connection, FOLLOWERS, name)? {
+        let target = if target.is_empty() { shape.primary_key.first().copied() } else { shape.column(&target) };
+        let holder = TableName { schema: None, name: holder };
+        shape.followers.extend(target.map(|target| Follower { holder, column, target, cascades: action == "CASCADE" }));
     }
     Ok(Some(shape))
 }
@@ -82,6 +93,6 @@ fn texts<const N: usize>(
     let batch = Batch { columns: &[&Column::declared("", "text", Dialect::Sqlite)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement { sql, batch, is_cached: true }
-        .each_row(connection, |row| rows.push(std::array::from_fn(|index| row(index, Kind::Text).to_string())))?;
+        .each_row(connection, |row| rows.push(std::array::from_fn(|index| row(index, Some(Kind::Text)).to_string())))?;
     Ok(rows)
 }

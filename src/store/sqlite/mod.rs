@@ -9,7 +9,7 @@ use std::time::Duration;
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, RunQueryDsl, SqliteConnection};
 
-use super::rows::{Batch, Receiver, Template};
+use super::rows::{Batch, Reading, Receiver, Template};
 use super::{Access, Column, Shape, StoreResult};
 use crate::descriptor::TableName;
 use crate::value::Value;
@@ -35,7 +35,7 @@ pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, Stri
     };
     let cache_kilobytes = if access == Access::Write { 49_152 } else { 24_576 };
     let pragmas = format!(
-        "PRAGMA busy_timeout = 60000; PRAGMA page_size = 16384; PRAGMA cache_size = -{cache_kilobytes};
+        "PRAGMA busy_timeout = 500; PRAGMA page_size = 16384; PRAGMA cache_size = -{cache_kilobytes};
          PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON; {own}"
     );
     // Two processes that both switch a new file to WAL do not wait for each other.
@@ -85,13 +85,16 @@ pub(super) fn fetch(
     sql: Template<'_>,
     batch: Batch<'_>,
     select: &[&Column],
+    reading: Reading,
     each: Receiver<'_>,
 ) -> StoreResult<()> {
     let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, true)));
     let load = |statement: Statement<'_>, first: usize| {
         statement.each_row(connection, |row| {
-            let Value::Integer(position) = row(0, crate::value::Kind::Integer) else { return };
-            each(first + position as usize, (1..).zip(select).map(|(index, column)| row(index, column.kind)).collect());
+            let Value::Integer(position) = row(0, None) else { return };
+            let read =
+                |(index, column): (usize, &&Column)| row(index, (reading != Reading::Verbatim).then_some(column.kind));
+            each(first + position as usize, (1..).zip(select).map(read).collect());
         })?;
         Ok(0)
     };

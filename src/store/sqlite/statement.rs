@@ -4,7 +4,7 @@ use diesel::connection::{DefaultLoadingMode, LoadConnection};
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
 use diesel::row::{Field, Row};
 use diesel::serialize::{self, IsNull, Output, ToSql};
-use diesel::sql_types::{BigInt, Double, Text, Untyped};
+use diesel::sql_types::{BigInt, Binary, Double, Text, Untyped};
 use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
 use diesel::{QueryResult, RunQueryDsl, SqliteConnection};
 use rust_decimal::prelude::ToPrimitive;
@@ -19,11 +19,11 @@ pub struct Statement<'a> {
 }
 
 impl Statement<'_> {
-    /// `each` gets a function that reads a column of the current row.
+    /// `each` gets a function that reads a column of the current row, as a kind or as it is stored.
     pub fn each_row(
         self,
         connection: &mut SqliteConnection,
-        mut each: impl FnMut(&dyn Fn(usize, Kind) -> Value),
+        mut each: impl FnMut(&dyn Fn(usize, Option<Kind>) -> Value),
     ) -> QueryResult<()> {
         for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
             let row = row?;
@@ -66,6 +66,7 @@ impl QueryFragment<Sqlite> for Statement<'_> {
                     pass.push_bind_param_value_only::<Double, _>(value)?
                 }
                 Value::Float(_) => pass.push_bind_param_value_only::<Double, _>(value)?,
+                Value::Blob(bytes) => pass.push_bind_param_value_only::<Binary, [u8]>(bytes)?,
                 _ => pass.push_bind_param_value_only::<Text, _>(value)?,
             }
         }
@@ -111,13 +112,20 @@ impl ToSql<Double, Sqlite> for Value {
     }
 }
 
-fn read(mut value: SqliteValue<'_, '_, '_>, kind: Kind) -> Value {
+fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
     match (value.value_type(), kind) {
         (None, _) => Value::Null,
-        (Some(SqliteType::Long), Kind::Integer) => Value::Integer(value.read_long()),
-        (Some(SqliteType::Long), Kind::Decimal) => Value::Decimal(value.read_long().into()),
-        (Some(SqliteType::Double), Kind::Float) => Value::Float(Float::new(value.read_double())),
-        (Some(SqliteType::Double), _) => kind.read_stored(&compact_str::format_compact!("{}", value.read_double())),
-        _ => kind.read_stored(&String::from_utf8_lossy(value.read_blob())),
+        (Some(SqliteType::Long), Some(Kind::Integer) | None) => Value::Integer(value.read_long()),
+        (Some(SqliteType::Long), Some(Kind::Decimal)) => Value::Decimal(value.read_long().into()),
+        (Some(SqliteType::Double), Some(Kind::Float) | None) => Value::Float(Float::new(value.read_double())),
+        (Some(SqliteType::Double), Some(kind)) => {
+            kind.read_stored(&compact_str::format_compact!("{}", value.read_double()))
+        }
+        (Some(SqliteType::Text), None) => std::str::from_utf8(value.read_blob())
+            .ok()
+            .map(Value::from)
+            .unwrap_or_else(|| Value::Blob(value.read_blob().into())),
+        (_, None) => Value::Blob(value.read_blob().into()),
+        (_, Some(kind)) => kind.read_stored(&String::from_utf8_lossy(value.read_blob())),
     }
 }

@@ -1,6 +1,7 @@
 //! A folder and a database for each test, and the binary to run in them.
 
 pub mod postgres;
+pub mod proxy;
 
 use std::fs;
 use std::io::Write;
@@ -184,6 +185,11 @@ impl Sandbox {
             true => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
             false => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
         })
+    }
+
+    /// Every row of the user's tables.
+    pub fn data(&self) -> Vec<(String, Vec<String>)> {
+        self.dump(|table| !table.starts_with("impex_")).into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
     }
 
     /// Every row of the tables whose names pass the test.

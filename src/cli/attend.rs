@@ -1,0 +1,77 @@
+//! What `run`, `resume` and `undo` share: signals, the preview, the report and the exit status.
+
+use std::io;
+
+use clap::Args;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::{CANCELLED, Exit, print, print_json, remark};
+use crate::engine::{Control, Ended};
+use crate::error::Error;
+use crate::history::RecordChange;
+use crate::report::Status;
+use crate::stop::Stop;
+use crate::store::Address;
+
+#[derive(Args)]
+pub struct Attendance {
+    /// Waits for locks that others hold, instead of failing
+    #[arg(long)]
+    wait: bool,
+    /// Prints the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Preview {
+    /// Reports what would happen, and writes nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// With --dry-run, shows each record's changes. With --json they are JSON Lines, and the report is the last line
+    #[arg(long)]
+    pub diff: bool,
+}
+
+impl Attendance {
+    pub fn attend(
+        &self,
+        address: &Address,
+        preview: &Preview,
+        run: impl FnOnce(&Control<'_>) -> Ended,
+    ) -> Result<Exit, Error> {
+        let show = |change: &RecordChange| if self.json { print_line(change) } else { print(&change.to_string()) };
+        let control =
+            Control { address, stop: &stop_on_signals()?, waits: self.wait, diff: preview.diff.then_some(&show) };
+        let (report, result) = run(&control);
+        match (self.json, preview.diff) {
+            (true, true) => print_line(&report)?,
+            (true, false) => print_json(&report)?,
+            _ if report.passes.is_empty() => {}
+            (false, has_diff) => print(&format!("{}{report}", if has_diff { "\n" } else { "" }))?,
+        }
+        let Err(error) = result else {
+            return Ok(if report.status == Status::Partial { Exit::Partial } else { Exit::Success });
+        };
+        let exit = Exit::after(&error);
+        if let (Some(run), Error::Store(_) | Error::TooManyErrors(_)) = (report.run, error) {
+            remark("note", &format!("`impex resume {run}` goes on from where it stopped"));
+        }
+        Ok(exit)
+    }
+}
+
+/// Until the stop is listened to, Ctrl-C and SIGTERM end the process at once.
+pub fn stop_on_signals() -> io::Result<Stop> {
+    let stop = Stop { is_unheard: std::sync::Arc::new(true.into()), ..Stop::default() };
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, CANCELLED.into(), stop.is_unheard.clone())?;
+        flag::register(signal, stop.is_asked.clone())?;
+    }
+    Ok(stop)
+}
+
+fn print_line(value: &impl serde::Serialize) -> Result<(), Error> {
+    print(&(serde_json::to_string(value).map_err(io::Error::from)? + "\n"))
+}

@@ -1,0 +1,37 @@
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{Exit, Place, print, print_json};
+use crate::engine;
+use crate::error::Error;
+use crate::ledger::RunId;
+use crate::report::Status;
+
+const WAIT: Duration = Duration::from_secs(10);
+
+/// Stops a run at its last commit
+#[derive(Args)]
+#[command(after_help = "Example: impex cancel 12")]
+pub struct Cancel {
+    /// A run's number
+    id: RunId,
+    /// Prints its report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Cancel {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let (id, report) = (self.id, engine::cancel(&place.address()?, self.id, WAIT)?);
+        match report.status {
+            _ if self.json => print_json(&report),
+            Status::Cancelled => print(&format!("Run {id} is cancelled; `impex resume {id}` finishes it.\n")),
+            Status::Running => {
+                print(&format!("Run {id} has been asked to stop; `impex runs {id}` shows when it has.\n"))
+            }
+            status => print(&format!("Run {id} ended as {status} before it could be cancelled.\n")),
+        }?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,50 @@
+use clap::Args;
+use serde_json::json;
+
+use super::{Exit, Place, print, print_json};
+use crate::error::Error;
+use crate::lock::{self, Claim, Holder};
+use crate::report::table;
+
+/// Lists the locks that are held
+#[derive(Args)]
+#[command(after_help = "Example: impex locks --json")]
+pub struct Locks {
+    /// Prints a JSON list
+    #[arg(long)]
+    json: bool,
+}
+
+impl Locks {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let mut holders = lock::registry(&place.address()?).holders()?;
+        holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
+        let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));
+        let describe = |(Claim { resource, is_shared }, holder): (&Claim, &Holder)| {
+            let Holder { run, user, host, process, since, .. } = holder;
+            json!({"resource": resource.name(), "unit": resource.unit, "shared": is_shared, "holder": holder.name(),
+                "run": run, "user": user, "host": host, "process": process, "since": since})
+        };
+        let row = |(Claim { resource, is_shared }, holder): (&Claim, &Holder)| {
+            let Holder { user, host, process, since, .. } = holder;
+            let (unit, kind) =
+                (resource.unit.clone().unwrap_or("all".into()), if *is_shared { "shared" } else { "exclusive" });
+            vec![
+                resource.name(),
+                unit,
+                kind.into(),
+                holder.name(),
+                format!("{user}@{host}"),
+                process.to_string(),
+                since.clone(),
+            ]
+        };
+        let headings = ["resource", "unit", "kind", "holder", "user", "process", "since"].map(String::from).to_vec();
+        match () {
+            () if self.json => print_json(&locks.map(describe).collect::<Vec<_>>()),
+            () if holders.is_empty() => print("No locks are held.\n"),
+            () => print(&table(&[headings].into_iter().chain(locks.map(row)).collect::<Vec<_>>())),
+        }?;
+        Ok(Exit::Success)
+    }
+}

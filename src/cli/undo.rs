@@ -1,0 +1,35 @@
+use clap::Args;
+
+use super::attend::{Attendance, Preview};
+use super::{Exit, Place};
+use crate::engine::{self, UndoRequest};
+use crate::error::Error;
+use crate::ledger::RunId;
+
+/// Puts back what a run inserted, updated and deleted
+#[derive(Args)]
+#[command(after_help = "Example: impex undo 12 --dry-run --diff")]
+#[command(mut_arg("diff", |diff| diff.requires("dry_run")))]
+pub struct Undo {
+    /// A run's number
+    id: RunId,
+    /// Leaves the records that have changed since as they are, and undoes the rest
+    #[arg(long)]
+    skip_conflicts: bool,
+    #[command(flatten)]
+    preview: Preview,
+    #[command(flatten)]
+    attendance: Attendance,
+}
+
+impl Undo {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let request = UndoRequest {
+            run: self.id,
+            home: place.home(),
+            dry_run: self.preview.dry_run,
+            skips_conflicts: self.skip_conflicts,
+        };
+        self.attendance.attend(&place.address()?, &self.preview, |control| engine::undo(&request, control))
+    }
+}

@@ -1,0 +1,244 @@
+//! An import: set-up, the data pass, the relation pass, and the pruning of what the files do not name.
+
+use std::time::Instant;
+
+use super::budget::Budget;
+use super::job::{Basis, Job, Task};
+use super::pass::{Notes, PassRun};
+use super::prepare::{Prepared, Request};
+use super::session::{Opening, Session};
+use super::{Control, Ended};
+use crate::assets::Fetcher;
+use crate::bulk::{Books, Work};
+use crate::descriptor::{Pass, Pipeline, Timing};
+use crate::error::Error;
+use crate::journal::Detail;
+use crate::ledger::commits::{Checkpoint, Phase};
+use crate::ledger::runs::Entry;
+use crate::ledger::{self, pointers};
+use crate::lock::{Claim, Resource};
+use crate::report::{PassReport, Report, Status, seconds_since};
+use crate::schema::{self, Order, Schema};
+use crate::settings::{DefaultMode, PassSettings, Settings};
+use crate::source::{Input, Source};
+use crate::store::{Address, Connection, Database};
+
+pub fn run(request: &Request, control: &Control<'_>) -> Ended {
+    let inputs = request.files.iter().map(|file| file.display().to_string()).collect();
+    let report = Report { dry_run: request.dry_run, ..Report::new(&request.pipeline, &request.unit, inputs) };
+    super::ended(report, |report| start(request, control, None, report))
+}
+
+pub(super) struct Import<'a> {
+    pub request: &'a Request,
+    pub pipeline: &'a Pipeline,
+    pub settings: &'a Settings,
+    pub session: &'a Session<'a>,
+    pub schema: &'a Schema,
+    pub inputs: &'a [Input],
+    pub is_dry: bool,
+    /// For the validators' look-ups, if there are any. Its connections do not disturb the writers' caches.
+    reader: Option<Database>,
+    /// Whether records were omitted for want of a valid mode.
+    lacks_mode: bool,
+}
+
+pub(super) fn start(
+    request: &Request,
+    control: &Control<'_>,
+    resumed: Option<(&Entry, &Basis)>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let mut prepared = request.prepare(control.address, report)?;
+    if let Some((entry, basis)) = resumed {
+        basis.hold_to(entry, &mut prepared)?;
+    }
+    let Prepared { pipeline, settings, inputs, warnings } = &prepared;
+    let first = settings.of(request.pass.unwrap_or(Pass::Data));
+    report.dry_run |= first.mode.omits_all();
+    report.inputs = inputs.iter().map(|input| input.name.clone()).collect();
+    if control.diff.is_some() && !report.dry_run {
+        return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
+    }
+    let opening = Opening::new(control, &request.home, first, resumed.map(|(entry, _)| entry), report)?;
+    report.counts.warnings = warnings.len() as i64;
+    warnings.iter().for_each(|warning| report.notice(warning.clone()));
+    let (session, (pipeline, schema)) = if report.dry_run {
+        let (original, mut pipeline) = (Database::open_to_read(control.address)?, pipeline.clone());
+        let schema = preview(&mut pipeline, control.address, original.as_ref())?;
+        (opening.dry(original, &schema, &request.home.temp(), report)?, (pipeline, schema))
+    } else {
+        let files = request.files.iter().filter(|file| file.as_os_str() != "-" && file.is_file());
+        let mut claims = pipeline.claims(&request.unit);
+        claims.extend(files.map(|file| Claim::exclusive(Resource::file(file))));
+        let job = Job::new(claims, Task::Import(Box::new(request.clone()), Basis::of(&prepared)?))?;
+        opening.real(&job, report, |connection| create_tables(pipeline.clone(), connection))?
+    };
+    let looks_up = pipeline.references().any(|(.., reference)| reference.timing == Timing::Validator);
+    let result =
+        looks_up.then(|| Database::open_to_read(control.address)).transpose().map_err(Error::from).and_then(|reader| {
+            let reader = reader.flatten().map(|reader| session.opening.patient(reader));
+            let (pipeline, session, schema, is_dry) = (&pipeline, &session, &schema, report.dry_run);
+            Import { request, pipeline, settings, session, schema, inputs, is_dry, reader, lacks_mode: false }
+                .carry_out(report)
+        });
+    session.finish(report, result)
+}
+
+fn create_tables(mut pipeline: Pipeline, connection: &mut Connection) -> Result<(Pipeline, Schema), Error> {
+    let known = pointers::all(connection)?;
+    let schema = schema::fit(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
+    for statement in &schema.statements {
+        tracing::debug!("{statement}");
+        connection.execute(statement)?;
+    }
+    for pointer in schema.pointers.iter().filter(|pointer| !known.contains(pointer)) {
+        pointers::put(connection, pointer)?;
+    }
+    Ok((pipeline, schema))
+}
+
+/// Fits a pipeline to a database that is only read, or that does not exist yet.
+pub fn preview(pipeline: &mut Pipeline, address: &Address, database: Option<&Database>) -> Result<Schema, Error> {
+    let Some(database) = database else { return schema::fit(pipeline, address.dialect(), None, Vec::new()) };
+    database.read(|connection| {
+        let known = if ledger::exists(connection)? { pointers::all(connection)? } else { Vec::new() };
+        Ok(schema::fit(pipeline, address.dialect(), Some(connection), known))
+    })?
+}
+
+impl<'a> Import<'a> {
+    fn carry_out(mut self, report: &mut Report) -> Result<(), Error> {
+        self.schema.notices.iter().for_each(|notice| report.notice(notice.clone()));
+        for table in &self.pipeline.tables {
+            report.counts.table(&table.into);
+            table.scoring.counters.iter().for_each(|(name, _)| report.counts.scorecard.counters.add(name, 0));
+        }
+        if !self.request.is_atomic {
+            return self.load(report);
+        }
+        let mut was_committed = false;
+        let result = self.session.atomically(0, || {
+            // A process may have died between the COMMIT and the report.
+            was_committed = !self.books(self.request.pass.unwrap_or(Pass::Data).into())?.close().done.is_empty();
+            self.load(report).and_then(|()| match report.status {
+                Status::Success => Ok(()),
+                _ => Err(Error::Hindered(
+                    "not everything could be loaded, so --atomic took it all back; mend the errors, and run it again"
+                        .into(),
+                )),
+            })
+        });
+        result.inspect_err(|_| {
+            if !was_committed {
+                report.rolled_back = true;
+                report.counts.roll_back();
+            }
+        })
+    }
+
+    fn load(&mut self, report: &mut Report) -> Result<(), Error> {
+        let mut result = self.passes(report);
+        if let Some(limit) = self.request.prune.filter(|_| result.is_ok()) {
+            let unsure = || {
+                Error::Hindered(
+                    "nothing was pruned, because records were omitted for want of a valid mode; choose one".into(),
+                )
+            };
+            result = if self.lacks_mode { Err(unsure()) } else { self.prune(limit, report) };
+        }
+        report.unread.ignore(&self.pipeline.source.ignore);
+        report.conclude(self.lacks_mode);
+        result.and(self.session.publish(self.schema, &self.sources(Pass::Data), &report.inputs.clone(), report))
+    }
+
+    fn passes(&mut self, report: &mut Report) -> Result<(), Error> {
+        if let Some(pass) = self.request.pass {
+            return self.pass(pass, None, report)?.1;
+        }
+        let (committed, result) = self.pass(Pass::Data, None, report)?;
+        // The whole records before a break in the file stay, and get their relations.
+        if self.pipeline.has_relations() && matches!(result, Ok(()) | Err(Error::Source(_))) {
+            return self.pass(Pass::Relations, Some(committed), report)?.1.and(result);
+        }
+        // An earlier process may have come further.
+        report.counts.add(&self.books(Phase::Relations).map(|books| books.close().counts).unwrap_or_default());
+        result
+    }
+
+    /// Gives what the pass has committed, and how it ended.
+    fn pass(
+        &mut self,
+        pass: Pass,
+        data_pass: Option<Checkpoint>,
+        report: &mut Report,
+    ) -> Result<(Checkpoint, Result<(), Error>), Error> {
+        let (mut settings, started) = (self.settings.of(pass).clone(), Instant::now());
+        if settings.mode == DefaultMode::Unset && data_pass.is_some() {
+            settings.mode = self.settings.of(Pass::Data).mode;
+        }
+        let _logging = tracing::dispatcher::set_default(&self.session.opening.log.dispatch(&settings));
+        let (id, order) = (self.pipeline.pass_id(pass), Order::of(self.schema, self.pipeline, pass));
+        let mut books = self.books(pass.into())?;
+        books.data_pass = data_pass;
+        if let Some(reason) = order.one_bulker.as_ref().filter(|_| settings.bulkers > 1) {
+            report.notice(format!(
+                "{id} has one bulker, in file order, because {reason}; `independent = true` overrides this"
+            ));
+            settings.bulkers = 1;
+        }
+        let PassSettings { validators, bulkers, mode, .. } = settings;
+        let mode_text = if mode == DefaultMode::Unset { "no mode".into() } else { mode.mode().to_string() };
+        tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
+        let fetcher = Fetcher::new(&settings.assets, self.request.home.assets()).filter(|_| !self.is_dry);
+        let pass_run = self.pass_run(Work { fetcher: fetcher.as_ref(), ..self.work(pass, &order, &settings, &books) });
+        let result = pass_run.run();
+        let Notes { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
+        report.unread.merge(&unread);
+        report.counts.warnings += warnings.len() as i64;
+        warnings.into_iter().for_each(|warning| report.notice(warning));
+        if without_mode > 0 {
+            report.notice(format!(
+                "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"
+            ));
+        }
+        let committed = books.close();
+        self.lacks_mode |= without_mode > 0 || committed.counts.invalid_modes > 0 || mode == DefaultMode::Invalid;
+        report.counts.add(&committed.counts);
+        report.passes.push(PassReport { id: id.into(), validators, bulkers, seconds: seconds_since(started) });
+        Ok((committed, result))
+    }
+
+    pub fn books(&self, phase: Phase) -> Result<Books, Error> {
+        Ok(self.session.database.read(|connection| Books::open(connection, self.session.tenure.run, phase))?)
+    }
+
+    pub fn work<'w>(&'w self, pass: Pass, order: &'w Order, settings: &'w PassSettings, books: &'w Books) -> Work<'w> {
+        let (Self { pipeline, schema, is_dry, .. }, Session { database, tenure, opening, .. }) = (self, self.session);
+        let detail =
+            match (opening.control.diff, self.settings.of(self.request.pass.unwrap_or(Pass::Data)).keeps_history) {
+                (Some(_), _) => Detail::Full,
+                (None, true) if !is_dry => Detail::Compact,
+                (None, _) => Detail::Off,
+            };
+        let (tenure, stop, is_dry) = (*tenure, opening.control.stop, *is_dry);
+        Work { pipeline, schema, pass, order, settings, database, tenure, stop, detail, books, fetcher: None, is_dry }
+    }
+
+    pub fn pass_run<'w>(&'w self, work: Work<'w>) -> PassRun<'w> {
+        PassRun {
+            work,
+            sources: self.sources(work.pass),
+            reader: self.reader.as_ref(),
+            log: &self.session.opening.log,
+            allow_empty: self.request.allow_empty,
+            budget: Budget::new(work.settings.buffer_bytes),
+            notes: Default::default(),
+        }
+    }
+
+    fn sources(&self, pass: Pass) -> Vec<Source<'a>> {
+        let (pipeline, max_record_bytes) = (self.pipeline, self.settings.of(pass).max_record_bytes);
+        self.inputs.iter().map(|input| Source { input, pipeline, max_record_bytes }).collect()
+    }
+}

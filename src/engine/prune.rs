@@ -1,0 +1,201 @@
+//! Full sync: deletes the stored records that the files do not name.
+//!
+//! The files are read once more, for their keys alone, and the database itself finds each key's row: only it knows which
+//! keys it takes for equal. The rest of the scope is then deleted as DELETE records would be, in one transaction.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::BuildHasher;
+use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
+
+use super::import::Import;
+use crate::bulk::{Bulker, Work};
+use crate::descriptor::{Pass, TableId};
+use crate::error::Error;
+use crate::ledger::commits::Phase;
+use crate::plan::Mode;
+use crate::record::{Place, Record, Row};
+use crate::report::Report;
+use crate::schema::Order;
+use crate::settings::{DefaultMode, PassSettings};
+use crate::store::{ColumnId, StoreError, is_made_up};
+use crate::value::{Key, Value};
+
+/// Pruned records are numbered from here, after those of any file.
+const FIRST_NUMBER: u64 = 1 << 48;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum PruneLimit {
+    /// In all tables together.
+    Records(u64),
+    /// Of the records that each table had in the scope before the run.
+    Percent(f64),
+}
+
+/// What the files say of one table.
+#[derive(Clone, Default)]
+struct Named {
+    /// Hashes of the rows' identities. A collision would spare a record, and never cost one.
+    rows: Vec<u64>,
+    scopes: BTreeSet<Key>,
+}
+
+/// A stored record that no file names.
+struct Unnamed {
+    identity: Key,
+    key: Key,
+}
+
+impl Import<'_> {
+    pub(super) fn prune(&self, limit: PruneLimit, report: &mut Report) -> Result<(), Error> {
+        let earlier = self.books(Phase::Prune)?.close();
+        if !earlier.done.is_empty() {
+            report.counts.add(&earlier.counts);
+            return Ok(());
+        }
+        if report.counts.records.read == 0 {
+            return Err(refusal("the files have no records; delete them with DELETE if that is meant"));
+        }
+        let settings =
+            PassSettings { mode: DefaultMode::Set(Mode::Delete), bulkers: 1, ..self.settings.of(Pass::Data).clone() };
+        let (order, books) = (Order::of(self.schema, self.pipeline, Pass::Data), self.books(Phase::Prune)?);
+        let work = self.work(Pass::Data, &order, &settings, &books);
+        let (named, mut doomed) = (self.named(work)?, Vec::new());
+        // Later tables may look up earlier ones.
+        for &table in self.pipeline.roots.iter().rev() {
+            let (unnamed, mut stored) = self.unnamed(table, &named)?;
+            let (name, count) = (&self.pipeline.tables[table].into, unnamed.len() as u64);
+            if !self.is_dry {
+                let rows = report.counts.table(name);
+                stored = stored.saturating_add_signed(rows.deleted - rows.inserted).max(count);
+            }
+            let is_too_many = match limit {
+                PruneLimit::Records(most) => doomed.len() as u64 + count > most,
+                PruneLimit::Percent(most) => count as f64 * 100.0 > stored as f64 * most,
+            };
+            if is_too_many {
+                return Err(refusal(&format!(
+                    "{count} of {stored} records of `{name}` would go, and --max-prune is {limit}; check that the files are complete, or raise it"
+                )));
+            }
+            doomed.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
+        }
+        self.session.atomically(1, || {
+            let mut records =
+                (FIRST_NUMBER..).zip(doomed).map(|(number, (table, key))| self.deletion(number, table, key)).peekable();
+            let mut bulker = Bulker::new(work);
+            while records.peek().is_some() {
+                bulker.commit(&mut records.by_ref().take(settings.batch_size).collect::<Vec<_>>())?;
+            }
+            Ok(())
+        })?;
+        report.counts.add(&books.close().counts);
+        Ok(())
+    }
+
+    /// One for each of the pipeline's tables.
+    fn named(&self, work: Work<'_>) -> Result<Vec<Named>, Error> {
+        let named = Mutex::new(vec![Named::default(); self.pipeline.tables.len()]);
+        self.pass_run(work).read_keys(|mut records| {
+            if let Some((record, problem)) =
+                records.iter().find_map(|r| Some((r, r.problems.iter().find(|problem| problem.refuses())?)))
+            {
+                let (file, line) = (&self.inputs[record.place.file as usize].name, record.place.line);
+                return Err(refusal(&format!("the key at {file}:{line} cannot be read: {}", problem.reason)));
+            }
+            records.retain(|record| record.settled.is_none());
+            let identities = work.identify(&mut records)?;
+            let mut named = named.lock().unwrap_or_else(PoisonError::into_inner);
+            for (Record { table, row, .. }, identity) in records.iter().zip(identities) {
+                let scope = self.pipeline.tables[*table].prune_scope.as_ref();
+                named[*table].scopes.extend(
+                    scope.and_then(|fields| {
+                        fields.iter().map(|&field| row.values[field].clone()).collect::<Option<Key>>()
+                    }),
+                );
+                named[*table].rows.extend(identity.map(|identity| hash(&identity)));
+            }
+            Ok(())
+        })?;
+        let mut named = named.into_inner().unwrap_or_else(PoisonError::into_inner);
+        named.iter_mut().for_each(|named| named.rows.sort_unstable());
+        Ok(named)
+    }
+
+    /// The records to delete, the latest first, and how many the scope has. A dry run counts them as they were before it.
+    fn unnamed(&self, table: TableId, named: &[Named]) -> Result<(Vec<Unnamed>, u64), Error> {
+        let (layout, shape, database) =
+            (&self.schema.layouts[table], self.schema.shape_of(table), &self.session.database);
+        let by: Vec<ColumnId> =
+            self.pipeline.tables[table].prune_scope.iter().flatten().map(|&field| layout.fields[field]).collect();
+        let select = [layout.identity(), &layout.key].concat();
+        let is_missing = self.is_dry && by.iter().chain(&select).any(|&column| shape.columns[column].is_new);
+        if named[table].scopes.is_empty() || is_missing {
+            return Ok((Vec::new(), 0));
+        }
+        let probes: Vec<&Value> =
+            named[table].scopes.iter().filter(|scope| !scope.iter().any(is_made_up)).flatten().collect();
+        let sections = || named.iter().zip(&self.schema.layouts).filter(|(_, other)| other.shape == layout.shape);
+        let (mut unnamed, stored) = database.original().unwrap_or(database).read(|connection| {
+            let (mut unnamed, mut stored) = (Vec::new(), 0);
+            connection.scan(shape, (&by, &probes), &select, &mut |_, mut identity| {
+                let key = identity.split_off(layout.identity().len());
+                if sections().all(|(named, _)| named.rows.binary_search(&hash(&identity)).is_err()) {
+                    unnamed.push(Unnamed { identity: identity.into_iter().collect(), key: key.into_iter().collect() });
+                }
+                stored += 1;
+            })?;
+            Ok((unnamed, stored))
+        })?;
+        if self.is_dry {
+            let probes: Vec<&Value> = unnamed.iter().flat_map(|row| &row.identity).collect();
+            let left: BTreeSet<usize> =
+                database.fetch(shape, layout.identity(), &probes, &[])?.into_iter().map(|(row, _)| row).collect();
+            unnamed = (0..).zip(unnamed).filter(|(position, _)| left.contains(position)).map(|(_, row)| row).collect();
+        }
+        unnamed.sort_unstable_by(|a, b| b.identity.cmp(&a.identity));
+        if database.stop.is_asked() { Err(StoreError::Cancelled.into()) } else { Ok((unnamed, stored)) }
+    }
+
+    fn deletion(&self, number: u64, id: TableId, key: Key) -> Record {
+        let table = &self.pipeline.tables[id];
+        let mut row = Row { values: vec![None; table.fields.len()].into(), ..Row::default() };
+        table.key.iter().zip(key).for_each(|(&field, part)| row.values[field] = Some(part));
+        Record::new(Place { number, ..Place::default() }, self.pipeline, id, Mode::Delete, row)
+    }
+}
+
+fn hash(identity: &[Value]) -> u64 {
+    FixedState::default().hash_one(identity)
+}
+
+fn refusal(cause: &str) -> Error {
+    Error::Hindered(format!("nothing was pruned, because {cause}"))
+}
+
+impl FromStr for PruneLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let limit = match text.strip_suffix('%') {
+            Some(percent) => {
+                percent.trim().parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent)
+            }
+            None => text.parse().ok().map(Self::Records),
+        };
+        limit.ok_or("give a number of records, as in 500, or a share up to 100%")
+    }
+}
+
+impl fmt::Display for PruneLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Records(count) => count.fmt(f),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The bytes of a page: a version, then the page in postcard's wire format. Checksums are part of the format.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Page;
+use crate::value::{Float, Kind, Value};
+
+const VERSION: u8 = 1;
+
+impl Page {
+    pub fn encode(&self) -> Result<Vec<u8>, String> {
+        postcard::to_extend(self, vec![VERSION]).map_err(|error| error.to_string())
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        match bytes.split_first() {
+            Some((&VERSION, page)) => postcard::from_bytes(page).map_err(|error| error.to_string()),
+            _ => Err("a page of history is of an unknown version".into()),
+        }
+    }
+}
+
+/// Equal for rows whose values are equal.
+pub fn checksum<'a>(values: impl IntoIterator<Item = &'a Value>) -> u32 {
+    let add = |sum: u64, value: &Value| match value {
+        Value::Null => xxh3_64_with_seed(&[], !sum),
+        Value::Text(text) => xxh3_64_with_seed(text.as_bytes(), sum),
+        Value::Blob(bytes) => xxh3_64_with_seed(bytes, sum),
+        Value::Integer(number) => xxh3_64_with_seed(&number.to_le_bytes(), sum),
+        Value::Decimal(number) => xxh3_64_with_seed(&number.normalize().serialize(), sum),
+        Value::Float(number) => xxh3_64_with_seed(&number.get().to_le_bytes(), sum),
+        Value::Boolean(flag) => xxh3_64_with_seed(&[u8::from(*flag)], sum),
+        Value::Date(date) => {
+            let day = i32::from(date.year()) * 10_000 + i32::from(date.month()) * 100 + i32::from(date.day());
+            xxh3_64_with_seed(&day.to_le_bytes(), sum)
+        }
+        Value::Timestamp(_) => xxh3_64_with_seed(value.to_string().as_bytes(), sum),
+    };
+    values.into_iter().fold(0, add) as u32
+}
+
+#[derive(Serialize, Deserialize)]
+enum Encoded<'a> {
+    Null,
+    Text(&'a str),
+    Integer(i64),
+    Float(f64),
+    Blob(&'a [u8]),
+    Spelled(Kind, #[serde(borrow)] Cow<'a, str>),
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let encoded = match self {
+            Self::Null => Encoded::Null,
+            Self::Text(text) => Encoded::Text(text),
+            Self::Integer(number) => Encoded::Integer(*number),
+            Self::Float(number) => Encoded::Float(number.get()),
+            Self::Blob(bytes) => Encoded::Blob(bytes),
+            Self::Decimal(_) => Encoded::Spelled(Kind::Decimal, self.to_text()),
+            Self::Boolean(_) => Encoded::Spelled(Kind::Boolean, self.to_text()),
+            Self::Date(_) => Encoded::Spelled(Kind::Date, self.to_text()),
+            Self::Timestamp(_) => Encoded::Spelled(Kind::Timestamp, self.to_text()),
+        };
+        encoded.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match Encoded::deserialize(deserializer)? {
+            Encoded::Null => Self::Null,
+            Encoded::Text(text) => text.into(),
+            Encoded::Integer(number) => Self::Integer(number),
+            Encoded::Float(number) => Self::Float(Float::new(number)),
+            Encoded::Blob(bytes) => Self::Blob(bytes.into()),
+            Encoded::Spelled(kind, text) => kind.read_stored(&text),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Action, Cell, Heading, Image, Row, Step, Table};
+    use super::*;
+    use crate::words::Word;
+
+    /// Users have stored pages like this one, so a change that fails here needs a new version.
+    #[test]
+    fn the_format_stands() {
+        let texts = ["a", "-7", "1.50", "0.25", "true", "2025-03-31", "2025-03-31T14:30:00Z"];
+        let mut values: Vec<Value> = Kind::ALL.iter().zip(texts).map(|(kind, text)| kind.read_stored(text)).collect();
+        values.extend([Value::Null, Value::Blob([0, 255].into())]);
+        let cells = vec![Cell { column: 0, old: Value::Null, new: "b".into() }];
+        let sum = Image::Sum { rows: 2, checksum: checksum(&values) };
+        let images = [sum, Image::Whole(values), Image::Changed { key: vec!["k".into()], cells }];
+        let step = |(image, &action)| Step {
+            rows: vec![Row { owner: 0, probe: [Value::Integer(1)].into_iter().collect(), image }],
+            ..Step::new(0, action, &[1], &[2])
+        };
+        let page = Page {
+            tables: vec![Table {
+                name: "t".into(),
+                columns: Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect(),
+            }],
+            records: vec![Heading {
+                number: 300,
+                place: Some((1, 2)),
+                table: 0,
+                key: Default::default(),
+                action: None,
+            }],
+            steps: images.into_iter().zip(Action::ALL).map(step).collect(),
+        };
+        let bytes = page.encode().unwrap();
+        assert_eq!(Page::decode(&bytes).unwrap(), page);
+        assert_eq!(xxhash_rust::xxh3::xxh3_64(&bytes), 0);
+    }
+}

@@ -1,0 +1,117 @@
+//! A run's checkpoints. Each transaction claims its own first, so that no record can be counted twice.
+
+use diesel::prelude::*;
+use roaring::RoaringTreemap;
+
+use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
+use super::{RunId, damaged, from_json, to_json};
+use crate::descriptor::Pass;
+use crate::report::Counts;
+use crate::store::{Connection, StoreResult, on_backend};
+use crate::words::Word;
+
+crate::words! {
+    pub enum Phase {
+        Data = "data",
+        /// What follows a commit: assets and duplicates.
+        AfterData = "after data",
+        Relations = "relations",
+        AfterRelations = "after relations",
+        Prune = "prune",
+/// Marks a transaction that encloses others.
+Enclosing = "enclosing",
+    }
+}
+
+impl From<Pass> for Phase {
+    fn from(pass: Pass) -> Self {
+        if pass == Pass::Data { Self::Data } else { Self::Relations }
+    }
+}
+
+impl Phase {
+    pub fn follow_up(self) -> Option<Self> {
+        match self {
+            Self::Data => Some(Self::AfterData),
+            Self::Relations => Some(Self::AfterRelations),
+            _ => None,
+        }
+    }
+}
+
+/// Names a transaction by the first of its records.
+#[derive(Clone, Copy)]
+pub struct CommitId {
+    pub run: RunId,
+    pub phase: Phase,
+    pub first_record: u64,
+}
+
+/// What one transaction did, or many. The sets hold the numbers of records.
+#[derive(Clone, Debug, Default)]
+pub struct Checkpoint {
+    pub counts: Counts,
+    pub done: RoaringTreemap,
+    /// Those that are stored as they say, or that passed the checks of a run in OMIT.
+    pub loaded: RoaringTreemap,
+    pub unchanged: RoaringTreemap,
+}
+
+impl Checkpoint {
+    pub fn add(&mut self, other: &Self) {
+        self.counts.add(&other.counts);
+        self.done |= &other.done;
+        self.loaded |= &other.loaded;
+        self.unchanged |= &other.unchanged;
+    }
+}
+
+/// False if the transaction has committed before. PostgreSQL waits here for an earlier attempt that is still open.
+pub fn claim(connection: &mut Connection, id: CommitId) -> StoreResult<bool> {
+    let key = (run_id.eq(id.run), phase.eq(id.phase.word()), first_record.eq(id.first_record as i64));
+    let insert = diesel::insert_into(impex_commit).values((key, counts.eq(""), records.eq(Vec::<u8>::new())));
+    Ok(on_backend!(connection, |c| insert.on_conflict_do_nothing().execute(c))? == 1)
+}
+
+pub fn complete(connection: &mut Connection, id: CommitId, checkpoint: &Checkpoint) -> StoreResult<()> {
+    let mut bytes = Vec::new();
+    for set in [&checkpoint.done, &checkpoint.loaded, &checkpoint.unchanged] {
+        set.serialize_into(&mut bytes).map_err(|error| damaged(&error))?;
+    }
+    let update = diesel::update(impex_commit.find((id.run, id.phase.word(), id.first_record as i64)));
+    let update = update.set((counts.eq(to_json(&checkpoint.counts)?), records.eq(bytes)));
+    on_backend!(connection, |c| update.execute(c))?;
+    Ok(())
+}
+
+/// All that a phase has committed.
+pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> StoreResult<Checkpoint> {
+    let query = impex_commit.filter(run_id.eq(run).and(phase.eq(of.word()))).order(first_record);
+    let mut total = Checkpoint::default();
+    for (text, bytes) in on_backend!(connection, |c| query.select((counts, records)).load::<(String, Vec<u8>)>(c))? {
+        let mut bytes = bytes.as_slice();
+        let mut set = || RoaringTreemap::deserialize_from(&mut bytes).map_err(|error| damaged(&error));
+        total.add(&Checkpoint { counts: from_json(&text)?, done: set()?, loaded: set()?, unchanged: set()? });
+    }
+    Ok(total)
+}
+
+pub fn counts_of(connection: &mut Connection, run: RunId) -> StoreResult<Counts> {
+    let mut total = Counts::default();
+    for text in on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).select(counts).load::<String>(c))? {
+        total.add(&from_json(&text)?);
+    }
+    Ok(total)
+}
+
+pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::delete(impex_commit.filter(run_id.eq(run))).execute(c))?;
+    Ok(())
+}
+
+pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
+    let mut numbers: Vec<u64> = numbers.collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    RoaringTreemap::from_sorted_iter(numbers).unwrap_or_default()
+}

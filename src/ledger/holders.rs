@@ -1,0 +1,43 @@
+//! The holders of locks on PostgreSQL. One is alive while a session holds the advisory lock of its token.
+
+use diesel::dsl::sql;
+use diesel::expression::SqlLiteral;
+use diesel::prelude::*;
+use diesel::sql_types::Bool;
+
+use super::Token;
+use super::tables::impex_holder::dsl::{holder, impex_holder, is_cancelled, token};
+use crate::store::{Connection, StoreResult, on_backend};
+
+fn is_alive() -> SqlLiteral<Bool> {
+    sql("token IN (
+        SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
+        WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))")
+}
+
+pub fn alive(connection: &mut Connection) -> StoreResult<Vec<String>> {
+    Ok(on_backend!(connection, |c| impex_holder.filter(is_alive()).select(holder).load(c))?)
+}
+
+/// None if the holder is not alive.
+pub fn is_asked_to_cancel(connection: &mut Connection, own: Token) -> StoreResult<Option<bool>> {
+    Ok(on_backend!(connection, |c| impex_holder.find(own).filter(is_alive()).select(is_cancelled).first(c))
+        .optional()?)
+}
+
+/// Enters a holder, which lives as long as the connection, and forgets the dead ones.
+pub fn put(connection: &mut Connection, own: Token, text: &str) -> StoreResult<()> {
+    connection.execute(&format!("SELECT pg_advisory_lock_shared({own})"))?;
+    let insert = diesel::insert_into(impex_holder).values((token.eq(own), holder.eq(text)));
+    on_backend!(connection, |c| {
+        diesel::delete(impex_holder.filter(diesel::dsl::not(is_alive()))).execute(c)?;
+        insert.on_conflict(token).do_update().set(holder.eq(text)).execute(c)
+    })?;
+    Ok(())
+}
+
+pub fn ask_to_cancel(connection: &mut Connection, other: Token) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::update(impex_holder.find(other)).set(is_cancelled.eq(true)).execute(c))?;
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! The pages of each run's history.
+
+use diesel::prelude::*;
+
+use super::tables::impex_journal::dsl::{id, impex_journal, page, run_id};
+use super::{RunId, damaged};
+use crate::journal::Page;
+use crate::store::{Connection, StoreResult, on_backend};
+
+pub type PageId = i64;
+
+pub fn add(connection: &mut Connection, run: RunId, new: &Page) -> StoreResult<()> {
+    let bytes = new.encode().map_err(|error| damaged(&error))?;
+    on_backend!(connection, |c| diesel::insert_into(impex_journal)
+        .values((run_id.eq(run), page.eq(&bytes)))
+        .execute(c))?;
+    Ok(())
+}
+
+/// In the order of writing.
+pub fn pages(connection: &mut Connection, run: RunId) -> StoreResult<Vec<PageId>> {
+    Ok(on_backend!(connection, |c| impex_journal.filter(run_id.eq(run)).select(id).order(id).load(c))?)
+}
+
+pub fn read(connection: &mut Connection, wanted: PageId) -> StoreResult<Page> {
+    Ok(read_if_it_has(connection, wanted, "")?.unwrap_or_default())
+}
+
+/// Spares decoding a page in which a text does not occur.
+pub fn read_if_it_has(connection: &mut Connection, wanted: PageId, text: &str) -> StoreResult<Option<Page>> {
+    let bytes: Vec<u8> = on_backend!(connection, |c| impex_journal.find(wanted).select(page).first(c))?;
+    let found = memchr::memmem::find(&bytes, text.as_bytes());
+    found.map(|_| Page::decode(&bytes).map_err(|error| damaged(&error))).transpose()
+}
+
+pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::delete(impex_journal.filter(run_id.eq(run))).execute(c))?;
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Locks on named resources, across processes. They go when their holder dies.
+//!
+//! Each holder enters all its claims at once in a registry, if no living holder's claims exclude them. What proves
+//! that it lives is a lock that the system frees: on a file for SQLite, and an advisory one for PostgreSQL.
+
+mod advisory;
+mod files;
+mod hold;
+mod resource;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::ledger::{RunId, Token};
+use crate::store::Address;
+
+pub use hold::Hold;
+pub use resource::{Claim, Resource};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub token: Token,
+    pub run: Option<RunId>,
+    /// A pipeline, or the program that `impex lock` runs.
+    pub purpose: String,
+    pub user: String,
+    pub host: String,
+    pub process: u32,
+    pub since: String,
+    pub claims: Vec<Claim>,
+}
+
+/// Fails if the living holders leave no room for a new one.
+type Admission<'a> = &'a dyn Fn(&[Holder]) -> Result<(), Error>;
+
+pub trait Registry: Send {
+    /// The living ones. This writes nothing.
+    fn holders(&mut self) -> Result<Vec<Holder>, Error>;
+
+    /// Enters a holder, or updates it, with no other doing so meanwhile. It lives as long as the registry.
+    fn enter(&mut self, holder: &Holder, admit: Admission<'_>) -> Result<(), Error>;
+
+    fn ask_to_cancel(&mut self, token: Token) -> Result<(), Error>;
+
+    /// For the holder that was entered here. An error means that its locks are gone.
+    fn is_asked_to_cancel(&mut self, token: Token) -> Result<bool, Error>;
+
+    /// Wakes the holder's transactions that wait for another's rows.
+    fn interrupt(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+pub fn registry(address: &Address) -> Box<dyn Registry> {
+    match address {
+        Address::Sqlite(path) => Box::new(files::Folder::beside(path)),
+        Address::Postgres(_) => Box::new(advisory::Session::new(address)),
+    }
+}
+
+impl Holder {
+    pub fn new(purpose: &str, claims: Vec<Claim>) -> Self {
+        let mut distinct = Vec::new();
+        claims.into_iter().for_each(|claim| distinct.extend((!distinct.contains(&claim)).then_some(claim)));
+        Self {
+            token: fastrand::i64(1 << 48..),
+            run: None,
+            purpose: purpose.into(),
+            user: user(),
+            host: whoami::hostname().unwrap_or_default(),
+            process: std::process::id(),
+            since: format!("{:.0}", jiff::Timestamp::now()),
+            claims: distinct,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.run.map_or_else(|| self.purpose.clone(), |run| format!("run {run} of {}", self.purpose))
+    }
+
+    /// Names the first lock that stands in this holder's way.
+    fn check_against(&self, others: &[Self]) -> Result<(), Error> {
+        for other in others.iter().filter(|other| other.token != self.token) {
+            if let Some(held) = other.claims.iter().find(|held| self.claims.iter().any(|own| own.excludes(held))) {
+                let Self { user, host, process, since, .. } = other;
+                let (resource, name) = (&held.resource, other.name());
+                return Err(Error::Locked(format!(
+                    "{resource} is locked by {name} ({user} on {host}, process {process}, since {since})"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Who runs this process.
+pub fn user() -> String {
+    whoami::username().unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()))
+}
