@@ -27,14 +27,22 @@ impl Slice<'_> {
         for _ in 0..2 {
             let missing = self.resolve(store, tasks)?;
             let stored = self.fetch(store, tasks)?;
-            let mut changes = Vec::with_capacity(tasks.len());
+            let (mut changes, mut is_in_doubt) = (Vec::with_capacity(tasks.len()), false);
             let mut recorder = Recorder::new(&self.work.schema.shapes, self.work.detail);
             for (Task { record, verdict, .. }, stored) in tasks.iter_mut().zip(&stored) {
-                let Some(change) = self.plan(record, stored.as_ref(), verdict) else { continue };
+                let Some(change) = self.plan(record, stored.as_ref(), verdict) else {
+                    is_in_doubt |= record.mode == Mode::Initial && verdict.outcome.is_refused();
+                    continue;
+                };
                 if recorder.is_on() {
                     recorder.add_record(self.work.heading(record, &change));
                 }
                 changes.push(change);
+            }
+            // That it exists is the first thing to say of a record, whatever else is wrong with it.
+
+            if is_in_doubt && !self.looks_first {
+                return Self { looks_first: true, ..self }.apply(store, tasks);
             }
             let mut writer =
                 Writer { work: self.work, store, recorder, counts: &mut counts, is_alone: stored.len() == 1 };

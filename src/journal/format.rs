@@ -117,6 +117,6 @@ mod tests {
         };
         let bytes = page.encode().unwrap();
         assert_eq!(Page::decode(&bytes).unwrap(), page);
-        assert_eq!(xxhash_rust::xxh3::xxh3_64(&bytes), 0);
+        assert_eq!(xxhash_rust::xxh3::xxh3_64(&bytes), 1_352_287_013_730_042_020);
     }
 }

@@ -31,7 +31,7 @@ pub(super) enum Reading {
     Typed,
     /// The same, without holding all rows at once.
     Streamed,
-    /// As the database holds them.
+    /// As the database holds them, and locked, since they are about to change.
     Verbatim,
 }
 
@@ -98,9 +98,13 @@ impl Connection {
         let as_text = if dialect == Dialect::Postgres { "::text" } else { "" };
         let selected: String = select.iter().map(|column| format!(", t.{}{as_text}", quote(&column.name))).collect();
         let (table, position) = (dialect.quote_table(&shape.name), batch.columns.len() + 1);
+        // Two bulkers may reach one link row from its two ends, and history must have it once.
+        let locks = reading == Reading::Verbatim && dialect == Dialect::Postgres && !shape.is_view;
+        let lock = if locks { " FOR UPDATE OF t" } else { "" };
         // CROSS JOIN keeps SQLite from turning the loops round.
-        let sql =
-            |v: &str| format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}");
+        let sql = |v: &str| {
+            format!("SELECT v.column{position}{selected} FROM {v} CROSS JOIN {table} AS t WHERE {condition}{lock}")
+        };
         match &mut self.backend {
             Backend::Sqlite(connection) => sqlite::fetch(connection, &sql, batch, &select, reading, each),
             Backend::Postgres(connection) => postgres::fetch(connection, &sql, batch, &select, reading, each),

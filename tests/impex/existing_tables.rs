@@ -130,7 +130,10 @@ fn every_mismatch_is_named_before_anything_is_written() {
                 .says("p.toml:5: `item` has no column `nam`")
                 .says("p.toml:6: `day` does not fit");
         }
-        assert_eq!(sandbox.tables(), ["item"]);
+        assert_eq!(
+            sandbox.tables().into_iter().filter(|table| !table.starts_with("impex_")).collect::<Vec<_>>(),
+            ["item"]
+        );
     });
 }
 

@@ -15,10 +15,20 @@ use crate::support::{Ran, Sandbox, on_both};
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', text = 'text', n = { type = 'integer' } }";
 
 /// All that a disturbance must not change.
-fn result(sandbox: &Sandbox, ran: &Ran) -> Value {
-    let file = |name: &str| ran.json["files"][name].to_string().contains('/').then(|| ran.file(name));
+fn result(sandbox: &Sandbox, ran: &Ran) -> String {
+    // PostgreSQL's message has the id that the refused row would have got.
+    let id = regex::Regex::new(r"Failing row contains \(\d+").unwrap();
+    let is_there = |name: &str| ran.json["files"][name].to_string().contains('/');
+    let file = |name: &str| is_there(name).then(|| id.replace_all(&ran.file(name), "").into_owned());
     let counts = ["status", "records", "relations", "tables", "scorecard", "warnings"].map(|name| &ran.json[name]);
-    json!([ran.exit, counts, file("errors"), file("rejects"), stored(sandbox)])
+    let files = [file("errors"), file("rejects")].map(Option::unwrap_or_default).concat();
+    format!("{:#}\n{files}", json!([ran.exit, counts, stored(sandbox)]))
+}
+
+#[track_caller]
+fn assert_same(found: &str, expected: &str, context: &str) {
+    found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected, "{context}"));
+    assert_eq!(found, expected, "{context}");
 }
 
 fn start_over(sandbox: &Sandbox, first: &File) {
@@ -58,7 +68,7 @@ fn a_killed_run_is_resumed_to_the_undisturbed_result() {
                 let exit = if settled(sandbox)["status"] == "partial" { 3 } else { 0 };
                 let mut report = sandbox.impex(&format!("runs {run} --json"));
                 report.exit = exit;
-                assert_eq!(result(sandbox, &report), expected, "killed at {point} and {second_point}");
+                assert_same(&result(sandbox, &report), &expected, &format!("killed at {point} and {second_point}"));
             }
         });
     });
@@ -83,7 +93,7 @@ fn a_connection_cut_at_commit_loses_nothing_and_counts_nothing_twice() {
         sandbox.db = direct.replace(&port(server.port), &port(proxy.port));
         let ran = sandbox.load(&file.options(), &file.xml());
         sandbox.db = direct;
-        assert_eq!(result(&sandbox, &ran), expected, "{}", ran.stderr);
+        assert_same(&result(&sandbox, &ran), &expected, &ran.stderr);
         assert!(proxy.cuts.load(Relaxed) >= 2);
     });
 }

@@ -17,7 +17,7 @@ pub fn for_seeded<S: Strategy>(cases: u32, strategy: &S, test: impl Fn(S::Value)
         cases,
         rng_seed: RngSeed::Fixed(2),
         failure_persistence: None,
-        max_shrink_iters: 100,
+        max_shrink_time: 10_000,
         ..Config::default()
     };
     let result = TestRunner::new(config).run(strategy, |value| {
