@@ -192,7 +192,7 @@ impl<'a> Import<'a> {
         tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
         let fetcher = Fetcher::new(&settings.assets, self.request.home.assets()).filter(|_| !self.is_dry);
         let pass_run = self.pass_run(Work { fetcher: fetcher.as_ref(), ..self.work(pass, &order, &settings, &books) });
-        let result = pass_run.run();
+        let (result, stages) = (pass_run.run(), pass_run.clock.stages());
         let Notes { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;
@@ -205,7 +205,9 @@ impl<'a> Import<'a> {
         let committed = books.close();
         self.lacks_mode |= without_mode > 0 || committed.counts.invalid_modes > 0 || mode == DefaultMode::Invalid;
         report.counts.add(&committed.counts);
-        report.passes.push(PassReport { id: id.into(), validators, bulkers, seconds: seconds_since(started) });
+        let timed =
+            PassReport { id: id.into(), validators, bulkers, seconds: seconds_since(started), ..PassReport::default() };
+        report.passes.push(timed.with_stages(stages));
         Ok((committed, result))
     }
 
@@ -234,6 +236,7 @@ impl<'a> Import<'a> {
             allow_empty: self.request.allow_empty,
             budget: Budget::new(work.settings.buffer_bytes),
             notes: Default::default(),
+            clock: Default::default(),
         }
     }
 

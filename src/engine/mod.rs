@@ -1,6 +1,7 @@
 //! Carries out runs: imports with their passes, undos, and the resumption of either.
 
 mod budget;
+mod clock;
 mod import;
 mod job;
 mod pass;

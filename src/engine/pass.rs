@@ -4,9 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use flume::{Receiver, RecvTimeoutError, Sender};
+use flume::{RecvTimeoutError, Sender};
 
 use super::budget::{Budget, Lease};
+use super::clock::Clock;
 use super::stages::{Dealer, Inbox, Stages, hand_over};
 use crate::bulk::{self, Bulker, Work};
 use crate::descriptor::Pass;
@@ -32,6 +33,7 @@ pub struct PassRun<'a> {
     pub allow_empty: bool,
 
     pub budget: Budget,
+    pub clock: Clock,
     pub notes: Mutex<Notes>,
 }
 
@@ -84,8 +86,8 @@ impl PassRun<'_> {
         let _bar = self.log.show_progress(title, self.sources.iter().map(|source| source.input.size).sum());
         let name = &if is_dry { "dry".into() } else { format!("run{}", tenure.run) };
         let PassSettings { validators, bulkers, queue_size, .. } = *settings;
-        let stages = Stages { name, validators, bulkers, queue_size, budget: &self.budget };
-        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(&batches, &bulkers), bulk)
+        let stages = Stages { name, validators, bulkers, queue_size, budget: &self.budget, clock: &self.clock };
+        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(batches, &bulkers), bulk)
     }
 
     fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
@@ -139,7 +141,7 @@ impl PassRun<'_> {
         Ok(())
     }
 
-    fn validate<'b>(&'b self, batches: &Receiver<Parsed<'b>>, bulkers: &[Sender<Part<'b>>]) -> Result<(), Error> {
+    fn validate<'b>(&'b self, mut batches: Inbox<Parsed<'b>>, bulkers: &[Sender<Part<'b>>]) -> Result<(), Error> {
         let Work { pipeline, pass, settings, books, .. } = self.work;
         let finder = |reference: usize, probes: &[Key]| self.look_up(reference, probes);
         let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
@@ -149,7 +151,7 @@ impl PassRun<'_> {
             |number: u64| pipeline.tables[pipeline.roots[number as usize % pipeline.roots.len()]].has_relations;
         let is_wanted =
             |number| books.data_pass.as_ref().is_none_or(|data| has_relations(number) && data.loaded.contains(number));
-        for Parsed { numbered, progress, _lease } in batches {
+        while let Ok(Parsed { numbered, progress, _lease }) = batches.next(None) {
             let records = validator.validate(&numbered, is_wanted)?;
             let cuts = numbered.batch.cuts.len() as u64;
             drop(numbered);

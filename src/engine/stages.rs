@@ -14,7 +14,9 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 use tracing::Dispatch;
 
 use super::budget::Budget;
+use super::clock::{Clock, waiting};
 use crate::error::Error;
+use crate::report::Stage;
 
 /// Batches wait as records, whose size is known, and not as trees.
 const PARSED_AHEAD: usize = 2;
@@ -29,6 +31,7 @@ pub struct Stages<'a> {
     /// The batches that may wait for a bulker.
     pub queue_size: usize,
     pub budget: &'a Budget,
+    pub clock: &'a Clock,
 }
 
 pub struct Dealer<'a, T> {
@@ -46,14 +49,17 @@ impl<T> Dealer<'_, T> {
     /// False if a later stage has ended.
     pub fn deal(&mut self, batch: T) -> bool {
         self.turn += 1;
-        self.channels[(self.turn - 1) % self.channels.len()].send(batch).is_ok() && self.budget.wait_for_room()
+        waiting(|| {
+            self.channels[(self.turn - 1) % self.channels.len()].send(batch).is_ok() && self.budget.wait_for_room()
+        })
     }
 }
 
 impl<T> Inbox<T> {
     pub fn next(&mut self, deadline: Option<Instant>) -> Result<T, RecvTimeoutError> {
         let channel = &self.channels[self.turn % self.channels.len()];
-        let part = deadline.map_or_else(|| Ok(channel.recv()?), |deadline| channel.recv_deadline(deadline))?;
+        let part =
+            waiting(|| deadline.map_or_else(|| Ok(channel.recv()?), |deadline| channel.recv_deadline(deadline)))?;
         self.turn += 1;
         Ok(part)
     }
@@ -61,7 +67,7 @@ impl<T> Inbox<T> {
 
 /// Gives each bulker its part of a batch. False if one of them has ended.
 pub fn hand_over<T>(channels: &[Sender<T>], parts: impl IntoIterator<Item = T>) -> bool {
-    channels.iter().zip(parts).filter_map(|(channel, part)| channel.send(part).err()).count() == 0
+    channels.iter().zip(parts).filter_map(|(channel, part)| waiting(|| channel.send(part)).err()).count() == 0
 }
 
 impl Stages<'_> {
@@ -69,13 +75,13 @@ impl Stages<'_> {
     pub fn run<Batch: Send, Part: Send>(
         &self,
         parse: impl FnOnce(Dealer<'_, Batch>) -> Result<(), Error> + Send,
-        validate: impl Fn(Receiver<Batch>, Vec<Sender<Part>>) -> Result<(), Error> + Sync,
+        validate: impl Fn(Inbox<Batch>, Vec<Sender<Part>>) -> Result<(), Error> + Sync,
         bulk: impl Fn(Inbox<Part>) -> Result<(), Error> + Sync,
     ) -> Result<(), Error> {
         let capacity = self.queue_size.div_ceil(self.validators);
         let mut dealer = Dealer { channels: Vec::new(), turn: 0, budget: self.budget };
         let mut inboxes: Vec<_> = (0..self.bulkers).map(|_| Inbox { channels: Vec::new(), turn: 0 }).collect();
-        let mut threads: Vec<(String, Work<'_>)> = Vec::new();
+        let mut threads: Vec<(Stage, String, Work<'_>)> = Vec::new();
         for number in 1..=self.validators {
             let (sender, batches) = flume::bounded(capacity.min(PARSED_AHEAD));
             dealer.channels.push(sender);
@@ -85,22 +91,26 @@ impl Stages<'_> {
                 sender
             };
             let (bulkers, validate) = (inboxes.iter_mut().map(connect).collect(), &validate);
-            threads.push((format!("validator-{number}"), Box::new(move || validate(batches, bulkers))));
+            threads.push((
+                Stage::Validator,
+                format!("-{number}"),
+                Box::new(move || validate(Inbox { channels: vec![batches], turn: 0 }, bulkers)),
+            ));
         }
         for (number, inbox) in (1..).zip(inboxes) {
             let bulk = &bulk;
-            threads.push((format!("bulker-{number}"), Box::new(move || bulk(inbox))));
+            threads.push((Stage::Bulker, format!("-{number}"), Box::new(move || bulk(inbox))));
         }
-        threads.push(("parser".into(), Box::new(move || parse(dealer))));
+        threads.push((Stage::Parser, String::new(), Box::new(move || parse(dealer))));
 
         let (errors, dispatch) = (&SegQueue::new(), &tracing::dispatcher::get_default(Dispatch::clone));
         let joined = crossbeam::scope(|scope| {
-            for (stage, work) in threads {
-                let thread = format!("{}-{stage}", self.name);
+            for (stage, number, work) in threads {
+                let thread = format!("{}-{stage}{number}", self.name);
                 let spawned = scope.builder().name(thread.clone()).spawn(move |_| {
                     let result = tracing::dispatcher::with_default(dispatch, || {
                         tracing::debug!("started");
-                        catch_unwind(AssertUnwindSafe(work))
+                        self.clock.time(stage, || catch_unwind(AssertUnwindSafe(work)))
                     });
                     result
                         .unwrap_or_else(|panic| Err(panicked(thread, &*panic)))
@@ -135,14 +145,22 @@ mod tests {
     fn flow(count: usize, failing: &str) -> (Result<(), Error>, Vec<Vec<usize>>) {
         let (budget, received) = (Budget::new(8), Mutex::new(Vec::new()));
         let trip = |seen: usize| assert!(seen < 10 || std::thread::current().name() != Some(failing), "tripped");
-        let stages = Stages { name: "run1", validators: 3, bulkers: 2, queue_size: 50, budget: &budget };
+        let stages = Stages {
+            name: "run1",
+            validators: 3,
+            bulkers: 2,
+            queue_size: 50,
+            budget: &budget,
+            clock: &Clock::default(),
+        };
         let result = stages.run(
             |mut dealer| {
                 (0..count).inspect(|&number| trip(number)).all(|number| dealer.deal(number));
                 Ok(())
             },
-            |batches, bulkers| {
-                let mut numbers = batches.iter().enumerate().inspect(|(seen, _)| trip(*seen));
+            |mut batches, bulkers| {
+                let mut numbers =
+                    std::iter::from_fn(|| batches.next(None).ok()).enumerate().inspect(|(seen, _)| trip(*seen));
                 numbers.all(|(_, number)| hand_over(&bulkers, [(); 2].map(|()| (number, budget.lease(1)))));
                 Ok(())
             },

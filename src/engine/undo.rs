@@ -70,7 +70,12 @@ pub(super) fn start(
     let (undo, started) =
         (Undo { request, session: &session, schema: &schema, reader: &reader, pages: &pages }, Instant::now());
     let result = undo.carry_out(report);
-    report.passes.push(PassReport { id: "Undo".into(), validators: 0, bulkers: 1, seconds: seconds_since(started) });
+    report.passes.push(PassReport {
+        id: "Undo".into(),
+        bulkers: 1,
+        seconds: seconds_since(started),
+        ..PassReport::default()
+    });
     report.conclude(false);
     let result = result.and(session.publish(&schema, &[], &report.inputs.clone(), report));
     session.finish(report, result)

@@ -3,6 +3,7 @@
 mod counts;
 mod files;
 mod scorecard;
+mod stages;
 mod summary;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use crate::source::Unread;
 pub use counts::Counts;
 pub use files::{Files, Findings};
 pub use scorecard::Scorecard;
+pub use stages::{PassReport, Stage, StageReport};
 pub use summary::table;
 
 crate::words! {
@@ -59,14 +61,6 @@ pub struct Report {
     pub unread: Unread,
     /// What the run had to say apart from its records.
     pub notices: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PassReport {
-    pub id: String,
-    pub validators: usize,
-    pub bulkers: usize,
-    pub seconds: f64,
 }
 
 impl Report {

@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use super::Report;
+use super::{PassReport, Report, Stage, StageReport};
 use crate::log::printable;
 use crate::tally::Tally;
 
 /// The rows that each part of the scorecard shows.
 const SHOWN: usize = 20;
+
+/// A shorter pass is not worth tuning.
+const TUNED_FROM_SECONDS: f64 = 1.0;
 
 /// Lines up rows in columns, numbers to the right.
 pub fn table(rows: &[Vec<String>]) -> String {
@@ -53,6 +56,16 @@ fn tally(title: &str, Tally(all): &Tally, limit: usize) -> String {
     counts(title, rows.into_iter().take(limit).map(|(name, count)| (name, vec![("count", count as i64)]))) + &rest
 }
 
+fn stages(pass: &PassReport) -> String {
+    let row = |StageReport { stage, threads, worked, waited }: &StageReport| {
+        vec![stage.to_string(), threads.to_string(), format!("{worked:.1}"), format!("{waited:.1}")]
+    };
+    let headings = [&*pass.id, "threads", "worked", "waited"].map(String::from).to_vec();
+    let rows: Vec<_> = [headings].into_iter().chain(pass.stages.iter().map(row)).collect();
+    let advice = |stage: Stage| format!("\n{}bottleneck: the {stage}; {}\n", table(&rows), stage.advice());
+    pass.bottleneck.filter(|_| pass.seconds >= TUNED_FROM_SECONDS).map(advice).unwrap_or_default()
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pipeline, status, seconds, files, .. } = self;
@@ -84,6 +97,7 @@ impl fmt::Display for Report {
         ))?;
         self.counts.scorecard.parts().try_for_each(|(title, part)| f.write_str(&tally(&title, part, SHOWN)))?;
         f.write_str(&tally("in the file, but not in the descriptor", &self.unread, usize::MAX))?;
+        self.passes.iter().try_for_each(|pass| f.write_str(&stages(pass)))?;
         let lists = [
             ("errors", files.errors.as_slice()),
             ("warnings", files.warnings.as_slice()),

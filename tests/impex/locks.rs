@@ -37,7 +37,7 @@ fn a_lock_keeps_out_the_runs_below_it() {
 #[test]
 fn a_table_is_locked_for_all_units_unless_the_unit_is_in_its_key() {
     on_both(|sandbox| {
-        let _holder = hold(sandbox, "Database --unit a");
+        let holder = hold(sandbox, "Database --unit a");
         for (key, exit) in [("['sku']", 1), ("['shop', 'sku']", 0)] {
             sandbox.write(
                 "p.toml",
@@ -45,6 +45,7 @@ fn a_table_is_locked_for_all_units_unless_the_unit_is_in_its_key() {
             );
             assert_eq!(sandbox.load("UPDATE --unit b", "sku\nA\n").exit, exit, "{key}");
         }
+        sandbox.wait(holder);
     });
 }
 

@@ -1,0 +1,175 @@
+//! What is compared with what, as shell commands.
+
+pub struct Case {
+    pub name: String,
+    pub own: Side,
+    pub against: &'static str,
+    pub other: Side,
+    /// Prints what must be the same after both.
+    pub outcome: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Side {
+    pub prepare: String,
+    pub command: String,
+    /// The one pass to time, by the report.
+    pub pass: Option<usize>,
+}
+
+/// A word in a command, what that takes, and the test for it.
+pub const NEEDS: [(&str, &str, &str); 6] = [
+    ("", "GNU time", "env time -qf %M true"),
+    ("sqlite3", "sqlite3", "sqlite3 -version"),
+    ("IMPEX_BENCH_PG", "psql and IMPEX_BENCH_PG", r#"psql "${IMPEX_BENCH_PG:?}" -c ''"#),
+    ("pgloader", "pgloader", "pgloader --version"),
+    ("xmllint", "xmllint", "xmllint --version"),
+    ("lxml", "Python's lxml", "python3 -c 'import lxml'"),
+];
+
+const PSQL: &str = r#"psql -XAtq -v ON_ERROR_STOP=1 "$IMPEX_BENCH_PG""#;
+const ON_PG: &str = r#"--db "$IMPEX_BENCH_PG""#;
+const SQLITE_SUMS: &str = "sqlite3 db 'SELECT count(*), sum(quantity), sum(length(summary)) FROM goods'";
+const PG_SUMS: &str =
+    r#"psql -XAt "$IMPEX_BENCH_PG" -c 'SELECT count(*), sum(quantity), sum(length(summary)) FROM goods'"#;
+const PART_COUNTS: &str =
+    "for t in part part_text part_price part_feature; do sqlite3 db \"SELECT count(*) FROM $t\"; done";
+
+fn side(prepare: &str, command: &str) -> Side {
+    Side { prepare: prepare.into(), command: command.into(), pass: None }
+}
+
+fn case(name: &str, own: &Side, (against, other): (&'static str, &Side), outcome: &'static str) -> Case {
+    Case { name: name.into(), own: own.clone(), against, other: other.clone(), outcome }
+}
+
+fn impex(pipeline: &str, file: &str, options: &str) -> String {
+    let db = if options.contains("--db") { "" } else { "--db db" };
+    format!(r#""$IMPEX" run {pipeline} {file} {db} --json --mode {options}"#)
+}
+
+fn goods(file: &str, options: &str) -> String {
+    impex(r#""$HERE/goods.toml""#, file, options)
+}
+
+fn parts(file: &str, options: &str) -> String {
+    impex(r#""$HERE/parts.toml""#, file, options)
+}
+
+fn upsert() -> String {
+    let columns = &crate::workloads::GOODS[1..];
+    let of = |table: &str| columns.iter().map(|column| format!("{table}{column}")).collect::<Vec<_>>().join(", ");
+    let (all, new, old) = (of(""), of("excluded."), of("goods."));
+    format!(
+        "INSERT INTO goods SELECT * FROM feed WHERE true ON CONFLICT (code) DO UPDATE SET ({all}) = ({new}) \
+         WHERE ({old}) IS DISTINCT FROM ({new})"
+    )
+}
+
+pub fn all() -> Vec<Case> {
+    [on_sqlite(), on_postgres(), documents(), growth()].into_iter().flatten().collect()
+}
+
+fn on_sqlite() -> Vec<Case> {
+    let (empty, import) = (r#"sqlite3 db < "$HERE/goods.sql""#, "sqlite3 db '.import --csv --skip 1 goods.csv goods'");
+    let (full, initial) = (&format!("{empty}; {import}"), &side(empty, &goods("goods.csv", "INITIAL")));
+    let update = &side(full, &goods("changed.csv", "UPDATE"));
+    let staged = format!(
+        "sqlite3 db 'PRAGMA cache_size = -65536' 'CREATE TEMP TABLE feed AS SELECT * FROM goods WHERE false' \
+         '.import --csv --skip 1 changed.csv feed' '{}'",
+        upsert()
+    );
+    let fresh = |file: &str, options: &str| side(empty, &goods(file, options));
+    vec![
+        case("flat-sqlite", initial, ("`sqlite3 .import`", &side(empty, import)), SQLITE_SUMS),
+        case("update-sqlite", update, ("staging table and upsert", &side(full, &staged)), SQLITE_SUMS),
+        case(
+            "history-sqlite",
+            initial,
+            ("`History=off`", &fresh("goods.csv", "INITIAL --set History=off")),
+            SQLITE_SUMS,
+        ),
+        case("initial", initial, ("IGNORE", &fresh("goods.csv", "IGNORE")), SQLITE_SUMS),
+        case("update", update, ("REPLACE", &side(full, &goods("changed.csv", "REPLACE"))), SQLITE_SUMS),
+        case("invalid-1%", &fresh("invalid.csv", "INITIAL"), ("a clean file", initial), ""),
+        case("refused-1%-sqlite", &fresh("refused.csv", "INITIAL"), ("a clean file", initial), ""),
+        case(
+            "100-records",
+            &side("true", &goods("hundred.csv", "UPDATE")),
+            ("an empty command", &side("true", "true")),
+            "",
+        ),
+    ]
+}
+
+fn on_postgres() -> Vec<Case> {
+    let empty =
+        &format!(r#"{PSQL} -c 'DROP SCHEMA public CASCADE; CREATE SCHEMA public' -f "$HERE/goods.sql" -c CHECKPOINT"#);
+    let copy = format!(r"{PSQL} -c '\copy goods FROM goods.csv CSV HEADER'");
+    let full = &format!("{empty}; {copy} -c 'VACUUM ANALYZE' -c CHECKPOINT");
+    let fresh = |file: &str, options: &str| side(empty, &goods(file, &format!("INITIAL {ON_PG} {options}")));
+    let (initial, update) = (&fresh("goods.csv", ""), side(full, &goods("changed.csv", &format!("UPDATE {ON_PG}"))));
+    let staged = format!(
+        r"{PSQL} -c 'CREATE TEMP TABLE feed (LIKE goods)' -c '\copy feed FROM changed.csv CSV HEADER' -c '{}'",
+        upsert()
+    );
+    let pgloader = r#"pgloader --type csv --with 'skip header = 1' --with "fields terminated by ','" goods.csv "$IMPEX_BENCH_PG?tablename=goods""#;
+    vec![
+        case("flat-pg", initial, (r"`psql \copy`", &side(empty, &copy)), PG_SUMS),
+        case("update-pg", &update, ("staging table and upsert", &side(full, &staged)), PG_SUMS),
+        case("pgloader", initial, ("pgloader", &side(empty, pgloader)), PG_SUMS),
+        case("history-pg", initial, ("`History=off`", &fresh("goods.csv", "--set History=off")), PG_SUMS),
+        case("two-bulkers", initial, ("one bulker", &fresh("goods.csv", "--set Bulker.NumberThreads=1")), PG_SUMS),
+        case("refused-1%-pg", &fresh("refused.csv", ""), ("a clean file", initial), ""),
+    ]
+}
+
+fn documents() -> Vec<Case> {
+    let plain = |command: &str| side("true", command);
+    let nested = &plain(&parts("parts.xml", "INITIAL"));
+    let linked = |pass| Side { pass: Some(pass), ..plain(&impex("products", "linked.xml", "UPDATE")) };
+    vec![
+        case(
+            "nested",
+            nested,
+            ("a streaming lxml script", &plain(r#"python3 "$HERE/with_lxml.py" parts.xml db"#)),
+            PART_COUNTS,
+        ),
+        case(
+            "omit",
+            &plain(&parts("parts.xml", "OMIT")),
+            ("`xmllint --stream`", &plain("xmllint --stream --noout parts.xml")),
+            "",
+        ),
+        case(
+            "history-nested",
+            nested,
+            ("`History=off`", &plain(&parts("parts.xml", "INITIAL --set History=off"))),
+            PART_COUNTS,
+        ),
+        case("pies", &plain(&impex("pies", "parts.xml", "INITIAL")), ("the case `nested`", nested), ""),
+        case("relations", &linked(1), ("the data pass", &linked(0)), ""),
+    ]
+}
+
+/// Each against a file of a tenth of the size.
+fn growth() -> Vec<Case> {
+    let empty = r#"sqlite3 db < "$HERE/goods.sql""#;
+    let grown = |name: &str, file: &str, side: &dyn Fn(&str) -> Side| {
+        case(&format!("growth-{name}"), &side(file), ("a tenth of it", &side(&format!("tenth-{file}"))), "")
+    };
+    let again = |options: &'static str| {
+        move |file: &str| side(&format!("{empty}; {}", goods(file, "INITIAL")), &goods(file, options))
+    };
+    vec![
+        grown("baseline", "goods.csv", &|file| {
+            side(empty, &format!("sqlite3 db '.import --csv --skip 1 {file} goods'"))
+        }),
+        grown("initial", "goods.csv", &|file| side(empty, &goods(file, "INITIAL"))),
+        grown("update", "goods.csv", &again("UPDATE")),
+        grown("delete", "goods.csv", &again("DELETE")),
+        grown("dry-run", "goods.csv", &again("REPLACE --dry-run")),
+        grown("all-rejected", "goods.csv", &again("INITIAL")),
+        grown("relations", "linked.xml", &|file| side("true", &impex("products", file, "UPDATE"))),
+    ]
+}
