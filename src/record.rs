@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::io::Write;
 
 use foldhash::quality::FixedState;
 
@@ -27,6 +28,8 @@ pub struct Record {
     pub table: TableId,
     /// Equal for records of the same row.
     pub key_hash: u64,
+    /// The start of its key, by which records are sorted without a look at their values.
+    pub key_prefix: [u64; 2],
     /// The record's own mode, or else the run's.
     pub mode: Mode,
     pub row: Row,
@@ -83,9 +86,9 @@ pub struct Stored {
 
 impl Record {
     pub fn new(place: Place, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
-        let Table { key, into, .. } = &pipeline.tables[table];
+        let own @ Table { key, into, .. } = &pipeline.tables[table];
         let key_hash = row.hash_key(key) ^ FixedState::default().hash_one(into);
-        Self { place, table, key_hash, mode, row, settled: None, problems: Vec::new() }
+        Self { place, table, key_hash, key_prefix: row.key_prefix(own), mode, row, settled: None, problems: Vec::new() }
     }
 
     /// Its key for people to read.
@@ -135,6 +138,22 @@ impl Row {
         hasher.finish()
     }
 
+    /// Leaves out the parts that are the same throughout a run.
+    fn key_prefix(&self, table: &Table) -> [u64; 2] {
+        let mut bytes = [0; 16];
+        let mut room = &mut bytes[..];
+        let varying = table.key.iter().filter(|&&field| table.fields[field].spec.param.is_none());
+        for value in varying.flat_map(|&field| self.key_part(field)) {
+            let _ = match value {
+                Value::Text(text) => room.write(text.as_bytes()).and_then(|_| room.write(&[0])),
+                Value::Integer(number) => room.write(&(*number ^ i64::MIN).to_be_bytes()),
+                _ => break,
+            };
+        }
+        let prefix = u128::from_be_bytes(bytes);
+        [(prefix >> 64) as u64, prefix as u64]
+    }
+
     pub fn list(&self, table: TableId) -> Option<&List> {
         self.lists.iter().find(|list| list.table == table)
     }
@@ -165,6 +184,17 @@ impl Row {
     pub fn walk_mut(&mut self, table: TableId, visit: &mut impl FnMut(TableId, &mut Self)) {
         visit(table, self);
         self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
+    }
+
+    /// Brings its values into the processor's cache. Sorted records lie scattered, and a loop that does nothing else
+    /// waits for many of them at once.
+    pub fn warm(&self) {
+        let ends = |value: &Value| match value {
+            Value::Text(text) => text.bytes().next().unwrap_or(0) ^ text.bytes().next_back().unwrap_or(0),
+            _ => 0,
+        };
+        std::hint::black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
+        self.lists.iter().flat_map(|list| &list.rows).for_each(Self::warm);
     }
 
     fn size(&self) -> usize {

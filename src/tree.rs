@@ -100,7 +100,10 @@ pub struct Tree {
     /// Whether some number of the file has one.
     pub has_decimal_commas: bool,
     pub text: String,
-    pub markup: String,
+    /// Bytes, since checking all of it for UTF-8 again would cost more than the few values that are read.
+    pub markup: Vec<u8>,
+    /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
+    cells_before: Vec<u32>,
     slots: Vec<Slot>,
 }
 
@@ -111,8 +114,17 @@ impl Tree {
             layout: Layout::Elements,
             has_decimal_commas: false,
             text: String::new(),
-            markup: String::new(),
+            markup: Vec::new(),
+            cells_before: Vec::new(),
             slots: Vec::new(),
+        }
+    }
+
+    /// Spares the search along each row, whose first children have these names, in this order.
+    pub fn set_columns(&mut self, columns: &[Name]) {
+        self.cells_before = vec![columns.len() as u32; self.names.texts.len()];
+        for (position, name) in columns.iter().enumerate().rev() {
+            self.cells_before[name.0 as usize] = position as u32;
         }
     }
 
@@ -164,6 +176,13 @@ impl Tree {
         Mark { slots: self.slots.len(), text: self.text.len(), markup: self.markup.len() }
     }
 
+    /// Makes room for an eighth more than a tree had at the mark.
+    pub fn reserve(&mut self, mark: Mark) {
+        self.slots.reserve(mark.slots + mark.slots / 8);
+        self.text.reserve(mark.text + mark.text / 8);
+        self.markup.reserve(mark.markup + mark.markup / 8);
+    }
+
     /// Takes back all that was added since the mark.
     pub fn truncate(&mut self, mark: Mark) {
         self.slots.truncate(mark.slots);
@@ -186,7 +205,7 @@ impl Tree {
             });
         }
         self.text.push_str(&other.text);
-        self.markup.push_str(&other.markup);
+        self.markup.extend(&other.markup);
         NodeId(follow.0 + base)
     }
 }
@@ -254,11 +273,11 @@ impl<'t> Node<'t> {
     /// Trimmed.
     pub fn value(self) -> &'t str {
         let Slot { value, content, .. } = self.slot();
-        let source = match content {
-            Content::Attribute | Content::Heading | Content::Text | Content::Typed => &self.tree.text,
-            Content::Elements | Content::Mixed => &self.tree.markup,
-        };
-        source[value.start as usize..value.end as usize].trim()
+        let range = value.start as usize..value.end as usize;
+        match content {
+            Content::Attribute | Content::Heading | Content::Text | Content::Typed => self.tree.text[range].trim(),
+            Content::Elements | Content::Mixed => str::from_utf8(&self.tree.markup[range]).unwrap_or_default().trim(),
+        }
     }
 
     pub fn parent(self) -> Option<Self> {
@@ -273,7 +292,12 @@ impl<'t> Node<'t> {
 
     /// Attributes and elements.
     pub fn children(self) -> impl Iterator<Item = Self> {
-        let (mut next, end) = (self.index + 1, self.slot().end);
+        self.children_after(0)
+    }
+
+    /// `skipped` of them have no children of their own.
+    fn children_after(self, skipped: u32) -> impl Iterator<Item = Self> {
+        let (mut next, end) = (self.index + 1 + skipped, self.slot().end);
         std::iter::from_fn(move || {
             let child = (next < end).then_some(Self { index: next, ..self })?;
             next = child.slot().end;
@@ -287,7 +311,11 @@ impl<'t> Node<'t> {
         let mut named = |child: Self| {
             if name.is_none_or(|name| name == child.name()) { each(child) } else { ControlFlow::Continue(()) }
         };
-        self.children().try_for_each(&mut named)?;
+        let is_row = self.tree.layout == Layout::Rows && self.parent().is_none();
+        let skipped = name.filter(|_| is_row).and_then(|name| self.tree.cells_before.get(name.0 as usize));
+        for child in self.children_after(skipped.copied().unwrap_or(0)) {
+            named(child)?;
+        }
         if self.tree.layout == Layout::FoldedRows && self.parent().is_none() {
             self.children().flat_map(Self::children).try_for_each(named)?;
         }

@@ -205,6 +205,7 @@ impl<'a> Bulker<'a> {
             let mut counts = Counts::default();
             for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
                 for slice in wave.chunks_mut(work.settings.batch_size) {
+                    slice.iter().for_each(|task| task.record.row.warm());
                     self.write(store, slice, &mut counts)?;
                 }
             }

@@ -1,6 +1,6 @@
 //! Arranges a commit's records in waves: a record comes in a later wave than any earlier one that it depends on.
 //!
-//! Dependence is found through tokens. A record writes the token of its key, and reads one for each look-up into
+//! Dependence is found through tokens. A record waits for those of its key, and reads a token for each look-up into
 //! a table that the run writes. Tokens are hashes; a collision only makes for one more wave.
 
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -25,7 +25,8 @@ struct Free {
 pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
     tasks.sort_unstable_by_key(|task| task.record.place.number);
     let lookups = Lookups::of(work);
-    let mut tokens: HashMap<u64, Free> = HashMap::with_capacity_and_hasher(tasks.len(), Default::default());
+    let mut keys: HashMap<u64, u32> = HashMap::with_capacity_and_hasher(tasks.len(), Default::default());
+    let mut tokens: HashMap<u64, Free> = HashMap::default();
     let (mut reads, mut writes) = (Vec::new(), Vec::new());
     let (mut floor, mut highest, mut kind) = (0, 0, None);
     // No token shows what a deletion depends on: that nothing points at the record any longer.
@@ -43,12 +44,15 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
         }
         reads.clear();
         writes.clear();
-        writes.push(record.key_hash);
         lookups.tokens(record, &mut reads, &mut writes);
         let free = |token: &u64| tokens.get(token).copied().unwrap_or_default();
         let waits =
             reads.iter().map(|token| free(token).to_read).chain(writes.iter().map(|token| free(token).to_write));
         let wave = waits.fold(floor, u32::max);
+        // Only the writers of one key exclude each other. Those of one looked-up table do not.
+        let own = keys.entry(record.key_hash).or_default();
+        let wave = wave.max(*own);
+        *own = wave + 1;
         for &token in &reads {
             let free = tokens.entry(token).or_default();
             free.to_write = free.to_write.max(wave + 1);
@@ -57,18 +61,19 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
             let free = tokens.entry(token).or_default();
             free.to_read = free.to_read.max(wave + 1);
         }
-        // Only the writers of one key exclude each other. Those of one looked-up table do not.
-        tokens.entry(record.key_hash).or_default().to_write = wave + 1;
         (task.wave, highest) = (wave, highest.max(wave));
         floor = if stands_apart { wave } else { floor };
     }
     let unsettled = tasks.iter().filter(|task| task.wave != u32::MAX).count();
-    tasks.sort_by_key(|task| task.wave);
     // In key order each page of the key's index is touched once.
-    for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave).filter(|wave| !keeps_order(wave[0].record)) {
-        wave.sort_unstable_by(|Task { record: a, .. }, Task { record: b, .. }| {
-            a.table.cmp(&b.table).then_with(|| a.row.compare_keys(&b.row, &work.pipeline.tables[a.table]))
-        });
+    let rank = |Task { record, wave, .. }: &Task<'_>| match keeps_order(record) {
+        true => (*wave, 0, [0, record.place.number]),
+        false => (*wave, record.table as u32, record.key_prefix),
+    };
+    tasks.sort_by_cached_key(rank);
+    for tied in tasks[..unsettled].chunk_by_mut(|a, b| rank(a) == rank(b)) {
+        let table = &work.pipeline.tables[tied[0].record.table];
+        tied.sort_unstable_by(|a, b| a.record.row.compare_keys(&b.record.row, table));
     }
     unsettled
 }

@@ -47,12 +47,14 @@ impl fmt::Display for Mistakes {
 
 pub struct Document<'a> {
     text: &'a str,
+    /// Their offsets.
+    line_ends: Vec<usize>,
     mistakes: RefCell<Vec<Mistake>>,
 }
 
 impl<'a> Document<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, mistakes: RefCell::default() }
+        Self { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(), mistakes: RefCell::default() }
     }
 
     /// None after syntax errors, beyond which nothing can be trusted.
@@ -78,7 +80,7 @@ impl<'a> Document<'a> {
     }
 
     fn line(&self, offset: usize) -> usize {
-        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+        self.line_ends.partition_point(|&end| end < offset) + 1
     }
 }
 

@@ -95,12 +95,14 @@ impl PassRun<'_> {
         for (file, source) in (0..).zip(&self.sources) {
             let (mut reader, start, mut position) = (source.open()?, first, 0);
             let mut counts = vec![0; pipeline.tables.len()];
+            let mut next = Batch::new(pipeline, self.work.settings.batch_size);
             loop {
                 if self.work.stop.is_asked() {
                     return Err(StoreError::Cancelled.into());
                 }
-                let mut batch = Batch::new(self.work.pipeline, self.work.settings.batch_size);
-                let more = reader.fill(&mut batch);
+                let more = reader.fill(&mut next);
+                let successor = next.successor(pipeline);
+                let batch = std::mem::replace(&mut next, successor);
                 for (table, count) in pipeline.tables.iter().zip(&mut counts).filter(|(table, _)| table.count.is_some())
                 {
                     *count += batch

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Page;
 use crate::value::{Float, Kind, Value};
@@ -25,21 +25,22 @@ impl Page {
 
 /// Equal for rows whose values are equal.
 pub fn checksum<'a>(values: impl IntoIterator<Item = &'a Value>) -> u32 {
-    let add = |sum: u64, value: &Value| match value {
-        Value::Null => xxh3_64_with_seed(&[], !sum),
-        Value::Text(text) => xxh3_64_with_seed(text.as_bytes(), sum),
-        Value::Blob(bytes) => xxh3_64_with_seed(bytes, sum),
-        Value::Integer(number) => xxh3_64_with_seed(&number.to_le_bytes(), sum),
-        Value::Decimal(number) => xxh3_64_with_seed(&number.normalize().serialize(), sum),
-        Value::Float(number) => xxh3_64_with_seed(&number.get().to_le_bytes(), sum),
-        Value::Boolean(flag) => xxh3_64_with_seed(&[u8::from(*flag)], sum),
-        Value::Date(date) => {
-            let day = i32::from(date.year()) * 10_000 + i32::from(date.month()) * 100 + i32::from(date.day());
-            xxh3_64_with_seed(&day.to_le_bytes(), sum)
+    let word = |value: &Value| match value {
+        Value::Null => 0x6e75_6c6c_6e75_6c6c,
+        Value::Text(text) => xxh3_64(text.as_bytes()),
+        Value::Blob(bytes) => xxh3_64(bytes),
+        Value::Integer(number) => *number as u64,
+        // 1.5 equals 1.50, so all numbers are brought to the largest scale.
+        Value::Decimal(number) => {
+            let scaled = number.mantissa().wrapping_mul(10_i128.pow(28 - number.scale()));
+            xxh3_64(&scaled.to_le_bytes())
         }
-        Value::Timestamp(_) => xxh3_64_with_seed(value.to_string().as_bytes(), sum),
+        Value::Float(number) => number.get().to_bits(),
+        Value::Boolean(flag) => u64::from(*flag),
+        Value::Date(date) => date.year() as u64 * 10_000 + date.month() as u64 * 100 + date.day() as u64,
+        Value::Timestamp(_) => xxh3_64(value.to_string().as_bytes()),
     };
-    values.into_iter().fold(0, add) as u32
+    values.into_iter().fold(0, |sum, value| xxh3_64_with_seed(&word(value).to_le_bytes(), sum)) as u32
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,6 +118,6 @@ mod tests {
         };
         let bytes = page.encode().unwrap();
         assert_eq!(Page::decode(&bytes).unwrap(), page);
-        assert_eq!(xxhash_rust::xxh3::xxh3_64(&bytes), 1_352_287_013_730_042_020);
+        assert_eq!(xxh3_64(&bytes), 1_352_287_013_730_042_020);
     }
 }

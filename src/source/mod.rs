@@ -18,7 +18,7 @@ use crate::tree::{NodeId, Tree};
 pub use input::Input;
 pub use table::guard_formula;
 pub use unpack::Unpacker;
-pub use unread::Unread;
+pub use unread::{Unread, Unused};
 
 /// A batch ends at this size, however few records it has.
 const BATCH_BYTES: usize = 1 << 20;
@@ -54,6 +54,14 @@ pub struct Cut {
 impl Batch {
     pub fn new(pipeline: &Pipeline, capacity: usize) -> Self {
         Self { tree: Tree::new(pipeline.names.clone()), cuts: Vec::new(), capacity }
+    }
+
+    /// An empty batch with room for as much as this one has.
+    pub fn successor(&self, pipeline: &Pipeline) -> Self {
+        let mut next = Self::new(pipeline, self.capacity);
+        next.tree.reserve(self.tree.mark());
+        next.cuts.reserve(self.cuts.len());
+        next
     }
 
     fn is_full(&self) -> bool {

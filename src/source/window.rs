@@ -62,10 +62,15 @@ impl<'a> Window<'a> {
             return line;
         }
         let bytes = self.get(from..offset);
-        let follows_return = |at: usize| at.checked_sub(1).map_or(self.after_return, |before| bytes[before] == b'\r');
-        let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| bytes[at] == b'\r' || !follows_return(at));
-        (self.counted, self.after_return) =
-            ((offset, line.saturating_add(ends.count() as u32)), bytes.ends_with(b"\r"));
+        // Counters of one byte let this run on many bytes at once.
+        let count = |end: u8| {
+            let of_chunk = |chunk: &[u8]| chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == end));
+            bytes.chunks(128).map(|chunk| u32::from(of_chunk(chunk))).sum::<u32>()
+        };
+        let (feeds, returns) = (count(b'\n'), count(b'\r'));
+        let pairs = if returns == 0 { 0 } else { bytes.windows(2).filter(|pair| pair == b"\r\n").count() as u32 };
+        let ends = feeds + returns - pairs - u32::from(self.after_return && bytes.starts_with(b"\n"));
+        (self.counted, self.after_return) = ((offset, line.saturating_add(ends)), bytes.ends_with(b"\r"));
         self.counted.1
     }
 

@@ -10,7 +10,7 @@ use crate::plan::{Mode, Outcome, Planner};
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Place, Record, Row};
 use crate::settings::DefaultMode;
-use crate::source::{Batch, Cut, Unread};
+use crate::source::{Batch, Cut, Unread, Unused};
 use crate::store::StoreError;
 use crate::tree::{Node, Use};
 
@@ -54,7 +54,7 @@ impl<'a> Validator<'a> {
     pub fn validate(&mut self, numbered: &Numbered, wanted: impl Fn(u64) -> bool) -> Result<Vec<Record>, StoreError> {
         let Numbered { batch, file, first } = numbered;
         let mut records = Vec::with_capacity(batch.cuts.len());
-        let mut path = String::new();
+        let mut unused = Unused::default();
         let mut waiting: Vec<(u64, &Cut)> = (*first..).zip(&batch.cuts).collect();
         self.lookups.trim();
         // A record that needs a row which is not cached is mapped again, after one query for the whole batch.
@@ -79,12 +79,13 @@ impl<'a> Validator<'a> {
                     && cut.fault.is_none()
                     && !added.iter().any(|record| record.mode == Mode::Delete)
                 {
-                    self.unread.add_unused(node, &mut path);
+                    unused.add(node);
                 }
                 false
             });
             self.lookups.fetch_missed()?;
         }
+        unused.count_into(&mut self.unread);
         if !records.is_sorted_by_key(|record| record.place.number) {
             records.sort_by_key(|record| record.place.number);
         }

@@ -70,7 +70,7 @@ impl<'a, 'l> Mapper<'a, 'l> {
         parent: Option<&'d Draft<'d, 't>>,
         inherited: Mode,
     ) -> Option<Draft<'d, 't>> {
-        let row = Row { values: vec![None; table.fields.len()].into(), line: node.line(), ..Row::default() };
+        let row = Row { values: table.fields.iter().map(|_| None).collect(), line: node.line(), ..Row::default() };
         let mut draft = Draft { table, node, row, found: Vec::new(), parent };
         let (mut faults, mut said) = (Vec::new(), Said::NotAsked);
         for &field in &table.order {

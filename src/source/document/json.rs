@@ -245,7 +245,7 @@ impl Elements for Json<'_> {
     fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
         let node = self.add_value(tag, parent, tree, (tag.offset, tree.markup.len()))?;
         if !tag.is_empty {
-            tree.markup.push_str(&String::from_utf8_lossy(self.window.get(tag.offset..self.offset)));
+            tree.markup.extend(self.window.get(tag.offset..self.offset));
         }
         Ok(node)
     }

@@ -122,8 +122,7 @@ impl Elements for Xml<'_> {
                     }
                     tree.close(current.node);
                     if current.node == root && current.has_elements {
-                        let markup = str::from_utf8(self.tokens.reader.get_ref().get(content_start..offset));
-                        tree.markup.push_str(markup.map_err(|_| self.source.error(tag.line, NOT_UTF_8))?);
+                        tree.markup.extend(self.tokens.reader.get_ref().get(content_start..offset));
                     }
                     self.open.pop();
                 }

@@ -19,7 +19,10 @@ pub struct Cells<'h> {
 impl<'h> Cells<'h> {
     pub fn new(headings: &'h Headings, tree: &mut Tree) -> Self {
         let names = headings.columns.iter().map(|column| column.name.as_ref().map(|name| tree.names.intern(name)));
-        Self { headings, names: names.collect() }
+        let names: Vec<Option<Name>> = names.collect();
+        let plain = names.iter().zip(&headings.columns).filter(|(_, column)| column.group.is_none());
+        tree.set_columns(&plain.filter_map(|(name, _)| *name).collect::<Vec<_>>());
+        Self { headings, names }
     }
 
     /// Adds the current row's cells, and counts for each column those that nothing reads. Fails with what is wrong.

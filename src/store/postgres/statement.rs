@@ -78,6 +78,29 @@ pub fn spell(value: &Value, out: &mut impl Write) -> std::io::Result<()> {
         Value::Text(text) => out.write_all(text.as_bytes()),
         Value::Integer(number) => out.write_all(itoa::Buffer::new().format(*number).as_bytes()),
         Value::Boolean(flag) => out.write_all(if *flag { b"1" } else { b"0" }),
+        Value::Decimal(number) if number.scale() > 0 => {
+            let mut buffer = itoa::Buffer::new();
+            let (digits, scale) = (buffer.format(number.mantissa().unsigned_abs()).as_bytes(), number.scale() as usize);
+            let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+            let (sign, zeros) = (&b"-"[..usize::from(number.mantissa() < 0)], &[b'0'; 28][..scale - fraction.len()]);
+            [sign, if whole.is_empty() { b"0" } else { whole }, b".", zeros, fraction]
+                .into_iter()
+                .try_for_each(|part| out.write_all(part))
+        }
         other => write!(out, "{other}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::value::Kind;
+
+    #[test]
+    fn a_decimal_is_spelled_as_it_was_read() {
+        for text in ["0.5", "-0.0075", "19.90", "-7", "0.0000000000000000000000000001"] {
+            let mut spelled = Vec::new();
+            super::spell(&Kind::Decimal.read_stored(text), &mut spelled).unwrap();
+            assert_eq!(spelled, text.as_bytes());
+        }
     }
 }

@@ -30,7 +30,8 @@ pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, Stri
         SqliteConnection::establish(&uri).map_err(|error| format!("{error}; check the path and its folder"))?;
     let own = match access {
         Access::Read => "PRAGMA query_only = ON; SELECT 1 FROM sqlite_schema",
-        Access::Write => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+        // Each commit changes much of the key's index, which a later checkpoint then has to copy only once.
+        Access::Write => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192",
         Access::Scratch => "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF",
     };
     let cache_kilobytes = if access == Access::Write { 49_152 } else { 24_576 };
