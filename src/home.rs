@@ -6,12 +6,26 @@ use std::path::PathBuf;
 
 use crate::error::{Error, OnFile};
 
+pub const DEFAULT_UNIT: &str = "default";
+
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Home(pub PathBuf);
 
 impl Home {
     pub fn config(&self) -> PathBuf {
         self.0.join("config")
+    }
+
+    pub fn drop_folder(&self) -> PathBuf {
+        self.0.join("src")
+    }
+
+    pub fn archive(&self) -> PathBuf {
+        self.0.join("archive")
+    }
+
+    pub fn export(&self) -> PathBuf {
+        self.0.join("export")
     }
 
     pub fn temp(&self) -> PathBuf {
@@ -30,11 +44,14 @@ impl Home {
         self.0.join("impex.db")
     }
 
+    pub fn lay_out(&self) -> Result<(), Error> {
+        let folders = [self.drop_folder(), self.archive(), self.config(), self.export(), self.log(), self.temp()];
+        folders.iter().try_for_each(|folder| fs::create_dir_all(folder).on_file("create", folder))
+    }
+
     /// Lays out the home, and makes a folder in `log` that no other run has.
     pub fn new_run_folder(&self, pipeline: &str) -> Result<PathBuf, Error> {
-        for folder in ["src", "archive", "config", "export", "log", "temp"].map(|name| self.0.join(name)) {
-            fs::create_dir_all(&folder).on_file("create", &folder)?;
-        }
+        self.lay_out()?;
         let name = format!("{}-{pipeline}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let mut folder = self.log().join(&name);
         for attempt in 2.. {

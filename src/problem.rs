@@ -35,13 +35,14 @@ crate::words! {
         Database = "database",
         Asset = "asset",
         Conflict = "conflict",
+        Extension = "extension",
     }
 }
 
 /// Longer values are cut in messages; the reject file has them whole.
 const VALUE_LENGTH: usize = 200;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     pub level: Level,
     pub code: Code,

@@ -91,6 +91,12 @@ impl Record {
         Self { place, table, key_hash, key_prefix: row.key_prefix(own), mode, row, settled: None, problems: Vec::new() }
     }
 
+    /// Equal for records that have to be written in file order.
+    pub fn group_hash(&self, pipeline: &Pipeline) -> u64 {
+        let group = &pipeline.tables[self.table].group_by;
+        if group.is_empty() { self.key_hash } else { self.row.hash_key(group) }
+    }
+
     /// Its key for people to read.
     pub fn key_text(&self, pipeline: &Pipeline) -> String {
         let table = &pipeline.tables[self.table];

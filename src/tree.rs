@@ -5,17 +5,19 @@ use std::ops::{ControlFlow, Range};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::value::Notation;
 
 /// An element's, attribute's or column's name, as a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Name(u32);
 
 /// A tree's names start as a copy of its descriptor's, so that paths compare numbers and not text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Names {
     texts: Vec<CompactString>,
+    #[serde(skip)]
     numbers: HashMap<CompactString, Name>,
 }
 
@@ -42,10 +44,10 @@ impl Names {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeId(u32);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Content {
     Attribute,
     /// An attribute that comes from a column's heading, and so says nothing about the row.
@@ -60,7 +62,7 @@ pub enum Content {
 }
 
 /// What a tree's records were made from.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
     Elements,
     /// JSON's, whose names may be any text.
@@ -72,14 +74,15 @@ pub enum Layout {
 }
 
 /// How much of a node the descriptor has used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
+    #[default]
     None,
     Passed,
     Read,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Slot {
     name: Name,
     /// Its own index at the document's root.
@@ -89,11 +92,13 @@ struct Slot {
     value: Range<u32>,
     line: u32,
     content: Content,
+    #[serde(skip)]
     used: Cell<Use>,
 }
 
 /// Nodes in document order. A record knows its ancestors, but is not among their children.
-#[derive(Clone, Debug)]
+/// One that was deserialized is only fit to be copied from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tree {
     pub names: Names,
     pub layout: Layout,
@@ -167,6 +172,12 @@ impl Tree {
         (slot.content, slot.value) = (content, value.start as u32..value.end as u32);
     }
 
+    /// Whether some nodes were added after this one, and all of them are attributes.
+    pub fn has_only_attributes_since(&self, id: NodeId) -> bool {
+        let later = &self.slots[id.0 as usize + 1..];
+        !later.is_empty() && later.iter().all(|slot| slot.content == Content::Attribute)
+    }
+
     /// Removes the node that was added last.
     pub fn take_back(&mut self, id: NodeId) {
         self.slots.truncate(id.0 as usize);
@@ -190,23 +201,36 @@ impl Tree {
         self.markup.truncate(mark.markup);
     }
 
-    /// Copies another tree into this one, and tells where its node `follow` went.
-    pub fn graft(&mut self, other: &Self, follow: NodeId) -> NodeId {
-        let base = self.slots.len() as u32;
-        for slot in &other.slots {
-            let holds_elements = matches!(slot.content, Content::Elements | Content::Mixed);
-            let shift = if holds_elements { self.markup.len() } else { self.text.len() } as u32;
+    /// Copies a node of another tree with all that is below it, and tells where its descendant `follow` went.
+    pub fn copy(&mut self, node: Node<'_>, parent: Option<NodeId>, follow: Node<'_>) -> NodeId {
+        let (other, base) = (node.tree, self.slots.len() as u32);
+        let moved = |index: u32| index - node.index + base;
+        // The markup of an element holds that of the elements in it, which is not copied again.
+        let (mut copied, mut copied_to) = (0..0, 0);
+        for slot in &other.slots[node.index as usize..node.slot().end as usize] {
+            let (range, name) = (slot.value.start as usize..slot.value.end as usize, other.names.text(slot.name));
+            let start = if matches!(slot.content, Content::Elements | Content::Mixed) {
+                if range.start < copied.start || range.end > copied.end {
+                    (copied, copied_to) = (range.clone(), self.markup.len());
+                    self.markup.extend(&other.markup[range.clone()]);
+                }
+                copied_to + range.start - copied.start
+            } else {
+                self.text.push_str(&other.text[range.clone()]);
+                self.text.len() - range.len()
+            };
+            let is_same = self.names.texts.get(slot.name.0 as usize).is_some_and(|own| own == name);
             self.slots.push(Slot {
-                name: self.names.intern(other.names.text(slot.name)),
-                parent: slot.parent + base,
-                end: slot.end + base,
-                value: slot.value.start + shift..slot.value.end + shift,
-                ..slot.clone()
+                name: if is_same { slot.name } else { self.names.intern(name) },
+                parent: moved(slot.parent.max(node.index)),
+                end: moved(slot.end),
+                value: start as u32..(start + range.len()) as u32,
+                used: Cell::default(),
+                ..*slot
             });
         }
-        self.text.push_str(&other.text);
-        self.markup.extend(&other.markup);
-        NodeId(follow.0 + base)
+        self.slots[base as usize].parent = parent.map_or(base, |parent| parent.0);
+        NodeId(moved(follow.index))
     }
 }
 

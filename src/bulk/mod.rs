@@ -22,10 +22,11 @@ mod write;
 
 use crate::assets::Fetcher;
 use crate::descriptor::{Pass, Pipeline};
+use crate::extension::{Bound, Cause, Refusal};
 use crate::journal::Detail;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::runs::{self, Tenure};
-use crate::plan::Outcome;
+use crate::plan::{Mode, Outcome};
 use crate::problem::{Code, Problem};
 use crate::record::Record;
 use crate::report::Counts;
@@ -52,6 +53,7 @@ pub struct Work<'a> {
     pub detail: Detail,
     pub books: &'a Books,
     pub fetcher: Option<&'a Fetcher<'a>>,
+    pub extensions: &'a Bound,
     pub is_dry: bool,
 }
 
@@ -96,6 +98,15 @@ impl From<StoreError> for Setback {
     }
 }
 
+impl From<Refusal> for Setback {
+    fn from(Refusal(cause): Refusal) -> Self {
+        match cause {
+            Cause::Own(reason) => Self::Refused(Problem::new(Code::Extension, reason)),
+            Cause::Store(error) => error.into(),
+        }
+    }
+}
+
 impl FromStore for Setback {
     fn as_store(&self) -> Option<&StoreError> {
         if let Self::Store(error) = self { Some(error) } else { None }
@@ -127,6 +138,22 @@ impl Work<'_> {
             runs::confirm(store.connection, self.tenure)?;
         }
         commits::claim(store.connection, id)
+    }
+
+    /// The relation pass leaves out what the data pass did not load.
+    pub fn wants(&self, number: u64) -> bool {
+        let Pipeline { tables, roots, .. } = self.pipeline;
+        self.books.data_pass.as_ref().is_none_or(|data| {
+            tables[roots[number as usize % roots.len()]].has_relations && data.loaded.contains(number)
+        })
+    }
+
+    /// It also leaves out a record that cannot change a relation.
+    pub fn concerns(&self, record: &Record) -> bool {
+        self.books.data_pass.is_none()
+            || record.mode == Mode::Replace
+            || !record.problems.is_empty()
+            || record.names_relations(self.pipeline)
     }
 
     pub fn prunes(&self) -> bool {

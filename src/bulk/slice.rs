@@ -3,6 +3,7 @@
 use super::write::Writer;
 use super::{Setback, Task, Verdict, Work};
 use crate::descriptor::Pass;
+use crate::extension::{Bound, Row, Transaction, Written};
 use crate::journal::Recorder;
 use crate::ledger;
 use crate::plan::{Change, Mode, Outcome, Plan, Planner};
@@ -55,12 +56,34 @@ impl Slice<'_> {
                 ledger::journal::add(store.connection, self.work.tenure.run, &page)?;
             }
             if is_final {
-                return Ok(counts);
+                return self.extend(store, tasks).map(|()| counts);
             }
         }
         let reason =
             "a row that its look-up created cannot be found by the same values; check the triggers of that table";
         Err(Setback::Refused(Problem::new(Code::NotFound, reason)))
+    }
+
+    /// Calls the user's own bulker and service.
+    fn extend(self, store: &mut Store<'_>, tasks: &[Task<'_>]) -> Result<(), Setback> {
+        let Work { pipeline, pass, extensions: Bound { bulker, service, .. }, is_dry, .. } = self.work;
+        if is_dry || pass != Pass::Data || (bulker.is_none() && service.is_none()) {
+            return Ok(());
+        }
+        let changed = tasks
+            .iter()
+            .filter(|task| matches!(task.outcome(), Outcome::Inserted | Outcome::Updated | Outcome::Deleted));
+        let written = changed.map(|task| Written {
+            row: Row { pipeline, table: task.record.table, row: &task.record.row },
+            outcome: task.outcome(),
+        });
+        let (written, mut transaction): (Vec<_>, _) = (written.collect(), Transaction(store.connection));
+        if let Some(bulker) = bulker.as_ref().filter(|_| !written.is_empty()) {
+            bulker.write(&written, &mut transaction)?;
+        }
+        Ok(service
+            .iter()
+            .try_for_each(|service| written.iter().try_for_each(|record| service.call(record, &mut transaction)))?)
     }
 
     fn plan<'r>(self, record: &'r Record, stored: Option<&'r Stored>, verdict: &mut Verdict) -> Option<Change<'r>> {

@@ -7,21 +7,20 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use super::{CANCELLED, Exit, print, print_json, remark};
-use crate::engine::{Control, Ended};
+use crate::engine::{Control, Diff, Ended, Engine, Handle};
 use crate::error::Error;
 use crate::history::RecordChange;
-use crate::report::Status;
+use crate::report::{Report, Status};
 use crate::stop::Stop;
-use crate::store::Address;
 
 #[derive(Args)]
 pub struct Attendance {
     /// Waits for locks that others hold, instead of failing
     #[arg(long)]
-    wait: bool,
+    pub wait: bool,
     /// Prints the report as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 #[derive(Args, Default)]
@@ -37,20 +36,19 @@ pub struct Preview {
 impl Attendance {
     pub fn attend(
         &self,
-        address: &Address,
+        engine: &Engine,
         preview: &Preview,
         run: impl FnOnce(&Control<'_>) -> Ended,
     ) -> Result<Exit, Error> {
-        let show = |change: &RecordChange| if self.json { print_line(change) } else { print(&change.to_string()) };
-        let control =
-            Control { address, stop: &stop_on_signals()?, waits: self.wait, diff: preview.diff.then_some(&show) };
-        let (report, result) = run(&control);
-        match (self.json, preview.diff) {
-            (true, true) => print_line(&report)?,
-            (true, false) => print_json(&report)?,
-            _ if report.passes.is_empty() => {}
-            (false, has_diff) => print(&format!("{}{report}", if has_diff { "\n" } else { "" }))?,
-        }
+        let (show, handle) = (
+            |change: &RecordChange| self.show_change(change),
+            Handle { stop: stop_on_signals()?, ..Handle::default() },
+        );
+        let diff = preview.diff.then_some(Diff { each: &show, limit: None });
+        let (report, result) =
+            run(&Control { waits: self.wait, is_attended: true, diff, ..Control::new(engine, &handle) });
+        self.show_report(&report, preview.diff)?;
+        report.undelivered.iter().for_each(|cause| remark("warning", cause));
         let Err(error) = result else {
             return Ok(if report.status == Status::Partial { Exit::Partial } else { Exit::Success });
         };
@@ -59,6 +57,19 @@ impl Attendance {
             remark("note", &format!("`impex resume {run}` goes on from where it stopped"));
         }
         Ok(exit)
+    }
+
+    pub fn show_change(&self, change: &RecordChange) -> Result<(), Error> {
+        if self.json { print_line(change) } else { print(&change.to_string()) }
+    }
+
+    pub fn show_report(&self, report: &Report, has_diff: bool) -> Result<(), Error> {
+        match (self.json, has_diff) {
+            (true, true) => print_line(report),
+            (true, false) => print_json(report),
+            _ if report.passes.is_empty() => Ok(()),
+            _ => print(&format!("{}{report}", if has_diff { "\n" } else { "" })),
+        }
     }
 }
 

@@ -27,7 +27,7 @@ impl Cancel {
         match report.status {
             _ if self.json => print_json(&report),
             Status::Cancelled => print(&format!("Run {id} is cancelled; `impex resume {id}` finishes it.\n")),
-            Status::Running => {
+            Status::Pending | Status::Queued | Status::Running => {
                 print(&format!("Run {id} has been asked to stop; `impex runs {id}` shows when it has.\n"))
             }
             status => print(&format!("Run {id} ended as {status} before it could be cancelled.\n")),

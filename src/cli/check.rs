@@ -17,6 +17,7 @@ pub struct Check {
 impl Check {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let mut pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
+        place.engine()?.extensions.bind(&pipeline)?;
         let address = place.address()?;
         let mut fits = String::new();
         if let Some(database) = Database::open_to_read(&address)? {

@@ -21,7 +21,9 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use serde::Serialize;
 
+use crate::engine::Engine;
 use crate::error::Error;
+use crate::extension::Extensions;
 use crate::home::Home;
 use crate::plan::Mode;
 use crate::settings::Overrides;
@@ -40,20 +42,32 @@ struct Cli {
 
 const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded), 130 cancelled.";
 
-#[derive(Subcommand)]
-enum Command {
-    Run(run::Run),
-    Pipelines(pipelines::Pipelines),
-    Check(check::Check),
-    Config(config::Config),
-    Runs(runs::Runs),
-    Resume(resume::Resume),
-    Cancel(cancel::Cancel),
-    Undo(undo::Undo),
-    History(history::History),
-    Locks(locks::Locks),
-    Lock(lock::Lock),
-    Purge(purge::Purge),
+macro_rules! commands {
+    ($($(#[$meta:meta])* $module:ident::$name:ident,)+) => {
+        #[derive(Subcommand)]
+        enum Command { $($(#[$meta])* $name($module::$name),)+ }
+
+        impl Command {
+            fn execute(self, place: &Place) -> Result<Exit, Error> {
+                match self { $($(#[$meta])* Self::$name(command) => command.execute(place),)+ }
+            }
+        }
+    };
+}
+
+commands! {
+    run::Run,
+    pipelines::Pipelines,
+    check::Check,
+    config::Config,
+    runs::Runs,
+    resume::Resume,
+    cancel::Cancel,
+    undo::Undo,
+    history::History,
+    locks::Locks,
+    lock::Lock,
+    purge::Purge,
 }
 
 #[derive(Args)]
@@ -68,6 +82,8 @@ struct Place {
     /// The domain, which descriptors see as the parameter `unit` [default: default]
     #[arg(long, global = true, value_name = "NAME", value_parser = unit)]
     unit: Option<String>,
+    #[arg(skip)]
+    extensions: Extensions,
 }
 
 #[derive(Args)]
@@ -96,21 +112,13 @@ enum Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    main_with(Extensions::default())
+}
+
+/// The same, with extensions that descriptors can name.
+pub fn main_with(extensions: Extensions) -> ExitCode {
     let Cli { command, place } = Cli::parse();
-    let result = match command {
-        Command::Run(command) => command.execute(&place),
-        Command::Pipelines(command) => command.execute(&place),
-        Command::Check(command) => command.execute(&place),
-        Command::Config(command) => command.execute(&place),
-        Command::Runs(command) => command.execute(&place),
-        Command::Resume(command) => command.execute(&place),
-        Command::Cancel(command) => command.execute(&place),
-        Command::Undo(command) => command.execute(&place),
-        Command::History(command) => command.execute(&place),
-        Command::Locks(command) => command.execute(&place),
-        Command::Lock(command) => command.execute(&place),
-        Command::Purge(command) => command.execute(&place),
-    };
+    let result = command.execute(&Place { extensions, ..place });
     let exit = result.unwrap_or_else(|error| Exit::after(&error));
     ExitCode::from(match exit {
         Exit::Success => 0,
@@ -141,6 +149,11 @@ impl Place {
         Home(self.home.clone())
     }
 
+    fn engine(&self) -> Result<Engine, Error> {
+        let engine = Engine::new(&self.home).map_err(crate::Error::into_cause)?.extensions(self.extensions.clone());
+        Ok(Engine { address: self.address()?, ..engine })
+    }
+
     fn address(&self) -> Result<Address, Error> {
         self.db
             .as_deref()
@@ -151,7 +164,7 @@ impl Place {
 
 impl From<SettingArgs> for Overrides {
     fn from(SettingArgs { mode, set, properties }: SettingArgs) -> Self {
-        Self { properties, set, mode }
+        Self { properties, properties_text: None, set, mode }
     }
 }
 

@@ -2,7 +2,8 @@ use clap::Args;
 
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place, assignment};
-use crate::engine::{Amendments, PruneLimit, Unfinished};
+use crate::configuration::Configuration;
+use crate::engine::{self, Amendments, Engine, PruneLimit, Unfinished};
 use crate::error::{Error, OnFile};
 use crate::ledger::RunId;
 use crate::store::Address;
@@ -28,16 +29,21 @@ pub struct Resume {
 
 impl Resume {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let mut address = place.address()?;
-        let run = Unfinished::find(&address, self.id)?;
-        if place.unit.as_deref().is_some_and(|unit| unit != run.unit()) {
-            return Err(Error::Hindered(format!("run {} is of the unit {}; leave out --unit", self.id, run.unit())));
+        let (mut engine, (database, entry)) = (place.engine()?, engine::find(&place.address()?, self.id)?);
+        let run = database.read(|connection| Ok(Unfinished::of(connection, entry.clone())))??;
+        if place.unit.as_ref().is_some_and(|unit| *unit != entry.report.unit) {
+            return Err(Error::Hindered(format!(
+                "run {} is of the unit {}; leave out --unit",
+                self.id, entry.report.unit
+            )));
         }
-        if let Address::Sqlite(path) = &mut address {
+        let mut job = run.job.clone();
+        job.amend(Amendments { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts })?;
+        if let Address::Sqlite(path) = &mut engine.address {
             *path = path.canonicalize().on_file("read", path)?;
         }
-        std::env::set_current_dir(run.folder()).on_file("enter", run.folder())?;
-        let amendments = Amendments { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts };
-        self.attendance.attend(&address, &Preview::default(), |control| run.resume(amendments, control))
+        std::env::set_current_dir(&job.folder).on_file("enter", &job.folder)?;
+        let engine = Engine { configuration: Configuration::read(&job.home)?, home: job.home, ..engine };
+        self.attendance.attend(&engine, &Preview::default(), |control| run.resume(&job.task, control))
     }
 }

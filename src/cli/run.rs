@@ -6,13 +6,20 @@ use clap::{Args, ValueEnum};
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place, SettingArgs, assignment, unit};
 use crate::descriptor::Pass;
-use crate::engine::{self, PruneLimit, Request};
+use crate::engine::{PruneLimit, Request};
 use crate::error::Error;
 
 /// Imports files through a pipeline
 #[derive(Args)]
 #[command(after_help = "Example: impex run products catalogue.xml --mode UPDATE")]
 pub struct Run {
+    #[command(flatten)]
+    options: Options,
+}
+
+/// What `run` and `submit` share.
+#[derive(Args)]
+pub struct Options {
     /// A pipeline's name, or the path of a descriptor
     pipeline: String,
     /// The files, in order; - is standard input
@@ -21,7 +28,7 @@ pub struct Run {
     #[command(flatten)]
     settings: SettingArgs,
     #[command(flatten)]
-    preview: Preview,
+    pub preview: Preview,
     /// The passes to run
     #[arg(long, default_value = "all")]
     pass: Passes,
@@ -48,7 +55,7 @@ pub struct Run {
     #[arg(long, default_value = "10%", requires = "prune", value_name = "N|N%")]
     max_prune: PruneLimit,
     #[command(flatten)]
-    attendance: Attendance,
+    pub attendance: Attendance,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,13 +67,20 @@ enum Passes {
 
 impl Run {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let (engine, (request, preview, attendance)) = (place.engine()?, self.options.into_parts(place)?);
+        let import = crate::Import::new(&engine, request);
+        attendance.attend(&engine, &preview, |control| import.run_under(*control))
+    }
+}
+
+impl Options {
+    pub fn into_parts(self, place: &Place) -> Result<(Request, Preview, Attendance), Error> {
         let params: BTreeMap<String, String> = self.param.into_iter().collect();
-        let unit = unit(params.get("unit").or(place.unit.as_ref()).map_or("default", String::as_str))
+        let unit = unit(params.get("unit").or(place.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str))
             .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))?;
         let request = Request {
             pipeline: self.pipeline,
             files: self.files,
-            home: place.home(),
 
             unit,
             params,
@@ -82,7 +96,8 @@ impl Run {
             allow_empty: self.allow_empty,
             is_atomic: self.atomic,
             prune: self.prune.then_some(self.max_prune),
+            ..Request::default()
         };
-        self.attendance.attend(&place.address()?, &self.preview, |control| engine::run(&request, control))
+        Ok((request, self.preview, self.attendance))
     }
 }

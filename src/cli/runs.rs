@@ -4,8 +4,8 @@ use super::{Exit, Place, print, print_json};
 use crate::engine;
 use crate::error::Error;
 use crate::ledger::RunId;
-use crate::log::printable;
-use crate::report::{Report, table};
+use crate::ledger::runs::Filter;
+use crate::report::{Report, RunKind, table};
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]
@@ -26,10 +26,11 @@ impl Runs {
         let address = place.address()?;
         if let Some(id) = self.id {
             let report = engine::find(&address, id)?.1.report;
-            return if self.json { print_json(&report) } else { print(&details(&report)) }.map(|()| Exit::Success);
+            return if self.json { print_json(&report) } else { print(&report.details()) }.map(|()| Exit::Success);
         }
-        let entries =
-            engine::open_ledger(&address)?.map(|database| engine::latest(&database, RunId::MAX, self.limit.into()));
+        let entries = engine::open_ledger(&address)?.map(|database| {
+            engine::list(&database, &Filter { unit: place.unit.as_deref(), ..Filter::default() }, self.limit.into())
+        });
         let reports: Vec<Report> = entries.transpose()?.into_iter().flatten().map(|entry| entry.report).collect();
         match reports.as_slice() {
             _ if self.json => print_json(&reports),
@@ -38,14 +39,6 @@ impl Runs {
         }?;
         Ok(Exit::Success)
     }
-}
-
-fn details(report: &Report) -> String {
-    let facts = [("started:", &report.started), ("unit:", &report.unit), ("user:", &report.user)].into_iter();
-    let facts = facts.chain(report.inputs.iter().map(|input| ("input:", input)));
-    let facts = facts.chain(report.notices.iter().map(|notice| ("notice:", notice)));
-    let lines = facts.chain(report.error.iter().map(|error| ("error:", error)));
-    lines.fold(report.to_string(), |text, (label, fact)| format!("{text}{label:<9} {}\n", printable(fact)))
 }
 
 fn list(reports: &[Report]) -> String {
@@ -57,7 +50,12 @@ fn list(reports: &[Report]) -> String {
         let records = counts.records;
         let texts = [
             report.run.unwrap_or_default().to_string(),
-            report.undoes.map_or_else(|| pipeline.clone(), |run| format!("{pipeline} (undo of {run})")),
+            match (report.undoes, report.kind) {
+                (Some(run), _) => format!("{pipeline} (undo of {run})"),
+                (_, RunKind::Import) if report.dry_run => format!("{pipeline} (dry run)"),
+                (_, RunKind::Import) => pipeline.clone(),
+                (_, kind) => format!("{pipeline} ({kind})"),
+            },
             unit.clone(),
             status.to_string(),
             started.clone(),

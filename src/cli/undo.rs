@@ -24,12 +24,7 @@ pub struct Undo {
 
 impl Undo {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let request = UndoRequest {
-            run: self.id,
-            home: place.home(),
-            dry_run: self.preview.dry_run,
-            skips_conflicts: self.skip_conflicts,
-        };
-        self.attendance.attend(&place.address()?, &self.preview, |control| engine::undo(&request, control))
+        let request = UndoRequest { run: self.id, dry_run: self.preview.dry_run, skips_conflicts: self.skip_conflicts };
+        self.attendance.attend(&place.engine()?, &self.preview, |control| engine::undo(&request, control))
     }
 }

@@ -15,6 +15,7 @@ const SHIPPED: &[(&str, &str)] = shipped!(
     "categories",
     "member-line-codes",
     "member-products",
+    "orders",
     "pies",
     "pies-brands",
     "pies-terminologies",
@@ -25,7 +26,7 @@ const SHIPPED: &[(&str, &str)] = shipped!(
 );
 
 /// A descriptor's text, not yet checked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Descriptor {
     pub name: String,
     pub origin: String,

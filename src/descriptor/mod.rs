@@ -11,6 +11,7 @@ mod params;
 mod read;
 mod relate;
 mod scoring;
+mod service;
 mod source;
 mod table;
 
@@ -28,6 +29,7 @@ pub use document::{Mistake, Mistakes};
 pub use locks::Locks;
 pub use params::Param;
 pub use scoring::{Counter, Scoring};
+pub use service::{Entries, HIGHEST_NORMAL_PRIORITY, Hook, Queueing};
 pub use source::{Format, Pattern, Source};
 
 crate::words! {
@@ -49,6 +51,9 @@ pub struct Pipeline {
     /// Of the descriptor's text.
     pub fingerprint: u64,
     pub locks: Locks,
+    pub queueing: Queueing,
+    pub entries: Entries,
+    pub hooks: Vec<Hook>,
     pub source: Source,
     /// The ids of the data pass and the relation pass.
     pub pass_ids: [String; 2],

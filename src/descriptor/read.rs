@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::document::{Document, Entry, Section};
-use super::{Descriptor, Format, Locks, Mistakes, Param, Pipeline, SettingEntry, Source, params, relate, table};
+use super::{
+    Descriptor, Entries, Format, Locks, Mistakes, Param, Pipeline, Queueing, SettingEntry, Source, params, relate,
+    service, table,
+};
 use crate::tree::Names;
 
 /// What reading one table needs of the whole descriptor, and adds to it.
@@ -16,6 +19,10 @@ pub(super) struct Shared {
 }
 
 impl Descriptor {
+    pub fn fingerprint(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(self.text.as_bytes())
+    }
+
     pub fn compile(&self) -> Result<Pipeline, Mistakes> {
         let document = Document::new(self.text.trim_start_matches('\u{feff}'));
         let pipeline = document.parse().map(|table| self.read(&document, &document.root(&table)));
@@ -33,13 +40,22 @@ impl Descriptor {
             keep_empty: section.and_then(|section| section.either("empty", ["keep", "clear"])).unwrap_or(false),
             may_be_rows: source.format != Some(Format::Xml),
         };
-        let sections = root.require("table", "add a [table.NAME] with a `key` and `fields`").and_then(|e| e.section());
+        let entries = root.section("entries");
+        let mut hooks = service::hooks(root.section("stages").as_ref(), &["parser", "validator", "bulker", "service"]);
+        hooks.extend(service::hooks(entries.as_ref(), &["processor", "preprocessor"]));
+        let sections = match hooks.iter().any(|hook| hook.kind == "processor") {
+            true => root.section("table"),
+            false => root.require("table", "add a [table.NAME] with a `key` and `fields`").and_then(|e| e.section()),
+        };
         let tables = sections.map(|tables| table::read_all(&tables, source.format, &mut shared)).unwrap_or_default();
         let mut pipeline = Pipeline {
             name: self.name.clone(),
             origin: self.origin.clone(),
-            fingerprint: xxhash_rust::xxh3::xxh3_64(self.text.as_bytes()),
+            fingerprint: self.fingerprint(),
             locks: Locks::read(root.section("locks")),
+            queueing: Queueing::read(root),
+            entries: entries.as_ref().map(Entries::read).unwrap_or_default(),
+            hooks,
             description: root.text("description").unwrap_or_default().into(),
             source,
             pass_ids: pass_ids(root.section("passes")),

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use super::budget::Budget;
-use super::job::{Basis, Job, Task};
+use super::chunks::Sharing;
+use super::cutting::Chunks;
+use super::job::{Basis, Job, Task, Unfinished};
 use super::pass::{Notes, PassRun};
 use super::prepare::{Prepared, Request};
 use super::session::{Opening, Session};
@@ -12,21 +13,22 @@ use crate::assets::Fetcher;
 use crate::bulk::{Books, Work};
 use crate::descriptor::{Pass, Pipeline, Timing};
 use crate::error::Error;
+use crate::extension::Bound;
 use crate::journal::Detail;
 use crate::ledger::commits::{Checkpoint, Phase};
-use crate::ledger::runs::Entry;
+
 use crate::ledger::{self, pointers};
 use crate::lock::{Claim, Resource};
 use crate::report::{PassReport, Report, Status, seconds_since};
 use crate::schema::{self, Order, Schema};
 use crate::settings::{DefaultMode, PassSettings, Settings};
 use crate::source::{Input, Source};
-use crate::store::{Address, Connection, Database};
+use crate::store::{Address, Connection, Database, Dialect};
 
 pub fn run(request: &Request, control: &Control<'_>) -> Ended {
-    let inputs = request.files.iter().map(|file| file.display().to_string()).collect();
-    let report = Report { dry_run: request.dry_run, ..Report::new(&request.pipeline, &request.unit, inputs) };
-    super::ended(report, |report| start(request, control, None, report))
+    let report =
+        Report { dry_run: request.dry_run, ..Report::new(&request.pipeline, &request.unit, request.input_names()) };
+    control.ended(report, |report| start(request, control, None, report))
 }
 
 pub(super) struct Import<'a> {
@@ -37,6 +39,9 @@ pub(super) struct Import<'a> {
     pub schema: &'a Schema,
     pub inputs: &'a [Input],
     pub is_dry: bool,
+    extensions: &'a Bound,
+    /// The inputs as workers share them, once they have been cut.
+    chunks: Option<Chunks>,
     /// For the validators' look-ups, if there are any. Its connections do not disturb the writers' caches.
     reader: Option<Database>,
     /// Whether records were omitted for want of a valid mode.
@@ -46,46 +51,64 @@ pub(super) struct Import<'a> {
 pub(super) fn start(
     request: &Request,
     control: &Control<'_>,
-    resumed: Option<(&Entry, &Basis)>,
+    resumed: Option<&Unfinished>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let mut prepared = request.prepare(control.address, report)?;
-    if let Some((entry, basis)) = resumed {
-        basis.hold_to(entry, &mut prepared)?;
+    let ((mut prepared, inputs), address) = (request.prepare(control, report)?, control.address());
+    if let Some(Unfinished { entry, job: Job { basis: Some(basis), .. } }) = resumed {
+        basis.hold_to(entry, &mut prepared, &inputs)?;
     }
-    let Prepared { pipeline, settings, inputs, warnings } = &prepared;
+    let (Prepared { pipeline, settings, extensions, warnings }, inputs) = (&prepared, &inputs);
     let first = settings.of(request.pass.unwrap_or(Pass::Data));
     report.dry_run |= first.mode.omits_all();
     report.inputs = inputs.iter().map(|input| input.name.clone()).collect();
     if control.diff.is_some() && !report.dry_run {
         return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
     }
-    let opening = Opening::new(control, &request.home, first, resumed.map(|(entry, _)| entry), report)?;
+    let opening = Opening::new(control, first, resumed.map(|run| &run.entry), report)?;
     report.counts.warnings = warnings.len() as i64;
     warnings.iter().for_each(|warning| report.notice(warning.clone()));
     let (session, (pipeline, schema)) = if report.dry_run {
-        let (original, mut pipeline) = (Database::open_to_read(control.address)?, pipeline.clone());
-        let schema = preview(&mut pipeline, control.address, original.as_ref())?;
-        (opening.dry(original, &schema, &request.home.temp(), report)?, (pipeline, schema))
+        let (original, mut pipeline) = (Database::open_to_read(address)?, pipeline.clone());
+        let schema = preview(&mut pipeline, address, original.as_ref())?;
+        (opening.dry(original, &schema, report)?, (pipeline, schema))
     } else {
         let files = request.files.iter().filter(|file| file.as_os_str() != "-" && file.is_file());
         let mut claims = pipeline.claims(&request.unit);
         claims.extend(files.map(|file| Claim::exclusive(Resource::file(file))));
-        let job = Job::new(claims, Task::Import(Box::new(request.clone()), Basis::of(&prepared)?))?;
+        let mut job = resumed.map_or_else(
+            || Job::new(control.engine, claims, Task::Import(Box::new(request.clone()))),
+            |run| Ok(run.job.clone()),
+        )?;
+        if job.basis.is_none() {
+            job.basis = Some(Basis::of(&prepared, inputs)?);
+        }
         opening.real(&job, report, |connection| create_tables(pipeline.clone(), connection))?
     };
     let looks_up = pipeline.references().any(|(.., reference)| reference.timing == Timing::Validator);
     let result =
-        looks_up.then(|| Database::open_to_read(control.address)).transpose().map_err(Error::from).and_then(|reader| {
+        looks_up.then(|| Database::open_to_read(address)).transpose().map_err(Error::from).and_then(|reader| {
             let reader = reader.flatten().map(|reader| session.opening.patient(reader));
             let (pipeline, session, schema, is_dry) = (&pipeline, &session, &schema, report.dry_run);
-            Import { request, pipeline, settings, session, schema, inputs, is_dry, reader, lacks_mode: false }
-                .carry_out(report)
+            Import {
+                request,
+                pipeline,
+                settings,
+                session,
+                schema,
+                inputs,
+                is_dry,
+                extensions,
+                chunks: None,
+                reader,
+                lacks_mode: false,
+            }
+            .carry_out(report)
         });
     session.finish(report, result)
 }
 
-fn create_tables(mut pipeline: Pipeline, connection: &mut Connection) -> Result<(Pipeline, Schema), Error> {
+pub(super) fn create_tables(mut pipeline: Pipeline, connection: &mut Connection) -> Result<(Pipeline, Schema), Error> {
     let known = pointers::all(connection)?;
     let schema = schema::fit(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
     for statement in &schema.statements {
@@ -139,6 +162,7 @@ impl<'a> Import<'a> {
 
     fn load(&mut self, report: &mut Report) -> Result<(), Error> {
         let mut result = self.passes(report);
+        self.chunks.take().iter().for_each(|chunks| chunks.discard(&self.session.database, self.session.tenure));
         if let Some(limit) = self.request.prune.filter(|_| result.is_ok()) {
             let unsure = || {
                 Error::Hindered(
@@ -190,10 +214,30 @@ impl<'a> Import<'a> {
         let PassSettings { validators, bulkers, mode, .. } = settings;
         let mode_text = if mode == DefaultMode::Unset { "no mode".into() } else { mode.mode().to_string() };
         tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
-        let fetcher = Fetcher::new(&settings.assets, self.request.home.assets()).filter(|_| !self.is_dry);
+        let Control { engine, assignment, .. } = self.session.opening.control;
+        let fetcher = Fetcher::new(&settings.assets, engine.home.assets()).filter(|_| !self.is_dry);
+        let may_share = self.pipeline.queueing.is_chunked
+            && assignment.is_some()
+            && engine.address.dialect() == Dialect::Postgres
+            && !self.is_dry
+            && !self.request.is_atomic;
+        let mut chunks = self.chunks.take();
         let pass_run = self.pass_run(Work { fetcher: fetcher.as_ref(), ..self.work(pass, &order, &settings, &books) });
-        let (result, stages) = (pass_run.run(), pass_run.clock.stages());
+        match order.one_bulker.as_ref().filter(|_| may_share) {
+            Some(reason) => {
+                report.notice(format!("{id} is not chunked, because {reason}; `independent = true` overrides this"))
+            }
+            None if may_share && chunks.is_none() => chunks = Chunks::cut(&pass_run)?,
+            None => {}
+        }
+        let shared = chunks.as_ref().filter(|_| order.one_bulker.is_none());
+        let (result, stages) = match shared {
+            Some(chunks) => (Sharing { run: &pass_run, chunks }.lead(), Vec::new()),
+            None => (pass_run.run(), pass_run.clock.stages()),
+        };
+        let chunk_count = shared.map_or(0, |chunks| chunks.files.len());
         let Notes { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
+        self.chunks = chunks;
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;
         warnings.into_iter().for_each(|warning| report.notice(warning));
@@ -202,11 +246,17 @@ impl<'a> Import<'a> {
                 "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"
             ));
         }
-        let committed = books.close();
+        let committed = if chunk_count > 0 { self.books(pass.into())? } else { books }.close();
         self.lacks_mode |= without_mode > 0 || committed.counts.invalid_modes > 0 || mode == DefaultMode::Invalid;
         report.counts.add(&committed.counts);
-        let timed =
-            PassReport { id: id.into(), validators, bulkers, seconds: seconds_since(started), ..PassReport::default() };
+        let timed = PassReport {
+            id: id.into(),
+            validators,
+            bulkers,
+            chunks: chunk_count,
+            seconds: seconds_since(started),
+            ..PassReport::default()
+        };
         report.passes.push(timed.with_stages(stages));
         Ok((committed, result))
     }
@@ -216,27 +266,37 @@ impl<'a> Import<'a> {
     }
 
     pub fn work<'w>(&'w self, pass: Pass, order: &'w Order, settings: &'w PassSettings, books: &'w Books) -> Work<'w> {
-        let (Self { pipeline, schema, is_dry, .. }, Session { database, tenure, opening, .. }) = (self, self.session);
+        let (Self { pipeline, schema, is_dry, extensions, .. }, Session { database, tenure, opening, .. }) =
+            (self, self.session);
         let detail =
             match (opening.control.diff, self.settings.of(self.request.pass.unwrap_or(Pass::Data)).keeps_history) {
                 (Some(_), _) => Detail::Full,
                 (None, true) if !is_dry => Detail::Compact,
                 (None, _) => Detail::Off,
             };
-        let (tenure, stop, is_dry) = (*tenure, opening.control.stop, *is_dry);
-        Work { pipeline, schema, pass, order, settings, database, tenure, stop, detail, books, fetcher: None, is_dry }
+        let (tenure, stop, is_dry) = (*tenure, opening.control.stop(), *is_dry);
+        Work {
+            pipeline,
+            schema,
+            pass,
+            order,
+            settings,
+            database,
+            tenure,
+            stop,
+            detail,
+            books,
+            fetcher: None,
+            extensions,
+            is_dry,
+        }
     }
 
     pub fn pass_run<'w>(&'w self, work: Work<'w>) -> PassRun<'w> {
         PassRun {
-            work,
             sources: self.sources(work.pass),
-            reader: self.reader.as_ref(),
-            log: &self.session.opening.log,
             allow_empty: self.request.allow_empty,
-            budget: Budget::new(work.settings.buffer_bytes),
-            notes: Default::default(),
-            clock: Default::default(),
+            ..PassRun::new(work, self.reader.as_ref(), &self.session.opening.log)
         }
     }
 

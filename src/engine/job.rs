@@ -1,4 +1,4 @@
-//! What the ledger keeps so that a run can be resumed, and the resumption itself.
+//! What the ledger keeps so that a run can be started by a worker or resumed, and the resumption itself.
 //!
 //! A resumed run starts over and leaves out the records that its checkpoints have, so thread counts may differ.
 
@@ -8,67 +8,125 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::prepare::Prepared;
-use super::{Control, Ended, PruneLimit, Request, UndoRequest, import, runs, undo};
+use super::{Control, Ended, Engine, PruneLimit, Request, UndoRequest, import, undo};
 use crate::error::{Error, OnFile};
 use crate::home::Home;
+use crate::ledger::parameters::{self, Parameters};
 use crate::ledger::runs::{Entry, History};
 use crate::ledger::{self, RunId, from_json};
 use crate::lock::Claim;
-use crate::report::{Report, Status};
+use crate::report::{RunKind, Status};
 use crate::settings::{DefaultMode, Key};
 use crate::source::Input;
-use crate::store::Address;
+use crate::store::{Connection, StoreResult};
 use crate::words::Word;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     /// Where relative paths start.
-    folder: PathBuf,
+    pub folder: PathBuf,
+    pub home: Home,
     pub claims: Vec<Claim>,
-    task: Task,
+    pub task: Task,
+    /// None until an import has begun.
+    pub basis: Option<Basis>,
+    /// None unless it was submitted.
+    pub priority: Option<i64>,
+    /// How many changed records a submitted dry run keeps.
+    pub changes: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
-    Import(Box<Request>, Basis),
+    Import(Box<Request>),
     Undo(UndoRequest),
 }
 
 /// What must be the same when an import is resumed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Basis {
-    descriptor: u64,
+    pub descriptor: u64,
     inputs: Vec<u64>,
-    modes: [DefaultMode; 2],
+    pub modes: [DefaultMode; 2],
 }
 
 /// What may differ.
+#[derive(Default)]
 pub struct Amendments {
     pub set: Vec<(String, String)>,
     pub max_prune: Option<PruneLimit>,
     pub skips_conflicts: bool,
 }
 
-/// A run that crashed, failed or was cancelled.
+/// A run that has yet to begin, or that crashed, failed or was cancelled.
 pub struct Unfinished {
-    entry: Entry,
-    job: Job,
+    pub entry: Entry,
+    pub job: Job,
 }
 
 impl Job {
-    pub fn new(claims: Vec<Claim>, task: Task) -> Result<Self, Error> {
-        Ok(Self { folder: std::env::current_dir().on_file("read", ".".as_ref())?, claims, task })
+    pub fn new(engine: &Engine, claims: Vec<Claim>, task: Task) -> Result<Self, Error> {
+        let folder = std::env::current_dir().on_file("read", ".".as_ref())?;
+        Ok(Self {
+            home: Home(folder.join(&engine.home.0)),
+            folder,
+            claims,
+            task,
+            basis: None,
+            priority: None,
+            changes: 0,
+        })
+    }
+
+    pub fn of(connection: &mut Connection, entry: &Entry) -> StoreResult<Self> {
+        let mut job: Self = from_json(&entry.job)?;
+        if let Some(params) = job.task.params() {
+            *params = parameters::of(connection, entry.id)?;
+        }
+        Ok(job)
+    }
+
+    pub fn store_params(&self, connection: &mut Connection, run: RunId) -> StoreResult<()> {
+        self.task.clone().params().map_or(Ok(()), |params| parameters::add(connection, run, params))
+    }
+
+    pub fn amend(&mut self, Amendments { set, max_prune, skips_conflicts }: Amendments) -> Result<(), Error> {
+        let is_fixed = |key: &str| {
+            [Key::DefaultImportMode, Key::History]
+                .iter()
+                .any(|fixed| key.to_lowercase().ends_with(&fixed.word().to_lowercase()))
+        };
+        if let Some((key, _)) = set.iter().find(|(key, _)| is_fixed(key)) {
+            return Err(Error::Usage(format!("a resumed run keeps its {key}; leave it out, or start a new run")));
+        }
+        match &mut self.task {
+            Task::Import(request) => {
+                request.overrides.set.extend(set);
+                request.prune = request.prune.map(|limit| max_prune.unwrap_or(limit));
+            }
+            Task::Undo(request) => request.skips_conflicts |= skips_conflicts,
+        }
+        Ok(())
+    }
+}
+
+impl Task {
+    fn params(&mut self) -> Option<&mut Parameters> {
+        match self {
+            Self::Import(request) => Some(&mut request.params),
+            Self::Undo(_) => None,
+        }
     }
 }
 
 impl Basis {
-    pub fn of(Prepared { pipeline, settings, inputs, .. }: &Prepared) -> Result<Self, Error> {
+    pub fn of(Prepared { pipeline, settings, .. }: &Prepared, inputs: &[Input]) -> Result<Self, Error> {
         let inputs = inputs.iter().map(Input::fingerprint).collect::<Result<_, _>>()?;
         Ok(Self { descriptor: pipeline.fingerprint, inputs, modes: settings.modes() })
     }
 
-    pub fn hold_to(&self, entry: &Entry, prepared: &mut Prepared) -> Result<(), Error> {
-        let (now, run) = (Self::of(prepared)?, entry.id);
+    pub fn hold_to(&self, entry: &Entry, prepared: &mut Prepared, inputs: &[Input]) -> Result<(), Error> {
+        let (now, run) = (Self::of(prepared, inputs)?, entry.id);
         let differs =
             (0..now.inputs.len().max(self.inputs.len())).find(|&file| now.inputs.get(file) != self.inputs.get(file));
         let changed = match differs.map(|file| entry.report.inputs.get(file).map_or("an archive", String::as_str)) {
@@ -89,57 +147,30 @@ fn needs_input(run: RunId) -> Error {
 }
 
 impl Unfinished {
-    pub fn find(address: &Address, run: RunId) -> Result<Self, Error> {
-        let (database, entry) = runs::find(address, run)?;
-        let undo = database.read(|connection| ledger::runs::undone_by(connection, run))?;
+    /// Fails unless the run can be resumed.
+    pub fn of(connection: &mut Connection, entry: Entry) -> Result<Self, Error> {
+        let (run, undo) = (entry.id, ledger::runs::undone_by(connection, entry.id)?);
         let hindrance = match (entry.report.status, entry.history, undo) {
             (Status::Running, ..) => "is still running; wait for it, or cancel it".into(),
-            (status, ..) if status.is_complete() => format!("has ended as {status}, so there is nothing to resume"),
+            _ if entry.is_in_queue => "is in the queue, and a worker will take it".into(),
+            (status, ..) if status.is_complete() || entry.report.kind == RunKind::Entries => {
+                format!("has ended as {status}, so there is nothing to resume")
+            }
             (_, History::Purged, _) => "has been purged; start a new run".into(),
             (.., Some((undo, _))) => format!("has been undone by run {undo}; start a new run"),
-            _ => return Ok(Self { job: from_json(&entry.job)?, entry }),
+            _ => return Ok(Self { job: Job::of(connection, &entry)?, entry }),
         };
         Err(Error::Hindered(format!("run {run} {hindrance}")))
     }
 
-    pub fn unit(&self) -> &str {
-        &self.entry.report.unit
-    }
-
-    /// The folder that the run was started in. It has to be the current one again.
-    pub fn folder(&self) -> &PathBuf {
-        &self.job.folder
-    }
-
-    pub fn resume(self, amendments: Amendments, control: &Control<'_>) -> Ended {
-        let (Self { entry, job }, Amendments { set, max_prune, skips_conflicts }) = (self, amendments);
-        let Report { pipeline, unit, inputs, started, user, undoes, .. } = entry.report.clone();
-        let report = Report { run: Some(entry.id), started, user, undoes, ..Report::new(&pipeline, &unit, inputs) };
-        super::ended(report, |report| {
-            let is_fixed = |key: &str| {
-                [Key::DefaultImportMode, Key::History]
-                    .iter()
-                    .any(|fixed| key.to_lowercase().ends_with(&fixed.word().to_lowercase()))
-            };
-            if let Some((key, _)) = set.iter().find(|(key, _)| is_fixed(key)) {
-                return Err(Error::Usage(format!("a resumed run keeps its {key}; leave it out, or start a new run")));
+    /// Carries out the job's task, as it is or as it was amended. Its folder has to be the current one.
+    pub fn resume(&self, task: &Task, control: &Control<'_>) -> Ended {
+        control.ended(self.entry.report.afresh(Status::Running), |report| match task {
+            Task::Import(request) if request.files.iter().any(|file| file == "-") && std::io::stdin().is_terminal() => {
+                Err(needs_input(self.entry.id))
             }
-            match job.task {
-                Task::Import(mut request, basis) => {
-                    if request.files.iter().any(|file| file.as_os_str() == "-") && std::io::stdin().is_terminal() {
-                        return Err(needs_input(entry.id));
-                    }
-                    request.home = Home(job.folder.join(request.home.0));
-                    request.overrides.set.extend(set);
-                    request.prune = request.prune.map(|limit| max_prune.unwrap_or(limit));
-                    import::start(&request, control, Some((&entry, &basis)), report)
-                }
-                Task::Undo(mut request) => {
-                    request.home = Home(job.folder.join(request.home.0));
-                    request.skips_conflicts |= skips_conflicts;
-                    undo::start(&request, control, Some(&entry), report)
-                }
-            }
+            Task::Import(request) => import::start(request, control, Some(self), report),
+            Task::Undo(request) => undo::start(request, control, Some(self), report),
         })
     }
 }

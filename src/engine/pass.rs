@@ -12,9 +12,11 @@ use super::stages::{Dealer, Inbox, Stages, hand_over};
 use crate::bulk::{self, Bulker, Work};
 use crate::descriptor::Pass;
 use crate::error::Error;
+use crate::ledger::contents::FileId;
 use crate::log::Log;
-use crate::plan::{Mode, Outcome};
+use crate::plan::Outcome;
 use crate::record::Record;
+use crate::schema::Schema;
 use crate::settings::PassSettings;
 use crate::source::{Batch, Source, SourceError, Unread};
 use crate::store::{Database, StoreError, StoreResult};
@@ -27,6 +29,8 @@ const GATHERING: Duration = Duration::from_secs(1);
 pub struct PassRun<'a> {
     pub work: Work<'a>,
     pub sources: Vec<Source<'a>>,
+    /// The chunk to read instead of the sources.
+    pub chunk: Option<FileId>,
     /// For the validators' look-ups.
     pub reader: Option<&'a Database>,
     pub log: &'a Log,
@@ -38,12 +42,20 @@ pub struct PassRun<'a> {
 }
 
 /// What the parser and the validators find out about the files as a whole.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Notes {
     pub unread: Unread,
     /// The records that were omitted because neither they nor the run named a mode.
     pub without_mode: u64,
     pub warnings: Vec<String>,
+}
+
+impl Notes {
+    pub fn merge(&mut self, other: Self) {
+        self.unread.merge(&other.unread);
+        self.without_mode += other.without_mode;
+        self.warnings.extend(other.warnings);
+    }
 }
 
 struct Parsed<'b> {
@@ -63,7 +75,12 @@ struct Part<'b> {
     lease: Lease<'b>,
 }
 
-impl PassRun<'_> {
+impl<'a> PassRun<'a> {
+    pub fn new(work: Work<'a>, reader: Option<&'a Database>, log: &'a Log) -> Self {
+        let (budget, (clock, notes)) = (Budget::new(work.settings.buffer_bytes), Default::default());
+        Self { work, sources: Vec::new(), chunk: None, reader, log, allow_empty: false, budget, clock, notes }
+    }
+
     pub fn run(&self) -> Result<(), Error> {
         let refused_before = self.work.books.refused();
         self.run_stages(|inbox| self.bulk(inbox, refused_before))
@@ -80,17 +97,75 @@ impl PassRun<'_> {
         })
     }
 
+    /// Gives each batch in file order, with its records, of which only the keys count.
+    pub fn read_cuts(&self, each: impl Fn(&Numbered, &[Record]) -> Result<(), Error> + Sync) -> Result<(), Error> {
+        let (Work { pipeline, pass, settings, schema, .. }, name) = (self.work, &self.name());
+        let _bar = self.show_progress("Cutting");
+        let finder = |reference: usize, probes: &[Key]| look_up(self.reader, schema, reference, probes);
+        Stages { bulkers: 1, queue_size: 1, ..self.stages(name) }.run(
+            |dealer| self.parse(dealer),
+            |mut batches, consumers| {
+                let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
+                validator.reads_only_keys = true;
+                while let Ok(parsed) = batches.next(None) {
+                    let records = validator.validate(&parsed.numbered, |_| true)?;
+                    if !hand_over(&consumers, [(parsed, records)]) {
+                        break;
+                    }
+                }
+                Ok(())
+            },
+            |mut inbox| {
+                while let Ok((parsed, records)) = inbox.next(None) {
+                    each(&parsed.numbered, &records)?;
+                    self.log.advance(records.len() as u64, parsed.progress);
+                }
+                Ok(())
+            },
+        )
+    }
+
     fn run_stages<'b>(&'b self, bulk: impl Fn(Inbox<Part<'b>>) -> Result<(), Error> + Sync) -> Result<(), Error> {
-        let Work { pipeline, pass, settings, tenure, is_dry, .. } = self.work;
-        let title = if self.work.prunes() { "Prune" } else { pipeline.pass_id(pass) };
-        let _bar = self.log.show_progress(title, self.sources.iter().map(|source| source.input.size).sum());
-        let name = &if is_dry { "dry".into() } else { format!("run{}", tenure.run) };
-        let PassSettings { validators, bulkers, queue_size, .. } = *settings;
-        let stages = Stages { name, validators, bulkers, queue_size, budget: &self.budget, clock: &self.clock };
-        stages.run(|dealer| self.parse(dealer), |batches, bulkers| self.validate(batches, &bulkers), bulk)
+        let _bar =
+            self.show_progress(if self.work.prunes() { "Prune" } else { self.work.pipeline.pass_id(self.work.pass) });
+        self.stages(&self.name()).run(
+            |dealer| self.parse(dealer),
+            |batches, bulkers| self.validate(batches, &bulkers),
+            bulk,
+        )
+    }
+
+    fn show_progress(&self, title: &str) -> impl Drop {
+        self.log.show_progress(title, self.sources.iter().map(|source| source.input.size).sum())
+    }
+
+    fn name(&self) -> String {
+        if self.work.is_dry { "dry".into() } else { format!("run{}", self.work.tenure.run) }
+    }
+
+    fn stages<'s>(&'s self, name: &'s str) -> Stages<'s> {
+        let PassSettings { validators, bulkers, queue_size, .. } = *self.work.settings;
+        Stages { name, validators, bulkers, queue_size, budget: &self.budget, clock: &self.clock }
+    }
+
+    fn load_chunk<'b>(&'b self, file: FileId, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
+        for number in 0.. {
+            if self.work.stop.is_asked() {
+                return Err(StoreError::Cancelled.into());
+            }
+            let Some(numbered) = super::cutting::load(self.work, file, number)? else { break };
+            let lease = self.budget.lease(numbered.batch.tree.size());
+            if !dealer.deal(Parsed { numbered, progress: 0, _lease: lease }) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
+        if let Some(file) = self.chunk {
+            return self.load_chunk(file, dealer);
+        }
         let (pipeline, mut first) = (self.work.pipeline, 0);
         for (file, source) in (0..).zip(&self.sources) {
             let (mut reader, start, mut position) = (source.open()?, first, 0);
@@ -113,7 +188,8 @@ impl PassRun<'_> {
                 }
                 let (count, lease) = (batch.cuts.len() as u64, self.budget.lease(batch.tree.size()));
                 let progress = source.input.position.load(Relaxed).saturating_sub(position);
-                if !dealer.deal(Parsed { numbered: Numbered { batch, file, first }, progress, _lease: lease }) {
+                let numbered = Numbered { batch, file, ordinals: (first..first + count).collect() };
+                if !dealer.deal(Parsed { numbered, progress, _lease: lease }) {
                     return Ok(());
                 }
                 (first, position) = (first + count, position + progress);
@@ -144,17 +220,13 @@ impl PassRun<'_> {
     }
 
     fn validate<'b>(&'b self, mut batches: Inbox<Parsed<'b>>, bulkers: &[Sender<Part<'b>>]) -> Result<(), Error> {
-        let Work { pipeline, pass, settings, books, .. } = self.work;
-        let finder = |reference: usize, probes: &[Key]| self.look_up(reference, probes);
+        let Work { pipeline, pass, settings, schema, extensions, .. } = self.work;
+        let finder = |reference: usize, probes: &[Key]| look_up(self.reader, schema, reference, probes);
         let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
         validator.reads_only_keys = self.work.prunes();
-        // The relation pass leaves out what the data pass did not load.
-        let has_relations =
-            |number: u64| pipeline.tables[pipeline.roots[number as usize % pipeline.roots.len()]].has_relations;
-        let is_wanted =
-            |number| books.data_pass.as_ref().is_none_or(|data| has_relations(number) && data.loaded.contains(number));
+        validator.extension = extensions.validator.as_deref();
         while let Ok(Parsed { numbered, progress, _lease }) = batches.next(None) {
-            let records = validator.validate(&numbered, is_wanted)?;
+            let records = validator.validate(&numbered, |number| self.work.wants(number))?;
             let cuts = numbered.batch.cuts.len() as u64;
             drop(numbered);
             if !hand_over(bulkers, self.split(records, (cuts, progress))) {
@@ -167,34 +239,10 @@ impl PassRun<'_> {
         Ok(())
     }
 
-    fn look_up(&self, reference: usize, probes: &[Key]) -> StoreResult<Vec<Match>> {
-        let (Some(database), Some(target)) = (self.reader, &self.work.schema.targets[reference]) else {
-            return Ok(vec![Match::None; probes.len()]);
-        };
-        let shape = &self.work.schema.shapes[target.shape];
-        match bulk::find(target, probes, &mut |by, probes, select, each| {
-            database
-                .fetch(shape, by, probes, select)
-                .map(|rows| rows.into_iter().for_each(|(probe, row)| each(probe, row)))
-        }) {
-            // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
-            Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
-            Err(StoreError::Refused(_)) => {
-                let (earlier, later) = probes.split_at(probes.len() / 2);
-                Ok([self.look_up(reference, earlier)?, self.look_up(reference, later)?].concat())
-            }
-            found => found,
-        }
-    }
-
     /// Records of one key, or of one group, go to the same bulker.
     fn split(&self, mut records: Vec<Record>, (cuts, bytes): (u64, u64)) -> impl Iterator<Item = Part<'_>> {
         let Work { pipeline, books, .. } = self.work;
-        if books.data_pass.is_some() {
-            records.retain(|record| {
-                record.mode == Mode::Replace || !record.problems.is_empty() || record.names_relations(pipeline)
-            });
-        }
+        records.retain(|record| self.work.concerns(record));
         // What is done is validated all the same, since the report tells what the whole file holds.
         let follows_up = self.work.follows_up();
         records.retain(|Record { place, .. }| {
@@ -206,11 +254,9 @@ impl PassRun<'_> {
         let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
         match parts.as_mut_slice() {
             [only] => *only = records,
-            parts => records.into_iter().for_each(|record| {
-                let group = &pipeline.tables[record.table].group_by;
-                let hash = if group.is_empty() { record.key_hash } else { record.row.hash_key(group) };
-                parts[(hash % count) as usize].push(record);
-            }),
+            parts => records
+                .into_iter()
+                .for_each(|record| parts[(record.group_hash(pipeline) % count) as usize].push(record)),
         }
         (0..).zip(parts).map(move |(number, records)| Part {
             lease: self.budget.lease(records.iter().map(Record::size).sum()),
@@ -266,6 +312,30 @@ impl PassRun<'_> {
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A validator's look-up.
+pub fn look_up(
+    reader: Option<&Database>,
+    schema: &Schema,
+    reference: usize,
+    probes: &[Key],
+) -> StoreResult<Vec<Match>> {
+    let (Some(database), Some(target)) = (reader, &schema.targets[reference]) else {
+        return Ok(vec![Match::None; probes.len()]);
+    };
+    let shape = &schema.shapes[target.shape];
+    match bulk::find(target, probes, &mut |by, probes, select, each| {
+        database.fetch(shape, by, probes, select).map(|rows| rows.into_iter().for_each(|(probe, row)| each(probe, row)))
+    }) {
+        // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
+        Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
+        Err(StoreError::Refused(_)) => {
+            let (earlier, later) = probes.split_at(probes.len() / 2);
+            Ok([look_up(reader, schema, reference, earlier)?, look_up(reader, schema, reference, later)?].concat())
+        }
+        found => found,
     }
 }
 

@@ -5,26 +5,31 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::PruneLimit;
-use crate::descriptor::{self, Pass, Pipeline};
+use super::{Control, Engine, PruneLimit};
+use crate::descriptor::{self, Descriptor, Pass, Pipeline};
 use crate::error::Error;
-use crate::home::Home;
+use crate::extension::Bound;
+use crate::ledger::parameters::Parameters;
 use crate::plan::Mode;
 use crate::report::Report;
 use crate::settings::{DefaultMode, Overrides, Settings};
 use crate::source::{Input, Unpacker};
-use crate::store::Address;
 
-/// What a run is asked to do.
-#[derive(Clone, Serialize, Deserialize)]
+/// What an import is asked to do.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Request {
     /// A name, or the path of a descriptor.
     pub pipeline: String,
+    /// What a submitted run takes instead: that descriptor, and then the one that it leaves rows to.
+    pub descriptors: Vec<Descriptor>,
     pub files: Vec<PathBuf>,
-    pub home: Home,
-
+    /// What the files are called, if not by their paths.
+    pub names: Vec<String>,
     pub unit: String,
-    pub params: BTreeMap<String, String>,
+    /// The ledger has them as rows.
+    #[serde(skip)]
+    pub params: Parameters,
     /// Keys of `[source]`, with values that beat the descriptor's.
     pub source: Vec<(String, String)>,
     pub overrides: Overrides,
@@ -39,63 +44,90 @@ pub struct Request {
     pub prune: Option<PruneLimit>,
 }
 
+/// A pipeline with all that a request says about it.
 pub struct Prepared {
     pub pipeline: Pipeline,
     pub settings: Settings,
-    pub inputs: Vec<Input>,
+    pub extensions: Bound,
     pub warnings: Vec<String>,
 }
 
 impl Request {
-    pub(super) fn prepare(&self, address: &Address, report: &mut Report) -> Result<Prepared, Error> {
+    pub fn input_names(&self) -> Vec<String> {
+        let name = |(position, file): (usize, &PathBuf)| {
+            self.names.get(position).cloned().unwrap_or_else(|| file.display().to_string())
+        };
+        self.files.iter().enumerate().map(name).collect()
+    }
+
+    /// Takes copies of what it names on this host, but for its files, and checks all that can be without them.
+    pub fn detach(&mut self, engine: &Engine) -> Result<Prepared, Error> {
+        let descriptor = self.descriptor(engine)?;
+        let rows = descriptor.compile()?.source.rows.map(|name| descriptor::find(&name, &engine.home)).transpose()?;
+        self.descriptors = [descriptor].into_iter().chain(rows).collect();
+        self.overrides.detach()?;
+        self.prepare_with(&self.descriptors[0], engine, &crate::ledger::now())
+    }
+
+    pub fn descriptor(&self, engine: &Engine) -> Result<Descriptor, Error> {
+        self.descriptors.first().cloned().map_or_else(|| descriptor::find(&self.pipeline, &engine.home), Ok)
+    }
+
+    pub(super) fn prepare(&self, control: &Control<'_>, report: &mut Report) -> Result<(Prepared, Vec<Input>), Error> {
+        let (engine, descriptor) = (control.engine, self.descriptor(control.engine)?);
+        report.pipeline.clone_from(&descriptor.name);
+        let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
+        let unpacker =
+            Unpacker { temp: &engine.home.temp(), max_expansion: prepared.settings.of(Pass::Data).max_expansion };
+        let mut files = Vec::new();
+        for (file, name) in self.files.iter().zip(self.input_names()) {
+            files.extend(unpacker.unpack(file, name)?);
+        }
+        if let Some(parser) = &prepared.extensions.parser {
+            files = files.into_iter().map(|file| unpacker.parse(file, &**parser)).collect::<Result<_, _>>()?;
+        }
+        let with_rows = files.iter().filter(|file| file.format.is_some_and(|format| format.has_rows())).count();
+        if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| with_rows > 0) {
+            if with_rows < files.len() {
+                return Err(Error::Usage(format!(
+                    "`{}` leaves CSV and xlsx files to `{other}`; give them a run of their own",
+                    descriptor.name
+                )));
+            }
+            let other = self.descriptors.get(1).cloned().map_or_else(|| descriptor::find(other, &engine.home), Ok)?;
+            prepared = self.prepare_with(&Descriptor { name: descriptor.name, ..other }, engine, &report.started)?;
+        }
+        control.assignment.iter().for_each(|assignment| prepared.settings.limit(assignment.threads));
+        let inputs =
+            files.into_iter().map(|file| Input::new(file, &prepared.pipeline, &unpacker)).collect::<Result<_, _>>()?;
+        Ok((prepared, inputs))
+    }
+
+    pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<Prepared, Error> {
         if self.prune.is_some() && (self.pass == Some(Pass::Relations) || !self.only.is_empty()) {
             return Err(Error::Usage(
                 "--prune deletes whole records, so it goes with neither --only nor --pass relations".into(),
             ));
         }
-        let resolve = |pipeline: &Pipeline| Settings::resolve(pipeline, &self.home, address.dialect(), &self.overrides);
-        let mut pipeline = self.compile(&self.pipeline)?;
-        let mut settings = resolve(&pipeline)?;
-        report.pipeline.clone_from(&pipeline.name);
-        let unpacker = Unpacker { temp: &self.home.temp(), max_expansion: settings.of(Pass::Data).max_expansion };
-        let mut files = Vec::new();
-        for file in &self.files {
-            files.extend(unpacker.unpack(file)?);
-        }
-        let with_rows = files.iter().filter(|file| file.format.is_some_and(|format| format.has_rows())).count();
-        if let Some(other) = pipeline.source.rows.as_ref().filter(|_| with_rows > 0) {
-            if with_rows < files.len() {
-                return Err(Error::Usage(format!(
-                    "`{}` leaves CSV and xlsx files to `{other}`; give them a run of their own",
-                    pipeline.name
-                )));
-            }
-            pipeline = Pipeline { name: pipeline.name.clone(), ..self.compile(other)? };
-            settings = resolve(&pipeline)?;
-        }
-        if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {
-            return Err(Error::Usage(
-                "--prune with DELETE would delete what the files name and what they do not; choose one".into(),
-            ));
-        }
-        let mut params = BTreeMap::from([("now".into(), report.started.clone())]);
-        params.extend(self.params.clone());
-        params.insert("unit".into(), self.unit.clone());
-        let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
-        warnings.extend(settings.warnings.iter().cloned());
-        pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
-        let inputs = files.into_iter().map(|file| Input::new(file, &pipeline, &unpacker)).collect::<Result<_, _>>()?;
-        Ok(Prepared { pipeline, settings, inputs, warnings })
-    }
-
-    fn compile(&self, name: &str) -> Result<Pipeline, Error> {
-        let mut pipeline = descriptor::find(name, &self.home)?.compile()?;
+        let mut pipeline = descriptor.compile()?;
         for (key, value) in &self.source {
             pipeline
                 .source
                 .set(key, value)
                 .map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
         }
-        Ok(pipeline)
+        let settings = Settings::resolve(&pipeline, &engine.home, engine.address.dialect(), &self.overrides)?;
+        if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {
+            return Err(Error::Usage(
+                "--prune with DELETE would delete what the files name and what they do not; choose one".into(),
+            ));
+        }
+        let mut params = BTreeMap::from([("now".into(), now.into())]);
+        params.extend(self.params.clone());
+        params.insert("unit".into(), self.unit.clone());
+        let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
+        warnings.extend(settings.warnings.iter().cloned());
+        pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
+        Ok(Prepared { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })
     }
 }

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::runs::{latest, open_ledger};
+use super::runs::{find_in, open_ledger};
 use crate::error::{Error, OnFile};
 use crate::home::Home;
 use crate::ledger::runs::{self, History};
-use crate::ledger::{RunId, journal};
-use crate::lock::Holder;
-use crate::report::{Files, Status};
+use crate::ledger::{self, RunId, contents, entries, journal};
+use crate::report::{Files, RunKind, Status};
 use crate::store::{Access, Address, Database};
 
 #[derive(Default, Serialize)]
@@ -30,9 +29,12 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
     if let Some(reader) = open_ledger(address)? {
         let writer = (!is_dry).then(|| Database::open(address, Access::Write)).transpose()?;
         for (run, started) in reader.read(runs::unpurged)? {
-            let Some(mut entry) = latest(&reader, run, 1)?.pop() else { continue };
-            is_any_running |= entry.report.status == Status::Running;
-            if entry.report.status == Status::Running
+            let Some(mut entry) = find_in(&reader, run)? else { continue };
+            is_any_running |= matches!(entry.report.status, Status::Queued | Status::Running);
+            let is_todays = entry.report.kind == RunKind::Entries && started.get(..10) == ledger::now().get(..10);
+            if entry.report.status.is_open()
+                || entry.is_in_queue
+                || is_todays
                 || started.parse().is_ok_and(|started: Timestamp| started > before)
             {
                 spared.extend(
@@ -41,9 +43,10 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
                 continue;
             }
             let has_changes = entry.history == History::Kept
+                && entry.report.kind != RunKind::Entries
                 && !reader.read(|connection| journal::pages(connection, run))?.is_empty();
             let is_undone = matches!(reader.read(|connection| runs::undone_by(connection, run))?, Some((_, true)));
-            let token = Holder::new("purge", Vec::new()).token;
+            let token = ledger::new_token();
             entry.report.files = Files::default();
             writer.iter().try_for_each(|writer| {
                 writer.write(|store| {
@@ -54,19 +57,25 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
             purged.runs.push(run);
             purged.no_longer_undoable.extend((has_changes && !is_undone).then_some(run));
         }
+        if let Some(writer) = writer {
+            writer.write(|store| {
+                contents::sweep(store.connection)
+                    .and_then(|()| entries::purge(store.connection, &format!("{before:.0}")))
+            })?;
+        }
     }
     let is_run_folder =
         |path: &PathBuf| path.join("run.log").is_file() && !spared.iter().any(|name| path.ends_with(name));
     let is_leftover = |path: &PathBuf| {
         path.file_name()
-            .is_some_and(|name| [".tmp", "dry-"].iter().any(|start| name.to_string_lossy().starts_with(start)))
+            .is_some_and(|name| [".tmp", "dry-", "job-"].iter().any(|start| name.to_string_lossy().starts_with(start)))
     };
     purged
         .files
-        .extend(entries(&home.log()).filter(is_run_folder).filter(|folder| is_older(&folder.join("run.log"), before)));
+        .extend(paths_in(&home.log()).filter(is_run_folder).filter(|folder| is_older(&folder.join("run.log"), before)));
     purged
         .files
-        .extend(entries(&home.temp()).filter(|path| !is_any_running && is_leftover(path) && is_older(path, before)));
+        .extend(paths_in(&home.temp()).filter(|path| !is_any_running && is_leftover(path) && is_older(path, before)));
     purged.files.sort();
     for path in purged.files.iter().filter(|_| !is_dry) {
         if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.on_file("remove", path)?;
@@ -74,7 +83,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
     Ok(purged)
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 

@@ -2,26 +2,31 @@
 //!
 //! A dry run has a scratch database instead, and holds no locks.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::PoisonError;
 use std::time::Instant;
 
 use tempfile::TempDir;
 use tracing::dispatcher::DefaultGuard;
 
-use super::Control;
 use super::job::Job;
+use super::{Control, Diff};
 use crate::error::{Error, OnFile};
-use crate::home::Home;
+
 use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::runs::{self, Entry, History, Tenure};
-use crate::ledger::{self, to_json};
+use crate::ledger::{self, problems, to_json};
 use crate::lock::{Hold, Holder};
 use crate::log::{FILE_ONLY, Log};
+use crate::notify::Notifications;
 use crate::report::{Findings, Report, Status, seconds_since};
 use crate::schema::Schema;
 use crate::settings::PassSettings;
 use crate::source::Source;
 use crate::store::{Access, Address, Connection, Database, StoreError, lay_over};
+
+/// How many of a submitted dry run's problems the ledger gets. Its errors file has all.
+const KEPT_PROBLEMS: i64 = 1000;
 
 /// What a run has before it touches a database.
 pub struct Opening<'a> {
@@ -46,17 +51,21 @@ pub struct Session<'a> {
 impl<'a> Opening<'a> {
     pub fn new(
         control: &'a Control<'a>,
-        home: &Home,
         settings: &'a PassSettings,
         resumed: Option<&'a Entry>,
         report: &mut Report,
     ) -> Result<Self, Error> {
+        let home = &control.engine.home;
         let earlier = resumed.and_then(|entry| entry.report.files.log.as_ref()?.parent()?.file_name());
         let folder = match earlier.map(|name| home.log().join(name)).filter(|folder| folder.is_dir()) {
             Some(folder) => folder,
             None => home.new_run_folder(&report.pipeline)?,
         };
-        let log = Log::create(report.files.log.insert(folder.join("run.log")))?;
+        let log = Log::create(
+            Some(report.files.log.insert(folder.join("run.log"))),
+            &control.handle.gauge,
+            control.is_attended,
+        )?;
         let _logging = tracing::dispatcher::set_default(&log.dispatch(settings));
         Ok(Self { control, log, settings, folder, resumed, started: Instant::now(), _logging })
     }
@@ -68,41 +77,42 @@ impl<'a> Opening<'a> {
         report: &mut Report,
         mut ready: impl FnMut(&mut Connection) -> Result<T, Error>,
     ) -> Result<(Session<'a>, T), Error> {
-        let Control { address, stop, waits, .. } = *self.control;
+        let Control { waits, assignment, handle, .. } = *self.control;
+        let (address, stop) = (self.control.address(), self.control.stop());
         let mut enter = || {
             let database = self.patient(Database::open(address, Access::Write)?);
-            let hold = Hold::acquire(address, Holder::new(&report.pipeline, job.claims.clone()), waits, stop)?;
+            database.read(ledger::exists)?;
+            let holder = Holder::new(&report.pipeline, job.claims.clone());
+            let token = assignment.map_or(holder.token, |assignment| assignment.hold.token);
+            let hold = assignment.is_none().then(|| Hold::acquire(address, holder, waits, stop)).transpose()?;
             let history = if self.settings.keeps_history { History::Kept } else { History::Off };
             let mut work = |connection: &mut Connection| {
-                let taken = self.resumed.map(|entry| runs::take_over(connection, entry, hold.token)).transpose()?;
-                connection.lock_schema()?;
-                ledger::migrate(connection)?;
-                let (readied, job) = (ready(connection)?, to_json(job)?);
-                let tenure = match taken {
-                    Some(tenure) => runs::update(connection, tenure, report).map(|()| tenure)?,
-                    None => runs::start(connection, report, &job, history, hold.token)?,
-                };
+                let taken = self.resumed.map(|entry| runs::take_over(connection, entry, token)).transpose()?;
+                ledger::set_up(connection)?;
+                let (readied, text) = (ready(connection)?, to_json(job)?);
+                let tenure =
+                    taken.map_or_else(|| runs::start(connection, report, &text, history, (token, token)), Ok)?;
+                if taken.is_some() {
+                    runs::set_job(connection, tenure.run, &text, history)?;
+                    runs::update(connection, tenure, &report.afresh(Status::Running))?;
+                }
+                job.store_params(connection, tenure.run)?;
                 Ok::<_, Error>((tenure, readied))
             };
             let entered = database.persist(stop, || database.transaction(|store| work(store.connection)))?;
             Ok((database, hold, entered))
         };
         let (database, hold, (tenure, readied)) = enter().inspect_err(log_error)?;
-        hold.name_run(tenure.run);
+        hold.iter().for_each(|hold| hold.name_run(tenure.run, &handle.gauge));
         report.run = Some(tenure.run);
-        let verb = if self.resumed.is_some() { "resuming run" } else { "run" };
+        let verb = if self.resumed.is_some() && assignment.is_none() { "resuming run" } else { "run" };
         tracing::info!("{verb} {} of {} into {address}, unit {}", tenure.run, report.pipeline, report.unit);
-        Ok((Session { opening: self, database, tenure, hold: Some(hold), _scratch: None }, readied))
+        Ok((Session { opening: self, database, tenure, hold, _scratch: None }, readied))
     }
 
-    pub fn dry(
-        self,
-        original: Option<Database>,
-        schema: &Schema,
-        temp: &Path,
-        report: &Report,
-    ) -> Result<Session<'a>, Error> {
-        self.control.stop.listen();
+    pub fn dry(self, original: Option<Database>, schema: &Schema, report: &Report) -> Result<Session<'a>, Error> {
+        self.control.stop().listen();
+        let temp = &self.control.engine.home.temp();
         let scratch = TempDir::with_prefix_in("dry-", temp).on_file("write into", temp)?;
         let database =
             self.patient(Database::open(&Address::Sqlite(scratch.path().join("scratch.db")), Access::Scratch)?);
@@ -110,13 +120,13 @@ impl<'a> Opening<'a> {
             ledger::migrate(store.connection)?;
             lay_over(store.connection, schema.searches())
         })?;
-        tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address, report.unit);
-        let (database, tenure) = (database.standing_in_for(original), Tenure { run: 0, holder: 0 });
+        tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
+        let (database, tenure) = (database.standing_in_for(original), Tenure::new(0, runs::NOBODY));
         Ok(Session { opening: self, database, tenure, hold: None, _scratch: Some(scratch) })
     }
 
     pub fn patient(&self, mut database: Database) -> Database {
-        (database.patience, database.stop) = (self.settings.patience, self.control.stop.clone());
+        (database.patience, database.stop) = (self.settings.patience, self.control.stop().clone());
         database
     }
 }
@@ -126,7 +136,7 @@ impl Session<'_> {
     pub fn atomically(&self, number: u64, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         let (database, mut was_committing) = (&self.database, false);
         let mark = CommitId { run: self.tenure.run, phase: Phase::Enclosing, first_record: number };
-        let result = database.atomically(self.opening.control.stop, || {
+        let result = database.atomically(self.opening.control.stop(), || {
             work()?;
             database.transaction(|store| {
                 commits::claim(store.connection, mark)?;
@@ -159,15 +169,23 @@ impl Session<'_> {
         if report.counts.has_errors() || report.counts.warnings > 0 {
             Findings { database, run, names, sources, folder }.write(&mut report.files)?;
         }
-        match control.diff.filter(|_| report.dry_run && !control.stop.is_asked()) {
-            Some(diff) => {
-                crate::history::in_file_order(database, schema, (run, names), &|change| match control.stop.is_asked() {
-                    true => Err(StoreError::Cancelled.into()),
-                    false => diff(change),
-                })
-            }
-            None => Ok(()),
+        if let Some(assignment) = control.assignment.filter(|_| report.dry_run) {
+            let first = database.read(|connection| problems::page(connection, run, (-1, 0), KEPT_PROBLEMS))?;
+            *assignment.problems.lock().unwrap_or_else(PoisonError::into_inner) = first;
         }
+        let Some(Diff { each, limit }) = control.diff.filter(|_| report.dry_run && !control.stop().is_asked()) else {
+            return Ok(());
+        };
+        crate::history::in_file_order(
+            database,
+            schema,
+            (run, names),
+            limit,
+            &|change| match control.stop().is_asked() {
+                true => Err(StoreError::Cancelled.into()),
+                false => each(change),
+            },
+        )
     }
 
     /// Completes the report, and stores it.
@@ -180,11 +198,17 @@ impl Session<'_> {
         report.seconds = ((earlier + seconds_since(self.opening.started)) * 1000.0).round() / 1000.0;
         let counts = report.counts.records.named().into_iter().map(|(name, count)| format!("{count} {name}"));
         tracing::info!(target: FILE_ONLY, "{}: {}", report.status, counts.collect::<Vec<_>>().join(", "));
-        let stored = match report.dry_run {
-            true => Ok(()),
-            false => self.database.write(|store| runs::update(store.connection, self.tenure, report)),
-        };
-        result.and(stored.map_err(Error::from)).inspect_err(log_error)
+        let Control { engine, assignment, .. } = self.opening.control;
+        if !report.dry_run && assignment.is_none() {
+            let notifications = Notifications::of(report, &engine.configuration);
+            let stored = self.database.write(|store| {
+                runs::update(store.connection, self.tenure, report)
+                    .and_then(|()| notifications.enqueue(store.connection))
+            });
+            report.is_stored = stored.is_ok();
+            result = result.and(stored.map_err(Error::from));
+        }
+        result.inspect_err(log_error)
     }
 }
 

@@ -4,18 +4,18 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::job::{Job, Task};
+use super::job::{Job, Task, Unfinished};
 use super::session::{Opening, Session};
 use super::{Control, Ended, runs};
 use crate::error::Error;
-use crate::home::Home;
 use crate::journal::Detail;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::journal::{self, PageId};
 use crate::ledger::runs::{Entry, History};
 use crate::ledger::{self, RunId, from_json, problems};
+use crate::lock::Claim;
 use crate::problem::Code;
-use crate::report::{Counts, PassReport, Report, Status, seconds_since};
+use crate::report::{Counts, PassReport, Report, RunKind, Status, seconds_since};
 use crate::schema::Schema;
 use crate::settings::PassSettings;
 use crate::store::{Connection, Database, Store, StoreError};
@@ -25,39 +25,52 @@ use crate::words::Word;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UndoRequest {
     pub run: RunId,
-    pub home: Home,
+
     pub dry_run: bool,
     pub skips_conflicts: bool,
 }
 
 pub fn undo(request: &UndoRequest, control: &Control<'_>) -> Ended {
-    let report = Report { dry_run: request.dry_run, undoes: Some(request.run), ..Report::new("", "", Vec::new()) };
-    super::ended(report, |report| start(request, control, None, report))
+    let report = Report {
+        kind: RunKind::Undo,
+        dry_run: request.dry_run,
+        undoes: Some(request.run),
+        ..Report::new("", "", Vec::new())
+    };
+    control.ended(report, |report| start(request, control, None, report))
+}
+
+/// The locks that an undo of the run takes. Fails if it cannot be undone.
+pub fn undo_claims(connection: &mut Connection, original: &Entry) -> Result<Vec<Claim>, Error> {
+    check_undoable(connection, original)?;
+    let mut claims = from_json::<Job>(&original.job)?.claims;
+    claims.retain(|claim| !claim.resource.is_file() && !claim.resource.is_queue());
+    Ok(claims)
 }
 
 pub(super) fn start(
     request: &UndoRequest,
     control: &Control<'_>,
-    resumed: Option<&Entry>,
+    resumed: Option<&Unfinished>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let (reader, original) = runs::find(control.address, request.run)?;
+    let (reader, original) = runs::find(control.address(), request.run)?;
     Report { pipeline: report.pipeline, unit: report.unit, inputs: report.inputs, .. } = original.report.clone();
-    reader.read(|connection| Ok(check_undoable(connection, &original)))??;
+    let claims = reader.read(|connection| Ok(undo_claims(connection, &original)))??;
     let (pages, mut touched) = (reader.read(|connection| journal::pages(connection, request.run))?, Touched::default());
     for &page in &pages {
         touched.add(reader.read(|connection| journal::read(connection, page))?);
     }
-    let settings = PassSettings::defaults(control.address.dialect());
-    let opening = Opening::new(control, &request.home, &settings, resumed, report)?;
+    let settings = PassSettings::defaults(control.address().dialect());
+    let opening = Opening::new(control, &settings, resumed.map(|run| &run.entry), report)?;
     let (session, schema) = if request.dry_run {
         let schema = reader.read(|connection| touched.survey(connection))?;
-        (opening.dry(Database::open_to_read(control.address)?, &schema, &request.home.temp(), report)?, schema)
+        (opening.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
     } else {
-        let mut claims = from_json::<Job>(&original.job)?.claims;
-        claims.retain(|claim| !claim.resource.is_file());
+        let job = resumed
+            .map_or_else(|| Job::new(control.engine, claims, Task::Undo(request.clone())), |run| Ok(run.job.clone()))?;
         let fence = fastrand::i64(..0);
-        opening.real(&Job::new(claims, Task::Undo(request.clone()))?, report, |connection| {
+        opening.real(&job, report, |connection| {
             // A process that is only cut off must not go on with the run, and none may have since it was read.
             ledger::runs::take_over(connection, &original, fence)?;
             check_undoable(connection, &original)?;
@@ -81,9 +94,17 @@ pub(super) fn start(
     session.finish(report, result)
 }
 
-fn check_undoable(connection: &mut Connection, Entry { id, report, history, .. }: &Entry) -> Result<(), Error> {
+fn check_undoable(
+    connection: &mut Connection,
+    Entry { id, report, history, is_in_queue, .. }: &Entry,
+) -> Result<(), Error> {
     let hindrance = match (report.status, history, ledger::runs::undone_by(connection, *id)?) {
         (Status::Running, ..) => "is still running; cancel it first".into(),
+        _ if *is_in_queue => "is in the queue; cancel it first".into(),
+        _ if report.dry_run || report.kind == RunKind::Export => "wrote nothing, so there is nothing to undo".into(),
+        _ if report.kind == RunKind::Entries => {
+            "stands for a day's entries, which cannot be undone; send entries that put things right".into()
+        }
         (_, History::Off, _) => "ran with History=off, so it cannot be undone".into(),
         (_, History::Purged, _) => "has been purged, so it can no longer be undone".into(),
         (.., Some((undo, true))) => format!("has been undone by run {undo}; undo that one to have it back"),
@@ -108,7 +129,7 @@ impl Undo<'_> {
         loop {
             let known = conflicts.records.len();
             let mut attempt = |store: &mut Store<'_>| self.attempt(store, id, &mut conflicts, &mut report.counts);
-            let Err(error) = database.persist(opening.control.stop, || database.transaction(&mut attempt)) else {
+            let Err(error) = database.persist(opening.control.stop(), || database.transaction(&mut attempt)) else {
                 return Ok(());
             };
             if !matches!(error, Error::Hindered(_)) {
@@ -144,7 +165,7 @@ impl Undo<'_> {
         let mut reversal =
             Reversal { schema: self.schema, run: tenure.run, detail, conflicts, counts: Counts::default() };
         for &id in self.pages.iter().rev() {
-            if opening.control.stop.is_asked() {
+            if opening.control.stop().is_asked() {
                 return Err(StoreError::Cancelled.into());
             }
             let page = self.reader.read(|connection| journal::read(connection, id))?;

@@ -27,14 +27,16 @@ struct Part {
     change: String,
 }
 
-/// Gives each changed record once, with what both passes did to it.
+/// Gives each changed record once, up to a limit, with what both passes did to it.
 pub fn in_file_order(
     scratch: &Database,
     schema: &Schema,
     (run, inputs): (RunId, &[String]),
+    limit: Option<u64>,
     each: &dyn Fn(&RecordChange) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    sort(&Describer { database: scratch, schema, inputs }, run)?;
+    let end = limit.map(|limit| first_left_out(scratch, run, limit)).transpose()?.flatten();
+    sort(&Describer { database: scratch, schema, inputs }, run, end.unwrap_or(u64::MAX))?;
     let (mut last, mut open) = ((-1, 0), None::<RecordChange>);
     loop {
         let later = impex_change::table
@@ -55,13 +57,24 @@ pub fn in_file_order(
     }
 }
 
-fn sort(describer: &Describer<'_>, run: RunId) -> StoreResult<()> {
+fn first_left_out(scratch: &Database, run: RunId, limit: u64) -> StoreResult<Option<u64>> {
+    let mut numbers = roaring::RoaringTreemap::new();
+    for page in scratch.read(|connection| journal::pages(connection, run))? {
+        numbers.extend(
+            scratch.read(|connection| journal::read(connection, page))?.records.iter().map(|record| record.number),
+        );
+    }
+    Ok(numbers.select(limit))
+}
+
+fn sort(describer: &Describer<'_>, run: RunId, end: u64) -> StoreResult<()> {
     let scratch = describer.database;
     scratch.read(|connection| {
         connection.execute("CREATE TABLE impex_change (record, page, change, PRIMARY KEY (record, page))")
     })?;
     for page in scratch.read(|connection| journal::pages(connection, run))? {
-        let changes = describer.describe(scratch.read(|connection| journal::read(connection, page))?, |_, _| true)?;
+        let changes = describer
+            .describe(scratch.read(|connection| journal::read(connection, page))?, |_, record| record.number < end)?;
         let part = |(number, change): &(u64, RecordChange)| {
             Ok(Part { record: *number as i64, page, change: to_json(change)? })
         };

@@ -115,3 +115,7 @@ pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
     numbers.dedup();
     RoaringTreemap::from_sorted_iter(numbers).unwrap_or_default()
 }
+
+pub fn count(connection: &mut Connection, run: RunId) -> StoreResult<i64> {
+    Ok(on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).count().get_result(c))?)
+}

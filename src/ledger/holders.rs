@@ -7,13 +7,15 @@ use diesel::sql_types::Bool;
 
 use super::Token;
 use super::tables::impex_holder::dsl::{holder, impex_holder, is_cancelled, token};
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::store::{BOUND_NAME, Connection, StoreResult, on_backend};
+
+const ALIVE: &str = "
+    SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 fn is_alive() -> SqlLiteral<Bool> {
-    sql("token IN (
-        SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
-        WHERE locktype = 'advisory' AND objsubid = 1 AND granted
-            AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))")
+    sql(&format!("token IN ({ALIVE})"))
 }
 
 pub fn alive(connection: &mut Connection) -> StoreResult<Vec<String>> {
@@ -40,4 +42,13 @@ pub fn put(connection: &mut Connection, own: Token, text: &str) -> StoreResult<(
 pub fn ask_to_cancel(connection: &mut Connection, other: Token) -> StoreResult<()> {
     on_backend!(connection, |c| diesel::update(impex_holder.find(other)).set(is_cancelled.eq(true)).execute(c))?;
     Ok(())
+}
+
+/// Ends the sessions whose holder's lease is over, so that a paused worker's transactions hold nobody up.
+pub fn end_orphaned_sessions(connection: &mut Connection) -> StoreResult<()> {
+    connection.execute(&format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE datname = current_database() AND usename = current_user AND application_name LIKE '{BOUND_NAME}%'
+         AND application_name NOT IN (SELECT '{BOUND_NAME}' || alive FROM ({ALIVE}) AS tokens (alive))"
+    ))
 }

@@ -15,17 +15,45 @@ use crate::store::{self, Connection, StoreError, StoreResult, on_backend};
 const SQLITE: EmbeddedMigrations = embed_migrations!("schema/sqlite");
 const POSTGRES: EmbeddedMigrations = embed_migrations!("schema/postgres");
 
-/// Whether impex has ever run on this database.
+/// Whether impex has ever run on this database. Fails if a newer one has.
 pub fn exists(connection: &mut Connection) -> StoreResult<bool> {
-    Ok(connection.shape(&TableName::parse("impex_migration"))?.is_some())
+    Ok(missing(connection)?.is_some())
+}
+
+pub fn is_current(connection: &mut Connection) -> StoreResult<bool> {
+    Ok(missing(connection)? == Some(0))
+}
+
+/// How many migrations the ledger lacks, if there is one.
+fn missing(connection: &mut Connection) -> StoreResult<Option<usize>> {
+    if connection.shape(&TableName::parse("impex_migration"))?.is_none() {
+        return Ok(None);
+    }
+    let known = MigrationSource::<diesel::sqlite::Sqlite>::migrations(&SQLITE)
+        .map_err(|error| StoreError::Failed(error.to_string()))?;
+    let is_known = |version: &String| known.iter().any(|migration| migration.name().version().to_string() == *version);
+    let applied = applied(connection)?;
+    match applied.iter().find(|version| !is_known(version)) {
+        Some(version) => Err(StoreError::TooNew(version.clone())),
+        None => Ok(Some(known.len() - applied.len())),
+    }
+}
+
+fn applied(connection: &mut Connection) -> StoreResult<Vec<String>> {
+    Ok(on_backend!(connection, |c| impex_migration::table.select(impex_migration::version).load(c))?)
+}
+
+/// Brings the ledger up to date. Other processes wait until the caller's transaction ends.
+pub fn set_up(connection: &mut Connection) -> StoreResult<()> {
+    connection.lock_schema()?;
+    migrate(connection)
 }
 
 pub fn migrate(connection: &mut Connection) -> StoreResult<()> {
     if !exists(connection)? {
         connection.execute("CREATE TABLE impex_migration (version text PRIMARY KEY)")?;
     }
-    let applied: Vec<String> =
-        on_backend!(connection, |c| impex_migration::table.select(impex_migration::version).load(c))?;
+    let applied = applied(connection)?;
     let new = match &mut connection.backend {
         store::Backend::Sqlite(connection) => run_missing(&SQLITE, &applied, connection),
         store::Backend::Postgres(connection) => run_missing(&POSTGRES, &applied, connection),
@@ -46,9 +74,6 @@ fn run_missing<DB: Backend>(
 ) -> diesel::migration::Result<Vec<String>> {
     let all = MigrationSource::<DB>::migrations(source)?;
     let mut all: Vec<_> = all.iter().map(|migration| (migration.name().version().to_string(), migration)).collect();
-    if applied.iter().any(|version| all.iter().all(|(known, _)| known != version)) {
-        return Err("a newer impex has written to it; use that one".into());
-    }
     all.retain(|(version, _)| !applied.contains(version));
     all.sort_by(|(a, _), (b, _)| a.cmp(b));
     all.into_iter().map(|(version, migration)| migration.run(connection).map(|()| version)).collect()

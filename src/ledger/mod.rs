@@ -1,14 +1,22 @@
 //! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
 
+pub mod bell;
+pub mod chunks;
 pub mod commits;
+pub mod contents;
 pub mod deletions;
+pub mod entries;
 pub mod holders;
+pub mod jobs;
 pub mod journal;
 mod migrate;
+pub mod outbox;
+pub mod parameters;
 pub mod pointers;
 pub mod problems;
 pub mod runs;
 mod tables;
+pub mod tokens;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +24,7 @@ use serde::de::DeserializeOwned;
 use crate::store::{StoreError, StoreResult};
 use crate::words::Word;
 
-pub use migrate::{exists, migrate};
+pub use migrate::{exists, is_current, migrate, set_up};
 
 pub type RunId = i64;
 
@@ -25,6 +33,15 @@ pub type Token = i64;
 
 /// Keeps a statement's binds within both databases' limits.
 const ROWS_PER_STATEMENT: usize = 1000;
+
+pub fn new_token() -> Token {
+    fastrand::i64(1 << 48..)
+}
+
+/// As the ledger spells times: in UTC, to the second.
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
 
 pub fn to_json(value: &impl Serialize) -> StoreResult<String> {
     serde_json::to_string(value).map_err(|error| damaged(&error))

@@ -35,12 +35,17 @@ pub fn add(connection: &mut Connection, entries: &[Entry]) -> StoreResult<()> {
 }
 
 /// The next entries in file order, after a record and position.
-pub fn page(connection: &mut Connection, run: RunId, (record, position): (i64, i64)) -> StoreResult<Vec<Entry>> {
+pub fn page(
+    connection: &mut Connection,
+    run: RunId,
+    (record, position): (i64, i64),
+    limit: i64,
+) -> StoreResult<Vec<Entry>> {
     let query = impex_problem::table
         .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
         .order((impex_problem::record, impex_problem::position))
-        .limit(5 * ROWS_PER_STATEMENT as i64);
+        .limit(limit);
     Ok(on_backend!(connection, |c| query.load(c))?)
 }
 

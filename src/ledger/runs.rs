@@ -2,8 +2,10 @@
 
 use diesel::prelude::*;
 
-use super::tables::impex_run;
-use super::{RunId, Token, commits, deletions, from_json, from_word, holders, journal, problems, to_json};
+use super::tables::{impex_job, impex_run};
+use super::{
+    RunId, Token, chunks, commits, contents, deletions, from_json, from_word, holders, journal, problems, to_json,
+};
 use crate::report::{Report, Status};
 use crate::store::{Backend, Connection, Dialect, StoreError, StoreResult, on_backend};
 use crate::words::Word;
@@ -16,13 +18,18 @@ crate::words! {
     }
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub id: RunId,
-    /// While the status is `running`, its counts are those committed so far.
+    /// Until the run has ended, its counts are those committed so far.
     pub report: Report,
     pub job: String,
     pub holder: Token,
     pub history: History,
+    /// Whether it waits for a worker, or has one.
+    pub is_in_queue: bool,
+    /// What its holder says, which the ledger does not know.
+    pub progress: Option<crate::progress::Progress>,
 }
 
 /// A process's right to commit for a run. It ends when another takes the run over.
@@ -30,16 +37,42 @@ pub struct Entry {
 pub struct Tenure {
     pub run: RunId,
     pub holder: Token,
+    /// For one who works on a chunk of the run: its number, and the own token.
+    pub chunk: Option<(i64, Token)>,
 }
 
-/// Enters a run, unless an attempt whose reply was lost has done so. The caller holds the schema lock.
+/// The holder of a run that no one process owns: one that waits in the queue, a dry run, or a day's entries.
+pub const NOBODY: Token = 0;
+
+impl Tenure {
+    pub fn new(run: RunId, holder: Token) -> Self {
+        Self { run, holder, chunk: None }
+    }
+}
+
+/// Which runs to list.
+#[derive(Clone, Default)]
+pub struct Filter<'a> {
+    pub up_to: Option<RunId>,
+    pub status: Option<Status>,
+    pub pipeline: Option<&'a str>,
+    pub unit: Option<&'a str>,
+    /// The first day, and the day after the last, as in 2025-03-31.
+    pub from: Option<String>,
+    pub until: Option<String>,
+}
+
+/// Enters a run, unless one with this ticket is there.
 pub fn start(
     connection: &mut Connection,
     report: &Report,
     job: &str,
     history: History,
-    holder: Token,
+    (holder, ticket): (Token, i64),
 ) -> StoreResult<Tenure> {
+    if let Some(run) = by_ticket(connection, ticket)? {
+        return Ok(Tenure::new(run, holder));
+    }
     let row = (
         impex_run::pipeline.eq(&report.pipeline),
         impex_run::unit.eq(&report.unit),
@@ -49,34 +82,50 @@ pub fn start(
         impex_run::job.eq(job),
         impex_run::holder.eq(holder),
         impex_run::history.eq(history.word()),
-        impex_run::undoes.eq(report.undoes),
+        impex_run::undoes.eq(report.undoes.filter(|_| !report.dry_run)),
+        impex_run::ticket.eq(ticket),
     );
-    let own = impex_run::table.filter(impex_run::holder.eq(holder)).select(impex_run::id).order(impex_run::id.desc());
-    let run = on_backend!(connection, |c| match own.first(c).optional()? {
-        Some(run) => Ok(run),
-        None => diesel::insert_into(impex_run::table).values(row).execute(c).and_then(|_| own.first(c)),
-    })?;
-    Ok(Tenure { run, holder })
+    on_backend!(connection, |c| diesel::insert_into(impex_run::table).values(row).on_conflict_do_nothing().execute(c))?;
+    Ok(Tenure::new(by_ticket(connection, ticket)?.ok_or(StoreError::TakenOver)?, holder))
+}
+
+pub fn by_ticket(connection: &mut Connection, ticket: i64) -> StoreResult<Option<RunId>> {
+    let query = impex_run::table.filter(impex_run::ticket.eq(ticket)).select(impex_run::id);
+    Ok(on_backend!(connection, |c| query.first(c)).optional()?)
+}
+
+/// The ticket of the one run that there may be for a purpose. It is negative, unlike any token.
+pub fn ticket_for(purpose: &[&str]) -> i64 {
+    xxhash_rust::xxh3::xxh3_64(purpose.join("\0").as_bytes()) as i64 | i64::MIN
+}
+
+pub fn set_job(connection: &mut Connection, run: RunId, job: &str, history: History) -> StoreResult<()> {
+    let values = (impex_run::job.eq(job), impex_run::history.eq(history.word()));
+    on_backend!(connection, |c| diesel::update(impex_run::table.find(run)).set(values).execute(c))?;
+    Ok(())
 }
 
 /// Takes a run from the holder that it had when it was read, once that one's open transactions have ended.
 pub fn take_over(connection: &mut Connection, entry: &Entry, holder: Token) -> StoreResult<Tenure> {
     let row = impex_run::table.find(entry.id).filter(impex_run::holder.eq_any([entry.holder, holder]));
     match on_backend!(connection, |c| diesel::update(row).set(impex_run::holder.eq(holder)).execute(c))? {
-        0 => Err(taken_over()),
-        _ => Ok(Tenure { run: entry.id, holder }),
+        0 => Err(StoreError::TakenOver),
+        _ => Ok(Tenure::new(entry.id, holder)),
     }
 }
 
 /// Starts each of a run's transactions: fails unless the process still has the run and its locks.
-pub fn confirm(connection: &mut Connection, Tenure { run, holder }: Tenure) -> StoreResult<()> {
+pub fn confirm(connection: &mut Connection, Tenure { run, holder, chunk }: Tenure) -> StoreResult<()> {
+    if holder == NOBODY {
+        return Ok(());
+    }
     let query = impex_run::table.find(run).select(impex_run::holder);
     let current: Token = match &mut connection.backend {
         Backend::Sqlite(connection) => query.first(connection),
         Backend::Postgres(connection) => query.for_share().first(connection),
     }?;
-    if current != holder {
-        return Err(taken_over());
+    if current != holder || !chunk.map_or(Ok(true), |chunk| chunks::is_held(connection, run, chunk))? {
+        return Err(StoreError::TakenOver);
     }
     if connection.dialect() == Dialect::Postgres && holders::is_asked_to_cancel(connection, holder)?.is_none() {
         return Err(StoreError::Lost("the run's locks went with it".into()));
@@ -84,16 +133,16 @@ pub fn confirm(connection: &mut Connection, Tenure { run, holder }: Tenure) -> S
     Ok(())
 }
 
-fn taken_over() -> StoreError {
-    StoreError::Failed("another process has taken the run over; `impex runs` shows what became of it".into())
-}
-
 /// Stores the report. A run that has read all its input needs its checkpoints no longer.
-pub fn update(connection: &mut Connection, Tenure { run, holder }: Tenure, report: &Report) -> StoreResult<()> {
-    let values = (impex_run::status.eq(report.status.word()), impex_run::report.eq(to_json(report)?));
+pub fn update(connection: &mut Connection, Tenure { run, holder, .. }: Tenure, report: &Report) -> StoreResult<()> {
+    let values = (
+        impex_run::status.eq(report.status.word()),
+        impex_run::started.eq(&report.started),
+        impex_run::report.eq(to_json(report)?),
+    );
     let row = impex_run::table.find(run).filter(impex_run::holder.eq(holder));
     if on_backend!(connection, |c| diesel::update(row).set(values).execute(c))? == 0 {
-        return Err(taken_over());
+        return Err(StoreError::TakenOver);
     }
     if report.status.is_complete() {
         commits::clear(connection, run)?;
@@ -110,28 +159,70 @@ pub fn purge(connection: &mut Connection, tenure: Tenure, report: &Report) -> St
     deletions::clear(connection, run)?;
     journal::clear(connection, run)?;
     problems::clear(connection, run)?;
+    contents::set(connection, run, &[])?;
     let update = diesel::update(impex_run::table.find(run)).set(impex_run::history.eq(History::Purged.word()));
     on_backend!(connection, |c| update.execute(c))?;
     Ok(())
 }
 
-/// The latest runs up to an id, newest first.
-pub fn latest(connection: &mut Connection, up_to: RunId, limit: i64) -> StoreResult<Vec<Entry>> {
-    let query = impex_run::table.filter(impex_run::id.le(up_to)).order(impex_run::id.desc()).limit(limit);
-    let query = query.select((impex_run::id, impex_run::report, impex_run::job, impex_run::holder, impex_run::history));
-    let rows: Vec<(RunId, String, String, Token, String)> = on_backend!(connection, |c| query.load(c))?;
-    let read = |(id, text, job, holder, history): (RunId, String, String, Token, String)| {
+/// Adds to the report of a run that has no holder, after the transactions that are doing the same.
+pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut Report)) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::update(impex_run::table.find(run))
+        .set(impex_run::holder.eq(NOBODY))
+        .execute(c))?;
+    let mut report = find(connection, run)?.ok_or(StoreError::TakenOver)?.report;
+    change(&mut report);
+    update(connection, Tenure::new(run, NOBODY), &report)
+}
+
+/// The newest first.
+pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> StoreResult<Vec<Entry>> {
+    type Row = (RunId, String, String, Token, String, bool);
+    let is_in_queue = diesel::dsl::exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
+    let columns =
+        (impex_run::id, impex_run::report, impex_run::job, impex_run::holder, impex_run::history, is_in_queue);
+    let rows: Vec<Row> = on_backend!(connection, |c| {
+        let mut query =
+            impex_run::table.select(columns).filter(impex_run::id.le(filter.up_to.unwrap_or(RunId::MAX))).into_boxed();
+        if let Some(status) = filter.status {
+            query = query.filter(impex_run::status.eq(status.word()));
+        }
+        if let Some(pipeline) = filter.pipeline {
+            query = query.filter(impex_run::pipeline.eq(pipeline));
+        }
+        if let Some(unit) = filter.unit {
+            query = query.filter(impex_run::unit.eq(unit));
+        }
+        if let Some(day) = &filter.from {
+            query = query.filter(impex_run::started.ge(day));
+        }
+        if let Some(day) = &filter.until {
+            query = query.filter(impex_run::started.lt(day));
+        }
+        query.order(impex_run::id.desc()).limit(limit).load(c)
+    })?;
+    let read = |(id, text, job, holder, history, is_in_queue): Row| {
         let mut report = Report { run: Some(id), ..from_json(&text)? };
-        if report.status == Status::Running {
+        if report.status.is_open() {
             report.counts.add(&commits::counts_of(connection, id)?);
         }
-        Ok(Entry { id, report, job, holder, history: from_word(&history)? })
+        Ok(Entry { id, report, job, holder, history: from_word(&history)?, is_in_queue, progress: None })
     };
     rows.into_iter().map(read).collect()
 }
 
 pub fn find(connection: &mut Connection, run: RunId) -> StoreResult<Option<Entry>> {
-    Ok(latest(connection, run, 1)?.pop().filter(|entry| entry.id == run))
+    Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?.pop().filter(|entry| entry.id == run))
+}
+
+/// How many runs there are of each pipeline and status.
+pub fn census(connection: &mut Connection, unit: Option<&str>) -> StoreResult<Vec<(String, String, i64)>> {
+    let groups = (impex_run::pipeline, impex_run::status);
+    let all = impex_run::table.group_by(groups).select((groups.0, groups.1, diesel::dsl::count_star())).order(groups);
+    Ok(on_backend!(connection, |c| match unit {
+        Some(unit) => all.filter(impex_run::unit.eq(unit)).load(c),
+        None => all.load(c),
+    })?)
 }
 
 /// The runs that have not been purged, oldest first, with the time of their start.

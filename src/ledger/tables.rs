@@ -18,6 +18,7 @@ diesel::table! {
         holder -> BigInt,
         history -> Text,
         undoes -> Nullable<BigInt>,
+        ticket -> BigInt,
     }
 }
 
@@ -82,3 +83,121 @@ diesel::table! {
         kind -> Text,
     }
 }
+
+diesel::table! {
+    impex_parameter (run_id, name) {
+        run_id -> BigInt,
+        name -> Text,
+        value -> Text,
+    }
+}
+
+diesel::table! {
+    impex_job (run_id) {
+        run_id -> BigInt,
+        priority -> BigInt,
+        claims -> Text,
+        is_claimed -> Bool,
+        crashes -> BigInt,
+        commits -> BigInt,
+    }
+}
+
+diesel::table! {
+    impex_chunk (run_id, number) {
+        run_id -> BigInt,
+        number -> BigInt,
+        pass -> Text,
+        file -> BigInt,
+        holder -> BigInt,
+        crashes -> BigInt,
+        outcome -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    impex_content (run_id, position) {
+        run_id -> BigInt,
+        position -> BigInt,
+        role -> Text,
+        name -> Text,
+        size -> BigInt,
+        file -> BigInt,
+    }
+}
+
+diesel::table! {
+    impex_block (file, number) {
+        file -> BigInt,
+        number -> BigInt,
+        bytes -> Binary,
+    }
+}
+
+diesel::table! {
+    impex_entry (number) {
+        number -> BigInt,
+        unit -> Text,
+        id -> Text,
+        pipeline -> Text,
+        key -> Text,
+        mode -> Text,
+        data -> Text,
+        sender -> Text,
+        received -> Text,
+        status -> Text,
+        finished -> Nullable<Text>,
+        error -> Nullable<Text>,
+        lane -> BigInt,
+        is_blocking -> Bool,
+    }
+}
+
+diesel::table! {
+    impex_entry_archive (number) {
+        number -> BigInt,
+        unit -> Text,
+        id -> Text,
+        pipeline -> Text,
+        key -> Text,
+        mode -> Text,
+        data -> Text,
+        sender -> Text,
+        received -> Text,
+        status -> Text,
+        finished -> Nullable<Text>,
+        error -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    impex_outbox (id) {
+        id -> BigInt,
+        channel -> Text,
+        message -> Text,
+        attempts -> BigInt,
+        due -> BigInt,
+    }
+}
+
+diesel::table! {
+    impex_token (name) {
+        name -> Text,
+        hash -> Text,
+        role -> Text,
+        unit -> Nullable<Text>,
+        created -> Text,
+    }
+}
+
+diesel::table! {
+    impex_session (hash) {
+        hash -> Text,
+        token_hash -> Text,
+        expires -> BigInt,
+    }
+}
+
+diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_job, impex_chunk, impex_content, impex_block);
+diesel::allow_tables_to_appear_in_same_query!(impex_entry, impex_entry_archive);
+diesel::allow_tables_to_appear_in_same_query!(impex_token, impex_session);

@@ -3,7 +3,7 @@
 use super::{Admission, Holder, Registry};
 use crate::error::Error;
 use crate::ledger::{self, Token, from_json, holders, to_json};
-use crate::store::{Access, Address, Connection, StoreError, StoreResult};
+use crate::store::{Access, Address, BOUND_NAME, Connection, Database, Dialect, StoreError, StoreResult};
 
 /// The advisory lock under which a holder is entered: "impexL" in ASCII.
 const GUARD: i64 = 0x696d_7065_784c;
@@ -11,20 +11,41 @@ const GUARD: i64 = 0x696d_7065_784c;
 pub struct Session {
     address: Address,
     connection: Option<Connection>,
+    has_ledger: bool,
 }
 
 impl Session {
     pub fn new(address: &Address) -> Self {
-        Self { address: address.clone(), connection: None }
+        Self { address: address.clone(), connection: None, has_ledger: address.lease().is_some() }
+    }
+
+    /// Under a lease the server ends the session, and so the holder, once it has been silent for the term.
+    fn open(&self) -> StoreResult<Connection> {
+        let mut connection = Connection::open(&self.address.under(None), Access::Write)?;
+        // Holders do not outlive the server, so they need not reach its disk.
+        connection.execute("SET synchronous_commit = off")?;
+        if let Some(term) = self.address.lease().map(|lease| lease.term.as_millis()) {
+            connection.execute(&format!(
+                "SET idle_session_timeout = {term}; SET idle_in_transaction_session_timeout = {term}"
+            ))?;
+        }
+        Ok(connection)
     }
 
     /// A connection on which something has failed is closed, and any holder's locks go with it.
     fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
-        let mut connection =
-            self.connection.take().map_or_else(|| Connection::open(&self.address, Access::Write), Ok)?;
+        let mut connection = self.connection.take().map_or_else(|| self.open(), Ok)?;
         let result = work(&mut connection);
         self.connection = (!matches!(result, Err(Error::Store(_)))).then_some(connection);
         result
+    }
+}
+
+/// The living holders. On PostgreSQL this uses a connection that is open already.
+pub fn holders(database: &Database) -> Result<Vec<Holder>, Error> {
+    match database.address.dialect() {
+        Dialect::Sqlite => super::registry(&database.address).holders(),
+        Dialect::Postgres => Ok(database.read(alive)?),
     }
 }
 
@@ -38,17 +59,16 @@ impl Registry for Session {
     }
 
     fn enter(&mut self, holder: &Holder, admit: Admission<'_>) -> Result<(), Error> {
+        let has_ledger = self.has_ledger;
         let enter = |connection: &mut Connection| {
-            connection.execute(&format!(
-                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({GUARD})"
-            ))?;
-            if !ledger::exists(connection)? {
-                ledger::migrate(connection)?;
+            connection.execute(&format!("SELECT pg_advisory_xact_lock({GUARD})"))?;
+            if !has_ledger && !ledger::exists(connection)? {
+                ledger::set_up(connection)?;
             }
             admit(&alive(connection)?)?;
             Ok(holders::put(connection, holder.token, &to_json(holder)?)?)
         };
-        self.with(|connection| connection.transaction(enter))
+        self.with(|connection| connection.transaction(enter)).inspect(|()| self.has_ledger = true)
     }
 
     fn ask_to_cancel(&mut self, token: Token) -> Result<(), Error> {
@@ -61,9 +81,14 @@ impl Registry for Session {
     }
 
     fn interrupt(&mut self) -> Result<(), Error> {
-        let sql = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
-            WHERE wait_event_type = 'Lock' AND application_name = current_setting('application_name')
-                AND application_name LIKE 'impex %'";
-        self.with(|connection| Ok(connection.execute(sql)?))
+        let own = self
+            .address
+            .lease()
+            .map_or("current_setting('application_name')".into(), |lease| format!("'{BOUND_NAME}{}'", lease.holder));
+        let sql = format!(
+            "SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+             WHERE wait_event_type = 'Lock' AND application_name = {own} AND application_name LIKE 'impex %'"
+        );
+        self.with(|connection| Ok(connection.execute(&sql)?))
     }
 }

@@ -21,9 +21,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn beside(database: &Path) -> Self {
-        let mut path = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
-        path.push("-locks");
-        Self { path: path.into(), own: None }
+        Self { path: crate::store::locks_folder(database), own: None }
     }
 
     /// Keeps others from reading or changing the folder while the result is open.

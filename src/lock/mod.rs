@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::ledger::{RunId, Token};
+use crate::progress::Progress;
 use crate::store::Address;
 
+pub use advisory::holders;
 pub use hold::Hold;
 pub use resource::{Claim, Resource};
 
@@ -28,6 +30,11 @@ pub struct Holder {
     pub process: u32,
     pub since: String,
     pub claims: Vec<Claim>,
+    /// Whether it lets go when it stands in another's way, as the inbox does.
+    pub yields: bool,
+    pub progress: Option<Progress>,
+    /// For a worker: the threads of its normal pool and of its priority pool.
+    pub pools: Option<[usize; 2]>,
 }
 
 /// Fails if the living holders leave no room for a new one.
@@ -63,14 +70,17 @@ impl Holder {
         let mut distinct = Vec::new();
         claims.into_iter().for_each(|claim| distinct.extend((!distinct.contains(&claim)).then_some(claim)));
         Self {
-            token: fastrand::i64(1 << 48..),
+            token: crate::ledger::new_token(),
             run: None,
             purpose: purpose.into(),
             user: user(),
             host: whoami::hostname().unwrap_or_default(),
             process: std::process::id(),
-            since: format!("{:.0}", jiff::Timestamp::now()),
+            since: crate::ledger::now(),
             claims: distinct,
+            yields: false,
+            progress: None,
+            pools: None,
         }
     }
 
@@ -78,18 +88,11 @@ impl Holder {
         self.run.map_or_else(|| self.purpose.clone(), |run| format!("run {run} of {}", self.purpose))
     }
 
-    /// Names the first lock that stands in this holder's way.
-    fn check_against(&self, others: &[Self]) -> Result<(), Error> {
-        for other in others.iter().filter(|other| other.token != self.token) {
-            if let Some(held) = other.claims.iter().find(|held| self.claims.iter().any(|own| own.excludes(held))) {
-                let Self { user, host, process, since, .. } = other;
-                let (resource, name) = (&held.resource, other.name());
-                return Err(Error::Locked(format!(
-                    "{resource} is locked by {name} ({user} on {host}, process {process}, since {since})"
-                )));
-            }
-        }
-        Ok(())
+    /// Names the first of its locks that excludes one of these claims.
+    pub fn hindrance(&self, claims: &[Claim]) -> Option<String> {
+        let resource = &self.claims.iter().find(|held| held.excludes_any(claims))?.resource;
+        let Self { user, host, process, since, .. } = self;
+        Some(format!("{resource} is locked by {} ({user} on {host}, process {process}, since {since})", self.name()))
     }
 }
 

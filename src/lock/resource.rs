@@ -10,6 +10,7 @@ use crate::descriptor::TableName;
 const IMPORT: &str = "Import";
 const DATABASE: &str = "Database";
 const FILE: &str = "File";
+const QUEUE: &str = "Queue";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
@@ -58,6 +59,15 @@ impl Resource {
         Self { path: vec![FILE.into(), path.display().to_string()], unit: None }
     }
 
+    /// What makes a pipeline's jobs run one at a time.
+    pub fn queue(pipeline: &str) -> Self {
+        Self { path: vec![QUEUE.into(), pipeline.into()], unit: None }
+    }
+
+    pub fn is_queue(&self) -> bool {
+        self.path[0] == QUEUE
+    }
+
     pub fn in_unit(self, unit: &str) -> Self {
         Self { unit: Some(unit.into()), ..self }
     }
@@ -92,6 +102,14 @@ impl fmt::Display for Resource {
 impl Claim {
     pub fn exclusive(resource: Resource) -> Self {
         Self { resource, is_shared: false }
+    }
+
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    pub fn excludes_any(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| self.excludes(other))
     }
 
     pub fn excludes(&self, other: &Self) -> bool {

@@ -14,6 +14,7 @@ macro_rules! counts {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
+        #[non_exhaustive]
         pub struct $name { $($(#[$doc])* pub $field: i64,)+ }
 
         impl $name {
@@ -21,14 +22,16 @@ macro_rules! counts {
                 $(self.$field += other.$field;)+
             }
 
-            pub fn named(&self) -> Vec<(&'static str, i64)> {
+            pub(crate) fn named(&self) -> Vec<(&'static str, i64)> {
                 vec![$((stringify!($field), self.$field)),+]
             }
         }
     };
 }
 
-counts!(Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected });
+counts!(
+/// What became of a run's records. `read` is the sum of the others.
+Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected });
 
 counts!(
     /// Link rows and `ref` columns.
@@ -62,6 +65,7 @@ pub struct Counts {
     /// Stored records that no input named and that were deleted, or that something still needs.
     pub pruned: i64,
     pub not_pruned: i64,
+    pub exported: i64,
 }
 
 impl Counts {
@@ -75,6 +79,7 @@ impl Counts {
         self.invalid_modes += other.invalid_modes;
         self.pruned += other.pruned;
         self.not_pruned += other.not_pruned;
+        self.exported += other.exported;
     }
 
     pub fn table(&mut self, name: &TableName) -> &mut Rows {
@@ -103,7 +108,7 @@ impl Counts {
 
 impl Records {
     /// Keeps `read` the sum of the others.
-    pub fn count(&mut self, outcome: Outcome, records: i64) {
+    pub(crate) fn count(&mut self, outcome: Outcome, records: i64) {
         self.read += records;
         *match outcome {
             Outcome::Inserted => &mut self.inserted,

@@ -28,6 +28,38 @@ pub struct Files {
     pub log: Option<PathBuf>,
     pub rejects: Vec<PathBuf>,
     pub unmapped: Vec<PathBuf>,
+    pub export: Option<PathBuf>,
+    /// A submitted dry run's, as JSON Lines.
+    pub changes: Option<PathBuf>,
+}
+
+crate::words! {
+    /// What a file is to its run.
+    pub enum Role {
+        Input = "input",
+        Export = "export",
+        Changes = "changes",
+        Errors = "errors",
+        Warnings = "warnings",
+        Rejects = "rejects",
+        Unmapped = "unmapped",
+        Log = "log",
+    }
+}
+
+impl Files {
+    pub fn each(&mut self) -> impl Iterator<Item = (Role, &mut PathBuf)> {
+        let lists = [
+            (Role::Export, self.export.as_mut_slice()),
+            (Role::Changes, self.changes.as_mut_slice()),
+            (Role::Errors, self.errors.as_mut_slice()),
+            (Role::Warnings, self.warnings.as_mut_slice()),
+            (Role::Rejects, &mut self.rejects),
+            (Role::Unmapped, &mut self.unmapped),
+            (Role::Log, self.log.as_mut_slice()),
+        ];
+        lists.into_iter().flat_map(|(role, paths)| paths.iter_mut().map(move |path| (role, path)))
+    }
 }
 
 /// Where a run's problems are, and where their files go.
@@ -104,7 +136,7 @@ impl Findings<'_> {
                 if page.peek().is_none() {
                     page = self
                         .database
-                        .read(|connection| problems::page(connection, self.run, last))?
+                        .read(|connection| problems::page(connection, self.run, last, 5000))?
                         .into_iter()
                         .peekable();
                 }
@@ -127,6 +159,16 @@ fn refusal(entries: &[Entry]) -> Option<Level> {
 }
 
 impl Entry {
+    /// All but its place in the file.
+    pub fn sentence(&self) -> String {
+        let part = |before: &str, text: &str, after: &str| {
+            if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
+        };
+        let (key, field, value) =
+            (part(" ", &self.record_key, ""), part(", ", &self.field, ""), part(" '", &self.value, "'"));
+        format!("{}{key}{field}{value}: {}", self.table_name, self.reason)
+    }
+
     fn cause(&self) -> String {
         if self.field.is_empty() { self.reason.clone() } else { format!("{}: {}", self.field, self.reason) }
     }
@@ -154,12 +196,8 @@ impl List {
         writer.write_record(cells.iter().map(|cell| cell.as_bytes())).on_file("write", &self.path)?;
         self.count += 1;
         if self.count <= LOGGED {
-            let part = |before: &str, text: &str, after: &str| {
-                if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
-            };
-            let (key, field, value) = (part(" ", record_key, ""), part(", ", field, ""), part(" '", value, "'"));
-            let place = part("", file, &format!(":{line}: "));
-            tracing::warn!("{place}{table_name}{key}{field}{value}: {reason}");
+            let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
+            tracing::warn!("{place}{}", entry.sentence());
         }
         Ok(())
     }

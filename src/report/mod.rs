@@ -11,14 +11,30 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::RunId;
 use crate::source::Unread;
 
-pub use counts::Counts;
-pub use files::{Files, Findings};
+pub use counts::{Counts, Records};
+pub use files::{Files, Findings, Role};
 pub use scorecard::Scorecard;
 pub use stages::{PassReport, Stage, StageReport};
 pub use summary::table;
 
 crate::words! {
+    pub enum RunKind {
+        Import = "import",
+        Undo = "undo",
+        Export = "export",
+        /// What the inbox applied for one pipeline and unit on one day.
+        Entries = "entries",
+    }
+}
+
+crate::words! {
+    /// Where a run stands.
+    #[non_exhaustive]
     pub enum Status {
+        /// Submitted, and waiting for a worker.
+        Pending = "pending",
+        /// A worker has taken it, and is fetching its files.
+        Queued = "queued",
         Running = "running",
         Success = "success",
         /// Something was refused, left unresolved, or omitted for want of a valid mode.
@@ -31,8 +47,13 @@ crate::words! {
 }
 
 impl Status {
+    /// Whether it has yet to end.
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Queued | Self::Running)
+    }
+
     /// Whether there is nothing left to resume.
-    pub fn is_complete(self) -> bool {
+    pub(crate) fn is_complete(self) -> bool {
         matches!(self, Self::Success | Self::Partial)
     }
 }
@@ -42,6 +63,7 @@ pub struct Report {
     /// None in a dry run, and in one that failed before it could be entered.
     pub run: Option<RunId>,
     pub pipeline: String,
+    pub kind: RunKind,
     pub status: Status,
     pub dry_run: bool,
     /// Whether `--atomic` took everything back.
@@ -56,11 +78,19 @@ pub struct Report {
     pub unit: String,
     pub user: String,
     pub inputs: Vec<String>,
+    /// When it was put into the queue, if it ever was.
+    pub submitted: Option<String>,
     pub started: String,
     pub seconds: f64,
     pub unread: Unread,
     /// What the run had to say apart from its records.
     pub notices: Vec<String>,
+    /// Whether the ledger has it as it stands, with its notifications.
+    #[serde(skip)]
+    pub is_stored: bool,
+    /// Why notifications have not gone out.
+    #[serde(skip)]
+    pub undelivered: Vec<String>,
 }
 
 impl Report {
@@ -68,6 +98,8 @@ impl Report {
         Self {
             run: None,
             pipeline: pipeline.into(),
+            kind: RunKind::Import,
+            submitted: None,
             status: Status::Running,
             dry_run: false,
             rolled_back: false,
@@ -79,10 +111,31 @@ impl Report {
             error: None,
             unit: unit.into(),
             inputs,
-            started: format!("{:.0}", jiff::Timestamp::now()),
+            started: crate::ledger::now(),
             seconds: 0.0,
             unread: Unread::default(),
             notices: Vec::new(),
+            is_stored: false,
+            undelivered: Vec::new(),
+        }
+    }
+
+    /// The same run, with nothing to tell yet. Its checkpoints have its counts.
+    pub fn afresh(&self, status: Status) -> Self {
+        let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, .. } = self.clone();
+        let files = Files { log: self.files.log.clone(), ..Files::default() };
+        Self {
+            run,
+            kind,
+            status,
+            dry_run,
+            undoes,
+            user,
+            submitted,
+            started,
+            seconds,
+            files,
+            ..Self::new(&self.pipeline, &self.unit, self.inputs.clone())
         }
     }
 

@@ -16,6 +16,8 @@ pub struct PassReport {
     pub id: String,
     pub validators: usize,
     pub bulkers: usize,
+    /// 0 unless workers shared it.
+    pub chunks: usize,
     pub seconds: f64,
     pub stages: Vec<StageReport>,
     /// The stage whose threads each worked longest.

@@ -1,8 +1,9 @@
 //! A report for people.
 
 use std::fmt;
+use std::path::PathBuf;
 
-use super::{PassReport, Report, Stage, StageReport};
+use super::{PassReport, Report, Role, RunKind, Stage, StageReport};
 use crate::log::printable;
 use crate::tally::Tally;
 
@@ -66,11 +67,26 @@ fn stages(pass: &PassReport) -> String {
     pass.bottleneck.filter(|_| pass.seconds >= TUNED_FROM_SECONDS).map(advice).unwrap_or_default()
 }
 
+impl Report {
+    /// The summary, and then who ran it on what, and what it had to say.
+    pub fn details(&self) -> String {
+        let facts = [("started:", &self.started), ("unit:", &self.unit), ("user:", &self.user)].into_iter();
+        let facts = facts.chain(self.inputs.iter().map(|input| ("input:", input)));
+        let facts = facts.chain(self.notices.iter().map(|notice| ("notice:", notice)));
+        let lines = facts.chain(self.error.iter().map(|error| ("error:", error)));
+        lines.fold(self.to_string(), |text, (label, fact)| format!("{text}{label:<9} {}\n", printable(fact)))
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pipeline, status, seconds, files, .. } = self;
-        let subject =
-            self.undoes.map_or_else(|| format!("of {pipeline}"), |run| format!("to undo run {run} of {pipeline}"));
+        let subject = match (self.undoes, self.kind) {
+            (Some(run), _) => format!("to undo run {run} of {pipeline}"),
+            (_, RunKind::Export) => format!("to export {pipeline}"),
+            (_, RunKind::Entries) => format!("of entries for {pipeline}"),
+            _ => format!("of {pipeline}"),
+        };
         match (self.run, self.dry_run) {
             (_, true) => writeln!(f, "Dry run {subject}: {status} in {seconds} s; nothing was written")?,
             (Some(run), _) if self.rolled_back => {
@@ -84,7 +100,12 @@ impl fmt::Display for Report {
             Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
         let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
 
-        f.write_str(&counts("", [("records  ", self.counts.records.named())]))?;
+        let records = if self.kind == RunKind::Export {
+            vec![("exported", self.counts.exported)]
+        } else {
+            self.counts.records.named()
+        };
+        f.write_str(&counts("", [("records  ", records)]))?;
         f.write_str(&counts("", relations))?;
         f.write_str(&counts(
             "",
@@ -98,18 +119,10 @@ impl fmt::Display for Report {
         self.counts.scorecard.parts().try_for_each(|(title, part)| f.write_str(&tally(&title, part, SHOWN)))?;
         f.write_str(&tally("in the file, but not in the descriptor", &self.unread, usize::MAX))?;
         self.passes.iter().try_for_each(|pass| f.write_str(&stages(pass)))?;
-        let lists = [
-            ("errors", files.errors.as_slice()),
-            ("warnings", files.warnings.as_slice()),
-            ("rejects", &files.rejects),
-            ("unmapped", &files.unmapped),
-            ("log", files.log.as_slice()),
-        ];
-        let paths = lists.iter().flat_map(|(label, paths)| {
-            paths.iter().map(move |path| vec![format!("{label}:"), path.display().to_string()])
-        });
-        let paths: Vec<Vec<String>> = paths.collect();
-        paths.iter().take(1).try_for_each(|_| writeln!(f))?;
-        paths.iter().try_for_each(|row| writeln!(f, "{:<9} {}", row[0], printable(&row[1])))
+        let line = |(role, path): (Role, &mut PathBuf)| {
+            format!("{:<9} {}\n", format!("{role}:"), printable(&path.display().to_string()))
+        };
+        let paths: String = files.clone().each().map(line).collect();
+        if paths.is_empty() { Ok(()) } else { write!(f, "\n{paths}") }
     }
 }

@@ -70,17 +70,20 @@ pub fn of_environment() -> impl Iterator<Item = Assignment> {
     })
 }
 
-pub fn of_properties(file: &Path) -> Result<Vec<Assignment>, Error> {
-    let unreadable = |error: &dyn std::fmt::Display| Error::Usage(format!("cannot read {}: {error}", file.display()));
-    let bytes = std::fs::read(file).map_err(|error| unreadable(&error))?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let assignments = properties(&text).into_iter().map(|(line, key, value)| Assignment {
+pub fn read(file: &Path) -> Result<String, Error> {
+    let bytes =
+        std::fs::read(file).map_err(|error| Error::Usage(format!("cannot read {}: {error}", file.display())))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+}
+
+pub fn of_properties(file: &Path, text: &str) -> Vec<Assignment> {
+    let assignments = properties(text).into_iter().map(|(line, key, value)| Assignment {
         layer: Layer::Properties,
         key,
         value,
         origin: format!("properties {}:{line}", file.display()),
     });
-    Ok(assignments.collect())
+    assignments.collect()
 }
 
 /// Java's format, without the escapes, which no setting needs.

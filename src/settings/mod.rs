@@ -28,6 +28,7 @@ crate::words! {
         CommitSize = "CommitSize",
         QueueSize = "QueueSize",
         BufferSize = "BufferSize",
+        ChunkSize = "ChunkSize",
         MaxRecordSize = "MaxRecordSize",
         MaxExpansion = "MaxExpansion",
         MaxErrors = "MaxErrors",
@@ -47,6 +48,8 @@ crate::words! {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overrides {
     pub properties: Option<PathBuf>,
+    /// The content of that file, for a worker that cannot reach it.
+    pub properties_text: Option<String>,
     pub set: Vec<(String, String)>,
     pub mode: Option<Mode>,
 }
@@ -59,6 +62,14 @@ pub enum DefaultMode {
     Set(Mode),
     /// The run is a dry run, with a warning.
     Invalid,
+}
+
+impl Overrides {
+    /// Reads the properties file, so that the overrides can go to another host.
+    pub fn detach(&mut self) -> Result<(), Error> {
+        self.properties_text = self.properties.as_deref().map(layers::read).transpose()?;
+        Ok(())
+    }
 }
 
 impl DefaultMode {
@@ -81,6 +92,7 @@ pub struct PassSettings {
     pub commit_size: usize,
     pub queue_size: usize,
     pub buffer_bytes: usize,
+    pub chunk_size: usize,
     pub max_record_bytes: usize,
     pub max_expansion: u64,
     pub max_errors: Option<u64>,
@@ -144,6 +156,14 @@ impl Settings {
         }
     }
 
+    /// Keeps each pass to so many threads, and so connections: the parser, half for the bulkers, and the validators.
+    pub fn limit(&mut self, threads: usize) {
+        for settings in &mut self.passes {
+            settings.bulkers = settings.bulkers.min(threads / 2).max(1);
+            settings.validators = settings.validators.min(threads.saturating_sub(1 + settings.bulkers)).max(1);
+        }
+    }
+
     pub fn modes(&self) -> [DefaultMode; 2] {
         self.passes.each_ref().map(|settings| settings.mode)
     }
@@ -157,7 +177,10 @@ fn assignments(pipeline: &Pipeline, home: &Home, overrides: &Overrides) -> Resul
     let mut all: Vec<_> = layers::of_descriptor(pipeline).chain(layers::of_environment()).collect();
     let default_file = Some(home.config().join(format!("{}.properties", pipeline.name))).filter(|file| file.exists());
     if let Some(file) = overrides.properties.clone().or(default_file) {
-        all.extend(layers::of_properties(&file)?);
+        all.extend(layers::of_properties(
+            &file,
+            &overrides.properties_text.clone().map_or_else(|| layers::read(&file), Ok)?,
+        ));
     }
     all.extend(overrides.set.iter().cloned().map(|(key, value)| Assignment {
         layer: Layer::CommandLine,
@@ -205,6 +228,7 @@ impl PassSettings {
             commit_size: 50,
             queue_size: 50,
             buffer_bytes: 48 << 20,
+            chunk_size: 50_000,
             max_record_bytes: 16 << 20,
             max_expansion: 200,
             max_errors: None,
@@ -240,6 +264,7 @@ impl PassSettings {
             Key::CommitSize => self.commit_size = count(1_000_000)?,
             Key::QueueSize => self.queue_size = count(1_000_000)?,
             Key::BufferSize => self.buffer_bytes = count(65_536)? << 20,
+            Key::ChunkSize => self.chunk_size = count(1_000_000_000)?,
             Key::MaxRecordSize => self.max_record_bytes = count(1024)? << 20,
             Key::MaxExpansion => self.max_expansion = number(1, 1_000_000)?,
             Key::AssetSource => self.assets.source = path.map(|_| Origin::parse(value)).transpose()?,
@@ -287,6 +312,7 @@ impl PassSettings {
             Key::CommitSize => self.commit_size.to_string(),
             Key::QueueSize => self.queue_size.to_string(),
             Key::BufferSize => (self.buffer_bytes >> 20).to_string(),
+            Key::ChunkSize => self.chunk_size.to_string(),
             Key::MaxRecordSize => (self.max_record_bytes >> 20).to_string(),
             Key::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
             Key::RetrySeconds => self.patience.as_secs().to_string(),

@@ -22,9 +22,12 @@ pub struct Input {
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
     pub position: AtomicU64,
-    path: PathBuf,
-    modified: Option<SystemTime>,
-    _copy: Option<TempPath>,
+    content: Content,
+}
+
+enum Content {
+    File { path: PathBuf, modified: Option<SystemTime>, _copy: Option<TempPath> },
+    Memory(Vec<u8>),
 }
 
 impl Input {
@@ -43,18 +46,27 @@ impl Input {
             sheet,
             size: metadata.len(),
             position: AtomicU64::new(0),
-            path,
-            modified: metadata.modified().ok(),
-            _copy: copy,
+            content: Content::File { path, modified: metadata.modified().ok(), _copy: copy },
         })
     }
 
+    pub fn json_lines(name: &str, bytes: Vec<u8>) -> Self {
+        let (size, position) = (bytes.len() as u64, AtomicU64::new(0));
+        Self { name: name.into(), format: Format::Jsonl, sheet: None, size, position, content: Content::Memory(bytes) }
+    }
+
     pub(super) fn bytes(&self) -> io::Result<impl Read> {
-        let file = File::open(&self.path)?;
-        let metadata = file.metadata()?;
-        if (metadata.len(), metadata.modified().ok()) != (self.size, self.modified) {
-            return Err(io::Error::other("it changed during the run; run it again once it is complete"));
-        }
+        let file: Box<dyn Read> = match &self.content {
+            Content::Memory(bytes) => Box::new(bytes.as_slice()),
+            Content::File { path, modified, .. } => {
+                let file = File::open(path)?;
+                let metadata = file.metadata()?;
+                if (metadata.len(), metadata.modified().ok()) != (self.size, *modified) {
+                    return Err(io::Error::other("it changed during the run; run it again once it is complete"));
+                }
+                Box::new(file)
+            }
+        };
         Ok(Tracked { file, read: 0, position: &self.position })
     }
 
@@ -63,7 +75,7 @@ impl Input {
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         let read =
             self.bytes().and_then(|bytes| io::copy(&mut io::BufReader::with_capacity(1 << 17, bytes), &mut hasher));
-        read.on_file("read", &self.path).map(|_| hasher.digest())
+        read.on_file("read", self.name.as_ref()).map(|_| hasher.digest())
     }
 
     /// The name for a file that holds some of this input's records.
@@ -78,6 +90,7 @@ impl Input {
 fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
     Ok(match (pipeline.source.format, plain.format) {
+        _ if pipeline.hook("parser").is_some() => Jsonl,
         (_, Some(Xlsx)) => Xlsx,
         (Some(Xlsx), _) => Csv,
         (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
@@ -95,7 +108,7 @@ fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
 }
 
 struct Tracked<'a> {
-    file: File,
+    file: Box<dyn Read + 'a>,
     read: u64,
     position: &'a AtomicU64,
 }

@@ -33,7 +33,8 @@ pub struct SourceError {
     pub message: String,
 }
 
-/// Consecutive records of one file.
+/// Records of one file, in its order.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Batch {
     pub tree: Tree,
     pub cuts: Vec<Cut>,
@@ -41,6 +42,7 @@ pub struct Batch {
 }
 
 /// One record, as the reader found it.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Cut {
     pub node: NodeId,
     /// Its bytes in the decoded file. The start identifies it.
@@ -62,6 +64,18 @@ impl Batch {
         next.tree.reserve(self.tree.mark());
         next.cuts.reserve(self.cuts.len());
         next
+    }
+
+    /// Adds a record of another batch. `context` has the last record's parent, there and here; it starts as None.
+    pub fn add_copy(&mut self, other: &Self, cut: Cut, context: &mut Option<(u32, NodeId)>) {
+        (self.tree.layout, self.tree.has_decimal_commas) = (other.tree.layout, other.tree.has_decimal_commas);
+        let node = other.tree.node(cut.node);
+        let parent = node.parent().map(|parent| {
+            context.take_if(|(known, _)| *known != parent.order());
+            let root = parent.lineage().last().unwrap_or(parent);
+            context.get_or_insert_with(|| (parent.order(), self.tree.copy(root, None, parent))).1
+        });
+        self.cuts.push(Cut { node: self.tree.copy(node, parent, node), ..cut });
     }
 
     fn is_full(&self) -> bool {

@@ -11,6 +11,7 @@ use zip::ZipArchive;
 use super::SourceError;
 use crate::descriptor::Format;
 use crate::error::{Error, OnFile};
+use crate::extension::Parser;
 
 /// Any archive may expand to this much, however small it is.
 const ALWAYS_ALLOWED: u64 = 32 << 20;
@@ -37,9 +38,8 @@ pub struct Plain {
 
 impl Unpacker<'_> {
     /// `-` is standard input.
-    pub fn unpack(&self, given: &Path) -> Result<Vec<Plain>, Error> {
-        let name = given.display().to_string();
-        let plain = if name == "-" {
+    pub fn unpack(&self, given: &Path, name: String) -> Result<Vec<Plain>, Error> {
+        let plain = if given == "-" {
             self.copy("stdin".into(), &mut io::stdin().lock(), &mut { u64::MAX })?
         } else if fs::metadata(given).on_file("read", given)?.is_file() {
             Plain { format: format_by_extension(&name), name, path: given.into(), copy: None }
@@ -48,6 +48,21 @@ impl Unpacker<'_> {
         };
         let size = fs::metadata(&plain.path).on_file("read", given)?.len();
         self.open(plain, &mut size.saturating_mul(self.max_expansion).max(ALWAYS_ALLOWED), 0)
+    }
+
+    /// Turns a file into JSON Lines, unless it is that already, as a reject file is.
+    pub fn parse(&self, plain: Plain, parser: &dyn Parser) -> Result<Plain, Error> {
+        if plain.format == Some(Format::Jsonl) {
+            return Ok(plain);
+        }
+        let (mut input, copy) =
+            (BufReader::new(File::open(&plain.path).on_file("read", &plain.path)?), self.new_file()?);
+        let mut out = io::BufWriter::new(copy.as_file());
+        let parsed = parser.parse(&mut input, &mut |record| writeln!(out, "{record}"));
+        parsed.map_err(|error| fault(&plain.name, &error.to_string()))?;
+        out.into_inner().map_err(io::Error::from).on_file("write into", self.temp)?;
+        let copy = copy.into_temp_path();
+        Ok(Plain { format: Some(Format::Jsonl), name: plain.name, path: copy.to_path_buf(), copy: Some(copy) })
     }
 
     /// `room` is how much may still be unpacked.

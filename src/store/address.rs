@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::Dialect;
 
@@ -16,7 +17,18 @@ pub struct Url {
     text: String,
     /// Marks the connections that were opened from this value or its clones: those of one run.
     mark: u32,
+    lease: Option<Lease>,
 }
+
+/// Ties a worker's sessions to a holder, which dies if it is silent for so long.
+#[derive(Clone, Copy)]
+pub struct Lease {
+    pub holder: i64,
+    pub term: Duration,
+}
+
+/// Starts the name of each session under a lease. The holder's token follows.
+pub const BOUND_NAME: &str = "impex holder ";
 
 /// Without these, a server that stops answering would hold a run for hours. The URL's own values win.
 const TIMEOUTS: &str = "connect_timeout=10&keepalives_idle=30&keepalives_interval=10&keepalives_count=3";
@@ -25,7 +37,7 @@ impl Address {
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => {
-                Ok(Self::Postgres(Url { text: text.into(), mark: fastrand::u32(..) }))
+                Ok(Self::Postgres(Url { text: text.into(), mark: fastrand::u32(..), lease: None }))
             }
             Some(("sqlite", path)) => Self::parse(path),
             None if text.contains("dbname=") || text.contains("password=") => Err(Self::unknown("keywords")),
@@ -37,6 +49,18 @@ impl Address {
 
     fn unknown(what: &str) -> String {
         format!("--db names {what}; give the path of a SQLite file or a postgres:// URL")
+    }
+
+    /// SQLite has no leases: its workers share a host, whose system knows which of them live.
+    pub fn under(&self, lease: Option<Lease>) -> Self {
+        match self {
+            Self::Sqlite(_) => self.clone(),
+            Self::Postgres(url) => Self::Postgres(Url { lease, ..url.clone() }),
+        }
+    }
+
+    pub fn lease(&self) -> Option<Lease> {
+        if let Self::Postgres(url) = self { url.lease } else { None }
     }
 
     pub fn dialect(&self) -> Dialect {

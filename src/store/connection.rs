@@ -1,9 +1,12 @@
 //! One connection to either database, and its transactions.
 
 use diesel::connection::SimpleConnection;
-use diesel::{PgConnection, SqliteConnection};
+use diesel::sql_types::BigInt;
+use diesel::{PgConnection, RunQueryDsl, SqliteConnection};
 
+use super::BOUND_NAME;
 use super::error::one_line;
+use super::turnstile::Turnstile;
 use super::{Access, Address, Dialect, FromStore, InsertMethod, Shape, StoreError, StoreResult, postgres, sqlite};
 use crate::descriptor::TableName;
 use crate::stop::fault_point;
@@ -30,6 +33,7 @@ pub struct Connection {
     pub insert_method: InsertMethod,
     /// Still set after a panic, or a rollback that failed. The pool then closes the connection.
     pub(super) in_transaction: bool,
+    turnstile: Option<Turnstile>,
 }
 
 /// The advisory lock under which impex changes the schema: "impex" in ASCII.
@@ -45,7 +49,13 @@ impl Connection {
         };
         let unreachable =
             |message: String| StoreError::Unreachable { address: address.to_string(), message: one_line(&message) };
-        Ok(Self { backend: backend.map_err(unreachable)?, insert_method: InsertMethod::Copy, in_transaction: false })
+        let (backend, insert_method) = (backend.map_err(unreachable)?, InsertMethod::Copy);
+        let turnstile = (access == Access::Write).then(|| Turnstile::of(address)).flatten();
+        let mut connection = Self { backend, insert_method, in_transaction: false, turnstile };
+        if let Some(lease) = address.lease() {
+            connection.execute(&format!("SET application_name = '{BOUND_NAME}{}'", lease.holder))?;
+        }
+        Ok(connection)
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -57,6 +67,12 @@ impl Connection {
 
     pub fn execute(&mut self, sql: &str) -> StoreResult<()> {
         Ok(on_backend!(self, |connection| connection.batch_execute(sql))?)
+    }
+
+    /// SQLite's: it changes whenever another connection commits.
+    pub fn data_version(&mut self) -> StoreResult<i64> {
+        let query = diesel::select(diesel::dsl::sql::<BigInt>("data_version FROM pragma_data_version"));
+        Ok(on_backend!(self, |connection| query.get_result(connection))?)
     }
 
     /// None if there is no such table.
@@ -83,8 +99,14 @@ impl Connection {
     }
 
     pub(super) fn begin(&mut self) -> StoreResult<()> {
+        self.turnstile.iter().for_each(Turnstile::enter);
         // A deferred transaction that reads first could not wait for another writer.
-        self.execute(if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let begun = self.execute(match self.dialect() {
+            Dialect::Sqlite => "BEGIN IMMEDIATE",
+            Dialect::Postgres => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        });
+        self.turnstile.iter().for_each(Turnstile::leave);
+        begun?;
         self.in_transaction = true;
         Ok(())
     }

@@ -30,7 +30,7 @@ pub struct Database {
 struct Enclosing {
     connection: Pooled,
     /// Why it has ended before its time.
-    lost: Option<String>,
+    lost: Option<StoreError>,
 }
 
 impl Database {
@@ -105,7 +105,10 @@ impl Database {
         let (mut pause, mut since) = (Duration::from_millis(10), None);
         loop {
             let result = attempt();
-            let Some(cause) = result.as_ref().err().and_then(E::as_store) else { return result };
+            let Some(cause) = result.as_ref().err().and_then(E::as_store) else {
+                self.has_given_up.store(false, Relaxed);
+                return result;
+            };
             let is_outage = matches!(cause, StoreError::Lost(_) | StoreError::Unreachable { .. });
             if stop.is_asked() || (is_outage && self.stop.is_asked()) {
                 return Err(StoreError::Cancelled.into());
@@ -130,8 +133,12 @@ impl Database {
         let (original, mut turn) = (original.as_deref_mut(), self.turn());
         if let Some(enclosing) = &mut *turn {
             return Store { connection: enclosing.connection()?, original }.savepoint(work).unwrap_or_else(|error| {
-                let cause = error.as_store().map_or("the database refused a record".into(), StoreError::to_string);
-                Err(ended_early(enclosing.lost.insert(cause)).into())
+                let cause = match error.as_store() {
+                    None => StoreError::RolledBack("it refused a record".into()),
+                    Some(StoreError::Refused(cause)) => StoreError::RolledBack(cause.clone()),
+                    Some(cause) => StoreError::Failed(format!("it rolled back the whole transaction: {cause}")),
+                };
+                Err(enclosing.lost.insert(cause).clone().into())
             });
         }
         let _turn = (self.address.dialect() == Dialect::Sqlite).then_some(turn);
@@ -150,7 +157,7 @@ impl Database {
         *self.turn() = Some(Enclosing { connection: self.persist(stop, begin)?, lost: None });
         let result = work();
         let Some(Enclosing { mut connection, lost }) = self.turn().take() else { return result };
-        connection.end(result.and_then(|value| lost.map_or(Ok(value), |cause| Err(ended_early(&cause).into()))))
+        connection.end(result.and_then(|value| lost.map_or(Ok(value), |cause| Err(cause.into()))))
     }
 
     fn turn(&self) -> MutexGuard<'_, Option<Enclosing>> {
@@ -160,12 +167,8 @@ impl Database {
 
 impl Enclosing {
     fn connection(&mut self) -> StoreResult<&mut Connection> {
-        self.lost.as_deref().map_or(Ok(&mut self.connection), |cause| Err(ended_early(cause)))
+        self.lost.clone().map_or(Ok(&mut self.connection), Err)
     }
-}
-
-fn ended_early(cause: &str) -> StoreError {
-    StoreError::Failed(format!("it rolled back the whole transaction: {cause}"))
 }
 
 fn lost(error: StoreError) -> StoreError {

@@ -2,7 +2,7 @@
 
 use diesel::result::{DatabaseErrorInformation, DatabaseErrorKind, Error};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// A value, a constraint or a trigger: some record is to blame.
     #[error("the database refused it: {0}")]
@@ -13,6 +13,13 @@ pub enum StoreError {
     /// A transaction that met this at its COMMIT may or may not have committed.
     #[error("the connection to the database is lost: {0}")]
     Lost(String),
+    /// A refusal has ended a transaction that enclosed others.
+    #[error("the database rolled back the whole transaction: {0}")]
+    RolledBack(String),
+    #[error("another process has taken the run over; `impex runs` shows what became of it")]
+    TakenOver,
+    #[error("a newer impex has written to this database (format {0}); use that one")]
+    TooNew(String),
     #[error("it was cancelled")]
     Cancelled,
     #[error("the database failed: {0}")]

@@ -9,13 +9,15 @@ mod pool;
 mod postgres;
 mod rows;
 mod shape;
+mod snapshot;
 mod sqlite;
 mod transaction;
+mod turnstile;
 
 use crate::descriptor::TableName;
 use crate::value::{Kind, Value};
 
-pub use address::Address;
+pub use address::{Address, BOUND_NAME, Lease};
 pub(crate) use connection::on_backend;
 pub use connection::{Backend, Connection};
 pub use database::Database;
@@ -23,7 +25,9 @@ pub use error::{FromStore, StoreError};
 pub use overlay::{is_made_up, lay_over};
 pub use pool::Access;
 pub use shape::{Column, ColumnId, Follower, ForeignKey, Index, KEY_INDEX_PREFIX, Shape};
+pub use snapshot::{Ordered, Selection, snapshot};
 pub use transaction::Store;
+pub use turnstile::locks_folder;
 
 pub type StoreResult<T> = Result<T, StoreError>;
 

@@ -222,7 +222,7 @@ impl Connection {
 }
 
 impl Shape {
-    fn pick(&self, columns: &[ColumnId]) -> Vec<&Column> {
+    pub(super) fn pick(&self, columns: &[ColumnId]) -> Vec<&Column> {
         columns.iter().map(|&column| &self.columns[column]).collect()
     }
 }

@@ -6,6 +6,7 @@ mod merge;
 mod row;
 
 use crate::descriptor::{Pass, Pipeline, TableId};
+use crate::extension::{self, Draft};
 use crate::plan::{Mode, Outcome, Planner};
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Place, Record, Row};
@@ -18,23 +19,25 @@ pub use lookups::{Finder, Lookups, Match, no_single_match};
 use row::Mapper;
 
 /// A batch, and where it stands in the run.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Numbered {
     pub batch: Batch,
     pub file: u32,
-    /// How many cuts came before it in the run.
-    pub first: u64,
+    /// For each cut, how many came before it in the run.
+    pub ordinals: Vec<u64>,
 }
 
 pub struct Validator<'a> {
     pipeline: &'a Pipeline,
     pass: Pass,
-    mode: DefaultMode,
+    pub mode: DefaultMode,
     lookups: Lookups<'a>,
     pub unread: Unread,
     /// How many records were omitted because neither they nor the run named a mode.
     pub without_mode: u64,
     /// Whether every record is read as if it were to be deleted, so that only a fault of its key refuses it.
     pub reads_only_keys: bool,
+    pub extension: Option<&'a dyn extension::Validator>,
 }
 
 impl<'a> Validator<'a> {
@@ -47,15 +50,16 @@ impl<'a> Validator<'a> {
             unread: Unread::default(),
             without_mode: 0,
             reads_only_keys: false,
+            extension: None,
         }
     }
 
     /// The records in file order. `wanted` tells by a record's number whether to bother with it.
     pub fn validate(&mut self, numbered: &Numbered, wanted: impl Fn(u64) -> bool) -> Result<Vec<Record>, StoreError> {
-        let Numbered { batch, file, first } = numbered;
+        let Numbered { batch, file, ordinals } = numbered;
         let mut records = Vec::with_capacity(batch.cuts.len());
         let mut unused = Unused::default();
-        let mut waiting: Vec<(u64, &Cut)> = (*first..).zip(&batch.cuts).collect();
+        let mut waiting: Vec<(u64, &Cut)> = ordinals.iter().copied().zip(&batch.cuts).collect();
         self.lookups.trim();
         // A record that needs a row which is not cached is mapped again, after one query for the whole batch.
         while !waiting.is_empty() {
@@ -128,12 +132,20 @@ impl<'a> Validator<'a> {
         let forced = self.mode.omits_all().then_some(Mode::Omit);
         let mut mapper = Mapper::new(self.pipeline, self.pass, &mut self.lookups);
         mapper.forced_mode = self.reads_only_keys.then_some(Mode::Delete);
-        let row = mapper.record(table, node, self.mode.mode());
+        let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
         let named = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
         let is_taken = row.is_some();
         if let Some(fault) = &cut.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
+        }
+        if let (Some(extension), Some(row)) = (self.extension, &mut row)
+            && self.pass == Pass::Data
+            && named != Mode::Delete
+            && refusal(&problems).is_none()
+            && let Err(reason) = extension.validate(&mut Draft { pipeline: self.pipeline, table, row })
+        {
+            problems.push(*Problem::new(Code::Extension, reason));
         }
         let mut record = Record::new(place, self.pipeline, table, forced.unwrap_or(named), row.unwrap_or_default());
         record.problems = problems;

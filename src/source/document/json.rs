@@ -1,4 +1,5 @@
 //! JSON and JSON Lines as elements: a member is an element of its name, and an array repeats it.
+//! As in XML turned into JSON, `@name` is an attribute and `#text` the element's own text.
 //!
 //! Only the structure is read here, to know lines and offsets and to keep numbers as written. serde_json reads the values.
 
@@ -16,6 +17,7 @@ use crate::tree::{Content, NodeId, Tree};
 
 /// The name of the outermost values.
 const ROOT: &str = "record";
+pub const TEXT_MEMBER: &str = "#text";
 
 pub struct Json<'a> {
     source: Source<'a>,
@@ -212,11 +214,21 @@ impl<'a> Json<'a> {
     ) -> Result<NodeId, SourceError> {
         let node = self.add_start(tag, parent, tree);
         if !tag.is_empty {
+            let mut text = None;
             while let Next::Tag(member) = self.step(true)? {
-                self.add_value(&member, Some(node), tree, base)?;
+                if member.is_empty && member.name == TEXT_MEMBER {
+                    text = Some((tree.text.len()..tree.text.len() + self.scalar.0.len(), self.scalar.1));
+                    tree.text.push_str(&self.scalar.0);
+                } else {
+                    self.add_value(&member, Some(node), tree, base)?;
+                }
             }
             let in_markup = |offset: u64| base.1 + (offset - base.0) as usize;
-            tree.set_value(node, Content::Elements, in_markup(tag.offset)..in_markup(self.offset));
+            match text {
+                Some((range, content)) => tree.set_value(node, content, range),
+                None if tree.has_only_attributes_since(node) => {}
+                None => tree.set_value(node, Content::Elements, in_markup(tag.offset)..in_markup(self.offset)),
+            }
             tree.close(node);
         }
         Ok(node)
@@ -239,7 +251,10 @@ impl Elements for Json<'_> {
 
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
         let (text, content) = if tag.is_empty { (self.scalar.0.as_str(), self.scalar.1) } else { ("", Content::Text) };
-        tree.add_text(&tag.name, parent, content, text, tag.line)
+        match attribute(&tag.name).filter(|_| tag.is_empty) {
+            Some(name) => tree.add_text(name, parent, Content::Attribute, text, tag.line),
+            None => tree.add_text(&tag.name, parent, content, text, tag.line),
+        }
     }
 
     fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
@@ -253,4 +268,10 @@ impl Elements for Json<'_> {
     fn take_fault(&mut self) -> Option<Box<Problem>> {
         self.fault.take()
     }
+}
+
+/// The local name of the attribute that a member stands for.
+pub fn attribute(member: &str) -> Option<&str> {
+    let name = member.strip_prefix('@')?.rsplit(':').next()?;
+    (!name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.$".contains(c))).then_some(name)
 }

@@ -99,7 +99,8 @@ impl<'a> Scanner<'a> {
         let State::At(tag, place) = std::mem::replace(&mut self.state, State::Searching) else { return Ok(()) };
         if let (None, Some(parent)) = (self.grafted, self.ancestors.last()) {
             self.ancestors.iter().for_each(|ancestor| self.context.close(ancestor.node));
-            self.grafted = Some(batch.tree.graft(&self.context, parent.node));
+            let (root, parent) = (self.context.node(self.ancestors[0].node), self.context.node(parent.node));
+            self.grafted = Some(batch.tree.copy(root, None, parent));
         }
         let size_limit = batch.tree.size() + 4 * self.source.max_record_bytes;
         let node = self.add_without_records(&tag, &place, self.grafted, &mut batch.tree, size_limit)?;
@@ -249,7 +250,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn is_outward(&self, name: &str) -> bool {
-        let name = self.source.pipeline.names.find(name);
+        let name = self.source.pipeline.names.find(super::json::attribute(name).unwrap_or(name));
         self.outward.iter().any(|outward| outward.is_none() || *outward == name)
     }
 

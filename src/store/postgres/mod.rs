@@ -72,6 +72,21 @@ pub(super) fn fetch(
     }?)
 }
 
+pub(super) fn stream(
+    connection: &mut PgConnection,
+    sql: String,
+    batch: Batch<'_>,
+    select: &[&Column],
+    each: &mut dyn FnMut(Vec<Value>) -> bool,
+) -> StoreResult<()> {
+    Ok(Statement::new(sql, batch).each_row_while::<PgRowByRowLoadingMode>(connection, |row| {
+        let read = |(index, column): (usize, &&Column)| {
+            row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)))
+        };
+        each(select.iter().enumerate().map(read).collect())
+    })?)
+}
+
 fn statement<'a>(sql: Template<'_>, batch: Batch<'a>) -> Statement<'a> {
     let list = |count: usize, prefix: &str| {
         (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ")

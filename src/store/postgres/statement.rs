@@ -33,13 +33,29 @@ impl<'a> Statement<'a> {
     where
         PgConnection: LoadConnection<Mode, Backend = Pg>,
     {
+        self.each_row_while::<Mode>(connection, |row| {
+            each(row);
+            true
+        })
+    }
+
+    pub fn each_row_while<Mode>(
+        self,
+        connection: &mut PgConnection,
+        mut each: impl FnMut(Columns<'_>) -> bool,
+    ) -> QueryResult<()>
+    where
+        PgConnection: LoadConnection<Mode, Backend = Pg>,
+    {
         for row in LoadConnection::<Mode>::load(connection, self)? {
             let row = row?;
-            each(&|index, read| {
+            if !each(&|index, read| {
                 row.get(index)
                     .and_then(|field| field.value().map(|value| read(value.as_bytes())))
                     .unwrap_or(Value::Null)
-            });
+            }) {
+                break;
+            }
         }
         Ok(())
     }

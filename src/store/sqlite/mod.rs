@@ -102,6 +102,18 @@ pub(super) fn fetch(
     in_chunks(batch, &sql, load).map(drop)
 }
 
+pub(super) fn stream(
+    connection: &mut SqliteConnection,
+    sql: &str,
+    batch: Batch<'_>,
+    select: &[&Column],
+    each: &mut dyn FnMut(Vec<Value>) -> bool,
+) -> StoreResult<()> {
+    Ok(Statement { sql, batch, is_cached: false }.each_row_while(connection, |row| {
+        each(select.iter().enumerate().map(|(index, column)| row(index, Some(column.kind))).collect())
+    })?)
+}
+
 /// Runs a statement for each chunk, with the position of its first row, and adds up the results.
 fn in_chunks(
     batch: Batch<'_>,

@@ -12,6 +12,9 @@ use rust_decimal::prelude::ToPrimitive;
 use crate::store::rows::Batch;
 use crate::value::{Float, Kind, Value, exact_float};
 
+/// Reads a column of the current row, as a kind or as it is stored.
+type Columns<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
+
 pub struct Statement<'a> {
     pub sql: &'a str,
     pub batch: Batch<'a>,
@@ -19,17 +22,25 @@ pub struct Statement<'a> {
 }
 
 impl Statement<'_> {
-    /// `each` gets a function that reads a column of the current row, as a kind or as it is stored.
-    pub fn each_row(
+    pub fn each_row(self, connection: &mut SqliteConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()> {
+        self.each_row_while(connection, |row| {
+            each(row);
+            true
+        })
+    }
+
+    pub fn each_row_while(
         self,
         connection: &mut SqliteConnection,
-        mut each: impl FnMut(&dyn Fn(usize, Option<Kind>) -> Value),
+        mut each: impl FnMut(Columns<'_>) -> bool,
     ) -> QueryResult<()> {
         for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
             let row = row?;
-            each(&|index, kind| {
+            if !each(&|index, kind| {
                 row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null)
-            });
+            }) {
+                break;
+            }
         }
         Ok(())
     }

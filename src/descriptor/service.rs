@@ -1,0 +1,95 @@
+//! What a descriptor says about its place in the queue, about its entries, and about the user's own code.
+
+use super::Pipeline;
+use super::document::{Entry, Section};
+use crate::expression::{Expression, Input, Variable};
+
+/// A higher one takes the priority pool.
+pub const HIGHEST_NORMAL_PRIORITY: i64 = 6;
+const DEFAULT_PRIORITY: i64 = 5;
+const ENTRY_PARTS: [&str; 5] = ["id", "key", "unit", "mode", "data"];
+
+#[derive(Clone, Debug)]
+pub struct Queueing {
+    pub priority: i64,
+    /// False under `execution = "async"`.
+    pub is_serial: bool,
+    pub is_chunked: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    /// `after_error = "wait"`
+    pub waits_after_error: bool,
+    /// Each with its message. An input's name is a JSON pointer into the entry.
+    pub rules: Vec<(Expression, String)>,
+}
+
+/// The name of an extension.
+#[derive(Clone, Debug)]
+pub struct Hook {
+    pub kind: &'static str,
+    pub name: String,
+    pub line: usize,
+}
+
+impl Queueing {
+    pub(super) fn read(root: &Section<'_>) -> Self {
+        let priority = |entry: Entry<'_>| {
+            let number = entry.value.as_integer().and_then(|number| number.as_str().parse().ok());
+            number
+                .filter(|number| (0..=100).contains(number))
+                .or_else(|| entry.expected("a whole number from 0 to 100"))
+        };
+        Self {
+            priority: root.get("priority").and_then(priority).unwrap_or(DEFAULT_PRIORITY),
+            is_serial: root.either("execution", ["queue", "async"]) != Some(false),
+            is_chunked: root.flag("chunked") == Some(true),
+        }
+    }
+}
+
+impl Entries {
+    pub(super) fn read(section: &Section<'_>) -> Self {
+        Self {
+            waits_after_error: section.either("after_error", ["wait", "continue"]) == Some(true),
+            rules: section
+                .get("rules")
+                .iter()
+                .flat_map(Entry::items)
+                .filter_map(|entry| rule(&entry.section()?))
+                .collect(),
+        }
+    }
+}
+
+fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
+    let message = section.text("message");
+    let entry = section.require("check", "add an expression, as in check = \"data.lines\"")?;
+    let bind = |variable @ Variable { name, member }: &Variable| {
+        if !ENTRY_PARTS.contains(&name.as_str()) && !variable.is_builtin() {
+            entry.mistake(format!("an entry has no `{name}`"), crate::words::suggest(name, ENTRY_PARTS));
+        }
+        let pointer = member.iter().fold(format!("/{name}"), |pointer, member| format!("{pointer}/{member}"));
+        (!variable.is_builtin()).then_some(Input::Param(pointer))
+    };
+    let check = Expression::compile(entry.text()?, bind)
+        .map_err(|error| entry.mistake(format!("`check`: {error}"), "correct the expression"))
+        .ok()?;
+    let message = message.map_or_else(|| format!("`{}` does not hold", check.text), String::from);
+    Some((check, message))
+}
+
+pub(super) fn hooks(section: Option<&Section<'_>>, kinds: &[&'static str]) -> Vec<Hook> {
+    let hook = |&kind: &&'static str| {
+        let entry = section?.get(kind)?;
+        Some(Hook { kind, name: entry.text()?.into(), line: entry.line })
+    };
+    kinds.iter().filter_map(hook).collect()
+}
+
+impl Pipeline {
+    pub fn hook(&self, kind: &str) -> Option<&Hook> {
+        self.hooks.iter().find(|hook| hook.kind == kind)
+    }
+}

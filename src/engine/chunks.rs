@@ -1,0 +1,192 @@
+//! A pass that workers share. The run's holder offers its chunks, works on them too, and waits until all have ended.
+//!
+//! Each transaction of a chunk confirms both the run's holder and the chunk's, and writes the run's own checkpoints and
+//! problems. So the run stays one, and is resumed as any other.
+
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::cutting::Chunks;
+use super::pass::{Notes, PassRun};
+use super::prepare::Prepared;
+use super::{Assignment, Control, Job, Task, Unfinished, preview};
+use crate::assets::Fetcher;
+use crate::bulk::{Books, Work};
+use crate::descriptor::{Descriptor, Pass};
+use crate::error::Error;
+use crate::journal::Detail;
+use crate::ledger::chunks::{self, Chunk, FREE};
+use crate::ledger::commits::{self, Phase};
+use crate::ledger::runs::{self, History, Tenure};
+use crate::ledger::{from_json, to_json};
+use crate::lock;
+use crate::log::Log;
+use crate::schema::Order;
+use crate::settings::DefaultMode;
+use crate::store::{Access, Database, StoreError, StoreResult};
+use crate::words::Word;
+
+/// A job or a chunk whose worker has died so often is taken for the cause.
+pub const MAX_CRASHES: i64 = 3;
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Outcome {
+    notes: Notes,
+    records: u64,
+    worker: String,
+    error: Option<String>,
+}
+
+pub struct Sharing<'a> {
+    pub run: &'a PassRun<'a>,
+    pub chunks: &'a Chunks,
+}
+
+impl Sharing<'_> {
+    pub fn lead(&self) -> Result<(), Error> {
+        let Work { pipeline, pass, database, tenure, books, settings, .. } = self.run.work;
+        let offer = |files: &[_]| {
+            database.write(|store| {
+                runs::confirm(store.connection, tenure)
+                    .and_then(|()| chunks::offer(store.connection, tenure.run, pass, files))
+            })
+        };
+        offer(&self.chunks.files)?;
+        let _bar = self.run.log.show_progress(pipeline.pass_id(pass), self.chunks.files.len() as u64);
+        // Once the chunks are withdrawn no helper can commit, so the counts are final.
+        self.follow().and(offer(&[]).map_err(Error::from))?;
+        let mut totals = database.read(|connection| Books::open(connection, tenure.run, books.phase))?;
+        totals.data_pass.clone_from(&books.data_pass);
+        match (settings.max_errors.filter(|&limit| totals.refused() > limit), &self.chunks.broke) {
+            (Some(limit), _) => Err(Error::TooManyErrors(limit)),
+            (_, Some(error)) => Err(error.clone().into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn follow(&self) -> Result<(), Error> {
+        let (Work { database, tenure, stop, .. }, count) = (self.run.work, self.chunks.files.len());
+        let mut has_ended = vec![false; count];
+        loop {
+            let all = database.read(|connection| chunks::of(connection, tenure.run))?;
+            let alive = lock::holders(database)?;
+            if stop.is_asked() {
+                return Err(StoreError::Cancelled.into());
+            }
+            if all.iter().map(|chunk| &chunk.file).ne(&self.chunks.files) {
+                return Err(StoreError::TakenOver.into());
+            }
+            for (chunk, has_ended) in all.iter().zip(&mut has_ended).filter(|(_, has_ended)| !**has_ended) {
+                if let Some(outcome) = &chunk.outcome {
+                    self.enter(chunk, from_json(outcome)?)?;
+                    *has_ended = true;
+                } else if chunk.holder != FREE && alive.iter().all(|holder| holder.token != chunk.holder) {
+                    self.reap(chunk)?;
+                }
+            }
+            if has_ended.iter().all(|&has_ended| has_ended) {
+                return Ok(());
+            }
+            match database.write(|store| chunks::claim(store.connection, tenure.run, tenure.holder))? {
+                Some(chunk) => work_on(&chunk, self.run.work, self.run.reader, self.run.log)?,
+                None => std::thread::sleep(INTERVAL),
+            }
+        }
+    }
+
+    fn enter(&self, chunk: &Chunk, Outcome { notes, records, worker, error }: Outcome) -> Result<(), Error> {
+        let name = format!("chunk {} of {}", chunk.number + 1, self.chunks.files.len());
+        if let Some(error) = error {
+            return Err(Error::Hindered(format!("{name} has failed: {error}")));
+        }
+        tracing::info!("{name}: {records} records, by {worker}");
+        self.run.log.advance(records, 1);
+        self.run.notes.lock().unwrap_or_else(PoisonError::into_inner).merge(notes);
+        Ok(())
+    }
+
+    fn reap(&self, chunk: &Chunk) -> StoreResult<()> {
+        let crashes = chunk.crashes + 1;
+        let failed = Outcome { error: Some(format!("its worker has died {crashes} times")), ..Outcome::default() };
+        let after = match crashes < MAX_CRASHES {
+            true => Chunk { holder: FREE, crashes, ..chunk.clone() },
+            false => Chunk { outcome: Some(to_json(&failed)?), ..chunk.clone() },
+        };
+        tracing::warn!("the worker of chunk {} has died", chunk.number + 1);
+        self.run.work.database.write(|store| chunks::update(store.connection, chunk, &after))
+    }
+}
+
+/// Works on one free chunk of another worker's run, if one is left.
+pub fn help(
+    Unfinished { entry, job }: &Unfinished,
+    control: &Control<'_>,
+    assignment: &Assignment,
+) -> Result<(), Error> {
+    let Job { task: Task::Import(request), basis: Some(basis), .. } = job else { return Ok(()) };
+    let Some(descriptor) = request.descriptors.iter().find(|own| own.fingerprint() == basis.descriptor) else {
+        return Ok(());
+    };
+    let descriptor = Descriptor { name: entry.report.pipeline.clone(), ..descriptor.clone() };
+    let Prepared { mut pipeline, mut settings, extensions, .. } =
+        request.prepare_with(&descriptor, control.engine, &entry.report.started)?;
+    settings.keep(basis.modes, entry.history == History::Kept);
+    settings.limit(assignment.threads);
+
+    let mut database = Database::open(control.address(), Access::Write)?;
+    (database.patience, database.stop) = (settings.of(Pass::Data).patience, control.stop().clone());
+    let schema = preview(&mut pipeline, control.address(), Some(&database))?;
+    let Some(chunk) = database.write(|store| chunks::claim(store.connection, entry.id, assignment.hold.token))? else {
+        return Ok(());
+    };
+    let pass = Pass::from_word(&chunk.pass).unwrap_or(Pass::Data);
+    let mut books = database.read(|connection| Books::open(connection, entry.id, pass.into()))?;
+    let mut own = settings.of(pass).clone();
+    if pass == Pass::Relations && request.pass.is_none() {
+        books.data_pass = Some(database.read(|connection| commits::total(connection, entry.id, Phase::Data))?);
+        if own.mode == DefaultMode::Unset {
+            own.mode = settings.of(Pass::Data).mode;
+        }
+    }
+    let fetcher = Fetcher::new(&own.assets, control.engine.home.assets());
+    let work = Work {
+        pipeline: &pipeline,
+        schema: &schema,
+        pass,
+        order: &Order::of(&schema, &pipeline, pass),
+        settings: &own,
+        database: &database,
+        tenure: Tenure::new(entry.id, entry.holder),
+        stop: control.stop(),
+        detail: if own.keeps_history { Detail::Compact } else { Detail::Off },
+        books: &books,
+        fetcher: fetcher.as_ref(),
+        extensions: &extensions,
+        is_dry: false,
+    };
+    work_on(&chunk, work, Some(&database), &Log::create(None, &control.handle.gauge, false)?)
+}
+
+/// Stores the chunk's outcome, or frees it and fails if the cause lies with this worker.
+fn work_on(chunk: &Chunk, work: Work<'_>, reader: Option<&Database>, log: &Log) -> Result<(), Error> {
+    // An earlier holder of the chunk may have committed since the pass began.
+    let mut books = work.database.read(|connection| Books::open(connection, work.tenure.run, work.books.phase))?;
+    books.data_pass.clone_from(&work.books.data_pass);
+    let (tenure, log) = (Tenure { chunk: Some((chunk.number, chunk.holder)), ..work.tenure }, log.without_progress());
+    let run = PassRun { chunk: Some(chunk.file), ..PassRun::new(Work { books: &books, tenure, ..work }, reader, &log) };
+    let update = |after: Chunk| work.database.write(|store| chunks::update(store.connection, chunk, &after));
+    let error = match run.run() {
+        Err(Error::Store(cause))
+            if cause.may_pass() || matches!(cause, StoreError::Cancelled | StoreError::TakenOver) =>
+        {
+            return update(Chunk { holder: FREE, ..chunk.clone() }).and(Err(cause)).map_err(Error::from);
+        }
+        result => result.err().map(|error| error.to_string()),
+    };
+    let worker = format!("process {} on {}", std::process::id(), whoami::hostname().unwrap_or_default());
+    let outcome = Outcome { records: log.records(), notes: run.notes.into_inner().unwrap_or_default(), worker, error };
+    Ok(update(Chunk { outcome: Some(to_json(&outcome)?), ..chunk.clone() })?)
+}

@@ -1,0 +1,102 @@
+//! Checks entries, and stores them in the inbox.
+
+use serde_json::value::RawValue;
+use serde_json::{Value as Json, json};
+
+use super::prepare::Prepared;
+use super::{Engine, Request};
+use crate::descriptor::{Descriptor, Pass};
+use crate::error::Error;
+use crate::expression::{Input, Operand};
+use crate::extension::Entry;
+use crate::ledger::entries::{self, EntryStatus, NewEntry};
+use crate::plan::Mode;
+use crate::settings::DefaultMode;
+use crate::store::{Database, StoreResult};
+use crate::words::Word;
+
+/// In bytes, so that the ledger's indexes can hold them.
+const MAX_NAME: usize = 256;
+
+/// An entry as its sender wrote it.
+pub struct Posted<'a> {
+    pub id: String,
+    pub key: String,
+    pub mode: Option<Mode>,
+    /// Numbers keep their digits only as text.
+    pub data: &'a RawValue,
+}
+
+/// Takes the entries of one pipeline and unit.
+pub struct Intake {
+    prepared: Prepared,
+    unit: String,
+}
+
+impl Intake {
+    pub fn new(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
+        let request = Request { unit: unit.into(), ..Request::default() };
+        Ok(Self { prepared: request.prepare_with(descriptor, engine, &crate::ledger::now())?, unit: unit.into() })
+    }
+
+    /// Fails with the cause and the remedy.
+    pub fn check(&self, Posted { id, key, mode, data }: Posted<'_>, sender: &str) -> Result<NewEntry, String> {
+        let Prepared { pipeline, settings, extensions, .. } = &self.prepared;
+        let default = if let DefaultMode::Set(mode) = settings.of(Pass::Data).mode { Some(mode) } else { None };
+        let mode = mode.or(default).ok_or_else(|| {
+            format!("neither it nor its pipeline names a mode; give `mode` as one of {}", Mode::choices())
+        })?;
+        let parsed = serde_json::from_str(data.get())
+            .ok()
+            .filter(Json::is_object)
+            .ok_or("`data` is no JSON object; give the record there")?;
+        let mut entry = Entry { id, key, unit: self.unit.clone(), mode, data: parsed };
+        // JSON has line breaks only as white space.
+        let mut text = data.get().replace(['\n', '\r'], " ");
+        if let Some(preprocessor) = &extensions.preprocessor {
+            let before = entry.data.clone();
+            preprocessor.prepare(&mut entry)?;
+            if entry.data != before {
+                text = entry.data.to_string();
+            }
+        }
+        for (name, value) in [("id", &entry.id), ("key", &entry.key)] {
+            if value.is_empty() || value.len() > MAX_NAME || value.contains('\0') {
+                return Err(format!("`{name}` is empty, too long or holds a NUL; give 1 to {MAX_NAME} bytes"));
+            }
+        }
+        let Entry { id, key, mode, data, .. } = entry;
+        let mut whole = json!({"id": id, "key": key, "unit": self.unit, "mode": mode});
+        whole["data"] = data;
+        for (check, message) in &pipeline.entries.rules {
+            let operand = |input: &Input| match input {
+                Input::Param(pointer) => {
+                    whole.pointer(pointer).map(|part| Operand::from(minijinja::value::Serde(part)))
+                }
+                _ => None,
+            };
+            let holds = check.evaluate(check.inputs.iter().map(|input| operand(input).unwrap_or_default()).collect());
+            holds.is_ok_and(|holds| holds.is_true()).then_some(()).ok_or(message)?;
+        }
+        Ok(NewEntry {
+            unit: self.unit.clone(),
+            id,
+            pipeline: pipeline.name.clone(),
+            lane: entries::lane_of(&key),
+            key,
+            mode: mode.to_string(),
+            data: text,
+            sender: sender.into(),
+            received: crate::ledger::now(),
+            status: EntryStatus::Initial.word(),
+            is_blocking: false,
+        })
+    }
+}
+
+/// Stores all or none, and tells how many were new.
+pub fn store_entries(database: &Database, all: &[NewEntry]) -> StoreResult<usize> {
+    database.write(|store| {
+        all.chunk_by(|a, b| a.unit == b.unit).map(|own| entries::add(store.connection, &own[0].unit, own)).sum()
+    })
+}

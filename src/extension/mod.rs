@@ -1,0 +1,65 @@
+//! Your own code in a pipeline.
+//!
+//! Implement a trait, give it a name in [`Extensions`], and use that name in a descriptor's `[stages]` or `[entries]`.
+//! [`crate::cli::main_with`] makes a whole `impex` binary that has them.
+
+mod record;
+mod traits;
+mod transaction;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::descriptor::{Hook, Mistake, Mistakes, Pipeline};
+
+pub use record::{Draft, Entry, Row, Written};
+pub use traits::{Bulker, Parser, Preprocessor, Processor, Service, Validator};
+pub(crate) use transaction::Cause;
+pub use transaction::{Refusal, Transaction};
+
+macro_rules! extensions {
+    ($($kind:ident: $trait:ident),+) => {
+        /// Implementations of the traits, each under the name that descriptors know it by.
+        #[derive(Clone, Default)]
+        pub struct Extensions { $($kind: BTreeMap<String, Arc<dyn $trait>>,)+ }
+
+        /// The extensions that one pipeline names.
+        #[derive(Clone, Default)]
+        pub(crate) struct Bound { $(pub $kind: Option<Arc<dyn $trait>>,)+ }
+
+        impl Extensions {
+            $(
+                #[doc = concat!("Adds a [`", stringify!($trait), "`].")]
+                #[must_use]
+                pub fn $kind(mut self, name: &str, extension: impl $trait + 'static) -> Self {
+                    self.$kind.insert(name.into(), Arc::new(extension));
+                    self
+                }
+            )+
+
+            pub(crate) fn bind(&self, pipeline: &Pipeline) -> Result<Bound, Mistakes> {
+                let mut mistakes = Vec::new();
+                let bound = Bound { $($kind: find(&self.$kind, pipeline.hook(stringify!($kind)), &mut mistakes),)+ };
+                Mistakes::check(&pipeline.origin, mistakes).map(|()| bound)
+            }
+        }
+    };
+}
+
+extensions!(parser: Parser, validator: Validator, bulker: Bulker, service: Service, processor: Processor, preprocessor: Preprocessor);
+
+fn find<T: ?Sized>(
+    known: &BTreeMap<String, Arc<T>>,
+    hook: Option<&Hook>,
+    mistakes: &mut Vec<Mistake>,
+) -> Option<Arc<T>> {
+    let Hook { kind, name, line } = hook?;
+    if !known.contains_key(name) {
+        let remedy = match known.is_empty() {
+            true => "run the pipeline with the program that registers it".into(),
+            false => crate::words::suggest(name, known.keys().map(String::as_str)),
+        };
+        mistakes.push(Mistake::new(*line, format!("this program has no {kind} `{name}`"), remedy));
+    }
+    known.get(name).cloned()
+}

@@ -1,0 +1,44 @@
+//! The transaction that an extension shares with its records.
+
+use diesel::RunQueryDsl;
+use diesel::sql_types::Text;
+
+use crate::store::{Connection, StoreError, on_backend};
+
+/// What is written here commits with the records, or not at all. History does not have it, so an undo leaves it.
+pub struct Transaction<'a>(pub(crate) &'a mut Connection);
+
+/// Rejects a record. One that stems from a deadlock or an outage has the transaction tried again instead.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Refusal(pub(crate) Cause);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("{0}")]
+    Own(String),
+    #[error(transparent)]
+    Store(StoreError),
+}
+
+impl Refusal {
+    /// The reason goes into the errors file.
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self(Cause::Own(reason.into()))
+    }
+}
+
+impl Transaction<'_> {
+    /// Runs a statement, and tells how many rows it changed. Parameters are text: write them as `$1`, `$2` and so on,
+    /// in that order, and cast them where PostgreSQL needs another type.
+    ///
+    /// # Errors
+    /// If the database refuses it. Pass the error on, since the transaction may be unusable.
+    pub fn execute(&mut self, sql: &str, parameters: &[&str]) -> Result<usize, Refusal> {
+        let changed = on_backend!(self.0, |c| {
+            let query = diesel::sql_query(sql).into_boxed();
+            parameters.iter().fold(query, |query, &parameter| query.bind::<Text, _>(parameter)).execute(c)
+        });
+        changed.map_err(|error| Refusal(Cause::Store(error.into())))
+    }
+}

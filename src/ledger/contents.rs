@@ -1,0 +1,134 @@
+//! The files of submitted runs, kept in blocks so that any worker can reach them.
+
+use std::io::{Read, Write};
+
+use diesel::prelude::*;
+use serde::Serialize;
+
+use super::tables::{impex_block, impex_chunk, impex_content};
+use super::{RunId, from_word};
+use crate::error::Error;
+use crate::report::Role;
+use crate::store::{Connection, Database, StoreError, StoreResult, on_backend};
+use crate::words::Word;
+
+const BLOCK_BYTES: u64 = 1 << 20;
+const BLOCKS_PER_TRANSACTION: usize = 16;
+const RANDOM_BITS: u32 = 30;
+
+/// The second of its making, and then random bits.
+pub type FileId = i64;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Content {
+    pub role: Role,
+    pub name: String,
+    pub size: i64,
+    #[serde(skip)]
+    pub file: FileId,
+}
+
+pub fn new_file() -> FileId {
+    (jiff::Timestamp::now().as_second() << RANDOM_BITS) | fastrand::i64(..1 << RANDOM_BITS)
+}
+
+/// Stores the bytes in short transactions. They belong to no run until the result is added to one.
+pub fn store(database: &Database, role: Role, name: &str, mut bytes: impl Read) -> Result<Content, Error> {
+    let (mut content, mut number) = (Content { role, name: name.into(), size: 0, file: new_file() }, 0);
+    loop {
+        let mut blocks = Vec::new();
+        while blocks.len() < BLOCKS_PER_TRANSACTION {
+            let mut block = Vec::new();
+            let read = bytes.by_ref().take(BLOCK_BYTES).read_to_end(&mut block);
+            match read.map_err(|source| Error::File { action: "read", path: name.into(), source })? {
+                0 => break,
+                size => content.size += size as i64,
+            }
+            blocks.push(block);
+        }
+        if blocks.is_empty() {
+            return Ok(content);
+        }
+        database.write(|store| {
+            (number..)
+                .zip(&blocks)
+                .try_for_each(|(number, block)| add_block(store.connection, content.file, number, block))
+        })?;
+        number += blocks.len() as i64;
+    }
+}
+
+pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Result<(), Error> {
+    let (mut number, mut size) = (0, 0);
+    while size < content.size {
+        let gone = || StoreError::Failed(format!("{} has been purged", content.name));
+        let bytes = database.read(|connection| block(connection, content.file, number))?.ok_or_else(gone)?;
+        out.write_all(&bytes)?;
+        (number, size) = (number + 1, size + bytes.len() as i64);
+    }
+    Ok(())
+}
+
+pub fn add_block(connection: &mut Connection, file: FileId, number: i64, bytes: &[u8]) -> StoreResult<()> {
+    let row = (impex_block::file.eq(file), impex_block::number.eq(number), impex_block::bytes.eq(bytes));
+    on_backend!(connection, |c| diesel::insert_into(impex_block::table)
+        .values(row)
+        .on_conflict_do_nothing()
+        .execute(c))?;
+    Ok(())
+}
+
+pub fn block(connection: &mut Connection, file: FileId, number: i64) -> StoreResult<Option<Vec<u8>>> {
+    let query = impex_block::table.find((file, number)).select(impex_block::bytes);
+    Ok(on_backend!(connection, |c| query.first(c)).optional()?)
+}
+
+/// The inputs first, in their order.
+pub fn of(connection: &mut Connection, run: RunId) -> StoreResult<Vec<Content>> {
+    let query = impex_content::table.filter(impex_content::run_id.eq(run)).order(impex_content::position);
+    let query = query.select((impex_content::role, impex_content::name, impex_content::size, impex_content::file));
+    let rows: Vec<(String, String, i64, FileId)> = on_backend!(connection, |c| query.load(c))?;
+    rows.into_iter().map(|(role, name, size, file)| Ok(Content { role: from_word(&role)?, name, size, file })).collect()
+}
+
+/// Makes these all of the run's contents.
+pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> StoreResult<()> {
+    let earlier: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
+    on_backend!(connection, |c| diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))).execute(c))?;
+    for (position, Content { role, name, size, file }) in (0_i64..).zip(contents) {
+        let row = (
+            impex_content::run_id.eq(run),
+            impex_content::position.eq(position),
+            impex_content::role.eq(role.word()),
+            impex_content::name.eq(name),
+            impex_content::size.eq(size),
+            impex_content::file.eq(file),
+        );
+        on_backend!(connection, |c| diesel::insert_into(impex_content::table).values(row).execute(c))?;
+    }
+    let dropped: Vec<FileId> =
+        earlier.into_iter().filter(|file| contents.iter().all(|kept| kept.file != *file)).collect();
+    drop_unused(connection, &dropped)
+}
+
+/// Spares those that some run has: a preview and its import share their input.
+pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> StoreResult<()> {
+    if !files.is_empty() {
+        let unused = impex_block::file.ne_all(impex_content::table.select(impex_content::file));
+        on_backend!(connection, |c| diesel::delete(
+            impex_block::table.filter(impex_block::file.eq_any(files).and(unused))
+        )
+        .execute(c))?;
+    }
+    Ok(())
+}
+
+/// Drops what processes that died more than a day ago had stored for no run.
+pub fn sweep(connection: &mut Connection) -> StoreResult<()> {
+    let orphans = impex_block::table
+        .filter(impex_block::file.lt(new_file() - (86_400 << RANDOM_BITS)))
+        .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))
+        .filter(impex_block::file.ne_all(impex_chunk::table.select(impex_chunk::file)));
+    on_backend!(connection, |c| diesel::delete(orphans).execute(c))?;
+    Ok(())
+}

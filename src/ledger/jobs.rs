@@ -1,0 +1,91 @@
+//! The queue: submitted runs that have not ended.
+
+use diesel::prelude::*;
+
+use super::tables::{impex_job, impex_run};
+use super::{RunId, Token, bell, chunks, from_json, to_json};
+use crate::lock::Claim;
+use crate::store::{Backend, Connection, StoreResult, on_backend};
+
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    pub run: RunId,
+    pub pipeline: String,
+    pub unit: String,
+    pub priority: i64,
+    pub claims: Vec<Claim>,
+    /// The holder of its run, if a worker has claimed it.
+    pub holder: Option<Token>,
+    pub crashes: i64,
+    /// How many commits it had made when its worker last died.
+    pub commits: i64,
+}
+
+pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Claim]) -> StoreResult<()> {
+    let row = (
+        impex_job::run_id.eq(run),
+        impex_job::priority.eq(priority),
+        impex_job::claims.eq(to_json(&claims)?),
+        impex_job::is_claimed.eq(false),
+        impex_job::crashes.eq(0),
+        impex_job::commits.eq(0),
+    );
+    on_backend!(connection, |c| diesel::insert_into(impex_job::table).values(row).on_conflict_do_nothing().execute(c))?;
+    bell::ring(connection)
+}
+
+/// The highest priority first, and then the oldest.
+pub fn all(connection: &mut Connection) -> StoreResult<Vec<Job>> {
+    type Row = ((RunId, i64, String, bool, i64, i64), String, String, Token);
+    let query = impex_job::table
+        .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
+        .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
+        .order((impex_job::priority.desc(), impex_job::run_id));
+    let read = |((run, priority, claims, is_claimed, crashes, commits), pipeline, unit, holder): Row| {
+        Ok(Job {
+            run,
+            pipeline,
+            unit,
+            priority,
+            claims: from_json(&claims)?,
+            holder: is_claimed.then_some(holder),
+            crashes,
+            commits,
+        })
+    };
+    on_backend!(connection, |c| query.load::<Row>(c))?.into_iter().map(read).collect()
+}
+
+pub fn count(connection: &mut Connection) -> StoreResult<i64> {
+    Ok(on_backend!(connection, |c| impex_job::table.count().get_result(c))?)
+}
+
+/// False if another worker has the job, or is just taking it.
+pub fn claim(connection: &mut Connection, run: RunId, holder: Token) -> StoreResult<bool> {
+    let free = impex_job::table.find(run).filter(impex_job::is_claimed.eq(false)).select(impex_job::run_id);
+    let found: Vec<RunId> = match &mut connection.backend {
+        Backend::Sqlite(connection) => free.load(connection),
+        Backend::Postgres(connection) => free.for_update().skip_locked().load(connection),
+    }?;
+    if !found.is_empty() {
+        on_backend!(connection, |c| {
+            diesel::update(impex_job::table.find(run)).set(impex_job::is_claimed.eq(true)).execute(c)?;
+            diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(holder)).execute(c)
+        })?;
+    }
+    Ok(!found.is_empty())
+}
+
+/// Lets any worker take it again.
+pub fn release(connection: &mut Connection, Job { run, crashes, commits, .. }: &Job) -> StoreResult<()> {
+    let values = (impex_job::is_claimed.eq(false), impex_job::crashes.eq(crashes), impex_job::commits.eq(commits));
+    on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
+    chunks::clear(connection, *run)?;
+    bell::ring(connection)
+}
+
+pub fn remove(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    on_backend!(connection, |c| diesel::delete(impex_job::table.find(run)).execute(c))?;
+    chunks::clear(connection, run)?;
+    bell::ring(connection)
+}

@@ -1,0 +1,24 @@
+//! The parameters that a run was given.
+
+use std::collections::BTreeMap;
+
+use diesel::prelude::*;
+
+use super::RunId;
+use super::tables::impex_parameter::dsl::{impex_parameter, name, run_id, value};
+use crate::store::{Connection, StoreResult, on_backend};
+
+pub type Parameters = BTreeMap<String, String>;
+
+pub fn add(connection: &mut Connection, run: RunId, parameters: &Parameters) -> StoreResult<()> {
+    for (key, text) in parameters {
+        let insert = diesel::insert_into(impex_parameter).values((run_id.eq(run), name.eq(key), value.eq(text)));
+        on_backend!(connection, |c| insert.on_conflict_do_nothing().execute(c))?;
+    }
+    Ok(())
+}
+
+pub fn of(connection: &mut Connection, run: RunId) -> StoreResult<Parameters> {
+    let query = impex_parameter.filter(run_id.eq(run)).select((name, value));
+    Ok(on_backend!(connection, |c| query.load::<(String, String)>(c))?.into_iter().collect())
+}
