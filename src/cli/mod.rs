@@ -3,15 +3,26 @@
 mod attend;
 mod cancel;
 mod check;
+mod completions;
 mod config;
+mod export;
 mod history;
+mod init;
 mod lock;
 mod locks;
+mod man;
 mod pipelines;
 mod purge;
 mod resume;
 mod run;
 mod runs;
+mod schema;
+#[cfg(feature = "service")]
+mod serve;
+#[cfg(feature = "service")]
+mod submit;
+#[cfg(feature = "service")]
+mod token;
 mod undo;
 
 use std::io::{self, ErrorKind, Write};
@@ -57,9 +68,12 @@ macro_rules! commands {
 
 commands! {
     run::Run,
+    export::Export,
+    init::Init,
     pipelines::Pipelines,
     check::Check,
     config::Config,
+    schema::Schema,
     runs::Runs,
     resume::Resume,
     cancel::Cancel,
@@ -68,6 +82,14 @@ commands! {
     locks::Locks,
     lock::Lock,
     purge::Purge,
+    #[cfg(feature = "service")]
+    serve::Serve,
+    #[cfg(feature = "service")]
+    submit::Submit,
+    #[cfg(feature = "service")]
+    token::Token,
+    completions::Completions,
+    man::Man,
 }
 
 #[derive(Args)]
@@ -89,7 +111,7 @@ struct Place {
 #[derive(Args)]
 struct SettingArgs {
     /// For records that name none: IGNORE, INITIAL, UPDATE, REPLACE, DELETE, or OMIT for a dry run
-    #[arg(long, value_parser = mode)]
+    #[arg(long, value_parser = word::<Mode>)]
     mode: Option<Mode>,
     /// Overrides a setting, as in --set Bulker.NumberThreads=2
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
@@ -149,7 +171,12 @@ impl Place {
         Home(self.home.clone())
     }
 
-    fn engine(&self) -> Result<Engine, Error> {
+    /// `--param unit` beats `--unit`.
+fn unit(&self, params: &crate::ledger::parameters::Parameters) -> Result<String, Error> {
+unit(params.get("unit").or(self.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str)).map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))
+}
+
+fn engine(&self) -> Result<Engine, Error> {
         let engine = Engine::new(&self.home).map_err(crate::Error::into_cause)?.extensions(self.extensions.clone());
         Ok(Engine { address: self.address()?, ..engine })
     }
@@ -168,9 +195,7 @@ impl From<SettingArgs> for Overrides {
     }
 }
 
-fn mode(text: &str) -> Result<Mode, String> {
-    Mode::from_word(text).ok_or_else(|| format!("use one of {}", Mode::choices()))
-}
+fn word<W: Word>(text: &str) -> Result<W, String> { W::from_word(text).ok_or_else(|| format!("use one of {}", W::choices())) }
 
 fn unit(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|unit| !unit.is_empty()).ok_or("give a name")

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::attend::{Attendance, Preview};
-use super::{Exit, Place, SettingArgs, assignment, unit};
+use super::{Exit, Place, SettingArgs, assignment};
 use crate::descriptor::Pass;
 use crate::engine::{PruneLimit, Request};
 use crate::error::Error;
@@ -76,8 +76,7 @@ impl Run {
 impl Options {
     pub fn into_parts(self, place: &Place) -> Result<(Request, Preview, Attendance), Error> {
         let params: BTreeMap<String, String> = self.param.into_iter().collect();
-        let unit = unit(params.get("unit").or(place.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str))
-            .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))?;
+        let unit = place.unit(&params)?;
         let request = Request {
             pipeline: self.pipeline,
             files: self.files,

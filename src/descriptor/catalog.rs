@@ -8,21 +8,26 @@ use crate::home::Home;
 use crate::words::suggest;
 
 macro_rules! shipped {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),+] };
+    ($($name:literal: $sample:literal,)+) => {
+        &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")), ($sample, include_str!(concat!("../../pipelines/samples/", $sample))))),+]
+    };
 }
 
-const SHIPPED: &[(&str, &str)] = shipped!(
-    "categories",
-    "member-line-codes",
-    "member-products",
-    "orders",
-    "pies",
-    "pies-brands",
-    "pies-terminologies",
-    "price-lists",
-    "price-lists-csv",
-    "products",
-    "shopify-products"
+/// A file's name and content.
+type Sample = (&'static str, &'static str);
+
+const SHIPPED: &[(&str, &str, Sample)] = shipped!(
+    "categories": "categories.xml",
+    "member-line-codes": "member-line-codes.csv",
+    "member-products": "member-products.csv",
+    "orders": "orders.json",
+    "pies": "pies.xml",
+    "pies-brands": "pies-brands.csv",
+    "pies-terminologies": "pies-terminologies.csv",
+    "price-lists": "price-lists.xml",
+    "price-lists-csv": "price-lists.csv",
+    "products": "products.xml",
+    "shopify-products": "shopify-products.csv",
 );
 
 /// A descriptor's text, not yet checked.
@@ -58,12 +63,18 @@ pub fn available(home: &Home) -> Vec<Descriptor> {
     all
 }
 
+/// A shipped pipeline's descriptor and sample.
+pub fn sample(pipeline: &str) -> Result<(&'static str, Sample), Error> {
+let unknown = || Error::Usage(format!("no pipeline `{pipeline}` ships with impex; {}", suggest(pipeline, SHIPPED.iter().map(|(name, ..)| *name))));
+SHIPPED.iter().find(|(name, ..)| *name == pipeline).map(|&(_, text, sample)| (text, sample)).ok_or_else(unknown)
+}
+
 fn folders(home: &Home) -> [PathBuf; 2] {
     [home.config(), PathBuf::from("pipelines")]
 }
 
 fn shipped() -> impl Iterator<Item = Descriptor> {
-    SHIPPED.iter().map(|&(name, text)| Descriptor {
+    SHIPPED.iter().map(|&(name, text, _)| Descriptor {
         name: name.into(),
         origin: format!("{name}.toml (shipped)"),
         text: text.into(),

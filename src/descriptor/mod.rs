@@ -4,7 +4,9 @@
 
 mod catalog;
 mod document;
+mod export;
 mod field;
+mod grammar;
 mod locks;
 mod only;
 mod params;
@@ -24,8 +26,10 @@ use crate::problem::{Code, Level};
 use crate::tree::Names;
 use crate::value::{Kind, Limits, Value};
 
-pub use catalog::{Descriptor, available, find};
+pub use catalog::{Descriptor, available, find, sample};
 pub use document::{Mistake, Mistakes};
+pub use export::{Constants, Export, FieldExport};
+pub use grammar::json_schema;
 pub use locks::Locks;
 pub use params::Param;
 pub use scoring::{Counter, Scoring};
@@ -55,6 +59,7 @@ pub struct Pipeline {
     pub entries: Entries,
     pub hooks: Vec<Hook>,
     pub source: Source,
+pub export: Export,
     /// The ids of the data pass and the relation pass.
     pub pass_ids: [String; 2],
     pub settings: Vec<SettingEntry>,
@@ -116,6 +121,8 @@ pub struct Table {
     /// Where the document says how many records it has.
     pub count: Option<Path>,
     pub scoring: Scoring,
+/// What an export adds to each row. None leaves the table out.
+pub export: Option<Constants>,
     pub reach: Reach,
     /// The pass that inserts and deletes this table's rows.
     pub pass: Pass,
@@ -146,6 +153,7 @@ pub struct Field {
     pub is_fetched: bool,
     /// Its name in the scorecard.
     pub label: Option<String>,
+pub export: FieldExport,
     pub reference: Option<Reference>,
     pub limits: Limits,
     pub column_default: ColumnDefault,
@@ -300,6 +308,11 @@ impl Field {
         let matches = self.reference.iter().flat_map(|reference| &reference.matches);
         std::iter::once(&self.spec).chain(matches.map(|(_, spec)| spec))
     }
+}
+
+impl Spec {
+/// The parameter that is its only source.
+pub fn only_param(&self) -> Option<&str> { self.param.as_deref().filter(|_| self.paths.is_empty() && self.expression.is_none()) }
 }
 
 impl TableName {

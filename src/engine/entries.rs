@@ -270,7 +270,7 @@ impl Applier {
             let source = Source {
                 input: &Input::json_lines("data", bytes),
                 pipeline,
-                max_record_bytes: settings.of(Pass::Data).max_record_bytes,
+                limits: settings.of(Pass::Data).limits,
             };
             match (read_all(source), own) {
                 (Err(error), [entry]) => _ = failures.insert(entry.number, error.message),

@@ -301,7 +301,7 @@ impl<'a> Import<'a> {
     }
 
     fn sources(&self, pass: Pass) -> Vec<Source<'a>> {
-        let (pipeline, max_record_bytes) = (self.pipeline, self.settings.of(pass).max_record_bytes);
-        self.inputs.iter().map(|input| Source { input, pipeline, max_record_bytes }).collect()
+        let (pipeline, limits) = (self.pipeline, self.settings.of(pass).limits);
+        self.inputs.iter().map(|input| Source { input, pipeline, limits }).collect()
     }
 }

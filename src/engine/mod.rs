@@ -1,10 +1,11 @@
-//! Carries out runs: imports with their passes, undos, and the resumption of either.
+//! Carries out runs: imports with their passes, undos and exports, and their resumption.
 
 mod budget;
 mod chunks;
 mod clock;
 mod cutting;
 mod entries;
+mod export;
 mod import;
 mod intake;
 mod job;
@@ -34,6 +35,7 @@ use crate::store::{Access, Address, Database, StoreResult};
 
 pub use chunks::{MAX_CRASHES, help};
 pub use entries::Applier;
+pub use export::{Destination, ExportRequest, export};
 pub use import::{preview, run};
 pub use intake::{Intake, Posted, store_entries};
 pub use job::{Amendments, Job, Task, Unfinished};

@@ -42,6 +42,9 @@ pub struct Request {
     pub is_atomic: bool,
     /// How much may be pruned, if anything is to be.
     pub prune: Option<PruneLimit>,
+/// An export needs no parameter, and its template may take any.
+#[serde(skip)]
+pub is_export: bool,
 }
 
 /// A pipeline with all that a request says about it.
@@ -78,7 +81,7 @@ impl Request {
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
         let unpacker =
-            Unpacker { temp: &engine.home.temp(), max_expansion: prepared.settings.of(Pass::Data).max_expansion };
+            Unpacker { temp: &engine.home.temp(), max_expansion: prepared.settings.of(Pass::Data).limits.expansion };
         let mut files = Vec::new();
         for (file, name) in self.files.iter().zip(self.input_names()) {
             files.extend(unpacker.unpack(file, name)?);
@@ -125,7 +128,11 @@ impl Request {
         let mut params = BTreeMap::from([("now".into(), now.into())]);
         params.extend(self.params.clone());
         params.insert("unit".into(), self.unit.clone());
-        let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
+        if self.is_export {
+params.keys().for_each(|name| _ = pipeline.params.entry(name.clone()).or_default());
+pipeline.params.values_mut().for_each(|param| param.required = false);
+}
+let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
         Ok(Prepared { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })

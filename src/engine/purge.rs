@@ -43,7 +43,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
                 continue;
             }
             let has_changes = entry.history == History::Kept
-                && entry.report.kind != RunKind::Entries
+                && matches!(entry.report.kind, RunKind::Import | RunKind::Undo)
                 && !reader.read(|connection| journal::pages(connection, run))?.is_empty();
             let is_undone = matches!(reader.read(|connection| runs::undone_by(connection, run))?, Some((_, true)));
             let token = ledger::new_token();

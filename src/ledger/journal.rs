@@ -22,6 +22,15 @@ pub fn pages(connection: &mut Connection, run: RunId) -> StoreResult<Vec<PageId>
     Ok(on_backend!(connection, |c| impex_journal.filter(run_id.eq(run)).select(id).order(id).load(c))?)
 }
 
+/// Those written after a run's last, or if it has none, those of later runs.
+pub fn pages_after(connection: &mut Connection, run: RunId) -> StoreResult<Vec<PageId>> {
+let last = pages(connection, run)?.pop();
+Ok(on_backend!(connection, |c| match last {
+Some(last) => impex_journal.filter(id.gt(last)).select(id).load(c),
+None => impex_journal.filter(run_id.gt(run)).select(id).load(c),
+})?)
+}
+
 pub fn read(connection: &mut Connection, wanted: PageId) -> StoreResult<Page> {
     Ok(read_if_it_has(connection, wanted, "")?.unwrap_or_default())
 }

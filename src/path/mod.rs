@@ -1,5 +1,6 @@
 //! Paths: the subset of XPath by which a descriptor points into a record.
 
+mod location;
 mod parse;
 
 use std::borrow::Cow;
@@ -7,6 +8,7 @@ use std::ops::ControlFlow;
 
 use crate::tree::{Content, Name, Names, Node, Use};
 
+pub use location::{End, Location, Stop};
 pub use parse::PathError;
 
 #[derive(Clone, Debug)]
@@ -31,9 +33,7 @@ enum Yield {
     Value,
     /// `text()`: the value, unless the node holds only elements.
     Text,
-    Name,
-    Position,
-}
+    Name, Position, Line, }
 
 #[derive(Clone, Debug)]
 struct Step {
@@ -268,7 +268,7 @@ impl Yield {
                 node.mark(Use::Read);
                 node.value().into()
             }
-            Self::Name => node.name_text().into(),
+            Self::Name => node.name_text().into(), Self::Line => node.line().to_string().into(),
             Self::Position => {
                 let siblings = node.parent().into_iter().flat_map(Node::children);
                 let earlier = siblings.take_while(|sibling| sibling.order() < node.order());

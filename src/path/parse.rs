@@ -3,7 +3,7 @@
 //! ```text
 //! union     = branch ("|" branch)*
 //! branch    = ["/"] step ("/" step)*
-//! step      = "(" union ")" | "name()" | "text()" | "position()"
+//! step      = "(" union ")" | "name()" | "text()" | "position()" | "line()"
 //!           | (".." | "." | ["@" | "self::"] (name | "*")) ("[" predicate "]")*
 //! predicate = number | "not(" predicate ")" | union ["=" literals | "!=" literal]
 //! literals  = literal | "(" literal ("," literal)* ")"
@@ -68,7 +68,7 @@ impl Parser<'_> {
             let branches = self.union()?;
             return self.expect(")", "`)`").map(|()| branches);
         }
-        for (call, yields) in [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position)] {
+        for (call, yields) in [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)] {
             if self.take(call) {
                 return Ok(vec![Branch { steps: Vec::new(), yields }]);
             }

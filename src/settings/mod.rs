@@ -13,6 +13,7 @@ use crate::descriptor::{Pass, Pipeline};
 use crate::error::Error;
 use crate::home::Home;
 use crate::plan::Mode;
+use crate::source::Limits;
 use crate::store::{Dialect, InsertMethod};
 use crate::words::Word;
 use layers::{Assignment, Layer};
@@ -30,6 +31,8 @@ crate::words! {
         BufferSize = "BufferSize",
         ChunkSize = "ChunkSize",
         MaxRecordSize = "MaxRecordSize",
+        MaxDepth = "MaxDepth",
+        MaxColumns = "MaxColumns",
         MaxExpansion = "MaxExpansion",
         MaxErrors = "MaxErrors",
         RetrySeconds = "RetrySeconds",
@@ -93,8 +96,7 @@ pub struct PassSettings {
     pub queue_size: usize,
     pub buffer_bytes: usize,
     pub chunk_size: usize,
-    pub max_record_bytes: usize,
-    pub max_expansion: u64,
+    pub limits: Limits,
     pub max_errors: Option<u64>,
     pub patience: Duration,
     pub keeps_history: bool,
@@ -229,8 +231,7 @@ impl PassSettings {
             queue_size: 50,
             buffer_bytes: 48 << 20,
             chunk_size: 50_000,
-            max_record_bytes: 16 << 20,
-            max_expansion: 200,
+            limits: Limits { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 },
             max_errors: None,
             patience: Duration::from_secs(60),
             keeps_history: true,
@@ -265,8 +266,8 @@ impl PassSettings {
             Key::QueueSize => self.queue_size = count(1_000_000)?,
             Key::BufferSize => self.buffer_bytes = count(65_536)? << 20,
             Key::ChunkSize => self.chunk_size = count(1_000_000_000)?,
-            Key::MaxRecordSize => self.max_record_bytes = count(1024)? << 20,
-            Key::MaxExpansion => self.max_expansion = number(1, 1_000_000)?,
+            Key::MaxRecordSize => self.limits.record_bytes = count(1024)? << 20,
+            Key::MaxDepth => self.limits.depth = count(1000)?, Key::MaxColumns => self.limits.columns = count(1_000_000)?, Key::MaxExpansion => self.limits.expansion = number(1, 1_000_000)?,
             Key::AssetSource => self.assets.source = path.map(|_| Origin::parse(value)).transpose()?,
             Key::AssetTarget => self.assets.target = path,
             Key::AssetIdentityFile => self.assets.identity_file = path,
@@ -313,11 +314,11 @@ impl PassSettings {
             Key::QueueSize => self.queue_size.to_string(),
             Key::BufferSize => (self.buffer_bytes >> 20).to_string(),
             Key::ChunkSize => self.chunk_size.to_string(),
-            Key::MaxRecordSize => (self.max_record_bytes >> 20).to_string(),
+            Key::MaxRecordSize => (self.limits.record_bytes >> 20).to_string(),
             Key::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
             Key::RetrySeconds => self.patience.as_secs().to_string(),
             Key::History => if self.keeps_history { "on" } else { "off" }.into(),
-            Key::MaxExpansion => self.max_expansion.to_string(),
+            Key::MaxDepth => self.limits.depth.to_string(), Key::MaxColumns => self.limits.columns.to_string(), Key::MaxExpansion => self.limits.expansion.to_string(),
             Key::AssetSource => self.assets.source.as_ref().map_or("none".into(), Origin::to_string),
             Key::AssetTarget => path(&self.assets.target, "assets in the home"),
             Key::AssetIdentityFile => path(&self.assets.identity_file, "none"),

@@ -15,9 +15,10 @@ use crate::error::Error;
 use crate::problem::Problem;
 use crate::tree::{NodeId, Tree};
 
+pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
-pub use table::guard_formula;
-pub use unpack::Unpacker;
+pub use table::{GUARD_HEADING, ROW, guard_formula};
+pub use unpack::{Unpacker, format_by_extension};
 pub use unread::{Unread, Unused};
 
 /// A batch ends at this size, however few records it has.
@@ -114,8 +115,13 @@ pub type RefusedRecords<'a> = &'a mut dyn Iterator<Item = Result<Refused, Error>
 pub struct Source<'a> {
     pub input: &'a Input,
     pub pipeline: &'a Pipeline,
-    pub max_record_bytes: usize,
-}
+    pub limits: Limits, }
+
+/// What a file may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits { pub record_bytes: usize, pub depth: usize, pub columns: usize,
+/// How many times its size an archive may hold.
+pub expansion: u64 }
 
 impl<'a> Source<'a> {
     pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {

@@ -161,7 +161,7 @@ impl Unpacker<'_> {
     }
 }
 
-fn format_by_extension(name: &str) -> Option<Format> {
+pub fn format_by_extension(name: &str) -> Option<Format> {
     let name = name.to_ascii_lowercase();
     match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
         "xml" => Some(Format::Xml),

@@ -37,7 +37,7 @@ impl<'a> Window<'a> {
             .bom_override(true)
             .strip_bom(true)
             .build(bytes);
-        let (text, limit) = (Box::new(text), source.max_record_bytes);
+        let (text, limit) = (Box::new(text), source.limits.record_bytes);
         Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, counted: (0, 1), after_return: false })
     }
 

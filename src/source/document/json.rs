@@ -8,7 +8,7 @@ use std::io::{BufRead, Seek, SeekFrom};
 use compact_str::CompactString;
 use serde::de::IgnoredAny;
 
-use super::{Elements, MAX_DEPTH, Next, Tag, breaks_off, too_deep};
+use super::{Elements, Next, Tag, breaks_off, too_deep};
 use crate::descriptor::Format;
 use crate::problem::{Code, Problem};
 use crate::source::window::{NOT_UTF_8, Window};
@@ -39,8 +39,10 @@ struct Open {
 }
 
 impl<'a> Json<'a> {
-    pub fn new(source: Source<'a>, window: Window<'a>, roots_are_records: bool) -> Self {
-        let has_line_records = roots_are_records && source.input.format == Format::Jsonl;
+    pub fn new(source: Source<'a>, mut window: Window<'a>, roots_are_records: bool) -> Self {
+        // An indented array is JSON, whatever its file is called.
+let is_array = window.fill_buf().is_ok_and(|start| start.split(|&byte| byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b"["));
+let has_line_records = roots_are_records && source.input.format == Format::Jsonl && !is_array;
         Self {
             source,
             window,
@@ -90,8 +92,8 @@ impl<'a> Json<'a> {
                 self.scalar = self.read_scalar()?;
                 return Ok(Next::Tag(Tag { name, is_empty: true, offset, line }));
             };
-            if self.open.len() == MAX_DEPTH {
-                return Err(self.source.error(line, too_deep()));
+            if self.open.len() == self.source.limits.depth {
+                return Err(self.source.error(line, too_deep(self.source)));
             }
             self.advance(1);
             self.open.push(Open { name: name.clone(), line, is_array: bracket == b'[', has_content: false });

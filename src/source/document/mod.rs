@@ -5,6 +5,7 @@
 //! and their records are merged by where they start.
 
 mod json;
+mod outline;
 mod rejects;
 mod scanner;
 mod xml;
@@ -19,9 +20,9 @@ use crate::problem::Problem;
 use crate::tree::{NodeId, Tree};
 use scanner::Scanner;
 
+pub use json::TEXT_MEMBER;
+pub use outline::{Outline, outline};
 pub use rejects::copy_refused;
-
-const MAX_DEPTH: usize = 256;
 
 /// The start of an element.
 struct Tag {
@@ -61,9 +62,7 @@ fn breaks_off(name: &str, line: u32) -> String {
     format!("the file breaks off inside `{name}` of line {line}; get the whole file and run it again")
 }
 
-fn too_deep() -> String {
-    format!("elements are nested more than {MAX_DEPTH} deep; look for ones that are not closed")
-}
+fn too_deep(source: Source<'_>) -> String { format!("elements are nested more than {} deep; look for ones that are not closed, or raise MaxDepth", source.limits.depth) }
 
 pub struct DocumentReader<'a> {
     scanners: Vec<Scanner<'a>>,
@@ -80,14 +79,7 @@ impl<'a> DocumentReader<'a> {
             let own = table.at.as_ref().map_or((!is_xml).then(|| vec![Route::new()]), |at| at.routes());
             routes.extend(own.ok_or_else(|| source.error(None, message()))?);
         }
-        let scanner = |level| {
-            let window = window(source)?;
-            let elements: Box<dyn Elements> = match is_xml {
-                true => Box::new(xml::Xml::new(source, window)),
-                false => Box::new(json::Json::new(source, window, routes.iter().any(Vec::is_empty))),
-            };
-            Ok(Scanner::new(source, elements, routes.clone(), level))
-        };
+        let scanner = |level| Ok(Scanner::new(source, elements(source, routes.iter().any(Vec::is_empty))?, routes.clone(), level));
         let levels = 0..=routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
         Ok(Self { scanners: levels.map(scanner).collect::<Result<_, _>>()? })
     }
@@ -110,6 +102,13 @@ impl Reader for DocumentReader<'_> {
     fn remainder(&mut self) -> Remainder {
         std::mem::take(&mut self.scanners[0].remainder)
     }
+}
+
+fn elements(source: Source<'_>, roots_are_records: bool) -> Result<Box<dyn Elements + '_>, SourceError> {
+Ok(match source.input.format {
+Format::Xml => Box::new(xml::Xml::new(source, window(source)?)),
+_ => Box::new(json::Json::new(source, window(source)?, roots_are_records)),
+})
 }
 
 fn window(source: Source<'_>) -> Result<Window<'_>, SourceError> {

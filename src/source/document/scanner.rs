@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Elements, MAX_DEPTH, Next, Tag, breaks_off, too_deep};
+use super::{Elements, Next, Tag, breaks_off, too_deep};
 use crate::descriptor::Format;
 use crate::path::Route;
 use crate::problem::Problem;
@@ -102,7 +102,7 @@ impl<'a> Scanner<'a> {
             let (root, parent) = (self.context.node(self.ancestors[0].node), self.context.node(parent.node));
             self.grafted = Some(batch.tree.copy(root, None, parent));
         }
-        let size_limit = batch.tree.size() + 4 * self.source.max_record_bytes;
+        let size_limit = batch.tree.size() + 4 * self.source.limits.record_bytes;
         let node = self.add_without_records(&tag, &place, self.grafted, &mut batch.tree, size_limit)?;
         let inherited = self.context_fault.as_ref().map(|(_, fault)| fault.clone());
         batch.cuts.push(Cut {
@@ -160,7 +160,7 @@ impl<'a> Scanner<'a> {
         let mut depth = usize::from(!tag.is_empty);
         while depth > 0 {
             match self.elements.next()? {
-                Next::Tag(_) if depth == MAX_DEPTH => return Err(self.fail(too_deep())),
+                Next::Tag(_) if depth == self.source.limits.depth => return Err(self.fail(too_deep(self.source))),
                 Next::Tag(inner) => depth += usize::from(!inner.is_empty),
                 Next::End => depth -= 1,
                 Next::Eof => return Err(self.fail(breaks_off(&tag.name, tag.line))),
@@ -213,7 +213,7 @@ impl<'a> Scanner<'a> {
             self.elements.add_element(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context)?;
         self.count_unreachable(node);
         self.context_changed();
-        if self.context.size() > self.source.max_record_bytes {
+        if self.context.size() > self.source.limits.record_bytes {
             let message =
                 format!("too many `{}` stand around the records; make them records, or raise MaxRecordSize", tag.name);
             return Err(self.fail(message));

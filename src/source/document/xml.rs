@@ -6,7 +6,7 @@ use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
-use super::{Elements, MAX_DEPTH, Next, Tag, breaks_off, too_deep};
+use super::{Elements, Next, Tag, breaks_off, too_deep};
 use crate::problem::{Code, Problem};
 use crate::source::window::{NOT_UTF_8, Window};
 use crate::source::{Source, SourceError};
@@ -100,8 +100,8 @@ impl Elements for Xml<'_> {
                     if matches!(event, Event::Start(_)) {
                         self.open.push(opened(node, self.tokens.reader.buffer_position(), tree));
                     }
-                    if self.open.len() > MAX_DEPTH {
-                        return Err(self.source.error(self.line(), too_deep()));
+                    if self.open.len() > self.source.limits.depth {
+                        return Err(self.source.error(self.line(), too_deep(self.source)));
                     }
                 }
                 Event::Text(text) => current.add_text(&text, || text.xml10_content(), tree),

@@ -20,6 +20,7 @@ use cells::Cells;
 use headings::Headings;
 use rows::{Row, Rows};
 
+pub use headings::GUARD_HEADING;
 pub use rejects::{copy_refused, guard_formula};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -28,7 +29,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLED_ROWS: usize = 1000;
 
 /// The name of a row's node.
-const ROW: &str = "row";
+pub const ROW: &str = "row";
 
 pub struct TableReader<'a> {
     source: Source<'a>,
@@ -123,7 +124,7 @@ impl Reader for TableReader<'_> {
             loop {
                 let node = if folds { tree.add(name, Some(cut.node), Content::Text, 0..0, row.line) } else { cut.node };
                 cut.span.end = row.span.end;
-                if cut.span.end - cut.span.start > self.source.max_record_bytes as u64 {
+                if cut.span.end - cut.span.start > self.source.limits.record_bytes as u64 {
                     cut.fault = Some(Problem::new(
                         Code::Malformed,
                         "the record's rows are too many; split it, or raise MaxRecordSize",
@@ -182,11 +183,9 @@ fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
         (source.input.format == Format::Xlsx).then_some(b',').or(source.pipeline.source.delimiter).or(announced);
     let mut candidates = Vec::new();
     for delimiter in fixed.map_or(DELIMITERS.to_vec(), |only| vec![only]) {
-        let mut rows = Rows::open(source, delimiter)?;
-        for titles in 0..=headings::MAX_TITLE_ROWS {
-            let Some(_) = rows.next()? else { break };
-            candidates.push(((delimiter, titles), rows.texts()));
-        }
+        let (mut rows, mut top) = (Rows::open(source, delimiter)?, Vec::new());
+while top.len() <= headings::MAX_TITLE_ROWS && rows.next()?.is_some() { top.push(rows.texts()); }
+candidates.push((delimiter, top));
     }
     let found = headings::choose(candidates, source.pipeline).map_err(|message| source.error(None, message))?;
     Ok(found.unwrap_or((DELIMITERS[0], 0)))

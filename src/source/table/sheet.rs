@@ -67,15 +67,12 @@ fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Er
     }
     let mut candidates = Vec::new();
     for sheet in names() {
-        let end = candidates.len() + MAX_TITLE_ROWS;
+        let mut top = Vec::new();
         let read = each_row(book, sheet, |_, cells, _| {
-            candidates.push((sheet, cells.to_vec()));
-            if candidates.len() > end { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            top.push(cells.to_vec()); if top.len() > MAX_TITLE_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        read.map_err(|error| damaged(name, &error))?;
-    }
-    let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
-    Ok(best.or(names().next()).ok_or_else(|| fault(name, "the workbook has no sheet"))?.into())
+        read.map_err(|error| damaged(name, &error))?; candidates.push((sheet, top)); } let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
+    Ok(best.map(|(sheet, _)| sheet).or(names().next()).ok_or_else(|| fault(name, "the workbook has no sheet"))?.into())
 }
 
 /// Calls `each` with the number, the cells and the cells' types of every row that holds anything.

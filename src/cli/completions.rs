@@ -1,0 +1,20 @@
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use super::{Cli, Exit, Place, print};
+use crate::error::Error;
+
+/// Prints completions for a shell
+#[derive(Args)]
+#[command(after_help = "Example: impex completions bash > ~/.local/share/bash-completion/completions/impex")]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn execute(self, _: &Place) -> Result<Exit, Error> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "impex", &mut script);
+        print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+    }
+}

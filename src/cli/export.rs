@@ -1,0 +1,92 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::attend::{Attendance, Preview};
+use super::{Exit, Place, SettingArgs, assignment, word};
+use crate::descriptor::Format;
+use crate::engine::{self, Destination, ExportRequest, Request};
+use crate::error::Error;
+use crate::export::{Layout, Template};
+use crate::ledger::RunId;
+
+/// Writes a pipeline's stored records as a file
+#[derive(Args)]
+#[command(after_help = "Example: impex export products --where online=true -o products.xml.gz")]
+#[command(mut_arg("mode", |mode| mode.hide(true)))]
+pub struct Export {
+    /// A pipeline's name, or the path of a descriptor
+    pipeline: String,
+    /// The file [default: standard output; with --json or --submit, one in the home's export/]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// xml, csv, json, jsonl or xlsx [default: by the file's name, or what the pipeline reads]
+    #[arg(long, value_parser = word::<Format>)]
+    format: Option<Format>,
+    /// Takes only the records that have this value
+    #[arg(long = "where", value_name = "FIELD=VALUE", value_parser = assignment)]
+    conditions: Vec<(String, String)>,
+    /// Takes only the records that were inserted or updated after this run
+    #[arg(long, value_name = "RUN")]
+    since: Option<RunId>,
+    /// Renders records through a minijinja template: a file, or google-merchant
+    #[arg(long, value_name = "FILE")]
+    template: Option<String>,
+    /// Indents XML and JSON by so many spaces [default: a line for each record]
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "2")]
+    indent: Option<u8>,
+    /// As in utf-16le or windows-1252 [default: what the pipeline reads]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// Compresses the output, as a name that ends in .gz does
+    #[arg(long)]
+    gzip: bool,
+    /// Writes CSV cells as they are, also those that a spreadsheet would run
+    #[arg(long)]
+    raw: bool,
+    /// Gives the descriptor or the template a parameter
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    param: Vec<(String, String)>,
+    /// Says how the file is written, as in --source delimiter=';' (also quote and decimal)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    source: Vec<(String, String)>,
+    /// Puts the export into the queue, for `impex serve`. With --wait, follows it and fetches the file
+    #[cfg(feature = "service")]
+    #[arg(long, conflicts_with = "output")]
+    submit: bool,
+    #[command(flatten)]
+    settings: SettingArgs,
+    #[command(flatten)]
+    attendance: Attendance,
+}
+
+impl Export {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let (engine, params) = (place.engine()?, self.param.into_iter().collect());
+        let template = self.template.as_deref().map(Template::find).transpose()?;
+        let mut layout = Layout { format: self.format, template, indent: self.indent, encoding: self.encoding, is_gzipped: self.gzip, is_raw: self.raw };
+        self.output.iter().for_each(|file| layout.follow(&file.to_string_lossy()));
+        let destination = match self.output {
+            Some(file) if file != *"-" => Destination::File(file),
+            None if self.attendance.json => Destination::Home,
+            Some(_) if self.attendance.json => return Err(Error::Usage("--json takes standard output; give -o a file".into())),
+            _ => Destination::StandardOutput,
+        };
+        let base = Request { pipeline: self.pipeline, unit: place.unit(&params)?, params, source: self.source, overrides: self.settings.into(), ..Request::default() };
+        let request = ExportRequest { base, destination, layout, conditions: self.conditions, since: self.since };
+        #[cfg(feature = "service")]
+        if self.submit {
+            let desk = crate::service::Desk::open(engine)?;
+            return super::submit::follow(&desk, desk.submit_export(request, &crate::lock::user())?, &self.attendance);
+        }
+        self.attendance.attend(&engine, &Preview::default(), |control| {
+            let (mut report, result) = engine::export(&request, control);
+            if request.destination == Destination::StandardOutput && !report.passes.is_empty() {
+                let _ = result.is_ok().then(|| write!(std::io::stderr(), "{report}"));
+                report.passes.clear();
+            }
+            (report, result)
+        })
+    }
+}

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Exit, Place, assignment, print};
+use crate::descriptor::TableName;
+use crate::error::Error;
+use crate::store::Database;
+
+/// Drafts a descriptor from a file
+#[derive(Args)]
+#[command(after_help = "Example: impex init supplier.xlsx > supplier.toml")]
+pub struct Init {
+    /// A file of any format; - is standard input
+    file: PathBuf,
+    /// Maps the file onto this table of the database
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// Says how the file is written, as in --source encoding=windows-1252
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    source: Vec<(String, String)>,
+}
+
+impl Init {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let shape = |name: &String| {
+            let address = place.address()?;
+            let shape = Database::open_to_read(&address)?.map(|database| database.read(|connection| connection.shape(&TableName::parse(name))));
+            shape.transpose()?.flatten().ok_or_else(|| Error::Usage(format!("{address} has no table `{name}`; check --db, or leave out --table")))
+        };
+        let table = self.table.as_ref().map(shape).transpose()?;
+        print(&crate::draft::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)
+    }
+}

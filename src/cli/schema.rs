@@ -1,0 +1,35 @@
+use clap::Args;
+
+use super::{Exit, Place, print, print_json};
+use crate::descriptor;
+use crate::engine::preview;
+use crate::error::Error;
+use crate::store::Database;
+
+/// Prints the SQL that would create or extend a pipeline's tables
+#[derive(Args)]
+#[command(after_help = "Example: impex schema products --db postgres://localhost/shop > migration.sql")]
+pub struct Schema {
+    /// A pipeline's name, or the path of a descriptor
+    #[arg(required_unless_present = "descriptor")]
+    pipeline: Option<String>,
+    /// Takes the database for empty, and does not connect to it
+    #[arg(long)]
+    empty: bool,
+    /// Prints the JSON Schema of descriptors instead, for editors
+    #[arg(long, conflicts_with_all = ["pipeline", "empty"])]
+    descriptor: bool,
+}
+
+impl Schema {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let Some(name) = self.pipeline else { return print_json(&descriptor::json_schema()).map(|()| Exit::Success) };
+        let (mut pipeline, address) = (descriptor::find(&name, &place.home())?.compile()?, place.address()?);
+        let database = if self.empty { None } else { Database::open_to_read(&address)? };
+        match preview(&mut pipeline, &address, database.as_ref())?.statements.as_slice() {
+            [] => print("-- The tables are as the descriptor needs them.\n"),
+            statements => print(&(statements.join(";\n") + ";\n")),
+        }?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,58 @@
+//! What a descriptor says about running backwards.
+
+use std::collections::BTreeMap;
+
+use super::document::{Entry, Section};
+use super::read::Shared;
+use crate::expression::Expression;
+use crate::path::Path;
+
+/// Values that no column holds, each with its place.
+pub type Constants = Vec<(Path, String)>;
+
+/// The `[export]` section.
+#[derive(Clone, Debug, Default)]
+pub struct Export {
+    pub root: Option<String>,
+    /// Their paths start at the root.
+    pub constants: Constants,
+    /// By prefix. The empty one is the default.
+pub namespaces: Vec<(String, String)>,
+/// XML's, by an element's name or an attribute's `@name`.
+    pub prefixes: BTreeMap<String, String>,
+    /// By an element's name, the order of its children.
+    pub order: BTreeMap<String, Vec<String>>,
+    /// The words for true and false.
+    pub booleans: Option<[String; 2]>,
+}
+
+/// A field's `export`.
+#[derive(Clone, Debug, Default)]
+pub enum FieldExport {
+    #[default]
+    Unsaid,
+    LeftOut,
+    /// By default to its own path, and as it is stored.
+    Written { to: Option<Path>, value: Option<Expression> },
+}
+
+impl Export {
+    pub(super) fn read(section: &Section<'_>, shared: &mut Shared) -> Self {
+        let entries = |key| section.section(key).map(|inner| inner.entries()).unwrap_or_default();
+        let owned = |entry: &Entry<'_>| entry.texts().into_iter().map(String::from).collect::<Vec<_>>();
+        let booleans = |entry: Entry<'_>| owned(&entry).try_into().ok().or_else(|| entry.expected("two words, as in [\"Y\", \"N\"]"));
+        Self {
+            root: section.text("root").map(String::from),
+            constants: constants(section.section("constants"), shared),
+            namespaces: entries("namespaces").iter().filter_map(|entry| Some((entry.key.into(), entry.text()?.into()))).collect(),
+prefixes: entries("prefixes").iter().filter_map(|entry| Some((entry.key.into(), entry.text()?.into()))).collect(),
+            order: entries("order").iter().map(|entry| (entry.key.into(), owned(entry))).collect(),
+            booleans: section.get("booleans").and_then(booleans),
+        }
+    }
+}
+
+pub(super) fn constants(section: Option<Section<'_>>, shared: &mut Shared) -> Constants {
+    let entries = section.map(|section| section.entries()).unwrap_or_default();
+    entries.iter().filter_map(|entry| Some((shared.path(entry, entry.key)?, entry.scalar()?))).collect()
+}

@@ -1,0 +1,172 @@
+//! Takes the records from their readers' threads to the sink, opening and closing the elements around them.
+
+use std::iter::Peekable;
+
+use super::Sink;
+use super::blueprint::{Blueprint, Style};
+use super::build::{Builder, Chain};
+use super::element::Element;
+use super::read::{Reader, Row};
+use super::select::Choice;
+use crate::descriptor::TableId;
+use crate::error::Error;
+use crate::log::Log;
+use crate::record::join;
+use crate::schema::Schema;
+use crate::stop::Stop;
+use crate::store::{Connection, StoreError, StoreResult};
+use crate::value::Value;
+
+type Records = Peekable<Box<dyn Iterator<Item = StoreResult<Row>>>>;
+
+pub struct Walk<'b> {
+    pub blueprint: &'b Blueprint<'b>,
+    pub schema: &'b Schema,
+    pub choice: &'b Choice<'b>,
+    pub page_size: usize,
+    /// Whether the elements of one name have to follow each other, as JSON's do.
+    pub groups_by_name: bool,
+    pub log: &'b Log,
+    pub stop: &'b Stop,
+}
+
+struct Writer<'a, 'b> {
+    walk: &'a Walk<'b>,
+    builder: Builder<'b>,
+    sink: &'a mut dyn Sink<'b>,
+    /// The open elements below the root.
+    open: Chain<'b>,
+    /// For each table.
+    counts: Vec<u64>,
+}
+
+impl<'b> Walk<'b> {
+    /// How many the walk needs, all on one snapshot.
+    pub fn connections(blueprint: &Blueprint<'_>) -> usize {
+        2 * (1 + blueprint.parts.iter().filter(|part| part.within.is_some()).count())
+    }
+
+    /// Tells how many records were written, and how many rows found no room.
+    pub fn write(&self, connections: &mut [Connection], sink: &mut dyn Sink<'b>) -> Result<(u64, u64), Error> {
+        let (Blueprint { pipeline, parts, .. }, mut total) = (self.blueprint, 0);
+        for query in pipeline.roots.iter().filter_map(|&root| self.choice.query(root)) {
+            total += connections[0].count(&query)?;
+        }
+        let _bar = self.log.show_progress("Export", total);
+        let builder = Builder { blueprint: self.blueprint, left_out: 0 };
+        let (root, counts) = (builder.root(), vec![0; parts.len()]);
+        let order = pipeline.export.order.get(root.name);
+        let mut outermost: Vec<TableId> = pipeline.roots.iter().copied().filter(|&root| parts[root].within.is_none() && !parts[root].forms.is_empty()).collect();
+        outermost.sort_by_key(|&table| order.and_then(|order| order.iter().position(|name| parts[table].forms[0].route.first().is_some_and(|stop| stop.name == *name))));
+        sink.open(root)?;
+        let mut writer = Writer { walk: self, builder, sink, open: Vec::new(), counts };
+        for table in outermost {
+            match parts[table].forms.len() {
+                forms @ 2.. if self.groups_by_name => (0..forms).try_for_each(|form| writer.table(table, Some(form), connections)),
+                _ => writer.table(table, None, connections),
+            }?;
+        }
+        writer.finish()
+    }
+}
+
+impl<'b> Writer<'_, 'b> {
+    fn table(&mut self, table: TableId, form: Option<usize>, connections: &mut [Connection]) -> Result<(), Error> {
+        let Walk { blueprint, schema, choice, page_size, .. } = *self.walk;
+        let reader = Reader { blueprint, schema, choice, page_size };
+        std::thread::scope(|scope| {
+            let mut streams = Vec::new();
+            for (table, pair) in [table].into_iter().chain(choice.inner(table)).zip(connections.as_chunks_mut().0) {
+                let (sender, pages) = flume::bounded(1);
+                let read = move || reader.read(table, pair, |page| sender.send(Ok(page)).is_ok()).or_else(|error| sender.send(Err(error)));
+                std::thread::Builder::new().name(format!("export-reader-{table}")).spawn_scoped(scope, read).map_err(Error::Spawn)?;
+                let rows = pages.into_iter().flat_map(|page| {
+                    let (rows, error) = page.map_or_else(|error| (Vec::new(), Some(Err(error))), |rows| (rows, None));
+                    rows.into_iter().map(Ok).chain(error)
+                });
+                streams.push((table, (Box::new(rows) as Box<dyn Iterator<Item = _>>).peekable()));
+            }
+            let Some(((_, outer), inner)) = streams.split_first_mut() else { return Ok(()) };
+            outer.try_for_each(|row| {
+                let row = row?;
+                self.record(table, &row, form.is_none_or(|form| form == blueprint.parts[table].form_of(&row)), inner)
+            })?;
+            inner.iter_mut().flat_map(|(_, rest)| rest).try_for_each(|row| Ok(row.map(drop)?))
+        })
+    }
+
+    /// Writes a record with those that lie within it.
+    fn record(&mut self, table: TableId, row: &Row, is_due: bool, inner: &mut [(TableId, Records)]) -> Result<(), Error> {
+        let (blueprint, mut chain) = (self.walk.blueprint, if is_due { self.build(table, row)? } else { Vec::new() });
+        if blueprint.style == Style::Names && is_due && row.is_chosen {
+            self.emit(table, row, std::mem::take(&mut chain))?;
+        }
+        let mut is_open = false;
+        for (own, records) in inner {
+            let lookup = blueprint.parts[*own].within.map_or(0, |(_, lookup)| lookup);
+            while let Some(next) = records.next_if(|next| !next.as_ref().is_ok_and(|next| next.values[lookup] != row.identity[0])) {
+                let next = next?;
+                if is_due {
+                    let mut own_chain = self.build(*own, &next)?;
+                    match blueprint.style {
+                        Style::Document => drop(own_chain.splice(..chain.len(), chain.iter().cloned())),
+                        Style::Rows => drop(own_chain.splice(..0, chain.iter().cloned())),
+                        Style::Names => {}
+                    }
+                    is_open = blueprint.style != Style::Names;
+                    self.emit(*own, &next, own_chain)?;
+                }
+            }
+        }
+        match () {
+            () if is_open => self.counts[table] += 1,
+            () if row.is_chosen && !chain.is_empty() => self.emit(table, row, chain)?,
+            () => {}
+        }
+        Ok(())
+    }
+
+    fn build(&mut self, table: TableId, row: &Row) -> Result<Chain<'b>, Error> {
+        self.builder.record(table, row).map_err(|cause| self.fault(table, row, &cause))
+    }
+
+    fn emit(&mut self, table: TableId, row: &Row, chain: Chain<'b>) -> Result<(), Error> {
+        if self.walk.stop.is_asked() {
+            return Err(StoreError::Cancelled.into());
+        }
+        self.counts[table] += 1;
+        if self.counts[table].is_multiple_of(1000) {
+            self.walk.log.advance(1000, 1000);
+        }
+        self.place(chain).map_err(|error| match error {
+            Error::Output(cause) if cause.kind() == std::io::ErrorKind::InvalidData => self.fault(table, row, &cause.to_string()),
+            other => other,
+        })
+    }
+
+    fn place(&mut self, mut chain: Chain<'b>) -> Result<(), Error> {
+        let Some(own) = chain.pop() else { return Ok(()) };
+        let shared = chain.iter().zip(&self.open).take_while(|(own, open)| own == open).count();
+        self.open.drain(shared..).try_for_each(|_| self.sink.close())?;
+        for wrapper in chain.into_iter().skip(shared) {
+            self.open.push(wrapper.clone());
+            self.sink.open(wrapper)?;
+        }
+        self.sink.add(own)
+    }
+
+    fn finish(mut self) -> Result<(u64, u64), Error> {
+        let mut trailer = Element::new("");
+        for (part, &count) in self.walk.blueprint.parts.iter().zip(&self.counts) {
+            part.count.iter().for_each(|location| trailer.put(location, Value::Integer(count as i64)));
+        }
+        trailer.children.into_iter().try_for_each(|element| self.place(vec![element]))?;
+        (0..=self.open.len()).try_for_each(|_| self.sink.close())?;
+        Ok((self.counts.iter().sum(), self.builder.left_out))
+    }
+
+    fn fault(&self, table: TableId, row: &Row, cause: &str) -> Error {
+        let table = &self.walk.blueprint.pipeline.tables[table];
+        Error::Hindered(format!("{} {} cannot be exported: {cause}", table.name, join(row.key(&table.key).filter(|part| !part.is_null()))))
+    }
+}
