@@ -52,6 +52,8 @@ mod progress;
 mod record;
 mod report;
 mod schema;
+#[cfg(feature = "service")]
+mod service;
 mod settings;
 mod source;
 mod stop;

@@ -1,5 +1,5 @@
 use clap::Args;
-use serde_json::json;
+
 
 use super::{Exit, Place, print, print_json};
 use crate::error::Error;
@@ -18,13 +18,10 @@ pub struct Locks {
 impl Locks {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let mut holders = lock::registry(&place.address()?).holders()?;
-        holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
+        holders.retain(|holder| !holder.claims.is_empty());
+holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
         let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));
-        let describe = |(Claim { resource, is_shared }, holder): (&Claim, &Holder)| {
-            let Holder { run, user, host, process, since, .. } = holder;
-            json!({"resource": resource.name(), "unit": resource.unit, "shared": is_shared, "holder": holder.name(),
-                "run": run, "user": user, "host": host, "process": process, "since": since})
-        };
+        
         let row = |(Claim { resource, is_shared }, holder): (&Claim, &Holder)| {
             let Holder { user, host, process, since, .. } = holder;
             let (unit, kind) =
@@ -41,7 +38,7 @@ impl Locks {
         };
         let headings = ["resource", "unit", "kind", "holder", "user", "process", "since"].map(String::from).to_vec();
         match () {
-            () if self.json => print_json(&locks.map(describe).collect::<Vec<_>>()),
+            () if self.json => print_json(&locks.map(|(claim, holder)| holder.describe(claim)).collect::<Vec<_>>()),
             () if holders.is_empty() => print("No locks are held.\n"),
             () => print(&table(&[headings].into_iter().chain(locks.map(row)).collect::<Vec<_>>())),
         }?;

@@ -39,11 +39,14 @@ pub struct Descriptor {
 }
 
 pub fn find(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-    if pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator) {
-        return read(Path::new(pipeline));
-    }
-    let file =
-        folders(home).map(|folder| folder.join(format!("{pipeline}.toml"))).into_iter().find(|file| file.is_file());
+    if is_path(pipeline) { read(Path::new(pipeline)) } else { named(pipeline, home) } }
+
+fn is_path(pipeline: &str) -> bool { pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator) }
+
+/// Never takes the name for a path.
+pub fn named(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
+let file =
+        folders(home).map(|folder| folder.join(format!("{pipeline}.toml"))).into_iter().find(|file| !is_path(pipeline) && file.is_file());
     file.map(|file| read(&file)).or_else(|| shipped().find(|shipped| shipped.name == pipeline).map(Ok)).unwrap_or_else(
         || {
             let all = available(home);

@@ -26,14 +26,14 @@ use crate::problem::{Code, Level};
 use crate::tree::Names;
 use crate::value::{Kind, Limits, Value};
 
-pub use catalog::{Descriptor, available, find, sample};
+pub use catalog::{Descriptor, available, find, named, sample};
 pub use document::{Mistake, Mistakes};
 pub use export::{Constants, Export, FieldExport};
 pub use grammar::json_schema;
 pub use locks::Locks;
 pub use params::Param;
 pub use scoring::{Counter, Scoring};
-pub use service::{Entries, HIGHEST_NORMAL_PRIORITY, Hook, Queueing};
+pub use service::{DEFAULT_PRIORITY, Entries, HIGHEST_NORMAL_PRIORITY, Hook, Queueing};
 pub use source::{Format, Pattern, Source};
 
 crate::words! {

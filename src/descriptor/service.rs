@@ -6,7 +6,7 @@ use crate::expression::{Expression, Input, Variable};
 
 /// A higher one takes the priority pool.
 pub const HIGHEST_NORMAL_PRIORITY: i64 = 6;
-const DEFAULT_PRIORITY: i64 = 5;
+pub const DEFAULT_PRIORITY: i64 = 5;
 const ENTRY_PARTS: [&str; 5] = ["id", "key", "unit", "mode", "data"];
 
 #[derive(Clone, Debug)]

@@ -26,7 +26,7 @@ use crate::schema::{Order, Schema};
 use crate::settings::{DefaultMode, PassSettings};
 use crate::source::{Batch, Input, Source};
 use crate::stop::Stop;
-use crate::store::{Access, Database, Dialect, Lease, StoreError};
+use crate::store::{Access, Database, Dialect, StoreError};
 use crate::validate::{Numbered, Validator};
 use crate::value::Key;
 use crate::words::Word;
@@ -60,8 +60,7 @@ impl Applier {
         let (name, stop) = (descriptor.name.as_str(), Stop::default());
         let claims = prepared.pipeline.claims(unit).into_iter().map(Claim::shared).collect();
         let holder = Holder { yields: true, ..Holder::new(&format!("entries of {name}"), claims) };
-        let term = Duration::from_secs(engine.configuration.service.lease_seconds.get());
-        let address = engine.address.under(Some(Lease { holder: holder.token, term }));
+        let address = engine.leased_to(&holder).address;
         let hold = Hold::acquire(&address, holder, false, &stop)?;
 
         let mut database = Database::open(&address, Access::Write)?;

@@ -94,7 +94,13 @@ pub struct Assignment {
 pub type Ended = (Report, Result<(), Error>);
 
 impl Engine {
-    /// The database, with its ledger up to date.
+    /// The same engine, whose sessions end when the holder has been silent for too long.
+pub(crate) fn leased_to(&self, holder: &crate::lock::Holder) -> Self {
+let term = std::time::Duration::from_secs(self.configuration.service.lease_seconds.get());
+Self { address: self.address.under(Some(crate::store::Lease { holder: holder.token, term })), ..self.clone() }
+}
+
+/// The database, with its ledger up to date.
     pub(crate) fn open(&self) -> Result<Database, Error> {
         self.home.lay_out()?;
         let database = Database::open(&self.address, Access::Write)?;

@@ -28,7 +28,7 @@ use element::{Element, Speller};
 pub use blueprint::{Blueprint, Style};
 pub use changed::Changed;
 pub use output::{Output, Whole};
-pub use rows::headings;
+
 pub use select::Choice;
 pub use template::Template;
 pub use walk::Walk;

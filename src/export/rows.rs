@@ -48,7 +48,7 @@ pub struct Table<'b> {
 }
 
 /// Those that do not depend on the records.
-pub fn headings(blueprint: &Blueprint<'_>) -> Vec<String> {
+fn headings(blueprint: &Blueprint<'_>) -> Vec<String> {
     fn add(blueprint: &Blueprint<'_>, table: TableId, all: &mut Vec<String>) {
         let (own, source) = (&blueprint.pipeline.tables[table], &blueprint.pipeline.source);
         let Some(form) = blueprint.parts[table].forms.first() else { return };

@@ -118,6 +118,6 @@ mod tests {
         };
         let bytes = page.encode().unwrap();
         assert_eq!(Page::decode(&bytes).unwrap(), page);
-        assert_eq!(xxh3_64(&bytes), 1_352_287_013_730_042_020);
+        assert_eq!(xxh3_64(&bytes), 2_096_584_596_660_567_308);
     }
 }

@@ -113,9 +113,9 @@ fn is_ready() -> SqlLiteral<Bool> {
         AND earlier.unit = impex_entry.unit AND earlier.key = impex_entry.key AND earlier.number < impex_entry.number)")
 }
 
-/// The lanes that have something to apply.
-pub fn ready_lanes(connection: &mut Connection) -> StoreResult<Vec<(Stream, i64)>> {
-    let query = inbox::table.filter(is_ready()).select(((inbox::pipeline, inbox::unit), inbox::lane)).distinct();
+/// Those that have something to apply.
+pub fn ready_streams(connection: &mut Connection) -> StoreResult<Vec<Stream>> {
+let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
     Ok(on_backend!(connection, |c| query.load(c))?)
 }
 

@@ -1,0 +1,110 @@
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::attend::{Attendance, stop_on_signals};
+use super::run::Options;
+use super::{Exit, Place, print, print_json, remark};
+use crate::engine;
+use crate::error::{Error, OnFile};
+use crate::ledger::{RunId, contents};
+use crate::lock;
+use crate::log::{Log, printable};
+use crate::progress::Gauge;
+use crate::report::{Report, Status};
+use crate::service::Desk;
+use crate::store::StoreError;
+
+const INTERVAL: Duration = Duration::from_millis(50);
+/// The length of the progress bar.
+const STEPS: f64 = 1000.0;
+
+/// Puts an import into the queue, for `impex serve`
+#[derive(Args)]
+#[command(after_help = "Example: impex submit products catalogue.xml --mode UPDATE --wait")]
+#[command(mut_arg("wait", |wait| wait.help("Follows the run, and exits as `impex run` would")))]
+pub struct Submit {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Submit {
+    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+        let (request, preview, attendance) = self.options.into_parts(place)?;
+        if preview.diff && !preview.dry_run {
+            return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
+        }
+        let open = |file: &PathBuf| -> Result<(String, Box<dyn Read>), Error> {
+            Ok(if file == "-" { ("stdin".into(), Box::new(io::stdin())) } else { (file.display().to_string(), Box::new(File::open(file).on_file("read", file)?)) })
+        };
+        let (desk, files) = (Desk::open(place.engine()?)?, request.files.clone());
+        let submission = desk.check_import(request, &lock::user(), if preview.diff { u64::MAX } else { 0 })?;
+        follow(&desk, desk.submit_import(submission, files.iter().map(open))?, &attendance)
+    }
+}
+
+/// With `--wait`, until the run has left the queue.
+pub fn follow(desk: &Desk, run: RunId, attendance: &Attendance) -> Result<Exit, Error> {
+    if lock::holders(&desk.reader)?.iter().all(|holder| holder.pools.is_none()) {
+        remark("note", "no worker is running; `impex serve` is one");
+    }
+    if !attendance.wait {
+        let report = engine::find(&desk.engine.address, run)?.1.report;
+        return if attendance.json { print_json(&report) } else { print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n")) }.map(|()| Exit::Success);
+    }
+    let mut report = wait(desk, run)?;
+    fetch_files(desk, run, &mut report)?;
+    if let Some(path) = &report.files.changes {
+        let changes = serde_json::Deserializer::from_reader(BufReader::new(File::open(path).on_file("read", path)?)).into_iter();
+        changes.into_iter().try_for_each(|change| attendance.show_change(&change.on_file("read", path)?))?;
+    }
+    attendance.show_report(&report, report.files.changes.is_some())?;
+    report.notices.iter().for_each(|notice| remark("warning", &printable(notice)));
+    Ok(match report.status {
+        Status::Success => Exit::Success,
+        Status::Partial => Exit::Partial,
+        Status::Cancelled => Exit::Cancelled,
+        _ => Exit::after(&Error::Hindered(report.error.unwrap_or_default())),
+    })
+}
+
+/// A signal cancels the run, as it would one of `impex run`.
+fn wait(desk: &Desk, run: RunId) -> Result<Report, Error> {
+    let (stop, gauge) = (stop_on_signals()?, Gauge::default());
+    let (log, mut bar) = (Log::create(None, &gauge, true)?, None);
+    stop.listen();
+    loop {
+        let entry = engine::find_in(&desk.database, run)?.ok_or(StoreError::TakenOver)?;
+        if !entry.is_in_queue {
+            return Ok(entry.report);
+        }
+        if stop.is_asked() {
+            let _ = engine::cancel(&desk.engine.address, run, Duration::ZERO);
+        }
+        if let Some(progress) = entry.progress {
+            if gauge.read().is_none_or(|shown| shown.pass != progress.pass) {
+                drop(bar.take());
+                bar = Some(log.show_progress(&progress.pass, STEPS as u64));
+            }
+            let shown = gauge.read().unwrap_or_default();
+            log.advance(progress.records.saturating_sub(shown.records), ((progress.fraction - shown.fraction) * STEPS) as u64);
+        }
+        std::thread::sleep(INTERVAL);
+    }
+}
+
+/// Copies the files of a worker elsewhere into this home.
+fn fetch_files(desk: &Desk, run: RunId, report: &mut Report) -> Result<(), Error> {
+    let (stored, mut folder) = (desk.database.read(|connection| contents::of(connection, run))?, None::<PathBuf>);
+    for (role, path) in report.files.each() {
+        let Some(name) = path.file_name().map(PathBuf::from) else { continue };
+        let content = stored.iter().find(|content| content.role == role && name == *content.name);
+        let Some(content) = content.filter(|content| !path.metadata().is_ok_and(|own| own.len() == content.size as u64)) else { continue };
+        *path = folder.insert(folder.clone().map_or_else(|| desk.engine.home.new_run_folder(&format!("run-{run}")), Ok)?).join(name);
+        contents::copy(&desk.database, content, &mut File::create(&*path).on_file("create", path)?)?;
+    }
+    Ok(())
+}

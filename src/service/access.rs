@@ -1,0 +1,85 @@
+//! Who is calling: tokens, and the console's sessions.
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::Desk;
+use crate::error::Error;
+use crate::ledger::tokens::{self, Credential};
+use crate::store::StoreResult;
+use crate::words::Word;
+
+pub const SESSION_SECONDS: i64 = 12 * 3600;
+
+crate::words! {
+    pub enum Role {
+        Viewer = "viewer",
+        Operator = "operator",
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct Caller {
+    pub name: String,
+    pub role: Role,
+    /// The only one that it may see.
+    pub unit: Option<String>,
+}
+
+impl From<Credential> for Caller {
+    fn from(Credential { name, role, unit, .. }: Credential) -> Self {
+        Self { name, role: Role::from_word(&role).unwrap_or(Role::Viewer), unit }
+    }
+}
+
+impl Caller {
+    pub fn sees(&self, unit: &str) -> bool {
+        self.unit.as_ref().is_none_or(|own| own == unit)
+    }
+}
+
+impl Desk {
+    /// Gives the secret, which is stored nowhere.
+    pub fn add_token(&self, name: &str, role: Role, unit: Option<String>) -> Result<String, Error> {
+        let secret = format!("impex_{}", new_secret()?);
+        let credential = Credential { name: name.into(), hash: hash(&secret), role: role.to_string(), unit, created: crate::ledger::now() };
+        match self.database.write(|store| tokens::add(store.connection, &credential))? {
+            true => Ok(secret),
+            false => Err(Error::Hindered(format!("there is a token `{name}` already; revoke it, or choose another name"))),
+        }
+    }
+
+    pub(super) fn caller(&self, token: &str) -> StoreResult<Option<Caller>> {
+        Ok(self.reader.read(|connection| tokens::find(connection, &hash(token)))?.map(Caller::from))
+    }
+
+    /// Gives the session's secret, if the token is valid.
+    pub(super) fn sign_in(&self, token: &str) -> Result<Option<String>, Error> {
+        let (Some(_), secret) = (self.caller(token)?, new_secret()?) else { return Ok(None) };
+        self.database.write(|store| tokens::start_session(store.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS)))?;
+        Ok(Some(secret))
+    }
+
+    pub(super) fn visitor(&self, session: &str) -> StoreResult<Option<Caller>> {
+        Ok(self.reader.read(|connection| tokens::of_session(connection, &hash(session), now()))?.map(Caller::from))
+    }
+
+    pub(super) fn sign_out(&self, session: &str) -> StoreResult<()> {
+        self.database.write(|store| tokens::end_session(store.connection, &hash(session)))
+    }
+}
+
+/// A secret is random and long, so a slow hash would add nothing.
+pub fn hash(secret: &str) -> String {
+    hex::encode(Sha256::digest(secret))
+}
+
+fn new_secret() -> Result<String, Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| Error::Hindered(format!("the system gives no random numbers: {error}")))?;
+    Ok(hex::encode(bytes))
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

@@ -1,0 +1,95 @@
+//! Which jobs may start, and what the others wait for.
+
+use std::fmt;
+
+use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
+use crate::ledger::RunId;
+use crate::ledger::jobs::Job;
+use crate::lock::{Claim, Holder, Resource};
+
+crate::words! {
+    pub enum Pool {
+        Normal = "normal",
+        Priority = "priority",
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Wait {
+    /// For a thread of its pool, if at all.
+    Thread,
+    /// For an earlier job of its pipeline's queue.
+    Turn(RunId),
+    /// For a job that has the lock, or is due to have it first.
+    Job(Resource, RunId),
+    /// For another holder, as this text says.
+    Lock(String),
+}
+
+impl Pool {
+    pub fn of(job: &Job) -> Self {
+        if job.priority > HIGHEST_NORMAL_PRIORITY { Self::Priority } else { Self::Normal }
+    }
+}
+
+/// The jobs that no worker has, in their order. One that waits keeps its locks from later ones, so that it cannot starve.
+pub fn waits<'j>(jobs: &'j [Job], holders: &[Holder]) -> Vec<(&'j Job, Wait)> {
+    let mut reserved: Vec<(&Claim, RunId)> = Vec::new();
+    let reserve = |reserved: &mut Vec<(&'j Claim, RunId)>, job: &'j Job| {
+        for claim in &job.claims {
+            reserved.extend(reserved.iter().all(|(other, _)| *other != claim).then_some((claim, job.run)));
+        }
+    };
+    jobs.iter().filter(|job| job.holder.is_some()).for_each(|job| reserve(&mut reserved, job));
+    let mut all = Vec::new();
+    for job in jobs.iter().filter(|job| job.holder.is_none()) {
+        let in_the_way = || reserved.iter().filter(|(claim, _)| claim.excludes_any(&job.claims));
+        if let Some((_, earlier)) = in_the_way().find(|(claim, _)| claim.resource.is_queue()) {
+            all.push((job, Wait::Turn(*earlier)));
+            continue;
+        }
+        let held = holders.iter().filter(|holder| !holder.yields).find_map(|holder| holder.hindrance(&job.claims)).map(Wait::Lock);
+        all.push((job, held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::Job(claim.resource.clone(), *run))).unwrap_or(Wait::Thread)));
+        reserve(&mut reserved, job);
+    }
+    all
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Thread => f.write_str("it waits for a free thread of its pool"),
+            Self::Turn(run) => write!(f, "its pipeline takes one file at a time, and run {run} comes first"),
+            Self::Job(resource, run) => write!(f, "{resource} goes to run {run} first"),
+            Self::Lock(hindrance) => f.write_str(hindrance),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(name: &str) -> Resource {
+        Resource::parse(name).unwrap()
+    }
+
+    #[test]
+    fn a_job_waits_for_its_queue_and_for_locks_that_earlier_ones_need() {
+        let job = |run, resources: &[Resource]| Job { run, claims: resources.iter().cloned().map(Claim::exclusive).collect(), ..Job::default() };
+        let jobs = [
+            Job { holder: Some(9), ..job(1, &[Resource::queue("p"), table("a")]) },
+            job(2, &[Resource::queue("p"), table("b")]),
+            job(3, &[table("b")]),
+            job(4, &[table("a"), table("c")]),
+            job(5, &[table("c")]),
+            job(6, &[table("d")]),
+            job(7, &[table("e")]),
+        ];
+        let holder = |name, yields| Holder { yields, ..Holder::new("backup", vec![Claim::exclusive(table(name))]) };
+        let holders = [holder("d", false), holder("e", true)];
+        let locked = Wait::Lock(holders[0].hindrance(&jobs[5].claims).unwrap());
+        let found: Vec<Wait> = waits(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
+        assert_eq!(found, [Wait::Turn(1), Wait::Thread, Wait::Job(table("a"), 1), Wait::Job(table("c"), 4), locked, Wait::Thread]);
+    }
+}

@@ -1,0 +1,53 @@
+//! Sends a run's file, a block at a time.
+
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::http::{HeaderName, header};
+use axum::response::{IntoResponse, Response};
+
+use super::{Call, blocking};
+use crate::error::OnFile;
+use crate::ledger::{RunId, contents};
+use crate::service::Desk;
+use crate::service::office::{Answer, Download, Failure, Place};
+
+const BLOCK_BYTES: u64 = 1 << 20;
+
+pub async fn download(call: Call, run: RunId, slug: String) -> Answer<Response> {
+    let file = Arc::new(call.ask(move |office, _| office.download(run, &slug)).await?);
+    let headers = (attachment(&file.name), [(header::CONTENT_LENGTH, file.size)]);
+    let blocks = futures_util::stream::try_unfold((0, 0), move |(number, sent)| {
+        let (desk, file) = (call.desk.clone(), file.clone());
+        async move {
+            if sent >= file.size {
+                return Ok(None);
+            }
+            let block = blocking(&desk, move |desk| block(desk, &file, number, sent)).await.map_err(|failure| failure.message)?;
+            let sent = sent + block.len() as u64;
+            Ok::<_, String>(Some((block, (number + 1, sent))))
+        }
+    });
+    Ok((headers, Body::from_stream(blocks)).into_response())
+}
+
+fn block(desk: &Desk, file: &Download, number: i64, offset: u64) -> Answer<Vec<u8>> {
+    match &file.place {
+        Place::Stored(id) => desk.reader.read(|connection| contents::block(connection, *id, number))?.ok_or_else(|| Failure::unknown("it has been purged")),
+        Place::Local(path) => {
+            let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
+            std::fs::File::open(path).and_then(|file| file.read_exact_at(&mut block, offset)).on_file("read", path)?;
+            Ok(block)
+        }
+    }
+}
+
+/// A browser saves it and never shows it, whatever it holds.
+pub fn attachment(name: &str) -> [(HeaderName, String); 2] {
+    let name = name.rsplit('/').next().unwrap_or_default();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let encoded: String = name.bytes().map(|byte| if is_plain(byte.into()) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect();
+    let disposition = format!("attachment; filename=\"{}\"; filename*=UTF-8''{encoded}", name.replace(|c| !is_plain(c), "_"));
+    [(header::CONTENT_TYPE, "application/octet-stream".into()), (header::CONTENT_DISPOSITION, disposition)]
+}

@@ -1,0 +1,187 @@
+//! Posting, listing and correcting entries.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value as Json, json};
+
+use super::{Answer, Failure, Office, Options};
+use crate::descriptor;
+use crate::engine::{self, Intake, Posted};
+use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
+use crate::plan::Mode;
+use crate::words::Word;
+
+/// Counting takes as long as the backlog is, so a count serves for a while.
+const COUNT_LIFETIME: Duration = Duration::from_secs(1);
+const MAX_LISTED_REFUSALS: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sent<'a> {
+    id: Name,
+    #[serde(rename = "type")]
+    pipeline: String,
+    key: Name,
+    unit: Option<String>,
+    mode: Option<String>,
+    #[serde(borrow)]
+    data: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`id` and `key` are texts or whole numbers")]
+enum Name {
+    Text(String),
+    Number(i64),
+}
+
+/// What an entry in error is to have instead.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Correction {
+    pub mode: Option<String>,
+    pub data: Option<Box<RawValue>>,
+}
+
+/// Its data keeps its digits.
+#[derive(Serialize)]
+pub struct EntryView {
+    number: i64,
+    id: String,
+    #[serde(rename = "type")]
+    pipeline: String,
+    key: String,
+    unit: String,
+    mode: String,
+    status: String,
+    error: Option<String>,
+    sender: String,
+    received: String,
+    finished: Option<String>,
+    pub data: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+pub struct EntryPage {
+    pub entries: Vec<EntryView>,
+    pub next: Option<i64>,
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> Self {
+        match name {
+            Name::Text(text) => text,
+            Name::Number(number) => number.to_string(),
+        }
+    }
+}
+
+impl From<StoredEntry> for EntryView {
+    fn from(StoredEntry { number, unit, id, pipeline, key, mode, data, sender, received, status, finished, error }: StoredEntry) -> Self {
+        Self { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, data: RawValue::from_string(data).unwrap_or_default() }
+    }
+}
+
+impl Office<'_> {
+    /// Stores all or none, so that no entry overtakes one that was refused.
+    pub fn post_entries(self, body: &[u8], mut options: Options) -> Answer {
+        let default_unit = self.unit(options.text("unit"))?;
+        options.finish()?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+        let sent: Result<Vec<&RawValue>, _> = if body.starts_with(b"[") { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
+        let sent = sent.map_err(|error| Failure::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them")))?;
+        let (mut intakes, mut checked, mut refused) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (position, text) in sent.iter().enumerate() {
+            match self.check(text, &default_unit, &mut intakes) {
+                Ok(entry) => checked.push(entry),
+                Err(failure) if failure.status != StatusCode::BAD_REQUEST => return Err(failure),
+                Err(_) if refused.len() == MAX_LISTED_REFUSALS => break,
+                Err(failure) => refused.push(json!({"position": position, "id": serde_json::from_str::<Json>(text.get()).unwrap_or_default().get("id"), "error": failure.message})),
+            }
+        }
+        if let Some(first) = refused.first() {
+            let message = format!("no entry was stored, because the one at position {} is refused: {}", first["position"], first["error"].as_str().unwrap_or_default());
+            return Err(Failure { refused, ..Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message) });
+        }
+        self.reserve(checked.len() as i64)?;
+        let accepted = engine::store_entries(&self.desk.database, &checked)?;
+        self.desk.bell.ring();
+        Ok(json!({"accepted": accepted, "duplicates": checked.len() - accepted}))
+    }
+
+    fn check(self, text: &RawValue, default_unit: &str, intakes: &mut BTreeMap<(String, String), Intake>) -> Answer<NewEntry> {
+        let sent: Sent<'_> = serde_json::from_str(text.get()).map_err(|error| Failure::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit")))?;
+        let intake = match intakes.entry((sent.pipeline, self.unit(sent.unit.or(Some(default_unit.into())))?)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let intake = self.intake(&new.key().0, &new.key().1)?;
+                new.insert(intake)
+            }
+        };
+        let posted = Posted { id: sent.id.into(), key: sent.key.into(), mode: sent.mode.as_deref().map(mode).transpose()?, data: sent.data };
+        intake.check(posted, &self.caller.name).map_err(Failure::wrong)
+    }
+
+    fn intake(self, pipeline: &str, unit: &str) -> Answer<Intake> {
+        Ok(Intake::new(&self.desk.engine, &descriptor::named(pipeline, &self.desk.engine.home)?, unit)?)
+    }
+
+    fn reserve(self, count: i64) -> Answer<()> {
+        let (mut backlog, most) = (self.desk.backlog.lock().unwrap_or_else(PoisonError::into_inner), self.desk.engine.configuration.service.max_entries);
+        let (counted, waiting) = match backlog.filter(|(counted, waiting)| counted.elapsed() < COUNT_LIFETIME && waiting + count <= most) {
+            Some(recent) => recent,
+            None => (Instant::now(), self.desk.reader.read(|connection| entries::count(connection, EntryStatus::Initial, None))?),
+        };
+        if waiting + count > most {
+            return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("at most {most} entries may wait; send these again later")));
+        }
+        *backlog = Some((counted, waiting + count));
+        Ok(())
+    }
+
+    pub fn entries(self, mut options: Options) -> Answer<EntryPage> {
+        let (unit, pipeline, key, limit) = (self.scope(options.text("unit"))?, options.text("type"), options.text("key"), options.limit()?);
+        let (status, after) = (options.word("status")?, options.parsed("after")?.unwrap_or(0));
+        options.finish()?;
+        let filter = Filter { pipeline: pipeline.as_deref(), unit: unit.as_deref(), key: key.as_deref(), id: None, status, after };
+        let found = self.desk.reader.read(|connection| entries::list(connection, &filter, limit + 1))?;
+        Ok(EntryPage { next: found.get(limit).map(|_| found[limit - 1].number), entries: found.into_iter().take(limit).map(EntryView::from).collect() })
+    }
+
+    pub fn entry(self, id: &str, options: Options) -> Answer<EntryView> {
+        self.find_entry(id, options).map(EntryView::from)
+    }
+
+    /// Corrects an entry in error, and leaves it there, retries it as `initial`, or discards it.
+    pub fn correct_entry(self, id: &str, options: Options, correction: Correction, status: EntryStatus) -> Answer<EntryView> {
+        let mut entry = self.find_entry(id, options.clone())?;
+        if correction.mode.is_some() || correction.data.is_some() {
+            let data = correction.data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
+            let posted = Posted { id: entry.id.clone(), key: entry.key.clone(), mode: Some(mode(correction.mode.as_ref().unwrap_or(&entry.mode))?), data: &data };
+            let checked = self.intake(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
+            NewEntry { mode: entry.mode, data: entry.data, .. } = checked.map_err(|cause| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
+        }
+        if !self.desk.database.write(|store| entries::correct(store.connection, &entry, status))? {
+            return Err(Failure::new(StatusCode::CONFLICT, format!("the entry is {}, and only one in error can be changed", entry.status)));
+        }
+        self.desk.bell.ring();
+        self.entry(id, options)
+    }
+
+    fn find_entry(self, id: &str, mut options: Options) -> Answer<StoredEntry> {
+        let unit = self.unit(options.text("unit"))?;
+        options.finish()?;
+        let found = self.desk.reader.read(|connection| entries::list(connection, &Filter { id: Some(id), unit: Some(&unit), ..Filter::default() }, 1))?.pop();
+        found.ok_or_else(|| Failure::unknown(format!("there is no entry `{id}` in the unit {unit}")))
+    }
+}
+
+fn mode(text: &str) -> Answer<Mode> {
+    Mode::from_word(text).ok_or_else(|| Failure::wrong(format!("`mode` cannot be `{text}`; use one of {}", Mode::choices())))
+}

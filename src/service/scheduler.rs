@@ -1,0 +1,151 @@
+//! Fills a worker's two pools from the queue, and takes jobs back from dead workers.
+
+use std::collections::BTreeMap;
+use std::thread::Scope;
+use std::time::{Duration, Instant};
+
+use super::bell::LONGEST_WAIT;
+use super::choose::{Pool, Wait, waits};
+use super::{Desk, turn};
+use crate::engine::{self, Handle, MAX_CRASHES};
+use crate::error::Error;
+use crate::ledger::jobs::{self, Job};
+use crate::ledger::{RunId, Token, chunks, commits, runs};
+use crate::lock::{self, Holder};
+use crate::notify::Notifications;
+use crate::report::Status;
+use crate::store::StoreError;
+
+/// No bell rings when a lock is freed or a worker dies, so a queue that is not empty is looked at this often.
+const BUSY_WAIT: Duration = Duration::from_millis(250);
+/// After an outage a living worker needs a moment to take its locks again.
+const GRACE: Duration = Duration::from_millis(700);
+
+pub struct Scheduler<'d> {
+    desk: &'d Desk,
+    turns: Vec<Turn>,
+    /// Since when each holder of a job has been missing.
+    missing: BTreeMap<Token, Instant>,
+}
+
+/// A thread that works on a job, or on one of its chunks.
+struct Turn {
+    run: RunId,
+    pool: Pool,
+    handle: Handle,
+    /// Disconnects when the thread is done.
+    alive: flume::Receiver<()>,
+}
+
+type Work = fn(&Desk, &Job, &Handle) -> Result<(), Error>;
+
+impl<'d> Scheduler<'d> {
+    pub fn new(desk: &'d Desk) -> Self {
+        Self { desk, turns: Vec::new(), missing: BTreeMap::new() }
+    }
+
+    /// Returns once the stop is asked for and each job has come to a checkpoint.
+    pub fn run(mut self) {
+        std::thread::scope(|scope| {
+            let mut last_error = None;
+            loop {
+                let seen = self.desk.bell.rings();
+                if self.desk.stop.is_asked() {
+                    return self.turns.iter().for_each(|turn| turn.handle.cancel());
+                }
+                self.turns.retain(|turn| !turn.alive.is_disconnected());
+                let looked = self.look(scope).map_err(|error| error.to_string());
+                if let Some(error) = looked.as_ref().err().filter(|error| last_error.as_ref() != Some(*error)) {
+                    tracing::warn!("the queue is out of reach: {error}");
+                }
+                self.desk.bell.wait(seen, if looked == Ok(0) { LONGEST_WAIT } else { BUSY_WAIT });
+                last_error = looked.err();
+            }
+        });
+    }
+
+    /// Tells how many jobs there are.
+    fn look<'s>(&mut self, scope: &'s Scope<'s, 'd>) -> Result<usize, Error> {
+        let mut all = self.desk.reader.read(jobs::all)?;
+        if all.is_empty() {
+            return Ok(0);
+        }
+        let holders = lock::holders(&self.desk.reader)?;
+        self.reap(&all, &holders)?;
+        // One that a thread here is about to claim counts as claimed.
+        all.iter_mut().filter(|job| self.has(job.run)).for_each(|job| job.holder = job.holder.or(Some(runs::NOBODY)));
+        for (job, _) in waits(&all, &holders).into_iter().filter(|(_, wait)| *wait == Wait::Thread) {
+            self.start(scope, job, turn::carry_out)?;
+        }
+        let shared = self.desk.reader.read(chunks::runs_with_free_ones)?;
+        all.iter().filter(|job| shared.contains(&job.run)).try_for_each(|job| self.start(scope, job, turn::help))?;
+        Ok(all.len())
+    }
+
+    fn has(&self, run: RunId) -> bool {
+        self.turns.iter().any(|turn| turn.run == run)
+    }
+
+    /// Does nothing if the job's pool is full.
+    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &Job, work: Work) -> Result<(), Error> {
+        let (desk, pool, sizes) = (self.desk, Pool::of(job), &self.desk.engine.configuration.service);
+        let size = if pool == Pool::Priority { sizes.priority_threads } else { sizes.normal_threads };
+        if self.has(job.run) || self.turns.iter().filter(|turn| turn.pool == pool).count() >= size.get() {
+            return Ok(());
+        }
+        let ((sender, alive), handle, job) = (flume::bounded(0), Handle::default(), job.clone());
+        self.turns.push(Turn { run: job.run, pool, handle: handle.clone(), alive });
+        let thread = std::thread::Builder::new().name(format!("job{}", job.run));
+        let take = move || {
+            // After a panic the job's holder is gone, which counts as a crash.
+            match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(desk, &job, &handle))) {
+                Ok(Err(Error::Locked(_) | Error::Store(StoreError::Cancelled))) => std::thread::sleep(BUSY_WAIT / 10),
+                Ok(Err(error)) => {
+                    tracing::warn!("run {}: {error}", job.run);
+                    std::thread::sleep(GRACE);
+                }
+                Ok(Ok(())) | Err(_) => {}
+            }
+            drop(sender);
+            desk.bell.ring();
+        };
+        thread.spawn_scoped(scope, take).map(drop).map_err(Error::Spawn)
+    }
+
+    fn reap(&mut self, all: &[Job], alive: &[Holder]) -> Result<(), Error> {
+        let earlier = std::mem::take(&mut self.missing);
+        for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
+            if alive.iter().all(|holder| holder.token != token) && !self.has(job.run) {
+                let since = *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
+                match (since.elapsed() >= GRACE).then(|| self.take_back(job, token)) {
+                    Some(Err(error)) if !matches!(error, StoreError::TakenOver) => return Err(error.into()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_back(&self, job: &Job, dead: Token) -> Result<(), StoreError> {
+        let crashes = self.desk.database.transaction(|store| {
+            let connection = &mut *store.connection;
+            let entry = runs::find(connection, job.run)?.filter(|entry| entry.holder == dead).ok_or(StoreError::TakenOver)?;
+            let is_shared = !chunks::of(connection, job.run)?.is_empty();
+            let ((tenure, mut report), commits) = (engine::seize(connection, &entry)?, commits::count(connection, job.run)?);
+            jobs::all(connection)?.iter().find(|own| own.run == job.run && own.holder.is_some()).ok_or(StoreError::TakenOver)?;
+            // Chunks count their own crashes.
+            let crashes = job.crashes + i64::from(!(is_shared && commits > job.commits));
+            if crashes < MAX_CRASHES {
+                runs::update(connection, tenure, &report.afresh(Status::Pending))?;
+                return jobs::release(connection, &Job { crashes, commits, ..job.clone() }).map(|()| crashes);
+            }
+            report.fail(&Error::Hindered(format!("its worker has died {crashes} times; look for the cause in the workers' logs, and resume it")));
+            runs::update(connection, tenure, &report)?;
+            Notifications::of(&report, &self.desk.engine.configuration).enqueue(connection)?;
+            jobs::remove(connection, job.run).map(|()| crashes)
+        })?;
+        tracing::warn!("the worker of run {} has died; {}", job.run, if crashes < MAX_CRASHES { "it is pending again" } else { "it has failed" });
+        self.desk.bell.ring();
+        Ok(())
+    }
+}
