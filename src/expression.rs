@@ -16,7 +16,8 @@ const FUEL: u64 = 100_000;
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(environment);
 
 /// minijinja's filters and tests, and impex's own.
-pub fn environment() -> Environment<'static> { let mut environment = Environment::new();
+pub fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
     environment.set_fuel(Some(FUEL));
     // Null reaches an expression as undefined, so that `name | upper` gives "" and not "NONE".
     environment.add_test("none", |value: &Operand| value.is_none() || value.is_undefined());
@@ -27,7 +28,8 @@ pub fn environment() -> Environment<'static> { let mut environment = Environment
         with_regex(pattern, |regex| regex.replace_all(&text, with).into_owned())
     });
     environment.add_test("matching", |text: String, pattern: &str| with_regex(pattern, |regex| regex.is_match(&text)));
-    environment }
+    environment
+}
 
 fn with_regex<T>(pattern: &str, apply: impl FnOnce(&regex::Regex) -> T) -> Result<T, Error> {
     thread_local!(static COMPILED: std::cell::RefCell<foldhash::HashMap<String, regex::Regex>> = Default::default());

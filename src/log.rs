@@ -56,7 +56,7 @@ impl Log {
     }
 
     /// Shows the bar until the guard is dropped.
-    pub fn show_progress(&self, pass: &str, bytes: u64) -> impl Drop {
+    pub fn show_progress(&self, pass: &str, bytes: u64) -> impl Drop + use<'_> {
         struct Shown<'a>(&'a ProgressBar);
         impl Drop for Shown<'_> {
             fn drop(&mut self) {

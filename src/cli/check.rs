@@ -19,9 +19,9 @@ impl Check {
         let mut pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
         place.engine()?.extensions.bind(&pipeline)?;
         for crate::descriptor::Mistake { line, message, remedy } in crate::export::Blueprint::own(&pipeline).gaps {
-remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
-}
-let address = place.address()?;
+            remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
+        }
+        let address = place.address()?;
         let mut fits = String::new();
         if let Some(database) = Database::open_to_read(&address)? {
             preview(&mut pipeline, &address, Some(&database))?

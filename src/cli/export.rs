@@ -65,15 +65,31 @@ impl Export {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let (engine, params) = (place.engine()?, self.param.into_iter().collect());
         let template = self.template.as_deref().map(Template::find).transpose()?;
-        let mut layout = Layout { format: self.format, template, indent: self.indent, encoding: self.encoding, is_gzipped: self.gzip, is_raw: self.raw };
+        let mut layout = Layout {
+            format: self.format,
+            template,
+            indent: self.indent,
+            encoding: self.encoding,
+            is_gzipped: self.gzip,
+            is_raw: self.raw,
+        };
         self.output.iter().for_each(|file| layout.follow(&file.to_string_lossy()));
         let destination = match self.output {
             Some(file) if file != *"-" => Destination::File(file),
             None if self.attendance.json => Destination::Home,
-            Some(_) if self.attendance.json => return Err(Error::Usage("--json takes standard output; give -o a file".into())),
+            Some(_) if self.attendance.json => {
+                return Err(Error::Usage("--json takes standard output; give -o a file".into()));
+            }
             _ => Destination::StandardOutput,
         };
-        let base = Request { pipeline: self.pipeline, unit: place.unit(&params)?, params, source: self.source, overrides: self.settings.into(), ..Request::default() };
+        let base = Request {
+            pipeline: self.pipeline,
+            unit: place.unit(&params)?,
+            params,
+            source: self.source,
+            overrides: self.settings.into(),
+            ..Request::default()
+        };
         let request = ExportRequest { base, destination, layout, conditions: self.conditions, since: self.since };
         #[cfg(feature = "service")]
         if self.submit {

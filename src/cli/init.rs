@@ -25,8 +25,11 @@ impl Init {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let shape = |name: &String| {
             let address = place.address()?;
-            let shape = Database::open_to_read(&address)?.map(|database| database.read(|connection| connection.shape(&TableName::parse(name))));
-            shape.transpose()?.flatten().ok_or_else(|| Error::Usage(format!("{address} has no table `{name}`; check --db, or leave out --table")))
+            let shape = Database::open_to_read(&address)?
+                .map(|database| database.read(|connection| connection.shape(&TableName::parse(name))));
+            shape.transpose()?.flatten().ok_or_else(|| {
+                Error::Usage(format!("{address} has no table `{name}`; check --db, or leave out --table"))
+            })
         };
         let table = self.table.as_ref().map(shape).transpose()?;
         print(&crate::draft::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)

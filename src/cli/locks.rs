@@ -1,6 +1,5 @@
 use clap::Args;
 
-
 use super::{Exit, Place, print, print_json};
 use crate::error::Error;
 use crate::lock::{self, Claim, Holder};
@@ -19,9 +18,9 @@ impl Locks {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let mut holders = lock::registry(&place.address()?).holders()?;
         holders.retain(|holder| !holder.claims.is_empty());
-holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
+        holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
         let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));
-        
+
         let row = |(Claim { resource, is_shared }, holder): (&Claim, &Holder)| {
             let Holder { user, host, process, since, .. } = holder;
             let (unit, kind) =

@@ -16,7 +16,9 @@ pub struct Man {
 impl Man {
     pub fn execute(self, _: &Place) -> Result<Exit, Error> {
         if let Some(folder) = &self.folder {
-            std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder)).on_file("write into", folder)?;
+            std::fs::create_dir_all(folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+                .on_file("write into", folder)?;
             return Ok(Exit::Success);
         }
         let mut page = Vec::new();

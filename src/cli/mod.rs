@@ -172,11 +172,12 @@ impl Place {
     }
 
     /// `--param unit` beats `--unit`.
-fn unit(&self, params: &crate::ledger::parameters::Parameters) -> Result<String, Error> {
-unit(params.get("unit").or(self.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str)).map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))
-}
+    fn unit(&self, params: &crate::ledger::parameters::Parameters) -> Result<String, Error> {
+        unit(params.get("unit").or(self.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str))
+            .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))
+    }
 
-fn engine(&self) -> Result<Engine, Error> {
+    fn engine(&self) -> Result<Engine, Error> {
         let engine = Engine::new(&self.home).map_err(crate::Error::into_cause)?.extensions(self.extensions.clone());
         Ok(Engine { address: self.address()?, ..engine })
     }
@@ -195,7 +196,9 @@ impl From<SettingArgs> for Overrides {
     }
 }
 
-fn word<W: Word>(text: &str) -> Result<W, String> { W::from_word(text).ok_or_else(|| format!("use one of {}", W::choices())) }
+fn word<W: Word>(text: &str) -> Result<W, String> {
+    W::from_word(text).ok_or_else(|| format!("use one of {}", W::choices()))
+}
 
 fn unit(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|unit| !unit.is_empty()).ok_or("give a name")

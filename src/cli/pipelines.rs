@@ -11,17 +11,19 @@ use crate::report::table;
 #[command(after_help = "Example: impex pipelines --copy products")]
 pub struct Pipelines {
     /// Writes a shipped descriptor and its sample into the current folder, to start from
-#[arg(long, value_name = "PIPELINE", conflicts_with = "json")]
-copy: Option<String>,
-/// Prints the list as JSON
+    #[arg(long, value_name = "PIPELINE", conflicts_with = "json")]
+    copy: Option<String>,
+    /// Prints the list as JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Pipelines {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        if let Some(name) = &self.copy { return copy(name); }
-let describe = |descriptor: Descriptor| {
+        if let Some(name) = &self.copy {
+            return copy(name);
+        }
+        let describe = |descriptor: Descriptor| {
             let description = descriptor
                 .compile()
                 .map_or_else(|_| "(has mistakes; see impex check)".into(), |pipeline| pipeline.description);
@@ -43,10 +45,13 @@ let describe = |descriptor: Descriptor| {
 }
 
 fn copy(name: &str) -> Result<Exit, Error> {
-let ((text, (sample, records)), descriptor) = (descriptor::sample(name)?, format!("{name}.toml"));
-if let Some(taken) = [&descriptor, sample].into_iter().find(|file| std::path::Path::new(file).exists()) {
-return Err(Error::Hindered(format!("{taken} is there already; move it away first")));
-}
-[(descriptor.as_str(), text), (sample, records)].into_iter().try_for_each(|(file, text)| std::fs::write(file, text).on_file("write", file.as_ref()))?;
-print(&format!("Wrote {descriptor} and {sample}. Try: impex run {descriptor} {sample} --mode UPDATE\n")).map(|()| Exit::Success)
+    let ((text, (sample, records)), descriptor) = (descriptor::sample(name)?, format!("{name}.toml"));
+    if let Some(taken) = [&descriptor, sample].into_iter().find(|file| std::path::Path::new(file).exists()) {
+        return Err(Error::Hindered(format!("{taken} is there already; move it away first")));
+    }
+    [(descriptor.as_str(), text), (sample, records)]
+        .into_iter()
+        .try_for_each(|(file, text)| std::fs::write(file, text).on_file("write", file.as_ref()))?;
+    print(&format!("Wrote {descriptor} and {sample}. Try: impex run {descriptor} {sample} --mode UPDATE\n"))
+        .map(|()| Exit::Success)
 }

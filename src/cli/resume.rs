@@ -37,14 +37,17 @@ impl Resume {
                 self.id, entry.report.unit
             )));
         }
-        let (mut job, amendments) = (run.job.clone(), Amendments { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts });
-#[cfg(feature = "service")]
-if job.priority.is_some() {
-let desk = crate::service::Desk::open(engine)?;
-desk.requeue(&entry, amendments)?;
-return super::submit::follow(&desk, self.id, &Attendance { wait: true, ..self.attendance });
-}
-job.amend(amendments)?;
+        let (mut job, amendments) = (
+            run.job.clone(),
+            Amendments { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts },
+        );
+        #[cfg(feature = "service")]
+        if job.priority.is_some() {
+            let desk = crate::service::Desk::open(engine)?;
+            desk.requeue(&entry, amendments)?;
+            return super::submit::follow(&desk, self.id, &Attendance { wait: true, ..self.attendance });
+        }
+        job.amend(amendments)?;
         if let Address::Sqlite(path) = &mut engine.address {
             *path = path.canonicalize().on_file("read", path)?;
         }

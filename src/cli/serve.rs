@@ -22,7 +22,11 @@ pub struct Serve {
 
 impl Serve {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let bind = |address: &str| TcpListener::bind(address).map_err(|error| Error::Hindered(format!("cannot listen on {address}: {error}; choose another with --listen")));
+        let bind = |address: &str| {
+            TcpListener::bind(address).map_err(|error| {
+                Error::Hindered(format!("cannot listen on {address}: {error}; choose another with --listen"))
+            })
+        };
         let listener = self.listen.as_deref().or((!self.drain).then_some(DEFAULT_ADDRESS)).map(bind).transpose()?;
         crate::service::serve(place.engine()?, listener, self.drain, &stop_on_signals()?).map(|()| Exit::Success)
     }

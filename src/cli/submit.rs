@@ -38,7 +38,11 @@ impl Submit {
             return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
         }
         let open = |file: &PathBuf| -> Result<(String, Box<dyn Read>), Error> {
-            Ok(if file == "-" { ("stdin".into(), Box::new(io::stdin())) } else { (file.display().to_string(), Box::new(File::open(file).on_file("read", file)?)) })
+            Ok(if file == "-" {
+                ("stdin".into(), Box::new(io::stdin()))
+            } else {
+                (file.display().to_string(), Box::new(File::open(file).on_file("read", file)?))
+            })
         };
         let (desk, files) = (Desk::open(place.engine()?)?, request.files.clone());
         let submission = desk.check_import(request, &lock::user(), if preview.diff { u64::MAX } else { 0 })?;
@@ -53,12 +57,18 @@ pub fn follow(desk: &Desk, run: RunId, attendance: &Attendance) -> Result<Exit, 
     }
     if !attendance.wait {
         let report = engine::find(&desk.engine.address, run)?.1.report;
-        return if attendance.json { print_json(&report) } else { print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n")) }.map(|()| Exit::Success);
+        return if attendance.json {
+            print_json(&report)
+        } else {
+            print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n"))
+        }
+        .map(|()| Exit::Success);
     }
     let mut report = wait(desk, run)?;
     fetch_files(desk, run, &mut report)?;
     if let Some(path) = &report.files.changes {
-        let changes = serde_json::Deserializer::from_reader(BufReader::new(File::open(path).on_file("read", path)?)).into_iter();
+        let changes =
+            serde_json::Deserializer::from_reader(BufReader::new(File::open(path).on_file("read", path)?)).into_iter();
         changes.into_iter().try_for_each(|change| attendance.show_change(&change.on_file("read", path)?))?;
     }
     attendance.show_report(&report, report.files.changes.is_some())?;
@@ -90,7 +100,10 @@ fn wait(desk: &Desk, run: RunId) -> Result<Report, Error> {
                 bar = Some(log.show_progress(&progress.pass, STEPS as u64));
             }
             let shown = gauge.read().unwrap_or_default();
-            log.advance(progress.records.saturating_sub(shown.records), ((progress.fraction - shown.fraction) * STEPS) as u64);
+            log.advance(
+                progress.records.saturating_sub(shown.records),
+                ((progress.fraction - shown.fraction) * STEPS) as u64,
+            );
         }
         std::thread::sleep(INTERVAL);
     }
@@ -102,8 +115,14 @@ fn fetch_files(desk: &Desk, run: RunId, report: &mut Report) -> Result<(), Error
     for (role, path) in report.files.each() {
         let Some(name) = path.file_name().map(PathBuf::from) else { continue };
         let content = stored.iter().find(|content| content.role == role && name == *content.name);
-        let Some(content) = content.filter(|content| !path.metadata().is_ok_and(|own| own.len() == content.size as u64)) else { continue };
-        *path = folder.insert(folder.clone().map_or_else(|| desk.engine.home.new_run_folder(&format!("run-{run}")), Ok)?).join(name);
+        let Some(content) =
+            content.filter(|content| !path.metadata().is_ok_and(|own| own.len() == content.size as u64))
+        else {
+            continue;
+        };
+        *path = folder
+            .insert(folder.clone().map_or_else(|| desk.engine.home.new_run_folder(&format!("run-{run}")), Ok)?)
+            .join(name);
         contents::copy(&desk.database, content, &mut File::create(&*path).on_file("create", path)?)?;
     }
     Ok(())

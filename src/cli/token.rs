@@ -41,16 +41,26 @@ enum Action {
 impl Token {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let desk = Desk::open(place.engine()?)?;
-        let row = |Credential { name, role, unit, created, .. }| vec![name, role, unit.unwrap_or("all".into()), created];
+        let row =
+            |Credential { name, role, unit, created, .. }| vec![name, role, unit.unwrap_or("all".into()), created];
         match self.action {
             Action::Add { name, role } => print(&(desk.add_token(&name, role, place.unit.clone())? + "\n")),
             Action::List { json: true } => print_json(&desk.reader.read(tokens::all)?),
             Action::List { .. } => {
                 let headings = ["name", "role", "unit", "created"].map(String::from).to_vec();
-                print(&table(&[headings].into_iter().chain(desk.reader.read(tokens::all)?.into_iter().map(row)).collect::<Vec<_>>()))
+                print(&table(
+                    &[headings]
+                        .into_iter()
+                        .chain(desk.reader.read(tokens::all)?.into_iter().map(row))
+                        .collect::<Vec<_>>(),
+                ))
             }
-            Action::Revoke { name } if desk.database.write(|store| tokens::revoke(store.connection, &name))? => print(&format!("The token {name} is revoked.\n")),
-            Action::Revoke { name } => Err(Error::Usage(format!("there is no token `{name}`; `impex token list` lists them"))),
+            Action::Revoke { name } if desk.database.write(|store| tokens::revoke(store.connection, &name))? => {
+                print(&format!("The token {name} is revoked.\n"))
+            }
+            Action::Revoke { name } => {
+                Err(Error::Usage(format!("there is no token `{name}`; `impex token list` lists them")))
+            }
         }?;
         Ok(Exit::Success)
     }

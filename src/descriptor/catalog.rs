@@ -39,14 +39,19 @@ pub struct Descriptor {
 }
 
 pub fn find(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-    if is_path(pipeline) { read(Path::new(pipeline)) } else { named(pipeline, home) } }
+    if is_path(pipeline) { read(Path::new(pipeline)) } else { named(pipeline, home) }
+}
 
-fn is_path(pipeline: &str) -> bool { pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator) }
+fn is_path(pipeline: &str) -> bool {
+    pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator)
+}
 
 /// Never takes the name for a path.
 pub fn named(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-let file =
-        folders(home).map(|folder| folder.join(format!("{pipeline}.toml"))).into_iter().find(|file| !is_path(pipeline) && file.is_file());
+    let file = folders(home)
+        .map(|folder| folder.join(format!("{pipeline}.toml")))
+        .into_iter()
+        .find(|file| !is_path(pipeline) && file.is_file());
     file.map(|file| read(&file)).or_else(|| shipped().find(|shipped| shipped.name == pipeline).map(Ok)).unwrap_or_else(
         || {
             let all = available(home);
@@ -68,8 +73,13 @@ pub fn available(home: &Home) -> Vec<Descriptor> {
 
 /// A shipped pipeline's descriptor and sample.
 pub fn sample(pipeline: &str) -> Result<(&'static str, Sample), Error> {
-let unknown = || Error::Usage(format!("no pipeline `{pipeline}` ships with impex; {}", suggest(pipeline, SHIPPED.iter().map(|(name, ..)| *name))));
-SHIPPED.iter().find(|(name, ..)| *name == pipeline).map(|&(_, text, sample)| (text, sample)).ok_or_else(unknown)
+    let unknown = || {
+        Error::Usage(format!(
+            "no pipeline `{pipeline}` ships with impex; {}",
+            suggest(pipeline, SHIPPED.iter().map(|(name, ..)| *name))
+        ))
+    };
+    SHIPPED.iter().find(|(name, ..)| *name == pipeline).map(|&(_, text, sample)| (text, sample)).ok_or_else(unknown)
 }
 
 fn folders(home: &Home) -> [PathBuf; 2] {

@@ -17,8 +17,8 @@ pub struct Export {
     /// Their paths start at the root.
     pub constants: Constants,
     /// By prefix. The empty one is the default.
-pub namespaces: Vec<(String, String)>,
-/// XML's, by an element's name or an attribute's `@name`.
+    pub namespaces: Vec<(String, String)>,
+    /// XML's, by an element's name or an attribute's `@name`.
     pub prefixes: BTreeMap<String, String>,
     /// By an element's name, the order of its children.
     pub order: BTreeMap<String, Vec<String>>,
@@ -33,19 +33,30 @@ pub enum FieldExport {
     Unsaid,
     LeftOut,
     /// By default to its own path, and as it is stored.
-    Written { to: Option<Path>, value: Option<Expression> },
+    Written {
+        to: Option<Path>,
+        value: Option<Expression>,
+    },
 }
 
 impl Export {
     pub(super) fn read(section: &Section<'_>, shared: &mut Shared) -> Self {
         let entries = |key| section.section(key).map(|inner| inner.entries()).unwrap_or_default();
         let owned = |entry: &Entry<'_>| entry.texts().into_iter().map(String::from).collect::<Vec<_>>();
-        let booleans = |entry: Entry<'_>| owned(&entry).try_into().ok().or_else(|| entry.expected("two words, as in [\"Y\", \"N\"]"));
+        let booleans = |entry: Entry<'_>| {
+            owned(&entry).try_into().ok().or_else(|| entry.expected("two words, as in [\"Y\", \"N\"]"))
+        };
         Self {
             root: section.text("root").map(String::from),
             constants: constants(section.section("constants"), shared),
-            namespaces: entries("namespaces").iter().filter_map(|entry| Some((entry.key.into(), entry.text()?.into()))).collect(),
-prefixes: entries("prefixes").iter().filter_map(|entry| Some((entry.key.into(), entry.text()?.into()))).collect(),
+            namespaces: entries("namespaces")
+                .iter()
+                .filter_map(|entry| Some((entry.key.into(), entry.text()?.into())))
+                .collect(),
+            prefixes: entries("prefixes")
+                .iter()
+                .filter_map(|entry| Some((entry.key.into(), entry.text()?.into())))
+                .collect(),
             order: entries("order").iter().map(|entry| (entry.key.into(), owned(entry))).collect(),
             booleans: section.get("booleans").and_then(booleans),
         }

@@ -137,25 +137,30 @@ impl<'a, 't> SpecReader<'a, 't> {
             is_stamp: flag("stamp").unwrap_or(false),
             is_fetched: flag("fetch").unwrap_or(false),
             label: section.as_ref().and_then(|section| section.text("label")).map(String::from),
-export: section.as_ref().and_then(|section| section.get("export")).map(|entry| self.export(&entry)).unwrap_or_default(),
- reference, limits: Limits { max_length, ..Limits::default() },
+            export: section
+                .as_ref()
+                .and_then(|section| section.get("export"))
+                .map(|entry| self.export(&entry))
+                .unwrap_or_default(),
+            reference,
+            limits: Limits { max_length, ..Limits::default() },
             column_default: ColumnDefault::Constant(Value::Null),
         }
     }
 
     fn export(&mut self, entry: &Entry<'_>) -> FieldExport {
-match (entry.value.as_bool(), long_form(entry)) {
-(Some(false), _) => FieldExport::LeftOut,
-(Some(true), _) => FieldExport::Written { to: None, value: None },
-(_, None) => FieldExport::Written { to: None, value: self.expression(entry) },
-(_, Some(section)) => FieldExport::Written {
-to: section.get("to").and_then(|to| self.shared.path(&to, to.text()?)),
-value: section.get("value").and_then(|value| self.expression(&value)),
-},
-}
-}
+        match (entry.value.as_bool(), long_form(entry)) {
+            (Some(false), _) => FieldExport::LeftOut,
+            (Some(true), _) => FieldExport::Written { to: None, value: None },
+            (_, None) => FieldExport::Written { to: None, value: self.expression(entry) },
+            (_, Some(section)) => FieldExport::Written {
+                to: section.get("to").and_then(|to| self.shared.path(&to, to.text()?)),
+                value: section.get("value").and_then(|value| self.expression(&value)),
+            },
+        }
+    }
 
-fn read_spec(&mut self, entry: &Entry<'_>, section: Option<&Section<'_>>, is_field: bool) -> Spec {
+    fn read_spec(&mut self, entry: &Entry<'_>, section: Option<&Section<'_>>, is_field: bool) -> Spec {
         let get = |key| section.and_then(|section| section.get(key));
         let from = if section.is_some() { get("from") } else { Some(*entry) };
         let param = get("param").and_then(|param| param.text());

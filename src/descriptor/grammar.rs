@@ -24,14 +24,26 @@ pub fn json_schema() -> Json {
         ("table", map(table()), "The tables, by name"),
         ("source", source(), "How the files are written"),
         ("params", map(either([scalar(), param])), "What `--param` can give"),
-        ("passes", object([("data", text(), "The data pass's id"), ("relations", text(), "The relation pass's id")]), "Ids by which settings address one pass"),
+        (
+            "passes",
+            object([("data", text(), "The data pass's id"), ("relations", text(), "The relation pass's id")]),
+            "Ids by which settings address one pass",
+        ),
         ("settings", json!({"type": "object", "properties": settings}), "Defaults for this pipeline's settings"),
         ("locks", locks(), "What a run holds beside its tables"),
-        ("priority", json!({"type": "integer", "minimum": 0, "maximum": 100}), "Above 6 its jobs take the priority pool"),
+        (
+            "priority",
+            json!({"type": "integer", "minimum": 0, "maximum": 100}),
+            "Above 6 its jobs take the priority pool",
+        ),
         ("execution", among(["queue", "async"]), "Whether its jobs run one at a time"),
         ("chunked", flag(), "Workers share a large file"),
         ("entries", entries(), "How the inbox treats its entries"),
-        ("stages", object(["parser", "validator", "bulker", "service"].map(|key| (key, text(), "The name of an extension"))), "Your own code"),
+        (
+            "stages",
+            object(["parser", "validator", "bulker", "service"].map(|key| (key, text(), "The name of an extension"))),
+            "Your own code",
+        ),
         ("export", export(), "How it runs backwards"),
     ]);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
@@ -44,9 +56,17 @@ fn table() -> Json {
         ("check", text(), "An expression that has to hold"),
         ("message", text(), "The cause and the remedy"),
         ("level", words(&[Level::Reject, Level::Unmapped, Level::Warn]), "What happens if it does not"),
-        ("code", words(&[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound]), "Its code in the errors file"),
+        (
+            "code",
+            words(&[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound]),
+            "Its code in the errors file",
+        ),
     ]);
-    let changes = object([("field", text(), "The field whose updates count"), ("from", scalar(), "Only from this value"), ("to", scalar(), "Only to this value")]);
+    let changes = object([
+        ("field", text(), "The field whose updates count"),
+        ("from", scalar(), "Only from this value"),
+        ("to", scalar(), "Only to this value"),
+    ]);
     let scorecard = object([
         ("counters", map(either([text(), changes])), "Rows for which an expression holds, or updates of a field"),
         ("distributions", texts(), "Fields whose values are counted"),
@@ -71,7 +91,11 @@ fn table() -> Json {
         ("prune_scope", either([texts(), flag()]), "The fields that bound a full sync"),
         ("independent", flag(), "Allows several bulkers where impex would use one"),
         ("scorecard", scorecard, "What the report counts"),
-        ("export", either([flag(), map(scalar())]), "Constants for each exported row, by path; false leaves the table out"),
+        (
+            "export",
+            either([flag(), map(scalar())]),
+            "Constants for each exported row, by path; false leaves the table out",
+        ),
     ])
 }
 
@@ -91,7 +115,8 @@ fn spec() -> Json {
 }
 
 fn field() -> Json {
-    let export = object([("to", text(), "The path to write it at"), ("value", text(), "An expression over the stored fields")]);
+    let export =
+        object([("to", text(), "The path to write it at"), ("value", text(), "An expression over the stored fields")]);
     object(spec_members().into_iter().chain([
         ("required", flag(), "The stored record has to have it"),
         ("max_length", json!({"type": "integer", "minimum": 1}), "In characters"),
@@ -137,7 +162,10 @@ fn locks() -> Json {
 }
 
 fn entries() -> Json {
-    let rule = object([("check", text(), "An expression over id, key, unit, mode and data"), ("message", text(), "The cause and the remedy")]);
+    let rule = object([
+        ("check", text(), "An expression over id, key, unit, mode and data"),
+        ("message", text(), "The cause and the remedy"),
+    ]);
     object([
         ("after_error", among(["wait", "continue"]), "What later entries of the same key do"),
         ("rules", list(rule), "Checks before an entry is stored"),
@@ -151,7 +179,7 @@ fn export() -> Json {
         ("root", text(), "The name of the XML root"),
         ("constants", map(scalar()), "Values by their paths from the root"),
         ("namespaces", map(text()), "XML namespaces by prefix; the empty one is the default"),
-("prefixes", map(text()), "Namespace prefixes, by name or @name"),
+        ("prefixes", map(text()), "Namespace prefixes, by name or @name"),
         ("order", map(texts()), "By an element's name, the order of its children"),
         ("booleans", texts(), "The words for true and false"),
     ])

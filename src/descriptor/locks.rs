@@ -38,8 +38,7 @@ impl Locks {
 impl Pipeline {
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.
     pub fn claims(&self, unit: &str) -> Vec<Claim> {
-        let is_unit =
-            |spec: &Spec| spec.only_param() == Some("unit");
+        let is_unit = |spec: &Spec| spec.only_param() == Some("unit");
         let mut written = Vec::new();
         for (id, table) in self.tables.iter().enumerate().filter(|(_, table)| table.reach == Reach::Written) {
             let root = &self.tables[self.lineage(id).last().unwrap_or(id)];

@@ -59,7 +59,7 @@ pub struct Pipeline {
     pub entries: Entries,
     pub hooks: Vec<Hook>,
     pub source: Source,
-pub export: Export,
+    pub export: Export,
     /// The ids of the data pass and the relation pass.
     pub pass_ids: [String; 2],
     pub settings: Vec<SettingEntry>,
@@ -121,8 +121,8 @@ pub struct Table {
     /// Where the document says how many records it has.
     pub count: Option<Path>,
     pub scoring: Scoring,
-/// What an export adds to each row. None leaves the table out.
-pub export: Option<Constants>,
+    /// What an export adds to each row. None leaves the table out.
+    pub export: Option<Constants>,
     pub reach: Reach,
     /// The pass that inserts and deletes this table's rows.
     pub pass: Pass,
@@ -153,7 +153,7 @@ pub struct Field {
     pub is_fetched: bool,
     /// Its name in the scorecard.
     pub label: Option<String>,
-pub export: FieldExport,
+    pub export: FieldExport,
     pub reference: Option<Reference>,
     pub limits: Limits,
     pub column_default: ColumnDefault,
@@ -311,8 +311,10 @@ impl Field {
 }
 
 impl Spec {
-/// The parameter that is its only source.
-pub fn only_param(&self) -> Option<&str> { self.param.as_deref().filter(|_| self.paths.is_empty() && self.expression.is_none()) }
+    /// The parameter that is its only source.
+    pub fn only_param(&self) -> Option<&str> {
+        self.param.as_deref().filter(|_| self.paths.is_empty() && self.expression.is_none())
+    }
 }
 
 impl TableName {

@@ -50,8 +50,10 @@ impl Descriptor {
             false => root.require("table", "add a [table.NAME] with a `key` and `fields`").and_then(|e| e.section()),
         };
         let tables = sections.map(|tables| table::read_all(&tables, source.format, &mut shared)).unwrap_or_default();
-        let export = root.section("export").map(|section| super::Export::read(&section, &mut shared)).unwrap_or_default();
-let mut pipeline = Pipeline { export,
+        let export =
+            root.section("export").map(|section| super::Export::read(&section, &mut shared)).unwrap_or_default();
+        let mut pipeline = Pipeline {
+            export,
             name: self.name.clone(),
             origin: self.origin.clone(),
             fingerprint: self.fingerprint(),
@@ -77,15 +79,19 @@ let mut pipeline = Pipeline { export,
 }
 
 impl Pipeline {
-/// One that names nothing, so that readers give all that a file holds. `at` is where a document has its records.
-pub fn blank(source: Source, at: &[String]) -> Result<Self, Mistakes> {
-let table = |(number, at): (usize, &String)| format!("[table.t{number}]\nat = {}\nkey = 'k'\nfields.k.value = '1'\n", toml::Value::from(at.as_str()));
-let text: String = at.iter().enumerate().map(table).collect();
-let text = if at.is_empty() { "table.t = { key = 'k', fields.k.value = '1' }".into() } else { text };
-Ok(Self { source, ..Descriptor { name: "draft".into(), origin: BLANK.into(), text }.compile()? })
-}
+    /// One that names nothing, so that readers give all that a file holds. `at` is where a document has its records.
+    pub fn blank(source: Source, at: &[String]) -> Result<Self, Mistakes> {
+        let table = |(number, at): (usize, &String)| {
+            format!("[table.t{number}]\nat = {}\nkey = 'k'\nfields.k.value = '1'\n", toml::Value::from(at.as_str()))
+        };
+        let text: String = at.iter().enumerate().map(table).collect();
+        let text = if at.is_empty() { "table.t = { key = 'k', fields.k.value = '1' }".into() } else { text };
+        Ok(Self { source, ..Descriptor { name: "draft".into(), origin: BLANK.into(), text }.compile()? })
+    }
 
-pub fn is_blank(&self) -> bool { self.origin == BLANK }
+    pub fn is_blank(&self) -> bool {
+        self.origin == BLANK
+    }
 }
 
 fn pass_ids(section: Option<Section<'_>>) -> [String; 2] {

@@ -19,7 +19,8 @@ crate::words! {
 }
 
 /// The keys that `--source` can set as well.
-pub(super) const SETTABLE: [&str; 8] = ["format", "encoding", "delimiter", "quote", "sheet", "decimal", "date_format", "timezone"];
+pub(super) const SETTABLE: [&str; 8] =
+    ["format", "encoding", "delimiter", "quote", "sheet", "decimal", "date_format", "timezone"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -52,8 +53,9 @@ pub struct Pattern {
     /// The rest, or `value` if nothing is left.
     pub cell: String,
     placeholders: Vec<String>,
-/// What stands before, between and after them.
-literals: Vec<String>, regex: Regex,
+    /// What stands before, between and after them.
+    literals: Vec<String>,
+    regex: Regex,
 }
 
 impl Default for Quote {
@@ -153,16 +155,22 @@ impl Pattern {
             literals.iter().map(|literal| regex::escape(literal)).collect::<Vec<_>>().join("(.+?)")
         );
         let regex = Regex::new(&regex).ok().filter(|_| !placeholders.is_empty())?;
-        Some(Self { group: placeholders.join("-"), cell, placeholders, literals: literals.into_iter().map(String::from).collect(), regex })
+        Some(Self {
+            group: placeholders.join("-"),
+            cell,
+            placeholders,
+            literals: literals.into_iter().map(String::from).collect(),
+            regex,
+        })
     }
 
     /// The heading that has these texts in the placeholders' places.
-pub fn write(&self, text_of: impl Fn(&str) -> String) -> String {
-let rest = self.placeholders.iter().zip(&self.literals[1..]);
-rest.fold(self.literals[0].clone(), |heading, (name, literal)| heading + &text_of(name) + literal)
-}
+    pub fn write(&self, text_of: impl Fn(&str) -> String) -> String {
+        let rest = self.placeholders.iter().zip(&self.literals[1..]);
+        rest.fold(self.literals[0].clone(), |heading, (name, literal)| heading + &text_of(name) + literal)
+    }
 
-/// The placeholders with what a heading has in their places, if it fits.
+    /// The placeholders with what a heading has in their places, if it fits.
     pub fn read(&self, heading: &str) -> Option<Vec<(String, String)>> {
         let found = self.regex.captures(heading)?;
         Some(

@@ -103,11 +103,11 @@ fn read(
         count: only(!is_child, section.get("count")).and_then(|entry| shared.path(&entry, entry.text()?)),
         prune_scope: None,
         scoring: scoring.unwrap_or_default(),
-export: match section.get("export").map(|entry| (entry, entry.value.as_bool())) {
-Some((entry, None)) => Some(super::export::constants(entry.section(), shared)),
-Some((_, Some(false))) => None,
-_ => Some(Vec::new()),
-},
+        export: match section.get("export").map(|entry| (entry, entry.value.as_bool())) {
+            Some((entry, None)) => Some(super::export::constants(entry.section(), shared)),
+            Some((_, Some(false))) => None,
+            _ => Some(Vec::new()),
+        },
         reach: Reach::Written,
         pass: Pass::Data,
         has_relations: false,

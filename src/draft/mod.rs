@@ -32,7 +32,8 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
     for (key, value) in &given {
         source.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
     }
-    let (mut pipeline, limits) = (Pipeline::blank(source.clone(), &[])?, PassSettings::defaults(Dialect::Sqlite).limits);
+    let (mut pipeline, limits) =
+        (Pipeline::blank(source.clone(), &[])?, PassSettings::defaults(Dialect::Sqlite).limits);
     let unpacker = Unpacker { temp: &std::env::temp_dir(), max_expansion: limits.expansion };
     let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
     let input = Input::new(first, &pipeline, &unpacker)?;
@@ -43,14 +44,18 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
         pipeline = Pipeline::blank(source, &routes)?;
     }
     let source = Source { input: &input, pipeline: &pipeline, limits };
-    let mut kinds: Vec<Records> = (0..pipeline.tables.len()).map(|table| Records::new(routes.get(table).cloned())).collect();
+    let mut kinds: Vec<Records> =
+        (0..pipeline.tables.len()).map(|table| Records::new(routes.get(table).cloned())).collect();
     let (mut reader, mut more, mut faults) = (source.open()?, true, None);
     while more {
         let mut batch = Batch::new(&pipeline, 1000);
         more = reader.fill(&mut batch)?;
         for cut in &batch.cuts {
             let node = batch.tree.node(cut.node);
-            match (&cut.fault, pipeline.tables.iter().position(|table| table.at.as_ref().is_none_or(|at| at.leads_to(node)))) {
+            match (
+                &cut.fault,
+                pipeline.tables.iter().position(|table| table.at.as_ref().is_none_or(|at| at.leads_to(node))),
+            ) {
                 (Some(fault), _) => faults.get_or_insert_with(|| (node.line(), fault.reason.clone(), 0)).2 += 1,
                 (None, kind) => kind.into_iter().for_each(|kind| kinds[kind].add(node)),
             }
@@ -61,7 +66,13 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
     kinds.retain(|kind| kind.seen.count > 0);
     kinds.sort_by_key(|kind| std::cmp::Reverse(kind.seen.weight()));
     if kinds.is_empty() {
-        return Err(source.error(faults.as_ref().map(|(line, ..)| *line), faults.map_or("it holds no record to draft from; give a file with some".into(), |(_, reason, _)| reason)).into());
+        return Err(source
+            .error(
+                faults.as_ref().map(|(line, ..)| *line),
+                faults
+                    .map_or("it holds no record to draft from; give a file with some".into(), |(_, reason, _)| reason),
+            )
+            .into());
     }
     Ok(text::write(&Survey { input, given, kinds, unread, faults }, table))
 }

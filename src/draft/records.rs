@@ -28,9 +28,12 @@ fn collect(container: &Outline, above: &str, total: u64, routes: &mut Vec<String
 
 /// Whether an element that occurs once is there to hold records, and is not itself one.
 fn is_container(element: &Outline, total: u64) -> bool {
-    let (structured, plain): (Vec<&Outline>, Vec<&Outline>) = element.children.iter().partition(|child| has_parts(child) && is_step(&child.name));
-    let is_list = |child: &&Outline| child.repeats && child.count > plain.len() as u64 && 2 * child.weight() > element.weight();
-    let holds_most = 2 * element.weight() > total && (structured.iter().any(is_list) || (plain.is_empty() && !structured.is_empty()));
+    let (structured, plain): (Vec<&Outline>, Vec<&Outline>) =
+        element.children.iter().partition(|child| has_parts(child) && is_step(&child.name));
+    let is_list =
+        |child: &&Outline| child.repeats && child.count > plain.len() as u64 && 2 * child.weight() > element.weight();
+    let holds_most = 2 * element.weight() > total
+        && (structured.iter().any(is_list) || (plain.is_empty() && !structured.is_empty()));
     holds_most || (structured.len() == 1 && plain.is_empty())
 }
 

@@ -69,10 +69,15 @@ impl Seen {
             *room = room.saturating_sub(1);
         }
         for child in node.children() {
-            let position = *self.positions.entry((child.is_attribute(), child.name_text().into())).or_insert_with(|| {
-                self.children.push(Self { name: child.name_text().into(), is_attribute: child.is_attribute(), ..Self::default() });
-                self.children.len() - 1
-            });
+            let position =
+                *self.positions.entry((child.is_attribute(), child.name_text().into())).or_insert_with(|| {
+                    self.children.push(Self {
+                        name: child.name_text().into(),
+                        is_attribute: child.is_attribute(),
+                        ..Self::default()
+                    });
+                    self.children.len() - 1
+                });
             let own = &mut self.children[position];
             own.repeats |= std::mem::replace(&mut own.last_parent, self.count) == self.count;
             own.add(child, record.filter(|_| !own.repeats), room);
@@ -87,13 +92,19 @@ impl Seen {
         for (kind, misfit) in TYPES.into_iter().zip(&mut self.misfits).filter(|(_, misfit)| !**misfit) {
             let is_exact = kind.parse(text, &Spelling::default()).is_ok_and(|value| value.to_text() == text);
             let whole = text.trim_start_matches('-').split('.').next().unwrap_or_default();
-            *misfit = !is_exact || (matches!(kind, Kind::Integer | Kind::Decimal) && (text.len() > MAX_DIGITS || whole.len() > MAX_WHOLE_DIGITS));
+            *misfit = !is_exact
+                || (matches!(kind, Kind::Integer | Kind::Decimal)
+                    && (text.len() > MAX_DIGITS || whole.len() > MAX_WHOLE_DIGITS));
         }
     }
 
     /// The first type that gives every value back as it was written.
     pub fn kind(&self) -> Kind {
-        TYPES.into_iter().zip(self.misfits).find(|(_, misfit)| !misfit && self.filled > 0 && !self.is_mixed).map_or(Kind::Text, |(kind, _)| kind)
+        TYPES
+            .into_iter()
+            .zip(self.misfits)
+            .find(|(_, misfit)| !misfit && self.filled > 0 && !self.is_mixed)
+            .map_or(Kind::Text, |(kind, _)| kind)
     }
 
     pub fn weight(&self) -> u64 {

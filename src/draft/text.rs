@@ -36,23 +36,38 @@ struct Writer {
 
 pub(super) fn write(Survey { input, given, kinds, unread, faults }: &Survey, table: Option<&Shape>) -> String {
     let stem = input.name_with("");
-    let (name, mut writer) = (snake(stem.split('.').next().unwrap_or_default()), Writer { lines: Vec::new(), tables: BTreeSet::new(), has_rows: input.format.has_rows() });
+    let (name, mut writer) = (
+        snake(stem.split('.').next().unwrap_or_default()),
+        Writer { lines: Vec::new(), tables: BTreeSet::new(), has_rows: input.format.has_rows() },
+    );
     writer.comment(&format!("Drafted from {}. Keys and types are guesses from this one file: check them.", input.name));
     if let Some((line, reason, count)) = faults {
         writer.comment(&format!("{count} records cannot be read, and would be rejected. Line {line}: {reason}."));
     }
     writer.lines.extend([format!("description = {}", quoted(&name)), String::new(), "[source]".into()]);
-    let own = [Some(("format".to_owned(), input.format.to_string())), input.sheet.clone().map(|sheet| ("sheet".into(), sheet))];
-    let source = given.iter().cloned().chain(own.into_iter().flatten().filter(|(key, _)| given.iter().all(|(other, _)| other != key)));
+    let own = [
+        Some(("format".to_owned(), input.format.to_string())),
+        input.sheet.clone().map(|sheet| ("sheet".into(), sheet)),
+    ];
+    let source = given
+        .iter()
+        .cloned()
+        .chain(own.into_iter().flatten().filter(|(key, _)| given.iter().all(|(other, _)| other != key)));
     writer.lines.extend(source.map(|(key, value)| format!("{key} = {}", quoted(&value))));
     writer.lines.extend(["", "[settings]", "DefaultImportMode = \"UPDATE\""].map(String::from));
     let mut others: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
     match table {
         Some(shape) => {
-            others.extend(kinds[1..].iter().map(|kind| format!("{} ({})", kind.at.as_deref().unwrap_or_default(), kind.seen.count)));
+            others.extend(
+                kinds[1..]
+                    .iter()
+                    .map(|kind| format!("{} ({})", kind.at.as_deref().unwrap_or_default(), kind.seen.count)),
+            );
             others.extend(writer.existing(&kinds[0], shape));
         }
-        None => kinds.iter().for_each(|kind| writer.records(kind, &kind.at.as_deref().and_then(|at| at.rsplit('/').next()).map_or(name.clone(), snake))),
+        None => kinds.iter().for_each(|kind| {
+            writer.records(kind, &kind.at.as_deref().and_then(|at| at.rsplit('/').next()).map_or(name.clone(), snake))
+        }),
     }
     if !others.is_empty() {
         writer.lines.push(String::new());
@@ -68,8 +83,13 @@ impl Writer {
     }
 
     fn records(&mut self, kind: &Records, name: &str) {
-        let (name, mut parts) = (unique(name.trim_start_matches("impex_"), &mut self.tables), self.parts(&kind.seen, None));
-        let key = key::find(&parts.fields.iter().map(|field| (field.name.as_str(), field.seen)).collect::<Vec<_>>(), kind.seen.count, kind.sampled);
+        let (name, mut parts) =
+            (unique(name.trim_start_matches("impex_"), &mut self.tables), self.parts(&kind.seen, None));
+        let key = key::find(
+            &parts.fields.iter().map(|field| (field.name.as_str(), field.seen)).collect::<Vec<_>>(),
+            kind.seen.count,
+            kind.sampled,
+        );
         self.lines.extend([String::new(), format!("[table.{name}]  # {} in the file", kind.seen.count)]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
         let line = Seen::default();
@@ -89,27 +109,43 @@ impl Writer {
     }
 
     fn key<'n>(&mut self, names: impl Iterator<Item = &'n String>, remark: &str) {
-        self.lines.push(format!("key = [{}]  # {remark}", names.map(|name| quoted(name)).collect::<Vec<_>>().join(", ")));
+        self.lines
+            .push(format!("key = [{}]  # {remark}", names.map(|name| quoted(name)).collect::<Vec<_>>().join(", ")));
     }
 
     fn rest(&mut self, table: &str, Parts { fields, lists, repeated }: Parts<'_>, key: &[usize]) {
         let mut names: BTreeSet<String> = fields.iter().map(|field| field.name.clone()).collect();
         if names.contains("id") {
-            self.lines.push(format!("id = \"{}\"  # the generated column, since the file has an id of its own", unique("row_id", &mut names)));
+            self.lines.push(format!(
+                "id = \"{}\"  # the generated column, since the file has an id of its own",
+                unique("row_id", &mut names)
+            ));
         }
         self.lines.extend([String::new(), format!("[table.{table}.fields]")]);
         if fields.is_empty() {
             self.lines.push("position = { from = \"position()\", type = \"integer\" }".into());
         }
         for (position, Found { name, path, seen }) in fields.iter().enumerate() {
-            let kind = Some(seen.kind()).filter(|kind| *kind != Kind::Text && !(matches!(kind, Kind::Integer | Kind::Decimal) && (key.contains(&position) || key::is_code(name))));
-            let spec = kind.map_or_else(|| quoted(path), |kind| format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)));
+            let kind = Some(seen.kind()).filter(|kind| {
+                *kind != Kind::Text
+                    && !(matches!(kind, Kind::Integer | Kind::Decimal)
+                        && (key.contains(&position) || key::is_code(name)))
+            });
+            let spec =
+                kind.map_or_else(|| quoted(path), |kind| format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)));
             self.lines.push(format!("{name} = {spec}{}", example(seen)));
         }
-        repeated.iter().for_each(|heading| self.comment(&format!("Several columns are headed {heading}, and the first with a value counts. Rename the others.")));
+        repeated.iter().for_each(|heading| {
+            self.comment(&format!(
+                "Several columns are headed {heading}, and the first with a value counts. Rename the others."
+            ))
+        });
         for Found { name, path, seen } in lists {
             let name = unique(&format!("{table}_{name}"), &mut self.tables);
-            self.lines.extend([String::new(), format!("[table.{name}]  # {} in the file; without a key the list is replaced as a whole", seen.count)]);
+            self.lines.extend([
+                String::new(),
+                format!("[table.{name}]  # {} in the file; without a key the list is replaced as a whole", seen.count),
+            ]);
             self.lines.extend([format!("parent = \"{table}\""), format!("at = {}", quoted(&path))]);
             self.rest(&name, self.parts(seen, Some(table)), &[]);
         }
@@ -118,35 +154,73 @@ impl Writer {
     /// Gives what finds no column.
     fn existing(&mut self, kind: &Records, shape: &Shape) -> Vec<String> {
         let Parts { mut fields, lists, .. } = self.parts(&kind.seen, None);
-        let is_id = |column: usize| shape.primary_key == [column] && (shape.columns[column].is_generated || shape.columns[column].default.is_some());
+        let is_id = |column: usize| {
+            shape.primary_key == [column]
+                && (shape.columns[column].is_generated || shape.columns[column].default.is_some())
+        };
         let mut mapped: Vec<Option<Found<'_>>> = shape.columns.iter().map(|_| None).collect();
-        let pairs = shape.columns.iter().enumerate().filter(|(id, column)| !column.is_read_only && (!is_id(*id) || shape.natural_key() == [*id]));
-        let mut pairs: Vec<(f64, usize, String)> = pairs.flat_map(|(id, column)| fields.iter().map(move |field| (similarity(&snake(&column.name), &field.name), id, field.name.clone()))).collect();
+        let pairs = shape
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(id, column)| !column.is_read_only && (!is_id(*id) || shape.natural_key() == [*id]));
+        let mut pairs: Vec<(f64, usize, String)> = pairs
+            .flat_map(|(id, column)| {
+                fields.iter().map(move |field| (similarity(&snake(&column.name), &field.name), id, field.name.clone()))
+            })
+            .collect();
         pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, column, name) in pairs.into_iter().take_while(|(score, ..)| *score >= LEAST_SIMILARITY) {
-            if let Some(field) = fields.iter().position(|field| field.name == name).filter(|_| mapped[column].is_none()) {
+            if let Some(field) = fields.iter().position(|field| field.name == name).filter(|_| mapped[column].is_none())
+            {
                 mapped[column] = Some(fields.remove(field));
             }
         }
         let columns: Vec<usize> = (0..mapped.len()).filter(|&column| mapped[column].is_some()).collect();
         let guessed = || {
             let seen: Vec<_> = mapped.iter().flatten().map(|field| (field.name.as_str(), field.seen)).collect();
-            key::find(&seen, kind.seen.count, kind.sampled).unwrap_or_default().into_iter().map(|field| columns[field]).collect()
+            key::find(&seen, kind.seen.count, kind.sampled)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|field| columns[field])
+                .collect()
         };
-        let is_usable = !shape.natural_key().is_empty() && shape.natural_key().iter().all(|column| columns.contains(column));
-        let (key, remark): (Vec<usize>, _) = if is_usable { (shape.natural_key().into(), "the table's own") } else { (guessed(), "a guess: the file lacks the table's own") };
+        let is_usable =
+            !shape.natural_key().is_empty() && shape.natural_key().iter().all(|column| columns.contains(column));
+        let (key, remark): (Vec<usize>, _) = if is_usable {
+            (shape.natural_key().into(), "the table's own")
+        } else {
+            (guessed(), "a guess: the file lacks the table's own")
+        };
         let name = snake(&shape.name.name);
-        self.lines.extend([String::new(), format!("[table.{name}]  # {} in the file", kind.seen.count), format!("into = {}", quoted(&shape.name.to_string()))]);
+        self.lines.extend([
+            String::new(),
+            format!("[table.{name}]  # {} in the file", kind.seen.count),
+            format!("into = {}", quoted(&shape.name.to_string())),
+        ]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
         self.key(key.iter().map(|&column| &shape.columns[column].name), remark);
         let id = (0..mapped.len()).find(|&column| is_id(column) && mapped[column].is_none());
-        self.lines.extend([format!("id = {}", id.map_or("false".into(), |id| quoted(&shape.columns[id].name))), String::new()]);
+        self.lines.extend([
+            format!("id = {}", id.map_or("false".into(), |id| quoted(&shape.columns[id].name))),
+            String::new(),
+        ]);
         self.lines.push(format!("[table.{name}.fields]  # matched by name; each takes the type of its column"));
-        for (_, (column, found)) in shape.columns.iter().zip(&mapped).enumerate().filter(|(own, (column, _))| Some(*own) != id && !column.is_read_only) {
+        for (_, (column, found)) in shape
+            .columns
+            .iter()
+            .zip(&mapped)
+            .enumerate()
+            .filter(|(own, (column, _))| Some(*own) != id && !column.is_read_only)
+        {
             let name = if snake(&column.name) == column.name { column.name.clone() } else { quoted(&column.name) };
             match found {
-                Some(Found { path, seen, .. }) => self.lines.push(format!("{name} = {}{}", quoted(path), example(seen))),
-                None if column.not_null && column.default.is_none() => self.comment(&format!("{name} = \"?\"  is NOT NULL, and nothing in the file has its name")),
+                Some(Found { path, seen, .. }) => {
+                    self.lines.push(format!("{name} = {}{}", quoted(path), example(seen)))
+                }
+                None if column.not_null && column.default.is_none() => {
+                    self.comment(&format!("{name} = \"?\"  is NOT NULL, and nothing in the file has its name"))
+                }
                 None => self.comment(&format!("{name} = \"?\"")),
             }
         }
@@ -171,14 +245,24 @@ impl Writer {
                 (true, false) => ".".into(),
                 (false, false) => above.join("/"),
             };
-            parts.fields.push(Found { path, name: snake(&if above.is_empty() { "value".into() } else { above.join(" ") }), seen: node });
+            parts.fields.push(Found {
+                path,
+                name: snake(&if above.is_empty() { "value".into() } else { above.join(" ") }),
+                seen: node,
+            });
         }
         for child in node.children.iter().filter(|child| child.is_attribute || !node.is_mixed) {
             let steps = [above, &[format!("{}{}", if child.is_attribute { "@" } else { "" }, child.name)]].concat();
             // A name that is no step of a path can only be reached from its own parent.
-            let is_list = child.repeats || child.children.iter().any(|own| !is_step(&own.name)) || (!is_step(&child.name) && !child.children.is_empty());
+            let is_list = child.repeats
+                || child.children.iter().any(|own| !is_step(&own.name))
+                || (!is_step(&child.name) && !child.children.is_empty());
             parts.repeated.extend((is_list && self.has_rows).then_some(child.name.as_str()));
-            if is_list && !self.has_rows { parts.lists.push(Found { name: snake(&child.name), ..found(&steps, child) }) } else { self.gather(child, &steps, parts) }
+            if is_list && !self.has_rows {
+                parts.lists.push(Found { name: snake(&child.name), ..found(&steps, child) })
+            } else {
+                self.gather(child, &steps, parts)
+            }
         }
     }
 }
@@ -198,19 +282,29 @@ fn quoted(text: &str) -> String {
 /// A name that TOML and SQL take without quotes.
 fn snake(text: &str) -> String {
     let mut name = String::new();
-    for (before, own) in [' '].into_iter().chain(text.chars()).zip(text.chars()).filter(|(_, own)| own.is_alphanumeric()) {
+    for (before, own) in
+        [' '].into_iter().chain(text.chars()).zip(text.chars()).filter(|(_, own)| own.is_alphanumeric())
+    {
         let starts_word = !before.is_alphanumeric() || (own.is_uppercase() && !before.is_uppercase());
         name.extend((starts_word && !name.is_empty()).then_some('_'));
         name.push(if own.is_ascii() { own.to_ascii_lowercase() } else { '_' });
     }
     let name = name.trim_matches('_');
-    if name.starts_with(char::is_alphabetic) { name.into() } else { format!("field_{name}").trim_end_matches('_').into() }
+    if name.starts_with(char::is_alphabetic) {
+        name.into()
+    } else {
+        format!("field_{name}").trim_end_matches('_').into()
+    }
 }
 
 fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
     // The end of a long name tells it from its neighbours.
     let name = name[name.len().saturating_sub(MAX_NAME_BYTES)..].trim_start_matches('_');
-    let free = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}_{number}"))).find(|own| !taken.contains(own)).unwrap_or_default();
+    let free = [name.to_owned()]
+        .into_iter()
+        .chain((2..).map(|number| format!("{name}_{number}")))
+        .find(|own| !taken.contains(own))
+        .unwrap_or_default();
     taken.insert(free.clone());
     free
 }

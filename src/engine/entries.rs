@@ -266,11 +266,8 @@ impl Applier {
                 [&opening, &entry.data, &closing, "\n"].iter().for_each(|part| bytes.extend(part.as_bytes()));
                 ends.push(bytes.len() as u64);
             }
-            let source = Source {
-                input: &Input::json_lines("data", bytes),
-                pipeline,
-                limits: settings.of(Pass::Data).limits,
-            };
+            let source =
+                Source { input: &Input::json_lines("data", bytes), pipeline, limits: settings.of(Pass::Data).limits };
             match (read_all(source), own) {
                 (Err(error), [entry]) => _ = failures.insert(entry.number, error.message),
                 (Err(_), _) => waiting.extend(own.chunks(1).rev()),

@@ -68,33 +68,62 @@ impl ExportRequest {
     }
 }
 
-pub(super) fn start(request: &ExportRequest, control: &Control<'_>, resumed: Option<&Unfinished>, report: &mut Report) -> Result<(), Error> {
+pub(super) fn start(
+    request: &ExportRequest,
+    control: &Control<'_>,
+    resumed: Option<&Unfinished>,
+    report: &mut Report,
+) -> Result<(), Error> {
     let (mut prepared, address) = (request.prepare(control.engine, &report.started)?, control.address());
     report.pipeline.clone_from(&prepared.pipeline.name);
     let mut schema = preview(&mut prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
     if prepared.pipeline.roots.iter().all(|&root| schema.shape_of(root).is_new) {
-        return Err(Error::Hindered(format!("{address} has no table of {}; import a file first, or check --db", report.pipeline)));
+        return Err(Error::Hindered(format!(
+            "{address} has no table of {}; import a file first, or check --db",
+            report.pipeline
+        )));
     }
     Choice::new(&Blueprint::own(&prepared.pipeline), &schema, &request.conditions).map_err(Error::Usage)?;
-    let job = resumed.map_or_else(|| Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone()))), |run| Ok(run.job.clone()))?;
+    let job = resumed.map_or_else(
+        || Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone()))),
+        |run| Ok(run.job.clone()),
+    )?;
     let opening = Opening::new(control, prepared.settings.of(Pass::Data), resumed.map(|run| &run.entry), report)?;
     prepared.warnings.iter().for_each(|warning| report.notice(warning.clone()));
     let (session, ()) = opening.real(&job, report, |_| Ok(()))?;
     let (mut fitted, started) = (prepared.pipeline.clone(), Instant::now());
     let result = preview(&mut fitted, address, Some(&session.database)).and_then(|locked| {
         schema = locked;
-        write(request, &Blueprint::new(&fitted, request.layout.style(&fitted)), &schema, &session, prepared.settings.of(Pass::Data).batch_size, report)
+        write(
+            request,
+            &Blueprint::new(&fitted, request.layout.style(&fitted)),
+            &schema,
+            &session,
+            prepared.settings.of(Pass::Data).batch_size,
+            report,
+        )
     });
     report.passes.push(PassReport { id: "Export".into(), seconds: seconds_since(started), ..PassReport::default() });
     report.conclude(false);
-    session.finish(report, result.map_err(|error| match error {
-        Error::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => StoreError::Cancelled.into(),
-        other => other,
-    }))
+    session.finish(
+        report,
+        result.map_err(|error| match error {
+            Error::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => StoreError::Cancelled.into(),
+            other => other,
+        }),
+    )
 }
 
-fn write(request: &ExportRequest, blueprint: &Blueprint<'_>, schema: &Schema, session: &Session<'_>, page_size: usize, report: &mut Report) -> Result<(), Error> {
-    let (pipeline, layout, run, Opening { control, log, .. }) = (blueprint.pipeline, &request.layout, session.tenure.run, &session.opening);
+fn write(
+    request: &ExportRequest,
+    blueprint: &Blueprint<'_>,
+    schema: &Schema,
+    session: &Session<'_>,
+    page_size: usize,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let (pipeline, layout, run, Opening { control, log, .. }) =
+        (blueprint.pipeline, &request.layout, session.tenure.run, &session.opening);
     for Mistake { line, message, remedy } in &blueprint.gaps {
         report.notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
     }
@@ -105,7 +134,9 @@ fn write(request: &ExportRequest, blueprint: &Blueprint<'_>, schema: &Schema, se
     choice.changed = request.since.map(|since| Changed::since(&mut connections[0], since, pipeline)).transpose()?;
 
     let path = match &request.destination {
-        Destination::Home => Some(control.engine.home.export().join(format!("{}-{run}.{}", pipeline.name, layout.extension(pipeline)))),
+        Destination::Home => {
+            Some(control.engine.home.export().join(format!("{}-{run}.{}", pipeline.name, layout.extension(pipeline))))
+        }
         Destination::File(path) => Some(path.clone()),
         Destination::StandardOutput => None,
     };
@@ -117,7 +148,8 @@ fn write(request: &ExportRequest, blueprint: &Blueprint<'_>, schema: &Schema, se
     let mut out = Output::new(target, layout, pipeline)?;
     let groups_by_name = layout.format(pipeline) == Some(Format::Json);
     let walk = Walk { blueprint, schema, choice: &choice, page_size, groups_by_name, log, stop: control.stop() };
-    let (records, left_out) = walk.write(&mut connections, &mut *layout.sink(blueprint, &mut out, &control.engine.home.temp())?)?;
+    let (records, left_out) =
+        walk.write(&mut connections, &mut *layout.sink(blueprint, &mut out, &control.engine.home.temp())?)?;
     out.finish()?;
     whole.map(Whole::keep).transpose()?;
     if left_out > 0 {

@@ -39,7 +39,9 @@ pub struct Job {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
     Import(Box<Request>),
-    Undo(UndoRequest), Export(Box<super::ExportRequest>), }
+    Undo(UndoRequest),
+    Export(Box<super::ExportRequest>),
+}
 
 /// What must be the same when an import is resumed.
 #[derive(Clone, Serialize, Deserialize)]
@@ -104,7 +106,7 @@ impl Job {
                 request.prune = request.prune.map(|limit| max_prune.unwrap_or(limit));
             }
             Task::Undo(request) => request.skips_conflicts |= skips_conflicts,
-Task::Export(request) => request.base.overrides.set.extend(set),
+            Task::Export(request) => request.base.overrides.set.extend(set),
         }
         Ok(())
     }
@@ -114,7 +116,8 @@ impl Task {
     fn params(&mut self) -> Option<&mut Parameters> {
         match self {
             Self::Import(request) => Some(&mut request.params),
-            Self::Undo(_) => None, Self::Export(request) => Some(&mut request.base.params),
+            Self::Undo(_) => None,
+            Self::Export(request) => Some(&mut request.base.params),
         }
     }
 }
@@ -170,7 +173,8 @@ impl Unfinished {
                 Err(needs_input(self.entry.id))
             }
             Task::Import(request) => import::start(request, control, Some(self), report),
-            Task::Undo(request) => undo::start(request, control, Some(self), report),Task::Export(request) => super::export::start(request, control, Some(self), report),
+            Task::Undo(request) => undo::start(request, control, Some(self), report),
+            Task::Export(request) => super::export::start(request, control, Some(self), report),
         })
     }
 }

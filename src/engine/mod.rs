@@ -95,12 +95,12 @@ pub type Ended = (Report, Result<(), Error>);
 
 impl Engine {
     /// The same engine, whose sessions end when the holder has been silent for too long.
-pub(crate) fn leased_to(&self, holder: &crate::lock::Holder) -> Self {
-let term = std::time::Duration::from_secs(self.configuration.service.lease_seconds.get());
-Self { address: self.address.under(Some(crate::store::Lease { holder: holder.token, term })), ..self.clone() }
-}
+    pub(crate) fn leased_to(&self, holder: &crate::lock::Holder) -> Self {
+        let term = std::time::Duration::from_secs(self.configuration.service.lease_seconds.get());
+        Self { address: self.address.under(Some(crate::store::Lease { holder: holder.token, term })), ..self.clone() }
+    }
 
-/// The database, with its ledger up to date.
+    /// The database, with its ledger up to date.
     pub(crate) fn open(&self) -> Result<Database, Error> {
         self.home.lay_out()?;
         let database = Database::open(&self.address, Access::Write)?;

@@ -42,9 +42,9 @@ pub struct Request {
     pub is_atomic: bool,
     /// How much may be pruned, if anything is to be.
     pub prune: Option<PruneLimit>,
-/// An export needs no parameter, and its template may take any.
-#[serde(skip)]
-pub is_export: bool,
+    /// An export needs no parameter, and its template may take any.
+    #[serde(skip)]
+    pub is_export: bool,
 }
 
 /// A pipeline with all that a request says about it.
@@ -129,10 +129,10 @@ impl Request {
         params.extend(self.params.clone());
         params.insert("unit".into(), self.unit.clone());
         if self.is_export {
-params.keys().for_each(|name| _ = pipeline.params.entry(name.clone()).or_default());
-pipeline.params.values_mut().for_each(|param| param.required = false);
-}
-let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
+            params.keys().for_each(|name| _ = pipeline.params.entry(name.clone()).or_default());
+            pipeline.params.values_mut().for_each(|param| param.required = false);
+        }
+        let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
         Ok(Prepared { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })

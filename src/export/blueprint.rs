@@ -73,7 +73,8 @@ fn has_routes(pipeline: &Pipeline) -> bool {
 impl Style {
     pub fn of(pipeline: &Pipeline, format: Format) -> Self {
         let source = &pipeline.source;
-        let is_tabular = source.format.is_some_and(Format::has_rows) || source.fold.len() + source.split.len() + source.columns.len() > 0;
+        let is_tabular = source.format.is_some_and(Format::has_rows)
+            || source.fold.len() + source.split.len() + source.columns.len() > 0;
         match (format, has_routes(pipeline)) {
             (Format::Xml, true) => Self::Document,
             (Format::Json | Format::Jsonl, _) if !is_tabular => Self::Document,
@@ -111,24 +112,38 @@ impl<'p> Blueprint<'p> {
     fn part(&mut self, id: TableId, table: &'p Table) -> Part<'p> {
         let (names, routes) = (&self.pipeline.names, self.routes(table));
         if routes.is_empty() {
-            let message = format!("`{}` is not exported, because its `at` does not name the elements below its parent", table.name);
+            let message = format!(
+                "`{}` is not exported, because its `at` does not name the elements below its parent",
+                table.name
+            );
             self.gaps.push(Mistake::new(table.line, message, "add such a path to `at`, or say `export = false`"));
         }
         let ends_in = |end: End| {
             let is_own = |location: &Location| location.end == end && location.route.is_empty() && location.up == 0;
-            table.stored_fields().iter().position(|field| field.spec.paths.first().is_some_and(|path| path.locations(names).first().is_some_and(is_own)))
+            table.stored_fields().iter().position(|field| {
+                field.spec.paths.first().is_some_and(|path| path.locations(names).first().is_some_and(is_own))
+            })
         };
-        let is_alternative = |field: &Field| field.spec.paths.iter().any(|path| routes.iter().any(|route| is_last(route, &path.text)));
+        let is_alternative =
+            |field: &Field| field.spec.paths.iter().any(|path| routes.iter().any(|route| is_last(route, &path.text)));
         let mut part = Part {
             forms: Vec::new(),
             name_field: ends_in(End::Name).filter(|_| self.style != Style::Names),
             position_field: ends_in(End::Position),
             is_split: routes.len() > 1 && table.parent.is_some() && table.fields.iter().any(is_alternative),
             within: self.within(id, routes.first()),
-            count: table.count.as_ref().filter(|_| self.style == Style::Document).and_then(|path| path.locations(names).into_iter().next()),
+            count: table
+                .count
+                .as_ref()
+                .filter(|_| self.style == Style::Document)
+                .and_then(|path| path.locations(names).into_iter().next()),
         };
         for route in routes.iter().take(if part.is_split || part.name_field.is_some() { usize::MAX } else { 1 }) {
-            let slots = if self.style == Style::Names { self.named_slots(table) } else { self.slots(table, &part, route, &routes) };
+            let slots = if self.style == Style::Names {
+                self.named_slots(table)
+            } else {
+                self.slots(table, &part, route, &routes)
+            };
             part.forms.push(Form { route: route.clone(), slots });
         }
         part
@@ -140,7 +155,9 @@ impl<'p> Blueprint<'p> {
             (_, None) => vec![Vec::new()],
             (Style::Rows, Some(_)) if table.parent.is_none() => vec![Vec::new()],
             (_, Some(at)) => {
-                let descends = |location: &Location| location.up == 0 && location.end == End::Text && (table.parent.is_none() || !location.is_from_root);
+                let descends = |location: &Location| {
+                    location.up == 0 && location.end == End::Text && (table.parent.is_none() || !location.is_from_root)
+                };
                 at.locations(&self.pipeline.names).into_iter().filter(descends).map(|location| location.route).collect()
             }
         }
@@ -150,10 +167,12 @@ impl<'p> Blueprint<'p> {
         let table = Some(&self.pipeline.tables[id]).filter(|table| table.parent.is_none())?;
         table.key.iter().filter(|&&field| table.fields[field].required).find_map(|&field| {
             let target = &table.fields[field].reference.as_ref()?.target;
-            let outer = *self.pipeline.roots.iter().find(|&&root| root < id && self.pipeline.tables[root].into == *target)?;
+            let outer =
+                *self.pipeline.roots.iter().find(|&&root| root < id && self.pipeline.tables[root].into == *target)?;
             let Part { forms, within: None, .. } = &self.parts[outer] else { return None };
             let (outer_route, route) = (&forms.first()?.route, route?);
-            (self.style != Style::Document || (route.len() > outer_route.len() && route.starts_with(outer_route))).then_some((outer, field))
+            (self.style != Style::Document || (route.len() > outer_route.len() && route.starts_with(outer_route)))
+                .then_some((outer, field))
         })
     }
 
@@ -161,48 +180,76 @@ impl<'p> Blueprint<'p> {
         let slot = |names: &[&str], content| Slot { location: Location::below(names.iter().copied()), content };
         let is_among_others = table.parent.is_none() && self.pipeline.roots.len() > 1;
         let mut slots = Vec::from_iter(is_among_others.then(|| slot(&["table"], Content::Constant(&table.name))));
-        for (index, field) in table.stored_fields().iter().enumerate().filter(|(_, field)| !matches!(field.export, FieldExport::LeftOut)) {
+        for (index, field) in
+            table.stored_fields().iter().enumerate().filter(|(_, field)| !matches!(field.export, FieldExport::LeftOut))
+        {
             match &field.reference {
                 None => slots.push(slot(&[&field.name], Content::Field(index))),
-                Some(reference) => slots.extend((0..).zip(&reference.matches).map(|(part, (column, _))| slot(&[&field.name, column], Content::Match(index, part)))),
+                Some(reference) => slots.extend(
+                    (0..)
+                        .zip(&reference.matches)
+                        .map(|(part, (column, _))| slot(&[&field.name, column], Content::Match(index, part))),
+                ),
             }
         }
         slots
     }
 
     fn slots(&mut self, table: &'p Table, part: &Part<'p>, route: &[Stop], routes: &[Vec<Stop>]) -> Vec<Slot<'p>> {
-        let lists: Vec<Vec<Stop>> = table.children.iter().flat_map(|&child| self.routes(&self.pipeline.tables[child])).filter(|list| !list.is_empty()).collect();
-        let is_in_list = |location: &Location| location.up == 0 && lists.iter().any(|list| list.iter().map(|stop| stop.name.as_str()).eq(location.names().take(list.len())));
+        let lists: Vec<Vec<Stop>> = table
+            .children
+            .iter()
+            .flat_map(|&child| self.routes(&self.pipeline.tables[child]))
+            .filter(|list| !list.is_empty())
+            .collect();
+        let is_in_list = |location: &Location| {
+            location.up == 0
+                && lists
+                    .iter()
+                    .any(|list| list.iter().map(|stop| stop.name.as_str()).eq(location.names().take(list.len())))
+        };
         let (mut slots, mut doubtful) = (Vec::new(), Vec::new());
-        for (index, field) in table.fields.iter().enumerate().filter(|(index, _)| part.within.is_none_or(|(_, lookup)| lookup != *index)) {
+        for (index, field) in
+            table.fields.iter().enumerate().filter(|(index, _)| part.within.is_none_or(|(_, lookup)| lookup != *index))
+        {
             let (to, value) = match &field.export {
                 FieldExport::LeftOut => continue,
                 FieldExport::Unsaid => (None, None),
                 FieldExport::Written { to, value } => (to.as_ref(), value.as_ref()),
             };
             let sources: Vec<(&Spec, Content<'p>)> = match &field.reference {
-                Some(reference) if to.is_none() => (0..).zip(&reference.matches).map(|(part, (_, spec))| (spec, Content::Match(index, part))).collect(),
+                Some(reference) if to.is_none() => {
+                    (0..).zip(&reference.matches).map(|(part, (_, spec))| (spec, Content::Match(index, part))).collect()
+                }
                 _ => vec![(&field.spec, value.map_or(Content::Field(index), Content::Computed))],
             };
             for (spec, content) in sources {
                 let paths = to.map_or(spec.paths.as_slice(), std::slice::from_ref);
-                let alternative = paths.iter().find(|path| part.is_split && routes.iter().any(|other| is_last(other, &path.text)));
+                let alternative =
+                    paths.iter().find(|path| part.is_split && routes.iter().any(|other| is_last(other, &path.text)));
                 let location = match alternative {
                     Some(path) if is_last(route, &path.text) => Some(Location::default()),
                     None if !paths.is_empty() => self.locate(table, route, paths),
                     _ => continue,
                 };
-                let is_plain = matches!(field.export, FieldExport::Written { .. }) || (spec.expression.is_none() && field.stored);
+                let is_plain =
+                    matches!(field.export, FieldExport::Written { .. }) || (spec.expression.is_none() && field.stored);
                 let reach = if table.parent.is_some() { route.len() } else { route.len().saturating_sub(1) };
                 match location {
                     Some(Location { end: End::Name | End::Position | End::Line, .. }) => {}
                     Some(location) if is_in_list(&location) => {}
-                    Some(location) if is_plain && !location.is_conditional && !location.is_from_root && location.up <= reach => slots.push(Slot { location, content }),
+                    Some(location)
+                        if is_plain && !location.is_conditional && !location.is_from_root && location.up <= reach =>
+                    {
+                        slots.push(Slot { location, content })
+                    }
                     location => doubtful.push((index, location)),
                 }
             }
         }
-        doubtful.retain(|(_, location)| !location.as_ref().is_some_and(|own| slots.iter().any(|slot| slot.location.overlaps(own))));
+        doubtful.retain(|(_, location)| {
+            !location.as_ref().is_some_and(|own| slots.iter().any(|slot| slot.location.overlaps(own)))
+        });
         self.note_gaps(table, &doubtful.into_iter().map(|(index, _)| index).collect::<Vec<_>>(), &slots);
         if self.style == Style::Document {
             slots.extend(self.constants(table.export.as_deref().unwrap_or_default()));
@@ -214,9 +261,18 @@ impl<'p> Blueprint<'p> {
     fn locate(&self, table: &Table, route: &[Stop], paths: &[Path]) -> Option<Location> {
         let parsed = |path: &Path| path.locations(&self.pipeline.names).into_iter().next();
         if self.style == Style::Document {
-            return paths.iter().filter_map(parsed).min_by_key(|location| location.is_from_root || location.is_conditional);
+            return paths
+                .iter()
+                .filter_map(parsed)
+                .min_by_key(|location| location.is_from_root || location.is_conditional);
         }
-        let is_in_group = |path: &&Path| self.pipeline.source.columns.iter().any(|pattern| pattern.cell == path.text && is_last(route, &pattern.group));
+        let is_in_group = |path: &&Path| {
+            self.pipeline
+                .source
+                .columns
+                .iter()
+                .any(|pattern| pattern.cell == path.text && is_last(route, &pattern.group))
+        };
         let path = paths.iter().find(is_in_group).or(paths.first())?;
         let is_path = path.text.ends_with("()") || (table.parent.is_some() && path.text.starts_with(['.', '@']));
         if is_path { parsed(path) } else { Some(Location::below([path.text.as_str()])) }
@@ -224,15 +280,27 @@ impl<'p> Blueprint<'p> {
 
     /// `unwritten` are the fields whose text in the file nothing writes.
     fn note_gaps(&mut self, table: &Table, unwritten: &[usize], slots: &[Slot<'_>]) {
-        let is_written = |index: usize| slots.iter().any(|slot| matches!(slot.content, Content::Field(own) | Content::Match(own, _) if own == index));
+        let is_written = |index: usize| {
+            slots
+                .iter()
+                .any(|slot| matches!(slot.content, Content::Field(own) | Content::Match(own, _) if own == index))
+        };
         for (index, field) in table.stored_fields().iter().enumerate() {
-            let input = field.specs().flat_map(|spec| &spec.expression).flat_map(Expression::own_fields).find(|&input| unwritten.contains(&input) && !table.fields[input].stored);
+            let input = field
+                .specs()
+                .flat_map(|spec| &spec.expression)
+                .flat_map(Expression::own_fields)
+                .find(|&input| unwritten.contains(&input) && !table.fields[input].stored);
             let (cause, remedy) = match (unwritten.contains(&index), input) {
-                (true, _) if field.specs().any(|spec| spec.expression.is_some()) => ("an expression computes it".into(), "add `export = true` to write it as it is stored, or `export = \"EXPRESSION\"`"),
+                (true, _) if field.specs().any(|spec| spec.expression.is_some()) => (
+                    "an expression computes it".into(),
+                    "add `export = true` to write it as it is stored, or `export = \"EXPRESSION\"`",
+                ),
                 (true, _) => ("its path cannot be written".into(), "add `export = { to = \"PATH\" }`"),
-                (false, Some(input)) if matches!(field.export, FieldExport::Unsaid) && !is_written(index) => {
-                    (format!("it is computed from `{}`, which is not stored", table.fields[input].name), "add `export = { to = \"PATH\", value = \"EXPRESSION\" }`")
-                }
+                (false, Some(input)) if matches!(field.export, FieldExport::Unsaid) && !is_written(index) => (
+                    format!("it is computed from `{}`, which is not stored", table.fields[input].name),
+                    "add `export = { to = \"PATH\", value = \"EXPRESSION\" }`",
+                ),
                 _ => continue,
             };
             let message = format!("`{}` of `{}` is not exported, because {cause}", field.name, table.name);
@@ -241,7 +309,12 @@ impl<'p> Blueprint<'p> {
     }
 
     fn constants(&self, constants: &'p [(Path, String)]) -> Vec<Slot<'p>> {
-        let slot = |(path, text): &'p (Path, String)| Some(Slot { location: path.locations(&self.pipeline.names).into_iter().next()?, content: Content::Constant(text) });
+        let slot = |(path, text): &'p (Path, String)| {
+            Some(Slot {
+                location: path.locations(&self.pipeline.names).into_iter().next()?,
+                content: Content::Constant(text),
+            })
+        };
         constants.iter().filter_map(slot).collect()
     }
 }

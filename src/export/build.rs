@@ -27,7 +27,9 @@ pub struct Builder<'b> {
 impl<'b> Part<'b> {
     /// A name that is none of the alternatives takes the first.
     pub fn form_of(&self, row: &Row) -> usize {
-        let is_named = |form: &Form<'_>| self.name_field.zip(form.route.last()).is_some_and(|(field, stop)| row.values[field].to_text() == stop.name);
+        let is_named = |form: &Form<'_>| {
+            self.name_field.zip(form.route.last()).is_some_and(|(field, stop)| row.values[field].to_text() == stop.name)
+        };
         self.forms.iter().position(is_named).unwrap_or(0)
     }
 }
@@ -55,7 +57,14 @@ impl<'b> Builder<'b> {
         Ok(chain)
     }
 
-    fn chain(&mut self, table: TableId, form: &'b Form<'b>, scope: Scope<'_>, parent: &mut Element<'b>, has_lists: bool) -> Result<Chain<'b>, String> {
+    fn chain(
+        &mut self,
+        table: TableId,
+        form: &'b Form<'b>,
+        scope: Scope<'_>,
+        parent: &mut Element<'b>,
+        has_lists: bool,
+    ) -> Result<Chain<'b>, String> {
         let mut chain: Chain<'b> = form.route.iter().map(Element::at).collect();
         chain.last_mut().unwrap_or(parent).children.reserve(form.slots.len());
         for slot in &form.slots {
@@ -68,7 +77,9 @@ impl<'b> Builder<'b> {
             }
         }
         let own = chain.last_mut().unwrap_or(parent);
-        for (&child, rows) in self.blueprint.pipeline.tables[table].children.iter().zip(&scope.row.lists).filter(|_| has_lists) {
+        for (&child, rows) in
+            self.blueprint.pipeline.tables[table].children.iter().zip(&scope.row.lists).filter(|_| has_lists)
+        {
             self.list(child, rows, scope, own)?;
         }
         Ok(chain)
@@ -77,13 +88,17 @@ impl<'b> Builder<'b> {
     fn list(&mut self, table: TableId, rows: &[Row], above: Scope<'_>, parent: &mut Element<'b>) -> Result<(), String> {
         let part = &self.blueprint.parts[table];
         let holds = |form: &Form<'_>, row: &Row| {
-            form.slots.iter().any(|slot| slot.location == Location::default() && matches!(slot.content, Content::Field(field) if !row.values[field].is_null()))
+            form.slots.iter().any(|slot| {
+                slot.location == Location::default()
+                    && matches!(slot.content, Content::Field(field) if !row.values[field].is_null())
+            })
         };
         let placed: Vec<(usize, &Row, bool)> = match part.is_split {
             false => rows.iter().map(|row| (part.form_of(row), row, true)).collect(),
             true => {
                 let first = |row: &Row| part.forms.iter().position(|form| holds(form, row)).unwrap_or(0);
-                let all = (0..part.forms.len()).flat_map(|form| rows.iter().map(move |row| (form, row, first(row) == form)));
+                let all =
+                    (0..part.forms.len()).flat_map(|form| rows.iter().map(move |row| (form, row, first(row) == form)));
                 all.filter(|&(form, row, is_first)| is_first || holds(&part.forms[form], row)).collect()
             }
         };
@@ -115,20 +130,28 @@ impl<'b> Builder<'b> {
     fn value(&self, content: Content<'_>, scope: Scope<'_>) -> Result<Value, String> {
         let expression = match content {
             Content::Field(field) => return Ok(scope.row.values.get(field).cloned().unwrap_or(Value::Null)),
-            Content::Match(field, part) => return Ok(scope.row.target(field).and_then(|target| target.get(part)).cloned().unwrap_or(Value::Null)),
+            Content::Match(field, part) => {
+                return Ok(scope.row.target(field).and_then(|target| target.get(part)).cloned().unwrap_or(Value::Null));
+            }
             Content::Constant(text) => return Ok(text.into()),
             Content::Computed(expression) => expression,
         };
         let input = |input: &Input| match input {
-            Input::Field { up, field } => std::iter::successors(Some(&scope), |scope| scope.parent).nth(*up)?.row.values.get(*field).map(operand),
+            Input::Field { up, field } => {
+                std::iter::successors(Some(&scope), |scope| scope.parent).nth(*up)?.row.values.get(*field).map(operand)
+            }
             Input::Param(name) => Some(operand(&self.blueprint.pipeline.params[name].value)),
             Input::Own | Input::Found { .. } => None,
         };
         let operands: Vec<Operand> = expression.inputs.iter().map(|own| input(own).unwrap_or_default()).collect();
         let lacks_input = operands.iter().any(Operand::is_undefined);
-        let result = expression.evaluate(operands).and_then(|result| Ok((result.is_number(), result_text(&result, Kind::Decimal)?)));
+        let result = expression
+            .evaluate(operands)
+            .and_then(|result| Ok((result.is_number(), result_text(&result, Kind::Decimal)?)));
         match result {
-            Ok((true, Some(text))) => Ok(Spelling::default().read(Kind::Decimal, &text, Notation::Plain).unwrap_or_else(|_| text.as_str().into())),
+            Ok((true, Some(text))) => Ok(Spelling::default()
+                .read(Kind::Decimal, &text, Notation::Plain)
+                .unwrap_or_else(|_| text.as_str().into())),
             Ok((_, text)) => Ok(text.filter(|text| !text.is_empty()).map_or(Value::Null, |text| text.as_str().into())),
             Err(_) if lacks_input => Ok(Value::Null),
             Err(error) => Err(format!("`{}` fails: {error}; correct the expression", expression.text)),

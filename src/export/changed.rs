@@ -20,10 +20,16 @@ impl Changed {
         if runs::find(connection, run)?.is_none() {
             return Err(Error::Usage(format!("--since: there is no run {run}; `impex runs` lists them")));
         }
-        let of_pipeline = runs::list(connection, &Filter { pipeline: Some(&pipeline.name), ..Filter::default() }, i64::MAX)?;
-        let mut later = of_pipeline.iter().filter(|later| later.id > run && !later.report.dry_run && later.report.kind != RunKind::Export);
+        let of_pipeline =
+            runs::list(connection, &Filter { pipeline: Some(&pipeline.name), ..Filter::default() }, i64::MAX)?;
+        let mut later = of_pipeline
+            .iter()
+            .filter(|later| later.id > run && !later.report.dry_run && later.report.kind != RunKind::Export);
         if let Some(blind) = later.find(|later| later.history != History::Kept) {
-            return Err(Error::Hindered(format!("run {} has no history, so its changes are unknown; export without --since", blind.id)));
+            return Err(Error::Hindered(format!(
+                "run {} has no history, so its changes are unknown; export without --since",
+                blind.id
+            )));
         }
         let mut hashes = Vec::new();
         for id in journal::pages_after(connection, run)? {

@@ -36,8 +36,13 @@ impl<'b> Element<'b> {
 
     /// The last such child, which is added if there is none.
     pub fn child(&mut self, stop: &'b Stop) -> &mut Self {
-        let has = |child: &Self, (name, value): &(String, String)| child.attribute(name).is_some_and(|own| own.to_text() == *value);
-        let found = self.children.iter().rposition(|child| child.name == stop.name && stop.attributes.iter().all(|test| has(child, test)));
+        let has = |child: &Self, (name, value): &(String, String)| {
+            child.attribute(name).is_some_and(|own| own.to_text() == *value)
+        };
+        let found = self
+            .children
+            .iter()
+            .rposition(|child| child.name == stop.name && stop.attributes.iter().all(|test| has(child, test)));
         let position = found.unwrap_or_else(|| {
             self.children.push(Self::at(stop));
             self.children.len() - 1
@@ -77,12 +82,20 @@ pub struct Speller<'b> {
 
 impl<'b> Speller<'b> {
     pub fn of(pipeline: &'b Pipeline) -> Self {
-        Self { has_decimal_comma: pipeline.source.spelling.decimal == Some(','), booleans: pipeline.export.booleans.as_ref() }
+        Self {
+            has_decimal_comma: pipeline.source.spelling.decimal == Some(','),
+            booleans: pipeline.export.booleans.as_ref(),
+        }
     }
 
-    pub fn spell<'v>(self, value: &'v Value) -> Cow<'v, str> where 'b: 'v {
+    pub fn spell<'v>(self, value: &'v Value) -> Cow<'v, str>
+    where
+        'b: 'v,
+    {
         match (value, self.booleans) {
-            (Value::Decimal(_) | Value::Float(_), _) if self.has_decimal_comma => value.to_string().replace('.', ",").into(),
+            (Value::Decimal(_) | Value::Float(_), _) if self.has_decimal_comma => {
+                value.to_string().replace('.', ",").into()
+            }
             (Value::Boolean(flag), Some(words)) => words[usize::from(!flag)].as_str().into(),
             _ => value.to_text(),
         }

@@ -54,13 +54,18 @@ impl<'b> Printer<'b> {
             self.next(Some(TEXT_MEMBER), false)?;
             self.value(&element.value)?;
         }
-        element.groups().iter().try_for_each(|group| self.next(Some(group[0].name), false).and_then(|()| self.group(group)))
+        element
+            .groups()
+            .iter()
+            .try_for_each(|group| self.next(Some(group[0].name), false).and_then(|()| self.group(group)))
     }
 
     fn value(&mut self, value: &Value) -> io::Result<()> {
         match value {
             Value::Null => self.text.write_all(b"null"),
-            Value::Float(number) if !number.get().is_finite() => Ok(serde_json::to_writer(&mut self.text, &value.to_text())?),
+            Value::Float(number) if !number.get().is_finite() => {
+                Ok(serde_json::to_writer(&mut self.text, &value.to_text())?)
+            }
             Value::Integer(_) | Value::Decimal(_) | Value::Float(_) | Value::Boolean(_) => write!(self.text, "{value}"),
             _ => Ok(serde_json::to_writer(&mut self.text, &value.to_text())?),
         }
@@ -118,7 +123,9 @@ impl<'b> Document<'b> {
     }
 
     fn next(&mut self, element: &Element<'b>) -> io::Result<()> {
-        let Some(array) = self.arrays.last_mut().filter(|_| self.has_named_records) else { return self.printer.next(None, true) };
+        let Some(array) = self.arrays.last_mut().filter(|_| self.has_named_records) else {
+            return self.printer.next(None, true);
+        };
         if array.take_if(|name| *name != element.name).is_some() {
             self.printer.end(true);
         }
@@ -198,5 +205,3 @@ impl<'b> Sink<'b> for Lines<'b> {
         Ok(())
     }
 }
-
-

@@ -74,22 +74,37 @@ impl Layout {
     }
 
     pub fn style(&self, pipeline: &Pipeline) -> Style {
-        self.format(pipeline).filter(|_| self.template.is_none()).map_or(Style::Names, |format| Style::of(pipeline, format))
+        self.format(pipeline)
+            .filter(|_| self.template.is_none())
+            .map_or(Style::Names, |format| Style::of(pipeline, format))
     }
 
     pub fn extension(&self, pipeline: &Pipeline) -> String {
         format!("{}{}", self.format(pipeline).map_or("txt", Format::word), if self.is_gzipped { ".gz" } else { "" })
     }
 
-    pub fn sink<'b>(&'b self, blueprint: &'b Blueprint<'b>, out: &'b mut Output, temp: &Path) -> Result<Box<dyn Sink<'b> + 'b>, Error> {
+    pub fn sink<'b>(
+        &'b self,
+        blueprint: &'b Blueprint<'b>,
+        out: &'b mut Output,
+        temp: &Path,
+    ) -> Result<Box<dyn Sink<'b> + 'b>, Error> {
         let (pipeline, indent) = (blueprint.pipeline, self.indent.map(usize::from));
         let speller = Speller::of(pipeline);
         Ok(match (&self.template, self.format(pipeline)) {
             (Some(template), format) => Box::new(template.sink(pipeline, format, self.is_raw, out)?),
             (_, Some(Format::Xml)) => Box::new(xml::Xml::new(&pipeline.export, speller, indent, out)),
-            (_, Some(Format::Json)) => Box::new(json::Document::new(speller, indent, blueprint.has_named_records(), out)),
+            (_, Some(Format::Json)) => {
+                Box::new(json::Document::new(speller, indent, blueprint.has_named_records(), out))
+            }
             (_, Some(Format::Jsonl)) => Box::new(json::Lines::new(speller, blueprint.has_named_records(), out)),
-            (_, format) => Box::new(rows::Table::new(blueprint, format == Some(Format::Xlsx), self.is_raw, out as &mut (dyn Write + Send), temp)?),
+            (_, format) => Box::new(rows::Table::new(
+                blueprint,
+                format == Some(Format::Xlsx),
+                self.is_raw,
+                out as &mut (dyn Write + Send),
+                temp,
+            )?),
         })
     }
 }

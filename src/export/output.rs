@@ -60,12 +60,18 @@ impl Output {
     pub fn new(target: Target, layout: &Layout, pipeline: &Pipeline) -> Result<Self, Error> {
         let (encoding, format) = (layout.encoding(pipeline)?, layout.format(pipeline));
         let bytes = match layout.is_gzipped {
-            true => Bytes::Gzipped(Box::new(BufWriter::with_capacity(1 << 16, GzEncoder::new(target, Compression::default())))),
+            true => Bytes::Gzipped(Box::new(BufWriter::with_capacity(
+                1 << 16,
+                GzEncoder::new(target, Compression::default()),
+            ))),
             false => Bytes::Plain(BufWriter::with_capacity(1 << 16, target)),
         };
         let mut own = Self { encoding, has_references: format == Some(Format::Xml), partial: Vec::new(), bytes };
         // Only a byte order mark overrides the descriptor's encoding.
-        let overrides = encoding == UTF_8 && pipeline.source.encoding.is_some_and(|own| own != UTF_8) && format != Some(Format::Xlsx) && layout.template.is_none();
+        let overrides = encoding == UTF_8
+            && pipeline.source.encoding.is_some_and(|own| own != UTF_8)
+            && format != Some(Format::Xlsx)
+            && layout.template.is_none();
         if overrides || own.is_utf_16() {
             own.write_all("\u{feff}".as_bytes())?;
         }
@@ -87,11 +93,15 @@ impl Output {
 
     fn encode(&self, text: &str) -> io::Result<Vec<u8>> {
         if self.is_utf_16() {
-            return Ok(text.encode_utf16().flat_map(if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes }).collect());
+            return Ok(text
+                .encode_utf16()
+                .flat_map(if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes })
+                .collect());
         }
         match self.encoding.encode(text) {
             (_, _, true) if !self.has_references => {
-                let lacking = text.chars().find(|character| self.encoding.encode(&character.to_string()).2).unwrap_or_default();
+                let lacking =
+                    text.chars().find(|character| self.encoding.encode(&character.to_string()).2).unwrap_or_default();
                 Err(unwritable(self.encoding.name(), &format!("it has no `{lacking}`; pass --encoding utf-8")))
             }
             (bytes, ..) => Ok(bytes.into()),
@@ -127,12 +137,20 @@ impl Whole {
     pub fn create(given: &Path) -> Result<Self, Error> {
         let earlier = fs::metadata(given).ok();
         if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
-            return Ok(Self { file: File::create(given).on_file("write", given)?, path: given.into(), temporary: None });
+            return Ok(Self {
+                file: File::create(given).on_file("write", given)?,
+                path: given.into(),
+                temporary: None,
+            });
         }
         let path = given.canonicalize().or_else(|_| std::path::absolute(given)).on_file("write", given)?;
         let made = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), |path| File::create_new(path));
-        let (file, temporary) = made.map_err(|error| io::Error::from(error.kind())).on_file("write", given)?.into_parts();
-        earlier.into_iter().try_for_each(|earlier| file.set_permissions(earlier.permissions())).on_file("write", given)?;
+        let (file, temporary) =
+            made.map_err(|error| io::Error::from(error.kind())).on_file("write", given)?.into_parts();
+        earlier
+            .into_iter()
+            .try_for_each(|earlier| file.set_permissions(earlier.permissions()))
+            .on_file("write", given)?;
         Ok(Self { file, path, temporary: Some(temporary) })
     }
 

@@ -28,7 +28,9 @@ impl Row {
 
     /// What a reference matches on stands in for it.
     pub fn key<'r>(&'r self, fields: &'r [usize]) -> impl Iterator<Item = &'r Value> {
-        fields.iter().flat_map(|&field| self.target(field).map_or(std::slice::from_ref(&self.values[field]), Key::as_slice))
+        fields
+            .iter()
+            .flat_map(|&field| self.target(field).map_or(std::slice::from_ref(&self.values[field]), Key::as_slice))
     }
 }
 
@@ -42,7 +44,12 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// Gives pages for as long as `each` asks for more.
-    pub fn read(self, table: TableId, [stream, other]: &mut [Connection; 2], mut each: impl FnMut(Vec<Row>) -> bool) -> StoreResult<()> {
+    pub fn read(
+        self,
+        table: TableId,
+        [stream, other]: &mut [Connection; 2],
+        mut each: impl FnMut(Vec<Row>) -> bool,
+    ) -> StoreResult<()> {
         let Some(query) = self.choice.query(table) else { return Ok(()) };
         let (mut page, mut result) = (Vec::new(), Ok(true));
         stream.read_ordered(&query, &self.columns(table), &mut |values| {
@@ -76,18 +83,32 @@ impl Reader<'_> {
             values.insert(field, Value::Null);
         }
         let key = self.blueprint.pipeline.tables[table].key.iter().map(|&field| &values[field]);
-        let identity = if layout.id.is_some() { values.last().into_iter().cloned().collect() } else { parent.iter().chain(key).cloned().collect() };
+        let identity = if layout.id.is_some() {
+            values.last().into_iter().cloned().collect()
+        } else {
+            parent.iter().chain(key).cloned().collect()
+        };
         Row { values, identity, targets: Vec::new(), lists: Vec::new(), is_chosen: true }
     }
 
     fn find_targets(self, table: TableId, rows: &mut [&mut Row], connection: &mut Connection) -> StoreResult<()> {
         for (index, field) in self.blueprint.pipeline.tables[table].stored_fields().iter().enumerate() {
-            let Some(target) = field.reference.as_ref().and_then(|reference| self.schema.targets[reference.index].as_ref()) else { continue };
+            let Some(target) =
+                field.reference.as_ref().and_then(|reference| self.schema.targets[reference.index].as_ref())
+            else {
+                continue;
+            };
             let mut ids: Vec<&Value> = rows.iter().map(|row| &row.values[index]).filter(|id| !id.is_null()).collect();
             ids.sort_unstable();
             ids.dedup();
             let mut found: HashMap<Value, Key> = HashMap::default();
-            connection.fetch(&self.schema.shapes[target.shape], &target.select[..1], &ids, &target.matches, &mut |id, values| _ = found.insert(ids[id].clone(), values.into()))?;
+            connection.fetch(
+                &self.schema.shapes[target.shape],
+                &target.select[..1],
+                &ids,
+                &target.matches,
+                &mut |id, values| _ = found.insert(ids[id].clone(), values.into()),
+            )?;
             for row in rows.iter_mut() {
                 row.targets.extend(found.get(&row.values[index]).map(|target| (index, target.clone())));
             }
@@ -102,9 +123,13 @@ impl Reader<'_> {
             let mut lists: Vec<Vec<Row>> = parents.iter().map(|_| Vec::new()).collect();
             if !part.forms.is_empty() && !shape.is_new {
                 let probes: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
-                connection.fetch(shape, &self.schema.layouts[child].parent, &probes, &self.columns(child), &mut |parent, values| {
-                    lists[parent].push(self.row(child, &parents[parent].identity, values))
-                })?;
+                connection.fetch(
+                    shape,
+                    &self.schema.layouts[child].parent,
+                    &probes,
+                    &self.columns(child),
+                    &mut |parent, values| lists[parent].push(self.row(child, &parents[parent].identity, values)),
+                )?;
                 lists.iter_mut().for_each(|rows| rows.retain(|row| self.choice.keeps_row(child, row)));
                 let mut rows: Vec<&mut Row> = lists.iter_mut().flatten().collect();
                 self.find_targets(child, &mut rows, connection)?;

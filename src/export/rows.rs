@@ -54,7 +54,8 @@ fn headings(blueprint: &Blueprint<'_>) -> Vec<String> {
         let Some(form) = blueprint.parts[table].forms.first() else { return };
         let list = form.route.first().filter(|_| own.parent.is_some()).map(|stop| &stop.name);
         match list.filter(|name| *name != ROW || source.fold.is_empty()) {
-            Some(name) if source.columns.iter().any(|pattern| pattern.group == *name) && blueprint.style == Style::Rows => {}
+            Some(name)
+                if source.columns.iter().any(|pattern| pattern.group == *name) && blueprint.style == Style::Rows => {}
             Some(name) => all.push(name.clone()),
             None => {
                 all.extend(form.slots.iter().filter_map(|slot| Some(slot.location.route.first()?.name.clone())));
@@ -69,7 +70,13 @@ fn headings(blueprint: &Blueprint<'_>) -> Vec<String> {
 }
 
 impl<'b> Table<'b> {
-    pub fn new(blueprint: &'b Blueprint<'b>, is_sheet: bool, is_raw: bool, out: &'b mut (dyn Write + Send), temp: &Path) -> Result<Self, Error> {
+    pub fn new(
+        blueprint: &'b Blueprint<'b>,
+        is_sheet: bool,
+        is_raw: bool,
+        out: &'b mut (dyn Write + Send),
+        temp: &Path,
+    ) -> Result<Self, Error> {
         let (source, headings) = (&blueprint.pipeline.source, headings(blueprint));
         let dialect = if is_sheet { (b',', Some(b'"')) } else { (source.delimiter.unwrap_or(b','), source.quote.0) };
         Ok(Self {
@@ -106,19 +113,31 @@ impl<'b> Table<'b> {
             let patterns = || source.iter().flat_map(|source| &source.columns).filter(|pattern| pattern.group == name);
             match (child.position, source.and_then(|source| source.split.iter().find(|(heading, _)| heading == name))) {
                 (None, _) if child.is_leaf() => *self.cell(lines, line, name) = child.value,
-                (Some(position), _) if name == ROW && source.is_some_and(|source| !source.fold.is_empty()) => self.flatten(child, position, lines)?,
+                (Some(position), _) if name == ROW && source.is_some_and(|source| !source.fold.is_empty()) => {
+                    self.flatten(child, position, lines)?
+                }
                 (_, Some((_, separator))) => {
                     let (text, cell) = (self.speller.spell(&child.value), self.cell(lines, line, name));
                     if text.contains(separator.as_str()) {
-                        return Err(unwritable(name, &format!("'{text}' holds the separator of its list; choose another format")));
+                        return Err(unwritable(
+                            name,
+                            &format!("'{text}' holds the separator of its list; choose another format"),
+                        ));
                     }
-                    *cell = if cell.is_null() { (*text).into() } else { format!("{cell}{separator}{text}").as_str().into() };
+                    *cell = if cell.is_null() {
+                        (*text).into()
+                    } else {
+                        format!("{cell}{separator}{text}").as_str().into()
+                    };
                 }
                 (Some(position), _) if patterns().next().is_some() => {
-                    let filling = |placeholder: &str| child.attribute(placeholder).map_or_else(|| (position + 1).to_string(), Value::to_string);
+                    let filling = |placeholder: &str| {
+                        child.attribute(placeholder).map_or_else(|| (position + 1).to_string(), Value::to_string)
+                    };
                     for pattern in patterns() {
                         let own = child.children.iter().find(|own| own.name == pattern.cell);
-                        own.into_iter().for_each(|own| *self.cell(lines, line, &pattern.write(filling)) = own.value.clone());
+                        own.into_iter()
+                            .for_each(|own| *self.cell(lines, line, &pattern.write(filling)) = own.value.clone());
                     }
                 }
                 _ => element.children.push(child),
@@ -142,7 +161,10 @@ impl<'b> Table<'b> {
                 _ => (*text).into(),
             };
             if self.dialect.1.is_none() && cell.bytes().any(|byte| [self.dialect.0, b'\n', b'\r'].contains(&byte)) {
-                return Err(unwritable(heading, "it needs quotes, and `source.quote` has none; pass --source quote='\"'"));
+                return Err(unwritable(
+                    heading,
+                    "it needs quotes, and `source.quote` has none; pass --source quote='\"'",
+                ));
             }
             self.has_guarded |= !self.is_sheet && cell.len() > text.len();
             self.spool.write_field(cell.as_bytes())?;
@@ -159,11 +181,21 @@ impl<'b> Table<'b> {
         self.spool.flush()?;
         let (mut file, (delimiter, quote)) = (self.spool.get_ref(), self.dialect);
         file.rewind()?;
-        let mut rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).quoting(quote.is_some()).quote(quote.unwrap_or(b'"')).from_reader(file);
+        let mut rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'))
+            .from_reader(file);
         if self.is_sheet {
             return write_sheet(&self.headings, &mut rows, self.out).map_err(io::Error::other);
         }
-        let mut headings: Vec<String> = self.headings.iter().map(|heading| if self.is_raw { heading.clone() } else { guard_formula(heading).into() }).collect();
+        let mut headings: Vec<String> = self
+            .headings
+            .iter()
+            .map(|heading| if self.is_raw { heading.clone() } else { guard_formula(heading).into() })
+            .collect();
         headings.extend((self.has_guarded || headings != self.headings).then(|| GUARD_HEADING.into()));
         let (mut out, mut row) = (writer(self.dialect, &mut *self.out), csv::ByteRecord::new());
         out.write_record(&headings)?;
@@ -193,11 +225,18 @@ impl<'b> Sink<'b> for Table<'b> {
         for heading in self.source.iter().flat_map(|source| &source.fold).filter(|_| lines.len() > 1) {
             let Some(&column) = self.columns.get(heading) else { continue };
             repeated.resize(self.headings.len(), Value::Null);
-            lines[0].get(column).filter(|value| !value.is_null()).into_iter().for_each(|value| repeated[column] = value.clone());
+            lines[0]
+                .get(column)
+                .filter(|value| !value.is_null())
+                .into_iter()
+                .for_each(|value| repeated[column] = value.clone());
         }
         for mut line in lines {
             line.resize(line.len().max(repeated.len()), Value::Null);
-            line.iter_mut().zip(&repeated).filter(|(own, _)| own.is_null()).for_each(|(own, value)| own.clone_from(value));
+            line.iter_mut()
+                .zip(&repeated)
+                .filter(|(own, _)| own.is_null())
+                .for_each(|(own, value)| own.clone_from(value));
             self.spool(line)?;
         }
         Ok(())
@@ -205,27 +244,43 @@ impl<'b> Sink<'b> for Table<'b> {
 
     fn close(&mut self) -> Result<(), Error> {
         self.open.pop();
-        if self.open.is_empty() { self.finish()?; }
-Ok(())
+        if self.open.is_empty() {
+            self.finish()?;
+        }
+        Ok(())
     }
 }
 
 fn writer<W: Write>((delimiter, quote): (u8, Option<u8>), out: W) -> csv::Writer<W> {
     let style = if quote.is_some() { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
-    csv::WriterBuilder::new().flexible(true).buffer_capacity(1 << 16).delimiter(delimiter).quote(quote.unwrap_or(b'"')).quote_style(style).from_writer(out)
+    csv::WriterBuilder::new()
+        .flexible(true)
+        .buffer_capacity(1 << 16)
+        .delimiter(delimiter)
+        .quote(quote.unwrap_or(b'"'))
+        .quote_style(style)
+        .from_writer(out)
 }
 
 /// A letter for the cell's type, and its text. A number that Excel would round stays text.
 fn sheet_cell(value: &Value, text: &str) -> Result<String, &'static str> {
     match value {
         Value::Null => Ok("-".into()),
-        Value::Integer(_) | Value::Decimal(_) | Value::Float(_) if text.bytes().filter(u8::is_ascii_digit).count() <= MAX_DIGITS => Ok(format!("n{value}")),
+        Value::Integer(_) | Value::Decimal(_) | Value::Float(_)
+            if text.bytes().filter(u8::is_ascii_digit).count() <= MAX_DIGITS =>
+        {
+            Ok(format!("n{value}"))
+        }
         _ if text.chars().count() > MAX_CELL_LENGTH => Err("it is longer than a cell; choose another format"),
         _ => Ok(format!("t{text}")),
     }
 }
 
-fn write_sheet(headings: &[String], rows: &mut csv::Reader<&File>, out: &mut (dyn Write + Send)) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+fn write_sheet(
+    headings: &[String],
+    rows: &mut csv::Reader<&File>,
+    out: &mut (dyn Write + Send),
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let mut book = Workbook::new();
     let sheet = book.add_worksheet_with_constant_memory()?;
     sheet.write_row(0, 0, headings)?;

@@ -23,23 +23,45 @@ impl<'a> Choice<'a> {
     /// `given` are fields, or `table.field`s, with their values. Fails with the message.
     pub fn new(blueprint: &'a Blueprint<'a>, schema: &'a Schema, given: &[(String, String)]) -> Result<Self, String> {
         let pipeline = blueprint.pipeline;
-        let fields = || pipeline.roots.iter().flat_map(|&root| pipeline.tables[root].stored_fields().iter().zip(&schema.layouts[root].fields).map(move |(field, &column)| (root, field, column)));
+        let fields = || {
+            pipeline.roots.iter().flat_map(|&root| {
+                pipeline.tables[root]
+                    .stored_fields()
+                    .iter()
+                    .zip(&schema.layouts[root].fields)
+                    .map(move |(field, &column)| (root, field, column))
+            })
+        };
         let count = pipeline.tables.len();
-        let mut own = Self { blueprint, schema, conditions: vec![Vec::new(); count], is_meant: vec![true; count], changed: None };
+        let mut own =
+            Self { blueprint, schema, conditions: vec![Vec::new(); count], is_meant: vec![true; count], changed: None };
         for (root, field, column) in fields().filter(|(_, field, _)| field.spec.only_param() == Some("unit")) {
             own.conditions[root].push((column, field.spec.kind.read_stored(&pipeline.params["unit"].value.to_text())));
         }
         for (name, text) in given {
-            let named: Vec<_> = fields().filter(|(root, field, _)| field.name == *name || format!("{}.{}", pipeline.tables[*root].name, field.name) == *name).collect();
+            let named: Vec<_> = fields()
+                .filter(|(root, field, _)| {
+                    field.name == *name || format!("{}.{}", pipeline.tables[*root].name, field.name) == *name
+                })
+                .collect();
             if named.is_empty() {
-                return Err(format!("--where: no record has a field `{name}`; {}", suggest(name, fields().map(|(_, field, _)| field.name.as_str()))));
+                return Err(format!(
+                    "--where: no record has a field `{name}`; {}",
+                    suggest(name, fields().map(|(_, field, _)| field.name.as_str()))
+                ));
             }
             for &(root, field, column) in &named {
-                let value = if text.trim().is_empty() { Ok(Value::Null) } else { pipeline.source.spelling.read(field.spec.kind, text.trim(), Notation::Written) };
+                let value = if text.trim().is_empty() {
+                    Ok(Value::Null)
+                } else {
+                    pipeline.source.spelling.read(field.spec.kind, text.trim(), Notation::Written)
+                };
                 own.conditions[root].push((column, value.map_err(|fault| format!("--where {name}={text}: {fault}"))?));
             }
             for (table, is_meant) in own.is_meant.iter_mut().enumerate() {
-                *is_meant &= named.iter().any(|(root, ..)| *root == table || own.blueprint.parts[table].within.is_some_and(|(outer, _)| outer == *root));
+                *is_meant &= named.iter().any(|(root, ..)| {
+                    *root == table || own.blueprint.parts[table].within.is_some_and(|(outer, _)| outer == *root)
+                });
             }
         }
         Ok(own)
@@ -47,19 +69,24 @@ impl<'a> Choice<'a> {
 
     /// The tables whose records lie within this one's.
     pub fn inner(&self, table: TableId) -> impl Iterator<Item = TableId> {
-        (0..self.blueprint.parts.len()).filter(move |&inner| self.blueprint.parts[inner].within.is_some_and(|(outer, _)| outer == table))
+        (0..self.blueprint.parts.len())
+            .filter(move |&inner| self.blueprint.parts[inner].within.is_some_and(|(outer, _)| outer == table))
     }
 
     /// None if no record of the table can be among them.
     pub fn query(&self, table: TableId) -> Option<Ordered<'a>> {
         let selection = |table: TableId| {
-            let (shape, conditions, order) = (self.schema.shape_of(table), self.conditions[table].clone(), &self.schema.layouts[table].key);
-            let is_there = conditions.iter().map(|(column, _)| column).chain(order).all(|&column| !shape.columns[column].is_new);
+            let (shape, conditions, order) =
+                (self.schema.shape_of(table), self.conditions[table].clone(), &self.schema.layouts[table].key);
+            let is_there =
+                conditions.iter().map(|(column, _)| column).chain(order).all(|&column| !shape.columns[column].is_new);
             is_there.then_some(Selection { shape, conditions, order })
         };
         let (part, layouts) = (&self.blueprint.parts[table], &self.schema.layouts);
         let within = match part.within {
-            Some((outer, lookup)) => Some((layouts[table].fields[lookup], layouts[outer].identity()[0], selection(outer)?)),
+            Some((outer, lookup)) => {
+                Some((layouts[table].fields[lookup], layouts[outer].identity()[0], selection(outer)?))
+            }
             None => None,
         };
         let is_needed = !part.forms.is_empty() && self.inner(table).chain([table]).any(|table| self.is_meant[table]);
@@ -71,16 +98,24 @@ impl<'a> Choice<'a> {
         let (pipeline, own) = (self.blueprint.pipeline, &self.blueprint.pipeline.tables[table]);
         let is_of_other_unit = |&field: &usize| {
             let matches = own.fields[field].reference.iter().flat_map(|reference| &reference.matches);
-            matches.zip(row.target(field).into_iter().flatten()).any(|((_, spec), value)| spec.only_param() == Some("unit") && value.to_text() != pipeline.params["unit"].value.to_text())
+            matches.zip(row.target(field).into_iter().flatten()).any(|((_, spec), value)| {
+                spec.only_param() == Some("unit") && value.to_text() != pipeline.params["unit"].value.to_text()
+            })
         };
-        row.is_chosen = self.is_meant[table] && !own.key.iter().any(is_of_other_unit) && self.changed.as_ref().is_none_or(|changed| changed.has(&own.into, row.key(&own.key)));
+        row.is_chosen = self.is_meant[table]
+            && !own.key.iter().any(is_of_other_unit)
+            && self.changed.as_ref().is_none_or(|changed| changed.has(&own.into, row.key(&own.key)));
         row.is_chosen || self.inner(table).next().is_some()
     }
 
     /// A file cannot say that a row is for another value of a parameter, such as another locale.
     pub fn keeps_row(&self, table: TableId, row: &Row) -> bool {
         let (pipeline, own) = (self.blueprint.pipeline, &self.blueprint.pipeline.tables[table]);
-        let given = |spec: &Spec| spec.only_param().map(|name| &pipeline.params[name].value).filter(|value| !value.is_null());
-        self.blueprint.style == Style::Names || own.key.iter().all(|&field| given(&own.fields[field].spec).is_none_or(|value| value.to_text() == row.values[field].to_text()))
+        let given =
+            |spec: &Spec| spec.only_param().map(|name| &pipeline.params[name].value).filter(|value| !value.is_null());
+        self.blueprint.style == Style::Names
+            || own.key.iter().all(|&field| {
+                given(&own.fields[field].spec).is_none_or(|value| value.to_text() == row.values[field].to_text())
+            })
     }
 }

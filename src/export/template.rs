@@ -13,7 +13,8 @@ use crate::error::Error;
 use crate::expression::{Operand, operand};
 use crate::source::guard_formula;
 
-const SHIPPED: [(&str, &str, &str); 1] = [("google-merchant", "xml", include_str!("../../pipelines/templates/google-merchant.xml"))];
+const SHIPPED: [(&str, &str, &str); 1] =
+    [("google-merchant", "xml", include_str!("../../pipelines/templates/google-merchant.xml"))];
 const BLOCKS: [&str; 3] = ["head", "record", "foot"];
 /// The steps that one block may take.
 const FUEL: u64 = 5_000_000;
@@ -34,25 +35,42 @@ pub struct Renderer<'b> {
 
 impl Template {
     pub fn shipped(name: &str) -> Option<Self> {
-        SHIPPED.iter().find(|(own, ..)| *own == name).map(|(name, extension, text)| Self { name: format!("{name}.{extension}"), text: (*text).into() })
+        SHIPPED
+            .iter()
+            .find(|(own, ..)| *own == name)
+            .map(|(name, extension, text)| Self { name: format!("{name}.{extension}"), text: (*text).into() })
     }
 
     /// By the name of a shipped one, or by path.
     pub fn find(given: &str) -> Result<Self, Error> {
-        let read = || std::fs::read_to_string(given).map(|text| Self { name: given.into(), text: text.trim_start_matches('\u{feff}').into() });
-        let own = Self::shipped(given).map_or_else(read, Ok).map_err(|error| Error::Usage(format!("cannot read the template {given}: {error}")))?;
+        let read = || {
+            std::fs::read_to_string(given)
+                .map(|text| Self { name: given.into(), text: text.trim_start_matches('\u{feff}').into() })
+        };
+        let own = Self::shipped(given)
+            .map_or_else(read, Ok)
+            .map_err(|error| Error::Usage(format!("cannot read the template {given}: {error}")))?;
         own.environment("record", None, false).map(|_| own)
     }
 
     /// By its extension. HTML is escaped as XML is.
     pub fn format(&self) -> Option<Format> {
         let name = self.name.trim_end_matches(".j2").trim_end_matches(".jinja");
-        crate::source::format_by_extension(name).or((name.ends_with(".html") || name.ends_with(".rss")).then_some(Format::Xml))
+        crate::source::format_by_extension(name)
+            .or((name.ends_with(".html") || name.ends_with(".rss")).then_some(Format::Xml))
     }
 
-    pub fn sink<'b>(&'b self, pipeline: &Pipeline, format: Option<Format>, is_raw: bool, out: &'b mut Output) -> Result<Renderer<'b>, Error> {
-        let params = Operand::from_pairs(pipeline.params.iter().map(|(name, param)| (name.as_str(), operand(&param.value))));
-        let mut environments: Vec<_> = BLOCKS.iter().map(|block| self.environment(block, format, is_raw)).collect::<Result<_, _>>()?;
+    pub fn sink<'b>(
+        &'b self,
+        pipeline: &Pipeline,
+        format: Option<Format>,
+        is_raw: bool,
+        out: &'b mut Output,
+    ) -> Result<Renderer<'b>, Error> {
+        let params =
+            Operand::from_pairs(pipeline.params.iter().map(|(name, param)| (name.as_str(), operand(&param.value))));
+        let mut environments: Vec<_> =
+            BLOCKS.iter().map(|block| self.environment(block, format, is_raw)).collect::<Result<_, _>>()?;
         environments.iter_mut().for_each(|environment| environment.add_global("params", params.clone()));
         Ok(Renderer { template: self, environments, count: 0, out })
     }
@@ -66,16 +84,23 @@ impl Template {
         environment.set_fuel(Some(FUEL));
         environment.set_auto_escape_callback(|_| AutoEscape::Html);
         environment.set_formatter(move |out, _, value| {
-            let text = escape(value, format, is_raw).map_err(|cause| minijinja::Error::new(ErrorKind::InvalidOperation, cause))?;
+            let text = escape(value, format, is_raw)
+                .map_err(|cause| minijinja::Error::new(ErrorKind::InvalidOperation, cause))?;
             Ok(out.write_str(&text)?)
         });
         let mistake = |error: minijinja::Error| Error::Usage(format!("the template has a mistake: {error}"));
         environment.add_template_owned("", format!("{{% block {block} %}}{{% endblock %}}")).map_err(mistake)?;
-        environment.add_template_owned(self.name.clone(), format!("{{% extends '' %}}{}", self.text)).map_err(mistake)?;
-        let words: Vec<&str> = self.text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+        environment
+            .add_template_owned(self.name.clone(), format!("{{% extends '' %}}{}", self.text))
+            .map_err(mistake)?;
+        let words: Vec<&str> =
+            self.text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
         match words.windows(2).any(|pair| pair == ["block", "record"]) {
             true => Ok(environment),
-            false => Err(Error::Usage(format!("{} has no block `record`; add {{% block record %}}…{{% endblock %}}", self.name))),
+            false => Err(Error::Usage(format!(
+                "{} has no block `record`; add {{% block record %}}…{{% endblock %}}",
+                self.name
+            ))),
         }
     }
 }
@@ -96,7 +121,11 @@ fn escape(value: &Operand, format: Option<Format>, is_raw: bool) -> Result<Strin
         Some(Format::Json | Format::Jsonl) => serde_json::to_string(value).map_err(|error| error.to_string()),
         Some(Format::Csv | Format::Xlsx) => {
             let cell = if is_raw { text.as_str().into() } else { guard_formula(&text) };
-            Ok(if cell.contains([',', ';', '\t', '|', '"', '\n', '\r']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell.into() })
+            Ok(if cell.contains([',', ';', '\t', '|', '"', '\n', '\r']) {
+                format!("\"{}\"", cell.replace('"', "\"\""))
+            } else {
+                cell.into()
+            })
         }
     }
 }
@@ -106,13 +135,18 @@ fn context(element: &Element<'_>) -> Operand {
         [only @ Element { position: None, .. }] => (only.name.to_owned(), context(only)),
         _ => (group[0].name.to_owned(), group.iter().map(|own| context(own)).collect::<Vec<_>>().into()),
     };
-    if element.is_leaf() { operand(&element.value) } else { Operand::from_pairs(element.groups().into_iter().map(member)) }
+    if element.is_leaf() {
+        operand(&element.value)
+    } else {
+        Operand::from_pairs(element.groups().into_iter().map(member))
+    }
 }
 
 impl Renderer<'_> {
     fn render(&mut self, block: usize, record: Operand) -> Result<(), Error> {
         let context = Operand::from_pairs([("record", record), ("count", self.count.into())]);
-        let text = self.environments[block].get_template(&self.template.name).and_then(|template| template.render(context));
+        let text =
+            self.environments[block].get_template(&self.template.name).and_then(|template| template.render(context));
         let describe = |error: minijinja::Error| {
             let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
             unwritable(BLOCKS[block], &cause.map(ToString::to_string).unwrap_or_default())

@@ -56,13 +56,24 @@ impl<'b> Walk<'b> {
         let builder = Builder { blueprint: self.blueprint, left_out: 0 };
         let (root, counts) = (builder.root(), vec![0; parts.len()]);
         let order = pipeline.export.order.get(root.name);
-        let mut outermost: Vec<TableId> = pipeline.roots.iter().copied().filter(|&root| parts[root].within.is_none() && !parts[root].forms.is_empty()).collect();
-        outermost.sort_by_key(|&table| order.and_then(|order| order.iter().position(|name| parts[table].forms[0].route.first().is_some_and(|stop| stop.name == *name))));
+        let mut outermost: Vec<TableId> = pipeline
+            .roots
+            .iter()
+            .copied()
+            .filter(|&root| parts[root].within.is_none() && !parts[root].forms.is_empty())
+            .collect();
+        outermost.sort_by_key(|&table| {
+            order.and_then(|order| {
+                order.iter().position(|name| parts[table].forms[0].route.first().is_some_and(|stop| stop.name == *name))
+            })
+        });
         sink.open(root)?;
         let mut writer = Writer { walk: self, builder, sink, open: Vec::new(), counts };
         for table in outermost {
             match parts[table].forms.len() {
-                forms @ 2.. if self.groups_by_name => (0..forms).try_for_each(|form| writer.table(table, Some(form), connections)),
+                forms @ 2.. if self.groups_by_name => {
+                    (0..forms).try_for_each(|form| writer.table(table, Some(form), connections))
+                }
                 _ => writer.table(table, None, connections),
             }?;
         }
@@ -78,8 +89,15 @@ impl<'b> Writer<'_, 'b> {
             let mut streams = Vec::new();
             for (table, pair) in [table].into_iter().chain(choice.inner(table)).zip(connections.as_chunks_mut().0) {
                 let (sender, pages) = flume::bounded(1);
-                let read = move || reader.read(table, pair, |page| sender.send(Ok(page)).is_ok()).or_else(|error| sender.send(Err(error)));
-                std::thread::Builder::new().name(format!("export-reader-{table}")).spawn_scoped(scope, read).map_err(Error::Spawn)?;
+                let read = move || {
+                    reader
+                        .read(table, pair, |page| sender.send(Ok(page)).is_ok())
+                        .or_else(|error| sender.send(Err(error)))
+                };
+                std::thread::Builder::new()
+                    .name(format!("export-reader-{table}"))
+                    .spawn_scoped(scope, read)
+                    .map_err(Error::Spawn)?;
                 let rows = pages.into_iter().flat_map(|page| {
                     let (rows, error) = page.map_or_else(|error| (Vec::new(), Some(Err(error))), |rows| (rows, None));
                     rows.into_iter().map(Ok).chain(error)
@@ -96,7 +114,13 @@ impl<'b> Writer<'_, 'b> {
     }
 
     /// Writes a record with those that lie within it.
-    fn record(&mut self, table: TableId, row: &Row, is_due: bool, inner: &mut [(TableId, Records)]) -> Result<(), Error> {
+    fn record(
+        &mut self,
+        table: TableId,
+        row: &Row,
+        is_due: bool,
+        inner: &mut [(TableId, Records)],
+    ) -> Result<(), Error> {
         let (blueprint, mut chain) = (self.walk.blueprint, if is_due { self.build(table, row)? } else { Vec::new() });
         if blueprint.style == Style::Names && is_due && row.is_chosen {
             self.emit(table, row, std::mem::take(&mut chain))?;
@@ -104,7 +128,9 @@ impl<'b> Writer<'_, 'b> {
         let mut is_open = false;
         for (own, records) in inner {
             let lookup = blueprint.parts[*own].within.map_or(0, |(_, lookup)| lookup);
-            while let Some(next) = records.next_if(|next| !next.as_ref().is_ok_and(|next| next.values[lookup] != row.identity[0])) {
+            while let Some(next) =
+                records.next_if(|next| !next.as_ref().is_ok_and(|next| next.values[lookup] != row.identity[0]))
+            {
                 let next = next?;
                 if is_due {
                     let mut own_chain = self.build(*own, &next)?;
@@ -139,7 +165,9 @@ impl<'b> Writer<'_, 'b> {
             self.walk.log.advance(1000, 1000);
         }
         self.place(chain).map_err(|error| match error {
-            Error::Output(cause) if cause.kind() == std::io::ErrorKind::InvalidData => self.fault(table, row, &cause.to_string()),
+            Error::Output(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+                self.fault(table, row, &cause.to_string())
+            }
             other => other,
         })
     }
@@ -167,6 +195,10 @@ impl<'b> Writer<'_, 'b> {
 
     fn fault(&self, table: TableId, row: &Row, cause: &str) -> Error {
         let table = &self.walk.blueprint.pipeline.tables[table];
-        Error::Hindered(format!("{} {} cannot be exported: {cause}", table.name, join(row.key(&table.key).filter(|part| !part.is_null()))))
+        Error::Hindered(format!(
+            "{} {} cannot be exported: {cause}",
+            table.name,
+            join(row.key(&table.key).filter(|part| !part.is_null()))
+        ))
     }
 }

@@ -19,7 +19,8 @@ pub struct Xml<'b> {
 }
 
 impl<'b> Xml<'b> {
-    pub fn new(export: &'b Export, speller: Speller<'b>, indent: Option<usize>, out: &'b mut Output) -> Self { let text = format!("<?xml version=\"1.0\" encoding=\"{}\"?>", out.encoding_name());
+    pub fn new(export: &'b Export, speller: Speller<'b>, indent: Option<usize>, out: &'b mut Output) -> Self {
+        let text = format!("<?xml version=\"1.0\" encoding=\"{}\"?>", out.encoding_name());
         Self { export, speller, indent, out, text, open: Vec::new() }
     }
 
@@ -33,7 +34,8 @@ impl<'b> Xml<'b> {
         let Some(parent) = self.open.last_mut().filter(|parent| !parent.children.is_empty()) else { return Ok(()) };
         let (name, children) = (parent.name, std::mem::take(&mut parent.children));
         let limit = next.and_then(|next| self.rank(name, next));
-        let (later, mut due): (Vec<_>, Vec<_>) = children.into_iter().partition(|child| limit.is_some() && self.rank(name, child.name) > limit);
+        let (later, mut due): (Vec<_>, Vec<_>) =
+            children.into_iter().partition(|child| limit.is_some() && self.rank(name, child.name) > limit);
         self.sort(name, &mut due);
         self.open.last_mut().into_iter().zip([later]).for_each(|(parent, later)| parent.children = later);
         due.into_iter().try_for_each(|child| self.element(child, self.open.len(), true))
@@ -52,7 +54,8 @@ impl<'b> Xml<'b> {
             return Ok(());
         }
         self.text.push('>');
-        escape(&self.speller.spell(&element.value), false, &mut self.text).map_err(|cause| unwritable(element.name, &cause))?;
+        escape(&self.speller.spell(&element.value), false, &mut self.text)
+            .map_err(|cause| unwritable(element.name, &cause))?;
         let has_lines = self.indent.is_some() && element.value.is_null();
         self.sort(element.name, &mut element.children);
         element.children.into_iter().try_for_each(|child| self.element(child, depth + 1, has_lines))?;
@@ -111,11 +114,12 @@ impl<'b> Sink<'b> for Xml<'b> {
         self.catch_up(Some(element.name))?;
         self.start(&element, self.open.len(), true)?;
         for (prefix, uri) in self.export.namespaces.iter().filter(|_| self.open.is_empty()) {
-self.text.extend([" xmlns", if prefix.is_empty() { "" } else { ":" }, prefix, "=\""]);
-escape(uri, true, &mut self.text).map_err(Error::Usage)?;
-self.text.push('"');
-}
-self.text.push('>'); self.open.push(element);
+            self.text.extend([" xmlns", if prefix.is_empty() { "" } else { ":" }, prefix, "=\""]);
+            escape(uri, true, &mut self.text).map_err(Error::Usage)?;
+            self.text.push('"');
+        }
+        self.text.push('>');
+        self.open.push(element);
         Ok(())
     }
 
@@ -135,7 +139,9 @@ self.text.push('>'); self.open.push(element);
 
 /// Fails with the cause. A reader would turn some white space into other, unless it is a reference.
 pub fn escape(text: &str, is_attribute: bool, out: &mut String) -> Result<(), String> {
-    if !text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == 0xef) | matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\'')) {
+    if !text.bytes().fold(false, |found, byte| {
+        found | (byte < b' ') | (byte == 0xef) | matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\'')
+    }) {
         out.push_str(text);
         return Ok(());
     }
@@ -147,7 +153,12 @@ pub fn escape(text: &str, is_attribute: bool, out: &mut String) -> Result<(), St
             '\r' => out.push_str("&#13;"),
             '"' | '\'' | '\t' | '\n' if is_attribute => out.push_str(&format!("&#{};", u32::from(character))),
             '\t' | '\n' => out.push(character),
-            ..' ' | '\u{fffe}' | '\u{ffff}' => return Err(format!("XML cannot hold U+{:04X}; remove it, or choose another format", u32::from(character))),
+            ..' ' | '\u{fffe}' | '\u{ffff}' => {
+                return Err(format!(
+                    "XML cannot hold U+{:04X}; remove it, or choose another format",
+                    u32::from(character)
+                ));
+            }
             _ => out.push(character),
         }
     }

@@ -115,7 +115,7 @@ fn is_ready() -> SqlLiteral<Bool> {
 
 /// Those that have something to apply.
 pub fn ready_streams(connection: &mut Connection) -> StoreResult<Vec<Stream>> {
-let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
+    let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
     Ok(on_backend!(connection, |c| query.load(c))?)
 }
 

@@ -24,11 +24,11 @@ pub fn pages(connection: &mut Connection, run: RunId) -> StoreResult<Vec<PageId>
 
 /// Those written after a run's last, or if it has none, those of later runs.
 pub fn pages_after(connection: &mut Connection, run: RunId) -> StoreResult<Vec<PageId>> {
-let last = pages(connection, run)?.pop();
-Ok(on_backend!(connection, |c| match last {
-Some(last) => impex_journal.filter(id.gt(last)).select(id).load(c),
-None => impex_journal.filter(run_id.gt(run)).select(id).load(c),
-})?)
+    let last = pages(connection, run)?.pop();
+    Ok(on_backend!(connection, |c| match last {
+        Some(last) => impex_journal.filter(id.gt(last)).select(id).load(c),
+        None => impex_journal.filter(run_id.gt(run)).select(id).load(c),
+    })?)
 }
 
 pub fn read(connection: &mut Connection, wanted: PageId) -> StoreResult<Page> {

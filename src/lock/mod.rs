@@ -89,13 +89,13 @@ impl Holder {
     }
 
     /// One of its locks, for programs.
-pub fn describe(&self, Claim { resource, is_shared }: &Claim) -> serde_json::Value {
-let Self { run, user, host, process, since, .. } = self;
-serde_json::json!({"resource": resource.name(), "unit": resource.unit, "shared": is_shared, "holder": self.name(),
+    pub fn describe(&self, Claim { resource, is_shared }: &Claim) -> serde_json::Value {
+        let Self { run, user, host, process, since, .. } = self;
+        serde_json::json!({"resource": resource.name(), "unit": resource.unit, "shared": is_shared, "holder": self.name(),
             "run": run, "user": user, "host": host, "process": process, "since": since})
-}
+    }
 
-/// Names the first of its locks that excludes one of these claims.
+    /// Names the first of its locks that excludes one of these claims.
     pub fn hindrance(&self, claims: &[Claim]) -> Option<String> {
         let resource = &self.claims.iter().find(|held| held.excludes_any(claims))?.resource;
         let Self { user, host, process, since, .. } = self;

@@ -69,7 +69,8 @@ impl Branch {
         for step in &self.steps {
             let name = step.name.map(|name| names.text(name).to_owned());
             let attributes: Vec<_> = step.predicates.iter().filter_map(|test| test.attribute(names)).collect();
-            location.is_conditional |= step.predicates.len() > if step.axis == Axis::Child { attributes.len() } else { 0 };
+            location.is_conditional |=
+                step.predicates.len() > if step.axis == Axis::Child { attributes.len() } else { 0 };
             match step.axis {
                 Axis::Root => location.is_from_root = true,
                 Axis::Parent => location.up += usize::from(location.route.pop().is_none()),

@@ -33,7 +33,10 @@ enum Yield {
     Value,
     /// `text()`: the value, unless the node holds only elements.
     Text,
-    Name, Position, Line, }
+    Name,
+    Position,
+    Line,
+}
 
 #[derive(Clone, Debug)]
 struct Step {
@@ -268,7 +271,8 @@ impl Yield {
                 node.mark(Use::Read);
                 node.value().into()
             }
-            Self::Name => node.name_text().into(), Self::Line => node.line().to_string().into(),
+            Self::Name => node.name_text().into(),
+            Self::Line => node.line().to_string().into(),
             Self::Position => {
                 let siblings = node.parent().into_iter().flat_map(Node::children);
                 let earlier = siblings.take_while(|sibling| sibling.order() < node.order());

@@ -68,7 +68,9 @@ impl Parser<'_> {
             let branches = self.union()?;
             return self.expect(")", "`)`").map(|()| branches);
         }
-        for (call, yields) in [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)] {
+        for (call, yields) in
+            [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)]
+        {
             if self.take(call) {
                 return Ok(vec![Branch { steps: Vec::new(), yields }]);
             }

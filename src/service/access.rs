@@ -42,10 +42,18 @@ impl Desk {
     /// Gives the secret, which is stored nowhere.
     pub fn add_token(&self, name: &str, role: Role, unit: Option<String>) -> Result<String, Error> {
         let secret = format!("impex_{}", new_secret()?);
-        let credential = Credential { name: name.into(), hash: hash(&secret), role: role.to_string(), unit, created: crate::ledger::now() };
+        let credential = Credential {
+            name: name.into(),
+            hash: hash(&secret),
+            role: role.to_string(),
+            unit,
+            created: crate::ledger::now(),
+        };
         match self.database.write(|store| tokens::add(store.connection, &credential))? {
             true => Ok(secret),
-            false => Err(Error::Hindered(format!("there is a token `{name}` already; revoke it, or choose another name"))),
+            false => {
+                Err(Error::Hindered(format!("there is a token `{name}` already; revoke it, or choose another name")))
+            }
         }
     }
 
@@ -56,7 +64,9 @@ impl Desk {
     /// Gives the session's secret, if the token is valid.
     pub(super) fn sign_in(&self, token: &str) -> Result<Option<String>, Error> {
         let (Some(_), secret) = (self.caller(token)?, new_secret()?) else { return Ok(None) };
-        self.database.write(|store| tokens::start_session(store.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS)))?;
+        self.database.write(|store| {
+            tokens::start_session(store.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS))
+        })?;
         Ok(Some(secret))
     }
 
@@ -76,7 +86,8 @@ pub fn hash(secret: &str) -> String {
 
 fn new_secret() -> Result<String, Error> {
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Hindered(format!("the system gives no random numbers: {error}")))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::Hindered(format!("the system gives no random numbers: {error}")))?;
     Ok(hex::encode(bytes))
 }
 

@@ -51,7 +51,8 @@ pub fn listen(desk: &Desk) {
 }
 
 fn follow(desk: &Desk) -> StoreResult<()> {
-    let (mut listener, mut swept) = (Listener::new(Connection::open(&desk.engine.address, Access::Read)?)?, Instant::now());
+    let (mut listener, mut swept) =
+        (Listener::new(Connection::open(&desk.engine.address, Access::Read)?)?, Instant::now());
     desk.bell.ring();
     while !desk.stop.is_asked() {
         if listener.has_rung()? {

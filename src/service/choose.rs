@@ -48,8 +48,16 @@ pub fn waits<'j>(jobs: &'j [Job], holders: &[Holder]) -> Vec<(&'j Job, Wait)> {
             all.push((job, Wait::Turn(*earlier)));
             continue;
         }
-        let held = holders.iter().filter(|holder| !holder.yields).find_map(|holder| holder.hindrance(&job.claims)).map(Wait::Lock);
-        all.push((job, held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::Job(claim.resource.clone(), *run))).unwrap_or(Wait::Thread)));
+        let held = holders
+            .iter()
+            .filter(|holder| !holder.yields)
+            .find_map(|holder| holder.hindrance(&job.claims))
+            .map(Wait::Lock);
+        all.push((
+            job,
+            held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::Job(claim.resource.clone(), *run)))
+                .unwrap_or(Wait::Thread),
+        ));
         reserve(&mut reserved, job);
     }
     all
@@ -76,7 +84,11 @@ mod tests {
 
     #[test]
     fn a_job_waits_for_its_queue_and_for_locks_that_earlier_ones_need() {
-        let job = |run, resources: &[Resource]| Job { run, claims: resources.iter().cloned().map(Claim::exclusive).collect(), ..Job::default() };
+        let job = |run, resources: &[Resource]| Job {
+            run,
+            claims: resources.iter().cloned().map(Claim::exclusive).collect(),
+            ..Job::default()
+        };
         let jobs = [
             Job { holder: Some(9), ..job(1, &[Resource::queue("p"), table("a")]) },
             job(2, &[Resource::queue("p"), table("b")]),
@@ -90,6 +102,9 @@ mod tests {
         let holders = [holder("d", false), holder("e", true)];
         let locked = Wait::Lock(holders[0].hindrance(&jobs[5].claims).unwrap());
         let found: Vec<Wait> = waits(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
-        assert_eq!(found, [Wait::Turn(1), Wait::Thread, Wait::Job(table("a"), 1), Wait::Job(table("c"), 4), locked, Wait::Thread]);
+        assert_eq!(
+            found,
+            [Wait::Turn(1), Wait::Thread, Wait::Job(table("a"), 1), Wait::Job(table("c"), 4), locked, Wait::Thread]
+        );
     }
 }

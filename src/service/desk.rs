@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::bell::Bell;
 use crate::descriptor::{self, Pass};
-use crate::engine::{self, Amendments, Destination, Engine, ExportRequest, Job, Request, Task, UndoRequest, Unfinished};
+use crate::engine::{
+    self, Amendments, Destination, Engine, ExportRequest, Job, Request, Task, UndoRequest, Unfinished,
+};
 use crate::error::Error;
 use crate::ledger::contents::{self, Content};
 use crate::ledger::runs::{self, Entry, History, NOBODY};
@@ -62,7 +64,11 @@ impl Desk {
         Ok(Submission::new(report, job, pipeline.queueing.priority, user))
     }
 
-    pub fn submit_import(&self, mut submission: Submission, inputs: impl IntoIterator<Item = Result<(String, impl Read), Error>>) -> Result<RunId, Error> {
+    pub fn submit_import(
+        &self,
+        mut submission: Submission,
+        inputs: impl IntoIterator<Item = Result<(String, impl Read), Error>>,
+    ) -> Result<RunId, Error> {
         let stored = inputs.into_iter().try_for_each(|input| {
             let (name, bytes) = input?;
             contents::store(&self.database, Role::Input, &name, bytes).map(|content| submission.inputs.push(content))
@@ -71,7 +77,9 @@ impl Desk {
         if let Task::Import(request) = &mut submission.job.task {
             (request.files, request.names) = (Vec::new(), submission.report.inputs.clone());
         }
-        stored.and_then(|()| self.enter(&submission)).inspect_err(|_| _ = self.database.write(|store| submission.drop_unused(store.connection)))
+        stored
+            .and_then(|()| self.enter(&submission))
+            .inspect_err(|_| _ = self.database.write(|store| submission.drop_unused(store.connection)))
     }
 
     pub fn submit_export(&self, mut request: ExportRequest, user: &str) -> Result<RunId, Error> {
@@ -83,12 +91,29 @@ impl Desk {
         self.enter(&Submission::new(report, job, prepared.pipeline.queueing.priority, user))
     }
 
-    pub fn submit_undo(&self, original: &Entry, request: UndoRequest, user: &str, changes: u64) -> Result<RunId, Error> {
-        let (Report { pipeline, unit, inputs, .. }, claims) = (&original.report, self.reader.read(|connection| Ok(engine::undo_claims(connection, original)))??);
-        let report = Report { kind: RunKind::Undo, undoes: Some(original.id), dry_run: request.dry_run, ..Report::new(pipeline, unit, inputs.clone()) };
+    pub fn submit_undo(
+        &self,
+        original: &Entry,
+        request: UndoRequest,
+        user: &str,
+        changes: u64,
+    ) -> Result<RunId, Error> {
+        let (Report { pipeline, unit, inputs, .. }, claims) =
+            (&original.report, self.reader.read(|connection| Ok(engine::undo_claims(connection, original)))??);
+        let report = Report {
+            kind: RunKind::Undo,
+            undoes: Some(original.id),
+            dry_run: request.dry_run,
+            ..Report::new(pipeline, unit, inputs.clone())
+        };
         let known = descriptor::find(pipeline, &self.engine.home).ok().and_then(|descriptor| descriptor.compile().ok());
         let priority = known.map_or(descriptor::DEFAULT_PRIORITY, |pipeline| pipeline.queueing.priority);
-        self.enter(&Submission::new(report, Job { changes, ..Job::new(&self.engine, claims, Task::Undo(request))? }, priority, user))
+        self.enter(&Submission::new(
+            report,
+            Job { changes, ..Job::new(&self.engine, claims, Task::Undo(request))? },
+            priority,
+            user,
+        ))
     }
 
     /// Submits what a dry run has previewed, with the same files. There is one such run, however often it is asked for.
@@ -97,16 +122,25 @@ impl Desk {
         if !preview.report.dry_run || !preview.report.status.is_complete() || preview.history == History::Purged {
             return hindered("is no finished preview, or has been purged; submit a dry run, and wait for it");
         }
-        let (mut job, mut inputs) = self.reader.read(|connection| Ok((Job::of(connection, preview)?, contents::of(connection, preview.id)?)))?;
+        let (mut job, mut inputs) = self
+            .reader
+            .read(|connection| Ok((Job::of(connection, preview)?, contents::of(connection, preview.id)?)))?;
         match &mut job.task {
-            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::plan::Mode::Omit) => request.dry_run = false,
+            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::plan::Mode::Omit) => {
+                request.dry_run = false
+            }
             Task::Undo(request) => request.dry_run = false,
             _ => return hindered("is in OMIT, which only checks; submit the file with another mode"),
         }
         inputs.retain(|content| content.role == Role::Input);
         let Report { pipeline, unit, inputs: names, kind, undoes, .. } = preview.report.clone();
-        let (report, priority) = (Report { kind, undoes, ..Report::new(&pipeline, &unit, names) }, job.priority.unwrap_or_default());
-        self.enter(&Submission { inputs, ticket: confirmation(preview.id), ..Submission::new(report, Job { changes: 0, ..job }, priority, user) })
+        let (report, priority) =
+            (Report { kind, undoes, ..Report::new(&pipeline, &unit, names) }, job.priority.unwrap_or_default());
+        self.enter(&Submission {
+            inputs,
+            ticket: confirmation(preview.id),
+            ..Submission::new(report, Job { changes: 0, ..job }, priority, user)
+        })
     }
 
     /// The run that a preview has been confirmed as.
@@ -116,8 +150,14 @@ impl Desk {
 
     /// Puts a submitted run that did not finish back into the queue.
     pub fn requeue(&self, entry: &Entry, amendments: Amendments) -> Result<(), Error> {
-        let Unfinished { mut job, .. } = self.reader.read(|connection| Ok(Unfinished::of(connection, entry.clone())))??;
-        let unreachable = || Error::Hindered(format!("run {0} was not submitted, so no worker has its files; use `impex resume {0}` where it ran", entry.id));
+        let Unfinished { mut job, .. } =
+            self.reader.read(|connection| Ok(Unfinished::of(connection, entry.clone())))??;
+        let unreachable = || {
+            Error::Hindered(format!(
+                "run {0} was not submitted, so no worker has its files; use `impex resume {0}` where it ran",
+                entry.id
+            ))
+        };
         let (priority, token) = (job.priority.ok_or_else(unreachable)?, ledger::new_token());
         job.amend(amendments)?;
         self.database.write(|store| {
@@ -152,7 +192,8 @@ impl Desk {
 
 impl Submission {
     fn new(report: Report, job: Job, priority: i64, user: &str) -> Self {
-        let report = Report { status: Status::Pending, user: user.into(), submitted: Some(report.started.clone()), ..report };
+        let report =
+            Report { status: Status::Pending, user: user.into(), submitted: Some(report.started.clone()), ..report };
         Self { report, job: Job { priority: Some(priority), ..job }, inputs: Vec::new(), ticket: ledger::new_token() }
     }
 

@@ -52,14 +52,23 @@ impl<'d> DropFolder<'d> {
     }
 
     pub fn watch(&self) {
-        let (settling, mut watched) = (Duration::from_secs(self.desk.engine.configuration.service.settle_seconds), BTreeMap::new());
+        let (settling, mut watched) =
+            (Duration::from_secs(self.desk.engine.configuration.service.settle_seconds), BTreeMap::new());
         while !self.desk.stop.is_asked() {
-            let watch = |file: Dropped| (file.clone(), watched.get(&file).copied().unwrap_or(Watch { due: Instant::now() + settling, has_failed: false }));
+            let watch = |file: Dropped| {
+                (
+                    file.clone(),
+                    watched.get(&file).copied().unwrap_or(Watch { due: Instant::now() + settling, has_failed: false }),
+                )
+            };
             watched = self.files().into_iter().map(watch).collect();
             self.is_empty.store(watched.values().all(|watch| watch.has_failed), SeqCst);
             let mut being_written = None;
             for (file, watch) in watched.iter_mut().filter(|(_, watch)| watch.due <= Instant::now()) {
-                let is_open = file.path.canonicalize().is_ok_and(|path| being_written.get_or_insert_with(open_for_writing).contains(&path));
+                let is_open = file
+                    .path
+                    .canonicalize()
+                    .is_ok_and(|path| being_written.get_or_insert_with(open_for_writing).contains(&path));
                 if let Some(Err(error)) = (!is_open && !self.desk.stop.is_asked()).then(|| self.take(file)) {
                     tracing::warn!("{} stays where it is: {error}", file.path.display());
                     *watch = Watch { due: Instant::now() + FAULT_PAUSE, has_failed: true };
@@ -71,14 +80,22 @@ impl<'d> DropFolder<'d> {
 
     fn files(&self) -> Vec<Dropped> {
         let mut found = Vec::new();
-        for (pipeline, folder) in entries(&self.desk.engine.home.drop_folder()).filter(|(name, _)| !name.starts_with('.')) {
+        for (pipeline, folder) in
+            entries(&self.desk.engine.home.drop_folder()).filter(|(name, _)| !name.starts_with('.'))
+        {
             let units = entries(&folder).filter(|(name, path)| !name.starts_with('.') && !path.is_symlink());
             for (unit, folder) in units.chain([(DEFAULT_UNIT.into(), folder.clone())]) {
                 for (_, path) in entries(&folder).filter(|(name, _)| is_meant(name)) {
                     // A link could lead to any file of this host.
                     let Some(metadata) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) else { continue };
                     let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-                    found.push(Dropped { modified, path, size: metadata.len(), pipeline: pipeline.clone(), unit: unit.clone() });
+                    found.push(Dropped {
+                        modified,
+                        path,
+                        size: metadata.len(),
+                        pipeline: pipeline.clone(),
+                        unit: unit.clone(),
+                    });
                 }
             }
         }
@@ -87,13 +104,20 @@ impl<'d> DropFolder<'d> {
 
     fn take(&self, Dropped { path, pipeline, unit, .. }: &Dropped) -> Result<(), Error> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let request = Request { pipeline: crate::descriptor::named(pipeline, &self.desk.engine.home)?.name, unit: unit.clone(), ..Request::default() };
+        let request = Request {
+            pipeline: crate::descriptor::named(pipeline, &self.desk.engine.home)?.name,
+            unit: unit.clone(),
+            ..Request::default()
+        };
         let mut submission = self.desk.check_import(request, "drop folder", 0)?;
         let file = match File::open(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
             opened => opened.on_file("read", path)?,
         };
-        let earlier = name.strip_prefix(TAKEN).and_then(|rest| rest.split_once('-')).and_then(|(ticket, name)| Some((ticket.parse().ok()?, name)));
+        let earlier = name
+            .strip_prefix(TAKEN)
+            .and_then(|rest| rest.split_once('-'))
+            .and_then(|(ticket, name)| Some((ticket.parse().ok()?, name)));
         let (ticket, name) = earlier.unwrap_or((submission.ticket, &name));
         let taken = path.with_file_name(format!("{TAKEN}{ticket}-{name}"));
         if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !path.exists() || self.desk.is_full()? {
@@ -106,7 +130,9 @@ impl<'d> DropFolder<'d> {
         let folder = self.desk.engine.home.archive().join(pipeline);
         let archived = folder.join(format!("{run}-{name}"));
         // The archive may be on another file system.
-        let moved = || fs::rename(&taken, &archived).or_else(|_| fs::copy(&taken, &archived).and_then(|_| fs::remove_file(&taken)));
+        let moved = || {
+            fs::rename(&taken, &archived).or_else(|_| fs::copy(&taken, &archived).and_then(|_| fs::remove_file(&taken)))
+        };
         fs::create_dir_all(&folder).and_then(|()| moved()).on_file("write into", &folder)
     }
 }
@@ -116,12 +142,19 @@ fn is_meant(name: &str) -> bool {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
 }
 
 /// As far as Linux shows them to this user. The link of a descriptor has its access as its mode.
 fn open_for_writing() -> BTreeSet<PathBuf> {
-    let descriptors = entries(Path::new("/proc")).filter(|(name, _)| name.parse::<u32>().is_ok()).flat_map(|(_, process)| entries(&process.join("fd")));
-    let writes = |link: &PathBuf| link.symlink_metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o200 != 0);
+    let descriptors = entries(Path::new("/proc"))
+        .filter(|(name, _)| name.parse::<u32>().is_ok())
+        .flat_map(|(_, process)| entries(&process.join("fd")));
+    let writes =
+        |link: &PathBuf| link.symlink_metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o200 != 0);
     descriptors.map(|(_, link)| link).filter(writes).flat_map(fs::read_link).collect()
 }

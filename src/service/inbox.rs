@@ -45,7 +45,8 @@ impl<'d> Inbox<'d> {
     }
 
     pub fn work(&self) {
-        let (mut open, mut ready, mut looked, mut was_busy) = (Vec::<Open>::new(), Ok(BTreeSet::new()), Instant::now(), false);
+        let (mut open, mut ready, mut looked, mut was_busy) =
+            (Vec::<Open>::new(), Ok(BTreeSet::new()), Instant::now(), false);
         loop {
             let seen = self.desk.bell.rings();
             if self.desk.stop.is_asked() {
@@ -69,10 +70,15 @@ impl<'d> Inbox<'d> {
 
     /// Whether it has applied any.
     fn turn(&self, stream: &Stream, open: &mut Vec<Open>) -> bool {
-        if self.broken().get(stream).is_some_and(|next| *next > Instant::now()) || open.iter().any(|own| own.applier.has_to_yield()) {
+        if self.broken().get(stream).is_some_and(|next| *next > Instant::now())
+            || open.iter().any(|own| own.applier.has_to_yield())
+        {
             return false;
         }
-        let own = open.iter().position(|own| own.stream == *stream).map_or_else(|| self.open(stream), |position| Ok(open.remove(position)));
+        let own = open
+            .iter()
+            .position(|own| own.stream == *stream)
+            .map_or_else(|| self.open(stream), |position| Ok(open.remove(position)));
         match own.and_then(|mut own| Ok((own.applier.apply()?.records.read > 0, own))) {
             Ok((has_applied, own)) => {
                 self.broken().remove(stream);
@@ -92,7 +98,11 @@ impl<'d> Inbox<'d> {
     }
 
     fn open(&self, stream: &Stream) -> Result<Open, Error> {
-        let applier = Applier::open(&self.desk.engine, &descriptor::find(&stream.pipeline, &self.desk.engine.home)?, &stream.unit)?;
+        let applier = Applier::open(
+            &self.desk.engine,
+            &descriptor::find(&stream.pipeline, &self.desk.engine.home)?,
+            &stream.unit,
+        )?;
         Ok(Open { stream: stream.clone(), applier, opened: Instant::now(), used: Instant::now() })
     }
 

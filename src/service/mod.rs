@@ -40,9 +40,14 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 /// Returns once the stop is asked for, or with `drains` once nothing is left to do.
 pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: &Stop) -> Result<(), Error> {
     let (dialect, sizes) = (engine.address.dialect(), engine.configuration.service.clone());
-    let _ = tracing::dispatcher::set_global_default(Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(dialect)));
+    let _ = tracing::dispatcher::set_global_default(
+        Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(dialect)),
+    );
     engine.open()?;
-    let holder = Holder { pools: Some([sizes.normal_threads.get(), sizes.priority_threads.get()]), ..Holder::new("worker", Vec::new()) };
+    let holder = Holder {
+        pools: Some([sizes.normal_threads.get(), sizes.priority_threads.get()]),
+        ..Holder::new("worker", Vec::new())
+    };
     let engine = engine.leased_to(&holder);
     let _presence = Hold::acquire(&engine.address, holder, false, &Stop::default())?;
     let desk = &Arc::new(Desk::open(engine)?.until(stop));
@@ -64,11 +69,17 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
         for _ in 0..if dialect == Dialect::Sqlite { 1 } else { sizes.entry_threads.get() } {
             threads.push(("inbox", Box::new(|| inbox.work())));
         }
-        let spawn = |(name, work): (&str, _)| std::thread::Builder::new().name(name.into()).spawn_scoped(scope, work).map_err(Error::Spawn);
+        let spawn = |(name, work): (&str, _)| {
+            std::thread::Builder::new().name(name.into()).spawn_scoped(scope, work).map_err(Error::Spawn)
+        };
         let threads: Result<Vec<_>, _> = threads.into_iter().map(spawn).collect();
-        let is_drained = || drop_folder.is_empty() && matches!(desk.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
+        let is_drained =
+            || drop_folder.is_empty() && matches!(desk.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
         // A thread that has ended has panicked, and a worker that lacks one must not stay.
-        while threads.as_ref().is_ok_and(|all| all.iter().all(|thread| !thread.is_finished())) && !stop.is_asked() && !(drains && is_drained()) {
+        while threads.as_ref().is_ok_and(|all| all.iter().all(|thread| !thread.is_finished()))
+            && !stop.is_asked()
+            && !(drains && is_drained())
+        {
             std::thread::sleep(DRAIN_INTERVAL);
         }
         stop.ask();
@@ -82,7 +93,8 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
 fn deliver(desk: &Desk) {
     loop {
         let seen = desk.bell.rings();
-        let failures = notify::deliver(&desk.database, &desk.engine.configuration).unwrap_or_else(|error| vec![error.to_string()]);
+        let failures =
+            notify::deliver(&desk.database, &desk.engine.configuration).unwrap_or_else(|error| vec![error.to_string()]);
         failures.iter().for_each(|cause| tracing::warn!("{cause}"));
         if desk.stop.is_asked() {
             return;

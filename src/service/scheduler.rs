@@ -116,7 +116,8 @@ impl<'d> Scheduler<'d> {
         let earlier = std::mem::take(&mut self.missing);
         for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
             if alive.iter().all(|holder| holder.token != token) && !self.has(job.run) {
-                let since = *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
+                let since =
+                    *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
                 match (since.elapsed() >= GRACE).then(|| self.take_back(job, token)) {
                     Some(Err(error)) if !matches!(error, StoreError::TakenOver) => return Err(error.into()),
                     _ => {}
@@ -129,22 +130,33 @@ impl<'d> Scheduler<'d> {
     fn take_back(&self, job: &Job, dead: Token) -> Result<(), StoreError> {
         let crashes = self.desk.database.transaction(|store| {
             let connection = &mut *store.connection;
-            let entry = runs::find(connection, job.run)?.filter(|entry| entry.holder == dead).ok_or(StoreError::TakenOver)?;
+            let entry =
+                runs::find(connection, job.run)?.filter(|entry| entry.holder == dead).ok_or(StoreError::TakenOver)?;
             let is_shared = !chunks::of(connection, job.run)?.is_empty();
-            let ((tenure, mut report), commits) = (engine::seize(connection, &entry)?, commits::count(connection, job.run)?);
-            jobs::all(connection)?.iter().find(|own| own.run == job.run && own.holder.is_some()).ok_or(StoreError::TakenOver)?;
+            let ((tenure, mut report), commits) =
+                (engine::seize(connection, &entry)?, commits::count(connection, job.run)?);
+            jobs::all(connection)?
+                .iter()
+                .find(|own| own.run == job.run && own.holder.is_some())
+                .ok_or(StoreError::TakenOver)?;
             // Chunks count their own crashes.
             let crashes = job.crashes + i64::from(!(is_shared && commits > job.commits));
             if crashes < MAX_CRASHES {
                 runs::update(connection, tenure, &report.afresh(Status::Pending))?;
                 return jobs::release(connection, &Job { crashes, commits, ..job.clone() }).map(|()| crashes);
             }
-            report.fail(&Error::Hindered(format!("its worker has died {crashes} times; look for the cause in the workers' logs, and resume it")));
+            report.fail(&Error::Hindered(format!(
+                "its worker has died {crashes} times; look for the cause in the workers' logs, and resume it"
+            )));
             runs::update(connection, tenure, &report)?;
             Notifications::of(&report, &self.desk.engine.configuration).enqueue(connection)?;
             jobs::remove(connection, job.run).map(|()| crashes)
         })?;
-        tracing::warn!("the worker of run {} has died; {}", job.run, if crashes < MAX_CRASHES { "it is pending again" } else { "it has failed" });
+        tracing::warn!(
+            "the worker of run {} has died; {}",
+            job.run,
+            if crashes < MAX_CRASHES { "it is pending again" } else { "it has failed" }
+        );
         self.desk.bell.ring();
         Ok(())
     }

@@ -29,20 +29,27 @@ struct Turn<'a> {
 }
 
 pub fn carry_out(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
-    let (engine, assignment) = assign(desk, Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) }, handle)?;
+    let (engine, assignment) =
+        assign(desk, Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) }, handle)?;
     let turn = Turn { desk, job, tenure: Tenure::new(job.run, assignment.hold.token), assignment };
     let Some(run) = desk.database.write(|store| turn.claim(store.connection))? else { return Ok(()) };
     tracing::info!("run {} of {} starts", job.run, job.pipeline);
     turn.assignment.hold.name_run(job.run, &handle.gauge);
-    let (mut report, result) = turn.run(&run, Control { assignment: Some(&turn.assignment), ..Control::new(&engine, handle) }).unwrap_or_else(|error| {
-        let mut report = run.entry.report.clone();
-        report.fail(&error);
-        (report, Err(error))
-    });
+    let (mut report, result) = turn
+        .run(&run, Control { assignment: Some(&turn.assignment), ..Control::new(&engine, handle) })
+        .unwrap_or_else(|error| {
+            let mut report = run.entry.report.clone();
+            report.fail(&error);
+            (report, Err(error))
+        });
     match result {
         Err(error @ Error::Store(StoreError::TakenOver)) => Err(error),
-        Err(error) if error.is_cancelled() && !turn.assignment.hold.is_cancelled() => turn.release(&report, job.crashes),
-        Err(Error::Store(cause)) if cause.may_pass() && job.crashes + 1 < MAX_CRASHES => turn.release(&report, job.crashes + 1),
+        Err(error) if error.is_cancelled() && !turn.assignment.hold.is_cancelled() => {
+            turn.release(&report, job.crashes)
+        }
+        Err(Error::Store(cause)) if cause.may_pass() && job.crashes + 1 < MAX_CRASHES => {
+            turn.release(&report, job.crashes + 1)
+        }
         _ => turn.conclude(&mut report),
     }
 }
@@ -86,7 +93,12 @@ impl Turn<'_> {
         engine.home.lay_out()?;
         let folder = TempDir::with_prefix_in("job-", engine.home.temp()).on_file("write into", &engine.home.temp())?;
         if let Task::Import(request) = &mut task {
-            for (number, input) in reader.read(|connection| contents::of(connection, self.job.run))?.iter().filter(|content| content.role == Role::Input).enumerate() {
+            for (number, input) in reader
+                .read(|connection| contents::of(connection, self.job.run))?
+                .iter()
+                .filter(|content| content.role == Role::Input)
+                .enumerate()
+            {
                 let path = folder.path().join(number.to_string());
                 contents::copy(reader, input, &mut File::create(&path).on_file("create", &path)?)?;
                 request.files.push(path);
@@ -95,14 +107,23 @@ impl Turn<'_> {
         if !run.entry.report.dry_run {
             return Ok(run.resume(&task, &control));
         }
-        database.write(|store| runs::update(store.connection, self.tenure, &run.entry.report.afresh(Status::Running)))?;
+        database
+            .write(|store| runs::update(store.connection, self.tenure, &run.entry.report.afresh(Status::Running)))?;
         let path = folder.path().join(CHANGES);
         let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
-        let each = |change: &RecordChange| writeln!(changes.lock().unwrap_or_else(PoisonError::into_inner), "{}", to_json(change)?).on_file("write", &path);
+        let each = |change: &RecordChange| {
+            writeln!(changes.lock().unwrap_or_else(PoisonError::into_inner), "{}", to_json(change)?)
+                .on_file("write", &path)
+        };
         let diff = (run.job.changes > 0).then_some(Diff { each: &each, limit: Some(run.job.changes) });
         let (mut report, result) = run.resume(&task, &Control { diff, ..control });
         changes.into_inner().unwrap_or_else(PoisonError::into_inner).flush().on_file("write", &path)?;
-        report.files.changes = report.files.log.as_ref().map(|log| log.with_file_name(CHANGES)).filter(|kept| is_filled(&path) && std::fs::copy(&path, kept).is_ok());
+        report.files.changes = report
+            .files
+            .log
+            .as_ref()
+            .map(|log| log.with_file_name(CHANGES))
+            .filter(|kept| is_filled(&path) && std::fs::copy(&path, kept).is_ok());
         Ok((report, result))
     }
 
@@ -121,7 +142,9 @@ impl Turn<'_> {
         let mut all = database.read(|connection| contents::of(connection, run))?;
         all.retain(|content| content.role == Role::Input);
         for (role, path) in report.files.each() {
-            let (name, Ok(file)) = (path.file_name().unwrap_or_default().to_string_lossy(), File::open(&*path)) else { continue };
+            let (name, Ok(file)) = (path.file_name().unwrap_or_default().to_string_lossy(), File::open(&*path)) else {
+                continue;
+            };
             all.push(contents::store(database, role, &name, file)?);
         }
         if !report.dry_run && report.passes.is_empty() {
@@ -140,7 +163,12 @@ impl Turn<'_> {
             notifications.enqueue(store.connection)?;
             jobs::remove(store.connection, run)
         })?;
-        tracing::info!("run {run} of {}: {}{}", report.pipeline, report.status, report.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default());
+        tracing::info!(
+            "run {run} of {}: {}{}",
+            report.pipeline,
+            report.status,
+            report.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+        );
         Ok(())
     }
 }

@@ -115,13 +115,18 @@ pub type RefusedRecords<'a> = &'a mut dyn Iterator<Item = Result<Refused, Error>
 pub struct Source<'a> {
     pub input: &'a Input,
     pub pipeline: &'a Pipeline,
-    pub limits: Limits, }
+    pub limits: Limits,
+}
 
 /// What a file may hold.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits { pub record_bytes: usize, pub depth: usize, pub columns: usize,
-/// How many times its size an archive may hold.
-pub expansion: u64 }
+pub struct Limits {
+    pub record_bytes: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// How many times its size an archive may hold.
+    pub expansion: u64,
+}
 
 impl<'a> Source<'a> {
     pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {

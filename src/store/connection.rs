@@ -91,11 +91,17 @@ impl Connection {
     }
 
     /// Keeps other runs from changing the schema until the transaction ends.
-pub fn lock_schema(&mut self) -> StoreResult<()> { self.lock_key(SCHEMA_LOCK) }
+    pub fn lock_schema(&mut self) -> StoreResult<()> {
+        self.lock_key(SCHEMA_LOCK)
+    }
 
-/// Others who ask for this key wait until the transaction ends. SQLite has but one writer anyway.
-pub fn lock_key(&mut self, key: i64) -> StoreResult<()> {
-match self.dialect() { Dialect::Sqlite => Ok(()), Dialect::Postgres => self.execute(&format!("SELECT pg_advisory_xact_lock({key})")), } }
+    /// Others who ask for this key wait until the transaction ends. SQLite has but one writer anyway.
+    pub fn lock_key(&mut self, key: i64) -> StoreResult<()> {
+        match self.dialect() {
+            Dialect::Sqlite => Ok(()),
+            Dialect::Postgres => self.execute(&format!("SELECT pg_advisory_xact_lock({key})")),
+        }
+    }
 
     pub(super) fn begin(&mut self) -> StoreResult<()> {
         self.turnstile.iter().for_each(Turnstile::enter);

@@ -24,7 +24,9 @@ pub async fn download(call: Call, run: RunId, slug: String) -> Answer<Response> 
             if sent >= file.size {
                 return Ok(None);
             }
-            let block = blocking(&desk, move |desk| block(desk, &file, number, sent)).await.map_err(|failure| failure.message)?;
+            let block = blocking(&desk, move |desk| block(desk, &file, number, sent))
+                .await
+                .map_err(|failure| failure.message)?;
             let sent = sent + block.len() as u64;
             Ok::<_, String>(Some((block, (number + 1, sent))))
         }
@@ -34,7 +36,10 @@ pub async fn download(call: Call, run: RunId, slug: String) -> Answer<Response> 
 
 fn block(desk: &Desk, file: &Download, number: i64, offset: u64) -> Answer<Vec<u8>> {
     match &file.place {
-        Place::Stored(id) => desk.reader.read(|connection| contents::block(connection, *id, number))?.ok_or_else(|| Failure::unknown("it has been purged")),
+        Place::Stored(id) => desk
+            .reader
+            .read(|connection| contents::block(connection, *id, number))?
+            .ok_or_else(|| Failure::unknown("it has been purged")),
         Place::Local(path) => {
             let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
             std::fs::File::open(path).and_then(|file| file.read_exact_at(&mut block, offset)).on_file("read", path)?;
@@ -47,7 +52,11 @@ fn block(desk: &Desk, file: &Download, number: i64, offset: u64) -> Answer<Vec<u
 pub fn attachment(name: &str) -> [(HeaderName, String); 2] {
     let name = name.rsplit('/').next().unwrap_or_default();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let encoded: String = name.bytes().map(|byte| if is_plain(byte.into()) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect();
-    let disposition = format!("attachment; filename=\"{}\"; filename*=UTF-8''{encoded}", name.replace(|c| !is_plain(c), "_"));
+    let encoded: String = name
+        .bytes()
+        .map(|byte| if is_plain(byte.into()) { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect();
+    let disposition =
+        format!("attachment; filename=\"{}\"; filename*=UTF-8''{encoded}", name.replace(|c| !is_plain(c), "_"));
     [(header::CONTENT_TYPE, "application/octet-stream".into()), (header::CONTENT_DISPOSITION, disposition)]
 }

@@ -46,9 +46,18 @@ pub struct Call {
 
 impl Server {
     pub fn start(desk: &Arc<Desk>, listener: TcpListener) -> Result<Self, Error> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).max_blocking_threads(BLOCKING_THREADS).thread_name("http").enable_all().build().map_err(Error::Spawn)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .max_blocking_threads(BLOCKING_THREADS)
+            .thread_name("http")
+            .enable_all()
+            .build()
+            .map_err(Error::Spawn)?;
         let router = routes::router().merge(super::console::router());
-        let router: Router = router.layer(DefaultBodyLimit::disable()).layer(axum::middleware::map_response(harden)).with_state(desk.clone());
+        let router: Router = router
+            .layer(DefaultBodyLimit::disable())
+            .layer(axum::middleware::map_response(harden))
+            .with_state(desk.clone());
         listener.set_nonblocking(true)?;
         let (address, stop) = (listener.local_addr()?, desk.stop.clone());
         let stopped = async move {
@@ -56,7 +65,9 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        let serving = runtime.spawn(async move { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).with_graceful_shutdown(stopped).await });
+        let serving = runtime.spawn(async move {
+            axum::serve(tokio::net::TcpListener::from_std(listener)?, router).with_graceful_shutdown(stopped).await
+        });
         tracing::info!("listening on http://{address}");
         Ok(Self { runtime, serving })
     }
@@ -69,16 +80,26 @@ impl Server {
 }
 
 async fn harden(mut response: Response) -> Response {
-    let fixed = [(header::CONTENT_SECURITY_POLICY, POLICY), (header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::REFERRER_POLICY, "same-origin"), (header::CACHE_CONTROL, "no-store")];
+    let fixed = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
     for (name, value) in fixed {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }
 
-pub async fn blocking<T: Send + 'static>(desk: &Arc<Desk>, work: impl FnOnce(&Desk) -> Answer<T> + Send + 'static) -> Answer<T> {
+pub async fn blocking<T: Send + 'static>(
+    desk: &Arc<Desk>,
+    work: impl FnOnce(&Desk) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
     let desk = desk.clone();
-    tokio::task::spawn_blocking(move || work(&desk)).await.unwrap_or_else(|error| Err(Error::Panic { thread: "http".into(), message: error.to_string() }.into()))
+    tokio::task::spawn_blocking(move || work(&desk))
+        .await
+        .unwrap_or_else(|error| Err(Error::Panic { thread: "http".into(), message: error.to_string() }.into()))
 }
 
 impl Call {
@@ -90,7 +111,10 @@ impl Call {
         Ok(Self { desk: desk.clone(), caller, options: Options::new(given) })
     }
 
-    pub async fn ask<T: Send + 'static>(&self, work: impl FnOnce(Office<'_>, Options) -> Answer<T> + Send + 'static) -> Answer<T> {
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Office<'_>, Options) -> Answer<T> + Send + 'static,
+    ) -> Answer<T> {
         let (caller, options) = (self.caller.clone(), self.options.clone());
         blocking(&self.desk, move |desk| work(Office { desk, caller: &caller }, options)).await
     }
@@ -101,16 +125,26 @@ impl FromRequestParts<Arc<Desk>> for Call {
 
     async fn from_request_parts(parts: &mut Parts, desk: &Arc<Desk>) -> Answer<Self> {
         let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim().to_owned());
+        let token =
+            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim().to_owned());
         let caller = blocking(desk, |desk| Ok(token.map(|token| desk.caller(&token)).transpose()?.flatten())).await?;
-        let unknown = || Failure::new(StatusCode::UNAUTHORIZED, "there is no valid token; send `Authorization: Bearer TOKEN` with one from `impex token add`");
+        let unknown = || {
+            Failure::new(
+                StatusCode::UNAUTHORIZED,
+                "there is no valid token; send `Authorization: Bearer TOKEN` with one from `impex token add`",
+            )
+        };
         Self::new(desk, caller.ok_or_else(unknown)?, parts)
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let body = if self.refused.is_empty() { json!({"error": self.message}) } else { json!({"error": self.message, "refused": self.refused}) };
+        let body = if self.refused.is_empty() {
+            json!({"error": self.message})
+        } else {
+            json!({"error": self.message, "refused": self.refused})
+        };
         let hint = match self.status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "10")]),

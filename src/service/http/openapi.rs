@@ -37,7 +37,8 @@ pub fn document(routes: &[Route]) -> Json {
 fn operation(route @ Route { method, path, summary, takes, gives: (status, gives), .. }: &Route) -> Json {
     let in_path = path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
     let in_path = in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": if name == "run" { "integer" } else { "string" }}}));
-    let parameters: Vec<Json> = in_path.chain(route.options.split_whitespace().map(|name| option(name, path))).collect();
+    let parameters: Vec<Json> =
+        in_path.chain(route.options.split_whitespace().map(|name| option(name, path))).collect();
     let failure = json!({"description": "400 wrong request, 401 no valid token, 403 wrong role or unit, 404 unknown, 409 not now, 413 too large, 422 entry refused, 429 backlog full, 503 database busy",
         "content": {"application/json": {"schema": named("Failure")}}});
     let mut operation = json!({"summary": summary, "parameters": parameters,
@@ -47,7 +48,8 @@ fn operation(route @ Route { method, path, summary, takes, gives: (status, gives
         operation["requestBody"] = json!({"required": takes != Body::Correction, "content": content(takes)});
     }
     if *takes == Some(Body::File) {
-        operation["requestBody"]["content"]["multipart/form-data"] = json!({"schema": {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}});
+        operation["requestBody"]["content"]["multipart/form-data"] =
+            json!({"schema": {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}});
     }
     if *path == "/healthz" {
         operation["security"] = json!([]);
@@ -73,7 +75,9 @@ fn option(name: &str, path: &str) -> Json {
         "key" => (pairs, "A key, or each of its parts"),
         "param" | "source" | "where" => (pairs, "KEY=VALUE, as on the command line"),
         "since" | "indent" => (of("integer"), "As on the command line"),
-        "dry_run" | "allow_empty" | "atomic" | "prune" | "skip_conflicts" | "gzip" | "raw" => (of("boolean"), "As on the command line"),
+        "dry_run" | "allow_empty" | "atomic" | "prune" | "skip_conflicts" | "gzip" | "raw" => {
+            (of("boolean"), "As on the command line")
+        }
         "max_errors" => (of("string"), "The setting MaxErrors"),
         "template" => (of("string"), "The name of a shipped template"),
         _ => (of("string"), "As on the command line"),
@@ -87,15 +91,25 @@ fn content(body: Body) -> Json {
         Body::Text => ("text/plain", json!({"type": "string"})),
         Body::File => ("application/octet-stream", json!({"type": "string", "format": "binary"})),
         Body::Run => ("application/json", named("Run")),
-        Body::Entries => ("application/json", json!({"oneOf": [named("Entry"), {"type": "array", "items": named("Entry")}]})),
-        Body::Correction => ("application/json", json!({"type": "object", "properties": {"mode": words::<Mode>(), "data": {"type": "object"}}})),
+        Body::Entries => {
+            ("application/json", json!({"oneOf": [named("Entry"), {"type": "array", "items": named("Entry")}]}))
+        }
+        Body::Correction => (
+            "application/json",
+            json!({"type": "object", "properties": {"mode": words::<Mode>(), "data": {"type": "object"}}}),
+        ),
     };
     json!({kind: {"schema": schema}})
 }
 
 fn schemas() -> Json {
-    let (text, number, name) = (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": ["string", "integer"]}));
-    let records: Map<_, _> = ["read"].into_iter().chain(Outcome::ALL.iter().map(|outcome| outcome.word())).map(|name| (name.to_owned(), number.clone())).collect();
+    let (text, number, name) =
+        (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": ["string", "integer"]}));
+    let records: Map<_, _> = ["read"]
+        .into_iter()
+        .chain(Outcome::ALL.iter().map(|outcome| outcome.word()))
+        .map(|name| (name.to_owned(), number.clone()))
+        .collect();
     let content = json!({"type": "object", "properties": {"role": words::<Role>(), "name": text, "size": number, "file": text, "url": text}});
     json!({
         "Run": {"type": "object", "description": "What `impex run --json` prints, with URLs for its files", "properties": {

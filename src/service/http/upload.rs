@@ -17,7 +17,10 @@ const MAX_NAME_BYTES: usize = 200;
 /// The files of a form, whose other fields join the call's options, or else the body as one file.
 pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
     call.ask(|office, _| office.check_room()).await?;
-    let is_form = request.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"multipart/form-data"));
+    let is_form = request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"multipart/form-data"));
     let (mut uploads, megabytes) = (Vec::new(), call.desk.engine.configuration.service.max_upload_mb);
     let body = limited(request, megabytes, "max_upload_mb")?;
     if !is_form {
@@ -27,7 +30,10 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
     let mut form = Multipart::from_request(body, &()).await.map_err(|error| Failure::wrong(error.body_text()))?;
     while let Some(mut field) = form.next_field().await.map_err(|error| broken(&error))? {
         if uploads.len() + call.options.given.len() >= MAX_PARTS {
-            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the form has more than {MAX_PARTS} parts; pack the files into a zip")));
+            return Err(Failure::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the form has more than {MAX_PARTS} parts; pack the files into a zip"),
+            ));
         }
         match field.file_name().map(String::from) {
             // A browser sends this for a field in which no file was chosen.
@@ -38,7 +44,10 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
                 while let Some(chunk) = field.chunk().await.map_err(|error| broken(&error))? {
                     text.extend(chunk);
                     if text.len() > MAX_FIELD_BYTES {
-                        return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("`{name}` is too long for an option; send a file with its name")));
+                        return Err(Failure::new(
+                            StatusCode::PAYLOAD_TOO_LARGE,
+                            format!("`{name}` is too long for an option; send a file with its name"),
+                        ));
                     }
                 }
                 call.options.given.push((name, String::from_utf8_lossy(&text).into()));
@@ -60,7 +69,8 @@ struct TooLarge(u64, &'static str);
 /// The same request, whose body fails once it passes the limit.
 fn limited(request: Request, megabytes: u64, setting: &'static str) -> Answer<Request> {
     let mut room = megabytes.saturating_mul(1 << 20);
-    if request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(room) {
+    if request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(room)
+    {
         return Err(broken(&TooLarge(megabytes, setting)));
     }
     let count = move |chunk: Result<Bytes, axum::Error>| {
@@ -72,19 +82,29 @@ fn limited(request: Request, megabytes: u64, setting: &'static str) -> Answer<Re
 }
 
 fn broken(error: &(dyn std::error::Error + 'static)) -> Failure {
-    match std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<TooLarge>()) {
+    match std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<TooLarge>())
+    {
         Some(limit) => Failure::new(StatusCode::PAYLOAD_TOO_LARGE, limit.to_string()),
         None => Failure::wrong(format!("the body cannot be read to its end: {error}; send it again")),
     }
 }
 
 /// The name is only shown, and never becomes a path.
-async fn save<E: std::error::Error + 'static>(call: &Call, name: &str, chunks: impl Stream<Item = Result<Bytes, E>>) -> Answer<Upload> {
-    let (temp, name) = (call.desk.engine.home.temp(), name.rsplit('/').next().unwrap_or_default().replace(char::is_control, ""));
-    let (mut file, mut chunks) = (tokio::fs::File::from_std(tempfile::tempfile_in(&temp).on_file("write into", &temp)?), std::pin::pin!(chunks));
+async fn save<E: std::error::Error + 'static>(
+    call: &Call,
+    name: &str,
+    chunks: impl Stream<Item = Result<Bytes, E>>,
+) -> Answer<Upload> {
+    let (temp, name) =
+        (call.desk.engine.home.temp(), name.rsplit('/').next().unwrap_or_default().replace(char::is_control, ""));
+    let (mut file, mut chunks) =
+        (tokio::fs::File::from_std(tempfile::tempfile_in(&temp).on_file("write into", &temp)?), std::pin::pin!(chunks));
     while let Some(chunk) = chunks.next().await.map(|chunk| chunk.map_err(|error| broken(&error))) {
         file.write_all(&chunk?).await.on_file("write into", &temp)?;
     }
     file.flush().await.on_file("write into", &temp)?;
-    Ok(Upload { name: name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..].into(), file: file.into_std().await })
+    Ok(Upload {
+        name: name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..].into(),
+        file: file.into_std().await,
+    })
 }

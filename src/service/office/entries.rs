@@ -83,8 +83,23 @@ impl From<Name> for String {
 }
 
 impl From<StoredEntry> for EntryView {
-    fn from(StoredEntry { number, unit, id, pipeline, key, mode, data, sender, received, status, finished, error }: StoredEntry) -> Self {
-        Self { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, data: RawValue::from_string(data).unwrap_or_default() }
+    fn from(
+        StoredEntry { number, unit, id, pipeline, key, mode, data, sender, received, status, finished, error }: StoredEntry,
+    ) -> Self {
+        Self {
+            number,
+            id,
+            pipeline,
+            key,
+            unit,
+            mode,
+            status,
+            error,
+            sender,
+            received,
+            finished,
+            data: RawValue::from_string(data).unwrap_or_default(),
+        }
     }
 }
 
@@ -94,8 +109,14 @@ impl Office<'_> {
         let default_unit = self.unit(options.text("unit"))?;
         options.finish()?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
-        let sent: Result<Vec<&RawValue>, _> = if body.starts_with(b"[") { serde_json::from_slice(body) } else { serde_json::from_slice(body).map(|one| vec![one]) };
-        let sent = sent.map_err(|error| Failure::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them")))?;
+        let sent: Result<Vec<&RawValue>, _> = if body.starts_with(b"[") {
+            serde_json::from_slice(body)
+        } else {
+            serde_json::from_slice(body).map(|one| vec![one])
+        };
+        let sent = sent.map_err(|error| {
+            Failure::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them"))
+        })?;
         let (mut intakes, mut checked, mut refused) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (position, text) in sent.iter().enumerate() {
             match self.check(text, &default_unit, &mut intakes) {
@@ -106,7 +127,11 @@ impl Office<'_> {
             }
         }
         if let Some(first) = refused.first() {
-            let message = format!("no entry was stored, because the one at position {} is refused: {}", first["position"], first["error"].as_str().unwrap_or_default());
+            let message = format!(
+                "no entry was stored, because the one at position {} is refused: {}",
+                first["position"],
+                first["error"].as_str().unwrap_or_default()
+            );
             return Err(Failure { refused, ..Failure::new(StatusCode::UNPROCESSABLE_ENTITY, message) });
         }
         self.reserve(checked.len() as i64)?;
@@ -115,8 +140,15 @@ impl Office<'_> {
         Ok(json!({"accepted": accepted, "duplicates": checked.len() - accepted}))
     }
 
-    fn check(self, text: &RawValue, default_unit: &str, intakes: &mut BTreeMap<(String, String), Intake>) -> Answer<NewEntry> {
-        let sent: Sent<'_> = serde_json::from_str(text.get()).map_err(|error| Failure::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit")))?;
+    fn check(
+        self,
+        text: &RawValue,
+        default_unit: &str,
+        intakes: &mut BTreeMap<(String, String), Intake>,
+    ) -> Answer<NewEntry> {
+        let sent: Sent<'_> = serde_json::from_str(text.get()).map_err(|error| {
+            Failure::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit"))
+        })?;
         let intake = match intakes.entry((sent.pipeline, self.unit(sent.unit.or(Some(default_unit.into())))?)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
@@ -124,7 +156,12 @@ impl Office<'_> {
                 new.insert(intake)
             }
         };
-        let posted = Posted { id: sent.id.into(), key: sent.key.into(), mode: sent.mode.as_deref().map(mode).transpose()?, data: sent.data };
+        let posted = Posted {
+            id: sent.id.into(),
+            key: sent.key.into(),
+            mode: sent.mode.as_deref().map(mode).transpose()?,
+            data: sent.data,
+        };
         intake.check(posted, &self.caller.name).map_err(Failure::wrong)
     }
 
@@ -133,25 +170,46 @@ impl Office<'_> {
     }
 
     fn reserve(self, count: i64) -> Answer<()> {
-        let (mut backlog, most) = (self.desk.backlog.lock().unwrap_or_else(PoisonError::into_inner), self.desk.engine.configuration.service.max_entries);
-        let (counted, waiting) = match backlog.filter(|(counted, waiting)| counted.elapsed() < COUNT_LIFETIME && waiting + count <= most) {
-            Some(recent) => recent,
-            None => (Instant::now(), self.desk.reader.read(|connection| entries::count(connection, EntryStatus::Initial, None))?),
-        };
+        let (mut backlog, most) = (
+            self.desk.backlog.lock().unwrap_or_else(PoisonError::into_inner),
+            self.desk.engine.configuration.service.max_entries,
+        );
+        let (counted, waiting) =
+            match backlog.filter(|(counted, waiting)| counted.elapsed() < COUNT_LIFETIME && waiting + count <= most) {
+                Some(recent) => recent,
+                None => (
+                    Instant::now(),
+                    self.desk.reader.read(|connection| entries::count(connection, EntryStatus::Initial, None))?,
+                ),
+            };
         if waiting + count > most {
-            return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("at most {most} entries may wait; send these again later")));
+            return Err(Failure::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("at most {most} entries may wait; send these again later"),
+            ));
         }
         *backlog = Some((counted, waiting + count));
         Ok(())
     }
 
     pub fn entries(self, mut options: Options) -> Answer<EntryPage> {
-        let (unit, pipeline, key, limit) = (self.scope(options.text("unit"))?, options.text("type"), options.text("key"), options.limit()?);
+        let (unit, pipeline, key, limit) =
+            (self.scope(options.text("unit"))?, options.text("type"), options.text("key"), options.limit()?);
         let (status, after) = (options.word("status")?, options.parsed("after")?.unwrap_or(0));
         options.finish()?;
-        let filter = Filter { pipeline: pipeline.as_deref(), unit: unit.as_deref(), key: key.as_deref(), id: None, status, after };
+        let filter = Filter {
+            pipeline: pipeline.as_deref(),
+            unit: unit.as_deref(),
+            key: key.as_deref(),
+            id: None,
+            status,
+            after,
+        };
         let found = self.desk.reader.read(|connection| entries::list(connection, &filter, limit + 1))?;
-        Ok(EntryPage { next: found.get(limit).map(|_| found[limit - 1].number), entries: found.into_iter().take(limit).map(EntryView::from).collect() })
+        Ok(EntryPage {
+            next: found.get(limit).map(|_| found[limit - 1].number),
+            entries: found.into_iter().take(limit).map(EntryView::from).collect(),
+        })
     }
 
     pub fn entry(self, id: &str, options: Options) -> Answer<EntryView> {
@@ -159,16 +217,31 @@ impl Office<'_> {
     }
 
     /// Corrects an entry in error, and leaves it there, retries it as `initial`, or discards it.
-    pub fn correct_entry(self, id: &str, options: Options, correction: Correction, status: EntryStatus) -> Answer<EntryView> {
+    pub fn correct_entry(
+        self,
+        id: &str,
+        options: Options,
+        correction: Correction,
+        status: EntryStatus,
+    ) -> Answer<EntryView> {
         let mut entry = self.find_entry(id, options.clone())?;
         if correction.mode.is_some() || correction.data.is_some() {
             let data = correction.data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
-            let posted = Posted { id: entry.id.clone(), key: entry.key.clone(), mode: Some(mode(correction.mode.as_ref().unwrap_or(&entry.mode))?), data: &data };
+            let posted = Posted {
+                id: entry.id.clone(),
+                key: entry.key.clone(),
+                mode: Some(mode(correction.mode.as_ref().unwrap_or(&entry.mode))?),
+                data: &data,
+            };
             let checked = self.intake(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
-            NewEntry { mode: entry.mode, data: entry.data, .. } = checked.map_err(|cause| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
+            NewEntry { mode: entry.mode, data: entry.data, .. } =
+                checked.map_err(|cause| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
         }
         if !self.desk.database.write(|store| entries::correct(store.connection, &entry, status))? {
-            return Err(Failure::new(StatusCode::CONFLICT, format!("the entry is {}, and only one in error can be changed", entry.status)));
+            return Err(Failure::new(
+                StatusCode::CONFLICT,
+                format!("the entry is {}, and only one in error can be changed", entry.status),
+            ));
         }
         self.desk.bell.ring();
         self.entry(id, options)
@@ -177,11 +250,18 @@ impl Office<'_> {
     fn find_entry(self, id: &str, mut options: Options) -> Answer<StoredEntry> {
         let unit = self.unit(options.text("unit"))?;
         options.finish()?;
-        let found = self.desk.reader.read(|connection| entries::list(connection, &Filter { id: Some(id), unit: Some(&unit), ..Filter::default() }, 1))?.pop();
+        let found = self
+            .desk
+            .reader
+            .read(|connection| {
+                entries::list(connection, &Filter { id: Some(id), unit: Some(&unit), ..Filter::default() }, 1)
+            })?
+            .pop();
         found.ok_or_else(|| Failure::unknown(format!("there is no entry `{id}` in the unit {unit}")))
     }
 }
 
 fn mode(text: &str) -> Answer<Mode> {
-    Mode::from_word(text).ok_or_else(|| Failure::wrong(format!("`mode` cannot be `{text}`; use one of {}", Mode::choices())))
+    Mode::from_word(text)
+        .ok_or_else(|| Failure::wrong(format!("`mode` cannot be `{text}`; use one of {}", Mode::choices())))
 }

@@ -28,30 +28,54 @@ pub enum Place {
 impl Office<'_> {
     /// A path in the ledger is never followed: only its last names are looked for in the home.
     pub(super) fn downloads(self, entry: &Entry) -> StoreResult<Vec<Download>> {
-        let (home, stored) = (&self.desk.engine.home, self.desk.reader.read(|connection| contents::of(connection, entry.id))?);
-        let mut found: Vec<_> = stored.iter().map(|content| (content.role, content.name.clone(), content.size as u64, Place::Stored(content.file))).collect();
-        for (role, path) in entry.report.files.clone().each().filter(|(role, _)| stored.iter().all(|content| content.role != *role)) {
-            let Some((folder, name)) = path.parent().and_then(|folder| folder.file_name()).zip(path.file_name()) else { continue };
-            let own = if role == Role::Export { home.0.join(folder).join(name) } else { home.log().join(folder).join(name) };
-            let metadata = own.metadata().ok().filter(|metadata| metadata.is_file() && (role != Role::Export || own.starts_with(home.export())));
-            found.extend(metadata.map(|metadata| (role, name.to_string_lossy().into(), metadata.len(), Place::Local(own))));
+        let (home, stored) =
+            (&self.desk.engine.home, self.desk.reader.read(|connection| contents::of(connection, entry.id))?);
+        let mut found: Vec<_> = stored
+            .iter()
+            .map(|content| (content.role, content.name.clone(), content.size as u64, Place::Stored(content.file)))
+            .collect();
+        for (role, path) in
+            entry.report.files.clone().each().filter(|(role, _)| stored.iter().all(|content| content.role != *role))
+        {
+            let Some((folder, name)) = path.parent().and_then(|folder| folder.file_name()).zip(path.file_name()) else {
+                continue;
+            };
+            let own =
+                if role == Role::Export { home.0.join(folder).join(name) } else { home.log().join(folder).join(name) };
+            let metadata = own
+                .metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file() && (role != Role::Export || own.starts_with(home.export())));
+            found.extend(
+                metadata.map(|metadata| (role, name.to_string_lossy().into(), metadata.len(), Place::Local(own))),
+            );
         }
         let mut all: Vec<Download> = Vec::new();
         for (role, name, size, place) in found {
             let earlier = all.iter().filter(|other| other.role == role).count();
-            all.push(Download { slug: if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) }, role, name, size, place });
+            all.push(Download {
+                slug: if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) },
+                role,
+                name,
+                size,
+                place,
+            });
         }
         Ok(all)
     }
 
     pub fn download(self, run: RunId, slug: &str) -> Answer<Download> {
         let found = self.downloads(&self.find(run)?)?.into_iter().find(|download| download.slug == slug);
-        found.ok_or_else(|| Failure::unknown(format!("run {run} has no file `{slug}` here; its `contents` list those that it has")))
+        found.ok_or_else(|| {
+            Failure::unknown(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))
+        })
     }
 
     /// Those of a preview's changes that its first block holds.
     pub fn changes(self, run: RunId) -> Answer<Vec<Json>> {
-        let Ok(Download { place: Place::Stored(file), .. }) = self.download(run, "changes") else { return Ok(Vec::new()) };
+        let Ok(Download { place: Place::Stored(file), .. }) = self.download(run, "changes") else {
+            return Ok(Vec::new());
+        };
         let block = self.desk.reader.read(|connection| contents::block(connection, file, 0))?.unwrap_or_default();
         Ok(serde_json::Deserializer::from_slice(&block).into_iter().map_while(Result::ok).collect())
     }

@@ -58,9 +58,15 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (status, message) = match &error {
-            Error::Usage(_) | Error::Descriptor(_) | Error::Store(StoreError::Refused(_)) => return Self::wrong(error.to_string()),
-            Error::Hindered(_) | Error::Locked(_) | Error::Store(StoreError::TakenOver) => return Self::new(StatusCode::CONFLICT, error.to_string()),
-            Error::Store(cause) if cause.may_pass() || error.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "the database is busy or out of reach; try again"),
+            Error::Usage(_) | Error::Descriptor(_) | Error::Store(StoreError::Refused(_)) => {
+                return Self::wrong(error.to_string());
+            }
+            Error::Hindered(_) | Error::Locked(_) | Error::Store(StoreError::TakenOver) => {
+                return Self::new(StatusCode::CONFLICT, error.to_string());
+            }
+            Error::Store(cause) if cause.may_pass() || error.is_cancelled() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "the database is busy or out of reach; try again")
+            }
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "the server has failed; its log says why"),
         };
         tracing::warn!("a request has failed: {error}");
@@ -78,8 +84,12 @@ impl Office<'_> {
     /// The unit that was asked for, or else the caller's own, if it has one.
     fn scope(self, asked: Option<String>) -> Answer<Option<String>> {
         match asked.map(|unit| unit.trim().to_owned()).filter(|unit| !unit.is_empty()) {
-            Some(unit) if !self.caller.sees(&unit) => Err(Failure::new(StatusCode::FORBIDDEN, "this token is for another unit; leave out `unit`")),
-            Some(unit) if unit.len() > MAX_UNIT_BYTES || unit.contains(char::is_control) => Err(Failure::wrong(format!("`unit` is no name; give at most {MAX_UNIT_BYTES} bytes of plain text"))),
+            Some(unit) if !self.caller.sees(&unit) => {
+                Err(Failure::new(StatusCode::FORBIDDEN, "this token is for another unit; leave out `unit`"))
+            }
+            Some(unit) if unit.len() > MAX_UNIT_BYTES || unit.contains(char::is_control) => {
+                Err(Failure::wrong(format!("`unit` is no name; give at most {MAX_UNIT_BYTES} bytes of plain text")))
+            }
             asked => Ok(asked.or(self.caller.unit.clone())),
         }
     }

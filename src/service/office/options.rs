@@ -24,7 +24,11 @@ impl Options {
     /// An empty value is none, as a form's blank field is.
     pub fn all(&mut self, name: &'static str) -> Vec<String> {
         self.asked.push(name);
-        self.given.extract_if(.., |(own, _)| own == name).map(|(_, value)| value).filter(|value| !value.is_empty()).collect()
+        self.given
+            .extract_if(.., |(own, _)| own == name)
+            .map(|(_, value)| value)
+            .filter(|value| !value.is_empty())
+            .collect()
     }
 
     pub fn text(&mut self, name: &'static str) -> Option<String> {
@@ -36,17 +40,28 @@ impl Options {
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Answer<Option<T>> {
-        self.text(name).map(|text| text.trim().parse().map_err(|cause| Failure::wrong(format!("`{name}` cannot be `{text}`: {cause}")))).transpose()
+        self.text(name)
+            .map(|text| {
+                text.trim().parse().map_err(|cause| Failure::wrong(format!("`{name}` cannot be `{text}`: {cause}")))
+            })
+            .transpose()
     }
 
     pub fn word<W: Word>(&mut self, name: &'static str) -> Answer<Option<W>> {
-        self.text(name).map(|text| W::from_word(&text).ok_or_else(|| Failure::wrong(format!("`{name}` cannot be `{text}`; use one of {}", W::choices())))).transpose()
+        self.text(name)
+            .map(|text| {
+                W::from_word(&text)
+                    .ok_or_else(|| Failure::wrong(format!("`{name}` cannot be `{text}`; use one of {}", W::choices())))
+            })
+            .transpose()
     }
 
     pub fn flag(&mut self, name: &'static str) -> Answer<bool> {
         let is_bare = self.given.iter().any(|(own, value)| own == name && value.is_empty());
         let value = self.text(name).map(|text| Kind::Boolean.parse(&text, &Spelling::default())).transpose();
-        Ok(value.map_err(|_| Failure::wrong(format!("`{name}` is no flag; give true or false")))?.map_or(is_bare, |value| value == Value::Boolean(true)))
+        Ok(value
+            .map_err(|_| Failure::wrong(format!("`{name}` is no flag; give true or false")))?
+            .map_or(is_bare, |value| value == Value::Boolean(true)))
     }
 
     pub fn limit(&mut self) -> Answer<usize> {
@@ -56,16 +71,21 @@ impl Options {
     /// Those given as `name.KEY=VALUE`, and as lines of `KEY=VALUE` under the name itself.
     pub fn pairs(&mut self, name: &'static str) -> Answer<Vec<(String, String)>> {
         let prefix = format!("{name}.");
-        let named = self.given.extract_if(.., |(own, _)| own.starts_with(&prefix)).filter(|(_, value)| !value.is_empty());
+        let named =
+            self.given.extract_if(.., |(own, _)| own.starts_with(&prefix)).filter(|(_, value)| !value.is_empty());
         let mut pairs: Vec<_> = named.map(|(own, value)| (own[prefix.len()..].to_owned(), value)).collect();
         for line in self.all(name).iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty()) {
-            let (key, value) = line.split_once('=').ok_or_else(|| Failure::wrong(format!("`{name}` cannot be `{line}`; write it as KEY=VALUE")))?;
+            let (key, value) = line
+                .split_once('=')
+                .ok_or_else(|| Failure::wrong(format!("`{name}` cannot be `{line}`; write it as KEY=VALUE")))?;
             pairs.push((key.trim().into(), value.into()));
         }
         Ok(pairs)
     }
 
     pub fn finish(self) -> Answer<()> {
-        self.given.first().map_or(Ok(()), |(name, _)| Err(Failure::wrong(format!("there is no option `{name}`; {}", suggest(name, self.asked)))))
+        self.given.first().map_or(Ok(()), |(name, _)| {
+            Err(Failure::wrong(format!("there is no option `{name}`; {}", suggest(name, self.asked))))
+        })
     }
 }

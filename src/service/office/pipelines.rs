@@ -21,26 +21,38 @@ impl Office<'_> {
     pub fn pipeline(self, name: &str) -> Answer {
         let pipeline = self.load(name)?;
         let table = |table: &Table| {
-            let rules = table.rules.iter().map(|rule| json!({"check": rule.check.text, "message": rule.message, "level": rule.level}));
+            let rules = table
+                .rules
+                .iter()
+                .map(|rule| json!({"check": rule.check.text, "message": rule.message, "level": rule.level}));
             let fields = table.fields.iter().enumerate().map(|(index, own)| field(own, table.key.contains(&index)));
             json!({"name": table.name, "parent": table.parent.map(|parent| &pipeline.tables[parent].name), "at": table.at.as_ref().map(|at| &at.text),
                 "fields": fields.collect::<Vec<_>>(), "rules": rules.collect::<Vec<_>>()})
         };
         let mut view = self.brief(&pipeline);
         view["tables"] = pipeline.tables.iter().map(table).collect();
-        view["headings"] = json!(pipeline.source.rows.as_ref().map_or_else(|| Ok(headings(&pipeline)), |other| self.load(other).map(|other| headings(&other)))?);
+        view["headings"] = json!(
+            pipeline
+                .source
+                .rows
+                .as_ref()
+                .map_or_else(|| Ok(headings(&pipeline)), |other| self.load(other).map(|other| headings(&other)))?
+        );
         Ok(view)
     }
 
     fn load(self, name: &str) -> Answer<Pipeline> {
-        let descriptor = descriptor::named(name, &self.desk.engine.home).map_err(|error| Failure::unknown(error.to_string()))?;
+        let descriptor =
+            descriptor::named(name, &self.desk.engine.home).map_err(|error| Failure::unknown(error.to_string()))?;
         Ok(descriptor.compile().map_err(Error::from)?)
     }
 
     fn brief(self, pipeline: &Pipeline) -> Json {
         let (engine, queueing) = (&self.desk.engine, &pipeline.queueing);
         let settings = Settings::resolve(pipeline, &engine.home, engine.address.dialect(), &Overrides::default());
-        let mode = settings.ok().and_then(|settings| if let DefaultMode::Set(mode) = settings.of(Pass::Data).mode { Some(mode) } else { None });
+        let mode = settings.ok().and_then(|settings| {
+            if let DefaultMode::Set(mode) = settings.of(Pass::Data).mode { Some(mode) } else { None }
+        });
         let params = pipeline.params.iter().filter(|(name, _)| !["unit", "now"].contains(&name.as_str()));
         let params = params.map(|(name, param)| (name.clone(), json!({"type": param.kind, "required": param.required, "default": param.value.to_text(), "description": param.description})));
         json!({"name": pipeline.name, "description": pipeline.description, "has_mistakes": false, "format": pipeline.source.format, "mode": mode,
@@ -65,8 +77,16 @@ fn headings(pipeline: &Pipeline) -> Option<Vec<String>> {
     }
     let mut all: Vec<String> = Vec::new();
     for table in &pipeline.tables {
-        let paths = table.fields.iter().flat_map(Field::specs).filter_map(|spec| spec.paths.first()).chain(table.at.iter().filter(|at| source.split.iter().any(|(heading, _)| *heading == at.text)));
-        for text in paths.map(|path| path.text.trim_start_matches("../")).filter(|text| *text != "." && *text != ROW && !text.ends_with("()")) {
+        let paths = table
+            .fields
+            .iter()
+            .flat_map(Field::specs)
+            .filter_map(|spec| spec.paths.first())
+            .chain(table.at.iter().filter(|at| source.split.iter().any(|(heading, _)| *heading == at.text)));
+        for text in paths
+            .map(|path| path.text.trim_start_matches("../"))
+            .filter(|text| *text != "." && *text != ROW && !text.ends_with("()"))
+        {
             let pattern = source.columns.iter().find(|pattern| pattern.cell == text);
             let heading = pattern.map_or_else(|| text.into(), |pattern| pattern.write(|_| "1".into()));
             all.extend((!all.contains(&heading) && !heading.starts_with('@')).then_some(heading));

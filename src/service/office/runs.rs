@@ -52,17 +52,20 @@ impl Office<'_> {
         view["contents"] = downloads.iter().map(|own| json!({"role": own.role, "name": own.name, "size": own.size, "file": own.slug, "url": url(&own.slug)})).collect();
         view["parameters"] = json!(reader.read(|connection| parameters::of(connection, run))?);
         let job = reader.read(|connection| Ok(Job::of(connection, &entry).ok()))?;
-        let request = job.as_ref().and_then(|job| if let Task::Import(request) = &job.task { Some(request) } else { None });
+        let request =
+            job.as_ref().and_then(|job| if let Task::Import(request) = &job.task { Some(request) } else { None });
         view["mode"] = json!(request.and_then(|request| request.overrides.mode));
         view["prune"] = request.is_some_and(|request| request.prune.is_some()).into();
         view["undone_by"] = json!(reader.read(|connection| runs::undone_by(connection, run))?.map(|(undo, _)| undo));
         view["confirmed_as"] = json!(self.desk.confirmed(run)?);
-        let is_confirmable = view["confirmed_as"].is_null() && request.is_none_or(|request| request.dry_run && request.overrides.mode != Some(Mode::Omit));
+        let is_confirmable = view["confirmed_as"].is_null()
+            && request.is_none_or(|request| request.dry_run && request.overrides.mode != Some(Mode::Omit));
         view["actions"] = json!(self.actions(&entry, is_confirmable)?);
         view["waits_for"] = Json::Null;
         if entry.report.status == Status::Pending {
             let (all, holders) = (reader.read(jobs::all)?, lock::holders(reader)?);
-            view["waits_for"] = json!(waits(&all, &holders).iter().find(|(job, _)| job.run == run).map(|(_, wait)| wait.to_string()));
+            view["waits_for"] =
+                json!(waits(&all, &holders).iter().find(|(job, _)| job.run == run).map(|(_, wait)| wait.to_string()));
         }
         Ok(view)
     }
@@ -74,24 +77,52 @@ impl Office<'_> {
             let is_resumable = Unfinished::of(connection, entry.clone()).is_ok_and(|run| run.job.priority.is_some());
             Ok((is_resumable, engine::undo_claims(connection, entry).is_ok()))
         })?;
-        let has_written = report.counts.tables.values().any(|rows| *rows != Default::default()) || report.counts.relations != Default::default();
+        let has_written = report.counts.tables.values().any(|rows| *rows != Default::default())
+            || report.counts.relations != Default::default();
         let all = [
             ("cancel", report.status.is_open() || entry.is_in_queue),
             ("resume", is_resumable),
             ("undo", is_undoable && has_written),
-            ("confirm", report.dry_run && report.status.is_complete() && report.kind != RunKind::Export && is_kept && is_confirmable),
+            (
+                "confirm",
+                report.dry_run
+                    && report.status.is_complete()
+                    && report.kind != RunKind::Export
+                    && is_kept
+                    && is_confirmable,
+            ),
         ];
-        Ok(all.into_iter().filter(|(_, is_possible)| *is_possible && self.caller.role == CallerRole::Operator).map(|(action, _)| action).collect())
+        Ok(all
+            .into_iter()
+            .filter(|(_, is_possible)| *is_possible && self.caller.role == CallerRole::Operator)
+            .map(|(action, _)| action)
+            .collect())
     }
 
     /// A page costs the same however many there are.
     pub fn problems(self, run: RunId, mut options: Options) -> Answer {
         let (entry, limit) = (self.find(run)?, options.limit()?);
-        let cursor = |text: String| text.split_once('.').and_then(|(record, position)| Some((record.parse().ok()?, position.parse().ok()?)));
-        let after = options.text("after").map_or(Some((-1, 0)), cursor).ok_or_else(|| Failure::wrong("`after` is no place; give the `next` of the page before"))?;
+        let cursor = |text: String| {
+            text.split_once('.').and_then(|(record, position)| Some((record.parse().ok()?, position.parse().ok()?)))
+        };
+        let after = options
+            .text("after")
+            .map_or(Some((-1, 0)), cursor)
+            .ok_or_else(|| Failure::wrong("`after` is no place; give the `next` of the page before"))?;
         options.finish()?;
         let page = self.desk.reader.read(|connection| problems::page(connection, run, after, limit as i64 + 1))?;
-        let describe = |problems::Entry { file, line, level, table_name, record_key, field, value, code, reason, .. }: &problems::Entry| {
+        let describe = |problems::Entry {
+                            file,
+                            line,
+                            level,
+                            table_name,
+                            record_key,
+                            field,
+                            value,
+                            code,
+                            reason,
+                            ..
+                        }: &problems::Entry| {
             let file = entry.report.inputs.get(*file as usize);
             json!({"file": file, "line": file.map(|_| line), "level": level, "table": table_name, "key": record_key, "field": field, "value": value, "code": code, "reason": reason})
         };
@@ -101,8 +132,12 @@ impl Office<'_> {
 
     pub fn history(self, mut options: Options) -> Answer {
         let unit = self.scope(options.text("unit"))?;
-        let pipeline = descriptor::named(&options.required("pipeline")?, &self.desk.engine.home)?.compile().map_err(crate::error::Error::from)?;
-        let key = Some(options.all("key")).filter(|key| !key.is_empty()).ok_or_else(|| Failure::wrong("`key` is missing; give it once for each part"))?;
+        let pipeline = descriptor::named(&options.required("pipeline")?, &self.desk.engine.home)?
+            .compile()
+            .map_err(crate::error::Error::from)?;
+        let key = Some(options.all("key"))
+            .filter(|key| !key.is_empty())
+            .ok_or_else(|| Failure::wrong("`key` is missing; give it once for each part"))?;
         options.finish()?;
         let mut events = history::search(&self.desk.reader, &pipeline, &key)?;
         events.retain(|event| unit.as_ref().is_none_or(|unit| *unit == event.unit));

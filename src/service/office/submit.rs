@@ -28,7 +28,14 @@ pub struct Upload {
 impl Office<'_> {
     pub fn check_room(self) -> Answer<()> {
         let most = self.desk.engine.configuration.service.max_jobs;
-        if self.desk.is_full()? { Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("the queue has {most} jobs, which is its limit; try again later"))) } else { Ok(()) }
+        if self.desk.is_full()? {
+            Err(Failure::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("the queue has {most} jobs, which is its limit; try again later"),
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn import(self, mut options: Options, uploads: Vec<Upload>) -> Answer<RunId> {
@@ -36,11 +43,14 @@ impl Office<'_> {
         request.overrides.mode = options.word("mode")?;
         request.overrides.set = max_errors(&mut options);
         request.pass = match options.text("pass").filter(|pass| pass != "all") {
-            Some(pass) => Some(Pass::from_word(&pass).ok_or_else(|| Failure::wrong("`pass` is none; use data, relations or all"))?),
+            Some(pass) => Some(
+                Pass::from_word(&pass).ok_or_else(|| Failure::wrong("`pass` is none; use data, relations or all"))?,
+            ),
             None => None,
         };
         request.only = options.all("only").iter().flat_map(|list| list.split(',')).map(String::from).collect();
-        (request.dry_run, request.allow_empty, request.is_atomic) = (options.flag("dry_run")?, options.flag("allow_empty")?, options.flag("atomic")?);
+        (request.dry_run, request.allow_empty, request.is_atomic) =
+            (options.flag("dry_run")?, options.flag("allow_empty")?, options.flag("atomic")?);
         request.prune = options.flag("prune")?.then_some(options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT));
         options.finish()?;
         if uploads.is_empty() {
@@ -53,7 +63,10 @@ impl Office<'_> {
 
     pub fn export(self, mut options: Options) -> Answer<RunId> {
         let base = self.request(&mut options)?;
-        let template = options.text("template").map(|name| Template::shipped(&name).ok_or_else(|| Failure::wrong("`template` can only name a shipped one; use google-merchant")));
+        let template = options.text("template").map(|name| {
+            Template::shipped(&name)
+                .ok_or_else(|| Failure::wrong("`template` can only name a shipped one; use google-merchant"))
+        });
         let layout = Layout {
             format: options.word("format")?,
             template: template.transpose()?,
@@ -62,14 +75,23 @@ impl Office<'_> {
             is_gzipped: options.flag("gzip")?,
             is_raw: options.flag("raw")?,
         };
-        let request = ExportRequest { base, layout, conditions: options.pairs("where")?, since: options.parsed("since")?, ..ExportRequest::default() };
+        let request = ExportRequest {
+            base,
+            layout,
+            conditions: options.pairs("where")?,
+            since: options.parsed("since")?,
+            ..ExportRequest::default()
+        };
         options.finish()?;
         self.check_room()?;
         Ok(self.desk.submit_export(request, &self.caller.name)?)
     }
 
     pub fn undo(self, run: RunId, mut options: Options) -> Answer<RunId> {
-        let (original, request) = (self.find(run)?, UndoRequest { run, dry_run: options.flag("dry_run")?, skips_conflicts: options.flag("skip_conflicts")? });
+        let (original, request) = (
+            self.find(run)?,
+            UndoRequest { run, dry_run: options.flag("dry_run")?, skips_conflicts: options.flag("skip_conflicts")? },
+        );
         options.finish()?;
         self.check_room()?;
         Ok(self.desk.submit_undo(&original, request, &self.caller.name, KEPT_CHANGES)?)
@@ -84,7 +106,11 @@ impl Office<'_> {
 
     pub fn resume(self, run: RunId, mut options: Options) -> Answer<RunId> {
         let entry = self.find(run)?;
-        let amendments = Amendments { set: max_errors(&mut options), max_prune: options.parsed("max_prune")?, skips_conflicts: options.flag("skip_conflicts")? };
+        let amendments = Amendments {
+            set: max_errors(&mut options),
+            max_prune: options.parsed("max_prune")?,
+            skips_conflicts: options.flag("skip_conflicts")?,
+        };
         options.finish()?;
         Ok(self.desk.requeue(&entry, amendments).map(|()| run)?)
     }
@@ -98,8 +124,18 @@ impl Office<'_> {
     fn request(self, options: &mut Options) -> Answer<Request> {
         let unit = self.unit(options.text("unit"))?;
         let pipeline = descriptor::named(&options.required("pipeline")?, &self.desk.engine.home)?.name;
-        let request = Request { pipeline, unit, params: options.pairs("param")?.into_iter().collect(), source: options.pairs("source")?, ..Request::default() };
-        if request.params.contains_key("unit") { Err(Failure::wrong("the unit is no parameter here; give it as `unit`")) } else { Ok(request) }
+        let request = Request {
+            pipeline,
+            unit,
+            params: options.pairs("param")?.into_iter().collect(),
+            source: options.pairs("source")?,
+            ..Request::default()
+        };
+        if request.params.contains_key("unit") {
+            Err(Failure::wrong("the unit is no parameter here; give it as `unit`"))
+        } else {
+            Ok(request)
+        }
     }
 }
 

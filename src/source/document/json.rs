@@ -41,8 +41,10 @@ struct Open {
 impl<'a> Json<'a> {
     pub fn new(source: Source<'a>, mut window: Window<'a>, roots_are_records: bool) -> Self {
         // An indented array is JSON, whatever its file is called.
-let is_array = window.fill_buf().is_ok_and(|start| start.split(|&byte| byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b"["));
-let has_line_records = roots_are_records && source.input.format == Format::Jsonl && !is_array;
+        let is_array = window
+            .fill_buf()
+            .is_ok_and(|start| start.split(|&byte| byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b"["));
+        let has_line_records = roots_are_records && source.input.format == Format::Jsonl && !is_array;
         Self {
             source,
             window,

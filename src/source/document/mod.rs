@@ -62,7 +62,12 @@ fn breaks_off(name: &str, line: u32) -> String {
     format!("the file breaks off inside `{name}` of line {line}; get the whole file and run it again")
 }
 
-fn too_deep(source: Source<'_>) -> String { format!("elements are nested more than {} deep; look for ones that are not closed, or raise MaxDepth", source.limits.depth) }
+fn too_deep(source: Source<'_>) -> String {
+    format!(
+        "elements are nested more than {} deep; look for ones that are not closed, or raise MaxDepth",
+        source.limits.depth
+    )
+}
 
 pub struct DocumentReader<'a> {
     scanners: Vec<Scanner<'a>>,
@@ -79,7 +84,9 @@ impl<'a> DocumentReader<'a> {
             let own = table.at.as_ref().map_or((!is_xml).then(|| vec![Route::new()]), |at| at.routes());
             routes.extend(own.ok_or_else(|| source.error(None, message()))?);
         }
-        let scanner = |level| Ok(Scanner::new(source, elements(source, routes.iter().any(Vec::is_empty))?, routes.clone(), level));
+        let scanner = |level| {
+            Ok(Scanner::new(source, elements(source, routes.iter().any(Vec::is_empty))?, routes.clone(), level))
+        };
         let levels = 0..=routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
         Ok(Self { scanners: levels.map(scanner).collect::<Result<_, _>>()? })
     }
@@ -105,10 +112,10 @@ impl Reader for DocumentReader<'_> {
 }
 
 fn elements(source: Source<'_>, roots_are_records: bool) -> Result<Box<dyn Elements + '_>, SourceError> {
-Ok(match source.input.format {
-Format::Xml => Box::new(xml::Xml::new(source, window(source)?)),
-_ => Box::new(json::Json::new(source, window(source)?, roots_are_records)),
-})
+    Ok(match source.input.format {
+        Format::Xml => Box::new(xml::Xml::new(source, window(source)?)),
+        _ => Box::new(json::Json::new(source, window(source)?, roots_are_records)),
+    })
 }
 
 fn window(source: Source<'_>) -> Result<Window<'_>, SourceError> {

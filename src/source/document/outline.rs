@@ -30,11 +30,15 @@ impl Outline {
 /// That of the outermost elements.
 pub fn outline(source: Source<'_>) -> Result<Outline, SourceError> {
     let (mut elements, mut scratch) = (elements(source, true)?, Tree::new(Names::default()));
-    let (mut document, mut open, mut paths, empty) = (Outline { count: 1, ..Outline::default() }, Vec::new(), 0, scratch.mark());
+    let (mut document, mut open, mut paths, empty) =
+        (Outline { count: 1, ..Outline::default() }, Vec::new(), 0, scratch.mark());
     loop {
         let tag = match elements.next()? {
             Next::Tag(tag) if open.len() == source.limits.depth => return Err(source.error(tag.line, too_deep(source))),
-            Next::Tag(tag) if paths == MAX_PATHS => return Err(source.error(tag.line, format!("it has more than {MAX_PATHS} different paths; draft from a part of it"))),
+            Next::Tag(tag) if paths == MAX_PATHS => {
+                return Err(source
+                    .error(tag.line, format!("it has more than {MAX_PATHS} different paths; draft from a part of it")));
+            }
             Next::Tag(tag) => tag,
             Next::End => {
                 open.pop();

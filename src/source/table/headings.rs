@@ -39,12 +39,13 @@ impl Headings {
     pub fn new(cells: &[String], pipeline: &Pipeline) -> Self {
         let mut groups: Vec<Group> = Vec::new();
         let reason = cells.iter().position(|cell| [REASON_HEADING, GUARD_HEADING].contains(&cell.trim()));
-let mut column = |cell: &String| { let heading = cell[usize::from(reason.is_some() && super::rejects::is_guarded(cell))..].trim();
+        let mut column = |cell: &String| {
+            let heading = cell[usize::from(reason.is_some() && super::rejects::is_guarded(cell))..].trim();
             // Of `Name` and `name`, the descriptor means the one that it spells.
             let mut name = known(heading, pipeline)
                 .filter(|name| *name == heading || !cells.iter().any(|cell| cell.trim() == *name));
             name = name.or(Some(heading).filter(|heading| pipeline.is_blank() && !heading.is_empty()));
-let mut group = None;
+            let mut group = None;
             if let Some((pattern, attributes)) = name.is_none().then(|| by_pattern(heading, pipeline)).flatten() {
                 let own = Group { name: pattern.group.clone(), attributes };
                 group = Some(groups.iter().position(|other| *other == own).unwrap_or(groups.len()));
@@ -60,7 +61,7 @@ let mut group = None;
             }
         };
         let mut columns: Vec<Column> = cells.iter().map(&mut column).collect();
-        
+
         reason.iter().for_each(|&reason| (columns[reason].name, columns[reason].group) = (None, None));
         Self { columns, groups, reason }
     }
@@ -74,7 +75,8 @@ let mut group = None;
 
     /// Whether a row of so many cells lines up with the headings. It may lack only cells that have no heading.
     pub fn fits(&self, cells: usize) -> bool {
-        let is_spare = |column: &Column| column.heading.is_empty() || [REASON_HEADING, GUARD_HEADING].contains(&&*column.heading);
+        let is_spare =
+            |column: &Column| column.heading.is_empty() || [REASON_HEADING, GUARD_HEADING].contains(&&*column.heading);
         self.columns.get(cells..).is_some_and(|lacking| lacking.iter().all(is_spare))
     }
 }
@@ -82,11 +84,15 @@ let mut group = None;
 /// Of the top rows of each sheet or delimiter, the first with the most headings that the descriptor knows, and its number.
 /// None if there are no rows. Fails with the message.
 pub fn choose<T: Copy>(tops: Vec<(T, Vec<Vec<String>>)>, pipeline: &Pipeline) -> Result<Option<(T, usize)>, String> {
-if pipeline.is_blank() {
-let guesses = tops.iter().rev().filter_map(|(place, rows)| guess(rows).map(|(row, score)| (score, (*place, row))));
-return Ok(guesses.max_by_key(|(score, _)| *score).map(|(_, found)| found));
-}
-let candidates: Vec<_> = tops.into_iter().flat_map(|(place, rows)| (0..).zip(rows).map(move |(row, cells)| ((place, row), cells))).collect();
+    if pipeline.is_blank() {
+        let guesses =
+            tops.iter().rev().filter_map(|(place, rows)| guess(rows).map(|(row, score)| (score, (*place, row))));
+        return Ok(guesses.max_by_key(|(score, _)| *score).map(|(_, found)| found));
+    }
+    let candidates: Vec<_> = tops
+        .into_iter()
+        .flat_map(|(place, rows)| (0..).zip(rows).map(move |(row, cells)| ((place, row), cells)))
+        .collect();
     let score = |cells: &[String]| {
         let mut names: Vec<&str> = cells.iter().filter_map(|cell| known(cell.trim(), pipeline)).collect();
         names.sort_unstable();
@@ -106,11 +112,13 @@ let candidates: Vec<_> = tops.into_iter().flat_map(|(place, rows)| (0..).zip(row
 
 /// The first row that looks like headings: words, over most columns. It scores by the rows below it that are as wide.
 fn guess(rows: &[Vec<String>]) -> Option<(usize, usize)> {
-rows.iter().enumerate().find_map(|(number, row)| {
-let (words, below) = (row.iter().filter(|cell| cell.contains(char::is_alphabetic)).count(), rows[number + 1..].iter().take(5));
-let is_wide = below.clone().all(|other| 2 * words > other.iter().filter(|cell| !cell.trim().is_empty()).count());
-(words > 1 && is_wide).then(|| (number, words * (1 + below.filter(|other| other.len() == row.len()).count())))
-})
+    rows.iter().enumerate().find_map(|(number, row)| {
+        let (words, below) =
+            (row.iter().filter(|cell| cell.contains(char::is_alphabetic)).count(), rows[number + 1..].iter().take(5));
+        let is_wide =
+            below.clone().all(|other| 2 * words > other.iter().filter(|cell| !cell.trim().is_empty()).count());
+        (words > 1 && is_wide).then(|| (number, words * (1 + below.filter(|other| other.len() == row.len()).count())))
+    })
 }
 
 /// The descriptor's spelling of a heading, whatever its case and spacing.

@@ -184,8 +184,10 @@ fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
     let mut candidates = Vec::new();
     for delimiter in fixed.map_or(DELIMITERS.to_vec(), |only| vec![only]) {
         let (mut rows, mut top) = (Rows::open(source, delimiter)?, Vec::new());
-while top.len() <= headings::MAX_TITLE_ROWS && rows.next()?.is_some() { top.push(rows.texts()); }
-candidates.push((delimiter, top));
+        while top.len() <= headings::MAX_TITLE_ROWS && rows.next()?.is_some() {
+            top.push(rows.texts());
+        }
+        candidates.push((delimiter, top));
     }
     let found = headings::choose(candidates, source.pipeline).map_err(|message| source.error(None, message))?;
     Ok(found.unwrap_or((DELIMITERS[0], 0)))

@@ -104,10 +104,13 @@ impl<'a> Rows<'a> {
                 self.cells.truncate(width);
             }
             if self.cells.len() > self.source.limits.columns {
-let message = format!("a row has more than {} cells; check the delimiter and the line ends, or raise MaxColumns", self.source.limits.columns);
-return Err(self.source.error(row.line, message));
-}
-if row.stray_quote || !self.cells.as_slice().trim_ascii().is_empty() {
+                let message = format!(
+                    "a row has more than {} cells; check the delimiter and the line ends, or raise MaxColumns",
+                    self.source.limits.columns
+                );
+                return Err(self.source.error(row.line, message));
+            }
+            if row.stray_quote || !self.cells.as_slice().trim_ascii().is_empty() {
                 return Ok(Some(row));
             }
         }

@@ -69,9 +69,13 @@ fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Er
     for sheet in names() {
         let mut top = Vec::new();
         let read = each_row(book, sheet, |_, cells, _| {
-            top.push(cells.to_vec()); if top.len() > MAX_TITLE_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            top.push(cells.to_vec());
+            if top.len() > MAX_TITLE_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        read.map_err(|error| damaged(name, &error))?; candidates.push((sheet, top)); } let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
+        read.map_err(|error| damaged(name, &error))?;
+        candidates.push((sheet, top));
+    }
+    let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
     Ok(best.map(|(sheet, _)| sheet).or(names().next()).ok_or_else(|| fault(name, "the workbook has no sheet"))?.into())
 }
 
