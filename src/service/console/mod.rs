@@ -38,5 +38,10 @@ pub fn router() -> Router<Arc<Desk>> {
         .route("/entry", get(pages::entry).post(pages::correct_entry))
         .route("/history", get(pages::history))
         .fallback(|visit: Visit| async move { visit.failed(&Failure::unknown("there is no such page")) });
-    FILES.into_iter().fold(router, |router, (path, kind, text)| router.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], text) })))
+    FILES.into_iter().fold(router, |router, (path, kind, text)| {
+        router.route(
+            path,
+            get(move || async move { ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], text) }),
+        )
+    })
 }

@@ -35,12 +35,18 @@ pub async fn upload(mut visit: Visit, request: Request) -> Response {
 }
 
 pub async fn export(mut visit: Visit, request: Request) -> Response {
-    let run = async { visit.read_form(request).await?; visit.call.ask(|office, options| office.export(options)).await }.await;
+    let run = async {
+        visit.read_form(request).await?;
+        visit.call.ask(|office, options| office.export(options)).await
+    }
+    .await;
     visit.follow(run)
 }
 
 pub async fn runs(visit: Visit) -> Response {
-    visit.page("runs", |office, options| Ok(json!({"page": office.runs(options)?, "pipelines": office.pipelines()}))).await
+    visit
+        .page("runs", |office, options| Ok(json!({"page": office.runs(options)?, "pipelines": office.pipelines()})))
+        .await
 }
 
 pub async fn run(visit: Visit, Path(run): Path<RunId>) -> Response {
@@ -62,7 +68,9 @@ pub async fn act_on_run(mut visit: Visit, Path((run, action)): Path<(RunId, Stri
                 options.given.push(("dry_run".into(), "true".into()));
                 office.undo(run, options)
             }
-            "confirm" if office.run(run)?["pruned"] != 0 && !options.flag("is_sure")? => Err(Failure::wrong("a full sync deletes records; tick the box if that is meant")),
+            "confirm" if office.run(run)?["pruned"] != 0 && !options.flag("is_sure")? => {
+                Err(Failure::wrong("a full sync deletes records; tick the box if that is meant"))
+            }
             "confirm" => office.confirm(run, options),
             _ => Err(Failure::unknown("there is no such action")),
         });
@@ -87,10 +95,12 @@ pub async fn pipeline(visit: Visit, Path(name): Path<String>) -> Response {
 pub async fn empty_csv(visit: Visit, Path(name): Path<String>) -> Response {
     let file = visit.call.ask(move |office, _| {
         let pipeline = office.pipeline(&name)?;
-        let headings = pipeline["headings"].as_array().ok_or_else(|| Failure::unknown(format!("{name} reads no CSV")))?;
+        let headings =
+            pipeline["headings"].as_array().ok_or_else(|| Failure::unknown(format!("{name} reads no CSV")))?;
         // The byte order mark tells Excel the encoding.
         let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-        let written = writer.write_record(headings.iter().filter_map(Json::as_str).map(|heading| guard_formula(heading).into_owned()));
+        let written = writer
+            .write_record(headings.iter().filter_map(Json::as_str).map(|heading| guard_formula(heading).into_owned()));
         let bytes = written.ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
         Ok((attachment(&format!("{name}.csv")), bytes))
     });
@@ -103,8 +113,14 @@ pub async fn queue(visit: Visit) -> Response {
 
 pub async fn entries(mut visit: Visit) -> Response {
     let given = &mut visit.call.options.given;
-    given.extend(given.iter().all(|(name, _)| name != "status").then(|| ("status".into(), EntryStatus::Error.to_string())));
-    visit.page("entries", |office, options| Ok(json!({"page": office.entries(options)?, "pipelines": office.pipelines()}))).await
+    given.extend(
+        given.iter().all(|(name, _)| name != "status").then(|| ("status".into(), EntryStatus::Error.to_string())),
+    );
+    visit
+        .page("entries", |office, options| {
+            Ok(json!({"page": office.entries(options)?, "pipelines": office.pipelines()}))
+        })
+        .await
 }
 
 pub async fn entry(visit: Visit) -> Response {
@@ -122,15 +138,29 @@ pub async fn correct_entry(mut visit: Visit, request: Request) -> Response {
         return visit.failed(&failure);
     }
     let outcome = visit.call.ask(|office, mut options| {
-        let (id, mode, data, discards) = (options.required("id")?, options.text("mode"), options.text("data").unwrap_or_default(), options.flag("discard")?);
-        let parsed = || RawValue::from_string(data.clone()).map_err(|error| Failure::wrong(format!("the data is not JSON: {error}")));
+        let (id, mode, data, discards) = (
+            options.required("id")?,
+            options.text("mode"),
+            options.text("data").unwrap_or_default(),
+            options.flag("discard")?,
+        );
+        let parsed = || {
+            RawValue::from_string(data.clone())
+                .map_err(|error| Failure::wrong(format!("the data is not JSON: {error}")))
+        };
         let corrected = match discards {
             true => office.correct_entry(&id, options.clone(), Correction::default(), EntryStatus::Discarded),
-            false => parsed().and_then(|data| office.correct_entry(&id, options.clone(), Correction { mode, data: Some(data) }, EntryStatus::Initial)),
+            false => parsed().and_then(|data| {
+                office.correct_entry(&id, options.clone(), Correction { mode, data: Some(data) }, EntryStatus::Initial)
+            }),
         };
         let mut page = entry_page(office, &id, options)?;
         Ok(match corrected {
-            Ok(_) => Ok(format!("/entry?unit={}&id={}", segment(page["entry"]["unit"].as_str().unwrap_or_default()), segment(&id))),
+            Ok(_) => Ok(format!(
+                "/entry?unit={}&id={}",
+                segment(page["entry"]["unit"].as_str().unwrap_or_default()),
+                segment(&id)
+            )),
             Err(failure) => {
                 (page["data"], page["refusal"]) = (data.into(), failure.message.into());
                 Err(page)

@@ -23,13 +23,32 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("sentence", sentence);
     environment.add_filter("shown", shown);
     environment.add_filter("segment", segment);
-    let all = templates!("layout", "parts", "sign-in", "failure", "import", "runs", "run", "run-decision", "run-scorecard", "pipelines", "pipeline", "queue", "entries", "entry", "history");
+    let all = templates!(
+        "layout",
+        "parts",
+        "sign-in",
+        "failure",
+        "import",
+        "runs",
+        "run",
+        "run-decision",
+        "run-scorecard",
+        "pipelines",
+        "pipeline",
+        "queue",
+        "entries",
+        "entry",
+        "history"
+    );
     all.into_iter().for_each(|(name, text)| environment.add_template(name, text).expect("a shipped template is valid"));
     environment
 });
 
 pub fn render(status: StatusCode, page: &str, context: &Json) -> Response {
-    match TEMPLATES.get_template(&format!("{page}.html")).and_then(|template| template.render(Value::from(Serde(context)))) {
+    match TEMPLATES
+        .get_template(&format!("{page}.html"))
+        .and_then(|template| template.render(Value::from(Serde(context))))
+    {
         Ok(html) => (status, Html(html)).into_response(),
         Err(error) => {
             tracing::warn!("a page has failed: {error:#}");
@@ -40,7 +59,15 @@ pub fn render(status: StatusCode, page: &str, context: &Json) -> Response {
 
 /// Text as one step of a path, or as one value of a query.
 pub fn segment(text: &str) -> String {
-    text.bytes().map(|byte| if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    text.bytes()
+        .map(|byte| {
+            if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
+                char::from(byte).into()
+            } else {
+                format!("%{byte:02X}")
+            }
+        })
+        .collect()
 }
 
 /// A message as the engine words it, with a capital and a full stop.

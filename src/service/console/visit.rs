@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::Form;
 use axum::extract::{FromRequest, FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::Form;
 use serde_json::{Map, Value as Json, json};
 
 use super::render::{render, segment};
@@ -33,18 +33,29 @@ impl FromRequestParts<Arc<Desk>> for Visit {
     async fn from_request_parts(parts: &mut Parts, desk: &Arc<Desk>) -> Result<Self, Response> {
         let session = session(&parts.headers);
         let proof = proof(&session);
-        let Some(caller) = blocking(desk, move |desk| Ok(desk.visitor(&session)?)).await.map_err(|failure| failed(&failure, json!({})))? else {
+        let Some(caller) = blocking(desk, move |desk| Ok(desk.visitor(&session)?))
+            .await
+            .map_err(|failure| failed(&failure, json!({})))?
+        else {
             let back = parts.uri.path_and_query().filter(|place| parts.method.is_safe() && *place != "/");
-            return Err(Redirect::to(&back.map_or("/sign-in".into(), |place| format!("/sign-in?next={}", segment(place.as_str())))).into_response());
+            return Err(Redirect::to(
+                &back.map_or("/sign-in".into(), |place| format!("/sign-in?next={}", segment(place.as_str()))),
+            )
+            .into_response());
         };
         let frame = json!({"caller": caller, "proof": proof});
-        let call = if parts.method.is_safe() { Ok(()) } else { check_site(&parts.headers) }.and_then(|()| Call::new(desk, caller, parts));
+        let call = if parts.method.is_safe() { Ok(()) } else { check_site(&parts.headers) }
+            .and_then(|()| Call::new(desk, caller, parts));
         Ok(Self { call: call.map_err(|failure| failed(&failure, frame))?, proof })
     }
 }
 
 impl Visit {
-    pub async fn page(self, page: &'static str, work: impl FnOnce(Office<'_>, Options) -> Answer + Send + 'static) -> Response {
+    pub async fn page(
+        self,
+        page: &'static str,
+        work: impl FnOnce(Office<'_>, Options) -> Answer + Send + 'static,
+    ) -> Response {
         match self.call.ask(work).await {
             Ok(context) => self.show(StatusCode::OK, page, context),
             Err(failure) => self.failed(&failure),
@@ -52,8 +63,10 @@ impl Visit {
     }
 
     pub fn show(&self, status: StatusCode, page: &str, mut context: Json) -> Response {
-        let query: Map<_, _> = self.call.options.given.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        (context["caller"], context["proof"], context["query"]) = (json!(self.call.caller), json!(self.proof), query.into());
+        let query: Map<_, _> =
+            self.call.options.given.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+        (context["caller"], context["proof"], context["query"]) =
+            (json!(self.call.caller), json!(self.proof), query.into());
         render(status, page, &context)
     }
 
@@ -85,7 +98,11 @@ pub async fn sign_in_page(State(desk): State<Arc<Desk>>, Query(query): Query<Fie
 
 async fn show_sign_in(desk: &Arc<Desk>, status: StatusCode, next: Option<String>) -> Response {
     match blocking(desk, |desk| Ok(desk.reader.read(tokens::all)?.is_empty())).await {
-        Ok(is_first) => render(status, "sign-in", &json!({"is_first": is_first, "is_refused": status != StatusCode::OK, "next": next})),
+        Ok(is_first) => render(
+            status,
+            "sign-in",
+            &json!({"is_first": is_first, "is_refused": status != StatusCode::OK, "next": next}),
+        ),
         Err(failure) => failed(&failure, json!({})),
     }
 }
@@ -98,8 +115,13 @@ pub async fn sign_in(State(desk): State<Arc<Desk>>, headers: HeaderMap, request:
     };
     match attempt.await {
         Ok((Some(session), next)) => {
-            let is_here = |place: &String| place.starts_with('/') && !place.starts_with("//") && place.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-            (cookie(&headers, &session, SESSION_SECONDS), Redirect::to(&next.filter(is_here).unwrap_or("/".into()))).into_response()
+            let is_here = |place: &String| {
+                place.starts_with('/')
+                    && !place.starts_with("//")
+                    && place.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+            };
+            (cookie(&headers, &session, SESSION_SECONDS), Redirect::to(&next.filter(is_here).unwrap_or("/".into())))
+                .into_response()
         }
         Ok((None, next)) => show_sign_in(&desk, StatusCode::UNAUTHORIZED, next).await,
         Err(failure) => failed(&failure, json!({})),
@@ -112,7 +134,10 @@ pub async fn sign_out(State(desk): State<Arc<Desk>>, headers: HeaderMap, request
         check_proof(small_form(&headers, request).await?.text("proof"), &proof(&session))?;
         blocking(&desk, move |desk| Ok(desk.sign_out(&session)?)).await
     };
-    attempt.await.map_or_else(|failure| failed(&failure, json!({})), |()| (cookie(&headers, "", 0), Redirect::to("/sign-in")).into_response())
+    attempt.await.map_or_else(
+        |failure| failed(&failure, json!({})),
+        |()| (cookie(&headers, "", 0), Redirect::to("/sign-in")).into_response(),
+    )
 }
 
 fn failed(failure: &Failure, mut frame: Json) -> Response {
@@ -124,7 +149,9 @@ fn failed(failure: &Failure, mut frame: Json) -> Response {
 async fn small_form(headers: &HeaderMap, request: Request) -> Answer<Options> {
     check_site(headers)?;
     let (parts, body) = request.into_parts();
-    let body = axum::body::to_bytes(body, MAX_SIGN_IN_BYTES).await.map_err(|_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the form is too large; send only the token"))?;
+    let body = axum::body::to_bytes(body, MAX_SIGN_IN_BYTES)
+        .await
+        .map_err(|_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the form is too large; send only the token"))?;
     fields(Request::from_parts(parts, body.into())).await.map(Options::new)
 }
 
@@ -133,8 +160,13 @@ async fn fields(request: Request) -> Answer<Fields> {
 }
 
 fn session(headers: &HeaderMap) -> String {
-    let cookies = headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str()).flat_map(|text| text.split(';'));
-    cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')).next_back().unwrap_or_default().into()
+    let cookies =
+        headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str()).flat_map(|text| text.split(';'));
+    cookies
+        .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+        .next_back()
+        .unwrap_or_default()
+        .into()
 }
 
 fn cookie(headers: &HeaderMap, session: &str, seconds: i64) -> [(header::HeaderName, String); 1] {
@@ -156,7 +188,9 @@ fn check_site(headers: &HeaderMap) -> Answer<()> {
     let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let is_own = match (text("sec-fetch-site"), text("origin")) {
         (Some(site), _) => ["same-origin", "none"].contains(&site),
-        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) == text("x-forwarded-host").or(text("host")),
+        (None, Some(origin)) => {
+            origin.split_once("://").map(|(_, host)| host) == text("x-forwarded-host").or(text("host"))
+        }
         (None, None) => true,
     };
     if is_own { Ok(()) } else { Err(foreign()) }

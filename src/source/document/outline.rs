@@ -36,8 +36,10 @@ pub fn outline(source: Source<'_>) -> Result<Outline, SourceError> {
         let tag = match elements.next()? {
             Next::Tag(tag) if open.len() == source.limits.depth => return Err(source.error(tag.line, too_deep(source))),
             Next::Tag(tag) if paths == MAX_PATHS => {
-                return Err(source
-                    .error(tag.line, format!("it has more than {MAX_PATHS} different paths; draft from a part of it")));
+                return Err(source.error(
+                    tag.line,
+                    format!("it has more than {MAX_PATHS} different paths; draft from a part of it"),
+                ));
             }
             Next::Tag(tag) => tag,
             Next::End => {
