@@ -32,9 +32,7 @@ pub struct Table<'b> {
     /// None if the pipeline's way of reading rows does not apply.
     source: Option<&'b Source>,
     speller: Speller<'b>,
-    is_sheet: bool,
-    is_raw: bool,
-    headings: Vec<String>,
+    is_sheet: bool, sheet_name: &'b str, is_raw: bool, headings: Vec<String>,
     columns: HashMap<String, usize>,
     /// For each open element, the cells that all rows within it repeat.
     open: Vec<Line>,
@@ -82,9 +80,7 @@ impl<'b> Table<'b> {
         Ok(Self {
             source: (blueprint.style == Style::Rows).then_some(source),
             speller: Speller::of(blueprint.pipeline),
-            is_sheet,
-            is_raw,
-            columns: headings.iter().cloned().zip(0..).collect(),
+            is_sheet, sheet_name: source.sheet.as_deref().unwrap_or("Sheet1"), is_raw, columns: headings.iter().cloned().zip(0..).collect(),
             headings,
             open: Vec::new(),
             dialect,
@@ -189,7 +185,7 @@ impl<'b> Table<'b> {
             .quote(quote.unwrap_or(b'"'))
             .from_reader(file);
         if self.is_sheet {
-            return write_sheet(&self.headings, &mut rows, self.out).map_err(io::Error::other);
+            return write_sheet(self.sheet_name, &self.headings, &mut rows, self.out).map_err(io::Error::other);
         }
         let mut headings: Vec<String> = self
             .headings
@@ -276,13 +272,13 @@ fn sheet_cell(value: &Value, text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn write_sheet(
+fn write_sheet(name: &str, 
     headings: &[String],
     rows: &mut csv::Reader<&File>,
     out: &mut (dyn Write + Send),
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let mut book = Workbook::new();
-    let sheet = book.add_worksheet_with_constant_memory()?;
+    let sheet = book.add_worksheet_with_constant_memory()?.set_name(name)?;
     sheet.write_row(0, 0, headings)?;
     for (number, row) in (1..).zip(rows.records()) {
         for (column, cell) in (0..).zip(&row?) {

@@ -1,23 +1,30 @@
 //! End-to-end tests: the binary, on SQLite and on a PostgreSQL of the tests' own. One binary, so that it links once.
 
 mod accounting;
+mod api;
 mod assets;
 mod atomic;
 mod cancel;
+mod console;
 mod csv_files;
 mod descriptors;
+mod drafts;
+mod entries;
 mod existing_tables;
+mod exports;
 mod history;
 mod intershop;
 mod json_files;
 mod locks;
 mod model;
 mod modes;
+mod notifications;
 mod outages;
 mod packed_files;
 mod pies;
 mod preview;
 mod prune;
+mod queue;
 mod readme;
 mod recovery;
 mod references;
@@ -25,4 +32,5 @@ mod row_pipelines;
 mod settings;
 mod support;
 mod undo;
+mod workers;
 mod xml_files;

@@ -1,7 +1,9 @@
 //! A folder and a database for each test, and the binary to run in them.
 
+pub mod browser;
 pub mod postgres;
 pub mod proxy;
+pub mod worker;
 
 use std::fs;
 use std::io::Write;
@@ -61,6 +63,27 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// `IMPEX_TEST_BINARY` names another build, such as a release.
+pub fn binary() -> PathBuf {
+std::env::var_os("IMPEX_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_impex").into(), PathBuf::from)
+}
+
+/// The quick size, or under `IMPEX_FULL` the full one.
+pub fn size(quick: usize, full: usize) -> usize {
+if std::env::var_os("IMPEX_FULL").is_some() { full } else { quick }
+}
+
+pub fn free_port() -> u16 {
+std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A process that ends with the test.
+pub struct Background(pub Child);
+
+impl Drop for Background {
+fn drop(&mut self) { let _ = (self.0.kill(), self.0.wait()); }
+}
+
 pub fn sample(name: &str) -> String {
     format!("{}/pipelines/samples/{name}", env!("CARGO_MANIFEST_DIR"))
 }
@@ -79,7 +102,13 @@ impl Sandbox {
         Self { db: server.new_database(), ..Self::sqlite() }
     }
 
-    pub fn is_postgres(&self) -> bool {
+    /// An empty one of the same kind.
+pub fn sibling(&self) -> Self { if self.is_postgres() { Self::postgres().unwrap() } else { Self::sqlite() } }
+
+#[track_caller]
+pub fn read(&self, name: &str) -> String { fs::read_to_string(self.path(name)).unwrap() }
+
+pub fn is_postgres(&self) -> bool {
         self.db.starts_with("postgres")
     }
 
@@ -95,7 +124,7 @@ impl Sandbox {
     /// `line` is split at white space; words such as `NAME=value` at its start set the environment.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace().peekable();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_impex"));
+        let mut command = Command::new(binary());
         command.env_clear().env("IMPEX_DB", &self.db).current_dir(self.folder.path());
         while let Some(assignment) = words.next_if(|word| word.contains('=')) {
             command.envs(assignment.split_once('='));
@@ -214,6 +243,9 @@ impl Ran {
     }
 
     #[track_caller]
+pub fn succeeds(self) -> Self { self.fails(0, "") }
+
+#[track_caller]
     pub fn relations(self, expected: &str) -> Self {
         assert_eq!(self.counts("relations"), expected, "{}", self.stderr);
         self

@@ -1,7 +1,7 @@
 //! A throwaway PostgreSQL on loopback. It ends with the test process, however that ends.
 
 use std::fs;
-use std::net::TcpListener;
+
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ impl Server {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0);
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = super::free_port();
         let server = Self { _keeper: keeper.spawn().unwrap(), folder, port, binaries, databases: AtomicU32::new(0) };
         server
             .tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]);
