@@ -32,7 +32,10 @@ pub struct Table<'b> {
     /// None if the pipeline's way of reading rows does not apply.
     source: Option<&'b Source>,
     speller: Speller<'b>,
-    is_sheet: bool, sheet_name: &'b str, is_raw: bool, headings: Vec<String>,
+    is_sheet: bool,
+    sheet_name: &'b str,
+    is_raw: bool,
+    headings: Vec<String>,
     columns: HashMap<String, usize>,
     /// For each open element, the cells that all rows within it repeat.
     open: Vec<Line>,
@@ -80,7 +83,10 @@ impl<'b> Table<'b> {
         Ok(Self {
             source: (blueprint.style == Style::Rows).then_some(source),
             speller: Speller::of(blueprint.pipeline),
-            is_sheet, sheet_name: source.sheet.as_deref().unwrap_or("Sheet1"), is_raw, columns: headings.iter().cloned().zip(0..).collect(),
+            is_sheet,
+            sheet_name: source.sheet.as_deref().unwrap_or("Sheet1"),
+            is_raw,
+            columns: headings.iter().cloned().zip(0..).collect(),
             headings,
             open: Vec::new(),
             dialect,
@@ -272,7 +278,8 @@ fn sheet_cell(value: &Value, text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn write_sheet(name: &str, 
+fn write_sheet(
+    name: &str,
     headings: &[String],
     rows: &mut csv::Reader<&File>,
     out: &mut (dyn Write + Send),

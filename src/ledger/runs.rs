@@ -128,7 +128,13 @@ pub fn confirm(connection: &mut Connection, Tenure { run, holder, chunk }: Tenur
         return Err(StoreError::TakenOver);
     }
     if connection.dialect() == Dialect::Postgres && holders::is_asked_to_cancel(connection, holder)?.is_none() {
-        return Err(StoreError::Lost("the run's locks went with it".into()));
+        // The holder may take its locks again, but one who only helps must not wait for that.
+        let is_helper = chunk.is_some_and(|(_, own)| own != holder);
+        return Err(if is_helper {
+            StoreError::TakenOver
+        } else {
+            StoreError::Lost("the run's locks went with it".into())
+        });
     }
     Ok(())
 }

@@ -32,12 +32,17 @@ pub struct Scheduler<'d> {
 struct Turn {
     run: RunId,
     pool: Pool,
+    part: Part,
     handle: Handle,
     /// Disconnects when the thread is done.
     alive: flume::Receiver<()>,
 }
 
-type Work = fn(&Desk, &Job, &Handle) -> Result<(), Error>;
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Whole,
+    Chunk,
+}
 
 impl<'d> Scheduler<'d> {
     pub fn new(desk: &'d Desk) -> Self {
@@ -73,28 +78,38 @@ impl<'d> Scheduler<'d> {
         let holders = lock::holders(&self.desk.reader)?;
         self.reap(&all, &holders)?;
         // One that a thread here is about to claim counts as claimed.
-        all.iter_mut().filter(|job| self.has(job.run)).for_each(|job| job.holder = job.holder.or(Some(runs::NOBODY)));
+        all.iter_mut()
+            .filter(|job| self.has(job.run, Part::Whole))
+            .for_each(|job| job.holder = job.holder.or(Some(runs::NOBODY)));
         for (job, _) in waits(&all, &holders).into_iter().filter(|(_, wait)| *wait == Wait::Thread) {
-            self.start(scope, job, turn::carry_out)?;
+            self.start(scope, job, Part::Whole)?;
         }
         let shared = self.desk.reader.read(chunks::runs_with_free_ones)?;
-        all.iter().filter(|job| shared.contains(&job.run)).try_for_each(|job| self.start(scope, job, turn::help))?;
+        let is_led = |job: &&Job| holders.iter().any(|holder| Some(holder.token) == job.holder);
+        all.iter()
+            .filter(|job| shared.contains(&job.run))
+            .filter(is_led)
+            .try_for_each(|job| self.start(scope, job, Part::Chunk))?;
         Ok(all.len())
     }
 
-    fn has(&self, run: RunId) -> bool {
-        self.turns.iter().any(|turn| turn.run == run)
+    fn has(&self, run: RunId, part: Part) -> bool {
+        self.turns.iter().any(|turn| turn.run == run && turn.part == part)
     }
 
     /// Does nothing if the job's pool is full.
-    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &Job, work: Work) -> Result<(), Error> {
+    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &Job, part: Part) -> Result<(), Error> {
         let (desk, pool, sizes) = (self.desk, Pool::of(job), &self.desk.engine.configuration.service);
         let size = if pool == Pool::Priority { sizes.priority_threads } else { sizes.normal_threads };
-        if self.has(job.run) || self.turns.iter().filter(|turn| turn.pool == pool).count() >= size.get() {
+        if self.has(job.run, Part::Whole)
+            || self.has(job.run, part)
+            || self.turns.iter().filter(|turn| turn.pool == pool).count() >= size.get()
+        {
             return Ok(());
         }
         let ((sender, alive), handle, job) = (flume::bounded(0), Handle::default(), job.clone());
-        self.turns.push(Turn { run: job.run, pool, handle: handle.clone(), alive });
+        self.turns.push(Turn { run: job.run, pool, part, handle: handle.clone(), alive });
+        let work = if part == Part::Whole { turn::carry_out } else { turn::help };
         let thread = std::thread::Builder::new().name(format!("job{}", job.run));
         let take = move || {
             // After a panic the job's holder is gone, which counts as a crash.
@@ -115,7 +130,7 @@ impl<'d> Scheduler<'d> {
     fn reap(&mut self, all: &[Job], alive: &[Holder]) -> Result<(), Error> {
         let earlier = std::mem::take(&mut self.missing);
         for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
-            if alive.iter().all(|holder| holder.token != token) && !self.has(job.run) {
+            if alive.iter().all(|holder| holder.token != token) && !self.has(job.run, Part::Whole) {
                 let since =
                     *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
                 match (since.elapsed() >= GRACE).then(|| self.take_back(job, token)) {

@@ -20,7 +20,11 @@ fn a_file_is_previewed_imported_mended_and_undone_in_a_browser() {
     sandbox.write("pipelines/parts.toml", "[table.part]\nkey = ['k']\nfields = { k = 'k', name = 'name', n = { type = 'integer' } }\nrules = [{ check = 'n != 0', message = 'none <u>left' }]");
     let (name, worker) = ("<i>list.csv", sandbox.serve());
     sandbox.write(name, "k,name,n,<s>extra\na,<img src=x onerror=alert(1)>,1,z\nb,Nut,<b>x,\nc,Pin,0,\n");
-    let figures = || browser.evaluate("['inserted', 'updated', 'deleted', 'rejected'].map(id => +document.getElementById(id).innerText)");
+    let figures = || {
+        browser.evaluate(
+            "['inserted', 'updated', 'deleted', 'rejected'].map(id => +document.getElementById(id).innerText)",
+        )
+    };
 
     browser.open(&worker.url);
     browser.sees("There is no token yet");
@@ -32,14 +36,32 @@ fn a_file_is_previewed_imported_mended_and_undone_in_a_browser() {
     for markup in ["<i>list.csv", "<s>extra", "<img src=x onerror=alert(1)>", "<b>x", "None <u>left"] {
         assert!(browser.text().contains(markup), "{markup}");
     }
-    assert_eq!((browser.evaluate("document.querySelectorAll('main :is(i, s, img, b, u)').length"), figures(), sandbox.data().len()), (json!(0), json!([1, 0, 0, 2]), 0));
+    assert_eq!(
+        (
+            browser.evaluate("document.querySelectorAll('main :is(i, s, img, b, u)').length"),
+            figures(),
+            sandbox.data().len()
+        ),
+        (json!(0), json!([1, 0, 0, 2]), 0)
+    );
 
     browser.click("#confirm");
     browser.sees("Undo…");
     browser.click("a[href$='/files/rejects']");
-    let downloaded = || sandbox.path("downloads").read_dir().ok()?.flatten().map(|file| file.path()).find(|file| file.extension().is_some_and(|own| own == "csv"));
+    let downloaded = || {
+        sandbox
+            .path("downloads")
+            .read_dir()
+            .ok()?
+            .flatten()
+            .map(|file| file.path())
+            .find(|file| file.extension().is_some_and(|own| own == "csv"))
+    };
     wait_until("the rejects are there", || downloaded().is_some_and(|file| file.metadata().unwrap().len() > 0));
-    sandbox.write("mended.csv", std::fs::read_to_string(downloaded().unwrap()).unwrap().replace("Nut,<b>x", "Nut,2").replace("Pin,0", "Pin,3"));
+    sandbox.write(
+        "mended.csv",
+        std::fs::read_to_string(downloaded().unwrap()).unwrap().replace("Nut,<b>x", "Nut,2").replace("Pin,0", "Pin,3"),
+    );
     upload(&browser, &sandbox.path("mended.csv"));
     browser.click("//button[.='Preview']");
     browser.click("#confirm");
@@ -61,7 +83,13 @@ fn a_file_is_previewed_imported_mended_and_undone_in_a_browser() {
     browser.sees("Import #8 success");
     assert_eq!(sandbox.rows("SELECT k FROM part"), ["b", "c"]);
 
-    worker.client(&token).send("POST /api/entries", r#"{"id": "e/1", "type": "parts", "key": "b", "mode": "UPDATE", "data": {"k": "b", "n": "<b>"}}"#).is(202);
+    worker
+        .client(&token)
+        .send(
+            "POST /api/entries",
+            r#"{"id": "e/1", "type": "parts", "key": "b", "mode": "UPDATE", "data": {"k": "b", "n": "<b>"}}"#,
+        )
+        .is(202);
     wait_until("the entry is in error", || sandbox.rows("SELECT status FROM impex_entry") == ["error"]);
     browser.click("//nav/a[.='Entries']");
     browser.click("//a[.='e/1']");
@@ -94,11 +122,23 @@ fn pages_need_a_session_and_forms_its_proof_and_a_viewer_sees_no_action() {
     sandbox.impex("run t in.csv --mode UPDATE").fails(3, "");
     let worker = sandbox.serve();
     let [(operator, proof), (viewer, viewers_proof), (stranger, _)] =
-        [("olga", "operator"), ("vic", "viewer"), ("bob", "viewer --unit other")].map(|(name, role)| sign_in(&worker, &sandbox.token(name, &format!("--role {role}"))));
+        [("olga", "operator"), ("vic", "viewer"), ("bob", "viewer --unit other")]
+            .map(|(name, role)| sign_in(&worker, &sandbox.token(name, &format!("--role {role}"))));
     let anybody = Client { headers: vec![("content-type", FORM.into())], ..viewer.clone() };
     anybody.send("POST /sign-in", "token=wrong").is(401).says("unknown");
 
-    for path in ["/runs", "/runs/1", "/runs/1/files/rejects", "/pipelines", "/pipelines/t", "/pipelines/t/empty.csv", "/pipelines/pies", "/queue", "/entries", "/history"] {
+    for path in [
+        "/runs",
+        "/runs/1",
+        "/runs/1/files/rejects",
+        "/pipelines",
+        "/pipelines/t",
+        "/pipelines/t/empty.csv",
+        "/pipelines/pies",
+        "/queue",
+        "/entries",
+        "/history",
+    ] {
         assert!(anybody.send(&format!("GET {path}"), "").is(303).header("location").starts_with("/sign-in"));
         let page = viewer.get(path);
         assert!(page.header("content-security-policy").starts_with("default-src 'none'"));

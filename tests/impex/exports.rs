@@ -15,9 +15,17 @@ fn contents(sandbox: &Sandbox, pipeline: &str) -> String {
 #[test]
 fn every_shipped_pipeline_reads_its_own_export_as_the_same_data() {
     let cases = [
-        ("categories", "categories.xml"), ("products", "products.xml"), ("price-lists", "price-lists.xml"), ("price-lists-csv", "price-lists.csv"),
-        ("pies", "pies.xml"), ("pies-brands", "pies-brands.csv"), ("pies-terminologies", "pies-terminologies.csv"), ("orders", "orders.json"),
-        ("member-line-codes", "member-line-codes.csv"), ("member-products", "member-products.csv"), ("shopify-products", "shopify-products.csv"),
+        ("categories", "categories.xml"),
+        ("products", "products.xml"),
+        ("price-lists", "price-lists.xml"),
+        ("price-lists-csv", "price-lists.csv"),
+        ("pies", "pies.xml"),
+        ("pies-brands", "pies-brands.csv"),
+        ("pies-terminologies", "pies-terminologies.csv"),
+        ("orders", "orders.json"),
+        ("member-line-codes", "member-line-codes.csv"),
+        ("member-products", "member-products.csv"),
+        ("shopify-products", "shopify-products.csv"),
     ];
     on_both(|first| {
         for (pipeline, file) in cases {
@@ -26,14 +34,18 @@ fn every_shipped_pipeline_reads_its_own_export_as_the_same_data() {
             });
             let (first, second) = (first.sibling(), first.sibling());
             for sandbox in [&first, &second].into_iter().filter(|_| pipeline == "member-products") {
-                sandbox.impex(&format!("run member-line-codes {} --mode UPDATE", sample("member-line-codes.csv"))).succeeds();
+                sandbox
+                    .impex(&format!("run member-line-codes {} --mode UPDATE", sample("member-line-codes.csv")))
+                    .succeeds();
             }
             run(&first, &sample(file), "UPDATE");
             let export = first.impex(&format!("export {pipeline} -o {out} --json")).succeeds().json;
             assert!(export["exported"].as_i64() > Some(0) && export["notices"] == json!([]), "{export}");
             run(&second, &out, "UPDATE").succeeds();
             assert_eq!(contents(&first, pipeline), contents(&second, pipeline), "{pipeline}");
-            let sizes = |sandbox: &Sandbox| sandbox.data().into_iter().map(|(table, rows)| (table, rows.len())).collect::<Vec<_>>();
+            let sizes = |sandbox: &Sandbox| {
+                sandbox.data().into_iter().map(|(table, rows)| (table, rows.len())).collect::<Vec<_>>()
+            };
             assert_eq!(sizes(&first), sizes(&second));
             let again = run(&first, &out, "REPLACE").succeeds().json;
             assert_eq!(again["records"]["read"], again["records"]["unchanged"], "{pipeline}: {again}");
@@ -43,21 +55,30 @@ fn every_shipped_pipeline_reads_its_own_export_as_the_same_data() {
 
 #[test]
 fn awkward_text_comes_back_from_every_format() {
-    let pieces = ["=", "+", "-", "@", "'", "\"", ",", ";", "|", "\t", "\n", "\r", "\r\n", " ", "<b>", "&amp;", "]]>", "\\", "ä", "€", "😀", "007", "1e5", "x", "_x000D_", "\u{a0}", "\u{85}"];
+    let pieces = [
+        "=", "+", "-", "@", "'", "\"", ",", ";", "|", "\t", "\n", "\r", "\r\n", " ", "<b>", "&amp;", "]]>", "\\", "ä",
+        "€", "😀", "007", "1e5", "x", "_x000D_", "\u{a0}", "\u{85}",
+    ];
     let mut random = fastrand::Rng::with_seed(8);
     let mut text = || (0..random.usize(1..6)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
-    let flat: Vec<_> = (0..300).map(|k| json!({"k": format!("{}{k}", text()), "v": text(), "n": f64::from(k - 150) / 8.0})).collect();
+    let flat: Vec<_> =
+        (0..300).map(|k| json!({"k": format!("{}{k}", text()), "v": text(), "n": f64::from(k - 150) / 8.0})).collect();
     let nested: Vec<_> = (0..100).map(|k| json!({"@k": format!("{}{k}", text()), "v": text(), "notes": {"note": [{"@by": text(), "#text": format!("{}x", text())}, "y"]}})).collect();
     let descriptor = "[table.t]\nat = 'item'\nkey = ['k']\nfields = { k = '@k', v = 'v' }\n[table.note]\nparent = 't'\nat = 'notes/note'\nfields = { by = '@by', text = '.' }";
     on_both(|sandbox| {
-        for (descriptor, records, files) in [(FLAT, json!(flat), ["o.csv", "o.xlsx", "o.jsonl"]), (descriptor, json!({"item": nested}), ["o.xml", "o.json", "o.jsonl"])] {
+        for (descriptor, records, files) in [
+            (FLAT, json!(flat), ["o.csv", "o.xlsx", "o.jsonl"]),
+            (descriptor, json!({"item": nested}), ["o.xml", "o.json", "o.jsonl"]),
+        ] {
             let sandbox = sandbox.sibling();
             sandbox.write("p.toml", descriptor);
             sandbox.write("in.json", records.to_string());
-            let count = sandbox.impex("run p.toml in.json --mode UPDATE --json").succeeds().json["records"]["inserted"].clone();
+            let count =
+                sandbox.impex("run p.toml in.json --mode UPDATE --json").succeeds().json["records"]["inserted"].clone();
             for file in files {
                 sandbox.impex(&format!("export p.toml -o {file} --indent")).succeeds();
-                let again = sandbox.impex(&format!("run p.toml {file} --mode REPLACE --dry-run --diff")).succeeds().stdout;
+                let again =
+                    sandbox.impex(&format!("run p.toml {file} --mode REPLACE --dry-run --diff")).succeeds().stdout;
                 assert!(again.starts_with("\nDry run"), "{file}: {again}");
                 sandbox.impex(&format!("run p.toml {file} --mode REPLACE --json")).is(0, &format!("{count} unchanged"));
             }
@@ -82,8 +103,20 @@ fn records_are_selected_by_unit_by_value_and_by_run() {
         sandbox.impex("export p.toml").fails(1, "import a file first");
         sandbox.load("UPDATE", "k,v,n\nc,x,1\na,x,2\nb,,1\n").succeeds();
         sandbox.load("UPDATE --unit other", "k,v\nz,x\n").succeeds();
-        let keys = |options: &str| sandbox.impex(&format!("export p.toml {options}")).succeeds().stdout.lines().skip(1).map(|line| &line[..1]).collect::<String>();
-        assert_eq!(["", "--unit other", "--where v=x", "--where v=x --where t.n=1.0", "--where v=", "--since 1"].map(keys), ["abc", "z", "ac", "c", "b", ""]);
+        let keys = |options: &str| {
+            sandbox
+                .impex(&format!("export p.toml {options}"))
+                .succeeds()
+                .stdout
+                .lines()
+                .skip(1)
+                .map(|line| &line[..1])
+                .collect::<String>()
+        };
+        assert_eq!(
+            ["", "--unit other", "--where v=x", "--where v=x --where t.n=1.0", "--where v=", "--since 1"].map(keys),
+            ["abc", "z", "ac", "c", "b", ""]
+        );
         sandbox.load("UPDATE", "k,v\na,x\nb,y\nd,y\n").succeeds();
         assert_eq!(["--since 1", "--since 3", "--since 10"].map(keys), ["bd", "bd", ""]);
         sandbox.impex("export p.toml --where w=1").fails(2, "no record has a field `w`");
@@ -97,9 +130,13 @@ fn a_file_is_encoded_and_compressed_and_appears_whole_or_not_at_all() {
     let sandbox = Sandbox::sqlite();
     sandbox.write("p.toml", FLAT);
     sandbox.load("UPDATE", "k,v,n\na,Grüße,1.5\nb,茶,\n").succeeds();
-    sandbox.impex("export p.toml -o o.csv.gz --where k=a --encoding windows-1252 --source decimal=, --source delimiter=;").succeeds();
+    sandbox
+        .impex("export p.toml -o o.csv.gz --where k=a --encoding windows-1252 --source decimal=, --source delimiter=;")
+        .succeeds();
     let mut bytes = Vec::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(sandbox.path("o.csv.gz")).unwrap()).read_to_end(&mut bytes).unwrap();
+    flate2::read::GzDecoder::new(std::fs::File::open(sandbox.path("o.csv.gz")).unwrap())
+        .read_to_end(&mut bytes)
+        .unwrap();
     assert_eq!(bytes, b"k;v;n\na;Gr\xfc\xdfe;1,5\n");
     sandbox.impex("export p.toml -o wide.csv --encoding utf-16le").succeeds();
     sandbox.impex("run p.toml wide.csv --mode UPDATE --json").is(0, "2 unchanged");
@@ -116,16 +153,26 @@ fn a_template_is_escaped_for_its_format() {
     let sandbox = Sandbox::sqlite();
     sandbox.write("p.toml", FLAT);
     sandbox.load("UPDATE", "k,v\na,\"=<\"\",\"\n").succeeds();
-    for (extension, value) in [("xml", "=&lt;&#34;,"), ("json", r#""=<\",""#), ("csv", r#""'=<"",""#), ("txt", "=<\",")] {
+    for (extension, value) in [("xml", "=&lt;&#34;,"), ("json", r#""=<\",""#), ("csv", r#""'=<"",""#), ("txt", "=<\",")]
+    {
         sandbox.write(&format!("t.{extension}"), "{% block head %}[{% endblock %} {% block record %}{{ record.v }}{% endblock %} {% block foot %}]{{ count }}{% endblock %}");
-        assert_eq!(sandbox.impex(&format!("export p.toml --template t.{extension}")).succeeds().stdout, format!("[{value}]1"));
+        assert_eq!(
+            sandbox.impex(&format!("export p.toml --template t.{extension}")).succeeds().stdout,
+            format!("[{value}]1")
+        );
     }
     sandbox.write("none.txt", "{{ record.v }}");
     sandbox.impex("export p.toml --template none.txt").fails(2, "has no block `record`");
 
     sandbox.impex(&format!("run products {} --mode UPDATE", sample("products.xml"))).succeeds();
-    let feed = sandbox.impex("export products --template google-merchant --param shop=https://tea.example").succeeds().stdout;
-    assert!(feed.starts_with("<?xml") && feed.ends_with("</rss>\n") && feed.contains("<g:link>https://tea.example/products/SENCHA-100</g:link>"), "{feed}");
+    let feed =
+        sandbox.impex("export products --template google-merchant --param shop=https://tea.example").succeeds().stdout;
+    assert!(
+        feed.starts_with("<?xml")
+            && feed.ends_with("</rss>\n")
+            && feed.contains("<g:link>https://tea.example/products/POT-BLUE</g:link>"),
+        "{feed}"
+    );
     assert!(regex::Regex::new(r"<g:price>\d+\.\d\d [A-Z]{3}</g:price>").unwrap().is_match(&feed), "{feed}");
 }
 
@@ -138,14 +185,21 @@ fn check_names_a_field_that_cannot_be_run_backwards_and_the_descriptor_can_say_h
     sandbox.load("UPDATE", "k,cents\na,1999\n").succeeds();
     assert_eq!(sandbox.impex("export p.toml").says("is not exported").stdout, "k\na\n");
     sandbox.write("p.toml", descriptor.replace("type =", "export = 'price * 100', type ="));
-    assert_eq!((sandbox.impex("check p.toml").stderr.as_str(), sandbox.impex("export p.toml").stdout.as_str()), ("", "k,cents\na,1999\n"));
+    assert_eq!(
+        (sandbox.impex("check p.toml").stderr.as_str(), sandbox.impex("export p.toml").stdout.as_str()),
+        ("", "k,cents\na,1999\n")
+    );
 }
 
 #[test]
 fn headings_of_a_pattern_follow_the_records() {
     let sandbox = Sandbox::sqlite();
-    let texts = "[table.text]\nparent = 't'\nat = 'locale'\nkey = ['locale']\nfields = { locale = '@locale', name = 'name' }";
-    sandbox.write("p.toml", format!("source.columns = ['name-{{locale}}']\n[table.t]\nkey = ['k']\nfields.k = 'k'\n{texts}"));
+    let texts =
+        "[table.text]\nparent = 't'\nat = 'locale'\nkey = ['locale']\nfields = { locale = '@locale', name = 'name' }";
+    sandbox.write(
+        "p.toml",
+        format!("source.columns = ['name-{{locale}}']\n[table.t]\nkey = ['k']\nfields.k = 'k'\n{texts}"),
+    );
     let file = "k,name-de,name-en\na,Tee,\nb,Topf,Pot\n";
     sandbox.load("UPDATE", file).succeeds();
     assert_eq!(sandbox.impex("export p.toml").stdout, file);

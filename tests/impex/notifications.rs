@@ -13,7 +13,10 @@ fn mail_tells_of_a_run_that_fails_is_empty_or_has_rejects() {
     let Some(server) = installed("aiosmtpd", on_path("aiosmtpd")) else { return };
     let (sandbox, port) = (Sandbox::sqlite(), free_port());
     sandbox.write("p.toml", DESCRIPTOR);
-    sandbox.write("impex/impex.toml", format!("[mail]\nurl = 'smtp://127.0.0.1:{port}'\nfrom = 'impex@example.com'\nto = ['ops@example.com']"));
+    sandbox.write(
+        "impex/impex.toml",
+        format!("[mail]\nurl = 'smtp://127.0.0.1:{port}'\nfrom = 'impex@example.com'\nto = ['ops@example.com']"),
+    );
     sandbox.load("UPDATE", "k,n\na,1\nb,x\n").is(3, "1 inserted, 1 rejected").says("it stays in the outbox");
 
     let listen = ["-n", "-l", &format!("127.0.0.1:{port}"), "-c", "aiosmtpd.handlers.Mailbox"];
@@ -27,12 +30,24 @@ fn mail_tells_of_a_run_that_fails_is_empty_or_has_rejects() {
     sandbox.impex("submit p.toml in.csv").succeeds();
     sandbox.impex("serve --drain").succeeds();
 
-    let mails: Vec<String> = sandbox.path("mail/new").read_dir().unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    let mut subjects: Vec<&str> = mails.iter().flat_map(|mail| mail.lines().find_map(|line| line.strip_prefix("Subject: impex: "))).collect();
+    let mails: Vec<String> = sandbox
+        .path("mail/new")
+        .read_dir()
+        .unwrap()
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect();
+    let mut subjects: Vec<&str> =
+        mails.iter().flat_map(|mail| mail.lines().find_map(|line| line.strip_prefix("Subject: impex: "))).collect();
     subjects.sort_unstable();
-    assert_eq!(subjects, ["a run of p has failed", "run 1 of p has rejects", "run 3 of p is empty", "run 4 of p has failed"]);
+    assert_eq!(
+        subjects,
+        ["a run of p has failed", "run 1 of p has rejects", "run 3 of p is empty", "run 4 of p has failed"]
+    );
     let first = mails.iter().find(|mail| mail.contains("has rejects")).unwrap();
-    assert!(["X-RcptTo: ops@example.com", "refused for", "filename=\"errors.csv\""].iter().all(|part| first.contains(part)), "{first}");
+    assert!(
+        ["X-RcptTo: ops@example.com", "refused for", "filename=\"errors.csv\""].iter().all(|part| first.contains(part)),
+        "{first}"
+    );
 }
 
 /// The headers, in lower case, and the body of the next request.
@@ -41,7 +56,9 @@ fn answer(listener: &TcpListener, status: u16) -> (impl Fn(&str) -> String + use
     while !head.ends_with("\r\n\r\n") {
         reader.read_line(&mut head).unwrap();
     }
-    let header = move |name: &str| head.to_lowercase().lines().find_map(|line| line.strip_prefix(&format!("{name}: "))).unwrap().to_owned();
+    let header = move |name: &str| {
+        head.to_lowercase().lines().find_map(|line| line.strip_prefix(&format!("{name}: "))).unwrap().to_owned()
+    };
     let mut body = String::new();
     reader.by_ref().take(header("content-length").parse().unwrap()).read_to_string(&mut body).unwrap();
     write!(reader.get_mut(), "HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n").unwrap();
@@ -53,19 +70,29 @@ fn a_webhook_is_signed_and_tried_again_and_its_failure_changes_no_result() {
     on_both(|sandbox| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         sandbox.write("p.toml", DESCRIPTOR);
-        sandbox.write("impex/impex.toml", format!("webhook.url = 'http://{}/hook?key=hush'", listener.local_addr().unwrap()));
+        sandbox.write(
+            "impex/impex.toml",
+            format!("webhook.url = 'http://{}/hook?key=hush'", listener.local_addr().unwrap()),
+        );
         sandbox.load("UPDATE", "k,n\na,x\n").is(3, "1 rejected");
         sandbox.write("in.csv", "k,n\na,1\n");
-        let child = sandbox.command("IMPEX_WEBHOOK_SECRET=s3cret run p.toml in.csv --mode UPDATE --json").spawn().unwrap();
+        let child =
+            sandbox.command("IMPEX_WEBHOOK_SECRET=s3cret run p.toml in.csv --mode UPDATE --json").spawn().unwrap();
         let (first, _) = answer(&listener, 500);
         let said = sandbox.wait(child).is(0, "1 inserted").says("the answer was 500").stderr;
         assert!(!said.contains("hush") && !said.contains("s3cret"));
 
         let _worker = sandbox.serve_with("IMPEX_WEBHOOK_SECRET=s3cret", "");
         let (header, body) = answer(&listener, 204);
-        let signature = Hmac::<sha2::Sha256>::new_from_slice(b"s3cret").unwrap().chain_update(format!("{}.{body}", header("impex-timestamp"))).finalize();
+        let signature = Hmac::<sha2::Sha256>::new_from_slice(b"s3cret")
+            .unwrap()
+            .chain_update(format!("{}.{body}", header("impex-timestamp")))
+            .finalize();
         assert_eq!(header("impex-signature"), format!("sha256={}", hex::encode(signature.into_bytes())));
-        assert_eq!((header("impex-delivery"), serde_json::from_str::<serde_json::Value>(&body).unwrap()["run"].as_i64()), (first("impex-delivery"), Some(2)));
+        assert_eq!(
+            (header("impex-delivery"), serde_json::from_str::<serde_json::Value>(&body).unwrap()["run"].as_i64()),
+            (first("impex-delivery"), Some(2))
+        );
         wait_until("the outbox is empty", || sandbox.rows("SELECT id FROM impex_outbox").is_empty());
     });
 }

@@ -9,7 +9,10 @@ const SLOWLY: &str = "--mode INITIAL --set BatchSize=1 --set CommitSize=1";
 
 /// A pipeline in the home, with a table of its own name.
 pub fn pipeline(sandbox: &Sandbox, name: &str, top: &str) {
-    sandbox.write(&format!("pipelines/{name}.toml"), format!("{top}\n[table.{name}]\nkey = ['k']\nfields = {{ k = 'k', n = {{ type = 'integer' }} }}"));
+    sandbox.write(
+        &format!("pipelines/{name}.toml"),
+        format!("{top}\n[table.{name}]\nkey = ['k']\nfields = {{ k = 'k', n = {{ type = 'integer' }} }}"),
+    );
 }
 
 /// Every tenth is rejected.
@@ -24,11 +27,17 @@ fn read(sandbox: &Sandbox, run: usize) -> i64 {
 #[test]
 fn a_submitted_run_needs_nothing_of_its_submitter_and_gives_back_its_files() {
     on_both(|sandbox| {
-        sandbox.write("p.toml", "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, by = { param = 'by' } }");
+        sandbox.write(
+            "p.toml",
+            "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, by = { param = 'by' } }",
+        );
         sandbox.write("in.csv", rows("a", 10));
         sandbox.impex("submit p.toml in.csv --mode UPDATE").fails(2, "needs the parameter `by`");
         sandbox.impex("submit p.toml none.csv --param by=ann").fails(1, "cannot read none.csv");
-        assert_eq!(sandbox.impex("submit p.toml in.csv --mode UPDATE --param by=ann --json").says("no worker").json["status"], "pending");
+        assert_eq!(
+            sandbox.impex("submit p.toml in.csv --mode UPDATE --param by=ann --json").says("no worker").json["status"],
+            "pending"
+        );
         assert_eq!(sandbox.rows("SELECT * FROM impex_parameter"), ["1|by|ann"]);
 
         let elsewhere = Sandbox { db: sandbox.db.clone(), ..Sandbox::sqlite() };
@@ -37,11 +46,16 @@ fn a_submitted_run_needs_nothing_of_its_submitter_and_gives_back_its_files() {
         assert_eq!(sandbox.rows("SELECT role FROM impex_content"), ["errors", "input", "log", "rejects"]);
 
         let _worker = elsewhere.serve();
-        let ran = sandbox.impex("submit p.toml in.csv --mode UPDATE --param by=bob --wait --json").is(3, "9 updated, 1 rejected");
+        let ran = sandbox
+            .impex("submit p.toml in.csv --mode UPDATE --param by=bob --wait --json")
+            .is(3, "9 updated, 1 rejected");
         assert!(ran.path("rejects").starts_with(sandbox.path("impex")) && ran.file("rejects").contains("a9,x"));
         let preview = sandbox.impex("submit p.toml in.csv --mode UPDATE --param by=eve --wait --dry-run --diff");
         assert_eq!((preview.exit, preview.stdout.matches("by: 'bob' → 'eve'").count()), (3, 9));
-        assert_eq!(sandbox.impex("export p.toml --where k=a0 --submit --wait --json").succeeds().file("export"), "k,n\na0,1\n");
+        assert_eq!(
+            sandbox.impex("export p.toml --where k=a0 --submit --wait --json").succeeds().file("export"),
+            "k,n\na0,1\n"
+        );
         sandbox.write("in.csv", "k,n\n");
         sandbox.impex("submit p.toml in.csv --mode UPDATE --param by=ann --wait").fails(1, "no records");
     });
@@ -57,9 +71,15 @@ fn a_queue_runs_oldest_first_past_a_failure_and_a_cancelled_job() {
         }
         sandbox.impex("cancel 4").succeeds();
         sandbox.impex("serve --drain").succeeds();
-        assert_eq!([1, 2, 3, 4, 5].map(|run| sandbox.status(run)), ["success", "failed", "success", "cancelled", "success"]);
+        assert_eq!(
+            [1, 2, 3, 4, 5].map(|run| sandbox.status(run)),
+            ["success", "failed", "success", "cancelled", "success"]
+        );
         let history = sandbox.impex("history t a --json").json;
-        assert_eq!([&history[1]["rows"][0]["fields"]["n"]["old"], &history[2]["rows"][0]["fields"]["n"]["old"]], [1, 3]);
+        assert_eq!(
+            [&history[1]["rows"][0]["fields"]["n"]["old"], &history[2]["rows"][0]["fields"]["n"]["old"]],
+            [1, 3]
+        );
         let _worker = sandbox.serve();
         sandbox.impex("resume 4 --json").is(0, "1 updated");
     });
@@ -90,7 +110,9 @@ fn a_job_waits_for_a_lock_and_says_whose_it_is() {
         pipeline(sandbox, "t", "");
         let worker = sandbox.serve();
         let client = sandbox.operator(&worker);
-        let mut lock = Background(sandbox.command("lock Database -- /bin/cat").stdin(std::process::Stdio::piped()).spawn().unwrap());
+        let mut lock = Background(
+            sandbox.command("lock Database -- /bin/cat").stdin(std::process::Stdio::piped()).spawn().unwrap(),
+        );
         wait_until("the lock is held", || client.get("/api/locks").json[0]["resource"] == "Database");
         client.send("POST /api/runs?pipeline=t&mode=UPDATE", "k\na\n").is(202).says("Database is locked by impex lock");
         client.get("/api/queue").says("Database is locked by impex lock");
@@ -129,20 +151,28 @@ fn a_dropped_file_is_taken_once_it_is_complete_and_then_archived() {
             sandbox.write(&format!("impex/src/{name}"), "k,n\na,1\n");
         }
         let mut open = std::fs::File::options().append(true).open(sandbox.path("impex/src/t/slow.csv")).unwrap();
-        let (names, worker) = (|| sandbox.rows("SELECT name, unit FROM impex_content, impex_run WHERE id = run_id AND role = 'input'"), sandbox.serve());
+        let (names, worker) = (
+            || sandbox.rows("SELECT name, unit FROM impex_content, impex_run WHERE id = run_id AND role = 'input'"),
+            sandbox.serve(),
+        );
         sandbox.wait_for(2, "success");
         assert_eq!(names(), ["done.csv|shop", "left.csv|default"]);
         open.write_all(b"b,2\n").unwrap();
         drop(open);
         sandbox.wait_for(3, "success");
         assert_eq!(sandbox.rows("SELECT k FROM t"), ["a", "b"]);
-        assert!(worker.log().contains("there is no pipeline `none`") && sandbox.path("impex/archive/t/3-slow.csv").exists());
+        assert!(
+            worker.log().contains("there is no pipeline `none`") && sandbox.path("impex/archive/t/3-slow.csv").exists()
+        );
         assert_eq!(worker.terminate(), Some(0));
 
         // As if a worker had died before it could archive the file.
         sandbox.write("impex/src/t/.taken-77-left.csv", "k,n\na,1\n");
         sandbox.write("impex/src/t/last.csv", "k,n\nc,1\n");
         sandbox.impex("serve --drain").succeeds();
-        assert_eq!((names().len(), sandbox.status(4).as_str(), sandbox.path("impex/src/t").read_dir().unwrap().count()), (4, "success", 2));
+        assert_eq!(
+            (names().len(), sandbox.status(4).as_str(), sandbox.path("impex/src/t").read_dir().unwrap().count()),
+            (4, "success", 2)
+        );
     });
 }

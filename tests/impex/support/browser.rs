@@ -19,19 +19,38 @@ impl Browser {
     /// Its profile and its downloads go into the folder.
     pub fn start(folder: &Path) -> Option<Self> {
         let (program, port) = (installed("chromedriver", on_path("chromedriver"))?, free_port());
-        let driver = Command::new(program).arg(format!("--port={port}")).env("HOME", folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let (_driver, mut session) = (Background(driver.unwrap()), Client { url: format!("http://127.0.0.1:{port}"), headers: Vec::new() });
+        let driver = Command::new(program)
+            .arg(format!("--port={port}"))
+            .env("HOME", folder)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        let (_driver, mut session) =
+            (Background(driver.unwrap()), Client { url: format!("http://127.0.0.1:{port}"), headers: Vec::new() });
         wait_until("the driver listens", || session.attempt("GET /status", "").is_some());
-        let arguments = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server", "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1280,1000"];
+        let arguments = [
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-dev-shm-usage",
+            "--no-proxy-server",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--window-size=1280,1000",
+        ];
         let options = json!({"args": arguments, "prefs": {"download.default_directory": folder.join("downloads")}});
         let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}}});
-        session.url += &format!("/session/{}", session.send("POST /session", &wanted.to_string()).is(200).json["value"]["sessionId"].as_str().unwrap());
+        session.url += &format!(
+            "/session/{}",
+            session.send("POST /session", &wanted.to_string()).is(200).json["value"]["sessionId"].as_str().unwrap()
+        );
         Some(Self { session, _driver })
     }
 
     fn post(&self, path: &str, body: Value) -> Option<Value> {
-        Some(self.session.send(&format!("POST {path}"), &body.to_string())).filter(|reply| reply.status == 200).map(|reply| reply.json["value"].clone())
+        Some(self.session.send(&format!("POST {path}"), &body.to_string()))
+            .filter(|reply| reply.status == 200)
+            .map(|reply| reply.json["value"].clone())
     }
 
     pub fn open(&self, url: &str) {
@@ -47,7 +66,11 @@ impl Browser {
         let using = if selector.starts_with("//") { "xpath" } else { "css selector" };
         wait_until(&format!("{selector} takes a {action}"), || {
             let element = self.post("/element", json!({"using": using, "value": selector}));
-            element.and_then(|element| self.post(&format!("/element/{}/{action}", element[ELEMENT].as_str()?), body.clone())).is_some()
+            element
+                .and_then(|element| {
+                    self.post(&format!("/element/{}/{action}", element[ELEMENT].as_str()?), body.clone())
+                })
+                .is_some()
         });
     }
 

@@ -65,23 +65,25 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// `IMPEX_TEST_BINARY` names another build, such as a release.
 pub fn binary() -> PathBuf {
-std::env::var_os("IMPEX_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_impex").into(), PathBuf::from)
+    std::env::var_os("IMPEX_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_impex").into(), PathBuf::from)
 }
 
 /// The quick size, or under `IMPEX_FULL` the full one.
 pub fn size(quick: usize, full: usize) -> usize {
-if std::env::var_os("IMPEX_FULL").is_some() { full } else { quick }
+    if std::env::var_os("IMPEX_FULL").is_some() { full } else { quick }
 }
 
 pub fn free_port() -> u16 {
-std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// A process that ends with the test.
 pub struct Background(pub Child);
 
 impl Drop for Background {
-fn drop(&mut self) { let _ = (self.0.kill(), self.0.wait()); }
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
 }
 
 pub fn sample(name: &str) -> String {
@@ -103,12 +105,16 @@ impl Sandbox {
     }
 
     /// An empty one of the same kind.
-pub fn sibling(&self) -> Self { if self.is_postgres() { Self::postgres().unwrap() } else { Self::sqlite() } }
+    pub fn sibling(&self) -> Self {
+        if self.is_postgres() { Self::postgres().unwrap() } else { Self::sqlite() }
+    }
 
-#[track_caller]
-pub fn read(&self, name: &str) -> String { fs::read_to_string(self.path(name)).unwrap() }
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
 
-pub fn is_postgres(&self) -> bool {
+    pub fn is_postgres(&self) -> bool {
         self.db.starts_with("postgres")
     }
 
@@ -243,9 +249,11 @@ impl Ran {
     }
 
     #[track_caller]
-pub fn succeeds(self) -> Self { self.fails(0, "") }
+    pub fn succeeds(self) -> Self {
+        self.fails(0, "")
+    }
 
-#[track_caller]
+    #[track_caller]
     pub fn relations(self, expected: &str) -> Self {
         assert_eq!(self.counts("relations"), expected, "{}", self.stderr);
         self

@@ -32,10 +32,19 @@ impl Sandbox {
     pub fn serve_with(&self, before: &str, options: &str) -> Worker {
         let log = self.path(&format!("serve-{}.log", fastrand::u32(..)));
         let mut command = self.command(&format!("{before} serve --listen 127.0.0.1:0 {options}"));
-        let mut worker = Worker { process: Background(command.stderr(File::create(&log).unwrap()).spawn().unwrap()), log, url: String::new() };
+        let mut worker = Worker {
+            process: Background(command.stderr(File::create(&log).unwrap()).spawn().unwrap()),
+            log,
+            url: String::new(),
+        };
         wait_until("the worker listens", || {
             assert!(worker.process.0.try_wait().unwrap().is_none(), "{}", worker.log());
-            worker.log().split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n')).map(|(url, _)| worker.url = url.into()).is_some()
+            worker
+                .log()
+                .split_once("listening on ")
+                .and_then(|(_, rest)| rest.split_once('\n'))
+                .map(|(url, _)| worker.url = url.into())
+                .is_some()
         });
         worker
     }
@@ -94,13 +103,26 @@ impl Client {
     /// `line` is a method and a path. None if there is no answer.
     pub fn attempt(&self, line: &str, body: &str) -> Option<Reply> {
         let (method, path) = line.split_once(' ').unwrap();
-        let request = self.headers.iter().fold(ureq::http::Request::builder(), |request, (name, value)| request.header(*name, value));
+        let request = self
+            .headers
+            .iter()
+            .fold(ureq::http::Request::builder(), |request, (name, value)| request.header(*name, value));
         let request = request.method(method).uri(format!("{}{path}", self.url));
-        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0).build().new_agent();
-        let sent = if ["GET", "DELETE"].contains(&method) { agent.run(request.body(()).unwrap()) } else { agent.run(request.body(body).unwrap()) };
+        let agent =
+            ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0).build().new_agent();
+        let sent = if ["GET", "DELETE"].contains(&method) {
+            agent.run(request.body(()).unwrap())
+        } else {
+            agent.run(request.body(body).unwrap())
+        };
         let (parts, mut body) = sent.ok()?.into_parts();
         let text = body.read_to_string().ok()?;
-        Some(Reply { status: parts.status.as_u16(), headers: parts.headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
+        Some(Reply {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            json: serde_json::from_str(&text).unwrap_or_default(),
+            text,
+        })
     }
 
     #[track_caller]
