@@ -38,6 +38,8 @@ mod error;
 mod export;
 mod expression;
 pub mod extension;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod home;
 mod journal;

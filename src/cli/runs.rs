@@ -51,7 +51,7 @@ fn list(reports: &[Report]) -> String {
         let texts = [
             report.run.unwrap_or_default().to_string(),
             match (report.undoes, report.kind) {
-                (Some(run), _) => format!("{pipeline} (undo of {run})"),
+                (Some(run), _) => format!("{pipeline} ({}undo of {run})", if report.dry_run { "dry " } else { "" }),
                 (_, RunKind::Import) if report.dry_run => format!("{pipeline} (dry run)"),
                 (_, RunKind::Import) => pipeline.clone(),
                 (_, kind) => format!("{pipeline} ({kind})"),
@@ -61,8 +61,13 @@ fn list(reports: &[Report]) -> String {
             started.clone(),
             format!("{seconds:.1}"),
         ];
-        let numbers =
-            [records.read, records.inserted, records.updated, records.deleted, records.rejected + records.unmapped];
+        let numbers = [
+            records.read + counts.exported,
+            records.inserted,
+            records.updated,
+            records.deleted,
+            records.rejected + records.unmapped,
+        ];
         texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
     };
     table(&[headings.map(String::from).to_vec()].into_iter().chain(reports.iter().map(row)).collect::<Vec<_>>())

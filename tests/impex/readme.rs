@@ -1,4 +1,4 @@
-//! The README's commands, taken from the README.
+//! The commands of the README and the tutorial, taken from those files.
 
 use crate::support::{Sandbox, on_both};
 
@@ -28,5 +28,39 @@ fn the_readmes_four_cases_work_as_written() {
         run(categories).is(0, "4 inserted");
         let alone = run(relations).is(0, "2 updated").relations("3 added");
         assert_eq!(alone.json["passes"].as_array().unwrap().len(), 1);
+    });
+}
+
+/// A `sh` block is run, and a `text` block after it holds lines of its output.
+#[test]
+fn the_tutorial_works_as_written() {
+    on_both(|sandbox| {
+        let (mut output, mut commands) = (String::new(), 0);
+        let path = format!("{}:/usr/bin:/bin", crate::support::binary().parent().unwrap().display());
+        for (language, block) in include_str!("../../docs/tutorial.md")
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'))
+        {
+            if language == "sh" {
+                let mut shell = std::process::Command::new("sh");
+                let script = format!("impex() {{ command impex \"$@\" || [ $? = 3 ]; }}\nexec 2>&1\n{block}");
+                let ran = shell
+                    .args(["-ec", &script])
+                    .env_clear()
+                    .envs([("PATH", &path), ("IMPEX_DB", &sandbox.db)])
+                    .current_dir(sandbox.folder.path())
+                    .output()
+                    .unwrap();
+                (output, commands) = (String::from_utf8(ran.stdout).unwrap(), commands + 1);
+                assert!(ran.status.success(), "{block}{output}");
+            }
+            block
+                .lines()
+                .filter(|_| language == "text")
+                .for_each(|line| assert!(output.contains(line), "`{line}` is not in: {output}"));
+        }
+        assert!(commands > 5);
     });
 }

@@ -70,11 +70,11 @@ pub fn segment(text: &str) -> String {
         .collect()
 }
 
-/// A message as the engine words it, with a capital and a full stop.
+/// A message as the engine words it, with a full stop, and a capital unless it starts with a name.
 fn sentence(text: &str) -> String {
-    let mut characters = text.chars();
-    let first = characters.next().into_iter().flat_map(char::to_uppercase);
-    first.chain(characters).chain((!text.ends_with(['.', '?'])).then_some('.')).collect()
+    let is_word = text.split([' ', ',', ';']).next().is_some_and(|first| first.chars().all(char::is_alphabetic));
+    let (first, rest) = text.split_at(text.chars().next().filter(|_| is_word).map_or(0, char::len_utf8));
+    format!("{}{rest}{}", first.to_uppercase(), if text.ends_with(['.', '?']) { "" } else { "." })
 }
 
 fn shown(value: &Value) -> String {

@@ -1,0 +1,215 @@
+//! Feeds each parser mutations of good input. A fault is a panic, or a broken promise of the parser's.
+//!
+//! Each test tries a few seeded cases, or goes on for `IMPEX_FUZZ_SECONDS`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
+use crate::export::{Blueprint, Style};
+use crate::home::Home;
+use crate::path::Path;
+use crate::plan::{Mode, Planner};
+use crate::settings::{DefaultMode, Overrides, PassSettings, Settings};
+use crate::source::{Batch, Input, Refused, Source, format_by_extension};
+use crate::store::Dialect;
+use crate::validate::{Match, Numbered, Validator};
+use crate::value::{Key, Kind, Notation, Spelling};
+use crate::words::Word;
+
+const TOKENS: &str = "< > </ /> <a> <![CDATA[ ]]> <!-- --> & &#0; &#x110000; \" ' \"\" , ; | \\ \\u \\ud800 { } [ ] ( ) : = . .. / @ * # $ % + - e E T Z \n \r \r\n \t \0 \u{feff} ä 😀 \u{a0} 0 9 \
+    1e400 99999999999999999999999999999 0.0000000000000000000000000000001 -9999 +24:00 9999-12-31 0001-01-01 true false null [] {} name() text() not( self:: parent key store ref lookup";
+
+fn fuzz(seeds: &[&str], quick: u64, test: impl Fn(usize, &[u8])) {
+    let seconds = std::env::var("IMPEX_FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let (tokens, started, mut faults): (Vec<&str>, _, _) = (TOKENS.split(' ').collect(), Instant::now(), Vec::new());
+    let cases = (0..).take_while(|&case| seconds.map_or(case < quick, |seconds| started.elapsed() < seconds)).inspect(
+        |&case| {
+            let mut random = Rng::with_seed(case);
+            let seed = random.usize(..seeds.len());
+            let bytes =
+                (0..random.usize(1..5)).fold(seeds[seed].into(), |bytes, _| mutate(bytes, seeds, &tokens, &mut random));
+            if faults.len() < 20 && catch_unwind(AssertUnwindSafe(|| test(seed, &bytes))).is_err() {
+                faults.push(format!("case {case}: {}", bytes.escape_ascii()));
+            }
+        },
+    );
+    println!("{} cases", cases.count());
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+fn mutate(mut bytes: Vec<u8>, seeds: &[&str], tokens: &[&str], random: &mut Rng) -> Vec<u8> {
+    let mut span = |bytes: &[u8], by_lines: bool| {
+        let start = random.usize(..=bytes.len());
+        let end = (start + (1 << random.usize(..7)) - 1).min(bytes.len());
+        let line_start = |at: usize| bytes[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        if by_lines { line_start(start)..line_start(end) } else { start..end }
+    };
+    let (part, line) = (span(&bytes, false), span(&bytes, true));
+    let other = seeds[part.start % seeds.len()].as_bytes();
+    let (other_part, other_line) = (span(other, false), span(other, true));
+    let (place, new) = match random.usize(..9) {
+        0 => (part, Vec::new()),
+        1 => (part.start..bytes.len(), Vec::new()),
+        2 => (part.start..part.start, bytes[part].repeat(random.usize(1..20))),
+        3 => (part, other[other_part].into()),
+        4 | 5 => (line, other[other_line].into()),
+        6 => (part.start..part.end.min(part.start + 1), vec![random.u8(..)]),
+        _ => (part.start..part.end.min(part.start + random.usize(..3)), tokens[random.usize(..tokens.len())].into()),
+    };
+    bytes.splice(place, new);
+    bytes
+}
+
+/// Each shipped pipeline, with its sample's format and text.
+fn shipped() -> Vec<(Descriptor, Format, &'static str)> {
+    let with_sample = |descriptor: Descriptor| {
+        let (_, (name, text)) = descriptor::sample(&descriptor.name).unwrap();
+        (descriptor, format_by_extension(name).unwrap(), text)
+    };
+    descriptor::available(&Home("none".into())).into_iter().map(with_sample).collect()
+}
+
+fn input(format: Format, bytes: &[u8]) -> Input {
+    let mut input = Input::json_lines("fuzzed", bytes.into());
+    input.format = format;
+    input
+}
+
+fn read(source: Source<'_>) -> Batch {
+    let mut batch = Batch::new(source.pipeline, 1000);
+    let _ = source.open().and_then(|mut reader| reader.fill(&mut batch));
+    batch
+}
+
+/// Cuts, validates and plans the records, and writes every other one to a reject file.
+fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
+    let source =
+        Source { input: &input(format, bytes), pipeline, limits: PassSettings::defaults(Dialect::Sqlite).limits };
+    let batch = read(source);
+    let starts: Vec<u64> = batch.cuts.iter().map(|cut| cut.span.start).collect();
+    assert!(starts.is_sorted_by(|a, b| a < b), "records come in file order");
+    let numbered = Numbered { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
+    let finder = |_, probes: &[Key]| Ok(vec![Match::None; probes.len()]);
+    for &pass in Pass::ALL {
+        for record in Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &finder)
+            .validate(&numbered, |_| true)
+            .unwrap()
+        {
+            let _ = record
+                .settled
+                .is_none()
+                .then(|| Planner::new(pipeline, pass).plan(record.table, record.mode, &record.row, None));
+        }
+    }
+    let _ = source.copy_refused(
+        &mut starts.into_iter().step_by(2).map(|offset| Ok(Refused { offset, reason: "r".into() })),
+        &mut Vec::new(),
+    );
+}
+
+#[test]
+fn paths() {
+    let pipeline = descriptor::find("products", &Home("none".into())).unwrap().compile().unwrap();
+    let sample = input(Format::Xml, descriptor::sample("products").unwrap().1.1.as_bytes());
+    let batch =
+        read(Source { input: &sample, pipeline: &pipeline, limits: PassSettings::defaults(Dialect::Sqlite).limits });
+    let paths = pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|spec| &spec.paths).chain(&table.at));
+    let seeds: Vec<&str> = paths
+        .map(|path| path.text.as_str())
+        .chain(["/a/*[not(b)][2]/../@x", "a[@x=('1','2')]/(b|c)[d!='e']/position()"])
+        .collect();
+    fuzz(&seeds, 2000, |_, bytes| {
+        let mut names = pipeline.names.clone();
+        let Ok(path) = Path::parse(&String::from_utf8_lossy(bytes), &mut names) else { return };
+        drop((path.routes(), path.container(), path.locations(&names)));
+        for node in batch.cuts.iter().map(|cut| batch.tree.node(cut.node)) {
+            path.leads_to(node);
+            assert_eq!(path.find(node).is_none(), path.select(node).is_empty());
+        }
+    });
+}
+
+#[test]
+fn descriptors() {
+    let all = shipped();
+    fuzz(&all.iter().map(|(descriptor, ..)| descriptor.text.as_str()).collect::<Vec<_>>(), 300, |seed, bytes| {
+        let (descriptor, format, sample) = &all[seed];
+        let Ok(mut pipeline) =
+            (Descriptor { text: String::from_utf8_lossy(bytes).into(), ..descriptor.clone() }).compile()
+        else {
+            return;
+        };
+        if crate::schema::fit(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
+            drop([Style::Document, Style::Rows, Style::Names].map(|style| Blueprint::new(&pipeline, style)));
+            load(&pipeline, *format, sample.as_bytes());
+        }
+    });
+}
+
+#[test]
+fn properties() {
+    let (home, seeds) = (
+        Home("none".into()),
+        [
+            "# note\nintershop.import.Data.BatchSize=5\nLogLevel : debug\nMaxErrors 3\\\n  4\n",
+            "Assets.Source=sftp://u@[::1]:22/x\r\nDictionaryString.History=off\r\nBufferSize=65536\nDefaultImportMode=UPDATE",
+        ],
+    );
+    let pipeline = descriptor::find("pies-brands", &home).unwrap().compile().unwrap();
+    fuzz(&seeds, 300, |_, bytes| {
+        let overrides = Overrides {
+            properties: Some("p".into()),
+            properties_text: Some(String::from_utf8_lossy(bytes).into()),
+            ..Overrides::default()
+        };
+        match Settings::resolve(&pipeline, &home, Dialect::Sqlite, &overrides) {
+            Ok(settings) => assert!(settings.of(Pass::Data).batch_size > 0),
+            Err(error) => assert!(error.to_string().starts_with("properties p:"), "it names the line"),
+        }
+    });
+}
+
+#[test]
+fn values() {
+    let seeds = [
+        "-1,234.50",
+        "1.234.567,8",
+        "7.5E-5",
+        "9223372036854775807",
+        "2025-03-31T14:30:00.5+02:00",
+        "9999-12-31",
+        "3/31/2025 12:05 AM",
+        "3 Apr 2025",
+        "20120105T000000Z",
+        "yes",
+    ];
+    let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+    let spellings =
+        [Spelling::default(), Spelling { timezone: zone, decimal: Some(','), date_format: Some("%m/%d/%Y".into()) }];
+    fuzz(&seeds, 3000, |_, bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        for (&kind, spelling) in
+            Kind::ALL.iter().flat_map(|kind| spellings.iter().map(move |spelling| (kind, spelling)))
+        {
+            if let Ok(value) = spelling.read(kind, text.trim(), Notation::Written) {
+                assert_eq!(kind.read_stored(&value.to_text()), value, "a value reads back as it was stored");
+                crate::journal::checksum([&value]);
+            }
+        }
+    });
+}
+
+#[test]
+fn records() {
+    let all: Vec<_> = shipped()
+        .into_iter()
+        .map(|(descriptor, format, sample)| (descriptor.compile().unwrap(), format, sample))
+        .collect();
+    fuzz(&all.iter().map(|(.., sample)| *sample).collect::<Vec<_>>(), 300, |seed, bytes| {
+        let (pipeline, format, _) = &all[seed];
+        load(pipeline, if *format == Format::Json && bytes.len() % 2 == 0 { Format::Jsonl } else { *format }, bytes);
+    });
+}

@@ -1,0 +1,101 @@
+//! What a stranger meets first, and what a later release has to open.
+
+use std::process::Stdio;
+
+use crate::support::{Sandbox, on_both};
+
+#[test]
+fn a_shipped_pipeline_is_copied_out_and_runs_on_its_sample() {
+    let sandbox = Sandbox::sqlite();
+    let said = sandbox.impex("pipelines --copy products").succeeds().stdout;
+    let passes = sandbox
+        .impex(&format!("{} --json", said.split_once("Try: impex ").unwrap().1))
+        .is(0, "5 inserted")
+        .json["passes"]
+        .clone();
+    let stages: Vec<_> = passes[0]["stages"].as_array().unwrap().iter().map(|stage| stage["stage"].clone()).collect();
+    assert!(stages == ["parser", "validator", "bulker"] && stages.contains(&passes[0]["bottleneck"]));
+    sandbox.impex("pipelines --copy products").fails(1, "is there already");
+}
+
+#[test]
+fn each_command_has_an_example_a_man_page_and_completions() {
+    let sandbox = Sandbox::sqlite();
+    let (help, completions) = (sandbox.impex("--help").stdout, sandbox.impex("completions bash").stdout);
+    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    sandbox.impex("man pages").succeeds();
+    for command in listed.filter_map(|line| line.split_whitespace().next()).filter(|command| *command != "help") {
+        assert!(sandbox.impex(&format!("{command} --help")).stdout.contains(&format!("impex {command} ")), "{command}");
+        assert!(
+            sandbox.read(&format!("pages/impex-{command}.1")).contains("Example: ") && completions.contains(command),
+            "{command}"
+        );
+        assert!(include_str!("../../docs/commands.md").contains(&format!("`impex {command}")), "{command}");
+    }
+    assert!(
+        sandbox.impex("CLICOLOR_FORCE=1 --help").stdout.contains('\x1b')
+            && !sandbox.impex("CLICOLOR_FORCE=1 NO_COLOR=1 --help").stdout.contains('\x1b')
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.impex(&format!("run products {} --mode UPDATE", crate::support::sample("products.xml"))).succeeds();
+    for line in ["pipelines", "runs --json", "completions zsh", "man", "export products --set LogLevel=WARN"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let ran = sandbox.wait(sandbox.command(line).stdout(Stdio::from(writer)).spawn().unwrap());
+        assert_eq!((ran.stderr.as_str(), ran.exit), ("", if line.starts_with("export") { 130 } else { 0 }), "{line}");
+    }
+}
+
+#[test]
+fn a_database_of_a_newer_impex_is_refused() {
+    on_both(|sandbox| {
+        sandbox.write("p.toml", "[table.t]\nkey = ['k']\nfields.k = 'k'");
+        sandbox.load("UPDATE", "k\na\n").succeeds();
+        sandbox.execute("INSERT INTO impex_migration VALUES ('9999')");
+        for line in [
+            "run p.toml in.csv --mode UPDATE",
+            "run p.toml in.csv --mode UPDATE --dry-run",
+            "runs",
+            "undo 1",
+            "export p.toml",
+            "submit p.toml in.csv",
+            "serve --drain",
+        ] {
+            sandbox.impex(line).fails(1, "a newer impex has written to this database");
+        }
+    });
+}
+
+/// `tests/fixtures/README.md` says what the dumps hold.
+#[test]
+fn the_dump_of_each_release_opens_whole() {
+    on_both(|sandbox| {
+        let dump = if sandbox.is_postgres() {
+            include_str!("../fixtures/0.1-postgres.sql")
+        } else {
+            include_str!("../fixtures/0.1-sqlite.sql")
+        };
+        sandbox.execute(&dump.replace(" IDENTITY", " identity"));
+        sandbox.impex("runs 2 --json").is(0, "1 updated, 1 deleted, 1 rejected");
+        assert!(sandbox.impex("history products POT-BLUE").stdout.contains("'Stoneware teapot, blue' → 'Teapot'"));
+        sandbox.impex("serve --drain").succeeds();
+        assert_eq!(sandbox.rows("SELECT count(*) FROM category"), ["4"]);
+        let worker = sandbox.serve();
+        let client = worker.client(include_str!("../fixtures/0.1-token.txt").trim());
+        client.send("POST /api/entries/waiting/retry", r#"{"data": {"number": "2"}}"#).is(200);
+        client.get("/api/runs/2/problems").says("invalid_value");
+        client.get("/api/runs/2/files/rejects").says("soon");
+        client
+            .send("POST /api/entries", r#"{"id": "done", "type": "orders", "key": "1", "data": {"number": "1"}}"#)
+            .is(202)
+            .says("\"duplicates\":1");
+        sandbox.impex("undo 2 --json").is(0, "1 inserted, 1 updated");
+        sandbox
+            .impex(&format!("run products {} --mode REPLACE --json", crate::support::sample("products.xml")))
+            .is(0, "5 unchanged");
+    });
+}
