@@ -138,7 +138,7 @@ CREATE TABLE impex_entry (
     error text,
     lane integer NOT NULL,
     is_blocking boolean NOT NULL,
-    UNIQUE (unit, id)
+    UNIQUE (id, unit)
 );
 CREATE INDEX impex_entry_next ON impex_entry (status, pipeline, unit, lane, number);
 CREATE INDEX impex_entry_blocking ON impex_entry (pipeline, unit, key) WHERE is_blocking;
@@ -157,7 +157,7 @@ CREATE TABLE impex_entry_archive (
     status text NOT NULL,
     finished text,
     error text,
-    UNIQUE (unit, id)
+    UNIQUE (id, unit)
 );
 
 -- Notifications that have yet to be delivered. `message` is JSON, and `due` seconds since 1970.

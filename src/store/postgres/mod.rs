@@ -20,8 +20,10 @@ pub(super) use copy::copy;
 const OLDEST_VERSION: u32 = 15;
 
 /// Values are read back as text, so its spelling must not depend on the server's configuration.
-/// The last two keep a batch of probes on the index, and spare it a compilation that costs more than it does.
-const SESSION: &str = "SET DateStyle = ISO; SET extra_float_digits = 1; SET random_page_cost = 1.1; SET jit = off";
+/// The rest keep a batch of probes on the index, also of a table that was empty when the statement was prepared,
+/// and spare it a compilation that costs more than it does.
+const SESSION: &str = "SET DateStyle = ISO; SET extra_float_digits = 1;
+    SET random_page_cost = 1.1; SET plan_cache_mode = force_custom_plan; SET jit = off";
 
 /// Lets the server notice a dead client, and free its locks: at once if the process died, within a minute if its host did.
 const VIGILANCE: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
