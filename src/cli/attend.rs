@@ -53,7 +53,9 @@ impl Attendance {
             return Ok(if report.status == Status::Partial { Exit::Partial } else { Exit::Success });
         };
         let exit = Exit::after(&error);
-        if let (Some(run), Error::Store(_) | Error::TooManyErrors(_)) = (report.run.filter(|_| report.kind != crate::report::RunKind::Export), error) {
+        if let (Some(run), Error::Store(_) | Error::TooManyErrors(_)) =
+            (report.run.filter(|_| report.kind != crate::report::RunKind::Export), error)
+        {
             remark("note", &format!("`impex resume {run}` goes on from where it stopped"));
         }
         Ok(exit)

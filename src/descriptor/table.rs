@@ -122,7 +122,8 @@ fn read(
     table.once_per.iter().for_each(|heading| _ = shared.names.intern(heading));
     table.id = id(section.get("id"), &table);
     table.prune_scope = prune_scope(only(!is_child, section.get("prune_scope")), &table);
-    check_name(&into, &table.into.name);
+    [&table.into.name].into_iter().chain(&table.into.schema).for_each(|name| check_name(&into, name));
+    table.parent_columns.iter().for_each(|name| check_name(entry, name));
     if table.into.name.starts_with("impex_") {
         into.mistake("names that start with `impex_` are the engine's own", "choose another name");
     }
@@ -210,7 +211,7 @@ fn parent_columns(entry: Option<Entry<'_>>, parent: Option<&Table>) -> Vec<Strin
     let default = if parent.id.is_some() { vec![format!("{}_id", parent.name)] } else { parent.key_columns() };
     let Some(entry) = entry else { return default };
     let names = entry.texts();
-    names.iter().for_each(|name| check_name(&entry, name));
+
     if names.len() != default.len() {
         let remedy = format!("give one name for each of: {}", parent.identity_columns().join(", "));
         entry.mistake("`parent_column` does not fit the parent's identity", remedy);

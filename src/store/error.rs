@@ -93,8 +93,8 @@ fn is_sqlite_failure(message: &str) -> bool {
 
 fn by_sqlstate(state: &str, text: String) -> StoreError {
     match (state.get(..2).unwrap_or_default(), state) {
-        (_, "40001" | "40P01") => StoreError::Contended(text),
-        ("08", _) | (_, "57P01" | "57P02" | "57P03") => StoreError::Lost(text),
+        (_, "40001" | "40P01" | "55P03") => StoreError::Contended(text),
+        ("08", _) | (_, "57P01" | "57P02" | "57P03" | "57P05" | "25P03") => StoreError::Lost(text),
         // Row-level security shares its code with a missing privilege.
         (_, "42501") if text.contains("row-level security") => StoreError::Refused(text),
         ("09" | "22" | "23" | "27" | "44" | "P0", _) | (_, "54000") => StoreError::Refused(text),

@@ -25,7 +25,7 @@ pub const NEEDS: [(&str, &str, &str); 7] = [
     ("pgloader", "pgloader", "pgloader --version"),
     ("xmllint", "xmllint", "xmllint --version"),
     ("python3", "Python", "python3 -V"),
-("lxml", "Python's lxml", "python3 -c 'import lxml'"),
+    ("lxml", "Python's lxml", "python3 -c 'import lxml'"),
 ];
 
 const PSQL: &str = r#"psql -XAtq -v ON_ERROR_STOP=1 "$IMPEX_BENCH_PG""#;
@@ -57,10 +57,12 @@ fn parts(file: &str, options: &str) -> String {
     impex(r#""$HERE/parts.toml""#, file, options)
 }
 
-fn export(pipeline: &str, file: &str, db: &str) -> String { format!(r#""$IMPEX" export "$HERE/{pipeline}.toml" -o db-export.{file} {db}"#) }
+fn export(pipeline: &str, file: &str, db: &str) -> String {
+    format!(r#""$IMPEX" export "$HERE/{pipeline}.toml" -o db-export.{file} {db}"#)
+}
 
 fn entries(prepare: &str, database: &str) -> Side {
-Side { pass: Some(0), ..side(prepare, &format!(r#"python3 "$HERE/post_entries.py" "$IMPEX" {database}"#)) }
+    Side { pass: Some(0), ..side(prepare, &format!(r#"python3 "$HERE/post_entries.py" "$IMPEX" {database}"#)) }
 }
 
 fn upsert() -> String {
@@ -100,9 +102,14 @@ fn on_sqlite() -> Vec<Case> {
         case("update", update, ("REPLACE", &side(full, &goods("changed.csv", "REPLACE"))), SQLITE_SUMS),
         case("invalid-1%", &fresh("invalid.csv", "INITIAL"), ("a clean file", initial), ""),
         case("refused-1%-sqlite", &fresh("refused.csv", "INITIAL"), ("a clean file", initial), ""),
-        case("export-sqlite", &side(&format!("{empty}; {}", initial.command), &export("goods", "csv", "--db db")), ("the import", initial), SQLITE_SUMS),
-case("entries-sqlite", &entries("true", "db"), ("an empty command", &side("true", "true")), ""),
-case(
+        case(
+            "export-sqlite",
+            &side(&format!("{empty}; {}", initial.command), &export("goods", "csv", "--db db")),
+            ("the import", initial),
+            SQLITE_SUMS,
+        ),
+        case("entries-sqlite", &entries("true", "db"), ("an empty command", &side("true", "true")), ""),
+        case(
             "100-records",
             &side("true", &goods("hundred.csv", "UPDATE")),
             ("an empty command", &side("true", "true")),
@@ -130,8 +137,13 @@ fn on_postgres() -> Vec<Case> {
         case("history-pg", initial, ("`History=off`", &fresh("goods.csv", "--set History=off")), PG_SUMS),
         case("two-bulkers", initial, ("one bulker", &fresh("goods.csv", "--set Bulker.NumberThreads=1")), PG_SUMS),
         case("refused-1%-pg", &fresh("refused.csv", ""), ("a clean file", initial), ""),
-case("export-pg", &side(&format!("{empty}; {}", initial.command), &export("goods", "csv", ON_PG)), ("the import", initial), PG_SUMS),
-case("entries-pg", &entries(empty, r#""$IMPEX_BENCH_PG""#), ("an empty command", &side("true", "true")), ""),
+        case(
+            "export-pg",
+            &side(&format!("{empty}; {}", initial.command), &export("goods", "csv", ON_PG)),
+            ("the import", initial),
+            PG_SUMS,
+        ),
+        case("entries-pg", &entries(empty, r#""$IMPEX_BENCH_PG""#), ("an empty command", &side("true", "true")), ""),
     ]
 }
 
@@ -158,8 +170,13 @@ fn documents() -> Vec<Case> {
             ("`History=off`", &plain(&parts("parts.xml", "INITIAL --set History=off"))),
             PART_COUNTS,
         ),
-        case("export-nested", &side(&nested.command, &export("parts", "xml", "--db db")), ("the import", nested), PART_COUNTS),
-case("pies", &plain(&impex("pies", "parts.xml", "INITIAL")), ("the case `nested`", nested), ""),
+        case(
+            "export-nested",
+            &side(&nested.command, &export("parts", "xml", "--db db")),
+            ("the import", nested),
+            PART_COUNTS,
+        ),
+        case("pies", &plain(&impex("pies", "parts.xml", "INITIAL")), ("the case `nested`", nested), ""),
         case("relations", &linked(1), ("the data pass", &linked(0)), ""),
     ]
 }

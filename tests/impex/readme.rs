@@ -6,7 +6,7 @@ use crate::support::{Sandbox, on_both};
 fn the_readmes_four_cases_work_as_written() {
     let commands: Vec<&str> = include_str!("../../README.md")
         .lines()
-        .filter(|line| line.contains("impex run ") && !line.contains('`'))
+        .filter(|line| line.contains("impex run ") && line.contains("samples/"))
         .collect();
     let [named, threads, omit, categories, relations] = commands[..] else {
         panic!("the README's commands are {commands:?}")
