@@ -55,7 +55,7 @@ impl<'d> Inbox<'d> {
             if !was_busy || looked.elapsed() >= LOOK_INTERVAL {
                 (ready, looked) = (self.ready(), Instant::now());
             }
-            was_busy = ready.iter().flatten().fold(false, |was_busy, stream| self.turn(stream, &mut open) || was_busy);
+            was_busy = ready.iter().flatten().filter(|stream| self.turn(stream, &mut open)).count() > 0;
             let has_to_yield = open.iter().any(|own| own.applier.has_to_yield());
             open.retain(|own| !has_to_yield && own.used.elapsed() < IDLE && own.opened.elapsed() < LIFETIME);
             match ready.as_ref().map(BTreeSet::is_empty) {

@@ -37,6 +37,8 @@ pub use desk::Desk;
 const OUTBOX_INTERVAL: Duration = Duration::from_secs(5);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 
+type Duty<'a> = Box<dyn FnOnce() + Send + 'a>;
+
 /// Returns once the stop is asked for, or with `drains` once nothing is left to do.
 pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: &Stop) -> Result<(), Error> {
     let (dialect, sizes) = (engine.address.dialect(), engine.configuration.service.clone());
@@ -59,7 +61,7 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
     }
     let (inbox, drop_folder) = (&Inbox::new(desk), &DropFolder::new(desk));
     let result = std::thread::scope(|scope| {
-        let mut threads: Vec<(&str, Box<dyn FnOnce() + Send>)> = vec![
+        let mut threads: Vec<(&str, Duty<'_>)> = vec![
             ("bell", Box::new(|| bell::listen(desk))),
             ("scheduler", Box::new(|| Scheduler::new(desk).run())),
             ("drop-folder", Box::new(|| drop_folder.watch())),
