@@ -153,7 +153,11 @@ fn timestamp(text: &str, zone: &TimeZone) -> Result<DateTime, Fault> {
         (Some(offset), _) | (None, AmbiguousOffset::Unambiguous { offset }) => offset,
         (None, _) => return Err(Fault::UnclearTime),
     };
-    let time = local.checked_sub(jiff::SignedDuration::from(offset)).map_err(|_| Fault::OutOfRange)?;
+    let time = local
+        .checked_sub(jiff::SignedDuration::from(offset))
+        .ok()
+        .filter(|time| time.year() >= 1)
+        .ok_or(Fault::OutOfRange)?;
     // PostgreSQL keeps microseconds, and both databases are to hold the same.
     if time.subsec_nanosecond() % 1000 == 0 { Ok(time) } else { Err(Fault::Inexact) }
 }
@@ -197,6 +201,7 @@ mod tests {
             (Timestamp, "2012-01-05Z", Ok("2012-01-05T00:00:00Z")),
             (Timestamp, "2012-07-05", Ok("2012-07-04T22:00:00Z")),
             (Timestamp, "9999-12-31T23:59:59Z", Ok("9999-12-31T23:59:59Z")),
+            (Timestamp, "0001-01-01", Err(Fault::OutOfRange)),
             (Timestamp, "2025-10-26T02:30", Err(Fault::UnclearTime)),
             (Timestamp, "2025-01-01T00:00:00.1234567Z", Err(Fault::Inexact)),
         ];
