@@ -8,7 +8,7 @@ use crate::descriptor::{self, Descriptor};
 use crate::engine::{self, Applier, Control, Ended, Engine, Handle, Intake, Posted, Request};
 use crate::extension::{Entry, Extensions};
 use crate::home::{DEFAULT_UNIT, Home};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::progress::Progress;
 use crate::report::{Counts, Records, Status};
 use crate::store::Address;
@@ -94,7 +94,7 @@ impl<'a> Pipeline<'a> {
     /// # Errors
     /// If one is refused, in which case none is stored, or if the database fails.
     pub fn post(&self, entries: impl IntoIterator<Item = Entry>) -> Result<usize, Error> {
-        let (sender, mut intakes, mut checked) = (crate::lock::user(), std::collections::BTreeMap::new(), Vec::new());
+        let (sender, mut intakes, mut checked) = (crate::host::user(), std::collections::BTreeMap::new(), Vec::new());
         for Entry { id, key, unit, mode, data } in entries {
             if !intakes.contains_key(&unit) {
                 intakes.insert(unit.clone(), Intake::new(self.engine, &self.descriptor, &unit)?);

@@ -98,3 +98,15 @@ impl Problem {
         matches!(self.level, Level::Reject | Level::Unmapped)
     }
 }
+
+impl Fault {
+    fn code(&self) -> Code {
+        match self {
+            Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {
+                Code::InvalidValue
+            }
+            Self::TooLong { .. } => Code::TooLong,
+            Self::TooManyPlaces(_) | Self::OutOfRange | Self::Inexact | Self::Retyped => Code::DoesNotFit,
+        }
+    }
+}

@@ -8,7 +8,7 @@ use foldhash::quality::FixedState;
 
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
 use crate::expression::Operand;
-use crate::plan::{Mode, Outcome};
+use crate::mode::{Mode, Outcome};
 use crate::problem::Problem;
 use crate::value::{Key, NULL, Value};
 

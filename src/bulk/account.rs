@@ -5,7 +5,7 @@ use crate::descriptor::Pass;
 use crate::ledger::commits::{Checkpoint, set_of};
 use crate::ledger::problems::{Entry, NO_FILE};
 use crate::ledger::{deletions, problems};
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::problem::{Code, Level, Problem};
 use crate::record::Record;
 use crate::report::Counts;

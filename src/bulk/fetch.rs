@@ -6,7 +6,7 @@ use super::resolve::is_placeholder;
 use super::slice::Slice;
 use super::{Setback, Task};
 use crate::descriptor::TableId;
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::problem::{Code, Problem};
 use crate::record::{Record, Stored};
 use crate::store::{Cells, ColumnId, Store, StoreResult};

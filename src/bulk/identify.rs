@@ -2,7 +2,7 @@
 
 use super::slice::Slice;
 use super::{Setback, Task, Verdict, Work};
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::record::Record;
 use crate::store::{StoreError, StoreResult};
 use crate::value::Key;

@@ -26,7 +26,7 @@ use crate::extension::{Bound, Cause, Refusal};
 use crate::journal::Detail;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::runs::{self, Tenure};
-use crate::plan::{Mode, Outcome};
+use crate::mode::{Mode, Outcome};
 use crate::problem::{Code, Problem};
 use crate::record::Record;
 use crate::report::Counts;

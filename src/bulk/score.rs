@@ -4,7 +4,7 @@ use super::Work;
 use super::write::Changed;
 use crate::descriptor::{Counter, Pass, Table, TableId};
 use crate::expression::{Input, Operand, operand};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::record::{Record, Row};
 use crate::report::Scorecard;
 use crate::value::Value;

@@ -10,7 +10,7 @@ use foldhash::quality::FixedState;
 
 use super::{Task, Work};
 use crate::descriptor::{Missing, Reference, TableId, Timing};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::record::{Pending, Record};
 use crate::value::Value;
 

@@ -94,7 +94,7 @@ impl Export {
         #[cfg(feature = "service")]
         if self.submit {
             let desk = crate::service::Desk::open(engine)?;
-            return super::submit::follow(&desk, desk.submit_export(request, &crate::lock::user())?, &self.attendance);
+            return super::submit::follow(&desk, desk.submit_export(request, &crate::host::user())?, &self.attendance);
         }
         self.attendance.attend(&engine, &Preview::default(), |control| {
             let (mut report, result) = engine::export(&request, control);

@@ -11,7 +11,8 @@ use super::attend::stop_on_signals;
 use super::{Exit, Place};
 use crate::descriptor::TableName;
 use crate::error::{Error, OnFile};
-use crate::lock::{Claim, Hold, Holder, Resource};
+use crate::lock::{Hold, Holder};
+use crate::resource::{Claim, Resource};
 use crate::store::{Address, Database};
 
 /// Holds locks while a command runs, and exits as the command does

@@ -2,8 +2,9 @@ use clap::Args;
 
 use super::{Exit, Place, print, print_json};
 use crate::error::Error;
-use crate::lock::{self, Claim, Holder};
+use crate::lock::{self, Holder};
 use crate::report::table;
+use crate::resource::Claim;
 
 /// Lists the locks that are held
 #[derive(Args)]

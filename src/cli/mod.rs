@@ -36,7 +36,7 @@ use crate::engine::Engine;
 use crate::error::Error;
 use crate::extension::Extensions;
 use crate::home::Home;
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::settings::Overrides;
 use crate::store::Address;
 use crate::words::Word;

@@ -45,7 +45,7 @@ impl Submit {
             })
         };
         let (desk, files) = (Desk::open(place.engine()?)?, request.files.clone());
-        let submission = desk.check_import(request, &lock::user(), if preview.diff { u64::MAX } else { 0 })?;
+        let submission = desk.check_import(request, &crate::host::user(), if preview.diff { u64::MAX } else { 0 })?;
         follow(&desk, desk.submit_import(submission, files.iter().map(open))?, &attendance)
     }
 }

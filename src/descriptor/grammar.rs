@@ -4,15 +4,15 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{Format, Missing};
 use crate::problem::{Code, Level};
-use crate::settings::Key;
+
 use crate::value::Kind;
 use crate::words::Word;
 
 /// A key, what it takes, and what it means.
 type Member = (&'static str, Json, &'static str);
 
-pub fn json_schema() -> Json {
-    let settings = Key::ALL.iter().map(|key| (key.word().to_owned(), scalar())).collect::<Map<_, _>>();
+pub fn json_schema(settings: &[impl Word]) -> Json {
+    let settings = settings.iter().map(|key| (key.word().to_owned(), scalar())).collect::<Map<_, _>>();
     let param = object([
         ("default", scalar(), "Its value unless the run gives one"),
         ("type", words(Kind::ALL), "By default that of `default`"),
@@ -247,7 +247,7 @@ mod tests {
     #[test]
     fn the_schema_has_the_readers_keys() {
         let cases = [
-            ("?", json_schema()),
+            ("?", json_schema(crate::settings::Key::ALL)),
             ("source = { ? }", source()),
             ("locks = { ? }", locks()),
             ("entries = { ? }", entries()),
@@ -263,6 +263,9 @@ mod tests {
     #[test]
     fn the_schema_file_is_current() {
         let stored: Json = serde_json::from_str(include_str!("../../schema/descriptor.json")).unwrap();
-        assert!(stored == json_schema(), "run `impex schema --descriptor > schema/descriptor.json`");
+        assert!(
+            stored == json_schema(crate::settings::Key::ALL),
+            "run `impex schema --descriptor > schema/descriptor.json`"
+        );
     }
 }

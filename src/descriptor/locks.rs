@@ -2,7 +2,7 @@
 
 use super::document::{Entry, Section};
 use super::{Missing, Pipeline, Reach, Spec};
-use crate::lock::{Claim, Resource};
+use crate::resource::{Claim, Resource};
 
 #[derive(Clone, Debug)]
 pub struct Locks {
@@ -48,7 +48,11 @@ impl Pipeline {
             written.push((&reference.target, reference.matches.iter().any(|(_, spec)| is_unit(spec))));
         }
         let tables = written.into_iter().map(|(table, is_per_unit)| Claim {
-            resource: if is_per_unit { Resource::table(table).in_unit(unit) } else { Resource::table(table) },
+            resource: if is_per_unit {
+                Resource::table(&table.name).in_unit(unit)
+            } else {
+                Resource::table(&table.name)
+            },
             is_shared: !self.locks.owns_tables,
         });
         let per_unit = self.locks.per_unit.iter().map(|resource| resource.clone().in_unit(unit));

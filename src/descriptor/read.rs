@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::document::{Document, Entry, Section};
 use super::{
-    Descriptor, Entries, Format, Locks, Mistakes, Param, Pipeline, Queueing, SettingEntry, Source, params, relate,
-    service, table,
+    Descriptor, Entries, Format, Locks, Mistake, Mistakes, Param, Pipeline, Queueing, SettingEntry, Source, params,
+    relate, service, table,
 };
 use crate::tree::Names;
 
@@ -25,10 +25,14 @@ impl Descriptor {
         xxhash_rust::xxh3::xxh3_64(self.text.as_bytes())
     }
 
-    pub fn compile(&self) -> Result<Pipeline, Mistakes> {
+    /// `review` finds the mistakes in what a descriptor only passes on.
+    pub fn compile_with(&self, review: fn(&Pipeline) -> Vec<Mistake>) -> Result<Pipeline, Mistakes> {
         let document = Document::new(self.text.trim_start_matches('\u{feff}'));
         let pipeline = document.parse().map(|table| self.read(&document, &document.root(&table)));
-        Mistakes::check(&self.origin, document.take_mistakes())?;
+        Mistakes::check(
+            &self.origin,
+            document.take_mistakes().into_iter().chain(pipeline.iter().flat_map(review)).collect(),
+        )?;
         Ok(pipeline.expect("a document without mistakes has parsed"))
     }
 
@@ -71,9 +75,7 @@ impl Descriptor {
             names: shared.names,
         };
         relate::relate(&mut pipeline, document);
-        for (line, message, remedy) in crate::settings::mistakes(&pipeline) {
-            document.mistake(line, message, remedy);
-        }
+
         pipeline
     }
 }
@@ -86,7 +88,10 @@ impl Pipeline {
         };
         let text: String = at.iter().enumerate().map(table).collect();
         let text = if at.is_empty() { "table.t = { key = 'k', fields.k.value = '1' }".into() } else { text };
-        Ok(Self { source, ..Descriptor { name: "draft".into(), origin: BLANK.into(), text }.compile()? })
+        Ok(Self {
+            source,
+            ..Descriptor { name: "draft".into(), origin: BLANK.into(), text }.compile_with(|_| Vec::new())?
+        })
     }
 
     pub fn is_blank(&self) -> bool {

@@ -10,7 +10,7 @@ use std::path::Path;
 use crate::descriptor::{self, Pipeline};
 use crate::error::Error;
 use crate::settings::PassSettings;
-use crate::source::{Batch, Input, Source, Unpacker, Unread, outline};
+use crate::source::{Batch, Input, Source, Unpacker, Unread, outline, sheet_names};
 use crate::store::{Dialect, Shape};
 use seen::Records;
 
@@ -22,6 +22,8 @@ struct Survey {
     /// The kind with the most values first.
     kinds: Vec<Records>,
     unread: Unread,
+    /// Those that were not read.
+    sheets: Vec<String>,
     /// The line and the reason of the first record that cannot be read, and how many there are.
     faults: Option<(u32, String, u64)>,
 }
@@ -36,7 +38,8 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
         (Pipeline::blank(source.clone(), &[])?, PassSettings::defaults(Dialect::Sqlite).limits);
     let unpacker = Unpacker { temp: &std::env::temp_dir(), max_expansion: limits.expansion };
     let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
-    let input = Input::new(first, &pipeline, &unpacker)?;
+    let (mut sheets, input) = (sheet_names(&first.path), Input::new(first, &pipeline, &unpacker)?);
+    sheets.retain(|sheet| Some(sheet) != input.sheet.as_ref());
 
     let mut routes = Vec::new();
     if !input.format.has_rows() {
@@ -74,5 +77,5 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
             )
             .into());
     }
-    Ok(text::write(&Survey { input, given, kinds, unread, faults }, table))
+    Ok(text::write(&Survey { input, given, kinds, unread, sheets, faults }, table))
 }

@@ -34,7 +34,7 @@ struct Writer {
     has_rows: bool,
 }
 
-pub(super) fn write(Survey { input, given, kinds, unread, faults }: &Survey, table: Option<&Shape>) -> String {
+pub(super) fn write(Survey { input, given, kinds, unread, sheets, faults }: &Survey, table: Option<&Shape>) -> String {
     let stem = input.name_with("");
     let (name, mut writer) = (
         snake(stem.split('.').next().unwrap_or_default()),
@@ -56,6 +56,7 @@ pub(super) fn write(Survey { input, given, kinds, unread, faults }: &Survey, tab
     writer.lines.extend(source.map(|(key, value)| format!("{key} = {}", quoted(&value))));
     writer.lines.extend(["", "[settings]", "DefaultImportMode = \"UPDATE\""].map(String::from));
     let mut others: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
+    others.extend(sheets.iter().map(|sheet| format!("the sheet {sheet}")));
     match table {
         Some(shape) => {
             others.extend(

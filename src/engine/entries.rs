@@ -17,11 +17,12 @@ use crate::extension::{self, Cause, Processor, Refusal, Transaction};
 use crate::journal::Detail;
 use crate::ledger::entries::{self, EntryStatus, LANES, StoredEntry, Stream};
 use crate::ledger::runs::{self, History, NOBODY, Tenure};
-use crate::ledger::{self, RunId, from_json, problems};
-use crate::lock::{Claim, Hold, Holder};
-use crate::plan::{Mode, Outcome};
+use crate::ledger::{RunId, from_json, problems};
+use crate::lock::{Hold, Holder};
+use crate::mode::{Mode, Outcome};
 use crate::problem::Level;
 use crate::report::{Counts, Report, RunKind, Status, seconds_since};
+use crate::resource::Claim;
 use crate::schema::{Order, Schema};
 use crate::settings::{DefaultMode, PassSettings};
 use crate::source::{Batch, Input, Source};
@@ -55,7 +56,7 @@ pub struct Applier {
 
 impl Applier {
     pub fn open(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
-        let (request, now) = (Request { unit: unit.into(), ..Request::default() }, ledger::now());
+        let (request, now) = (Request { unit: unit.into(), ..Request::default() }, crate::host::now());
         let mut prepared = request.prepare_with(descriptor, engine, &now)?;
         let (name, stop) = (descriptor.name.as_str(), Stop::default());
         let claims = prepared.pipeline.claims(unit).into_iter().map(Claim::shared).collect();
@@ -91,7 +92,7 @@ impl Applier {
 
     /// Applies a batch from each lane that no other thread has. `read` is 0 if there was none.
     pub fn apply(&mut self) -> Result<Counts, Error> {
-        let now = BTreeMap::from([("now".into(), ledger::now())]);
+        let now = BTreeMap::from([("now".into(), crate::host::now())]);
         self.prepared.pipeline.set_params(&now).map_err(Error::Usage)?;
         let is_parallel = self.database.address.dialect() == Dialect::Postgres
             && self.orders.iter().all(|order| order.one_bulker.is_none());

@@ -15,8 +15,8 @@ use crate::error::{Error, OnFile};
 use crate::export::{Blueprint, Changed, Choice, Layout, Output, Walk, Whole};
 use crate::journal::Page;
 use crate::ledger::{self, RunId};
-use crate::lock::Claim;
 use crate::report::{PassReport, Report, RunKind, seconds_since};
+use crate::resource::Claim;
 use crate::schema::Schema;
 use crate::store::{self, Database, StoreError};
 

@@ -18,8 +18,8 @@ use crate::journal::Detail;
 use crate::ledger::commits::{Checkpoint, Phase};
 
 use crate::ledger::{self, pointers};
-use crate::lock::{Claim, Resource};
 use crate::report::{PassReport, Report, Status, seconds_since};
+use crate::resource::{Claim, Resource};
 use crate::schema::{self, Order, Schema};
 use crate::settings::{DefaultMode, PassSettings, Settings};
 use crate::source::{Input, Source};

@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::expression::{Input, Operand};
 use crate::extension::Entry;
 use crate::ledger::entries::{self, EntryStatus, NewEntry};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::settings::DefaultMode;
 use crate::store::{Database, StoreResult};
 use crate::words::Word;
@@ -36,7 +36,7 @@ pub struct Intake {
 impl Intake {
     pub fn new(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
         let request = Request { unit: unit.into(), ..Request::default() };
-        Ok(Self { prepared: request.prepare_with(descriptor, engine, &crate::ledger::now())?, unit: unit.into() })
+        Ok(Self { prepared: request.prepare_with(descriptor, engine, &crate::host::now())?, unit: unit.into() })
     }
 
     /// Fails with the cause and the remedy.
@@ -87,7 +87,7 @@ impl Intake {
             mode: mode.to_string(),
             data: text,
             sender: sender.into(),
-            received: crate::ledger::now(),
+            received: crate::host::now(),
             status: EntryStatus::Initial.word(),
             is_blocking: false,
         })

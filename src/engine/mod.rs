@@ -6,6 +6,7 @@ mod clock;
 mod cutting;
 mod entries;
 mod export;
+mod findings;
 mod import;
 mod intake;
 mod job;

@@ -14,7 +14,7 @@ use crate::descriptor::Pass;
 use crate::error::Error;
 use crate::ledger::contents::FileId;
 use crate::log::Log;
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::record::Record;
 use crate::schema::Schema;
 use crate::settings::PassSettings;

@@ -10,7 +10,7 @@ use crate::descriptor::{self, Descriptor, Pass, Pipeline};
 use crate::error::Error;
 use crate::extension::Bound;
 use crate::ledger::parameters::Parameters;
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::report::Report;
 use crate::settings::{DefaultMode, Overrides, Settings};
 use crate::source::{Input, Unpacker};
@@ -69,7 +69,7 @@ impl Request {
         let rows = descriptor.compile()?.source.rows.map(|name| descriptor::find(&name, &engine.home)).transpose()?;
         self.descriptors = [descriptor].into_iter().chain(rows).collect();
         self.overrides.detach()?;
-        self.prepare_with(&self.descriptors[0], engine, &crate::ledger::now())
+        self.prepare_with(&self.descriptors[0], engine, &crate::host::now())
     }
 
     pub fn descriptor(&self, engine: &Engine) -> Result<Descriptor, Error> {
@@ -87,7 +87,10 @@ impl Request {
             files.extend(unpacker.unpack(file, name)?);
         }
         if let Some(parser) = &prepared.extensions.parser {
-            files = files.into_iter().map(|file| unpacker.parse(file, &**parser)).collect::<Result<_, _>>()?;
+            let parse = |input: &mut dyn std::io::BufRead, out: &mut dyn std::io::Write| {
+                parser.parse(input, &mut |record| writeln!(out, "{record}")).map_err(|error| error.to_string())
+            };
+            files = files.into_iter().map(|file| unpacker.parse(file, parse)).collect::<Result<_, _>>()?;
         }
         let with_rows = files.iter().filter(|file| file.format.is_some_and(|format| format.has_rows())).count();
         if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| with_rows > 0) {

@@ -17,7 +17,7 @@ use crate::bulk::{Bulker, Work};
 use crate::descriptor::{Pass, TableId};
 use crate::error::Error;
 use crate::ledger::commits::Phase;
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::record::{Place, Record, Row};
 use crate::report::Report;
 use crate::schema::Order;

@@ -31,7 +31,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
         for (run, started) in reader.read(runs::unpurged)? {
             let Some(mut entry) = find_in(&reader, run)? else { continue };
             is_any_running |= matches!(entry.report.status, Status::Queued | Status::Running);
-            let is_todays = entry.report.kind == RunKind::Entries && started.get(..10) == ledger::now().get(..10);
+            let is_todays = entry.report.kind == RunKind::Entries && started.get(..10) == crate::host::now().get(..10);
             if entry.report.status.is_open()
                 || entry.is_in_queue
                 || is_todays

@@ -9,6 +9,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 use tracing::dispatcher::DefaultGuard;
 
+use super::findings::Findings;
 use super::job::Job;
 use super::{Control, Diff};
 use crate::error::{Error, OnFile};
@@ -19,7 +20,7 @@ use crate::ledger::{self, problems, to_json};
 use crate::lock::{Hold, Holder};
 use crate::log::{FILE_ONLY, Log};
 use crate::notify::Notifications;
-use crate::report::{Findings, Report, Status, seconds_since};
+use crate::report::{Report, Status, seconds_since};
 use crate::schema::Schema;
 use crate::settings::PassSettings;
 use crate::source::Source;

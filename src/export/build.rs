@@ -145,14 +145,14 @@ impl<'b> Builder<'b> {
         };
         let operands: Vec<Operand> = expression.inputs.iter().map(|own| input(own).unwrap_or_default()).collect();
         let lacks_input = operands.iter().any(Operand::is_undefined);
-        let result = expression
-            .evaluate(operands)
-            .and_then(|result| Ok((result.is_number(), result_text(&result, Kind::Decimal)?)));
+        let result = expression.evaluate(operands).and_then(|result| {
+            Ok((result.is_number(), result_text(&result, Kind::Decimal)?.filter(|_| !result.is_none())))
+        });
         match result {
             Ok((true, Some(text))) => Ok(Spelling::default()
                 .read(Kind::Decimal, &text, Notation::Plain)
                 .unwrap_or_else(|_| text.as_str().into())),
-            Ok((_, text)) => Ok(text.filter(|text| !text.is_empty()).map_or(Value::Null, |text| text.as_str().into())),
+            Ok((_, text)) => Ok(text.map_or(Value::Null, |text| text.as_str().into())),
             Err(_) if lacks_input => Ok(Value::Null),
             Err(error) => Err(format!("`{}` fails: {error}; correct the expression", expression.text)),
         }

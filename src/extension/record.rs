@@ -1,7 +1,7 @@
 //! What extensions see of records and entries. Values are text, spelled as in a report's changes.
 
 use crate::descriptor::{Pipeline, TableId};
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::record;
 use crate::value::Notation;
 
@@ -40,14 +40,14 @@ pub struct Entry {
     /// Its unit.
     pub unit: String,
     /// The mode that it or its pipeline names.
-    pub mode: crate::plan::Mode,
+    pub mode: crate::mode::Mode,
     /// The record.
     pub data: serde_json::Value,
 }
 
 impl Entry {
     /// An entry for the unit `default`.
-    pub fn new(id: &str, key: &str, mode: crate::plan::Mode, data: serde_json::Value) -> Self {
+    pub fn new(id: &str, key: &str, mode: crate::mode::Mode, data: serde_json::Value) -> Self {
         Self { id: id.into(), key: key.into(), unit: crate::home::DEFAULT_UNIT.into(), mode, data }
     }
 }

@@ -8,7 +8,7 @@ mod recorder;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::schema::ShapeId;
 use crate::store::ColumnId;
 use crate::value::{Key, Kind, Value};

@@ -6,7 +6,8 @@ use diesel::prelude::*;
 use diesel::sql_types::{Bool, Nullable, Text};
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
-use super::{ROWS_PER_STATEMENT, bell, now};
+use super::{ROWS_PER_STATEMENT, bell};
+use crate::host::now;
 use crate::store::{Backend, Connection, StoreResult, on_backend};
 use crate::words::Word;
 

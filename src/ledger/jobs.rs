@@ -4,7 +4,7 @@ use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
 use super::{RunId, Token, bell, chunks, from_json, to_json};
-use crate::lock::Claim;
+use crate::resource::Claim;
 use crate::store::{Backend, Connection, StoreResult, on_backend};
 
 #[derive(Clone, Debug, Default)]

@@ -24,9 +24,8 @@ use serde::de::DeserializeOwned;
 use crate::store::{StoreError, StoreResult};
 use crate::words::Word;
 
+pub use crate::report::RunId;
 pub use migrate::{exists, is_current, migrate, set_up};
-
-pub type RunId = i64;
 
 /// Stands for one process as the holder of locks and of a run. It is random and positive.
 pub type Token = i64;
@@ -36,11 +35,6 @@ const ROWS_PER_STATEMENT: usize = 1000;
 
 pub fn new_token() -> Token {
     fastrand::i64(1 << 48..)
-}
-
-/// As the ledger spells times: in UTC, to the second.
-pub fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
 }
 
 pub fn to_json(value: &impl Serialize) -> StoreResult<String> {

@@ -6,18 +6,17 @@
 mod advisory;
 mod files;
 mod hold;
-mod resource;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::ledger::{RunId, Token};
 use crate::progress::Progress;
+use crate::resource::Claim;
 use crate::store::Address;
 
 pub use advisory::holders;
 pub use hold::Hold;
-pub use resource::{Claim, Resource};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Holder {
@@ -73,10 +72,10 @@ impl Holder {
             token: crate::ledger::new_token(),
             run: None,
             purpose: purpose.into(),
-            user: user(),
+            user: crate::host::user(),
             host: whoami::hostname().unwrap_or_default(),
             process: std::process::id(),
-            since: crate::ledger::now(),
+            since: crate::host::now(),
             claims: distinct,
             yields: false,
             progress: None,
@@ -101,9 +100,4 @@ impl Holder {
         let Self { user, host, process, since, .. } = self;
         Some(format!("{resource} is locked by {} ({user} on {host}, process {process}, since {since})", self.name()))
     }
-}
-
-/// Who runs this process.
-pub fn user() -> String {
-    whoami::username().unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()))
 }

@@ -9,47 +9,12 @@ mod values;
 use std::borrow::Cow;
 
 use crate::descriptor::{Pass, Pipeline, Table, TableId};
+use crate::mode::{Mode, Outcome};
 use crate::problem::{Code, Problem};
 use crate::record::{Row, Stored};
 use crate::value::Value;
 
 pub use values::{check_rule, compute, inserted_value};
-
-crate::words! {
-    pub enum Mode {
-        Ignore = "IGNORE",
-        Initial = "INITIAL",
-        Update = "UPDATE",
-        Replace = "REPLACE",
-        Omit = "OMIT",
-        Delete = "DELETE",
-    }
-}
-
-crate::words! {
-    /// What became of a record. Each has exactly one.
-    pub enum Outcome {
-        Inserted = "inserted",
-        Updated = "updated",
-        Unchanged = "unchanged",
-        Deleted = "deleted",
-        Ignored = "ignored",
-        Omitted = "omitted",
-        Unmapped = "unmapped",
-        Rejected = "rejected",
-    }
-}
-
-impl Outcome {
-    /// Whether the database now has what the record says.
-    pub fn is_loaded(self) -> bool {
-        matches!(self, Self::Inserted | Self::Updated | Self::Unchanged)
-    }
-
-    pub fn is_refused(self) -> bool {
-        matches!(self, Self::Rejected | Self::Unmapped)
-    }
-}
 
 #[derive(Debug)]
 pub struct Plan<'a> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scorecard;
 use crate::descriptor::TableName;
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 
 /// Declares a struct of counts that can be added up and listed.
 macro_rules! counts {

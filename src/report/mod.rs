@@ -8,14 +8,15 @@ mod summary;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::RunId;
 use crate::source::Unread;
 
 pub use counts::{Counts, Records};
-pub use files::{Files, Findings, Role};
+pub use files::{Files, Role};
 pub use scorecard::Scorecard;
 pub use stages::{PassReport, Stage, StageReport};
 pub use summary::table;
+
+pub type RunId = i64;
 
 crate::words! {
     pub enum RunKind {
@@ -104,14 +105,14 @@ impl Report {
             dry_run: false,
             rolled_back: false,
             undoes: None,
-            user: crate::lock::user(),
+            user: crate::host::user(),
             counts: Counts::default(),
             passes: Vec::new(),
             files: Files::default(),
             error: None,
             unit: unit.into(),
             inputs,
-            started: crate::ledger::now(),
+            started: crate::host::now(),
             seconds: 0.0,
             unread: Unread::default(),
             notices: Vec::new(),

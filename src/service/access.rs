@@ -47,7 +47,7 @@ impl Desk {
             hash: hash(&secret),
             role: role.to_string(),
             unit,
-            created: crate::ledger::now(),
+            created: crate::host::now(),
         };
         match self.database.write(|store| tokens::add(store.connection, &credential))? {
             true => Ok(secret),

@@ -5,7 +5,8 @@ use std::fmt;
 use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
 use crate::ledger::RunId;
 use crate::ledger::jobs::Job;
-use crate::lock::{Claim, Holder, Resource};
+use crate::lock::Holder;
+use crate::resource::{Claim, Resource};
 
 crate::words! {
     pub enum Pool {

@@ -13,8 +13,8 @@ use crate::error::Error;
 use crate::ledger::contents::{self, Content};
 use crate::ledger::runs::{self, Entry, History, NOBODY};
 use crate::ledger::{self, RunId, jobs, to_json};
-use crate::lock::{Claim, Resource};
 use crate::report::{Report, Role, RunKind, Status};
+use crate::resource::{Claim, Resource};
 use crate::stop::Stop;
 use crate::store::{Access, Database, StoreResult};
 
@@ -85,7 +85,7 @@ impl Desk {
     pub fn submit_export(&self, mut request: ExportRequest, user: &str) -> Result<RunId, Error> {
         (request.base.is_export, request.destination) = (true, Destination::Home);
         request.base.detach(&self.engine)?;
-        let prepared = request.prepare(&self.engine, &ledger::now())?;
+        let prepared = request.prepare(&self.engine, &crate::host::now())?;
         let report = Report { pipeline: prepared.pipeline.name.clone(), ..request.report() };
         let job = Job::new(&self.engine, request.claims(&prepared), Task::Export(Box::new(request)))?;
         self.enter(&Submission::new(report, job, prepared.pipeline.queueing.priority, user))
@@ -126,7 +126,7 @@ impl Desk {
             .reader
             .read(|connection| Ok((Job::of(connection, preview)?, contents::of(connection, preview.id)?)))?;
         match &mut job.task {
-            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::plan::Mode::Omit) => {
+            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::mode::Mode::Omit) => {
                 request.dry_run = false
             }
             Task::Undo(request) => request.dry_run = false,

@@ -83,7 +83,7 @@ impl Turn<'_> {
         }
         run.entry.report = run.entry.report.afresh(Status::Queued);
         if run.job.basis.is_none() {
-            run.entry.report.started = ledger::now();
+            run.entry.report.started = crate::host::now();
         }
         runs::update(connection, self.tenure, &run.entry.report).map(|()| Some(run))
     }

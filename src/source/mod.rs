@@ -17,6 +17,7 @@ use crate::tree::{NodeId, Tree};
 
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
+pub use table::sheet::sheet_names;
 pub use table::{GUARD_HEADING, ROW, guard_formula};
 pub use unpack::{Unpacker, format_by_extension};
 pub use unread::{Unread, Unused};

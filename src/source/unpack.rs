@@ -11,7 +11,6 @@ use zip::ZipArchive;
 use super::SourceError;
 use crate::descriptor::Format;
 use crate::error::{Error, OnFile};
-use crate::extension::Parser;
 
 /// Any archive may expand to this much, however small it is.
 const ALWAYS_ALLOWED: u64 = 32 << 20;
@@ -51,15 +50,18 @@ impl Unpacker<'_> {
     }
 
     /// Turns a file into JSON Lines, unless it is that already, as a reject file is.
-    pub fn parse(&self, plain: Plain, parser: &dyn Parser) -> Result<Plain, Error> {
+    pub fn parse(
+        &self,
+        plain: Plain,
+        parse: impl FnOnce(&mut dyn io::BufRead, &mut dyn Write) -> Result<(), String>,
+    ) -> Result<Plain, Error> {
         if plain.format == Some(Format::Jsonl) {
             return Ok(plain);
         }
         let (mut input, copy) =
             (BufReader::new(File::open(&plain.path).on_file("read", &plain.path)?), self.new_file()?);
         let mut out = io::BufWriter::new(copy.as_file());
-        let parsed = parser.parse(&mut input, &mut |record| writeln!(out, "{record}"));
-        parsed.map_err(|error| fault(&plain.name, &error.to_string()))?;
+        parse(&mut input, &mut out).map_err(|cause| fault(&plain.name, &cause))?;
         out.into_inner().map_err(io::Error::from).on_file("write into", self.temp)?;
         let copy = copy.into_temp_path();
         Ok(Plain { format: Some(Format::Jsonl), name: plain.name, path: copy.to_path_buf(), copy: Some(copy) })

@@ -13,7 +13,7 @@ use roaring::RoaringTreemap;
 use crate::journal::{Detail, Heading, Page, Recorder};
 use crate::ledger::RunId;
 use crate::ledger::problems::{Entry, NO_FILE};
-use crate::plan::Outcome;
+use crate::mode::Outcome;
 use crate::problem::Problem;
 use crate::record::join;
 use crate::report::Counts;

@@ -2,7 +2,7 @@
 
 use super::row::Draft;
 use crate::descriptor::{Pipeline, Table};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Row};
 

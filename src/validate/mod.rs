@@ -7,7 +7,8 @@ mod row;
 
 use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
-use crate::plan::{Mode, Outcome, Planner};
+use crate::mode::{Mode, Outcome};
+use crate::plan::Planner;
 use crate::problem::{Code, Level, Problem};
 use crate::record::{Pending, Place, Record, Row};
 use crate::settings::DefaultMode;

@@ -6,7 +6,6 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use rust_decimal::Decimal;
 
 use super::{Float, Kind, Spelling, Value};
-use crate::problem::Code;
 
 /// Why a value cannot be stored. Each message ends with the remedy.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -37,18 +36,6 @@ pub enum Fault {
         "the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`"
     )]
     Retyped,
-}
-
-impl Fault {
-    pub fn code(&self) -> Code {
-        match self {
-            Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {
-                Code::InvalidValue
-            }
-            Self::TooLong { .. } => Code::TooLong,
-            Self::TooManyPlaces(_) | Self::OutOfRange | Self::Inexact | Self::Retyped => Code::DoesNotFit,
-        }
-    }
 }
 
 impl Kind {

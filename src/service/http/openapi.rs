@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use super::routes::Route;
 use crate::descriptor::Format;
 use crate::ledger::entries::EntryStatus;
-use crate::plan::{Mode, Outcome};
+use crate::mode::{Mode, Outcome};
 use crate::report::{Role, RunKind, Status};
 use crate::words::Word;
 

@@ -14,7 +14,7 @@ use super::{Answer, Failure, Office, Options};
 use crate::descriptor;
 use crate::engine::{self, Intake, Posted};
 use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::words::Word;
 
 /// Counting takes as long as the backlog is, so a count serves for a while.

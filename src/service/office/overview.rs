@@ -6,7 +6,8 @@ use super::{Answer, Office};
 use crate::ledger::entries::{self, EntryStatus};
 use crate::ledger::jobs::{self, Job};
 use crate::ledger::{outbox, runs};
-use crate::lock::{self, Claim};
+use crate::lock;
+use crate::resource::Claim;
 use crate::service::choose::{Pool, waits};
 use crate::words::Word;
 

@@ -7,7 +7,7 @@ use super::{Answer, Failure, Office, Options};
 use crate::engine::{self, Job, Task, Unfinished};
 use crate::ledger::runs::{self, Entry, Filter};
 use crate::ledger::{RunId, jobs, parameters, problems};
-use crate::plan::Mode;
+use crate::mode::Mode;
 use crate::report::{Role, RunKind, Status};
 use crate::service::access::Role as CallerRole;
 use crate::service::choose::waits;

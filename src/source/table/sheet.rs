@@ -54,6 +54,11 @@ pub fn extract(name: &str, path: &Path, pipeline: &Pipeline, out: &mut dyn Write
     Ok(sheet)
 }
 
+/// There is none if the file is no workbook.
+pub fn sheet_names(path: &Path) -> Vec<String> {
+    calamine::open_workbook(path).map(|book: Book| book.sheet_names()).unwrap_or_default()
+}
+
 fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Error> {
     let mut sheets: Vec<_> =
         book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect();

@@ -5,8 +5,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::descriptor::TableName;
-
 const IMPORT: &str = "Import";
 const DATABASE: &str = "Database";
 const FILE: &str = "File";
@@ -39,7 +37,7 @@ impl Resource {
             _ if path.iter().any(String::is_empty) => return Err("give a name, as in ProductImport".into()),
             (Some(root), _) => path[0] = root.into(),
             (None, _) if path[0].ends_with(IMPORT) => path.insert(0, IMPORT.into()),
-            (None, 1) => return Ok(Self::table(&TableName::parse(&path[0]))),
+            (None, 1) => return Ok(Self::table(path[0].split_once('.').map_or(&path[0], |(_, name)| name))),
             (None, _) => return Err(format!("start a path with {IMPORT}/ or {DATABASE}/")),
         }
         Ok(Self { path, unit: None })
@@ -50,8 +48,8 @@ impl Resource {
     }
 
     /// Without its schema, since one table may be named with it and without.
-    pub fn table(table: &TableName) -> Self {
-        Self { path: vec![DATABASE.into(), table.name.clone()], unit: None }
+    pub fn table(name: &str) -> Self {
+        Self { path: vec![DATABASE.into(), name.into()], unit: None }
     }
 
     pub fn file(path: &Path) -> Self {
