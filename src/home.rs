@@ -1,7 +1,7 @@
 //! The home folder, laid out as an Intershop impex folder.
 
 use std::fs;
-use std::io::ErrorKind;
+
 use std::path::PathBuf;
 
 use crate::error::{Error, OnFile};
@@ -49,19 +49,14 @@ impl Home {
         folders.iter().try_for_each(|folder| fs::create_dir_all(folder).on_file("create", folder))
     }
 
-    /// Lays out the home, and makes a folder in `log` that no other run has.
+    /// Lays out the home, and makes a folder in `log` whose name no other run has, in this home or another worker's.
     pub fn new_run_folder(&self, pipeline: &str) -> Result<PathBuf, Error> {
         self.lay_out()?;
-        let name = format!("{}-{pipeline}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-        let mut folder = self.log().join(&name);
-        for attempt in 2.. {
-            match fs::create_dir(&folder) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    folder.set_file_name(format!("{name}-{attempt}"))
-                }
-                created => return created.on_file("create", &folder).map(|()| folder),
-            }
-        }
-        unreachable!("one of endless names is free")
+        let folder = self.log().join(format!(
+            "{}-{pipeline}-{:08x}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+            fastrand::u32(..)
+        ));
+        fs::create_dir(&folder).on_file("create", &folder).map(|()| folder)
     }
 }

@@ -6,7 +6,7 @@
 {%- set shop = params.shop or "https://shop.example" %}
 
 {%- block head -%}
-<?xml version="1.0" encoding="UTF-8"?>
+<?xml version="1.0" encoding="{{ encoding }}"?>
 <rss version="2.0" xmlns:g="http://base.google.com/ns/1.0">
   <channel>
     <title>{{ params.unit }}</title>

@@ -73,7 +73,13 @@ impl Export {
             is_gzipped: self.gzip,
             is_raw: self.raw,
         };
-        self.output.iter().for_each(|file| layout.follow(&file.to_string_lossy()));
+        let (name, mut source) =
+            (self.output.as_ref().map(|file| file.to_string_lossy().to_lowercase()).unwrap_or_default(), self.source);
+        if [".zip", ".xls", ".ods"].iter().any(|extension| name.ends_with(extension)) {
+            return Err(Error::Usage("impex writes no zip, xls or ods; name the file .gz or .xlsx".into()));
+        }
+        layout.follow(&name);
+        source.splice(..0, name.trim_end_matches(".gz").ends_with(".tsv").then(|| ("delimiter".into(), "tab".into())));
         let destination = match self.output {
             Some(file) if file != *"-" => Destination::File(file),
             None if self.attendance.json => Destination::Home,
@@ -86,7 +92,7 @@ impl Export {
             pipeline: self.pipeline,
             unit: place.unit(&params)?,
             params,
-            source: self.source,
+            source,
             overrides: self.settings.into(),
             ..Request::default()
         };

@@ -100,6 +100,11 @@ impl Source {
         source
     }
 
+    /// Whether it makes a tree of flat rows.
+    pub fn reshapes_rows(&self) -> bool {
+        self.fold.len() + self.split.len() + self.columns.len() > 0
+    }
+
     /// Fails with the remedy.
     pub fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
         let character = || match text.as_bytes() {

@@ -1,6 +1,7 @@
 //! Drafts a descriptor from a file: first where its records are, then what they hold.
 
 mod key;
+mod names;
 mod records;
 mod seen;
 mod text;

@@ -3,6 +3,9 @@
 use crate::descriptor::Format;
 use crate::source::Outline;
 
+/// So many elements that each have a name of their own are records, named by their keys.
+const NAMES_AS_KEYS: usize = 50;
+
 /// Their paths. There is none if each outermost value is a record.
 pub fn routes(root: &Outline, format: Format) -> Vec<String> {
     let mut routes = Vec::new();
@@ -18,6 +21,11 @@ pub fn is_step(name: &str) -> bool {
 }
 
 fn collect(container: &Outline, above: &str, total: u64, routes: &mut Vec<String>) {
+    if container.children.len() >= NAMES_AS_KEYS
+        && container.children.iter().all(|child| !child.repeats && has_parts(child))
+    {
+        return routes.push(format!("{above}*"));
+    }
     for child in container.children.iter().filter(|child| is_step(&child.name) && (child.repeats || has_parts(child))) {
         match format!("{above}{}", child.name) {
             path if !child.repeats && is_container(child, total) => collect(child, &format!("{path}/"), total, routes),
@@ -29,7 +37,7 @@ fn collect(container: &Outline, above: &str, total: u64, routes: &mut Vec<String
 /// Whether an element that occurs once is there to hold records, and is not itself one.
 fn is_container(element: &Outline, total: u64) -> bool {
     let (structured, plain): (Vec<&Outline>, Vec<&Outline>) =
-        element.children.iter().partition(|child| has_parts(child) && is_step(&child.name));
+        element.children.iter().partition(|child| has_parts(child));
     let is_list =
         |child: &&Outline| child.repeats && child.count > plain.len() as u64 && 2 * child.weight() > element.weight();
     let holds_most = 2 * element.weight() > total

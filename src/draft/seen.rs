@@ -21,6 +21,7 @@ pub struct Records {
     pub seen: Seen,
     /// How many of the first records have their values sampled.
     pub sampled: u32,
+    pub first_line: Option<u32>,
     room: usize,
 }
 
@@ -39,6 +40,9 @@ pub struct Seen {
     pub longest: usize,
     /// For each of [`TYPES`], whether some value is not written as that type would write it.
     misfits: [bool; 5],
+    /// The fewest decimals that a number has, and the most of one that ends in 0. Versions such as 1.1 and 1.10 differ so.
+    fewest_decimals: Option<usize>,
+    most_padded: usize,
     /// The number of a record, and the hash of a value in it.
     pub sample: Vec<(u32, u64)>,
     pub children: Vec<Seen>,
@@ -48,10 +52,11 @@ pub struct Seen {
 
 impl Records {
     pub fn new(at: Option<String>) -> Self {
-        Self { at, seen: Seen::default(), sampled: 0, room: MAX_SAMPLED }
+        Self { at, seen: Seen::default(), sampled: 0, first_line: None, room: MAX_SAMPLED }
     }
 
     pub fn add(&mut self, record: Node<'_>) {
+        self.first_line.get_or_insert(record.line());
         let number = (self.room > 0).then_some(self.sampled);
         self.sampled += u32::from(number.is_some());
         self.seen.add(record, number, &mut self.room);
@@ -89,16 +94,21 @@ impl Seen {
             self.example = text.chars().take(40).collect();
         }
         (self.filled, self.longest) = (self.filled + 1, self.longest.max(text.len()));
+        if let Some((_, decimals)) = text.split_once('.') {
+            self.fewest_decimals = Some(self.fewest_decimals.unwrap_or(usize::MAX).min(decimals.len()));
+            self.most_padded = self.most_padded.max(if decimals.ends_with('0') { decimals.len() } else { 0 });
+        }
         for (kind, misfit) in TYPES.into_iter().zip(&mut self.misfits).filter(|(_, misfit)| !**misfit) {
             let is_exact = kind.parse(text, &Spelling::default()).is_ok_and(|value| value.to_text() == text);
             let whole = text.trim_start_matches('-').split('.').next().unwrap_or_default();
             *misfit = !is_exact
+                || (kind == Kind::Decimal && self.fewest_decimals.is_some_and(|fewest| fewest < self.most_padded))
                 || (matches!(kind, Kind::Integer | Kind::Decimal)
                     && (text.len() > MAX_DIGITS || whole.len() > MAX_WHOLE_DIGITS));
         }
     }
 
-    /// The first type that gives every value back as it was written.
+    /// The first type that reads every value exactly.
     pub fn kind(&self) -> Kind {
         TYPES
             .into_iter()

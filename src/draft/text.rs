@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::names::{LEAST_SIMILARITY, SYSTEM_COLUMNS, bare, quoted, similarity, snake, unique};
 use super::records::is_step;
 use super::seen::{Records, Seen};
 use super::{Survey, key};
 use crate::log::printable;
 use crate::store::Shape;
 use crate::value::Kind;
-
-/// Leaves room within PostgreSQL's 63 bytes for `_id` and a number.
-const MAX_NAME_BYTES: usize = 54;
-const LEAST_SIMILARITY: f64 = 0.9;
 
 /// A path from a table's node, with a name for it and what was seen there.
 struct Found<'s> {
@@ -41,6 +38,9 @@ pub(super) fn write(Survey { input, given, kinds, unread, sheets, faults }: &Sur
         Writer { lines: Vec::new(), tables: BTreeSet::new(), has_rows: input.format.has_rows() },
     );
     writer.comment(&format!("Drafted from {}. Keys and types are guesses from this one file: check them.", input.name));
+    if let Some(line) = kinds[0].first_line.filter(|_| writer.has_rows) {
+        writer.comment(&format!("The first record is in line {line}. The row above it is taken for the headings."));
+    }
     if let Some((line, reason, count)) = faults {
         writer.comment(&format!("{count} records cannot be read, and would be rejected. Line {line}: {reason}."));
     }
@@ -67,7 +67,10 @@ pub(super) fn write(Survey { input, given, kinds, unread, sheets, faults }: &Sur
             others.extend(writer.existing(&kinds[0], shape));
         }
         None => kinds.iter().for_each(|kind| {
-            writer.records(kind, &kind.at.as_deref().and_then(|at| at.rsplit('/').next()).map_or(name.clone(), snake))
+            writer.records(
+                kind,
+                &kind.at.as_deref().and_then(|at| at.rsplit('/').find(|step| *step != "*")).map_or(name.clone(), snake),
+            )
         }),
     }
     if !others.is_empty() {
@@ -91,18 +94,20 @@ impl Writer {
             kind.seen.count,
             kind.sampled,
         );
-        self.lines.extend([String::new(), format!("[table.{name}]  # {} in the file", kind.seen.count)]);
+        self.lines.extend([String::new(), format!("[table.{}]  # {} in the file", bare(&name), kind.seen.count)]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
-        let line = Seen::default();
+        let (unseen, is_named) = (Seen::default(), kind.at.as_ref().is_some_and(|at| at.ends_with('*')));
         let remark = match u64::from(kind.sampled) {
+            _ if is_named => "a guess: each record stands under a name of its own".into(),
             _ if key.is_none() => "a stopgap: no fields tell all records apart".into(),
             1 => "a weak guess: there is only one record".into(),
             sampled if sampled < kind.seen.count => format!("a guess: none of the first {sampled} records share it"),
             _ => "a guess: no two records share it".to_owned(),
         };
-        let key = key.unwrap_or_else(|| {
+        let key = key.filter(|_| !is_named).unwrap_or_else(|| {
+            let own = if is_named { "name" } else { "line" };
             let mut names = parts.fields.iter().map(|field| field.name.clone()).collect();
-            parts.fields.insert(0, Found { name: unique("line", &mut names), path: "line()".into(), seen: &line });
+            parts.fields.insert(0, Found { name: unique(own, &mut names), path: format!("{own}()"), seen: &unseen });
             vec![0]
         });
         self.key(key.iter().map(|&field| &parts.fields[field].name), &remark);
@@ -122,7 +127,7 @@ impl Writer {
                 unique("row_id", &mut names)
             ));
         }
-        self.lines.extend([String::new(), format!("[table.{table}.fields]")]);
+        self.lines.extend([String::new(), format!("[table.{}.fields]", bare(table))]);
         if fields.is_empty() {
             self.lines.push("position = { from = \"position()\", type = \"integer\" }".into());
         }
@@ -134,7 +139,7 @@ impl Writer {
             });
             let spec =
                 kind.map_or_else(|| quoted(path), |kind| format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)));
-            self.lines.push(format!("{name} = {spec}{}", example(seen)));
+            self.lines.push(format!("{} = {spec}{}", bare(name), example(seen)));
         }
         repeated.iter().for_each(|heading| {
             self.comment(&format!(
@@ -145,7 +150,11 @@ impl Writer {
             let name = unique(&format!("{table}_{name}"), &mut self.tables);
             self.lines.extend([
                 String::new(),
-                format!("[table.{name}]  # {} in the file; without a key the list is replaced as a whole", seen.count),
+                format!(
+                    "[table.{}]  # {} in the file; without a key the list is replaced as a whole",
+                    bare(&name),
+                    seen.count
+                ),
             ]);
             self.lines.extend([format!("parent = \"{table}\""), format!("at = {}", quoted(&path))]);
             self.rest(&name, self.parts(seen, Some(table)), &[]);
@@ -196,7 +205,7 @@ impl Writer {
         let name = snake(&shape.name.name);
         self.lines.extend([
             String::new(),
-            format!("[table.{name}]  # {} in the file", kind.seen.count),
+            format!("[table.{}]  # {} in the file", bare(&name), kind.seen.count),
             format!("into = {}", quoted(&shape.name.to_string())),
         ]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
@@ -206,7 +215,8 @@ impl Writer {
             format!("id = {}", id.map_or("false".into(), |id| quoted(&shape.columns[id].name))),
             String::new(),
         ]);
-        self.lines.push(format!("[table.{name}.fields]  # matched by name; each takes the type of its column"));
+        self.lines
+            .push(format!("[table.{}.fields]  # matched by name; each takes the type of its column", bare(&name)));
         for (_, (column, found)) in shape
             .columns
             .iter()
@@ -214,7 +224,7 @@ impl Writer {
             .enumerate()
             .filter(|(own, (column, _))| Some(*own) != id && !column.is_read_only)
         {
-            let name = if snake(&column.name) == column.name { column.name.clone() } else { quoted(&column.name) };
+            let name = bare(&column.name);
             match found {
                 Some(Found { path, seen, .. }) => {
                     self.lines.push(format!("{name} = {}{}", quoted(path), example(seen)))
@@ -231,7 +241,8 @@ impl Writer {
     fn parts<'s>(&self, node: &'s Seen, parent: Option<&str>) -> Parts<'s> {
         let mut parts = Parts::default();
         self.gather(node, &[], &mut parts);
-        let mut names = parent.iter().map(|parent| format!("{parent}_id")).collect();
+        let mut names =
+            parent.iter().map(|parent| format!("{parent}_id")).chain(SYSTEM_COLUMNS.map(String::from)).collect();
         parts.fields.iter_mut().for_each(|field| field.name = unique(&field.name, &mut names));
         parts
     }
@@ -252,7 +263,9 @@ impl Writer {
                 seen: node,
             });
         }
-        for child in node.children.iter().filter(|child| child.is_attribute || !node.is_mixed) {
+        for child in
+            node.children.iter().filter(|child| (child.is_attribute || !node.is_mixed) && !child.name.trim().is_empty())
+        {
             let steps = [above, &[format!("{}{}", if child.is_attribute { "@" } else { "" }, child.name)]].concat();
             // A name that is no step of a path can only be reached from its own parent.
             let is_list = child.repeats
@@ -273,46 +286,5 @@ fn example(seen: &Seen) -> String {
         _ if seen.count == 0 => String::new(),
         0 => "  # always empty".into(),
         _ => format!("  # {}", printable(&seen.example)),
-    }
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
-}
-
-/// A name that TOML and SQL take without quotes.
-fn snake(text: &str) -> String {
-    let mut name = String::new();
-    for (before, own) in
-        [' '].into_iter().chain(text.chars()).zip(text.chars()).filter(|(_, own)| own.is_alphanumeric())
-    {
-        let starts_word = !before.is_alphanumeric() || (own.is_uppercase() && !before.is_uppercase());
-        name.extend((starts_word && !name.is_empty()).then_some('_'));
-        name.push(if own.is_ascii() { own.to_ascii_lowercase() } else { '_' });
-    }
-    let name = name.trim_matches('_');
-    if name.starts_with(char::is_alphabetic) {
-        name.into()
-    } else {
-        format!("field_{name}").trim_end_matches('_').into()
-    }
-}
-
-fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
-    // The end of a long name tells it from its neighbours.
-    let name = name[name.len().saturating_sub(MAX_NAME_BYTES)..].trim_start_matches('_');
-    let free = [name.to_owned()]
-        .into_iter()
-        .chain((2..).map(|number| format!("{name}_{number}")))
-        .find(|own| !taken.contains(own))
-        .unwrap_or_default();
-    taken.insert(free.clone());
-    free
-}
-
-fn similarity(column: &str, field: &str) -> f64 {
-    match strsim::normalized_levenshtein(&column.replace('_', ""), &field.replace('_', "")) {
-        score if score < LEAST_SIMILARITY && field.ends_with(&format!("_{column}")) => LEAST_SIMILARITY,
-        score => score,
     }
 }

@@ -3,6 +3,7 @@
 //! A batch goes through the validator and the bulker as a small file would. An entry succeeds or fails whole, though it
 //! may be several records with relations: so a batch in which some fail is taken back, and applied again without them.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -25,7 +26,7 @@ use crate::report::{Counts, Report, RunKind, Status, seconds_since};
 use crate::resource::Claim;
 use crate::schema::{Order, Schema};
 use crate::settings::{DefaultMode, PassSettings};
-use crate::source::{Batch, Input, Source};
+use crate::source::{Batch, Input, Source, Unread};
 use crate::stop::Stop;
 use crate::store::{Access, Database, Dialect, StoreError};
 use crate::validate::{Numbered, Validator};
@@ -50,6 +51,8 @@ pub struct Applier {
     database: Database,
     reader: Database,
     run: RunId,
+    /// What the last batch held and the descriptor does not map.
+    unread: RefCell<Unread>,
     stop: Stop,
     _hold: Hold,
 }
@@ -83,7 +86,18 @@ impl Applier {
         prepared.pipeline = pipeline;
         let (stream, reader) =
             (Stream { pipeline: name.into(), unit: unit.into() }, Database::open(&address, Access::Read)?);
-        Ok(Self { stream, prepared, schema, orders, database, reader, run: tenure.run, stop, _hold: hold })
+        Ok(Self {
+            stream,
+            prepared,
+            schema,
+            orders,
+            database,
+            reader,
+            run: tenure.run,
+            unread: RefCell::default(),
+            stop,
+            _hold: hold,
+        })
     }
 
     pub fn has_to_yield(&self) -> bool {
@@ -153,7 +167,13 @@ impl Applier {
                 break (rest.iter().map(|entry| entry.number).collect::<Vec<_>>(), counts);
             }
             self.database.read(|connection| connection.execute("ROLLBACK TO impex_entries"))?;
-            failures.extend(more);
+            // What an entry wrote before it failed may be the cause of a later failure of its key.
+            let (pipeline, mut keys) = (&self.prepared.pipeline, foldhash::HashSet::default());
+            let may_fail_late = pipeline.has_relations() || pipeline.roots.len() > 1;
+            let sure = rest.iter().filter_map(|entry| {
+                more.remove_entry(&entry.number).filter(|_| keys.insert(&entry.key) || !may_fail_late)
+            });
+            failures.extend(sure);
         };
         counts.records.count(Outcome::Rejected, failures.len() as i64);
         self.database.read(|connection| {
@@ -161,6 +181,7 @@ impl Applier {
             entries::move_to_archive(connection, &applied, EntryStatus::Processed)?;
             runs::amend(connection, self.run, |report| {
                 report.counts.add(&counts);
+                report.unread.merge(&self.unread.take());
                 report.seconds = ((report.seconds + seconds_since(started)) * 1000.0).round() / 1000.0;
                 report.conclude(false);
             })
@@ -202,12 +223,12 @@ impl Applier {
 
     fn load(&self, entries: &[&StoredEntry], failures: &mut Failures) -> Result<Counts, Error> {
         let (
-            Self { prepared: Prepared { pipeline, settings, extensions, .. }, schema, database, stop, .. },
+            Self { prepared: Prepared { pipeline, settings, extensions, .. }, schema, database, stop, reader, .. },
             mut counts,
         ) = (self, Counts::default());
         let batches = self.parse(entries, failures);
         let (finder, mut data_pass) =
-            (|reference: usize, probes: &[Key]| look_up(Some(&self.reader), schema, reference, probes), None);
+            (|reference: usize, probes: &[Key]| look_up(Some(reader), schema, reference, probes), None);
         for &pass in Pass::ALL.iter().filter(|&&pass| pass == Pass::Data || pipeline.has_relations()) {
             let mut books = database.read(|connection| Books::open(connection, self.run, pass.into()))?;
             books.data_pass = data_pass.take();
@@ -237,6 +258,9 @@ impl Applier {
                         .into_iter()
                         .filter(|record| work.concerns(record)),
                 );
+            }
+            if pass == Pass::Data {
+                self.unread.replace(validator.unread);
             }
             Bulker::new(work).commit(&mut records)?;
             counts.add(&data_pass.insert(books.close()).counts);

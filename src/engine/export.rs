@@ -12,7 +12,7 @@ use super::session::{Opening, Session};
 use super::{Control, Ended, Engine, Request, preview};
 use crate::descriptor::{self, Descriptor, Format, Mistake, Pass};
 use crate::error::{Error, OnFile};
-use crate::export::{Blueprint, Changed, Choice, Layout, Output, Walk, Whole};
+use crate::export::{Blueprint, Changed, Choice, Layout, Output, Style, Walk, Whole};
 use crate::journal::Page;
 use crate::ledger::{self, RunId};
 use crate::report::{PassReport, Report, RunKind, seconds_since};
@@ -58,6 +58,7 @@ impl ExportRequest {
         if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| has_rows) {
             let other = base.descriptors.get(1).cloned().map_or_else(|| descriptor::find(other, &engine.home), Ok)?;
             prepared = base.prepare_with(&Descriptor { name: descriptor.name, ..other }, engine, now)?;
+            prepared.warnings.push(format!("CSV and xlsx hold only what {} maps", prepared.pipeline.origin));
         }
         self.layout.encoding(&prepared.pipeline).map(|_| prepared)
     }
@@ -126,6 +127,9 @@ fn write(
         (blueprint.pipeline, &request.layout, session.tenure.run, &session.opening);
     for Mistake { line, message, remedy } in &blueprint.gaps {
         report.notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
+    }
+    if blueprint.style == Style::Names && layout.template.is_none() {
+        report.notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
     // An empty page marks the place in history from which a later `--since` goes on.
     session.database.write(|store| ledger::journal::add(store.connection, run, &Page::default()))?;

@@ -243,7 +243,7 @@ impl<'a> Import<'a> {
         warnings.into_iter().for_each(|warning| report.notice(warning));
         if without_mode > 0 {
             report.notice(format!(
-                "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE"
+                "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE, or set DefaultImportMode"
             ));
         }
         let committed = if chunk_count > 0 { self.books(pass.into())? } else { books }.close();

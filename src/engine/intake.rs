@@ -36,7 +36,14 @@ pub struct Intake {
 impl Intake {
     pub fn new(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
         let request = Request { unit: unit.into(), ..Request::default() };
-        Ok(Self { prepared: request.prepare_with(descriptor, engine, &crate::host::now())?, unit: unit.into() })
+        let prepared = request.prepare_with(descriptor, engine, &crate::host::now())?;
+        match prepared.pipeline.source.reshapes_rows() {
+            true => Err(Error::Usage(format!(
+                "`{}` folds or splits rows, which JSON has none of; submit a file",
+                descriptor.name
+            ))),
+            false => Ok(Self { prepared, unit: unit.into() }),
+        }
     }
 
     /// Fails with the cause and the remedy.

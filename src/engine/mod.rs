@@ -148,7 +148,8 @@ impl<'a> Control<'a> {
                 .map(|()| database)
         };
         match self.engine.open().ok().and_then(enqueue) {
-            Some(database) => notify::deliver(&database, configuration).unwrap_or_else(|error| vec![error.to_string()]),
+            Some(database) => notify::deliver(&database, configuration, &Stop::default())
+                .unwrap_or_else(|error| vec![error.to_string()]),
             None => unstored.map(|own| own.send_at_once(configuration)).unwrap_or_default(),
         }
     }

@@ -77,6 +77,12 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
         std::thread::sleep(Duration::from_millis(20));
         entry = find_in(&database, run)?.unwrap_or(entry);
         if asked.elapsed() >= wait {
+            if entry.is_in_queue && !wait.is_zero() {
+                // The request to its holder would go with a worker that dies.
+                Database::open(address, Access::Write)?
+                    .transaction(|store| jobs::cancel(store.connection, run))
+                    .or_else(|error| if error.may_pass() { Ok(()) } else { Err(error) })?;
+            }
             return Ok(entry.report);
         }
     }

@@ -73,8 +73,7 @@ fn has_routes(pipeline: &Pipeline) -> bool {
 impl Style {
     pub fn of(pipeline: &Pipeline, format: Format) -> Self {
         let source = &pipeline.source;
-        let is_tabular = source.format.is_some_and(Format::has_rows)
-            || source.fold.len() + source.split.len() + source.columns.len() > 0;
+        let is_tabular = source.format.is_some_and(Format::has_rows) || source.reshapes_rows();
         match (format, has_routes(pipeline)) {
             (Format::Xml, true) => Self::Document,
             (Format::Json | Format::Jsonl, _) if !is_tabular => Self::Document,
@@ -94,6 +93,7 @@ impl<'p> Blueprint<'p> {
             let part = if table.export.is_some() { own.part(id, table) } else { Part::default() };
             own.parts.push(part);
         }
+        own.note_loose_records();
         own.gaps.sort();
         own.gaps.dedup();
         own
@@ -165,7 +165,7 @@ impl<'p> Blueprint<'p> {
 
     fn within(&self, id: TableId, route: Option<&Vec<Stop>>) -> Option<(TableId, usize)> {
         let table = Some(&self.pipeline.tables[id]).filter(|table| table.parent.is_none())?;
-        table.key.iter().filter(|&&field| table.fields[field].required).find_map(|&field| {
+        table.key.iter().find_map(|&field| {
             let target = &table.fields[field].reference.as_ref()?.target;
             let outer =
                 *self.pipeline.roots.iter().find(|&&root| root < id && self.pipeline.tables[root].into == *target)?;
@@ -174,6 +174,34 @@ impl<'p> Blueprint<'p> {
             (self.style != Style::Document || (route.len() > outer_route.len() && route.starts_with(outer_route)))
                 .then_some((outer, field))
         })
+    }
+
+    /// Records that share a row or an element in the file are written together only if a look-up joins them.
+    fn note_loose_records(&mut self) {
+        let (tables, roots) = (&self.pipeline.tables, &self.pipeline.roots);
+        let route = |id: TableId| self.parts[id].forms.first().map(|form| &form.route);
+        for &id in roots
+            .iter()
+            .filter(|&&id| self.style != Style::Names && self.parts[id].within.is_none() && tables[id].when.is_none())
+        {
+            let shares = |&&outer: &&TableId| {
+                outer != id
+                    && route(id)
+                        .zip(route(outer))
+                        .is_some_and(|(own, other)| own.starts_with(other) && (outer < id || own != other))
+            };
+            if let Some(&outer) = roots.iter().find(shares) {
+                let message = format!(
+                    "`{}` is exported apart from `{}`, so the file cannot be imported again",
+                    tables[id].name, tables[outer].name
+                );
+                self.gaps.push(Mistake::new(
+                    tables[id].line,
+                    message,
+                    "give its key a `lookup` of that table, or make it a list with `parent`",
+                ));
+            }
+        }
     }
 
     fn named_slots(&self, table: &'p Table) -> Vec<Slot<'p>> {
@@ -285,6 +313,11 @@ impl<'p> Blueprint<'p> {
                 .iter()
                 .any(|slot| matches!(slot.content, Content::Field(own) | Content::Match(own, _) if own == index))
         };
+        for input in table.when.iter().flat_map(Expression::own_fields).filter(|input| unwritten.contains(input)) {
+            let message =
+                format!("`{}` is not exported, and the `when` of `{}` needs it", table.fields[input].name, table.name);
+            self.gaps.push(Mistake::new(table.fields[input].line, message, "add `export = \"'VALUE'\"`"));
+        }
         for (index, field) in table.stored_fields().iter().enumerate() {
             let input = field
                 .specs()

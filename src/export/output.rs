@@ -145,8 +145,10 @@ impl Whole {
         }
         let path = given.canonicalize().or_else(|_| std::path::absolute(given)).on_file("write", given)?;
         let made = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), |path| File::create_new(path));
-        let (file, temporary) =
-            made.map_err(|error| io::Error::from(error.kind())).on_file("write", given)?.into_parts();
+        let (file, temporary) = made
+            .map_err(|error| path.parent().and_then(|folder| folder.read_dir().err()).unwrap_or(error.kind().into()))
+            .on_file("write", given)?
+            .into_parts();
         earlier
             .into_iter()
             .try_for_each(|earlier| file.set_permissions(earlier.permissions()))

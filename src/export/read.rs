@@ -6,7 +6,7 @@ use super::blueprint::Blueprint;
 use super::select::Choice;
 use crate::descriptor::TableId;
 use crate::schema::Schema;
-use crate::store::{ColumnId, Connection, StoreResult};
+use crate::store::{ColumnId, Connection, Ordered, StoreResult};
 use crate::value::{Key, Value};
 
 pub struct Row {
@@ -47,10 +47,11 @@ impl Reader<'_> {
     pub fn read(
         self,
         table: TableId,
+        query: Option<Ordered<'_>>,
         [stream, other]: &mut [Connection; 2],
         mut each: impl FnMut(Vec<Row>) -> bool,
     ) -> StoreResult<()> {
-        let Some(query) = self.choice.query(table) else { return Ok(()) };
+        let Some(query) = query else { return Ok(()) };
         let (mut page, mut result) = (Vec::new(), Ok(true));
         stream.read_ordered(&query, &self.columns(table), &mut |values| {
             page.push(self.row(table, &[], values));

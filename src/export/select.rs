@@ -16,6 +16,8 @@ pub struct Choice<'a> {
     conditions: Vec<Vec<(ColumnId, Value)>>,
     /// For each table, whether all conditions are on its fields or on those of the table that it lies within.
     is_meant: Vec<bool>,
+    /// The same, for its records that lie within none.
+    is_meant_alone: Vec<bool>,
     pub changed: Option<Changed>,
 }
 
@@ -33,8 +35,14 @@ impl<'a> Choice<'a> {
             })
         };
         let count = pipeline.tables.len();
-        let mut own =
-            Self { blueprint, schema, conditions: vec![Vec::new(); count], is_meant: vec![true; count], changed: None };
+        let mut own = Self {
+            blueprint,
+            schema,
+            conditions: vec![Vec::new(); count],
+            is_meant: vec![true; count],
+            is_meant_alone: vec![true; count],
+            changed: None,
+        };
         for (root, field, column) in fields().filter(|(_, field, _)| field.spec.only_param() == Some("unit")) {
             own.conditions[root].push((column, field.spec.kind.read_stored(&pipeline.params["unit"].value.to_text())));
         }
@@ -59,6 +67,7 @@ impl<'a> Choice<'a> {
                 own.conditions[root].push((column, value.map_err(|fault| format!("--where {name}={text}: {fault}"))?));
             }
             for (table, is_meant) in own.is_meant.iter_mut().enumerate() {
+                own.is_meant_alone[table] &= named.iter().any(|(root, ..)| *root == table);
                 *is_meant &= named.iter().any(|(root, ..)| {
                     *root == table || own.blueprint.parts[table].within.is_some_and(|(outer, _)| outer == *root)
                 });
@@ -91,6 +100,15 @@ impl<'a> Choice<'a> {
         };
         let is_needed = !part.forms.is_empty() && self.inner(table).chain([table]).any(|table| self.is_meant[table]);
         Some(Ordered { rows: selection(table).filter(|_| is_needed)?, within })
+    }
+
+    /// The records that could lie within another, and whose look-up is empty.
+    pub fn strays(&self, table: TableId) -> Option<Ordered<'a>> {
+        let (_, lookup) = self.blueprint.parts[table].within.filter(|_| self.is_meant_alone[table])?;
+        let mut rows =
+            self.query(table).filter(|_| !self.blueprint.pipeline.tables[table].fields[lookup].required)?.rows;
+        rows.conditions.push((self.schema.layouts[table].fields[lookup], Value::Null));
+        Some(Ordered { rows, within: None })
     }
 
     /// What the query cannot tell. It marks the record.

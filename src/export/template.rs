@@ -71,7 +71,10 @@ impl Template {
             Operand::from_pairs(pipeline.params.iter().map(|(name, param)| (name.as_str(), operand(&param.value))));
         let mut environments: Vec<_> =
             BLOCKS.iter().map(|block| self.environment(block, format, is_raw)).collect::<Result<_, _>>()?;
-        environments.iter_mut().for_each(|environment| environment.add_global("params", params.clone()));
+        for environment in &mut environments {
+            environment.add_global("params", params.clone());
+            environment.add_global("encoding", out.encoding_name());
+        }
         Ok(Renderer { template: self, environments, count: 0, out })
     }
 

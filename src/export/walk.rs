@@ -76,22 +76,29 @@ impl<'b> Walk<'b> {
                 }
                 _ => writer.table(table, None, connections),
             }?;
+            self.choice.inner(table).try_for_each(|inner| writer.table(inner, None, connections))?;
         }
         writer.finish()
     }
 }
 
 impl<'b> Writer<'_, 'b> {
+    /// For a table that lies within another, this writes the records that belong to none.
     fn table(&mut self, table: TableId, form: Option<usize>, connections: &mut [Connection]) -> Result<(), Error> {
         let Walk { blueprint, schema, choice, page_size, .. } = *self.walk;
         let reader = Reader { blueprint, schema, choice, page_size };
         std::thread::scope(|scope| {
             let mut streams = Vec::new();
-            for (table, pair) in [table].into_iter().chain(choice.inner(table)).zip(connections.as_chunks_mut().0) {
+            let own = if blueprint.parts[table].within.is_some() { choice.strays(table) } else { choice.query(table) };
+            for ((table, query), pair) in [(table, own)]
+                .into_iter()
+                .chain(choice.inner(table).map(|inner| (inner, choice.query(inner))))
+                .zip(connections.as_chunks_mut().0)
+            {
                 let (sender, pages) = flume::bounded(1);
                 let read = move || {
                     reader
-                        .read(table, pair, |page| sender.send(Ok(page)).is_ok())
+                        .read(table, query, pair, |page| sender.send(Ok(page)).is_ok())
                         .or_else(|error| sender.send(Err(error)))
                 };
                 std::thread::Builder::new()

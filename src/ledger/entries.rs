@@ -3,7 +3,7 @@
 use diesel::dsl::sql;
 use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
-use diesel::sql_types::{Bool, Nullable, Text};
+use diesel::sql_types::{BigInt, Bool, Nullable, Text};
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
 use super::{ROWS_PER_STATEMENT, bell};
@@ -13,6 +13,9 @@ use crate::words::Word;
 
 /// A key always takes the same lane, and a lane has one transaction at a time. This number is part of the format.
 pub const LANES: i64 = 8;
+const BATCH_BYTES: i64 = 4 << 20;
+/// A list leaves out larger data.
+const LISTED_BYTES: usize = 16 << 10;
 
 crate::words! {
     pub enum EntryStatus {
@@ -43,11 +46,11 @@ pub struct StoredEntry {
 /// The columns of a [`StoredEntry`] in either table.
 macro_rules! columns {
     ($table:ident) => {
-        columns!($table, $table::status, $table::finished)
+        columns!($table, $table::data, $table::status, $table::finished)
     };
-    ($table:ident, $status:expr, $finished:expr) => {{
-        use $table::{data, error, id, key, mode, number, pipeline, received, sender, unit};
-        (number, unit, id, pipeline, key, mode, data, sender, received, $status, $finished, error)
+    ($table:ident, $data:expr, $status:expr, $finished:expr) => {{
+        use $table::{error, id, key, mode, number, pipeline, received, sender, unit};
+        (number, unit, id, pipeline, key, mode, $data, sender, received, $status, $finished, error)
     }};
 }
 
@@ -139,13 +142,33 @@ pub fn take(
     }
     let own = inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit)).and(inbox::lane.eq_any(lanes));
     let query = inbox::table.filter(own).filter(is_ready()).order(inbox::number).limit(limit as i64);
-    Ok(on_backend!(connection, |c| query.select(columns!(inbox)).load(c))?)
+    let sizes: Vec<(i64, i64)> = on_backend!(connection, |c| query
+        .select((inbox::number, sql::<BigInt>("CAST(octet_length(data) AS bigint)")))
+        .load(c))?;
+    let mut bytes = 0;
+    let numbers: Vec<i64> = sizes
+        .into_iter()
+        .map_while(|(number, size)| {
+            bytes += size;
+            (bytes - size < BATCH_BYTES).then_some(number)
+        })
+        .collect();
+    let query = inbox::table.filter(inbox::number.eq_any(&numbers)).order(inbox::number);
+    Ok(if numbers.is_empty() {
+        Vec::new()
+    } else {
+        on_backend!(connection, |c| query.select(columns!(inbox)).load(c))?
+    })
 }
 
 pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: EntryStatus) -> StoreResult<()> {
     let (rows, finished) = (inbox::table.filter(inbox::number.eq_any(numbers)), Some(now()));
-    let moved =
-        rows.clone().select(columns!(inbox, status.word().into_sql::<Text>(), finished.into_sql::<Nullable<Text>>()));
+    let moved = rows.clone().select(columns!(
+        inbox,
+        inbox::data,
+        status.word().into_sql::<Text>(),
+        finished.into_sql::<Nullable<Text>>()
+    ));
     on_backend!(connection, |c| {
         diesel::insert_into(archive::table).values(moved).into_columns(columns!(archive)).execute(c)?;
         diesel::delete(rows).execute(c)
@@ -187,11 +210,18 @@ pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntrySt
 
 /// The oldest first.
 pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> StoreResult<Vec<StoredEntry>> {
+    let data = if filter.id.is_some() {
+        "data".into()
+    } else {
+        format!("CASE WHEN octet_length(data) > {LISTED_BYTES} THEN 'null' ELSE data END")
+    };
     macro_rules! from {
         ($table:ident) => {
             on_backend!(connection, |c| {
-                let mut query =
-                    $table::table.select(columns!($table)).filter($table::number.gt(filter.after)).into_boxed();
+                let mut query = $table::table
+                    .select(columns!($table, sql::<Text>(&data), $table::status, $table::finished))
+                    .filter($table::number.gt(filter.after))
+                    .into_boxed();
                 if let Some(pipeline) = filter.pipeline {
                     query = query.filter($table::pipeline.eq(pipeline));
                 }

@@ -16,6 +16,8 @@ pub struct Job {
     pub claims: Vec<Claim>,
     /// The holder of its run, if a worker has claimed it.
     pub holder: Option<Token>,
+    /// Whether it was asked to stop while its worker did not answer.
+    pub is_cancelled: bool,
     pub crashes: i64,
     /// How many commits it had made when its worker last died.
     pub commits: i64,
@@ -27,6 +29,7 @@ pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Cla
         impex_job::priority.eq(priority),
         impex_job::claims.eq(to_json(&claims)?),
         impex_job::is_claimed.eq(false),
+        impex_job::is_cancelled.eq(false),
         impex_job::crashes.eq(0),
         impex_job::commits.eq(0),
     );
@@ -36,12 +39,12 @@ pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Cla
 
 /// The highest priority first, and then the oldest.
 pub fn all(connection: &mut Connection) -> StoreResult<Vec<Job>> {
-    type Row = ((RunId, i64, String, bool, i64, i64), String, String, Token);
+    type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, Token);
     let query = impex_job::table
         .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
         .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
         .order((impex_job::priority.desc(), impex_job::run_id));
-    let read = |((run, priority, claims, is_claimed, crashes, commits), pipeline, unit, holder): Row| {
+    let read = |((run, priority, claims, is_claimed, is_cancelled, crashes, commits), pipeline, unit, holder): Row| {
         Ok(Job {
             run,
             pipeline,
@@ -49,6 +52,7 @@ pub fn all(connection: &mut Connection) -> StoreResult<Vec<Job>> {
             priority,
             claims: from_json(&claims)?,
             holder: is_claimed.then_some(holder),
+            is_cancelled,
             crashes,
             commits,
         })
@@ -82,6 +86,13 @@ pub fn release(connection: &mut Connection, Job { run, crashes, commits, .. }: &
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     chunks::clear(connection, *run)?;
     bell::ring(connection)
+}
+
+/// The next worker ends it, and needs no lock for that.
+pub fn cancel(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    let values = (impex_job::is_cancelled.eq(true), impex_job::claims.eq("[]"));
+    on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
+    Ok(())
 }
 
 pub fn remove(connection: &mut Connection, run: RunId) -> StoreResult<()> {

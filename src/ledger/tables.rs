@@ -98,6 +98,7 @@ diesel::table! {
         priority -> BigInt,
         claims -> Text,
         is_claimed -> Bool,
+        is_cancelled -> Bool,
         crashes -> BigInt,
         commits -> BigInt,
     }

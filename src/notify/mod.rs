@@ -7,6 +7,7 @@ use crate::configuration::Configuration;
 use crate::ledger::outbox::{self, Notification};
 use crate::ledger::{self, from_json, to_json};
 use crate::report::Report;
+use crate::stop::Stop;
 use crate::store::{Connection, Database, StoreResult};
 
 const MAIL: &str = "mail";
@@ -59,11 +60,13 @@ impl Notifications {
 }
 
 /// Makes an attempt at those that are due, up to the first failure on each channel. Gives the causes.
-pub fn deliver(database: &Database, configuration: &Configuration) -> StoreResult<Vec<String>> {
+pub fn deliver(database: &Database, configuration: &Configuration, stop: &Stop) -> StoreResult<Vec<String>> {
     let channels = [configuration.mail.as_ref().map(|_| MAIL), configuration.webhook.as_ref().map(|_| WEBHOOK)];
     let mut failures = Vec::new();
     for channel in channels.into_iter().flatten() {
-        while let Some(next) = database.read(|connection| outbox::next(connection, channel, now()))? {
+        while let Some(next) =
+            database.read(|connection| outbox::next(connection, channel, now()))?.filter(|_| !stop.is_asked())
+        {
             if !database.write(|store| outbox::postpone(store.connection, &next, now() + CLAIM_SECONDS))? {
                 continue;
             }

@@ -160,6 +160,13 @@ impl Desk {
         };
         let (priority, token) = (job.priority.ok_or_else(unreachable)?, ledger::new_token());
         job.amend(amendments)?;
+        match &job.task {
+            Task::Import(request) => {
+                drop(request.prepare_with(&request.descriptor(&self.engine)?, &self.engine, &entry.report.started)?)
+            }
+            Task::Export(request) => drop(request.prepare(&self.engine, &entry.report.started)?),
+            Task::Undo(_) => {}
+        }
         self.database.write(|store| {
             let tenure = runs::take_over(store.connection, entry, token)?;
             runs::set_job(store.connection, entry.id, &to_json(&job)?, entry.history)?;

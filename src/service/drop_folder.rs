@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
@@ -102,7 +102,7 @@ impl<'d> DropFolder<'d> {
         found
     }
 
-    fn take(&self, Dropped { path, pipeline, unit, .. }: &Dropped) -> Result<(), Error> {
+    fn take(&self, Dropped { path, pipeline, unit, size, modified }: &Dropped) -> Result<(), Error> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let request = Request {
             pipeline: crate::descriptor::named(pipeline, &self.desk.engine.home)?.name,
@@ -120,12 +120,22 @@ impl<'d> DropFolder<'d> {
             .and_then(|(ticket, name)| Some((ticket.parse().ok()?, name)));
         let (ticket, name) = earlier.unwrap_or((submission.ticket, &name));
         let taken = path.with_file_name(format!("{TAKEN}{ticket}-{name}"));
-        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !path.exists() || self.desk.is_full()? {
+        let is_same = |path: &Path| {
+            let both = path.symlink_metadata().and_then(|named| Ok((named, file.metadata()?)));
+            both.is_ok_and(|(named, open)| {
+                named.ino() == open.ino() && (open.len(), open.modified().ok()) == (*size, Some(*modified))
+            })
+        };
+        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !is_same(path) || self.desk.is_full()? {
             return Ok(());
         }
         fs::rename(path, &taken).on_file("rename", path)?;
         submission.ticket = ticket;
-        let run = self.desk.submit_import(submission, [Ok((name.to_owned(), &file))])?;
+        // Asked once the file has been stored, and before it enters the queue.
+        let changed = std::iter::from_fn(|| {
+            (!is_same(&taken)).then(|| Err(Error::Hindered("it has changed, and has to settle again".into())))
+        });
+        let run = self.desk.submit_import(submission, [Ok((name.to_owned(), &file))].into_iter().chain(changed))?;
         tracing::info!("{name} is run {run} of {pipeline}");
         let folder = self.desk.engine.home.archive().join(pipeline);
         let archived = folder.join(format!("{run}-{name}"));

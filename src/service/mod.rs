@@ -65,7 +65,7 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
             ("bell", Box::new(|| bell::listen(desk))),
             ("scheduler", Box::new(|| Scheduler::new(desk).run())),
             ("drop-folder", Box::new(|| drop_folder.watch())),
-            ("outbox", Box::new(|| deliver(desk))),
+            ("outbox", Box::new(|| keep_delivering(desk))),
         ];
         // SQLite has one writer.
         for _ in 0..if dialect == Dialect::Sqlite { 1 } else { sizes.entry_threads.get() } {
@@ -84,6 +84,9 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
         {
             std::thread::sleep(DRAIN_INTERVAL);
         }
+        if drains {
+            deliver(desk, stop);
+        }
         stop.ask();
         desk.bell.ring();
         threads.map(drop)
@@ -92,15 +95,19 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
     result
 }
 
-fn deliver(desk: &Desk) {
+fn keep_delivering(desk: &Desk) {
     loop {
         let seen = desk.bell.rings();
-        let failures =
-            notify::deliver(&desk.database, &desk.engine.configuration).unwrap_or_else(|error| vec![error.to_string()]);
-        failures.iter().for_each(|cause| tracing::warn!("{cause}"));
+        deliver(desk, &desk.stop);
         if desk.stop.is_asked() {
             return;
         }
         desk.bell.wait(seen, OUTBOX_INTERVAL);
     }
+}
+
+fn deliver(desk: &Desk, stop: &Stop) {
+    let failures = notify::deliver(&desk.database, &desk.engine.configuration, stop)
+        .unwrap_or_else(|error| vec![error.to_string()]);
+    failures.iter().for_each(|cause| tracing::warn!("{cause}"));
 }

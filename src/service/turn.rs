@@ -44,7 +44,7 @@ pub fn carry_out(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
         });
     match result {
         Err(error @ Error::Store(StoreError::TakenOver)) => Err(error),
-        Err(error) if error.is_cancelled() && !turn.assignment.hold.is_cancelled() => {
+        Err(error) if error.is_cancelled() && !turn.assignment.hold.is_cancelled() && !job.is_cancelled => {
             turn.release(&report, job.crashes)
         }
         Err(Error::Store(cause)) if cause.may_pass() && job.crashes + 1 < MAX_CRASHES => {
@@ -89,6 +89,9 @@ impl Turn<'_> {
     }
 
     fn run(&self, run: &Unfinished, control: Control<'_>) -> Result<Ended, Error> {
+        if self.job.is_cancelled {
+            return Err(StoreError::Cancelled.into());
+        }
         let (Desk { engine, reader, database, .. }, mut task) = (self.desk, run.job.task.clone());
         engine.home.lay_out()?;
         let folder = TempDir::with_prefix_in("job-", engine.home.temp()).on_file("write into", &engine.home.temp())?;

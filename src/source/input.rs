@@ -33,6 +33,15 @@ enum Content {
 impl Input {
     pub fn new(plain: Plain, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
         let format = format(&plain, pipeline).on_file("read", &plain.path)?;
+        if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
+            return Err(super::unpack::fault(
+                &plain.name,
+                &format!(
+                    "this is {format}, but `{}` reads {own}; choose another pipeline, or another file",
+                    pipeline.name
+                ),
+            ));
+        }
         let (mut sheet, Plain { name, mut path, mut copy, .. }) = (None, plain);
         if format == Format::Xlsx {
             let mut rows = unpacker.new_file()?;
@@ -89,21 +98,23 @@ impl Input {
 /// The descriptor's, else the extension's, else what the first character suggests. Kindred formats stand in for each other.
 fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
+    let by_content = || {
+        let mut start = Vec::new();
+        File::open(&plain.path)?.take(1024).read_to_end(&mut start)?;
+        io::Result::Ok(match encoding_rs::UTF_8.decode(&start).0.trim_start().chars().next() {
+            Some('<') => Xml,
+            Some('[' | '{') => Json,
+            _ => Csv,
+        })
+    };
     Ok(match (pipeline.source.format, plain.format) {
         _ if pipeline.hook("parser").is_some() => Jsonl,
         (_, Some(Xlsx)) => Xlsx,
         (Some(Xlsx), _) => Csv,
         (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
+        (Some(_), Some(Csv)) if by_content()? == Csv => Csv,
         (Some(format), _) | (None, Some(format)) => format,
-        (None, None) => {
-            let mut start = Vec::new();
-            File::open(&plain.path)?.take(1024).read_to_end(&mut start)?;
-            match encoding_rs::UTF_8.decode(&start).0.trim_start().chars().next() {
-                Some('<') => Xml,
-                Some('[' | '{') => Json,
-                _ => Csv,
-            }
-        }
+        (None, None) => by_content()?,
     })
 }
 

@@ -47,6 +47,7 @@ fn a_file_is_previewed_confirmed_downloaded_exported_and_undone() {
             .with("content-type", "multipart/form-data; boundary=b")
             .run("POST /api/runs?pipeline=t&mode=UPDATE", form);
         assert_eq!(json!([failed["status"], failed["inputs"]]), json!(["failed", ["b.csv"]]));
+        client.send("POST /api/runs/5/resume?max_errors=lots", "").is(400);
         assert_eq!(client.run("POST /api/runs/5/resume?max_errors=none", "")["records"]["inserted"], 1);
         client.send("POST /api/runs/5/cancel", "").is(409);
 
@@ -184,4 +185,21 @@ fn what_is_past_a_limit_is_answered_with_413_or_429() {
     crate::support::wait_until("the lock is held", || client.get("/api/locks").json != json!([]));
     client.send("POST /api/runs?pipeline=t", "k\na\n").is(202);
     client.send("POST /api/runs?pipeline=t", "k\na\n").is(429);
+}
+
+#[test]
+fn writes_that_wait_for_the_database_hold_up_no_other_request() {
+    use diesel::Connection;
+    use diesel::connection::SimpleConnection;
+    let sandbox = Sandbox::sqlite();
+    let worker = sandbox.serve();
+    let (client, mut writer) = (sandbox.operator(&worker), diesel::SqliteConnection::establish(&sandbox.db).unwrap());
+    writer.batch_execute("PRAGMA busy_timeout = 10000; BEGIN IMMEDIATE").unwrap();
+    let entry = r#"{"id": 1, "type": "orders", "key": 1, "data": {"number": 1}}"#;
+    std::thread::scope(|scope| {
+        let posts: Vec<_> = (0..12).map(|_| scope.spawn(|| client.send("POST /api/entries", entry).is(202))).collect();
+        (0..50).for_each(|_| drop(client.get("/healthz")));
+        assert!(posts.iter().all(|post| !post.is_finished()));
+        writer.batch_execute("COMMIT").unwrap();
+    });
 }

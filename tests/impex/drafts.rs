@@ -84,3 +84,18 @@ fn schema_prints_the_sql_that_a_run_would_need() {
         assert_eq!(sandbox.tables(), ["t"]);
     });
 }
+
+#[test]
+fn a_draft_takes_any_names_and_versions_stay_text() {
+    on_both(|sandbox| {
+        sandbox.write("größen.csv", "Größe,Цена,xmin,Release\nS,1,2,1.1\nM,2,2,1.10\n");
+        draft(sandbox, "größen.csv");
+        sandbox.impex("run p.toml größen.csv --json").is(0, "2 inserted");
+        assert_eq!(sandbox.rows("SELECT größe, цена, xmin_2, \"release\" FROM größen"), ["M|2|2|1.10", "S|1|2|1.1"]);
+        let by_key: serde_json::Map<_, _> =
+            (0..60).map(|k| (format!("SKU {k}"), serde_json::json!({"stock": 1, "": 2}))).collect();
+        sandbox.write("stock.json", serde_json::to_string(&by_key).unwrap());
+        assert!(draft(sandbox, "stock.json").contains("name = \"name()\""));
+        sandbox.impex("run p.toml stock.json --json").is(0, "60 inserted");
+    });
+}

@@ -126,3 +126,19 @@ fn entries_are_applied_once_and_in_order_through_repeats_and_a_kill() {
         );
     });
 }
+
+#[test]
+fn an_entry_does_not_fail_for_what_an_earlier_one_wrote_before_it_failed() {
+    on_both(|sandbox| {
+        let worker = sandbox.serve();
+        let client = sandbox.operator(&worker);
+        let entry =
+            |id: u8, data: Value| json!({"id": id, "type": "products", "key": "A", "mode": "INITIAL", "data": data});
+        let linked = json!({"@sku": "A", "product-links": {"product-link": {"@sku": "none"}}});
+        client
+            .send("POST /api/entries", &json!([entry(1, linked), entry(2, json!({"@sku": "A"}))]).to_string())
+            .is(202);
+        wait_for(&client, "1", "error");
+        wait_for(&client, "2", "processed");
+    });
+}

@@ -198,9 +198,33 @@ fn headings_of_a_pattern_follow_the_records() {
         "[table.text]\nparent = 't'\nat = 'locale'\nkey = ['locale']\nfields = { locale = '@locale', name = 'name' }";
     sandbox.write(
         "p.toml",
-        format!("source.columns = ['name-{{locale}}']\n[table.t]\nkey = ['k']\nfields.k = 'k'\n{texts}"),
+        format!(
+            "source = {{ fold = 'k', columns = ['name-{{locale}}'] }}\n[table.t]\nkey = ['k']\nfields.k = 'k'\n{texts}"
+        ),
     );
     let file = "k,name-de,name-en\na,Tee,\nb,Topf,Pot\n";
+    sandbox.load("UPDATE", &format!("{file}b,,\n")).succeeds();
+    assert_eq!(sandbox.impex("export p.toml").stdout, file);
+}
+
+#[test]
+fn records_that_share_rows_are_written_together_or_named_by_check() {
+    let sandbox = Sandbox::sqlite();
+    let head = "[table.head]\nkey = ['number']\nonce_per = 'Order'\nwhen = 'number'\nfields = { number = 'Order', customer = 'Customer' }\n[table.line]\nkey = ['head_id', 'sku']\nfields.sku = 'SKU'";
+    sandbox.write("p.toml", format!("{head}\nfields.head_id = {{ lookup = 'head', match.number = 'Order' }}"));
+    let file = "Order,Customer,SKU\n1,a,x\n1,a,y\n2,b,x\n,,z\n";
     sandbox.load("UPDATE", file).succeeds();
     assert_eq!(sandbox.impex("export p.toml").stdout, file);
+    sandbox.write("p.toml", format!("{head}\nfields.head_id = 'Order'"));
+    sandbox.impex("check p.toml --db other.db").says("`line` is exported apart from `head`");
+}
+
+#[test]
+fn a_format_that_the_pipeline_does_not_read_is_not_imported_again() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.impex(&format!("run products {} --mode UPDATE", sample("products.xml"))).succeeds();
+    for file in ["o.csv", "o.xlsx"] {
+        sandbox.impex(&format!("export products -o {file}")).succeeds().says("cannot be imported again");
+        sandbox.impex(&format!("run products {file} --mode REPLACE")).fails(1, "but `products` reads xml");
+    }
 }

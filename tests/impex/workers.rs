@@ -114,3 +114,18 @@ fn three_workers_finish_each_job_once_while_they_are_killed_and_paused() {
     assert_eq!(stored, [(jobs * 900 + large / 10 * 9).to_string()]);
     assert_eq!(sandbox.rows("SELECT count(*) FROM impex_problem"), [(jobs * 100 + large / 10).to_string()]);
 }
+
+#[test]
+fn a_cancel_outlives_a_worker_that_does_not_answer() {
+    let Some(sandbox) = Sandbox::postgres() else { return };
+    pipeline(&sandbox, "t", "");
+    sandbox.write("in.csv", rows("", 100_000));
+    let paused = sandbox.serve();
+    sandbox.impex("submit t in.csv --mode INITIAL --set BatchSize=1 --set CommitSize=1").succeeds();
+    sandbox.wait_for(1, "running");
+    paused.signal(Signal::STOP);
+    let other = serve(&sandbox, 1);
+    sandbox.operator(&other).send("POST /api/runs/1/cancel", "").is(202);
+    drop(paused);
+    sandbox.wait_for(1, "cancelled");
+}

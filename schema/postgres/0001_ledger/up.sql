@@ -97,6 +97,7 @@ CREATE TABLE impex_job (
     priority bigint NOT NULL,
     claims text NOT NULL,
     is_claimed boolean NOT NULL,
+    is_cancelled boolean NOT NULL,
     crashes bigint NOT NULL,
     commits bigint NOT NULL
 );

@@ -87,6 +87,7 @@ CREATE TABLE impex_job (
     priority integer NOT NULL,
     claims text NOT NULL,
     is_claimed boolean NOT NULL,
+    is_cancelled boolean NOT NULL,
     crashes integer NOT NULL,
     commits integer NOT NULL
 );

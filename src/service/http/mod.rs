@@ -31,6 +31,9 @@ const BLOCKING_THREADS: usize = 8;
 const LONGEST_END: Duration = Duration::from_secs(5);
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+/// For what may wait long, so that threads are left for a health check, a page or a cancel.
+static SLOW_LANES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(BLOCKING_THREADS - 3);
+
 pub struct Server {
     runtime: Runtime,
     serving: JoinHandle<std::io::Result<()>>,
@@ -42,6 +45,7 @@ pub struct Call {
     pub desk: Arc<Desk>,
     pub caller: Caller,
     pub options: Options,
+    may_be_slow: bool,
 }
 
 impl Server {
@@ -108,7 +112,12 @@ impl Call {
             return Err(Failure::new(StatusCode::FORBIDDEN, "a viewer can change nothing; use an operator's token"));
         }
         let Query(given) = Query::try_from_uri(&parts.uri).map_err(|error| Failure::wrong(error.body_text()))?;
-        Ok(Self { desk: desk.clone(), caller, options: Options::new(given) })
+        let may_be_slow = if parts.method.is_safe() {
+            parts.uri.path().ends_with("/history")
+        } else {
+            !parts.uri.path().ends_with("/cancel")
+        };
+        Ok(Self { desk: desk.clone(), caller, options: Options::new(given), may_be_slow })
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -116,7 +125,12 @@ impl Call {
         work: impl FnOnce(Office<'_>, Options) -> Answer<T> + Send + 'static,
     ) -> Answer<T> {
         let (caller, options) = (self.caller.clone(), self.options.clone());
-        blocking(&self.desk, move |desk| work(Office { desk, caller: &caller }, options)).await
+        let lane = if self.may_be_slow { SLOW_LANES.acquire().await.ok() } else { None };
+        blocking(&self.desk, move |desk| {
+            let _lane = lane;
+            work(Office { desk, caller: &caller }, options)
+        })
+        .await
     }
 }
 

@@ -1,5 +1,8 @@
 //! Request bodies, within their limits. Files go to the disk as they arrive.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::{StatusCode, header};
@@ -11,6 +14,7 @@ use crate::error::OnFile;
 use crate::service::office::{Answer, Failure, Upload};
 
 const MAX_PARTS: usize = 200;
+const MAX_GAP_BYTES: usize = 16 << 20;
 const MAX_FIELD_BYTES: usize = 64 << 10;
 const MAX_NAME_BYTES: usize = 200;
 
@@ -27,8 +31,20 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
         let name = call.options.text("name").unwrap_or("upload".into());
         return Ok(vec![save(call, &name, body.into_body().into_data_stream()).await?]);
     }
+    // What lies between a form's parts is held in memory, so a wrong boundary must not go unnoticed for long.
+    let room = Arc::new(AtomicUsize::new(MAX_GAP_BYTES));
+    let left = room.clone();
+    let count = move |chunk: Result<Bytes, axum::Error>| {
+        chunk.and_then(|chunk| {
+            left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(chunk.len()))
+                .map(|_| chunk)
+                .map_err(|_| axum::Error::new("no part begins"))
+        })
+    };
+    let body = body.map(|body| axum::body::Body::from_stream(body.into_data_stream().map(count)));
     let mut form = Multipart::from_request(body, &()).await.map_err(|error| Failure::wrong(error.body_text()))?;
     while let Some(mut field) = form.next_field().await.map_err(|error| broken(&error))? {
+        room.store(usize::MAX, Relaxed);
         if uploads.len() + call.options.given.len() >= MAX_PARTS {
             return Err(Failure::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
@@ -53,6 +69,7 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
                 call.options.given.push((name, String::from_utf8_lossy(&text).into()));
             }
         }
+        room.store(MAX_GAP_BYTES, Relaxed);
     }
     Ok(uploads)
 }

@@ -20,6 +20,8 @@ use crate::words::Word;
 /// Counting takes as long as the backlog is, so a count serves for a while.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_LISTED_REFUSALS: usize = 100;
+/// Each holds a compiled pipeline.
+const MAX_INTAKES: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -149,6 +151,9 @@ impl Office<'_> {
         let sent: Sent<'_> = serde_json::from_str(text.get()).map_err(|error| {
             Failure::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit"))
         })?;
+        if intakes.len() > MAX_INTAKES {
+            intakes.clear();
+        }
         let intake = match intakes.entry((sent.pipeline, self.unit(sent.unit.or(Some(default_unit.into())))?)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {

@@ -89,6 +89,13 @@ impl<'h> Cells<'h> {
             }
         }
         for (number, group) in self.headings.groups.iter().enumerate() {
+            // A blank in a later row of a folded record says nothing.
+            let mut own = cells.iter().zip(columns).filter(|(_, column)| column.group == Some(number));
+            if tree.node(node).parent().is_some_and(|record| record.line() < row.line)
+                && own.all(|(cell, _)| cell.trim_ascii().is_empty())
+            {
+                continue;
+            }
             let parent = tree.add_text(&group.name, Some(node), Content::Text, "", row.line);
             for (name, value) in &group.attributes {
                 tree.add_text(name, Some(parent), Content::Heading, value, row.line);
