@@ -16,10 +16,10 @@ const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', text = 
 
 /// All that a disturbance must not change.
 fn result(sandbox: &Sandbox, ran: &Ran) -> String {
-    // PostgreSQL's message has the id that the refused row would have got.
-    let id = regex::Regex::new(r"Failing row contains \(\d+").unwrap();
+    // PostgreSQL's message quotes the refused row with its generated ids, and a sequence is not rolled back.
+    let ids = regex::Regex::new(r"\(\d+, (.*, 13), \w+, \w+\)").unwrap();
     let is_there = |name: &str| ran.json["files"][name].to_string().contains('/');
-    let file = |name: &str| is_there(name).then(|| id.replace_all(&ran.file(name), "").into_owned());
+    let file = |name: &str| is_there(name).then(|| ids.replace_all(&ran.file(name), "($1)").into_owned());
     let counts = ["status", "records", "relations", "tables", "scorecard", "warnings"].map(|name| &ran.json[name]);
     let files = [file("errors"), file("rejects")].map(Option::unwrap_or_default).concat();
     format!("{:#}\n{files}", json!([ran.exit, counts, stored(sandbox)]))
