@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::hint::black_box;
 use std::io::Write;
 
 use foldhash::quality::FixedState;
@@ -78,7 +79,7 @@ pub enum Pending {
 #[derive(Debug, Default)]
 pub struct Stored {
     pub identity: Key,
-    /// One for each stored field.
+    /// One for each stored field. Null where the pass has no use for it.
     pub values: Vec<Value>,
     /// One for each child table, sorted by key, or else by id.
     pub lists: Vec<Vec<Stored>>,
@@ -122,6 +123,16 @@ impl Record {
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.row.size() + self.problems.len() * 2 * size_of::<Problem>()
     }
+}
+
+/// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
+/// pointer waits for many of them at once.
+pub fn warm<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
+    let own =
+        |record: &Record| record.place.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table;
+    black_box(records.clone().fold(0, |all, record| all ^ own(record)));
+    black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
+    records.for_each(|record| record.row.warm());
 }
 
 pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
@@ -192,14 +203,12 @@ impl Row {
         self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
     }
 
-    /// Brings its values into the processor's cache. Sorted records lie scattered, and a loop that does nothing else
-    /// waits for many of them at once.
-    pub fn warm(&self) {
+    fn warm(&self) {
         let ends = |value: &Value| match value {
             Value::Text(text) => text.bytes().next().unwrap_or(0) ^ text.bytes().next_back().unwrap_or(0),
             _ => 0,
         };
-        std::hint::black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
+        black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
         self.lists.iter().flat_map(|list| &list.rows).for_each(Self::warm);
     }
 

@@ -12,6 +12,14 @@ use crate::report::Counts;
 use crate::store::{Store, StoreResult};
 use crate::words::Word;
 
+/// What a transaction has done so far.
+#[derive(Default)]
+pub struct Account {
+    pub counts: Counts,
+    /// Each with its record's number.
+    outcomes: Vec<(u64, Outcome)>,
+}
+
 impl Task<'_> {
     pub(super) fn outcome(&self) -> Outcome {
         self.record.settled.unwrap_or(self.verdict.outcome)
@@ -35,16 +43,13 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Completes the counts, and writes the problems to the ledger.
-    pub(super) fn account(
-        &self,
-        store: &mut Store<'_>,
-        tasks: &[Task<'_>],
-        mut counts: Counts,
-    ) -> StoreResult<Checkpoint> {
+    /// Counts records that have their verdicts, and writes their problems to the ledger.
+    pub(super) fn account(&self, store: &mut Store<'_>, tasks: &[Task<'_>], account: &mut Account) -> StoreResult<()> {
         let (mut entries, mut deleted, counts_rows) = (Vec::new(), Vec::new(), self.counts_rows());
+        let Account { counts, outcomes } = account;
         for task in tasks {
             let (record, outcome) = (&*task.record, task.outcome());
+            outcomes.push((record.place.number, outcome));
             let is_refused = outcome.is_refused();
             if counts_rows && outcome.is_loaded() {
                 self.score_rows(record, &mut counts.scorecard);
@@ -82,9 +87,13 @@ impl Work<'_> {
             );
         }
         problems::add(store.connection, &entries)?;
-        deletions::add(store.connection, self.tenure.run, &deleted)?;
+        deletions::add(store.connection, self.tenure.run, &deleted)
+    }
+
+    pub(super) fn checkpoint(&self, Account { counts, mut outcomes }: Account) -> Checkpoint {
+        outcomes.sort_unstable_by_key(|(number, _)| *number);
         let numbers = |is_in: &dyn Fn(Outcome) -> bool| {
-            set_of(tasks.iter().filter(|task| is_in(task.outcome())).map(|task| task.record.place.number))
+            set_of(outcomes.iter().filter(|(_, outcome)| is_in(*outcome)).map(|(number, _)| *number))
         };
         let mut checkpoint = Checkpoint { counts, done: numbers(&|_| true), ..Checkpoint::default() };
         if self.pipeline.has_relations() || self.follows_up() {
@@ -93,7 +102,7 @@ impl Work<'_> {
             checkpoint.loaded = numbers(&|outcome| outcome.is_loaded() || (checks && outcome == Outcome::Omitted));
             checkpoint.unchanged = numbers(&|outcome| outcome == Outcome::Unchanged);
         }
-        Ok(checkpoint)
+        checkpoint
     }
 
     /// The relation pass goes through the data pass's rows again, and would repeat their warnings.

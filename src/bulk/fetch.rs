@@ -10,7 +10,7 @@ use crate::mode::Mode;
 use crate::problem::{Code, Problem};
 use crate::record::{Record, Stored};
 use crate::store::{Cells, ColumnId, Store, StoreResult};
-use crate::value::Value;
+use crate::value::{Key, Value};
 
 impl Slice<'_> {
     /// One for each task.
@@ -55,10 +55,10 @@ impl Slice<'_> {
         Ok(found)
     }
 
-    fn looks_for(self, Task { record, wave, .. }: &Task<'_>) -> bool {
+    fn looks_for(self, Task { record, rank, .. }: &Task<'_>) -> bool {
         let table = &self.work.pipeline.tables[record.table];
         let key = || table.key.iter().map(|&field| record.row.value(field));
-        let is_guarded = self.work.schema.layouts[record.table].guards_key && *wave == 0 && !self.looks_first;
+        let is_guarded = self.work.schema.layouts[record.table].guards_key && rank.wave == 0 && !self.looks_first;
         let trusts = record.mode == Mode::Initial
             && table.is_written_in(self.work.pass)
             && is_guarded
@@ -110,16 +110,16 @@ impl Slice<'_> {
     ) -> StoreResult<()> {
         let (table, layout) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id]);
         let extra = layout.id.as_ref().map_or(&*layout.parent, std::slice::from_ref);
-        store.fetch(
-            self.work.schema.shape_of(id),
-            by,
-            probes,
-            &[&layout.fields, extra].concat(),
-            &mut |position, mut values| {
-                let mut identity: crate::value::Key = values.drain(layout.fields.len()..).collect();
-                identity.extend(table.key.iter().filter(|_| layout.id.is_none()).map(|&field| values[field].clone()));
-                each(position, Stored { identity, values, lists: Vec::new() });
-            },
-        )
+        let wanted: Vec<usize> = (0..layout.fields.len()).filter(|&field| table.needs(field, self.work.pass)).collect();
+        let select: Vec<ColumnId> = wanted.iter().map(|&field| layout.fields[field]).chain(extra.to_vec()).collect();
+        store.fetch(self.work.schema.shape_of(id), by, probes, &select, &mut |position, mut values| {
+            let mut identity: Key = values.drain(wanted.len()..).collect();
+            if wanted.len() < layout.fields.len() {
+                let fetched = std::mem::replace(&mut values, vec![Value::Null; layout.fields.len()]);
+                wanted.iter().zip(fetched).for_each(|(&field, value)| values[field] = value);
+            }
+            identity.extend(table.key.iter().filter(|_| layout.id.is_none()).map(|&field| values[field].clone()));
+            each(position, Stored { identity, values, lists: Vec::new() });
+        })
     }
 }

@@ -1,8 +1,7 @@
 //! Finds the stored rows that records name, and writes nothing.
 
 use super::slice::Slice;
-use super::{Setback, Task, Verdict, Work};
-use crate::mode::Outcome;
+use super::{Setback, Task, Work};
 use crate::record::Record;
 use crate::store::{StoreError, StoreResult};
 use crate::value::Key;
@@ -10,9 +9,9 @@ use crate::value::Key;
 impl Work<'_> {
     /// For each record, the identity of its row. The records must be in DELETE, so that only their keys are resolved.
     pub fn identify(&self, records: &mut [Record]) -> StoreResult<Vec<Option<Key>>> {
-        let task = |record| Task { record, wave: 0, verdict: Verdict::of(Outcome::Ignored) };
+        let known = &Default::default();
         let (slice, mut tasks) =
-            (Slice { work: *self, looks_first: true }, records.iter_mut().map(task).collect::<Vec<_>>());
+            (Slice { work: *self, known, looks_first: true }, records.iter_mut().map(Task::new).collect::<Vec<_>>());
         let found = self.database.persist(self.stop, || {
             self.database
                 .transaction(|store| slice.resolve(store, &mut tasks).and_then(|_| slice.fetch(store, &mut tasks)))

@@ -9,6 +9,16 @@ use crate::record::Record;
 use crate::store::{ColumnId, StoreResult};
 use crate::value::{Key, NULL};
 
+/// The steps of an insert, as far as they are known before it.
+pub struct Inserts {
+    whole: Step,
+    summed: Step,
+    /// Where the rows of `whole` stand among all, if only their ids will tell them apart.
+    positions: Vec<usize>,
+    /// Whether the database fills in some value.
+    is_incomplete: bool,
+}
+
 impl Work<'_> {
     pub(super) fn heading(&self, record: &Record, change: &Change<'_>) -> Heading {
         let (table, place) = (&self.pipeline.tables[record.table], record.place);
@@ -48,16 +58,19 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// `ids` has one for each row if nothing else tells them apart.
-    pub(super) fn record_inserts(&mut self, id: TableId, rows: &[New<'_>], ids: Option<&Vec<Key>>) -> StoreResult<()> {
+    /// To be called before the insert, which pushes the values out of the processor's cache. None without history.
+    pub(super) fn insert_steps(&self, id: TableId, rows: &[New<'_>], goes_by_id: bool) -> Option<Inserts> {
+        if !self.recorder.is_on() || rows.is_empty() {
+            return None;
+        }
         let (table, layout) = (&self.work.pipeline.tables[id], &self.work.schema.layouts[id]);
         let step = |by: &[ColumnId]| Step {
             columns: [&*layout.parent, &layout.fields].concat(),
             ..Step::new(layout.shape, Action::Insert, by, self.work.label(id))
         };
-        let mut whole = step(if ids.is_some() { layout.identity() } else { &layout.key });
+        let mut whole = step(if goes_by_id { layout.identity() } else { &layout.key });
         let mut summed = step(if table.parent.is_some() { &layout.parent } else { &layout.key });
-        let mut is_incomplete = false;
+        let (mut positions, mut is_incomplete) = (Vec::new(), false);
         for (position, row @ &New { owner, parent, .. }) in rows.iter().enumerate() {
             let own = table.stored_fields().iter().zip(row.values).map(|(field, given)| {
                 inserted_value(field, given).unwrap_or_else(|| {
@@ -67,8 +80,8 @@ impl Writer<'_, '_> {
             });
             let (values, key) = (parent.iter().chain(own), || key_of(row, &table.key).cloned().collect());
             if self.keeps_whole(row) {
-                let probe = ids.map_or_else(key, |ids| ids[position].clone());
-                whole.rows.push(Row { owner, probe, image: Image::Whole(values.cloned().collect()) });
+                positions.extend(goes_by_id.then_some(position));
+                whole.rows.push(Row { owner, probe: key(), image: Image::Whole(values.cloned().collect()) });
                 continue;
             }
             let own = checksum(values);
@@ -82,6 +95,12 @@ impl Writer<'_, '_> {
                 }
             }
         }
+        Some(Inserts { whole, summed, positions, is_incomplete })
+    }
+
+    pub(super) fn record_inserts(&mut self, inserts: Inserts, ids: &[Key]) -> StoreResult<()> {
+        let Inserts { mut whole, summed, positions, is_incomplete } = inserts;
+        whole.rows.iter_mut().zip(positions).for_each(|(row, position)| row.probe = ids[position].clone());
         [whole, summed].into_iter().try_for_each(|step| self.recorder.add_written(self.store, step, is_incomplete))
     }
 

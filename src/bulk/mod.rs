@@ -3,12 +3,13 @@
 //! A commit's records are cut into waves, within which they do not affect each other, and waves into slices.
 //! Each slice is resolved, fetched, planned and written as a batch.
 //!
-//! The first attempt trusts that all goes well. After a refusal the bulker is careful: it looks before it inserts,
-//! and halves a refused slice under savepoints until the record to blame stands alone. Where a refusal takes the
-//! whole transaction with it, as a deferred constraint's does, the commit itself is halved.
+//! The first attempt trusts that all goes well. After a refusal the bulker is careful: it writes under savepoints, and
+//! cuts a refused slice until the record to blame stands alone. Where a refusal takes the whole transaction with it,
+//! as a deferred constraint's does, the commit itself is halved.
 
 mod account;
 mod books;
+mod care;
 mod fetch;
 mod follow_up;
 mod identify;
@@ -17,8 +18,11 @@ mod remove;
 mod resolve;
 mod score;
 mod slice;
+mod targets;
 mod waves;
 mod write;
+
+use std::cell::RefCell;
 
 use crate::assets::Fetcher;
 use crate::descriptor::{Pass, Pipeline};
@@ -28,13 +32,16 @@ use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::runs::{self, Tenure};
 use crate::mode::{Mode, Outcome};
 use crate::problem::{Code, Problem};
-use crate::record::Record;
-use crate::report::Counts;
+use crate::record::{Record, warm};
 use crate::schema::{Order, Schema};
 use crate::settings::PassSettings;
-use crate::stop::{Stop, fault_point};
+use crate::stop::Stop;
 use crate::store::{Database, FromStore, Store, StoreError, StoreResult};
+use account::Account;
+use care::Care;
 use slice::Slice;
+use targets::KnownTargets;
+use waves::Rank;
 
 pub use books::Books;
 pub use resolve::find;
@@ -59,16 +66,15 @@ pub struct Work<'a> {
 
 pub struct Bulker<'a> {
     work: Work<'a>,
-    is_careful: bool,
-    /// Whether the current commit has shown that care is called for.
-    needs_care: bool,
+    known: RefCell<KnownTargets>,
+    /// None while it trusts.
+    care: Option<Care>,
 }
 
 /// A record within one commit.
 struct Task<'r> {
     record: &'r mut Record,
-    /// Waves are written in the order of their numbers.
-    wave: u32,
+    rank: Rank,
     verdict: Verdict,
 }
 
@@ -120,6 +126,12 @@ impl Setback {
     }
 }
 
+impl<'r> Task<'r> {
+    fn new(record: &'r mut Record) -> Self {
+        Self { record, rank: Rank::default(), verdict: Verdict::of(Outcome::Ignored) }
+    }
+}
+
 impl Verdict {
     fn of(outcome: Outcome) -> Self {
         Self { outcome, problems: Vec::new(), ignored: 0 }
@@ -163,20 +175,18 @@ impl Work<'_> {
 
 impl<'a> Bulker<'a> {
     pub fn new(work: Work<'a>) -> Self {
-        Self { work, is_careful: false, needs_care: false }
+        Self { work, known: RefCell::default(), care: None }
     }
 
     /// Writes records, given in file order, and enters them in the books.
     pub fn commit(&mut self, records: &mut [Record]) -> StoreResult<()> {
         self.work.leave_out_deleted(records)?;
-        let task = |record| Task { record, wave: 0, verdict: Verdict::of(Outcome::Ignored) };
-        self.needs_care = false;
         // A resumed run passes on those done records that still lack their follow-up.
         let (done, fresh): (Vec<_>, Vec<_>) =
             records.iter_mut().partition(|record| self.work.books.is_done(record.place.number));
         self.work.follow_up(done.into_iter().map(|record| &*record))?;
-        self.commit_tasks(&mut fresh.into_iter().map(task).collect::<Vec<_>>())?;
-        self.is_careful = self.needs_care;
+        self.commit_tasks(&mut fresh.into_iter().map(Task::new).collect::<Vec<_>>())?;
+        self.care = self.care.take().and_then(Care::for_next_commit);
         self.work.refresh_statistics()
     }
 
@@ -196,8 +206,9 @@ impl<'a> Bulker<'a> {
                 Err(Setback::Store(error)) => return Err(error),
                 Err(Setback::Refused(problem)) => problem,
             };
-            self.needs_care = true;
-            if !std::mem::replace(&mut self.is_careful, true) {
+            let has_trusted = self.care.is_none();
+            self.care.get_or_insert_default().is_needed = true;
+            if has_trusted {
                 continue;
             }
             match tasks {
@@ -223,51 +234,31 @@ impl<'a> Bulker<'a> {
         checkpoint: &mut Checkpoint,
     ) -> Result<(), Setback> {
         let work = self.work;
-        let unsettled = waves::arrange(tasks, work);
+        waves::arrange(tasks, work);
         work.database.transaction(|store| {
             if !work.claim(store, id)? {
                 return Ok(());
             }
             store.connection.insert_method = work.settings.insert_method;
-            let mut counts = Counts::default();
-            for wave in tasks[..unsettled].chunk_by_mut(|a, b| a.wave == b.wave) {
-                for slice in wave.chunks_mut(work.settings.batch_size) {
-                    slice.iter().for_each(|task| task.record.row.warm());
-                    self.write(store, slice, &mut counts)?;
-                }
-            }
-            *checkpoint = work.account(store, tasks, counts)?;
+            *checkpoint = work.checkpoint(self.write(store, tasks)?);
             Ok(commits::complete(store.connection, id, checkpoint)?)
         })
     }
 
-    fn write(&mut self, store: &mut Store<'_>, tasks: &mut [Task<'_>], counts: &mut Counts) -> Result<(), Setback> {
-        fault_point();
-        if self.work.stop.is_asked() {
-            return Err(StoreError::Cancelled.into());
+    fn write(&mut self, store: &mut Store<'_>, tasks: &mut [Task<'_>]) -> Result<Account, Setback> {
+        let (work, mut account) = (self.work, Account::default());
+        let slice = Slice { work, known: &self.known, looks_first: work.is_dry };
+        for wave in tasks.chunk_by_mut(|a, b| a.rank.wave == b.rank.wave) {
+            for tasks in wave.chunks_mut(work.settings.batch_size) {
+                warm(tasks.iter().map(|task| &*task.record));
+                match &mut self.care {
+                    _ if tasks[0].record.settled.is_some() => {}
+                    Some(care) => care.write(slice, store, tasks, &mut account.counts)?,
+                    None => account.counts.add(&slice.apply(store, tasks)?),
+                }
+                work.account(store, tasks, &mut account)?;
+            }
         }
-        let slice = Slice { work: self.work, looks_first: self.is_careful || self.work.is_dry };
-        let written = match self.is_careful {
-            true => store.savepoint(|store| slice.apply(store, tasks))?,
-            false => Ok(slice.apply(store, tasks)?),
-        };
-        match (written, &mut *tasks) {
-            (Ok(written), tasks) => {
-                counts.add(&written);
-                self.needs_care |=
-                    tasks.iter().any(|task| task.verdict.problems.iter().any(|problem| problem.code == Code::Exists));
-            }
-            (Err(Setback::Refused(problem)), [task]) => {
-                (task.verdict, self.needs_care) = (Verdict::refused(*problem), true)
-            }
-            (Err(Setback::Refused(_)), tasks) => {
-                self.needs_care = true;
-                let (earlier, later) = tasks.split_at_mut(tasks.len() / 2);
-                self.write(store, earlier, counts)?;
-                self.write(store, later, counts)?;
-            }
-            (Err(setback), _) => return Err(setback),
-        }
-        Ok(())
+        Ok(account)
     }
 }

@@ -1,7 +1,5 @@
 //! Resolves the references that have to see what the run has written.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 
 use super::slice::Slice;
@@ -36,16 +34,20 @@ pub fn find(target: &Target, probes: &[Key], fetch: Fetch<'_>) -> StoreResult<Ve
 pub struct MissingRows(HashMap<Value, (usize, Key)>);
 
 /// Stands for the id of a row that is not there yet. No file can give this value, since it holds a NUL.
-fn placeholder(reference: usize, position: usize) -> Value {
-    Value::from(&*format!("\0{reference}.{position}"))
+fn placeholder(reference: usize, number: usize) -> Value {
+    Value::from(&*format!("\0{reference}.{number}"))
 }
 
 pub fn is_placeholder(value: &Value) -> bool {
     matches!(value, Value::Text(text) if text.starts_with('\0'))
 }
 
-/// For each reference, its distinct probes in order, and what they match.
-type Found = BTreeMap<usize, (Vec<Key>, Vec<Match>)>;
+/// What one reference of one row matches.
+struct Answer {
+    found: Match,
+    /// The same for equal probes that had to be sought.
+    number: usize,
+}
 
 impl Slice<'_> {
     /// Starts each task's verdict anew, with the problems of its references.
@@ -55,34 +57,46 @@ impl Slice<'_> {
         if self.work.pipeline.references().all(|(.., reference)| !self.resolves(reference)) {
             return Ok(missing);
         }
-        let mut found = Found::new();
+        let mut asked = Vec::new();
         for Task { record, .. } in tasks.iter() {
             record.row.walk(record.table, &mut |table, row| {
-                for (_, reference, probe) in self.references(table, &row.pending) {
-                    found.entry(reference.index).or_default().0.push(probe.clone());
-                }
+                asked.extend(self.references(table, &row.pending).map(|(_, reference, probe)| (reference, probe)))
             });
         }
-        for (&index, (probes, matches)) in &mut found {
-            probes.sort_unstable();
-            probes.dedup();
-            *matches = match &self.work.schema.targets[index] {
-                None => vec![Match::None; probes.len()],
-                Some(target) => {
-                    let shape = &self.work.schema.shapes[target.shape];
-                    find(target, probes, &mut |by, probes, select, each| store.fetch(shape, by, probes, select, each))?
-                }
-            };
-        }
+        let mut answers = self.answer(store, &asked)?.into_iter();
         for Task { record, verdict, .. } in tasks {
-            self.fill(record.table, &mut record.row, record.mode, (&found, &mut missing), verdict);
+            self.fill(record.table, &mut record.row, record.mode, (&mut answers, &mut missing), verdict);
         }
         Ok(missing)
     }
 
+    /// Seeks each distinct probe whose target is not known, in the order of their values.
+    fn answer(self, store: &mut Store<'_>, asked: &[(&Reference, &Key)]) -> StoreResult<Vec<Answer>> {
+        let mut known = self.known.borrow_mut();
+        let mut answers: Vec<Answer> = known.find(asked).map(|found| Answer { found, number: 0 }).collect();
+        let mut open: Vec<usize> = (0..asked.len()).filter(|&own| matches!(answers[own].found, Match::None)).collect();
+        open.sort_unstable_by_key(|&own| (asked[own].0.index, asked[own].1));
+        for of_reference in open.chunk_by(|&a, &b| asked[a].0.index == asked[b].0.index) {
+            let reference = asked[of_reference[0]].0;
+            let alike: Vec<&[usize]> = of_reference.chunk_by(|&a, &b| asked[a].1 == asked[b].1).collect();
+            let probes: Vec<Key> = alike.iter().map(|alike| asked[alike[0]].1.clone()).collect();
+            let matches = match &self.work.schema.targets[reference.index] {
+                None => vec![Match::None; probes.len()],
+                Some(target) => {
+                    let shape = &self.work.schema.shapes[target.shape];
+                    find(target, &probes, &mut |by, probes, select, each| store.fetch(shape, by, probes, select, each))?
+                }
+            };
+            for (number, (found, alike)) in matches.iter().zip(alike).enumerate() {
+                known.learn(self.work.pipeline, reference, &probes[number], found);
+                alike.iter().for_each(|&own| answers[own] = Answer { found: found.clone(), number });
+            }
+        }
+        Ok(answers)
+    }
+
     fn resolves(self, reference: &Reference) -> bool {
-        reference.timing == Timing::Bulker
-            || (reference.timing == Timing::RelationPass && self.work.pass == Pass::Relations)
+        reference.timing == Timing::Bulker || (reference.is_ref() && self.work.pass == Pass::Relations)
     }
 
     /// A row's references that this pass needs: those that it writes, and those in the key.
@@ -104,30 +118,29 @@ impl Slice<'_> {
         })
     }
 
+    /// Takes the answers in the order of [`Row::walk`].
     fn fill(
         self,
         id: TableId,
         row: &mut Row,
         mode: Mode,
-        (found, missing): (&Found, &mut MissingRows),
+        (answers, missing): (&mut impl Iterator<Item = Answer>, &mut MissingRows),
         verdict: &mut Verdict,
     ) {
         let table = &self.work.pipeline.tables[id];
         let writes = !matches!(mode, Mode::Delete | Mode::Omit);
-        for (field, reference, probe) in self.references(id, &row.pending) {
-            let (probes, matches) = &found[&reference.index];
-            let position = probes.binary_search(probe).unwrap_or_default();
-            let in_key = table.key.contains(&field);
-            if !writes && !in_key {
+        let asked = self.references(id, &row.pending);
+        for ((field, reference, probe), Answer { found, number }) in asked.zip(&mut *answers) {
+            if !writes && !table.key.contains(&field) {
                 continue;
             }
-            row.values[field] = match (&matches[position], reference.missing) {
+            row.values[field] = match (&found, reference.missing) {
                 (Match::One(found), _) => found.first().cloned(),
                 (Match::None, Missing::Null) => Some(Value::Null),
                 (Match::None, _) if !writes => None,
                 (Match::None, Missing::Create) => {
-                    missing.0.insert(placeholder(reference.index, position), (reference.index, probe.clone()));
-                    Some(placeholder(reference.index, position))
+                    missing.0.insert(placeholder(reference.index, number), (reference.index, probe.clone()));
+                    Some(placeholder(reference.index, number))
                 }
                 (other, _) => {
                     match no_single_match(reference, probe, other) {
@@ -143,7 +156,7 @@ impl Slice<'_> {
         for list in &mut row.lists {
             for child in &mut list.rows {
                 let own = child.mode.or(list.mode).filter(|_| writes).unwrap_or(mode);
-                self.fill(list.table, child, own, (found, missing), verdict);
+                self.fill(list.table, child, own, (answers, missing), verdict);
             }
         }
     }

@@ -1,5 +1,8 @@
 //! One batch of records that do not depend on each other: resolve, fetch, plan, write.
 
+use std::cell::RefCell;
+
+use super::targets::KnownTargets;
 use super::write::Writer;
 use super::{Setback, Task, Verdict, Work};
 use crate::descriptor::Pass;
@@ -11,12 +14,14 @@ use crate::plan::{Change, Plan, Planner};
 use crate::problem::{Code, Problem};
 use crate::record::{Record, Stored};
 use crate::report::Counts;
-use crate::store::Store;
+use crate::stop::fault_point;
+use crate::store::{Store, StoreError};
 use crate::validate::refusal;
 
 #[derive(Clone, Copy)]
 pub struct Slice<'a> {
     pub work: Work<'a>,
+    pub known: &'a RefCell<KnownTargets>,
     /// Whether even INITIAL looks for a stored record.
     pub looks_first: bool,
 }
@@ -24,6 +29,10 @@ pub struct Slice<'a> {
 impl Slice<'_> {
     /// Gives each task its verdict, and counts the rows that were written.
     pub fn apply(self, store: &mut Store<'_>, tasks: &mut [Task<'_>]) -> Result<Counts, Setback> {
+        fault_point();
+        if self.work.stop.is_asked() {
+            return Err(StoreError::Cancelled.into());
+        }
         let mut counts = Counts::default();
         // Missing rows are created only for records that turn out to be written, which then are planned again.
         for _ in 0..2 {
@@ -42,7 +51,6 @@ impl Slice<'_> {
                 changes.push(change);
             }
             // That it exists is the first thing to say of a record, whatever else is wrong with it.
-
             if is_in_doubt && !self.looks_first {
                 return Self { looks_first: true, ..self }.apply(store, tasks);
             }

@@ -21,8 +21,17 @@ struct Free {
     to_write: u32,
 }
 
-/// Sorts the tasks into the order of writing, the settled ones last, and tells how many come before those.
-pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
+/// A record's place in the order of writing.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub wave: u32,
+    table: u32,
+    /// The start of its key, since in key order each page of the key's index is touched once. Or else its number.
+    within: [u64; 2],
+}
+
+/// Sorts the tasks into the order of writing. The settled ones are the last wave.
+pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) {
     tasks.sort_unstable_by_key(|task| task.record.place.number);
     let lookups = Lookups::of(work);
     let mut keys: HashMap<u64, u32> = HashMap::with_capacity_and_hasher(tasks.len(), Default::default());
@@ -33,8 +42,9 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
     let keeps_order = |record: &Record| work.order.is_kept || (record.mode == Mode::Delete && !lookups.all.is_empty());
     for task in tasks.iter_mut() {
         let record = &*task.record;
+        let in_file_order = |wave| Rank { wave, table: 0, within: [0, record.place.number] };
         if record.settled.is_some() {
-            task.wave = u32::MAX;
+            task.rank = in_file_order(u32::MAX);
             continue;
         }
         let stands_apart = keeps_order(record);
@@ -61,21 +71,15 @@ pub fn arrange(tasks: &mut [Task<'_>], work: Work<'_>) -> usize {
             let free = tokens.entry(token).or_default();
             free.to_read = free.to_read.max(wave + 1);
         }
-        (task.wave, highest) = (wave, highest.max(wave));
+        let in_key_order = Rank { wave, table: record.table as u32, within: record.key_prefix };
+        (task.rank, highest) = (if stands_apart { in_file_order(wave) } else { in_key_order }, highest.max(wave));
         floor = if stands_apart { wave } else { floor };
     }
-    let unsettled = tasks.iter().filter(|task| task.wave != u32::MAX).count();
-    // In key order each page of the key's index is touched once.
-    let rank = |Task { record, wave, .. }: &Task<'_>| match keeps_order(record) {
-        true => (*wave, 0, [0, record.place.number]),
-        false => (*wave, record.table as u32, record.key_prefix),
-    };
-    tasks.sort_by_cached_key(rank);
-    for tied in tasks[..unsettled].chunk_by_mut(|a, b| rank(a) == rank(b)) {
+    tasks.sort_unstable_by_key(|task| task.rank);
+    for tied in tasks.chunk_by_mut(|a, b| a.rank == b.rank).filter(|tied| tied.len() > 1) {
         let table = &work.pipeline.tables[tied[0].record.table];
         tied.sort_unstable_by(|a, b| a.record.row.compare_keys(&b.record.row, table));
     }
-    unsettled
 }
 
 /// The look-ups that a bulker resolves.

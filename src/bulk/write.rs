@@ -106,13 +106,15 @@ impl Writer<'_, '_> {
             self.delete(id, &deleted)?;
         }
         self.update(id, &updated)?;
-        let is_doubtful = self.insert(id, &new)? != new.len();
         let has_only_id = self.work.pipeline.tables[id].key.is_empty() && self.work.schema.layouts[id].id.is_some();
-        let is_ordered = has_only_id && new.iter().any(|row| row.has_children || self.keeps_whole(row));
-        let all = if self.recorder.is_on() { new.clone() } else { Vec::new() };
-        new.retain(|row| row.has_children || is_ordered || is_doubtful);
+        let goes_by_id = has_only_id && new.iter().any(|row| row.has_children || self.keeps_whole(row));
+        let steps = self.insert_steps(id, &new, goes_by_id);
+        let is_doubtful = self.insert(id, &new)? != new.len();
+        new.retain(|row| row.has_children || goes_by_id || is_doubtful);
         let identities = self.identities(id, &new, is_doubtful)?;
-        self.record_inserts(id, &all, is_ordered.then_some(&identities))?;
+        if let Some(steps) = steps {
+            self.record_inserts(steps, &identities)?;
+        }
         Ok(identities.into_iter().zip(new).filter(|(_, row)| row.has_children).map(|(identity, _)| identity).collect())
     }
 

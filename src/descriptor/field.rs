@@ -136,6 +136,7 @@ impl<'a, 't> SpecReader<'a, 't> {
             stored: flag("store").unwrap_or(true),
             is_stamp: flag("stamp").unwrap_or(false),
             is_fetched: flag("fetch").unwrap_or(false),
+            is_input: false,
             label: section.as_ref().and_then(|section| section.text("label")).map(String::from),
             export: section
                 .as_ref()

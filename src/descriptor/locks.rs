@@ -1,8 +1,9 @@
 //! `[locks]`, and the resources that a run of a pipeline holds.
 
 use super::document::{Entry, Section};
-use super::{Missing, Pipeline, Reach, Spec};
+use super::{Field, Missing, Pipeline, Reach, Reference, Spec, Table};
 use crate::resource::{Claim, Resource};
+use crate::value::Value;
 
 #[derive(Clone, Debug)]
 pub struct Locks {
@@ -36,6 +37,23 @@ impl Locks {
 }
 
 impl Pipeline {
+    /// Whether a probe is the key of a record that only the run's own data pass may write.
+    pub fn holds(&self, reference: &Reference, probe: &[Value]) -> bool {
+        let is_own = |table: &Table| {
+            let is_given = |&field: &usize| {
+                let Field { name, spec, .. } = &table.fields[field];
+                let given = reference.matches.iter().zip(probe).find(|((column, _), _)| column == name);
+                given.is_some_and(|(_, value)| spec.only_param().is_none_or(|name| self.params[name].value == *value))
+            };
+            table.parent.is_none()
+                && table.reach == Reach::Written
+                && table.key.len() == probe.len()
+                && table.key.iter().all(is_given)
+        };
+        let mut writers = self.tables.iter().filter(|table| table.into == reference.target).peekable();
+        self.locks.owns_tables && writers.peek().is_some() && writers.all(is_own)
+    }
+
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.
     pub fn claims(&self, unit: &str) -> Vec<Claim> {
         let is_unit = |spec: &Spec| spec.only_param() == Some("unit");

@@ -151,6 +151,8 @@ pub struct Field {
     pub is_stamp: bool,
     /// Whether it names an asset.
     pub is_fetched: bool,
+    /// Whether some expression reads it.
+    pub is_input: bool,
     /// Its name in the scorecard.
     pub label: Option<String>,
     pub export: FieldExport,
@@ -282,6 +284,13 @@ impl Table {
         self.fields.iter().flat_map(Field::specs).chain(&self.mode).chain(&self.list_mode)
     }
 
+    /// Whether a pass has any use for a field of a record.
+    pub fn needs(&self, index: usize, pass: Pass) -> bool {
+        let field = &self.fields[index];
+        let places = || self.key.contains(&index) || self.group_by.contains(&index);
+        pass == Pass::Data || self.parent.is_some() || field.reference.is_some() || field.is_input || places()
+    }
+
     /// The columns that tell one row from all others.
     pub fn identity_columns(&self) -> Vec<String> {
         self.id.clone().map_or_else(|| self.key_columns(), |id| vec![id])
@@ -295,7 +304,7 @@ impl Table {
 
 impl Field {
     pub fn is_ref(&self) -> bool {
-        self.reference.as_ref().is_some_and(|reference| reference.timing == Timing::RelationPass)
+        self.reference.as_ref().is_some_and(Reference::is_ref)
     }
 
     /// Whether the value can differ from record to record.
@@ -307,6 +316,12 @@ impl Field {
     pub fn specs(&self) -> impl Iterator<Item = &Spec> {
         let matches = self.reference.iter().flat_map(|reference| &reference.matches);
         std::iter::once(&self.spec).chain(matches.map(|(_, spec)| spec))
+    }
+}
+
+impl Reference {
+    pub fn is_ref(&self) -> bool {
+        self.timing == Timing::RelationPass
     }
 }
 

@@ -13,6 +13,10 @@ pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
         }
     }
     mark_relations(pipeline);
+    let inputs = (0..pipeline.tables.len()).flat_map(|id| inputs(pipeline, id)).map(|(.., input)| input);
+    for (table, field) in inputs.collect::<Vec<_>>() {
+        pipeline.tables[table].fields[field].is_input = true;
+    }
     for (id, table) in pipeline.tables.iter().enumerate() {
         check_columns(pipeline, table, document);
         check_references(pipeline, table, document);
@@ -107,28 +111,28 @@ fn check_references(pipeline: &Pipeline, table: &Table, document: &Document<'_>)
     }
 }
 
-/// Expressions run in the validators, which do not know what the bulkers resolve.
-fn check_expressions(pipeline: &Pipeline, id: TableId, document: &Document<'_>) {
+/// The fields that a table's expressions read, each after the expression and its line.
+fn inputs(pipeline: &Pipeline, id: TableId) -> impl Iterator<Item = (usize, &Expression, (TableId, usize))> {
     let table = &pipeline.tables[id];
     let of_fields = table.fields.iter().flat_map(|field| field.specs().map(|spec| (field.line, spec)));
     let of_modes = table.mode.iter().chain(&table.list_mode).map(|spec| (table.line, spec));
     let of_specs = of_fields.chain(of_modes).filter_map(|(line, spec)| Some((line, spec.expression.as_ref()?)));
-    let others =
-        table.when.iter().chain(table.rules.iter().map(|rule| &rule.check)).map(|e: &Expression| (table.line, e));
-    for (line, expression) in of_specs.chain(others) {
-        for input in &expression.inputs {
-            let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { continue };
-            let owner = pipeline.lineage(id).nth(up).unwrap_or(id);
-            let field = &pipeline.tables[owner].fields[field];
-            if field.reference.as_ref().is_some_and(|reference| reference.timing != Timing::Validator) {
-                let message =
-                    format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
-                document.mistake(
-                    line,
-                    message,
-                    "read what it matches on into a field with `store = false`, and use that",
-                );
-            }
+    let others = table.when.iter().chain(table.rules.iter().map(|rule| &rule.check)).map(|own| (table.line, own));
+    of_specs.chain(others).flat_map(move |(line, expression)| {
+        expression.inputs.iter().filter_map(move |input| {
+            let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { return None };
+            Some((line, expression, (pipeline.lineage(id).nth(up).unwrap_or(id), field)))
+        })
+    })
+}
+
+/// Expressions run in the validators, which do not know what the bulkers resolve.
+fn check_expressions(pipeline: &Pipeline, id: TableId, document: &Document<'_>) {
+    for (line, expression, (table, field)) in inputs(pipeline, id) {
+        let field = &pipeline.tables[table].fields[field];
+        if field.reference.as_ref().is_some_and(|reference| reference.timing != Timing::Validator) {
+            let message = format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
+            document.mistake(line, message, "read what it matches on into a field with `store = false`, and use that");
         }
     }
 }

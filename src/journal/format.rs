@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Page;
-use crate::value::{Float, Kind, Value};
+use crate::value::{Float, Kind, POWERS_OF_TEN, Value};
 
 const VERSION: u8 = 1;
 
@@ -32,7 +32,7 @@ pub fn checksum<'a>(values: impl IntoIterator<Item = &'a Value>) -> u32 {
         Value::Integer(number) => *number as u64,
         // 1.5 equals 1.50, so all numbers are brought to the largest scale.
         Value::Decimal(number) => {
-            let scaled = number.mantissa().wrapping_mul(10_i128.pow(28 - number.scale()));
+            let scaled = number.mantissa().wrapping_mul(POWERS_OF_TEN[28 - number.scale() as usize]);
             xxh3_64(&scaled.to_le_bytes())
         }
         Value::Float(number) => number.get().to_bits(),

@@ -18,8 +18,8 @@ crate::words! {
         Relations = "relations",
         AfterRelations = "after relations",
         Prune = "prune",
-/// Marks a transaction that encloses others.
-Enclosing = "enclosing",
+        /// Marks a transaction that encloses others.
+        Enclosing = "enclosing",
     }
 }
 

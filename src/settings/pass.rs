@@ -95,7 +95,7 @@ impl PassSettings {
     pub fn defaults(dialect: Dialect) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // A small batch stays in the processor's cache; a large one saves round trips.
-        let (batch_size, batches) = if dialect == Dialect::Sqlite { (512, 200) } else { (2000, 50) };
+        let (batch_size, batches, megabytes) = if dialect == Dialect::Sqlite { (512, 200, 64) } else { (2000, 50, 48) };
         let mut settings = Self {
             mode: DefaultMode::Unset,
             validators: (cores / 2).clamp(1, 4),
@@ -103,7 +103,7 @@ impl PassSettings {
             batch_size,
             commit_size: batches,
             queue_size: batches,
-            buffer_bytes: 48 << 20,
+            buffer_bytes: megabytes << 20,
             chunk_size: 50_000,
             limits: Limits { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 },
             max_errors: None,

@@ -73,8 +73,8 @@ impl<'a, 'l> Mapper<'a, 'l> {
     ) -> Option<Draft<'d, 't>> {
         let row = Row { values: table.fields.iter().map(|_| None).collect(), line: node.line(), ..Row::default() };
         let mut draft = Draft { table, node, row, found: Vec::new(), parent };
-        let (mut faults, mut said) = (Vec::new(), Said::NotAsked);
-        for &field in &table.order {
+        let (mut faults, mut said, pass) = (Vec::new(), Said::NotAsked, self.pass);
+        for &field in table.order.iter().filter(|&&field| table.needs(field, pass)) {
             match self.field(field, &mut draft) {
                 Ok(of_field) => said = said.max(of_field),
                 Err(fault) => faults.push((field, fault)),

@@ -52,6 +52,15 @@ pub enum Value {
 
 pub static NULL: Value = Value::Null;
 
+/// One for each scale of a decimal.
+pub static POWERS_OF_TEN: [i128; 29] = {
+    let (mut powers, mut scale) = ([1; 29], 1);
+    while scale < powers.len() {
+        (powers[scale], scale) = (powers[scale - 1] * 10, scale + 1);
+    }
+    powers
+};
+
 impl Value {
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
@@ -64,6 +73,7 @@ impl Value {
     pub fn to_text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) => Cow::Borrowed(text),
+            Self::Boolean(flag) => Cow::Borrowed(if *flag { "true" } else { "false" }),
             other => Cow::Owned(other.to_string()),
         }
     }
@@ -142,11 +152,17 @@ impl Hash for Float {
 }
 
 /// The float that reads back as exactly this decimal, if there is one.
+#[inline]
 pub fn exact_float(decimal: Decimal) -> Option<f64> {
     // Fifteen digits always survive, and one division of two exact floats rounds correctly.
     if decimal.mantissa().abs() < 1_000_000_000_000_000 && decimal.scale() <= 18 {
-        return Some(decimal.mantissa() as i64 as f64 / 10_i64.pow(decimal.scale()) as f64);
+        return Some(decimal.mantissa() as i64 as f64 / POWERS_OF_TEN[decimal.scale() as usize] as i64 as f64);
     }
+    long_exact_float(decimal)
+}
+
+#[cold]
+fn long_exact_float(decimal: Decimal) -> Option<f64> {
     let float: f64 = decimal.to_string().parse().ok()?;
     (Decimal::from_str_exact(&float.to_string()) == Ok(decimal)).then_some(float)
 }

@@ -34,9 +34,9 @@ pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, Stri
         Access::Write => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192",
         Access::Scratch => "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF",
     };
-    let cache_kilobytes = if access == Access::Write { 49_152 } else { 24_576 };
+    // Records come in key order, so memory does more for larger commits than in a larger cache.
     let pragmas = format!(
-        "PRAGMA busy_timeout = 500; PRAGMA page_size = 16384; PRAGMA cache_size = -{cache_kilobytes};
+        "PRAGMA busy_timeout = 500; PRAGMA page_size = 16384; PRAGMA cache_size = -24576;
          PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON; {own}"
     );
     // Two processes that both switch a new file to WAL do not wait for each other.
