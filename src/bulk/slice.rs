@@ -62,7 +62,7 @@ impl Slice<'_> {
             }
             if let Some(mut page) = writer.recorder.finish() {
                 page.records.iter_mut().filter(|_| !is_final).for_each(|record| record.action = None);
-                ledger::journal::add(store.connection, self.work.tenure.run, &page)?;
+                ledger::journal::add(store.connection, self.work.tenure.run, page)?;
             }
             if is_final {
                 return self.extend(store, tasks).map(|()| counts);

@@ -132,7 +132,7 @@ fn write(
         report.notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
     // An empty page marks the place in history from which a later `--since` goes on.
-    session.database.write(|store| ledger::journal::add(store.connection, run, &Page::default()))?;
+    session.database.write(|store| ledger::journal::add(store.connection, run, Page::default()))?;
     let mut connections = store::snapshot(control.address(), Walk::connections(blueprint))?;
     let mut choice = Choice::new(blueprint, schema, &request.conditions).map_err(Error::Usage)?;
     choice.changed = request.since.map(|since| Changed::since(&mut connections[0], since, pipeline)).transpose()?;

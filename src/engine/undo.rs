@@ -172,7 +172,7 @@ impl Undo<'_> {
             opening.log.advance(page.records.len() as u64, 1);
             reversal
                 .reverse_page(store, page)?
-                .iter()
+                .into_iter()
                 .try_for_each(|page| journal::add(store.connection, tenure.run, page))?;
         }
         *counts = reversal.counts;

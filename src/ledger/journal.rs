@@ -9,7 +9,7 @@ use crate::store::{Connection, StoreResult, on_backend};
 
 pub type PageId = i64;
 
-pub fn add(connection: &mut Connection, run: RunId, new: &Page) -> StoreResult<()> {
+pub fn add(connection: &mut Connection, run: RunId, new: Page) -> StoreResult<()> {
     let bytes = new.encode().map_err(|error| damaged(&error))?;
     on_backend!(connection, |c| diesel::insert_into(impex_journal)
         .values((run_id.eq(run), page.eq(&bytes)))

@@ -23,6 +23,39 @@ fn rows_that_break_a_foreign_key_cost_no_others_at_any_batch_size() {
 }
 
 #[test]
+fn each_refused_record_is_found_whatever_the_message_suggests() {
+    on_both(|sandbox| {
+        sandbox.write("p.toml", ITEM);
+        sandbox.execute("CREATE TABLE known (v text PRIMARY KEY); INSERT INTO known VALUES ('ok')");
+        sandbox.execute("CREATE TABLE item (id ID, sku text UNIQUE, v text REFERENCES known CHECK (v <> 'no'))");
+        sandbox.load("INITIAL", "sku,v\n500,ok\n").succeeds();
+        // A message about `v` quotes the key of the next record.
+        let value = |sku: usize| match (sku % 37, sku % 101) {
+            (0, _) => "no".into(),
+            (_, 0) => (sku + 1).to_string(),
+            _ => "ok".into(),
+        };
+        let rows: String = (0..1000).map(|sku| format!("{sku},{}\n", value(sku))).collect();
+        let refused = (0..1000).filter(|&sku| sku == 500 || value(sku) != "ok");
+        let error = |sku| format!("{}|item|{sku}|||{}", sku + 2, if sku == 500 { "exists" } else { "database" });
+        let ran = sandbox.load("INITIAL --set BatchSize=200 --set CommitSize=2", &format!("sku,v\n{rows}"));
+        assert_eq!(ran.is(3, "962 inserted, 38 rejected").errors(), refused.map(error).collect::<Vec<_>>());
+        assert_eq!(sandbox.rows("SELECT count(*) FROM item"), ["963"]);
+    });
+}
+
+#[test]
+fn a_row_that_postgres_quotes_is_found_without_halving() {
+    let Some(sandbox) = Sandbox::postgres() else { return };
+    sandbox.write("p.toml", ITEM);
+    sandbox.execute("CREATE SEQUENCE refusals");
+    sandbox.execute("CREATE TABLE item (id ID, sku text UNIQUE, v text CHECK (v = 'ok' OR nextval('refusals') < 0))");
+    let rows: String = (0..4000).map(|n| format!("K{n:04},{}\n", if n % 200 == 99 { "no" } else { "ok" })).collect();
+    sandbox.load("INITIAL --set Bulker.NumberThreads=1", &format!("sku,v\n{rows}")).is(3, "3980 inserted, 20 rejected");
+    assert_eq!(sandbox.rows("SELECT last_value FROM refusals"), ["41"], "once in trust, then in a part and alone");
+}
+
+#[test]
 fn a_trigger_refuses_one_record_however_it_does_so() {
     let postgres = |action: &str| {
         format!(

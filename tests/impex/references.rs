@@ -29,6 +29,26 @@ fn forward_references_and_rings_resolve() {
 }
 
 #[test]
+fn equal_values_find_each_reference_its_own_target_in_every_batch() {
+    on_both(|sandbox| {
+        let descriptor = r#"
+            [table.node]
+            key = ["code"]
+            [table.node.fields]
+            code = "code"
+            alias = "alias"
+            parent_id = { ref = "node", match = { code = { value = "alias | upper" } } }
+            namesake_id = { ref = "node", match = { alias = "namesake" } }
+        "#;
+        sandbox.write("p.toml", descriptor);
+        let file = "code,alias,namesake\nA,B,A\nB,A,A\nC,a,B\nD,b,A\n";
+        sandbox.load("UPDATE --set BatchSize=1", file).is(0, "4 inserted").relations("8 added");
+        assert_eq!(sandbox.rows(PARENTS), ["A|B", "B|A", "C|A", "D|B"]);
+        assert_eq!(sandbox.rows(&PARENTS.replace("parent_id", "namesake_id")), ["A|B", "B|B", "C|A", "D|B"]);
+    });
+}
+
+#[test]
 fn every_data_pass_comes_before_any_relation_pass() {
     on_both(|sandbox| {
         sandbox.write("p.toml", TREE);
