@@ -37,7 +37,7 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
     }
     let (mut pipeline, limits) =
         (Pipeline::blank(source.clone(), &[])?, PassSettings::defaults(Dialect::Sqlite).limits);
-    let unpacker = Unpacker { temp: &std::env::temp_dir(), max_expansion: limits.expansion };
+    let unpacker = Unpacker { temp: &std::env::temp_dir(), limits };
     let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
     let (mut sheets, input) = (sheet_names(&first.path), Input::new(first, &pipeline, &unpacker)?);
     sheets.retain(|sheet| Some(sheet) != input.sheet.as_ref());

@@ -80,8 +80,7 @@ impl Request {
         let (engine, descriptor) = (control.engine, self.descriptor(control.engine)?);
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
-        let unpacker =
-            Unpacker { temp: &engine.home.temp(), max_expansion: prepared.settings.of(Pass::Data).limits.expansion };
+        let unpacker = Unpacker { temp: &engine.home.temp(), limits: prepared.settings.of(Pass::Data).limits };
         let mut files = Vec::new();
         for (file, name) in self.files.iter().zip(self.input_names()) {
             files.extend(unpacker.unpack(file, name)?);

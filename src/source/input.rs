@@ -45,7 +45,7 @@ impl Input {
         let (mut sheet, Plain { name, mut path, mut copy, .. }) = (None, plain);
         if format == Format::Xlsx {
             let mut rows = unpacker.new_file()?;
-            sheet = Some(sheet::extract(&name, &path, pipeline, &mut rows)?);
+            sheet = Some(sheet::extract(&name, &path, pipeline, unpacker, &mut rows)?);
             (path, copy) = (rows.path().into(), Some(rows.into_temp_path()));
         }
         let metadata = fs::metadata(&path).on_file("read", &path)?;

@@ -98,6 +98,30 @@ fn archives_are_unpacked_and_their_names_never_become_paths() {
 }
 
 #[test]
+fn a_gzip_is_refused_once_its_start_expands_too_much() {
+    let sandbox = Sandbox::sqlite();
+    // The whole file would have room for it.
+    sandbox.write("in.gz", [gzip(&vec![b'0'; 1 << 20]).repeat(70), vec![0; 8 << 20]].concat());
+    sandbox.impex("run pies in.gz --set MaxExpansion=10").fails(1, "raise MaxExpansion");
+}
+
+#[test]
+fn a_workbook_cannot_repeat_a_long_text_without_end() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.t]\nkey = ['k']\nfields.k = 'k'");
+    for (rows, columns, remedy) in [(1200, 1, "raise MaxExpansion"), (1, 600, "raise MaxRecordSize")] {
+        let (mut book, text) = (rust_xlsxwriter::Workbook::new(), "x".repeat(30_000));
+        let sheet = book.add_worksheet().unwrap();
+        sheet.write_string(0, 0, "k").unwrap();
+        for (row, column) in (1..=rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
+            sheet.write_string(row, column, &text).unwrap();
+        }
+        book.save(sandbox.path("in.xlsx")).unwrap();
+        sandbox.impex("run p.toml in.xlsx --mode UPDATE").fails(1, remedy);
+    }
+}
+
+#[test]
 fn a_bomb_and_a_cut_archive_are_refused_before_anything_is_written() {
     let sandbox = Sandbox::sqlite();
     let huge = vec![b'0'; 33 << 20];

@@ -7,14 +7,14 @@ use std::io::{BufReader, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use rust_xlsxwriter::Workbook;
 
 use super::headings::{self, MAX_TITLE_ROWS};
 use super::rows::Rows;
 use crate::descriptor::Pipeline;
 use crate::error::Error;
-use crate::source::unpack::{damaged, fault};
+use crate::source::unpack::{ALWAYS_ALLOWED, Unpacker, damaged, fault};
 use crate::words::suggest;
 
 /// Excel's own limits.
@@ -37,31 +37,41 @@ impl CellType {
     }
 }
 
-type Book = Xlsx<BufReader<File>>;
+struct Book<'a> {
+    name: &'a str,
+    xlsx: Xlsx<BufReader<File>>,
+    unpacker: &'a Unpacker<'a>,
+}
 
 /// Writes the rows of the sheet that the descriptor names, or else of the one whose headings fit best. Gives its name.
-pub fn extract(name: &str, path: &Path, pipeline: &Pipeline, out: &mut dyn Write) -> Result<String, Error> {
-    let mut book: Book = calamine::open_workbook(path).map_err(|error| damaged(name, &error))?;
-    let sheet = choose(name, &mut book, pipeline)?;
+pub fn extract(
+    name: &str,
+    path: &Path,
+    pipeline: &Pipeline,
+    unpacker: &Unpacker<'_>,
+    out: &mut dyn Write,
+) -> Result<String, Error> {
+    let mut book = Book { name, xlsx: calamine::open_workbook(path).map_err(|error| damaged(name, &error))?, unpacker };
+    let (sheet, mut room) = (choose(&mut book, pipeline)?, unpacker.room_for(path.metadata()?.len()));
     let (mut writer, mut written) = (csv::WriterBuilder::new().flexible(true).from_writer(out), Ok(()));
-    let read = each_row(&mut book, &sheet, |number, cells, types| {
+    each_row(&mut book, &sheet, &mut room, |number, cells, types| {
         let number = number.to_string();
         written = writer.write_record(cells.iter().map(String::as_bytes).chain([types, number.as_bytes()]));
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    });
-    read.map_err(|error| damaged(name, &error))?;
+    })?;
     written.map_err(std::io::Error::from).and_then(|()| writer.flush())?;
     Ok(sheet)
 }
 
 /// There is none if the file is no workbook.
 pub fn sheet_names(path: &Path) -> Vec<String> {
-    calamine::open_workbook(path).map(|book: Book| book.sheet_names()).unwrap_or_default()
+    calamine::open_workbook(path).map(|book: Xlsx<_>| book.sheet_names()).unwrap_or_default()
 }
 
-fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Error> {
+fn choose(book: &mut Book<'_>, pipeline: &Pipeline) -> Result<String, Error> {
+    let name = book.name;
     let mut sheets: Vec<_> =
-        book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect();
+        book.xlsx.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect();
     sheets.sort_by_key(|sheet| sheet.visible != SheetVisible::Visible);
     let names = || sheets.iter().map(|sheet| sheet.name.as_str());
     if let Some(wanted) = &pipeline.source.sheet {
@@ -70,14 +80,13 @@ fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Er
             .map(String::from)
             .ok_or_else(|| fault(name, &format!("there is no sheet `{wanted}`; {}", suggest(wanted, names()))));
     }
-    let mut candidates = Vec::new();
+    let (mut candidates, mut room) = (Vec::new(), ALWAYS_ALLOWED);
     for sheet in names() {
         let mut top = Vec::new();
-        let read = each_row(book, sheet, |_, cells, _| {
+        each_row(book, sheet, &mut room, |_, cells, _| {
             top.push(cells.to_vec());
             if top.len() > MAX_TITLE_ROWS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        read.map_err(|error| damaged(name, &error))?;
+        })?;
         candidates.push((sheet, top));
     }
     let best = headings::choose(candidates, pipeline).map_err(|message| fault(name, &message))?;
@@ -85,27 +94,36 @@ fn choose(name: &str, book: &mut Book, pipeline: &Pipeline) -> Result<String, Er
 }
 
 /// Calls `each` with the number, the cells and the cells' types of every row that holds anything.
+/// They use up `room`, since a few bytes of a sheet can stand for a long shared text or for thousands of empty cells.
 fn each_row(
-    book: &mut Book,
+    Book { name, xlsx, unpacker }: &mut Book<'_>,
     sheet: &str,
+    room: &mut u64,
     mut each: impl FnMut(u32, &[String], &[u8]) -> ControlFlow<()>,
-) -> Result<(), XlsxError> {
-    let mut reader = book.worksheet_cells_reader(sheet)?;
-    let (mut current, mut cells, mut types) = (0, Vec::new(), Vec::new());
+) -> Result<(), Error> {
+    let mut reader = xlsx.worksheet_cells_reader(sheet).map_err(|error| damaged(name, &error))?;
+    let (mut current, mut cells, mut types, mut bytes) = (0, Vec::new(), Vec::new(), 0);
     loop {
-        let cell = reader.next_cell()?;
+        let cell = reader.next_cell().map_err(|error| damaged(name, &error))?;
         if cell.as_ref().is_none_or(|cell| cell.get_position().0 != current) && !cells.is_empty() {
+            *room = room.checked_sub((bytes + 2 * cells.len()) as u64).ok_or_else(|| unpacker.overflow(name))?;
             if each(current.saturating_add(1), &cells, &types).is_break() {
                 return Ok(());
             }
-            (cells, types) = (Vec::new(), Vec::new());
+            (cells, types, bytes) = (Vec::new(), Vec::new(), 0);
         }
         let Some(cell) = cell else { return Ok(()) };
         let ((row, column), (text, kind)) = (cell.get_position(), spell(cell.get_value()));
         if column >= MAX_COLUMNS {
-            return Err(XlsxError::Unexpected("a cell lies beyond the last column"));
+            return Err(damaged(name, &"a cell lies beyond the last column"));
         }
-        current = row;
+        (current, bytes) = (row, bytes + text.len());
+        if bytes > unpacker.limits.record_bytes {
+            let megabytes = unpacker.limits.record_bytes >> 20;
+            let message =
+                format!("row {} is larger than {megabytes} MB; mend it, or raise MaxRecordSize", row.saturating_add(1));
+            return Err(fault(name, &message));
+        }
         if !text.is_empty() {
             let width = cells.len().max(column as usize + 1);
             cells.resize(width, String::new());
