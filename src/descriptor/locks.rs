@@ -51,7 +51,11 @@ impl Pipeline {
                 && table.key.iter().all(is_given)
         };
         let mut writers = self.tables.iter().filter(|table| table.into == reference.target).peekable();
-        self.locks.owns_tables && writers.peek().is_some() && writers.all(is_own)
+        let creates = |other: &Reference| other.missing == Missing::Create && other.target == reference.target;
+        self.locks.owns_tables
+            && writers.peek().is_some()
+            && writers.all(is_own)
+            && !self.references().any(|(.., other)| creates(other))
     }
 
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.

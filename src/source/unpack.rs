@@ -13,7 +13,7 @@ use crate::descriptor::Format;
 use crate::error::{Error, OnFile};
 
 /// Any archive may expand to this much, however small it is.
-pub(super) const ALWAYS_ALLOWED: u64 = 32 << 20;
+const ALWAYS_ALLOWED: u64 = 32 << 20;
 /// How much more of a gzip counts as read than has been: its start may be denser than the whole.
 const HEAD_START: u64 = 2 << 20;
 const MAX_MEMBERS: usize = 10_000;

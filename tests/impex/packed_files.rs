@@ -111,7 +111,7 @@ fn a_workbook_cannot_repeat_a_long_text_without_end() {
     sandbox.write("p.toml", "[table.t]\nkey = ['k']\nfields.k = 'k'");
     for (rows, columns, remedy) in [(1200, 1, "raise MaxExpansion"), (1, 600, "raise MaxRecordSize")] {
         let (mut book, text) = (rust_xlsxwriter::Workbook::new(), "x".repeat(30_000));
-        let sheet = book.add_worksheet().unwrap();
+        let sheet = book.add_worksheet();
         sheet.write_string(0, 0, "k").unwrap();
         for (row, column) in (1..=rows).flat_map(|row| (0..columns).map(move |column| (row, column))) {
             sheet.write_string(row, column, &text).unwrap();

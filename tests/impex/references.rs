@@ -49,6 +49,30 @@ fn equal_values_find_each_reference_its_own_target_in_every_batch() {
 }
 
 #[test]
+fn a_target_that_a_refused_record_created_is_not_found_again() {
+    on_both(|sandbox| {
+        let descriptor = r#"
+            [table.node]
+            key = ["code"]
+            fields.code = "code"
+            [table.edge]
+            parent = "node"
+            key = ["to_id"]
+            fields.to_id = { ref = "node", match = { code = "to" } }
+            fields.via_id = { lookup = "node", match = { code = "via" }, missing = "create" }
+            fields.n = "n"
+        "#;
+        sandbox.write("p.toml", descriptor);
+        sandbox.execute(
+            "CREATE TABLE edge (id ID, node_id bigint, to_id bigint, via_id bigint, n text CHECK (n <> 'no'))",
+        );
+        let ran = sandbox.load("UPDATE", "code,to,via,n\nA,N,N,no\nB,N,,\nC,B,N,no\n");
+        assert_eq!(sandbox.rows("SELECT code FROM node"), ["A", "B", "C"]);
+        assert!(sandbox.rows("SELECT to_id FROM edge").is_empty(), "{:?}", ran.errors());
+    });
+}
+
+#[test]
 fn every_data_pass_comes_before_any_relation_pass() {
     on_both(|sandbox| {
         sandbox.write("p.toml", TREE);

@@ -14,12 +14,14 @@ use super::headings::{self, MAX_TITLE_ROWS};
 use super::rows::Rows;
 use crate::descriptor::Pipeline;
 use crate::error::Error;
-use crate::source::unpack::{ALWAYS_ALLOWED, Unpacker, damaged, fault};
+use crate::source::unpack::{Unpacker, damaged, fault};
 use crate::words::suggest;
 
 /// Excel's own limits.
 const MAX_COLUMNS: u32 = 16_384;
 const MAX_CELL_LENGTH: usize = 32_767;
+/// The first rows of all sheets are held in memory, so they get the room of a workbook of this size.
+const TOPS_SIZE: u64 = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
@@ -80,7 +82,7 @@ fn choose(book: &mut Book<'_>, pipeline: &Pipeline) -> Result<String, Error> {
             .map(String::from)
             .ok_or_else(|| fault(name, &format!("there is no sheet `{wanted}`; {}", suggest(wanted, names()))));
     }
-    let (mut candidates, mut room) = (Vec::new(), ALWAYS_ALLOWED);
+    let (mut candidates, mut room) = (Vec::new(), book.unpacker.room_for(TOPS_SIZE));
     for sheet in names() {
         let mut top = Vec::new();
         each_row(book, sheet, &mut room, |_, cells, _| {
