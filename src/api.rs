@@ -89,7 +89,7 @@ impl<'a> Pipeline<'a> {
         )
     }
 
-    /// Stores entries in the inbox, as `POST /api/entries` does, and tells how many were new.
+    /// Stores entries in the inbox, and tells how many were new. Only a worker's API minds `service.max_entries`.
     ///
     /// # Errors
     /// If one is refused, in which case none is stored, or if the database fails.

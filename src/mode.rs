@@ -14,6 +14,7 @@ crate::words! {
 
 crate::words! {
     /// What became of a record. Each has exactly one.
+    #[non_exhaustive]
     pub enum Outcome {
         Inserted = "inserted",
         Updated = "updated",
@@ -28,11 +29,11 @@ crate::words! {
 
 impl Outcome {
     /// Whether the database now has what the record says.
-    pub fn is_loaded(self) -> bool {
+    pub(crate) fn is_loaded(self) -> bool {
         matches!(self, Self::Inserted | Self::Updated | Self::Unchanged)
     }
 
-    pub fn is_refused(self) -> bool {
+    pub(crate) fn is_refused(self) -> bool {
         matches!(self, Self::Rejected | Self::Unmapped)
     }
 }

@@ -1,17 +1,16 @@
 //! A record after validation, and its counterpart in the database.
 
 use std::cmp::Ordering;
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::io::Write;
 
-use foldhash::quality::FixedState;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
 use crate::expression::Operand;
 use crate::mode::{Mode, Outcome};
 use crate::problem::Problem;
-use crate::value::{Key, NULL, Value};
+use crate::value::{Key, NULL, Value, digest};
 
 /// Where a record stands in a run's input.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +26,7 @@ pub struct Place {
 pub struct Record {
     pub place: Place,
     pub table: TableId,
-    /// Equal for records of the same row.
+    /// Equal for records of the same row. The ledger stores it, so a later release has to compute the same.
     pub key_hash: u64,
     /// The start of its key, by which records are sorted without a look at their values.
     pub key_prefix: [u64; 2],
@@ -88,7 +87,8 @@ pub struct Stored {
 impl Record {
     pub fn new(place: Place, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
         let own @ Table { key, into, .. } = &pipeline.tables[table];
-        let key_hash = row.hash_key(key) ^ FixedState::default().hash_one(into);
+        let of_schema = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
+        let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ of_schema;
         Self { place, table, key_hash, key_prefix: row.key_prefix(own), mode, row, settled: None, problems: Vec::new() }
     }
 
@@ -150,9 +150,7 @@ impl Row {
     }
 
     pub fn hash_key(&self, fields: &[usize]) -> u64 {
-        let mut hasher = FixedState::default().build_hasher();
-        fields.iter().flat_map(|&field| self.key_part(field)).for_each(|value| value.hash(&mut hasher));
-        hasher.finish()
+        digest(0, fields.iter().flat_map(|&field| self.key_part(field)))
     }
 
     /// Leaves out the parts that are the same throughout a run.

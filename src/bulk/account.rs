@@ -3,7 +3,7 @@
 use super::{Task, Work};
 use crate::descriptor::Pass;
 use crate::ledger::commits::{Checkpoint, set_of};
-use crate::ledger::problems::{Entry, NO_FILE};
+use crate::ledger::problems::{NO_FILE, StoredProblem};
 use crate::ledger::{deletions, problems};
 use crate::mode::Outcome;
 use crate::problem::{Code, Level, Problem};
@@ -45,7 +45,7 @@ impl Work<'_> {
 
     /// Counts records that have their verdicts, and writes their problems to the ledger.
     pub(super) fn account(&self, store: &mut Store<'_>, tasks: &[Task<'_>], account: &mut Account) -> StoreResult<()> {
-        let (mut entries, mut deleted, counts_rows) = (Vec::new(), Vec::new(), self.counts_rows());
+        let (mut stored, mut deleted, counts_rows) = (Vec::new(), Vec::new(), self.counts_rows());
         let Account { counts, outcomes } = account;
         for task in tasks {
             let (record, outcome) = (&*task.record, task.outcome());
@@ -79,14 +79,14 @@ impl Work<'_> {
                 counts.relations.unresolved += i64::from(problem.level == Level::Unresolved);
                 counts.warnings += i64::from(problem.level == Level::Warn);
                 counts.invalid_modes += i64::from(problem.code == Code::InvalidMode);
-                entries.push(self.entry(record, position, problem));
+                stored.push(self.stored_problem(record, position, problem));
             }
             deleted.extend(
                 (outcome == Outcome::Deleted && !self.prunes() && self.pipeline.tables[record.table].has_relations)
                     .then_some(record),
             );
         }
-        problems::add(store.connection, &entries)?;
+        problems::add(store.connection, &stored)?;
         deletions::add(store.connection, self.tenure.run, &deleted)
     }
 
@@ -116,11 +116,11 @@ impl Work<'_> {
         }
     }
 
-    pub(super) fn entry(&self, record: &Record, position: usize, problem: &Problem) -> Entry {
+    pub(super) fn stored_problem(&self, record: &Record, position: usize, problem: &Problem) -> StoredProblem {
         // PostgreSQL cannot store a NUL, which may be the very problem.
         let storable = |text: &str| text.replace('\0', "\u{fffd}");
         let table = if problem.table.is_empty() { &self.pipeline.tables[record.table].name } else { &problem.table };
-        Entry {
+        StoredProblem {
             run_id: self.tenure.run,
             record: record.place.number as i64,
             position: ((self.pass as i64) << 32) + position as i64,

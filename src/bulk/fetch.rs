@@ -67,13 +67,8 @@ impl Slice<'_> {
     }
 
     fn needs_list(self, record: &Record, list: TableId) -> bool {
-        match record.mode {
-            Mode::Delete => false,
-            Mode::Initial | Mode::Ignore if self.work.pipeline.tables[record.table].is_written_in(self.work.pass) => {
-                false
-            }
-            mode => mode == Mode::Replace || record.row.list(list).is_some(),
-        }
+        let owns_rows = self.work.pipeline.tables[record.table].is_written_in(self.work.pass);
+        record.mode.needs_list(record.row.list(list).is_some(), owns_rows)
     }
 
     /// Gives each parent its rows of one child table, with all that is below them.

@@ -6,7 +6,7 @@ use super::Work;
 use crate::assets::Fetched;
 use crate::descriptor::{Table, TableId};
 use crate::ledger::commits::{self, Checkpoint, CommitId, set_of};
-use crate::ledger::problems::{self, Entry};
+use crate::ledger::problems::{self, StoredProblem};
 use crate::problem::{Code, Level, Problem};
 use crate::record::Record;
 use crate::report::Counts;
@@ -45,7 +45,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn fetch_assets(&self, records: &[&Record], counts: &mut Counts) -> StoreResult<Vec<Entry>> {
+    fn fetch_assets(&self, records: &[&Record], counts: &mut Counts) -> StoreResult<Vec<StoredProblem>> {
         let mut warnings = Vec::new();
         let Some(fetcher) = self.fetcher else { return Ok(warnings) };
         for record in records {
@@ -65,7 +65,7 @@ impl Work<'_> {
                                 Problem::new(Code::Asset, format!("not fetched: {cause}; the next run tries again"));
                             let problem =
                                 problem.level(Level::Warn).at(&table.name, &field.name).value(name).line(row.line);
-                            warnings.push(self.entry(record, LATE + warnings.len() - before, &problem));
+                            warnings.push(self.stored_problem(record, LATE + warnings.len() - before, &problem));
                         }
                     }
                 }

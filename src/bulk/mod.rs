@@ -30,7 +30,7 @@ use crate::extension::{Bound, Cause, Refusal};
 use crate::journal::Detail;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::runs::{self, Tenure};
-use crate::mode::{Mode, Outcome};
+use crate::mode::Outcome;
 use crate::problem::{Code, Problem};
 use crate::record::{Record, warm};
 use crate::schema::{Order, Schema};
@@ -163,7 +163,7 @@ impl Work<'_> {
     /// It also leaves out a record that cannot change a relation.
     pub fn concerns(&self, record: &Record) -> bool {
         self.books.data_pass.is_none()
-            || record.mode == Mode::Replace
+            || record.mode.clears_absent()
             || !record.problems.is_empty()
             || record.names_relations(self.pipeline)
     }

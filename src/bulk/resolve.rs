@@ -128,7 +128,7 @@ impl Slice<'_> {
         verdict: &mut Verdict,
     ) {
         let table = &self.work.pipeline.tables[id];
-        let writes = !matches!(mode, Mode::Delete | Mode::Omit);
+        let writes = mode.stores();
         let asked = self.references(id, &row.pending);
         for ((field, reference, probe), Answer { found, number }) in asked.zip(&mut *answers) {
             if !writes && !table.key.contains(&field) {

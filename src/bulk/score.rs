@@ -18,8 +18,7 @@ impl Work<'_> {
                 visit(table, row);
             }
             for list in &row.lists {
-                let is_loaded =
-                    |row: &&Row| !row.hollow && !matches!(row.mode.or(list.mode), Some(Mode::Delete | Mode::Omit));
+                let is_loaded = |row: &&Row| !row.hollow && row.mode.or(list.mode).is_none_or(Mode::stores);
                 waiting.extend(list.rows.iter().filter(is_loaded).map(|row| (list.table, row)));
             }
         }

@@ -20,9 +20,9 @@ pub struct KnownTargets(HashMap<[u64; 2], i64>);
 impl KnownTargets {
     /// [`Match::None`] for what is not known. The table is read in a loop of its own, to wait for memory less often.
     pub fn find(&self, asked: &[(&Reference, &Key)]) -> impl Iterator<Item = Match> + use<> {
-        let digests: Vec<_> =
-            asked.iter().map(|(reference, probe)| reference.is_ref().then(|| digest(reference, probe))).collect();
-        let ids: Vec<_> = digests.iter().map(|digest| self.0.get(digest.as_ref()?).copied()).collect();
+        let hashes: Vec<_> =
+            asked.iter().map(|(reference, probe)| reference.is_ref().then(|| hash(reference, probe))).collect();
+        let ids: Vec<_> = hashes.iter().map(|hash| self.0.get(hash.as_ref()?).copied()).collect();
         ids.into_iter().map(|id| id.map_or(Match::None, |id| Match::One(smallvec![Value::Integer(id)])))
     }
 
@@ -34,14 +34,14 @@ impl KnownTargets {
             && reference.is_ref()
             && pipeline.holds(reference, probe)
         {
-            self.0.insert(digest(reference, probe), id);
+            self.0.insert(hash(reference, probe), id);
         }
     }
 }
 
-fn digest(reference: &Reference, probe: &[Value]) -> [u64; 2] {
+fn hash(reference: &Reference, probe: &[Value]) -> [u64; 2] {
     let mut hasher = Xxh3Default::new();
     (reference.index, probe).hash(&mut hasher);
-    let digest = hasher.digest128();
-    [(digest >> 64) as u64, digest as u64]
+    let hash = hasher.digest128();
+    [(hash >> 64) as u64, hash as u64]
 }

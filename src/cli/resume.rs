@@ -29,12 +29,12 @@ pub struct Resume {
 
 impl Resume {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (mut engine, (database, entry)) = (place.engine()?, engine::find(&place.address()?, self.id)?);
-        let run = database.read(|connection| Ok(Unfinished::of(connection, entry.clone())))??;
-        if place.unit.as_ref().is_some_and(|unit| *unit != entry.report.unit) {
+        let (mut engine, (database, stored_run)) = (place.engine()?, engine::find(&place.address()?, self.id)?);
+        let run = database.read(|connection| Ok(Unfinished::of(connection, stored_run.clone())))??;
+        if place.unit.as_ref().is_some_and(|unit| *unit != stored_run.report.unit) {
             return Err(Error::Hindered(format!(
                 "run {} is of the unit {}; leave out --unit",
-                self.id, entry.report.unit
+                self.id, stored_run.report.unit
             )));
         }
         let (mut job, amendments) = (
@@ -44,7 +44,7 @@ impl Resume {
         #[cfg(feature = "service")]
         if job.priority.is_some() {
             let desk = crate::service::Desk::open(engine)?;
-            desk.requeue(&entry, amendments)?;
+            desk.requeue(&stored_run, amendments)?;
             return super::submit::follow(&desk, self.id, &Attendance { wait: true, ..self.attendance });
         }
         job.amend(amendments)?;

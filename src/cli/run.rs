@@ -80,7 +80,6 @@ impl Options {
         let request = Request {
             pipeline: self.pipeline,
             files: self.files,
-
             unit,
             params,
             overrides: self.settings.into(),

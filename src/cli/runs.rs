@@ -31,7 +31,8 @@ impl Runs {
         let entries = engine::open_ledger(&address)?.map(|database| {
             engine::list(&database, &Filter { unit: place.unit.as_deref(), ..Filter::default() }, self.limit.into())
         });
-        let reports: Vec<Report> = entries.transpose()?.into_iter().flatten().map(|entry| entry.report).collect();
+        let reports: Vec<Report> =
+            entries.transpose()?.into_iter().flatten().map(|stored_run| stored_run.report).collect();
         match reports.as_slice() {
             _ if self.json => print_json(&reports),
             [] => print(&format!("There are no runs in {address}.\n")),

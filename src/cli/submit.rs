@@ -87,14 +87,14 @@ fn wait(desk: &Desk, run: RunId) -> Result<Report, Error> {
     let (log, mut bar) = (Log::create(None, &gauge, true)?, None);
     stop.listen();
     loop {
-        let entry = engine::find_in(&desk.database, run)?.ok_or(StoreError::TakenOver)?;
-        if !entry.is_in_queue {
-            return Ok(entry.report);
+        let stored_run = engine::find_in(&desk.database, run)?.ok_or(StoreError::TakenOver)?;
+        if !stored_run.is_in_queue {
+            return Ok(stored_run.report);
         }
         if stop.is_asked() {
             let _ = engine::cancel(&desk.engine.address, run, Duration::ZERO);
         }
-        if let Some(progress) = entry.progress {
+        if let Some(progress) = stored_run.progress {
             if gauge.read().is_none_or(|shown| shown.pass != progress.pass) {
                 drop(bar.take());
                 bar = Some(log.show_progress(&progress.pass, STEPS as u64));

@@ -33,7 +33,7 @@ pub const MAX_CRASHES: i64 = 3;
 const INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default, Serialize, Deserialize)]
-struct Outcome {
+struct ChunkEnd {
     notes: Notes,
     records: u64,
     worker: String,
@@ -97,7 +97,7 @@ impl Sharing<'_> {
         }
     }
 
-    fn enter(&self, chunk: &Chunk, Outcome { notes, records, worker, error }: Outcome) -> Result<(), Error> {
+    fn enter(&self, chunk: &Chunk, ChunkEnd { notes, records, worker, error }: ChunkEnd) -> Result<(), Error> {
         let name = format!("chunk {} of {}", chunk.number + 1, self.chunks.files.len());
         if let Some(error) = error {
             return Err(Error::Hindered(format!("{name} has failed: {error}")));
@@ -110,7 +110,7 @@ impl Sharing<'_> {
 
     fn reap(&self, chunk: &Chunk) -> StoreResult<()> {
         let crashes = chunk.crashes + 1;
-        let failed = Outcome { error: Some(format!("its worker has died {crashes} times")), ..Outcome::default() };
+        let failed = ChunkEnd { error: Some(format!("its worker has died {crashes} times")), ..ChunkEnd::default() };
         let after = match crashes < MAX_CRASHES {
             true => Chunk { holder: FREE, crashes, ..chunk.clone() },
             false => Chunk { outcome: Some(to_json(&failed)?), ..chunk.clone() },
@@ -122,7 +122,7 @@ impl Sharing<'_> {
 
 /// Works on one free chunk of another worker's run, if one is left.
 pub fn help(
-    Unfinished { entry, job }: &Unfinished,
+    Unfinished { stored_run, job }: &Unfinished,
     control: &Control<'_>,
     assignment: &Assignment,
 ) -> Result<(), Error> {
@@ -130,23 +130,24 @@ pub fn help(
     let Some(descriptor) = request.descriptors.iter().find(|own| own.fingerprint() == basis.descriptor) else {
         return Ok(());
     };
-    let descriptor = Descriptor { name: entry.report.pipeline.clone(), ..descriptor.clone() };
+    let descriptor = Descriptor { name: stored_run.report.pipeline.clone(), ..descriptor.clone() };
     let Prepared { mut pipeline, mut settings, extensions, .. } =
-        request.prepare_with(&descriptor, control.engine, &entry.report.started)?;
-    settings.keep(basis.modes, entry.history == History::Kept);
+        request.prepare_with(&descriptor, control.engine, &stored_run.report.started)?;
+    settings.keep(basis.modes, stored_run.history == History::Kept);
     settings.limit(assignment.threads);
 
     let mut database = Database::open(control.address(), Access::Write)?;
     (database.patience, database.stop) = (settings.of(Pass::Data).patience, control.stop().clone());
     let schema = preview(&mut pipeline, control.address(), Some(&database))?;
-    let Some(chunk) = database.write(|store| chunks::claim(store.connection, entry.id, assignment.hold.token))? else {
+    let Some(chunk) = database.write(|store| chunks::claim(store.connection, stored_run.id, assignment.hold.token))?
+    else {
         return Ok(());
     };
     let pass = Pass::from_word(&chunk.pass).unwrap_or(Pass::Data);
-    let mut books = database.read(|connection| Books::open(connection, entry.id, pass.into()))?;
+    let mut books = database.read(|connection| Books::open(connection, stored_run.id, pass.into()))?;
     let mut own = settings.of(pass).clone();
     if pass == Pass::Relations && request.pass.is_none() {
-        books.data_pass = Some(database.read(|connection| commits::total(connection, entry.id, Phase::Data))?);
+        books.data_pass = Some(database.read(|connection| commits::total(connection, stored_run.id, Phase::Data))?);
         if own.mode == DefaultMode::Unset {
             own.mode = settings.of(Pass::Data).mode;
         }
@@ -159,7 +160,7 @@ pub fn help(
         order: &Order::of(&schema, &pipeline, pass),
         settings: &own,
         database: &database,
-        tenure: Tenure::new(entry.id, entry.holder),
+        tenure: Tenure::new(stored_run.id, stored_run.holder),
         stop: control.stop(),
         detail: if own.keeps_history { Detail::Compact } else { Detail::Off },
         books: &books,
@@ -187,6 +188,6 @@ fn work_on(chunk: &Chunk, work: Work<'_>, reader: Option<&Database>, log: &Log) 
         result => result.err().map(|error| error.to_string()),
     };
     let worker = format!("process {} on {}", std::process::id(), whoami::hostname().unwrap_or_default());
-    let outcome = Outcome { records: log.records(), notes: run.notes.into_inner().unwrap_or_default(), worker, error };
+    let outcome = ChunkEnd { records: log.records(), notes: run.notes.into_inner().unwrap_or_default(), worker, error };
     Ok(update(Chunk { outcome: Some(to_json(&outcome)?), ..chunk.clone() })?)
 }

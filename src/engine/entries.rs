@@ -327,7 +327,7 @@ impl Applier {
             let page = self.database.read(|connection| problems::page(connection, self.run, after, 5000))?;
             let Some(end) = page.last() else { break };
             after = (end.record, end.position);
-            let is_error = |problem: &&problems::Entry| {
+            let is_error = |problem: &&problems::StoredProblem| {
                 problem.level != Level::Warn.word() || problem.code == crate::problem::Code::InvalidMode.word()
             };
             for problem in page.iter().filter(is_error) {

@@ -89,7 +89,7 @@ pub(super) fn start(
         || Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone()))),
         |run| Ok(run.job.clone()),
     )?;
-    let opening = Opening::new(control, prepared.settings.of(Pass::Data), resumed.map(|run| &run.entry), report)?;
+    let opening = Opening::new(control, prepared.settings.of(Pass::Data), resumed.map(|run| &run.stored_run), report)?;
     prepared.warnings.iter().for_each(|warning| report.notice(warning.clone()));
     let (session, ()) = opening.real(&job, report, |_| Ok(()))?;
     let (mut fitted, started) = (prepared.pipeline.clone(), Instant::now());

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, OnFile};
 use crate::ledger::RunId;
-use crate::ledger::problems::{self, Entry};
+use crate::ledger::problems::{self, StoredProblem};
 use crate::problem::Level;
 use crate::report::Files;
 use crate::source::{Refused, Source, guard_formula};
@@ -36,13 +36,13 @@ impl Findings<'_> {
         // For each input and level, the first record that goes into its file.
         let mut refusals = std::collections::BTreeMap::new();
         for record in self.records(-1) {
-            let entries = record?;
-            for entry in &entries {
-                let name = self.names.get(entry.file as usize).map_or("", String::as_str);
-                lists[usize::from(entry.level == Level::Warn.word())].add(name, entry)?;
+            let problems = record?;
+            for problem in &problems {
+                let name = self.names.get(problem.file as usize).map_or("", String::as_str);
+                lists[usize::from(problem.level == Level::Warn.word())].add(name, problem)?;
             }
-            if let Some(level) = refusal(&entries).filter(|_| self.sources.get(entries[0].file as usize).is_some()) {
-                refusals.entry((entries[0].file as usize, level == Level::Unmapped)).or_insert(entries[0].record);
+            if let Some(level) = refusal(&problems).filter(|_| self.sources.get(problems[0].file as usize).is_some()) {
+                refusals.entry((problems[0].file as usize, level == Level::Unmapped)).or_insert(problems[0].record);
             }
         }
         let [errors, warnings] = lists.map(List::finish);
@@ -65,12 +65,12 @@ impl Findings<'_> {
     fn copy_refused(&self, file: usize, level: Level, first: i64, path: &Path) -> Result<(), Error> {
         let of_file = self
             .records(first - 1)
-            .take_while(|record| !record.as_ref().is_ok_and(|entries| entries[0].file as usize != file));
-        let refused = |entries: Vec<Entry>| {
+            .take_while(|record| !record.as_ref().is_ok_and(|problems| problems[0].file as usize != file));
+        let refused = |problems: Vec<StoredProblem>| {
             let reasons: Vec<String> =
-                entries.iter().filter(|entry| entry.level == level.word()).map(Entry::cause).collect();
-            (refusal(&entries) == Some(level))
-                .then(|| Refused { offset: entries[0].byte_offset as u64, reason: reasons.join(" / ") })
+                problems.iter().filter(|problem| problem.level == level.word()).map(StoredProblem::cause).collect();
+            (refusal(&problems) == Some(level))
+                .then(|| Refused { offset: problems[0].byte_offset as u64, reason: reasons.join(" / ") })
         };
         // Two tables may both refuse what was written once.
         let mut last = None;
@@ -84,11 +84,11 @@ impl Findings<'_> {
         out.flush().on_file("write", path)
     }
 
-    /// The entries of each record after this one, in file order.
-    fn records(&self, after: i64) -> impl Iterator<Item = Result<Vec<Entry>, Error>> {
+    /// The problems of each record after this one, in file order.
+    fn records(&self, after: i64) -> impl Iterator<Item = Result<Vec<StoredProblem>, Error>> {
         let (mut page, mut last) = (Vec::new().into_iter().peekable(), (after, i64::MAX));
         let mut next = move || {
-            let mut entries: Vec<Entry> = Vec::new();
+            let mut problems: Vec<StoredProblem> = Vec::new();
             loop {
                 if page.peek().is_none() {
                     page = self
@@ -97,25 +97,29 @@ impl Findings<'_> {
                         .into_iter()
                         .peekable();
                 }
-                let Some(entry) = page.next_if(|entry: &Entry| entries.is_empty() || entry.record == last.0) else {
+                let Some(problem) =
+                    page.next_if(|problem: &StoredProblem| problems.is_empty() || problem.record == last.0)
+                else {
                     break;
                 };
-                last = (entry.record, entry.position);
-                entries.push(entry);
+                last = (problem.record, problem.position);
+                problems.push(problem);
             }
-            entries.sort_by_key(|entry| entry.line);
-            Ok(Some(entries).filter(|entries| !entries.is_empty()))
+            problems.sort_by_key(|problem| problem.line);
+            Ok(Some(problems).filter(|problems| !problems.is_empty()))
         };
         std::iter::from_fn(move || next().transpose())
     }
 }
 
 /// A reject beats a record that is merely unmapped.
-fn refusal(entries: &[Entry]) -> Option<Level> {
-    [Level::Reject, Level::Unmapped].into_iter().find(|level| entries.iter().any(|entry| entry.level == level.word()))
+fn refusal(problems: &[StoredProblem]) -> Option<Level> {
+    [Level::Reject, Level::Unmapped]
+        .into_iter()
+        .find(|level| problems.iter().any(|problem| problem.level == level.word()))
 }
 
-impl Entry {
+impl StoredProblem {
     /// All but its place in the file.
     pub fn sentence(&self) -> String {
         let part = |before: &str, text: &str, after: &str| {
@@ -139,8 +143,8 @@ struct List {
 }
 
 impl List {
-    fn add(&mut self, file: &str, entry: &Entry) -> Result<(), Error> {
-        let Entry { line, table_name, record_key, field, value, code, reason, .. } = entry;
+    fn add(&mut self, file: &str, problem: &StoredProblem) -> Result<(), Error> {
+        let StoredProblem { line, table_name, record_key, field, value, code, reason, .. } = problem;
         let writer = match &mut self.writer {
             Some(writer) => writer,
             None => self.writer.insert(csv::Writer::from_path(&self.path).on_file("create", &self.path)?),
@@ -154,7 +158,7 @@ impl List {
         self.count += 1;
         if self.count <= LOGGED {
             let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
-            tracing::warn!("{place}{}", entry.sentence());
+            tracing::warn!("{place}{}", problem.sentence());
         }
         Ok(())
     }

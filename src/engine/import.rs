@@ -55,8 +55,8 @@ pub(super) fn start(
     report: &mut Report,
 ) -> Result<(), Error> {
     let ((mut prepared, inputs), address) = (request.prepare(control, report)?, control.address());
-    if let Some(Unfinished { entry, job: Job { basis: Some(basis), .. } }) = resumed {
-        basis.hold_to(entry, &mut prepared, &inputs)?;
+    if let Some(Unfinished { stored_run, job: Job { basis: Some(basis), .. } }) = resumed {
+        basis.hold_to(stored_run, &mut prepared, &inputs)?;
     }
     let (Prepared { pipeline, settings, extensions, warnings }, inputs) = (&prepared, &inputs);
     let first = settings.of(request.pass.unwrap_or(Pass::Data));
@@ -65,7 +65,7 @@ pub(super) fn start(
     if control.diff.is_some() && !report.dry_run {
         return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
     }
-    let opening = Opening::new(control, first, resumed.map(|run| &run.entry), report)?;
+    let opening = Opening::new(control, first, resumed.map(|run| &run.stored_run), report)?;
     report.counts.warnings = warnings.len() as i64;
     warnings.iter().for_each(|warning| report.notice(warning.clone()));
     let (session, (pipeline, schema)) = if report.dry_run {

@@ -11,7 +11,6 @@ use crate::expression::{Input, Operand};
 use crate::extension::Entry;
 use crate::ledger::entries::{self, EntryStatus, NewEntry};
 use crate::mode::Mode;
-use crate::settings::DefaultMode;
 use crate::store::{Database, StoreResult};
 use crate::words::Word;
 
@@ -49,8 +48,7 @@ impl Intake {
     /// Fails with the cause and the remedy.
     pub fn check(&self, Posted { id, key, mode, data }: Posted<'_>, sender: &str) -> Result<NewEntry, String> {
         let Prepared { pipeline, settings, extensions, .. } = &self.prepared;
-        let default = if let DefaultMode::Set(mode) = settings.of(Pass::Data).mode { Some(mode) } else { None };
-        let mode = mode.or(default).ok_or_else(|| {
+        let mode = mode.or(settings.of(Pass::Data).mode.named()).ok_or_else(|| {
             format!("neither it nor its pipeline names a mode; give `mode` as one of {}", Mode::choices())
         })?;
         let parsed = serde_json::from_str(data.get())
@@ -63,6 +61,9 @@ impl Intake {
         if let Some(preprocessor) = &extensions.preprocessor {
             let before = entry.data.clone();
             preprocessor.prepare(&mut entry)?;
+            if entry.unit != self.unit {
+                return Err("the preprocessor has changed `unit`; post the entry to that unit instead".into());
+            }
             if entry.data != before {
                 text = entry.data.to_string();
             }

@@ -12,7 +12,7 @@ use super::{Control, Ended, Engine, PruneLimit, Request, UndoRequest, import, un
 use crate::error::{Error, OnFile};
 use crate::home::Home;
 use crate::ledger::parameters::{self, Parameters};
-use crate::ledger::runs::{Entry, History};
+use crate::ledger::runs::{History, StoredRun};
 use crate::ledger::{self, RunId, from_json};
 use crate::report::{RunKind, Status};
 use crate::resource::Claim;
@@ -61,7 +61,7 @@ pub struct Amendments {
 
 /// A run that has yet to begin, or that crashed, failed or was cancelled.
 pub struct Unfinished {
-    pub entry: Entry,
+    pub stored_run: StoredRun,
     pub job: Job,
 }
 
@@ -79,10 +79,10 @@ impl Job {
         })
     }
 
-    pub fn of(connection: &mut Connection, entry: &Entry) -> StoreResult<Self> {
-        let mut job: Self = from_json(&entry.job)?;
+    pub fn of(connection: &mut Connection, stored_run: &StoredRun) -> StoreResult<Self> {
+        let mut job: Self = from_json(&stored_run.job)?;
         if let Some(params) = job.task.params() {
-            *params = parameters::of(connection, entry.id)?;
+            *params = parameters::of(connection, stored_run.id)?;
         }
         Ok(job)
     }
@@ -128,16 +128,17 @@ impl Basis {
         Ok(Self { descriptor: pipeline.fingerprint, inputs, modes: settings.modes() })
     }
 
-    pub fn hold_to(&self, entry: &Entry, prepared: &mut Prepared, inputs: &[Input]) -> Result<(), Error> {
-        let (now, run) = (Self::of(prepared, inputs)?, entry.id);
+    pub fn hold_to(&self, stored_run: &StoredRun, prepared: &mut Prepared, inputs: &[Input]) -> Result<(), Error> {
+        let (now, run) = (Self::of(prepared, inputs)?, stored_run.id);
         let differs =
             (0..now.inputs.len().max(self.inputs.len())).find(|&file| now.inputs.get(file) != self.inputs.get(file));
-        let changed = match differs.map(|file| entry.report.inputs.get(file).map_or("an archive", String::as_str)) {
+        let changed = match differs.map(|file| stored_run.report.inputs.get(file).map_or("an archive", String::as_str))
+        {
             _ if now.descriptor != self.descriptor => &prepared.pipeline.origin,
             Some("stdin") => return Err(needs_input(run)),
             Some(name) => name,
             None => {
-                prepared.settings.keep(self.modes, entry.history == History::Kept);
+                prepared.settings.keep(self.modes, stored_run.history == History::Kept);
                 return Ok(());
             }
         };
@@ -151,26 +152,26 @@ fn needs_input(run: RunId) -> Error {
 
 impl Unfinished {
     /// Fails unless the run can be resumed.
-    pub fn of(connection: &mut Connection, entry: Entry) -> Result<Self, Error> {
-        let (run, undo) = (entry.id, ledger::runs::undone_by(connection, entry.id)?);
-        let hindrance = match (entry.report.status, entry.history, undo) {
+    pub fn of(connection: &mut Connection, stored_run: StoredRun) -> Result<Self, Error> {
+        let (run, undo) = (stored_run.id, ledger::runs::undone_by(connection, stored_run.id)?);
+        let hindrance = match (stored_run.report.status, stored_run.history, undo) {
             (Status::Running, ..) => "is still running; wait for it, or cancel it".into(),
-            _ if entry.is_in_queue => "is in the queue, and a worker will take it".into(),
-            (status, ..) if status.is_complete() || entry.report.kind == RunKind::Entries => {
+            _ if stored_run.is_in_queue => "is in the queue, and a worker will take it".into(),
+            (status, ..) if status.is_complete() || stored_run.report.kind == RunKind::Entries => {
                 format!("has ended as {status}, so there is nothing to resume")
             }
             (_, History::Purged, _) => "has been purged; start a new run".into(),
             (.., Some((undo, _))) => format!("has been undone by run {undo}; start a new run"),
-            _ => return Ok(Self { job: Job::of(connection, &entry)?, entry }),
+            _ => return Ok(Self { job: Job::of(connection, &stored_run)?, stored_run }),
         };
         Err(Error::Hindered(format!("run {run} {hindrance}")))
     }
 
     /// Carries out the job's task, as it is or as it was amended. Its folder has to be the current one.
     pub fn resume(&self, task: &Task, control: &Control<'_>) -> Ended {
-        control.ended(self.entry.report.afresh(Status::Running), |report| match task {
+        control.ended(self.stored_run.report.afresh(Status::Running), |report| match task {
             Task::Import(request) if request.files.iter().any(|file| file == "-") && std::io::stdin().is_terminal() => {
-                Err(needs_input(self.entry.id))
+                Err(needs_input(self.stored_run.id))
             }
             Task::Import(request) => import::start(request, control, Some(self), report),
             Task::Undo(request) => undo::start(request, control, Some(self), report),

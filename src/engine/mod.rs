@@ -88,7 +88,7 @@ pub struct Assignment {
     /// Its share of the worker's budget.
     pub threads: usize,
     /// A dry run leaves its first problems here.
-    pub problems: Mutex<Vec<problems::Entry>>,
+    pub problems: Mutex<Vec<problems::StoredProblem>>,
 }
 
 /// There is a report whatever happens, and its counts are those of what has been committed.

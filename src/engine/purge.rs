@@ -29,29 +29,30 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
     if let Some(reader) = open_ledger(address)? {
         let writer = (!is_dry).then(|| Database::open(address, Access::Write)).transpose()?;
         for (run, started) in reader.read(runs::unpurged)? {
-            let Some(mut entry) = find_in(&reader, run)? else { continue };
-            is_any_running |= matches!(entry.report.status, Status::Queued | Status::Running);
-            let is_todays = entry.report.kind == RunKind::Entries && started.get(..10) == crate::host::now().get(..10);
-            if entry.report.status.is_open()
-                || entry.is_in_queue
+            let Some(mut stored_run) = find_in(&reader, run)? else { continue };
+            is_any_running |= matches!(stored_run.report.status, Status::Queued | Status::Running);
+            let is_todays =
+                stored_run.report.kind == RunKind::Entries && started.get(..10) == crate::host::now().get(..10);
+            if stored_run.report.status.is_open()
+                || stored_run.is_in_queue
                 || is_todays
                 || started.parse().is_ok_and(|started: Timestamp| started > before)
             {
                 spared.extend(
-                    entry.report.files.log.as_ref().and_then(|log| log.parent()?.file_name()).map(PathBuf::from),
+                    stored_run.report.files.log.as_ref().and_then(|log| log.parent()?.file_name()).map(PathBuf::from),
                 );
                 continue;
             }
-            let has_changes = entry.history == History::Kept
-                && matches!(entry.report.kind, RunKind::Import | RunKind::Undo)
+            let has_changes = stored_run.history == History::Kept
+                && matches!(stored_run.report.kind, RunKind::Import | RunKind::Undo)
                 && !reader.read(|connection| journal::pages(connection, run))?.is_empty();
             let is_undone = matches!(reader.read(|connection| runs::undone_by(connection, run))?, Some((_, true)));
             let token = ledger::new_token();
-            entry.report.files = Files::default();
+            stored_run.report.files = Files::default();
             writer.iter().try_for_each(|writer| {
                 writer.write(|store| {
-                    let tenure = runs::take_over(store.connection, &entry, token)?;
-                    runs::purge(store.connection, tenure, &entry.report)
+                    let tenure = runs::take_over(store.connection, &stored_run, token)?;
+                    runs::purge(store.connection, tenure, &stored_run.report)
                 })
             })?;
             purged.runs.push(run);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
-use crate::ledger::runs::{self, Entry, Filter, Tenure};
+use crate::ledger::runs::{self, Filter, StoredRun, Tenure};
 use crate::ledger::{self, RunId, jobs};
 use crate::lock;
 use crate::report::{Report, Status};
@@ -16,85 +16,88 @@ pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
 }
 
 /// The newest first. One whose process has died is `crashed`.
-pub fn list(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<Entry>, Error> {
+pub fn list(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<StoredRun>, Error> {
     // The ledger cannot tell those two apart, and has few of them.
     let is_unclear = matches!(filter.status, Some(Status::Running | Status::Crashed));
     let stored = Filter { status: if is_unclear { Some(Status::Running) } else { filter.status }, ..filter.clone() };
     let mut entries =
         database.read(|connection| runs::list(connection, &stored, if is_unclear { i64::MAX } else { limit }))?;
-    let mut running = entries.iter_mut().filter(|entry| entry.report.status == Status::Running).peekable();
+    let mut running = entries.iter_mut().filter(|stored_run| stored_run.report.status == Status::Running).peekable();
     let alive = if running.peek().is_some() { lock::holders(database)? } else { Vec::new() };
-    for entry in running {
-        if let Some(holder) = alive.iter().find(|holder| holder.token == entry.holder) {
-            entry.progress.clone_from(&holder.progress);
+    for stored_run in running {
+        if let Some(holder) = alive.iter().find(|holder| holder.token == stored_run.holder) {
+            stored_run.progress.clone_from(&holder.progress);
             continue;
         }
         // It may have ended, or been resumed, between the two looks.
-        let Some(mut again) = database.read(|connection| runs::find(connection, entry.id))? else { continue };
-        if (again.report.status, again.holder) == (Status::Running, entry.holder) {
+        let Some(mut again) = database.read(|connection| runs::find(connection, stored_run.id))? else { continue };
+        if (again.report.status, again.holder) == (Status::Running, stored_run.holder) {
             again.report.status = Status::Crashed;
         }
-        *entry = again;
+        *stored_run = again;
     }
-    entries.retain(|entry| filter.status.is_none_or(|status| status == entry.report.status));
+    entries.retain(|stored_run| filter.status.is_none_or(|status| status == stored_run.report.status));
     entries.truncate(limit as usize);
     Ok(entries)
 }
 
-pub fn find_in(database: &Database, run: RunId) -> Result<Option<Entry>, Error> {
-    Ok(list(database, &Filter { up_to: Some(run), ..Filter::default() }, 1)?.pop().filter(|entry| entry.id == run))
+pub fn find_in(database: &Database, run: RunId) -> Result<Option<StoredRun>, Error> {
+    Ok(list(database, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
+        .pop()
+        .filter(|stored_run| stored_run.id == run))
 }
 
-pub fn find(address: &Address, run: RunId) -> Result<(Database, Entry), Error> {
+pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Error> {
     let unknown = || Error::Usage(format!("there is no run {run} in {address}; `impex runs` lists them"));
     let database = open_ledger(address)?.ok_or_else(unknown)?;
-    let entry = find_in(&database, run)?.ok_or_else(unknown)?;
-    Ok((database, entry))
+    let stored_run = find_in(&database, run)?.ok_or_else(unknown)?;
+    Ok((database, stored_run))
 }
 
 /// Takes a run in the queue from whoever had it when it was read, and reads it again once nobody can commit for it.
-pub fn seize(connection: &mut Connection, entry: &Entry) -> StoreResult<(Tenure, Report)> {
-    let tenure = runs::take_over(connection, entry, ledger::new_token())?;
-    ledger::chunks::clear(connection, entry.id)?;
-    let again = runs::find(connection, entry.id)?.filter(|again| again.is_in_queue);
+pub fn seize(connection: &mut Connection, stored_run: &StoredRun) -> StoreResult<(Tenure, Report)> {
+    let tenure = runs::take_over(connection, stored_run, ledger::new_token())?;
+    ledger::chunks::clear(connection, stored_run.id)?;
+    let again = runs::find(connection, stored_run.id)?.filter(|again| again.is_in_queue);
     again.map(|again| (tenure, again.report)).ok_or(StoreError::TakenOver)
 }
 
 /// Asks a run to stop, and gives its report once it has, or once the wait is over.
 pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, Error> {
-    let ((database, mut entry), mut registry, asked) = (find(address, run)?, lock::registry(address), Instant::now());
-    if !entry.report.status.is_open() && !entry.is_in_queue {
-        return Err(Error::Hindered(format!("run {run} is not running; its status is {}", entry.report.status)));
+    let ((database, mut stored_run), mut registry, asked) =
+        (find(address, run)?, lock::registry(address), Instant::now());
+    if !stored_run.report.status.is_open() && !stored_run.is_in_queue {
+        return Err(Error::Hindered(format!("run {run} is not running; its status is {}", stored_run.report.status)));
     }
     loop {
-        if registry.holders()?.iter().any(|alive| alive.token == entry.holder) {
-            registry.ask_to_cancel(entry.holder)?;
-        } else if entry.is_in_queue {
-            withdraw(address, &entry)?;
+        if registry.holders()?.iter().any(|alive| alive.token == stored_run.holder) {
+            registry.ask_to_cancel(stored_run.holder)?;
+        } else if stored_run.is_in_queue {
+            withdraw(address, &stored_run)?;
         } else {
-            return Ok(find_in(&database, run)?.unwrap_or(entry).report);
+            return Ok(find_in(&database, run)?.unwrap_or(stored_run).report);
         }
         std::thread::sleep(Duration::from_millis(20));
-        entry = find_in(&database, run)?.unwrap_or(entry);
+        stored_run = find_in(&database, run)?.unwrap_or(stored_run);
         if asked.elapsed() >= wait {
-            if entry.is_in_queue && !wait.is_zero() {
+            if stored_run.is_in_queue && !wait.is_zero() {
                 // The request to its holder would go with a worker that dies.
                 Database::open(address, Access::Write)?
                     .transaction(|store| jobs::cancel(store.connection, run))
                     .or_else(|error| if error.may_pass() { Ok(()) } else { Err(error) })?;
             }
-            return Ok(entry.report);
+            return Ok(stored_run.report);
         }
     }
 }
 
 /// Does nothing if a worker has just taken the run.
-fn withdraw(address: &Address, entry: &Entry) -> StoreResult<()> {
+fn withdraw(address: &Address, stored_run: &StoredRun) -> StoreResult<()> {
     let withdrawn = Database::open(address, Access::Write)?.write(|store| {
-        let (tenure, mut report) = seize(store.connection, entry)?;
+        let (tenure, mut report) = seize(store.connection, stored_run)?;
         report.fail(&StoreError::Cancelled.into());
         runs::update(store.connection, tenure, &report)?;
-        jobs::remove(store.connection, entry.id)
+        jobs::remove(store.connection, stored_run.id)
     });
     if matches!(withdrawn, Err(StoreError::TakenOver)) { Ok(()) } else { withdrawn }
 }

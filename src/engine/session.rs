@@ -1,4 +1,4 @@
-//! One process's turn at a run: its folder and log, its locks, and its entry in the ledger.
+//! One process's turn at a run: its folder and log, its locks, and its row in the ledger.
 //!
 //! A dry run has a scratch database instead, and holds no locks.
 
@@ -15,7 +15,7 @@ use super::{Control, Diff};
 use crate::error::{Error, OnFile};
 
 use crate::ledger::commits::{self, CommitId, Phase};
-use crate::ledger::runs::{self, Entry, History, Tenure};
+use crate::ledger::runs::{self, History, StoredRun, Tenure};
 use crate::ledger::{self, problems, to_json};
 use crate::lock::{Hold, Holder};
 use crate::log::{FILE_ONLY, Log};
@@ -36,7 +36,7 @@ pub struct Opening<'a> {
     settings: &'a PassSettings,
     folder: PathBuf,
     /// The run as an earlier process left it.
-    resumed: Option<&'a Entry>,
+    resumed: Option<&'a StoredRun>,
     started: Instant,
     _logging: DefaultGuard,
 }
@@ -53,11 +53,11 @@ impl<'a> Opening<'a> {
     pub fn new(
         control: &'a Control<'a>,
         settings: &'a PassSettings,
-        resumed: Option<&'a Entry>,
+        resumed: Option<&'a StoredRun>,
         report: &mut Report,
     ) -> Result<Self, Error> {
         let home = &control.engine.home;
-        let earlier = resumed.and_then(|entry| entry.report.files.log.as_ref()?.parent()?.file_name());
+        let earlier = resumed.and_then(|stored_run| stored_run.report.files.log.as_ref()?.parent()?.file_name());
         let folder = match earlier.map(|name| home.log().join(name)).filter(|folder| folder.is_dir()) {
             Some(folder) => folder,
             None => home.new_run_folder(&report.pipeline)?,
@@ -88,7 +88,8 @@ impl<'a> Opening<'a> {
             let hold = assignment.is_none().then(|| Hold::acquire(address, holder, waits, stop)).transpose()?;
             let history = if self.settings.keeps_history { History::Kept } else { History::Off };
             let mut work = |connection: &mut Connection| {
-                let taken = self.resumed.map(|entry| runs::take_over(connection, entry, token)).transpose()?;
+                let taken =
+                    self.resumed.map(|stored_run| runs::take_over(connection, stored_run, token)).transpose()?;
                 ledger::set_up(connection)?;
                 let (readied, text) = (ready(connection)?, to_json(job)?);
                 let tenure =
@@ -195,7 +196,7 @@ impl Session<'_> {
             result = self.hold.iter().try_for_each(Hold::check).and(result);
         }
         result.as_ref().err().into_iter().for_each(|error| report.fail(error));
-        let earlier = self.opening.resumed.map_or(0.0, |entry| entry.report.seconds);
+        let earlier = self.opening.resumed.map_or(0.0, |stored_run| stored_run.report.seconds);
         report.seconds = ((earlier + seconds_since(self.opening.started)) * 1000.0).round() / 1000.0;
         let counts = report.counts.records.named().into_iter().map(|(name, count)| format!("{count} {name}"));
         tracing::info!(target: FILE_ONLY, "{}: {}", report.status, counts.collect::<Vec<_>>().join(", "));

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::journal::Detail;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::journal::{self, PageId};
-use crate::ledger::runs::{Entry, History};
+use crate::ledger::runs::{History, StoredRun};
 use crate::ledger::{self, RunId, from_json, problems};
 use crate::problem::Code;
 use crate::report::{Counts, PassReport, Report, RunKind, Status, seconds_since};
@@ -41,7 +41,7 @@ pub fn undo(request: &UndoRequest, control: &Control<'_>) -> Ended {
 }
 
 /// The locks that an undo of the run takes. Fails if it cannot be undone.
-pub fn undo_claims(connection: &mut Connection, original: &Entry) -> Result<Vec<Claim>, Error> {
+pub fn undo_claims(connection: &mut Connection, original: &StoredRun) -> Result<Vec<Claim>, Error> {
     check_undoable(connection, original)?;
     let mut claims = from_json::<Job>(&original.job)?.claims;
     claims.retain(|claim| !claim.resource.is_file() && !claim.resource.is_queue());
@@ -62,7 +62,7 @@ pub(super) fn start(
         touched.add(reader.read(|connection| journal::read(connection, page))?);
     }
     let settings = PassSettings::defaults(control.address().dialect());
-    let opening = Opening::new(control, &settings, resumed.map(|run| &run.entry), report)?;
+    let opening = Opening::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
     let (session, schema) = if request.dry_run {
         let schema = reader.read(|connection| touched.survey(connection))?;
         (opening.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
@@ -96,7 +96,7 @@ pub(super) fn start(
 
 fn check_undoable(
     connection: &mut Connection,
-    Entry { id, report, history, is_in_queue, .. }: &Entry,
+    StoredRun { id, report, history, is_in_queue, .. }: &StoredRun,
 ) -> Result<(), Error> {
     let hindrance = match (report.status, history, ledger::runs::undone_by(connection, *id)?) {
         (Status::Running, ..) => "is still running; cancel it first".into(),

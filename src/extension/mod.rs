@@ -46,7 +46,14 @@ macro_rules! extensions {
     };
 }
 
-extensions!(parser: Parser, validator: Validator, bulker: Bulker, service: Service, processor: Processor, preprocessor: Preprocessor);
+extensions!(
+    parser: Parser,
+    validator: Validator,
+    bulker: Bulker,
+    service: Service,
+    processor: Processor,
+    preprocessor: Preprocessor
+);
 
 fn find<T: ?Sized>(
     known: &BTreeMap<String, Arc<T>>,

@@ -42,7 +42,7 @@ pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> Sto
     let clue = parts.iter().filter(|part| part.parse::<f64>().is_err()).max_by_key(|part| part.len());
     let mut events = Vec::new();
     for (run, _) in database.read(runs::unpurged)? {
-        let Some(runs::Entry { report, .. }) = database.read(|connection| runs::find(connection, run))? else {
+        let Some(runs::StoredRun { report, .. }) = database.read(|connection| runs::find(connection, run))? else {
             continue;
         };
         let (describer, mut changes) =
@@ -52,8 +52,8 @@ pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> Sto
                 database.read(|connection| journal::read_if_it_has(connection, id, clue.map_or("", String::as_str)))?;
             for (number, change) in describer.describe(page.unwrap_or_default(), is_wanted)? {
                 match changes.entry(number) {
-                    Entry::Vacant(entry) => _ = entry.insert((id, change)),
-                    Entry::Occupied(mut entry) => entry.get_mut().1.absorb(change),
+                    Entry::Vacant(stored_run) => _ = stored_run.insert((id, change)),
+                    Entry::Occupied(mut stored_run) => stored_run.get_mut().1.absorb(change),
                 }
             }
         }

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Page;
-use crate::value::{Float, Kind, POWERS_OF_TEN, Value};
+use crate::value::{Float, Kind, Value, digest};
 
 const VERSION: u8 = 1;
 
@@ -38,22 +37,7 @@ impl Page {
 
 /// Equal for rows whose values are equal.
 pub fn checksum<'a>(values: impl IntoIterator<Item = &'a Value>) -> u32 {
-    let word = |value: &Value| match value {
-        Value::Null => 0x6e75_6c6c_6e75_6c6c,
-        Value::Text(text) => xxh3_64(text.as_bytes()),
-        Value::Blob(bytes) => xxh3_64(bytes),
-        Value::Integer(number) => *number as u64,
-        // 1.5 equals 1.50, so all numbers are brought to the largest scale.
-        Value::Decimal(number) => {
-            let scaled = number.mantissa().wrapping_mul(POWERS_OF_TEN[28 - number.scale() as usize]);
-            xxh3_64(&scaled.to_le_bytes())
-        }
-        Value::Float(number) => number.get().to_bits(),
-        Value::Boolean(flag) => u64::from(*flag),
-        Value::Date(date) => date.year() as u64 * 10_000 + date.month() as u64 * 100 + date.day() as u64,
-        Value::Timestamp(_) => xxh3_64(value.to_string().as_bytes()),
-    };
-    values.into_iter().fold(0, |sum, value| xxh3_64_with_seed(&word(value).to_le_bytes(), sum)) as u32
+    digest(0, values) as u32
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,6 +82,8 @@ impl<'de> Deserialize<'de> for Value {
 
 #[cfg(test)]
 mod tests {
+    use xxhash_rust::xxh3::xxh3_64;
+
     use super::super::{Action, Cell, Heading, Image, Row, Step, Table};
     use super::*;
     use crate::value::Key;

@@ -8,7 +8,7 @@ use crate::resource::Claim;
 use crate::store::{Backend, Connection, StoreResult, on_backend};
 
 #[derive(Clone, Debug, Default)]
-pub struct Job {
+pub struct QueuedJob {
     pub run: RunId,
     pub pipeline: String,
     pub unit: String,
@@ -38,14 +38,14 @@ pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Cla
 }
 
 /// The highest priority first, and then the oldest.
-pub fn all(connection: &mut Connection) -> StoreResult<Vec<Job>> {
+pub fn all(connection: &mut Connection) -> StoreResult<Vec<QueuedJob>> {
     type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, Token);
     let query = impex_job::table
         .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
         .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
         .order((impex_job::priority.desc(), impex_job::run_id));
     let read = |((run, priority, claims, is_claimed, is_cancelled, crashes, commits), pipeline, unit, holder): Row| {
-        Ok(Job {
+        Ok(QueuedJob {
             run,
             pipeline,
             unit,
@@ -81,7 +81,7 @@ pub fn claim(connection: &mut Connection, run: RunId, holder: Token) -> StoreRes
 }
 
 /// Lets any worker take it again.
-pub fn release(connection: &mut Connection, Job { run, crashes, commits, .. }: &Job) -> StoreResult<()> {
+pub fn release(connection: &mut Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> StoreResult<()> {
     let values = (impex_job::is_claimed.eq(false), impex_job::crashes.eq(crashes), impex_job::commits.eq(commits));
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     chunks::clear(connection, *run)?;

@@ -11,7 +11,7 @@ pub const NO_FILE: i64 = -1;
 
 #[derive(Clone, Debug, Insertable, Queryable)]
 #[diesel(table_name = impex_problem, treat_none_as_default_value = false)]
-pub struct Entry {
+pub struct StoredProblem {
     pub run_id: RunId,
     pub record: i64,
     pub position: i64,
@@ -27,20 +27,20 @@ pub struct Entry {
     pub reason: String,
 }
 
-pub fn add(connection: &mut Connection, entries: &[Entry]) -> StoreResult<()> {
-    for chunk in entries.chunks(ROWS_PER_STATEMENT) {
+pub fn add(connection: &mut Connection, problems: &[StoredProblem]) -> StoreResult<()> {
+    for chunk in problems.chunks(ROWS_PER_STATEMENT) {
         on_backend!(connection, |c| diesel::insert_into(impex_problem::table).values(chunk).execute(c))?;
     }
     Ok(())
 }
 
-/// The next entries in file order, after a record and position.
+/// The next problems in file order, after a record and position.
 pub fn page(
     connection: &mut Connection,
     run: RunId,
     (record, position): (i64, i64),
     limit: i64,
-) -> StoreResult<Vec<Entry>> {
+) -> StoreResult<Vec<StoredProblem>> {
     let query = impex_problem::table
         .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))

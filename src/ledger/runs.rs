@@ -19,7 +19,7 @@ crate::words! {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct StoredRun {
     pub id: RunId,
     /// Until the run has ended, its counts are those committed so far.
     pub report: Report,
@@ -106,11 +106,11 @@ pub fn set_job(connection: &mut Connection, run: RunId, job: &str, history: Hist
 }
 
 /// Takes a run from the holder that it had when it was read, once that one's open transactions have ended.
-pub fn take_over(connection: &mut Connection, entry: &Entry, holder: Token) -> StoreResult<Tenure> {
-    let row = impex_run::table.find(entry.id).filter(impex_run::holder.eq_any([entry.holder, holder]));
+pub fn take_over(connection: &mut Connection, stored_run: &StoredRun, holder: Token) -> StoreResult<Tenure> {
+    let row = impex_run::table.find(stored_run.id).filter(impex_run::holder.eq_any([stored_run.holder, holder]));
     match on_backend!(connection, |c| diesel::update(row).set(impex_run::holder.eq(holder)).execute(c))? {
         0 => Err(StoreError::TakenOver),
-        _ => Ok(Tenure::new(entry.id, holder)),
+        _ => Ok(Tenure::new(stored_run.id, holder)),
     }
 }
 
@@ -182,7 +182,7 @@ pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut R
 }
 
 /// The newest first.
-pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> StoreResult<Vec<Entry>> {
+pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> StoreResult<Vec<StoredRun>> {
     type Row = (RunId, String, String, Token, String, bool);
     let is_in_queue = diesel::dsl::exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
     let columns =
@@ -212,13 +212,15 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> Sto
         if report.status.is_open() {
             report.counts.add(&commits::counts_of(connection, id)?);
         }
-        Ok(Entry { id, report, job, holder, history: from_word(&history)?, is_in_queue, progress: None })
+        Ok(StoredRun { id, report, job, holder, history: from_word(&history)?, is_in_queue, progress: None })
     };
     rows.into_iter().map(read).collect()
 }
 
-pub fn find(connection: &mut Connection, run: RunId) -> StoreResult<Option<Entry>> {
-    Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?.pop().filter(|entry| entry.id == run))
+pub fn find(connection: &mut Connection, run: RunId) -> StoreResult<Option<StoredRun>> {
+    Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
+        .pop()
+        .filter(|stored_run| stored_run.id == run))
 }
 
 /// How many runs there are of each pipeline and status.

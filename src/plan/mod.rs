@@ -1,4 +1,4 @@
-//! What the six modes mean. [`Planner::plan`] is the only place that knows, and it does no I/O.
+//! What the six modes mean. [`Planner::plan`] decides, and does no I/O.
 //!
 //! It compares an incoming record with the stored one and gives the changes that make the difference.
 //! Writing and counting only follow them.
@@ -119,4 +119,26 @@ impl<'p> Planner<'p> {
 pub fn exists(table: &Table, row: &Row) -> Box<Problem> {
     let reason = "it exists already, and INITIAL only inserts; use UPDATE, REPLACE or IGNORE";
     Problem::new(Code::Exists, reason).at(&table.name, "").line(row.line)
+}
+
+/// What others have to know beforehand of what a plan will need.
+impl Mode {
+    /// Whether the row's values may be stored.
+    pub(crate) fn stores(self) -> bool {
+        !matches!(self, Self::Delete | Self::Omit)
+    }
+
+    /// Whether it changes what the record does not name.
+    pub(crate) fn clears_absent(self) -> bool {
+        self == Self::Replace
+    }
+
+    /// Whether it looks at a stored record's list. `owns_rows` is [`Table::is_written_in`] of the record's table.
+    pub(crate) fn needs_list(self, is_given: bool, owns_rows: bool) -> bool {
+        match self {
+            Self::Delete => false,
+            Self::Initial | Self::Ignore if owns_rows => false,
+            _ => is_given || self.clears_absent(),
+        }
+    }
 }

@@ -30,8 +30,9 @@ macro_rules! counts {
 }
 
 counts!(
-/// What became of a run's records. `read` is the sum of the others.
-Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected });
+    /// What became of a run's records. `read` is the sum of the others.
+    Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected }
+);
 
 counts!(
     /// Link rows and `ref` columns.

@@ -2,8 +2,6 @@
 //!
 //! The tables have no NOT NULL, length or foreign key: the descriptor's rules hold while it is run, and may change.
 
-use std::hash::BuildHasher;
-
 use super::{Schema, ShapeId};
 use crate::descriptor::{Pipeline, Table};
 use crate::store::{ColumnId, Dialect, Index, KEY_INDEX_PREFIX, Shape, quote};
@@ -114,7 +112,7 @@ impl Definer<'_> {
         if name.len() <= MAX_NAME_BYTES {
             return name;
         }
-        let hash = foldhash::quality::FixedState::default().hash_one(&name) as u32;
+        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
         format!("{}{hash:08x}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 8)])
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
 use crate::ledger::RunId;
-use crate::ledger::jobs::Job;
+use crate::ledger::jobs::QueuedJob;
 use crate::lock::Holder;
 use crate::resource::{Claim, Resource};
 
@@ -22,21 +22,21 @@ pub enum Wait {
     /// For an earlier job of its pipeline's queue.
     Turn(RunId),
     /// For a job that has the lock, or is due to have it first.
-    Job(Resource, RunId),
+    QueuedJob(Resource, RunId),
     /// For another holder, as this text says.
     Lock(String),
 }
 
 impl Pool {
-    pub fn of(job: &Job) -> Self {
+    pub fn of(job: &QueuedJob) -> Self {
         if job.priority > HIGHEST_NORMAL_PRIORITY { Self::Priority } else { Self::Normal }
     }
 }
 
 /// The jobs that no worker has, in their order. One that waits keeps its locks from later ones, so that it cannot starve.
-pub fn waits<'j>(jobs: &'j [Job], holders: &[Holder]) -> Vec<(&'j Job, Wait)> {
+pub fn waits<'j>(jobs: &'j [QueuedJob], holders: &[Holder]) -> Vec<(&'j QueuedJob, Wait)> {
     let mut reserved: Vec<(&Claim, RunId)> = Vec::new();
-    let reserve = |reserved: &mut Vec<(&'j Claim, RunId)>, job: &'j Job| {
+    let reserve = |reserved: &mut Vec<(&'j Claim, RunId)>, job: &'j QueuedJob| {
         for claim in &job.claims {
             reserved.extend(reserved.iter().all(|(other, _)| *other != claim).then_some((claim, job.run)));
         }
@@ -56,7 +56,7 @@ pub fn waits<'j>(jobs: &'j [Job], holders: &[Holder]) -> Vec<(&'j Job, Wait)> {
             .map(Wait::Lock);
         all.push((
             job,
-            held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::Job(claim.resource.clone(), *run)))
+            held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::QueuedJob(claim.resource.clone(), *run)))
                 .unwrap_or(Wait::Thread),
         ));
         reserve(&mut reserved, job);
@@ -69,7 +69,7 @@ impl fmt::Display for Wait {
         match self {
             Self::Thread => f.write_str("it waits for a free thread of its pool"),
             Self::Turn(run) => write!(f, "its pipeline takes one file at a time, and run {run} comes first"),
-            Self::Job(resource, run) => write!(f, "{resource} goes to run {run} first"),
+            Self::QueuedJob(resource, run) => write!(f, "{resource} goes to run {run} first"),
             Self::Lock(hindrance) => f.write_str(hindrance),
         }
     }
@@ -85,13 +85,13 @@ mod tests {
 
     #[test]
     fn a_job_waits_for_its_queue_and_for_locks_that_earlier_ones_need() {
-        let job = |run, resources: &[Resource]| Job {
+        let job = |run, resources: &[Resource]| QueuedJob {
             run,
             claims: resources.iter().cloned().map(Claim::exclusive).collect(),
-            ..Job::default()
+            ..QueuedJob::default()
         };
         let jobs = [
-            Job { holder: Some(9), ..job(1, &[Resource::queue("p"), table("a")]) },
+            QueuedJob { holder: Some(9), ..job(1, &[Resource::queue("p"), table("a")]) },
             job(2, &[Resource::queue("p"), table("b")]),
             job(3, &[table("b")]),
             job(4, &[table("a"), table("c")]),
@@ -105,7 +105,14 @@ mod tests {
         let found: Vec<Wait> = waits(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
         assert_eq!(
             found,
-            [Wait::Turn(1), Wait::Thread, Wait::Job(table("a"), 1), Wait::Job(table("c"), 4), locked, Wait::Thread]
+            [
+                Wait::Turn(1),
+                Wait::Thread,
+                Wait::QueuedJob(table("a"), 1),
+                Wait::QueuedJob(table("c"), 4),
+                locked,
+                Wait::Thread
+            ]
         );
     }
 }

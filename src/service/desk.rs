@@ -11,7 +11,7 @@ use crate::engine::{
 };
 use crate::error::Error;
 use crate::ledger::contents::{self, Content};
-use crate::ledger::runs::{self, Entry, History, NOBODY};
+use crate::ledger::runs::{self, History, NOBODY, StoredRun};
 use crate::ledger::{self, RunId, jobs, to_json};
 use crate::report::{Report, Role, RunKind, Status};
 use crate::resource::{Claim, Resource};
@@ -93,7 +93,7 @@ impl Desk {
 
     pub fn submit_undo(
         &self,
-        original: &Entry,
+        original: &StoredRun,
         request: UndoRequest,
         user: &str,
         changes: u64,
@@ -117,7 +117,7 @@ impl Desk {
     }
 
     /// Submits what a dry run has previewed, with the same files. There is one such run, however often it is asked for.
-    pub fn confirm(&self, preview: &Entry, user: &str) -> Result<RunId, Error> {
+    pub fn confirm(&self, preview: &StoredRun, user: &str) -> Result<RunId, Error> {
         let hindered = |cause: &str| Err(Error::Hindered(format!("run {} {cause}", preview.id)));
         if !preview.report.dry_run || !preview.report.status.is_complete() || preview.history == History::Purged {
             return hindered("is no finished preview, or has been purged; submit a dry run, and wait for it");
@@ -149,29 +149,31 @@ impl Desk {
     }
 
     /// Puts a submitted run that did not finish back into the queue.
-    pub fn requeue(&self, entry: &Entry, amendments: Amendments) -> Result<(), Error> {
+    pub fn requeue(&self, stored_run: &StoredRun, amendments: Amendments) -> Result<(), Error> {
         let Unfinished { mut job, .. } =
-            self.reader.read(|connection| Ok(Unfinished::of(connection, entry.clone())))??;
+            self.reader.read(|connection| Ok(Unfinished::of(connection, stored_run.clone())))??;
         let unreachable = || {
             Error::Hindered(format!(
                 "run {0} was not submitted, so no worker has its files; use `impex resume {0}` where it ran",
-                entry.id
+                stored_run.id
             ))
         };
         let (priority, token) = (job.priority.ok_or_else(unreachable)?, ledger::new_token());
         job.amend(amendments)?;
         match &job.task {
-            Task::Import(request) => {
-                drop(request.prepare_with(&request.descriptor(&self.engine)?, &self.engine, &entry.report.started)?)
-            }
-            Task::Export(request) => drop(request.prepare(&self.engine, &entry.report.started)?),
+            Task::Import(request) => drop(request.prepare_with(
+                &request.descriptor(&self.engine)?,
+                &self.engine,
+                &stored_run.report.started,
+            )?),
+            Task::Export(request) => drop(request.prepare(&self.engine, &stored_run.report.started)?),
             Task::Undo(_) => {}
         }
         self.database.write(|store| {
-            let tenure = runs::take_over(store.connection, entry, token)?;
-            runs::set_job(store.connection, entry.id, &to_json(&job)?, entry.history)?;
-            runs::update(store.connection, tenure, &entry.report.afresh(Status::Pending))?;
-            jobs::add(store.connection, entry.id, priority, claims(&job, &entry.report))
+            let tenure = runs::take_over(store.connection, stored_run, token)?;
+            runs::set_job(store.connection, stored_run.id, &to_json(&job)?, stored_run.history)?;
+            runs::update(store.connection, tenure, &stored_run.report.afresh(Status::Pending))?;
+            jobs::add(store.connection, stored_run.id, priority, claims(&job, &stored_run.report))
         })?;
         self.bell.ring();
         Ok(())

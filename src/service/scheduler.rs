@@ -9,7 +9,7 @@ use super::choose::{Pool, Wait, waits};
 use super::{Desk, turn};
 use crate::engine::{self, Handle, MAX_CRASHES};
 use crate::error::Error;
-use crate::ledger::jobs::{self, Job};
+use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::{RunId, Token, chunks, commits, runs};
 use crate::lock::{self, Holder};
 use crate::notify::Notifications;
@@ -85,7 +85,7 @@ impl<'d> Scheduler<'d> {
             self.start(scope, job, Part::Whole)?;
         }
         let shared = self.desk.reader.read(chunks::runs_with_free_ones)?;
-        let is_led = |job: &&Job| holders.iter().any(|holder| Some(holder.token) == job.holder);
+        let is_led = |job: &&QueuedJob| holders.iter().any(|holder| Some(holder.token) == job.holder);
         all.iter()
             .filter(|job| shared.contains(&job.run))
             .filter(is_led)
@@ -98,7 +98,7 @@ impl<'d> Scheduler<'d> {
     }
 
     /// Does nothing if the job's pool is full.
-    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &Job, part: Part) -> Result<(), Error> {
+    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &QueuedJob, part: Part) -> Result<(), Error> {
         let (desk, pool, sizes) = (self.desk, Pool::of(job), &self.desk.engine.configuration.service);
         let size = if pool == Pool::Priority { sizes.priority_threads } else { sizes.normal_threads };
         if self.has(job.run, Part::Whole)
@@ -127,7 +127,7 @@ impl<'d> Scheduler<'d> {
         thread.spawn_scoped(scope, take).map(drop).map_err(Error::Spawn)
     }
 
-    fn reap(&mut self, all: &[Job], alive: &[Holder]) -> Result<(), Error> {
+    fn reap(&mut self, all: &[QueuedJob], alive: &[Holder]) -> Result<(), Error> {
         let earlier = std::mem::take(&mut self.missing);
         for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
             if alive.iter().all(|holder| holder.token != token) && !self.has(job.run, Part::Whole) {
@@ -142,14 +142,15 @@ impl<'d> Scheduler<'d> {
         Ok(())
     }
 
-    fn take_back(&self, job: &Job, dead: Token) -> Result<(), StoreError> {
+    fn take_back(&self, job: &QueuedJob, dead: Token) -> Result<(), StoreError> {
         let crashes = self.desk.database.transaction(|store| {
             let connection = &mut *store.connection;
-            let entry =
-                runs::find(connection, job.run)?.filter(|entry| entry.holder == dead).ok_or(StoreError::TakenOver)?;
+            let stored_run = runs::find(connection, job.run)?
+                .filter(|stored_run| stored_run.holder == dead)
+                .ok_or(StoreError::TakenOver)?;
             let is_shared = !chunks::of(connection, job.run)?.is_empty();
             let ((tenure, mut report), commits) =
-                (engine::seize(connection, &entry)?, commits::count(connection, job.run)?);
+                (engine::seize(connection, &stored_run)?, commits::count(connection, job.run)?);
             jobs::all(connection)?
                 .iter()
                 .find(|own| own.run == job.run && own.holder.is_some())
@@ -158,7 +159,7 @@ impl<'d> Scheduler<'d> {
             let crashes = job.crashes + i64::from(!(is_shared && commits > job.commits));
             if crashes < MAX_CRASHES {
                 runs::update(connection, tenure, &report.afresh(Status::Pending))?;
-                return jobs::release(connection, &Job { crashes, commits, ..job.clone() }).map(|()| crashes);
+                return jobs::release(connection, &QueuedJob { crashes, commits, ..job.clone() }).map(|()| crashes);
             }
             report.fail(&Error::Hindered(format!(
                 "its worker has died {crashes} times; look for the cause in the workers' logs, and resume it"

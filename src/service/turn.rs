@@ -11,7 +11,7 @@ use super::Desk;
 use crate::engine::{self, Assignment, Control, Diff, Ended, Engine, Handle, MAX_CRASHES, Task, Unfinished};
 use crate::error::{Error, OnFile};
 use crate::history::RecordChange;
-use crate::ledger::jobs::{self, Job};
+use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::runs::{self, Tenure};
 use crate::ledger::{self, contents, problems, to_json};
 use crate::lock::{Hold, Holder};
@@ -23,12 +23,12 @@ const CHANGES: &str = "changes.jsonl";
 
 struct Turn<'a> {
     desk: &'a Desk,
-    job: &'a Job,
+    job: &'a QueuedJob,
     assignment: Assignment,
     tenure: Tenure,
 }
 
-pub fn carry_out(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
+pub fn carry_out(desk: &Desk, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let (engine, assignment) =
         assign(desk, Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) }, handle)?;
     let turn = Turn { desk, job, tenure: Tenure::new(job.run, assignment.hold.token), assignment };
@@ -38,7 +38,7 @@ pub fn carry_out(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
     let (mut report, result) = turn
         .run(&run, Control { assignment: Some(&turn.assignment), ..Control::new(&engine, handle) })
         .unwrap_or_else(|error| {
-            let mut report = run.entry.report.clone();
+            let mut report = run.stored_run.report.clone();
             report.fail(&error);
             (report, Err(error))
         });
@@ -55,7 +55,7 @@ pub fn carry_out(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
 }
 
 /// Works on one chunk of another worker's job.
-pub fn help(desk: &Desk, job: &Job, handle: &Handle) -> Result<(), Error> {
+pub fn help(desk: &Desk, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let (engine, assignment) = assign(desk, Holder::new(&format!("a chunk of run {}", job.run), Vec::new()), handle)?;
     let run = desk.reader.read(|connection| read(connection, job))?;
     engine::help(&run, &Control::new(&engine, handle), &assignment)
@@ -68,9 +68,9 @@ fn assign(desk: &Desk, holder: Holder, handle: &Handle) -> Result<(Engine, Assig
     Ok((engine, Assignment { hold, threads, problems: Mutex::default() }))
 }
 
-fn read(connection: &mut Connection, job: &Job) -> StoreResult<Unfinished> {
-    let entry = runs::find(connection, job.run)?.ok_or(StoreError::TakenOver)?;
-    Ok(Unfinished { job: engine::Job::of(connection, &entry)?, entry })
+fn read(connection: &mut Connection, job: &QueuedJob) -> StoreResult<Unfinished> {
+    let stored_run = runs::find(connection, job.run)?.ok_or(StoreError::TakenOver)?;
+    Ok(Unfinished { job: engine::Job::of(connection, &stored_run)?, stored_run })
 }
 
 impl Turn<'_> {
@@ -78,14 +78,14 @@ impl Turn<'_> {
     fn claim(&self, connection: &mut Connection) -> StoreResult<Option<Unfinished>> {
         jobs::claim(connection, self.job.run, self.tenure.holder)?;
         let mut run = read(connection, self.job)?;
-        if run.entry.holder != self.tenure.holder {
+        if run.stored_run.holder != self.tenure.holder {
             return Ok(None);
         }
-        run.entry.report = run.entry.report.afresh(Status::Queued);
+        run.stored_run.report = run.stored_run.report.afresh(Status::Queued);
         if run.job.basis.is_none() {
-            run.entry.report.started = crate::host::now();
+            run.stored_run.report.started = crate::host::now();
         }
-        runs::update(connection, self.tenure, &run.entry.report).map(|()| Some(run))
+        runs::update(connection, self.tenure, &run.stored_run.report).map(|()| Some(run))
     }
 
     fn run(&self, run: &Unfinished, control: Control<'_>) -> Result<Ended, Error> {
@@ -107,11 +107,12 @@ impl Turn<'_> {
                 request.files.push(path);
             }
         }
-        if !run.entry.report.dry_run {
+        if !run.stored_run.report.dry_run {
             return Ok(run.resume(&task, &control));
         }
-        database
-            .write(|store| runs::update(store.connection, self.tenure, &run.entry.report.afresh(Status::Running)))?;
+        database.write(|store| {
+            runs::update(store.connection, self.tenure, &run.stored_run.report.afresh(Status::Running))
+        })?;
         let path = folder.path().join(CHANGES);
         let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
         let each = |change: &RecordChange| {
@@ -133,7 +134,7 @@ impl Turn<'_> {
     fn release(&self, report: &Report, crashes: i64) -> Result<(), Error> {
         self.desk.database.write(|store| {
             runs::update(store.connection, self.tenure, &report.afresh(Status::Pending))?;
-            jobs::release(store.connection, &Job { crashes, ..self.job.clone() })
+            jobs::release(store.connection, &QueuedJob { crashes, ..self.job.clone() })
         })?;
         tracing::info!("run {} is pending again", self.job.run);
         Ok(())

@@ -53,7 +53,11 @@ pub enum DefaultMode {
 
 impl DefaultMode {
     pub fn mode(self) -> Mode {
-        if let Self::Set(mode) = self { mode } else { Mode::Omit }
+        self.named().unwrap_or(Mode::Omit)
+    }
+
+    pub fn named(self) -> Option<Mode> {
+        if let Self::Set(mode) = self { Some(mode) } else { None }
     }
 
     /// Whether nothing is written, whatever the records say.
@@ -131,7 +135,7 @@ impl PassSettings {
         let unset = value.is_empty() || value.eq_ignore_ascii_case("none");
         let path = (!unset).then(|| PathBuf::from(value));
         match key {
-            Key::DefaultImportMode if value.is_empty() => self.mode = DefaultMode::Unset,
+            Key::DefaultImportMode if unset => self.mode = DefaultMode::Unset,
             Key::DefaultImportMode => self.mode = Mode::from_word(value).map_or(DefaultMode::Invalid, DefaultMode::Set),
             Key::Validators => self.validators = count(MAX_THREADS)?,
             Key::Bulkers => self.bulkers = count(MAX_THREADS)?,

@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 
 use crate::journal::{Detail, Heading, Page, Recorder};
 use crate::ledger::RunId;
-use crate::ledger::problems::{Entry, NO_FILE};
+use crate::ledger::problems::{NO_FILE, StoredProblem};
 use crate::mode::Outcome;
 use crate::problem::Problem;
 use crate::record::join;
@@ -30,7 +30,7 @@ pub const MAX_LISTED: usize = 10_000;
 #[derive(Clone, Default)]
 pub struct Conflicts {
     pub records: RoaringTreemap,
-    pub listed: Vec<Entry>,
+    pub listed: Vec<StoredProblem>,
 }
 
 pub struct Reversal<'a> {
@@ -81,7 +81,7 @@ impl Reversal<'_> {
 
     fn add_conflict(&mut self, heading: &Heading, table: &str, problem: Problem) {
         if self.conflicts.records.insert(heading.number) && self.conflicts.listed.len() < MAX_LISTED {
-            self.conflicts.listed.push(Entry {
+            self.conflicts.listed.push(StoredProblem {
                 run_id: self.run,
                 record: heading.number as i64,
                 position: 0,

@@ -1,5 +1,6 @@
 //! Typed values: what a field holds between the file and the database.
 
+mod digest;
 mod limits;
 mod parse;
 mod spelling;
@@ -14,6 +15,7 @@ use jiff::civil::{Date, DateTime};
 use rust_decimal::Decimal;
 use smallvec::SmallVec;
 
+pub use digest::digest;
 pub use limits::Limits;
 pub use parse::Fault;
 pub use spelling::{Notation, Spelling, has_decimal_comma};
@@ -53,7 +55,7 @@ pub enum Value {
 pub static NULL: Value = Value::Null;
 
 /// One for each scale of a decimal.
-pub static POWERS_OF_TEN: [i128; 29] = {
+static POWERS_OF_TEN: [i128; 29] = {
     let (mut powers, mut scale) = ([1; 29], 1);
     while scale < powers.len() {
         (powers[scale], scale) = (powers[scale - 1] * 10, scale + 1);

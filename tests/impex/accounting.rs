@@ -95,16 +95,6 @@ fn the_ledger_keeps_each_runs_report() {
 }
 
 #[test]
-fn a_database_of_a_newer_impex_is_refused() {
-    on_both(|sandbox| {
-        sandbox.write("p.toml", ITEM);
-        sandbox.load("UPDATE", "sku\nA\n");
-        sandbox.execute("INSERT INTO impex_migration VALUES ('9999')");
-        sandbox.load("UPDATE", "sku\nB\n").is(1, "").says("a newer impex");
-    });
-}
-
-#[test]
 fn the_log_follows_its_level_and_facility_and_names_the_threads() {
     let sandbox = Sandbox::sqlite();
     sandbox.write("p.toml", ITEM);

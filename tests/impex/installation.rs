@@ -84,7 +84,10 @@ fn the_dump_of_each_release_opens_whole() {
         assert!(sandbox.impex("history products POT-BLUE").stdout.contains("'Stoneware teapot, blue' → 'Teapot'"));
         sandbox.impex("serve --drain").succeeds();
         assert_eq!(sandbox.rows("SELECT count(*) FROM category"), ["4"]);
+        sandbox.impex("runs 7 --json").is(0, "3 inserted, 1 deleted").relations("1 added");
         let worker = sandbox.serve();
+        let operator = sandbox.operator(&worker);
+        (1..=8).for_each(|run| drop(operator.get(&format!("/api/runs/{run}")).is(200)));
         let client = worker.client(include_str!("../fixtures/0.1-token.txt").trim());
         client.send("POST /api/entries/waiting/retry", r#"{"data": {"number": "2"}}"#).is(200);
         client.get("/api/runs/2/problems").says("invalid_value");

@@ -39,3 +39,11 @@ fn a_bad_value_names_its_origin_and_an_unknown_key_warns() {
         .fails(2, "environment INTERSHOP_IMPORT_BULKER_NUMBERTHREADS: Bulker.NumberThreads cannot be `0`");
     sandbox.impex("config p --set BachSize=3").fails(0, "did you mean `BatchSize`?");
 }
+
+#[test]
+fn a_default_mode_of_none_leaves_records_their_own() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.t]\nkey = ['k']\nmode = 'mode'\nfields.k = 'k'");
+    sandbox.write("in.csv", "k,mode\na,UPDATE\nb,\n");
+    sandbox.impex("run p.toml in.csv --json --set DefaultImportMode=none").is(3, "1 inserted, 1 omitted");
+}

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{Answer, Failure, Office};
 use crate::ledger::RunId;
 use crate::ledger::contents::{self, FileId};
-use crate::ledger::runs::Entry;
+use crate::ledger::runs::StoredRun;
 use crate::report::Role;
 use crate::store::StoreResult;
 
@@ -27,15 +27,19 @@ pub enum Place {
 
 impl Office<'_> {
     /// A path in the ledger is never followed: only its last names are looked for in the home.
-    pub(super) fn downloads(self, entry: &Entry) -> StoreResult<Vec<Download>> {
+    pub(super) fn downloads(self, stored_run: &StoredRun) -> StoreResult<Vec<Download>> {
         let (home, stored) =
-            (&self.desk.engine.home, self.desk.reader.read(|connection| contents::of(connection, entry.id))?);
+            (&self.desk.engine.home, self.desk.reader.read(|connection| contents::of(connection, stored_run.id))?);
         let mut found: Vec<_> = stored
             .iter()
             .map(|content| (content.role, content.name.clone(), content.size as u64, Place::Stored(content.file)))
             .collect();
-        for (role, path) in
-            entry.report.files.clone().each().filter(|(role, _)| stored.iter().all(|content| content.role != *role))
+        for (role, path) in stored_run
+            .report
+            .files
+            .clone()
+            .each()
+            .filter(|(role, _)| stored.iter().all(|content| content.role != *role))
         {
             let Some((folder, name)) = path.parent().and_then(|folder| folder.file_name()).zip(path.file_name()) else {
                 continue;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Answer, Office};
 use crate::ledger::entries::{self, EntryStatus};
-use crate::ledger::jobs::{self, Job};
+use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::{outbox, runs};
 use crate::lock;
 use crate::resource::Claim;
@@ -20,7 +20,7 @@ impl Office<'_> {
         let (waiting, workers) =
             (waits(&all, &holders), || holders.iter().filter_map(|holder| Some((holder, holder.pools?))));
         let pool = |&pool: &Pool| {
-            let is_shown = |job: &Job| Pool::of(job) == pool && self.caller.sees(&job.unit);
+            let is_shown = |job: &QueuedJob| Pool::of(job) == pool && self.caller.sees(&job.unit);
             let running = all.iter().filter(|job| job.holder.is_some() && is_shown(job)).map(|job| {
                 let holder = holders.iter().find(|holder| Some(holder.token) == job.holder);
                 json!({"run": job.run, "pipeline": job.pipeline, "unit": job.unit, "priority": job.priority,

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::{Answer, Failure, Office};
-use crate::descriptor::{self, Descriptor, Field, Format, Pass, Pipeline, Table};
+use crate::descriptor::{self, Descriptor, Field, Format, Param, Pass, Pipeline, Table};
 use crate::error::Error;
 use crate::export::Style;
-use crate::settings::{DefaultMode, Overrides, Settings};
+use crate::settings::{Overrides, Settings};
 use crate::source::ROW;
 
 impl Office<'_> {
@@ -26,8 +26,13 @@ impl Office<'_> {
                 .iter()
                 .map(|rule| json!({"check": rule.check.text, "message": rule.message, "level": rule.level}));
             let fields = table.fields.iter().enumerate().map(|(index, own)| field(own, table.key.contains(&index)));
-            json!({"name": table.name, "parent": table.parent.map(|parent| &pipeline.tables[parent].name), "at": table.at.as_ref().map(|at| &at.text),
-                "fields": fields.collect::<Vec<_>>(), "rules": rules.collect::<Vec<_>>()})
+            json!({
+                "name": table.name,
+                "parent": table.parent.map(|parent| &pipeline.tables[parent].name),
+                "at": table.at.as_ref().map(|at| &at.text),
+                "fields": fields.collect::<Vec<_>>(),
+                "rules": rules.collect::<Vec<_>>(),
+            })
         };
         let mut view = self.brief(&pipeline);
         view["tables"] = pipeline.tables.iter().map(table).collect();
@@ -50,23 +55,42 @@ impl Office<'_> {
     fn brief(self, pipeline: &Pipeline) -> Json {
         let (engine, queueing) = (&self.desk.engine, &pipeline.queueing);
         let settings = Settings::resolve(pipeline, &engine.home, engine.address.dialect(), &Overrides::default());
-        let mode = settings.ok().and_then(|settings| {
-            if let DefaultMode::Set(mode) = settings.of(Pass::Data).mode { Some(mode) } else { None }
-        });
+        let mode = settings.ok().and_then(|settings| settings.of(Pass::Data).mode.named());
         let params = pipeline.params.iter().filter(|(name, _)| !["unit", "now"].contains(&name.as_str()));
-        let params = params.map(|(name, param)| (name.clone(), json!({"type": param.kind, "required": param.required, "default": param.value.to_text(), "description": param.description})));
-        json!({"name": pipeline.name, "description": pipeline.description, "has_mistakes": false, "format": pipeline.source.format, "mode": mode,
-            "priority": queueing.priority, "execution": if queueing.is_serial { "queue" } else { "async" }, "chunked": queueing.is_chunked,
-            "passes": pipeline.pass_ids[..1 + usize::from(pipeline.has_relations())], "params": params.collect::<Map<_, _>>()})
+        let params = params.map(|(name, Param { kind, required, value, description, .. })| {
+            let default = value.to_text();
+            (name.clone(), json!({"type": kind, "required": required, "default": default, "description": description}))
+        });
+        json!({
+            "name": pipeline.name,
+            "description": pipeline.description,
+            "has_mistakes": false,
+            "format": pipeline.source.format,
+            "mode": mode,
+            "priority": queueing.priority,
+            "execution": if queueing.is_serial { "queue" } else { "async" },
+            "chunked": queueing.is_chunked,
+            "passes": pipeline.pass_ids[..1 + usize::from(pipeline.has_relations())],
+            "params": params.collect::<Map<_, _>>(),
+        })
     }
 }
 
 fn field(field: &Field, is_key: bool) -> Json {
     let (spec, paths) = (&field.spec, field.specs().flat_map(|spec| &spec.paths));
-    json!({"name": field.name, "type": spec.kind, "key": is_key, "required": field.required, "stored": field.stored,
-        "from": paths.map(|path| &path.text).collect::<Vec<_>>(), "param": spec.param, "value": spec.expression.as_ref().map(|expression| &expression.text),
-        "default": spec.default.as_ref().map(ToString::to_string), "max_length": field.limits.max_length,
-        "points_at": field.reference.as_ref().map(|reference| reference.target.to_string())})
+    json!({
+        "name": field.name,
+        "type": spec.kind,
+        "key": is_key,
+        "required": field.required,
+        "stored": field.stored,
+        "from": paths.map(|path| &path.text).collect::<Vec<_>>(),
+        "param": spec.param,
+        "value": spec.expression.as_ref().map(|expression| &expression.text),
+        "default": spec.default.as_ref().map(ToString::to_string),
+        "max_length": field.limits.max_length,
+        "points_at": field.reference.as_ref().map(|reference| reference.target.to_string()),
+    })
 }
 
 /// Those of a CSV file that the pipeline would read. None if it reads none.

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Answer, Failure, Office, Options};
 use crate::engine::{self, Job, Task, Unfinished};
-use crate::ledger::runs::{self, Entry, Filter};
+use crate::ledger::runs::{self, Filter, StoredRun};
 use crate::ledger::{RunId, jobs, parameters, problems};
 use crate::mode::Mode;
 use crate::report::{Role, RunKind, Status};
@@ -16,8 +16,9 @@ use crate::{descriptor, history, lock};
 
 impl Office<'_> {
     /// Another unit's run is as unknown as one that does not exist.
-    pub(super) fn find(self, run: RunId) -> Answer<Entry> {
-        let found = engine::find_in(&self.desk.reader, run)?.filter(|entry| self.caller.sees(&entry.report.unit));
+    pub(super) fn find(self, run: RunId) -> Answer<StoredRun> {
+        let found =
+            engine::find_in(&self.desk.reader, run)?.filter(|stored_run| self.caller.sees(&stored_run.report.unit));
         found.ok_or_else(|| Failure::unknown(format!("there is no run {run}")))
     }
 
@@ -39,8 +40,8 @@ impl Office<'_> {
     }
 
     pub fn run(self, run: RunId) -> Answer {
-        let (entry, reader) = (self.find(run)?, &self.desk.reader);
-        let (mut view, downloads) = (brief(&entry), self.downloads(&entry)?);
+        let (stored_run, reader) = (self.find(run)?, &self.desk.reader);
+        let (mut view, downloads) = (brief(&stored_run), self.downloads(&stored_run)?);
         let url = |slug: &str| format!("/api/runs/{run}/files/{slug}");
         view["files"] = json!({"errors": null, "warnings": null, "log": null, "rejects": [], "unmapped": [], "export": null, "changes": null});
         for download in downloads.iter().filter(|download| download.role != Role::Input) {
@@ -51,7 +52,7 @@ impl Office<'_> {
         }
         view["contents"] = downloads.iter().map(|own| json!({"role": own.role, "name": own.name, "size": own.size, "file": own.slug, "url": url(&own.slug)})).collect();
         view["parameters"] = json!(reader.read(|connection| parameters::of(connection, run))?);
-        let job = reader.read(|connection| Ok(Job::of(connection, &entry).ok()))?;
+        let job = reader.read(|connection| Ok(Job::of(connection, &stored_run).ok()))?;
         let request =
             job.as_ref().and_then(|job| if let Task::Import(request) = &job.task { Some(request) } else { None });
         view["mode"] = json!(request.and_then(|request| request.overrides.mode));
@@ -60,9 +61,9 @@ impl Office<'_> {
         view["confirmed_as"] = json!(self.desk.confirmed(run)?);
         let is_confirmable = view["confirmed_as"].is_null()
             && request.is_none_or(|request| request.dry_run && request.overrides.mode != Some(Mode::Omit));
-        view["actions"] = json!(self.actions(&entry, is_confirmable)?);
+        view["actions"] = json!(self.actions(&stored_run, is_confirmable)?);
         view["waits_for"] = Json::Null;
-        if entry.report.status == Status::Pending {
+        if stored_run.report.status == Status::Pending {
             let (all, holders) = (reader.read(jobs::all)?, lock::holders(reader)?);
             view["waits_for"] =
                 json!(waits(&all, &holders).iter().find(|(job, _)| job.run == run).map(|(_, wait)| wait.to_string()));
@@ -71,16 +72,17 @@ impl Office<'_> {
     }
 
     /// Those that the caller can take now.
-    fn actions(self, entry: &Entry, is_confirmable: bool) -> StoreResult<Vec<&'static str>> {
-        let (report, is_kept) = (&entry.report, entry.history != runs::History::Purged);
+    fn actions(self, stored_run: &StoredRun, is_confirmable: bool) -> StoreResult<Vec<&'static str>> {
+        let (report, is_kept) = (&stored_run.report, stored_run.history != runs::History::Purged);
         let (is_resumable, is_undoable) = self.desk.reader.read(|connection| {
-            let is_resumable = Unfinished::of(connection, entry.clone()).is_ok_and(|run| run.job.priority.is_some());
-            Ok((is_resumable, engine::undo_claims(connection, entry).is_ok()))
+            let is_resumable =
+                Unfinished::of(connection, stored_run.clone()).is_ok_and(|run| run.job.priority.is_some());
+            Ok((is_resumable, engine::undo_claims(connection, stored_run).is_ok()))
         })?;
         let has_written = report.counts.tables.values().any(|rows| *rows != Default::default())
             || report.counts.relations != Default::default();
         let all = [
-            ("cancel", report.status.is_open() || entry.is_in_queue),
+            ("cancel", report.status.is_open() || stored_run.is_in_queue),
             ("resume", is_resumable),
             ("undo", is_undoable && has_written),
             (
@@ -101,7 +103,7 @@ impl Office<'_> {
 
     /// A page costs the same however many there are.
     pub fn problems(self, run: RunId, mut options: Options) -> Answer {
-        let (entry, limit) = (self.find(run)?, options.limit()?);
+        let (stored_run, limit) = (self.find(run)?, options.limit()?);
         let cursor = |text: String| {
             text.split_once('.').and_then(|(record, position)| Some((record.parse().ok()?, position.parse().ok()?)))
         };
@@ -111,7 +113,7 @@ impl Office<'_> {
             .ok_or_else(|| Failure::wrong("`after` is no place; give the `next` of the page before"))?;
         options.finish()?;
         let page = self.desk.reader.read(|connection| problems::page(connection, run, after, limit as i64 + 1))?;
-        let describe = |problems::Entry {
+        let describe = |problems::StoredProblem {
                             file,
                             line,
                             level,
@@ -122,8 +124,8 @@ impl Office<'_> {
                             code,
                             reason,
                             ..
-                        }: &problems::Entry| {
-            let file = entry.report.inputs.get(*file as usize);
+                        }: &problems::StoredProblem| {
+            let file = stored_run.report.inputs.get(*file as usize);
             json!({"file": file, "line": file.map(|_| line), "level": level, "table": table_name, "key": record_key, "field": field, "value": value, "code": code, "reason": reason})
         };
         let next = page.get(limit).map(|_| format!("{}.{}", page[limit - 1].record, page[limit - 1].position));
@@ -146,9 +148,9 @@ impl Office<'_> {
 }
 
 /// The report, without the paths of its worker's files.
-fn brief(entry: &Entry) -> Json {
-    let mut view = json!(entry.report);
+fn brief(stored_run: &StoredRun) -> Json {
+    let mut view = json!(stored_run.report);
     view.as_object_mut().and_then(|members| members.shift_remove("files"));
-    view["progress"] = json!(entry.progress);
+    view["progress"] = json!(stored_run.progress);
     view
 }

@@ -105,14 +105,14 @@ impl Office<'_> {
     }
 
     pub fn resume(self, run: RunId, mut options: Options) -> Answer<RunId> {
-        let entry = self.find(run)?;
+        let stored_run = self.find(run)?;
         let amendments = Amendments {
             set: max_errors(&mut options),
             max_prune: options.parsed("max_prune")?,
             skips_conflicts: options.flag("skip_conflicts")?,
         };
         options.finish()?;
-        Ok(self.desk.requeue(&entry, amendments).map(|()| run)?)
+        Ok(self.desk.requeue(&stored_run, amendments).map(|()| run)?)
     }
 
     pub fn cancel(self, run: RunId, options: Options) -> Answer<RunId> {
