@@ -3,7 +3,7 @@ use std::process::{Child, Stdio};
 use crate::support::{Sandbox, on_both, sample, wait_until};
 
 /// Holds locks until the child's input is closed.
-fn hold(sandbox: &Sandbox, resources: &str) -> Child {
+pub fn hold(sandbox: &Sandbox, resources: &str) -> Child {
     let child = sandbox.command(&format!("lock {resources} -- /bin/cat")).stdin(Stdio::piped()).spawn().unwrap();
     wait_until("the lock is held", || sandbox.impex("locks --json").json[0]["process"] == child.id());
     child

@@ -31,6 +31,7 @@ mod queue;
 mod readme;
 mod recovery;
 mod references;
+mod release;
 mod row_pipelines;
 mod settings;
 mod support;
