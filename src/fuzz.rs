@@ -7,18 +7,16 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use crate::common::{Home, Word};
+use crate::config::{DefaultMode, Overrides, PassSettings, Settings};
+use crate::db::Dialect;
 use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
 use crate::export::{Blueprint, Style};
-use crate::home::Home;
-use crate::mode::Mode;
-use crate::path::Path;
-use crate::plan::Planner;
-use crate::settings::{DefaultMode, Overrides, PassSettings, Settings};
-use crate::source::{Batch, Input, Refused, Source, format_by_extension};
-use crate::store::Dialect;
-use crate::validate::{Match, Numbered, Validator};
-use crate::value::{Key, Kind, Notation, Spelling};
-use crate::words::Word;
+use crate::model::path::Path;
+use crate::model::{Key, Kind, Mode, Notation, Spelling};
+use crate::parser::{Input, Refused, Source, format_by_extension};
+use crate::plan::{Batch, Match, Numbered, Planner};
+use crate::validator::Validator;
 
 const TOKENS: &str = "< > </ /> <a> <![CDATA[ ]]> <!-- --> & &#0; &#x110000; \" ' \"\" , ; | \\ \\u \\ud800 { } [ ] ( ) : = . .. / @ * # $ % + - e E T Z \n \r \r\n \t \0 \u{feff} ä 😀 \u{a0} 0 9 \
     1e400 99999999999999999999999999999 0.0000000000000000000000000000001 -9999 +24:00 9999-12-31 0001-01-01 true false null [] {} name() text() not( self:: parent key store ref lookup";
@@ -143,7 +141,7 @@ fn descriptors() {
         else {
             return;
         };
-        if crate::schema::fit(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
+        if crate::db::fit(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
             drop([Style::Document, Style::Rows, Style::Names].map(|style| Blueprint::new(&pipeline, style)));
             load(&pipeline, *format, sample.as_bytes());
         }
@@ -197,7 +195,7 @@ fn values() {
         {
             if let Ok(value) = spelling.read(kind, text.trim(), Notation::Written) {
                 assert_eq!(kind.read_stored(&value.to_text()), value, "a value reads back as it was stored");
-                crate::journal::checksum([&value]);
+                crate::ledger::journal::checksum([&value]);
             }
         }
     });

@@ -26,53 +26,27 @@
 
 #![cfg_attr(not(feature = "service"), allow(dead_code, unused_imports))]
 
-mod api;
-mod assets;
-mod bulk;
+mod bulker;
 pub mod cli;
-mod configuration;
+mod common;
+mod config;
+mod db;
 mod descriptor;
-mod draft;
 mod engine;
-mod error;
 mod export;
-mod expression;
 pub mod extension;
 #[cfg(test)]
 mod fuzz;
-mod history;
-mod home;
-mod host;
-mod journal;
 mod ledger;
-mod lock;
-mod log;
-mod mode;
-mod notify;
-mod path;
+mod model;
+mod parser;
 mod plan;
-mod problem;
-mod progress;
-mod record;
-mod report;
-mod resource;
-mod schema;
 #[cfg(feature = "service")]
 mod service;
-mod settings;
-mod source;
-mod stop;
-mod store;
-mod tally;
-mod tree;
-mod undo;
-mod validate;
-mod value;
-mod words;
+mod validator;
 
-pub use api::{Error, Import, Pipeline, Report};
+pub use common::Progress;
+pub use engine::api::{Error, Import, Pipeline, Report};
 pub use engine::{Engine, Handle};
-pub use mode::{Mode, Outcome};
-pub use progress::Progress;
-pub use report::{Records, Status};
-use words::words;
+pub use ledger::Records;
+pub use model::{Mode, Outcome, Status};

@@ -7,11 +7,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use super::{CANCELLED, Exit, print, print_json, remark};
+use crate::common::{Error, Stop};
+use crate::engine::history::RecordChange;
 use crate::engine::{Control, Diff, Ended, Engine, Handle};
-use crate::error::Error;
-use crate::history::RecordChange;
-use crate::report::{Report, Status};
-use crate::stop::Stop;
+use crate::ledger::Report;
+use crate::model::Status;
 
 #[derive(Args)]
 pub struct Attendance {
@@ -54,7 +54,7 @@ impl Attendance {
         };
         let exit = Exit::after(&error);
         if let (Some(run), Error::Store(_) | Error::TooManyErrors(_)) =
-            (report.run.filter(|_| report.kind != crate::report::RunKind::Export), error)
+            (report.run.filter(|_| report.kind != crate::ledger::RunKind::Export), error)
         {
             remark("note", &format!("`impex resume {run}` goes on from where it stopped"));
         }

@@ -3,10 +3,10 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
+use crate::common::Error;
 use crate::engine;
-use crate::error::Error;
 use crate::ledger::RunId;
-use crate::report::Status;
+use crate::model::Status;
 
 const WAIT: Duration = Duration::from_secs(10);
 

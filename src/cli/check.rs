@@ -1,10 +1,10 @@
 use clap::Args;
 
 use super::{Exit, Place, print, remark};
+use crate::common::Error;
+use crate::db::Database;
 use crate::descriptor;
 use crate::engine::preview;
-use crate::error::Error;
-use crate::store::Database;
 
 /// Shows every mistake in a descriptor, and where it does not fit the database, if that exists
 #[derive(Args)]
@@ -18,7 +18,7 @@ impl Check {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let mut pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
         place.engine()?.extensions.bind(&pipeline)?;
-        for crate::descriptor::Mistake { line, message, remedy } in crate::export::Blueprint::own(&pipeline).gaps {
+        for crate::common::Mistake { line, message, remedy } in crate::export::Blueprint::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
         }
         let address = place.address()?;

@@ -2,7 +2,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Cli, Exit, Place, print};
-use crate::error::Error;
+use crate::common::Error;
 
 /// Prints completions for a shell
 #[derive(Args)]

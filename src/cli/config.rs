@@ -2,11 +2,10 @@ use clap::Args;
 use serde_json::{Map, json};
 
 use super::{Exit, Place, SettingArgs, print, print_json, remark};
+use crate::common::{Error, Word};
+use crate::config::{Effective, Settings};
 use crate::descriptor::{self, Pass};
-use crate::error::Error;
-use crate::report::table;
-use crate::settings::{Effective, Settings};
-use crate::words::Word;
+use crate::ledger::table;
 
 /// Shows each pass's effective settings, and where each came from
 #[derive(Args)]

@@ -5,9 +5,9 @@ use clap::Args;
 
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place, SettingArgs, assignment, word};
+use crate::common::Error;
 use crate::descriptor::Format;
 use crate::engine::{self, Destination, ExportRequest, Request};
-use crate::error::Error;
 use crate::export::{Layout, Template};
 use crate::ledger::RunId;
 
@@ -100,7 +100,11 @@ impl Export {
         #[cfg(feature = "service")]
         if self.submit {
             let desk = crate::service::Desk::open(engine)?;
-            return super::submit::follow(&desk, desk.submit_export(request, &crate::host::user())?, &self.attendance);
+            return super::submit::follow(
+                &desk,
+                desk.submit_export(request, &crate::common::host::user())?,
+                &self.attendance,
+            );
         }
         self.attendance.attend(&engine, &Preview::default(), |control| {
             let (mut report, result) = engine::export(&request, control);

@@ -1,9 +1,9 @@
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
-use crate::error::Error;
-use crate::log::printable;
-use crate::{descriptor, engine, history};
+use crate::common::{Error, printable};
+use crate::descriptor;
+use crate::engine::{self, history};
 
 /// Shows which runs changed a record, and how
 #[derive(Args)]

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Exit, Place, assignment, print};
+use crate::common::Error;
+use crate::db::Database;
 use crate::descriptor::TableName;
-use crate::error::Error;
-use crate::store::Database;
 
 /// Drafts a descriptor from a file
 #[derive(Args)]
@@ -32,6 +32,6 @@ impl Init {
             })
         };
         let table = self.table.as_ref().map(shape).transpose()?;
-        print(&crate::draft::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)
+        print(&crate::engine::infer::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)
     }
 }

@@ -9,11 +9,10 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::attend::stop_on_signals;
 use super::{Exit, Place};
+use crate::common::{Claim, Error, OnFile, Resource};
+use crate::db::{Address, Database};
 use crate::descriptor::TableName;
-use crate::error::{Error, OnFile};
-use crate::lock::{Hold, Holder};
-use crate::resource::{Claim, Resource};
-use crate::store::{Address, Database};
+use crate::ledger::lock::{Hold, Holder};
 
 /// Holds locks while a command runs, and exits as the command does
 #[derive(Args)]

@@ -1,10 +1,9 @@
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
-use crate::error::Error;
-use crate::lock::{self, Holder};
-use crate::report::table;
-use crate::resource::Claim;
+use crate::common::{Claim, Error};
+use crate::ledger::lock::{self, Holder};
+use crate::ledger::table;
 
 /// Lists the locks that are held
 #[derive(Args)]

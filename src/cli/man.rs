@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory};
 
 use super::{Cli, Exit, Place, print};
-use crate::error::{Error, OnFile};
+use crate::common::{Error, OnFile};
 
 /// Prints the man page, or writes one for each command
 #[derive(Args)]

@@ -32,14 +32,12 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use serde::Serialize;
 
+use crate::common::{Error, Home, Word};
+use crate::config::Overrides;
+use crate::db::Address;
 use crate::engine::Engine;
-use crate::error::Error;
 use crate::extension::Extensions;
-use crate::home::Home;
-use crate::mode::Mode;
-use crate::settings::Overrides;
-use crate::store::Address;
-use crate::words::Word;
+use crate::model::Mode;
 
 /// Loads catalogue files into SQLite or PostgreSQL, and accounts for every record.
 #[derive(Parser)]
@@ -160,7 +158,7 @@ impl Exit {
         if error.is_cancelled() {
             return Self::Cancelled;
         }
-        let lines: Vec<String> = error.to_string().lines().map(crate::log::printable).collect();
+        let lines: Vec<String> = error.to_string().lines().map(crate::common::printable).collect();
         remark("error", &lines.join("\n"));
         if error.is_usage() { Self::Usage } else { Self::Failed }
     }
@@ -173,7 +171,7 @@ impl Place {
 
     /// `--param unit` beats `--unit`.
     fn unit(&self, params: &crate::ledger::parameters::Parameters) -> Result<String, Error> {
-        unit(params.get("unit").or(self.unit.as_ref()).map_or(crate::home::DEFAULT_UNIT, String::as_str))
+        unit(params.get("unit").or(self.unit.as_ref()).map_or(crate::common::DEFAULT_UNIT, String::as_str))
             .map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))
     }
 

@@ -2,9 +2,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Exit, Place, print, print_json};
+use crate::common::{Error, OnFile};
 use crate::descriptor::{self, Descriptor};
-use crate::error::{Error, OnFile};
-use crate::report::table;
+use crate::ledger::table;
 
 /// Lists the pipelines in the home's config/, in ./pipelines/, and those that ship with impex
 #[derive(Args)]

@@ -2,8 +2,8 @@ use clap::Args;
 use jiff::{Span, Timestamp};
 
 use super::{Exit, Place, print, print_json};
+use crate::common::Error;
 use crate::engine;
-use crate::error::Error;
 use crate::ledger::RunId;
 
 /// Removes the history and the files of old runs. Their reports stay

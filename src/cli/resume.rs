@@ -2,11 +2,11 @@ use clap::Args;
 
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place, assignment};
-use crate::configuration::Configuration;
+use crate::common::{Error, OnFile};
+use crate::config::Configuration;
+use crate::db::Address;
 use crate::engine::{self, Amendments, Engine, PruneLimit, Unfinished};
-use crate::error::{Error, OnFile};
 use crate::ledger::RunId;
-use crate::store::Address;
 
 /// Finishes a run that crashed, failed or was cancelled, with its own files, mode and parameters
 #[derive(Args)]

@@ -5,9 +5,9 @@ use clap::{Args, ValueEnum};
 
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place, SettingArgs, assignment};
+use crate::common::Error;
 use crate::descriptor::Pass;
 use crate::engine::{PruneLimit, Request};
-use crate::error::Error;
 
 /// Imports files through a pipeline
 #[derive(Args)]

@@ -1,11 +1,10 @@
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
+use crate::common::Error;
 use crate::engine;
-use crate::error::Error;
-use crate::ledger::RunId;
 use crate::ledger::runs::Filter;
-use crate::report::{Report, RunKind, table};
+use crate::ledger::{Report, RunId, RunKind, table};
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]

@@ -1,11 +1,10 @@
 use clap::Args;
 
 use super::{Exit, Place, print, print_json};
+use crate::common::{Error, Word};
+use crate::db::Database;
 use crate::descriptor;
 use crate::engine::preview;
-use crate::error::Error;
-use crate::store::Database;
-use crate::words::Word;
 
 /// Prints the SQL that would create or extend a pipeline's tables
 #[derive(Args)]
@@ -25,7 +24,7 @@ pub struct Schema {
 impl Schema {
     pub fn execute(self, place: &Place) -> Result<Exit, Error> {
         let Some(name) = self.pipeline else {
-            return print_json(&descriptor::json_schema(crate::settings::Key::ALL)).map(|()| Exit::Success);
+            return print_json(&descriptor::json_schema(crate::config::Key::ALL)).map(|()| Exit::Success);
         };
         let (mut pipeline, address) = (descriptor::find(&name, &place.home())?.compile()?, place.address()?);
         let database = if self.empty { None } else { Database::open_to_read(&address)? };

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::attend::stop_on_signals;
 use super::{Exit, Place};
-use crate::error::Error;
+use crate::common::Error;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 

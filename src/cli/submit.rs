@@ -8,15 +8,12 @@ use clap::Args;
 use super::attend::{Attendance, stop_on_signals};
 use super::run::Options;
 use super::{Exit, Place, print, print_json, remark};
+use crate::common::{Error, Gauge, OnFile, StoreError, printable};
+use crate::config::Log;
 use crate::engine;
-use crate::error::{Error, OnFile};
-use crate::ledger::{RunId, contents};
-use crate::lock;
-use crate::log::{Log, printable};
-use crate::progress::Gauge;
-use crate::report::{Report, Status};
+use crate::ledger::{Report, RunId, contents, lock};
+use crate::model::Status;
 use crate::service::Desk;
-use crate::store::StoreError;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// The length of the progress bar.
@@ -45,7 +42,8 @@ impl Submit {
             })
         };
         let (desk, files) = (Desk::open(place.engine()?)?, request.files.clone());
-        let submission = desk.check_import(request, &crate::host::user(), if preview.diff { u64::MAX } else { 0 })?;
+        let submission =
+            desk.check_import(request, &crate::common::host::user(), if preview.diff { u64::MAX } else { 0 })?;
         follow(&desk, desk.submit_import(submission, files.iter().map(open))?, &attendance)
     }
 }

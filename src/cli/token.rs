@@ -1,9 +1,9 @@
 use clap::{Args, Subcommand};
 
 use super::{Exit, Place, print, print_json, unit, word};
-use crate::error::Error;
+use crate::common::Error;
+use crate::ledger::table;
 use crate::ledger::tokens::{self, Credential};
-use crate::report::table;
 use crate::service::{Desk, Role};
 
 /// Manages the tokens for the API and the console

@@ -2,8 +2,8 @@ use clap::Args;
 
 use super::attend::{Attendance, Preview};
 use super::{Exit, Place};
+use crate::common::Error;
 use crate::engine::{self, UndoRequest};
-use crate::error::Error;
 use crate::ledger::RunId;
 
 /// Puts back what a run inserted, updated and deleted

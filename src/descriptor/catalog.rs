@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::Error;
-use crate::home::Home;
-use crate::words::suggest;
+use crate::common::{Error, Home, suggest};
 
 macro_rules! shipped {
     ($($name:literal: $sample:literal,)+) => {

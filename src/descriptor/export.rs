@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::document::{Entry, Section};
 use super::read::Shared;
-use crate::expression::Expression;
-use crate::path::Path;
+use crate::model::expression::Expression;
+use crate::model::path::Path;
 
 /// Values that no column holds, each with its place.
 pub type Constants = Vec<(Path, String)>;

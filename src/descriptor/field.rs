@@ -4,10 +4,10 @@ use super::document::{Entry, Section};
 use super::params::constant;
 use super::read::Shared;
 use super::{ColumnDefault, Field, FieldExport, Missing, Param, Reference, Spec, Table, TableId, TableName, Timing};
-use crate::expression::{Expression, Input, Variable};
-use crate::path::Path;
-use crate::value::{Kind, Limits, Value};
-use crate::words::suggest;
+use crate::common::suggest;
+use crate::model::expression::{Expression, Input, Variable};
+use crate::model::path::Path;
+use crate::model::{Kind, Limits, Value};
 
 /// The fields that a table's expressions can see: its own, then those of its ancestors.
 pub(super) struct Scope<'a, 't> {

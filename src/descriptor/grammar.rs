@@ -3,10 +3,8 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::{Format, Missing};
-use crate::problem::{Code, Level};
-
-use crate::value::Kind;
-use crate::words::Word;
+use crate::common::Word;
+use crate::model::{Code, Kind, Level};
 
 /// A key, what it takes, and what it means.
 type Member = (&'static str, Json, &'static str);
@@ -247,7 +245,7 @@ mod tests {
     #[test]
     fn the_schema_has_the_readers_keys() {
         let cases = [
-            ("?", json_schema(crate::settings::Key::ALL)),
+            ("?", json_schema(crate::config::Key::ALL)),
             ("source = { ? }", source()),
             ("locks = { ? }", locks()),
             ("entries = { ? }", entries()),
@@ -264,7 +262,7 @@ mod tests {
     fn the_schema_file_is_current() {
         let stored: Json = serde_json::from_str(include_str!("../../schema/descriptor.json")).unwrap();
         assert!(
-            stored == json_schema(crate::settings::Key::ALL),
+            stored == json_schema(crate::config::Key::ALL),
             "run `impex schema --descriptor > schema/descriptor.json`"
         );
     }

@@ -2,8 +2,8 @@
 
 use super::document::{Entry, Section};
 use super::{Field, Missing, Pipeline, Reach, Reference, Spec, Table};
-use crate::resource::{Claim, Resource};
-use crate::value::Value;
+use crate::common::{Claim, Resource};
+use crate::model::Value;
 
 #[derive(Clone, Debug)]
 pub struct Locks {

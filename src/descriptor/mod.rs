@@ -1,6 +1,6 @@
 //! Descriptors: TOML in, a checked [`Pipeline`] out, or every mistake at once.
 //!
-//! Only what needs no database is checked here; [`crate::schema`] checks the rest.
+//! Only what needs no database is checked here; [`crate::db`] checks the rest.
 
 mod catalog;
 mod document;
@@ -20,14 +20,13 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::expression::Expression;
-use crate::path::Path;
-use crate::problem::{Code, Level};
-use crate::tree::Names;
-use crate::value::{Kind, Limits, Value};
+use crate::model::expression::Expression;
+use crate::model::path::Path;
+use crate::model::tree::Names;
+use crate::model::{Code, Kind, Level, Limits, Value};
 
 pub use catalog::{Descriptor, available, find, named, sample};
-pub use document::{Mistake, Mistakes};
+
 pub use export::{Constants, Export, FieldExport};
 pub use grammar::json_schema;
 pub use locks::Locks;
@@ -36,7 +35,7 @@ pub use scoring::{Counter, Scoring};
 pub use service::{DEFAULT_PRIORITY, Entries, HIGHEST_NORMAL_PRIORITY, Hook, Queueing};
 pub use source::{Format, Pattern, Source};
 
-crate::words! {
+crate::common::words! {
     pub enum Pass {
         Data = "data",
         Relations = "relations",
@@ -218,7 +217,7 @@ pub enum Timing {
     RelationPass,
 }
 
-crate::words! {
+crate::common::words! {
     pub enum Missing {
         Reject = "reject",
         Unmapped = "unmapped",

@@ -1,7 +1,7 @@
 //! `--only`: a run that writes some child tables and nothing else.
 
 use super::{Pipeline, Reach, TableId};
-use crate::words::suggest;
+use crate::common::suggest;
 
 impl Pipeline {
     /// Fails with the message.

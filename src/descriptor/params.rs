@@ -6,8 +6,8 @@ use toml::de::DeValue;
 
 use super::Pipeline;
 use super::document::{Entry, Section};
-use crate::value::{Kind, Spelling, Value};
-use crate::words::suggest;
+use crate::common::suggest;
+use crate::model::{Kind, Spelling, Value};
 
 #[derive(Clone, Debug)]
 pub struct Param {

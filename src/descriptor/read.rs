@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::document::{Document, Entry, Section};
 use super::{
-    Descriptor, Entries, Format, Locks, Mistake, Mistakes, Param, Pipeline, Queueing, SettingEntry, Source, params,
-    relate, service, table,
+    Descriptor, Entries, Format, Locks, Param, Pipeline, Queueing, SettingEntry, Source, params, relate, service, table,
 };
-use crate::tree::Names;
+use crate::common::{Mistake, Mistakes};
+use crate::model::tree::Names;
 
 const BLANK: &str = "the draft";
 

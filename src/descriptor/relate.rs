@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::{Missing, Pass, Pipeline, Table, TableId, TableName, Timing};
-use crate::expression::{Expression, Input};
+use crate::model::expression::{Expression, Input};
 
 pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
     resolve_targets(pipeline);

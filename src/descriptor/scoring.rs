@@ -4,8 +4,8 @@ use super::Field;
 use super::document::{Entry, Section};
 use super::params::constant;
 use super::table::field_list;
-use crate::expression::Expression;
-use crate::value::Value;
+use crate::model::Value;
+use crate::model::expression::Expression;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scoring {

@@ -2,7 +2,7 @@
 
 use super::Pipeline;
 use super::document::{Entry, Section};
-use crate::expression::{Expression, Input, Variable};
+use crate::model::expression::{Expression, Input, Variable};
 
 /// A higher one takes the priority pool.
 pub const HIGHEST_NORMAL_PRIORITY: i64 = 6;
@@ -68,7 +68,7 @@ fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
     let entry = section.require("check", "add an expression, as in check = \"data.lines\"")?;
     let bind = |variable @ Variable { name, member }: &Variable| {
         if !ENTRY_PARTS.contains(&name.as_str()) && !variable.is_builtin() {
-            entry.mistake(format!("an entry has no `{name}`"), crate::words::suggest(name, ENTRY_PARTS));
+            entry.mistake(format!("an entry has no `{name}`"), crate::common::suggest(name, ENTRY_PARTS));
         }
         let pointer = member.iter().fold(format!("/{name}"), |pointer, member| format!("{pointer}/{member}"));
         (!variable.is_builtin()).then_some(Input::Param(pointer))

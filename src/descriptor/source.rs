@@ -4,11 +4,11 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::document::{Entry, Section};
-use crate::tree::Names;
-use crate::value::Spelling;
-use crate::words::{Word, suggest};
+use crate::common::{Word, suggest};
+use crate::model::Spelling;
+use crate::model::tree::Names;
 
-crate::words! {
+crate::common::words! {
     pub enum Format {
         Xml = "xml",
         Csv = "csv",

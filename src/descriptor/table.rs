@@ -4,9 +4,9 @@ use super::document::{Entry, Section};
 use super::field::{Scope, SpecReader};
 use super::read::Shared;
 use super::{Field, Format, Pass, Reach, Rule, Spec, Table, TableId, TableName, scoring};
-use crate::path::Path;
-use crate::problem::{Code, Level};
-use crate::words::suggest;
+use crate::common::suggest;
+use crate::model::path::Path;
+use crate::model::{Code, Level};
 
 /// PostgreSQL cuts longer names in silence.
 const MAX_NAME_BYTES: usize = 63;

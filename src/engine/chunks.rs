@@ -12,21 +12,16 @@ use super::cutting::Chunks;
 use super::pass::{Notes, PassRun};
 use super::prepare::Prepared;
 use super::{Assignment, Control, Job, Task, Unfinished, preview};
-use crate::assets::Fetcher;
-use crate::bulk::{Books, Work};
+use crate::bulker::{Books, Fetcher, Work};
+use crate::common::{Error, StoreError, StoreResult, Word};
+use crate::config::{DefaultMode, Log};
+use crate::db::{Access, Database, Order};
 use crate::descriptor::{Descriptor, Pass};
-use crate::error::Error;
-use crate::journal::Detail;
 use crate::ledger::chunks::{self, Chunk, FREE};
 use crate::ledger::commits::{self, Phase};
+use crate::ledger::journal::Detail;
 use crate::ledger::runs::{self, History, Tenure};
-use crate::ledger::{from_json, to_json};
-use crate::lock;
-use crate::log::Log;
-use crate::schema::Order;
-use crate::settings::DefaultMode;
-use crate::store::{Access, Database, StoreError, StoreResult};
-use crate::words::Word;
+use crate::ledger::{from_json, lock, to_json};
 
 /// A job or a chunk whose worker has died so often is taken for the cause.
 pub const MAX_CRASHES: i64 = 3;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam::queue::SegQueue;
 
-use crate::report::{Stage, StageReport};
-use crate::words::Word;
+use crate::common::Word;
+use crate::ledger::{Stage, StageReport};
 
 thread_local!(static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) });
 

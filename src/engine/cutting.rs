@@ -5,16 +5,14 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::pass::PassRun;
-use crate::bulk::Work;
-use crate::error::Error;
+use crate::bulker::Work;
+use crate::common::{Error, SourceError, StoreError, StoreResult};
+use crate::db::Database;
 use crate::ledger::chunks;
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::runs::{self, Tenure};
-use crate::record::Record;
-use crate::source::{Batch, Cut, SourceError};
-use crate::store::{Database, StoreError, StoreResult};
-use crate::tree::NodeId;
-use crate::validate::Numbered;
+use crate::model::tree::NodeId;
+use crate::plan::{Batch, Cut, Numbered, Record};
 
 /// A piece of each is in memory while they are cut.
 const MAX_CHUNKS: u64 = 256;

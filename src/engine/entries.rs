@@ -11,27 +11,22 @@ use super::import::create_tables;
 use super::pass::look_up;
 use super::prepare::Prepared;
 use super::{Engine, Request};
-use crate::bulk::{Books, Bulker, Work};
+use crate::bulker::{Books, Bulker, Work};
+use crate::common::{Claim, Error, Stop, StoreError, Word};
+use crate::config::{DefaultMode, PassSettings};
+use crate::db::{Access, Database, Dialect, Order, Schema};
 use crate::descriptor::{Descriptor, Pass};
-use crate::error::Error;
 use crate::extension::{self, Cause, Processor, Refusal, Transaction};
-use crate::journal::Detail;
 use crate::ledger::entries::{self, EntryStatus, LANES, StoredEntry, Stream};
+use crate::ledger::journal::Detail;
+use crate::ledger::lock::{Hold, Holder};
 use crate::ledger::runs::{self, History, NOBODY, Tenure};
-use crate::ledger::{RunId, from_json, problems};
-use crate::lock::{Hold, Holder};
-use crate::mode::{Mode, Outcome};
-use crate::problem::Level;
-use crate::report::{Counts, Report, RunKind, Status, seconds_since};
-use crate::resource::Claim;
-use crate::schema::{Order, Schema};
-use crate::settings::{DefaultMode, PassSettings};
-use crate::source::{Batch, Input, Source, Unread};
-use crate::stop::Stop;
-use crate::store::{Access, Database, Dialect, StoreError};
-use crate::validate::{Numbered, Validator};
-use crate::value::Key;
-use crate::words::Word;
+use crate::ledger::{Counts, Report, RunId, RunKind, from_json, problems, seconds_since};
+use crate::model::unread::Unread;
+use crate::model::{Key, Level, Mode, Outcome, Status};
+use crate::parser::{Input, Source};
+use crate::plan::{Batch, Numbered};
+use crate::validator::Validator;
 
 const BATCH_SIZE: usize = 1000;
 /// An entry's records are numbered below its own number.
@@ -59,7 +54,7 @@ pub struct Applier {
 
 impl Applier {
     pub fn open(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
-        let (request, now) = (Request { unit: unit.into(), ..Request::default() }, crate::host::now());
+        let (request, now) = (Request { unit: unit.into(), ..Request::default() }, crate::common::host::now());
         let mut prepared = request.prepare_with(descriptor, engine, &now)?;
         let (name, stop) = (descriptor.name.as_str(), Stop::default());
         let claims = prepared.pipeline.claims(unit).into_iter().map(Claim::shared).collect();
@@ -106,7 +101,7 @@ impl Applier {
 
     /// Applies a batch from each lane that no other thread has. `read` is 0 if there was none.
     pub fn apply(&mut self) -> Result<Counts, Error> {
-        let now = BTreeMap::from([("now".into(), crate::host::now())]);
+        let now = BTreeMap::from([("now".into(), crate::common::host::now())]);
         self.prepared.pipeline.set_params(&now).map_err(Error::Usage)?;
         let is_parallel = self.database.address.dialect() == Dialect::Postgres
             && self.orders.iter().all(|order| order.one_bulker.is_none());
@@ -328,7 +323,7 @@ impl Applier {
             let Some(end) = page.last() else { break };
             after = (end.record, end.position);
             let is_error = |problem: &&problems::StoredProblem| {
-                problem.level != Level::Warn.word() || problem.code == crate::problem::Code::InvalidMode.word()
+                problem.level != Level::Warn.word() || problem.code == crate::model::Code::InvalidMode.word()
             };
             for problem in page.iter().filter(is_error) {
                 let number = problem.record / per_entry;
@@ -342,7 +337,7 @@ impl Applier {
     }
 }
 
-fn read_all(source: Source<'_>) -> Result<Vec<Batch>, crate::source::SourceError> {
+fn read_all(source: Source<'_>) -> Result<Vec<Batch>, crate::common::SourceError> {
     let (mut reader, mut batches, mut more) = (source.open()?, Vec::new(), true);
     while more {
         let mut batch = Batch::new(source.pipeline, BATCH_SIZE);

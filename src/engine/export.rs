@@ -10,15 +10,12 @@ use super::job::{Job, Task, Unfinished};
 use super::prepare::Prepared;
 use super::session::{Opening, Session};
 use super::{Control, Ended, Engine, Request, preview};
-use crate::descriptor::{self, Descriptor, Format, Mistake, Pass};
-use crate::error::{Error, OnFile};
+use crate::common::{Claim, Error, Mistake, OnFile, StoreError};
+use crate::db::{Database, Schema};
+use crate::descriptor::{self, Descriptor, Format, Pass};
 use crate::export::{Blueprint, Changed, Choice, Layout, Output, Style, Walk, Whole};
-use crate::journal::Page;
-use crate::ledger::{self, RunId};
-use crate::report::{PassReport, Report, RunKind, seconds_since};
-use crate::resource::Claim;
-use crate::schema::Schema;
-use crate::store::{self, Database, StoreError};
+use crate::ledger::journal::Page;
+use crate::ledger::{self, PassReport, Report, RunId, RunKind, seconds_since};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -133,7 +130,7 @@ fn write(
     }
     // An empty page marks the place in history from which a later `--since` goes on.
     session.database.write(|store| ledger::journal::add(store.connection, run, Page::default()))?;
-    let mut connections = store::snapshot(control.address(), Walk::connections(blueprint))?;
+    let mut connections = crate::db::snapshot(control.address(), Walk::connections(blueprint))?;
     let mut choice = Choice::new(blueprint, schema, &request.conditions).map_err(Error::Usage)?;
     choice.changed = request.since.map(|since| Changed::since(&mut connections[0], since, pipeline)).transpose()?;
 

@@ -5,14 +5,12 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, OnFile};
-use crate::ledger::RunId;
+use crate::common::{Error, OnFile, Word};
+use crate::db::Database;
 use crate::ledger::problems::{self, StoredProblem};
-use crate::problem::Level;
-use crate::report::Files;
-use crate::source::{Refused, Source, guard_formula};
-use crate::store::Database;
-use crate::words::Word;
+use crate::ledger::{Files, RunId};
+use crate::model::Level;
+use crate::parser::{Refused, Source, guard_formula};
 
 const HEADINGS: [&str; 8] = ["file", "line", "table", "key", "field", "value", "code", "reason"];
 

@@ -9,21 +9,17 @@ use super::pass::{Notes, PassRun};
 use super::prepare::{Prepared, Request};
 use super::session::{Opening, Session};
 use super::{Control, Ended};
-use crate::assets::Fetcher;
-use crate::bulk::{Books, Work};
+use crate::bulker::{Books, Fetcher, Work};
+use crate::common::{Claim, Error, Resource};
+use crate::config::{DefaultMode, PassSettings, Settings};
+use crate::db::{Address, Connection, Database, Dialect, Order, Schema};
 use crate::descriptor::{Pass, Pipeline, Timing};
-use crate::error::Error;
 use crate::extension::Bound;
-use crate::journal::Detail;
 use crate::ledger::commits::{Checkpoint, Phase};
-
-use crate::ledger::{self, pointers};
-use crate::report::{PassReport, Report, Status, seconds_since};
-use crate::resource::{Claim, Resource};
-use crate::schema::{self, Order, Schema};
-use crate::settings::{DefaultMode, PassSettings, Settings};
-use crate::source::{Input, Source};
-use crate::store::{Address, Connection, Database, Dialect};
+use crate::ledger::journal::Detail;
+use crate::ledger::{self, PassReport, Report, pointers, seconds_since};
+use crate::model::Status;
+use crate::parser::{Input, Source};
 
 pub fn run(request: &Request, control: &Control<'_>) -> Ended {
     let report =
@@ -110,7 +106,7 @@ pub(super) fn start(
 
 pub(super) fn create_tables(mut pipeline: Pipeline, connection: &mut Connection) -> Result<(Pipeline, Schema), Error> {
     let known = pointers::all(connection)?;
-    let schema = schema::fit(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
+    let schema = crate::db::fit(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
     for statement in &schema.statements {
         tracing::debug!("{statement}");
         connection.execute(statement)?;
@@ -123,10 +119,10 @@ pub(super) fn create_tables(mut pipeline: Pipeline, connection: &mut Connection)
 
 /// Fits a pipeline to a database that is only read, or that does not exist yet.
 pub fn preview(pipeline: &mut Pipeline, address: &Address, database: Option<&Database>) -> Result<Schema, Error> {
-    let Some(database) = database else { return schema::fit(pipeline, address.dialect(), None, Vec::new()) };
+    let Some(database) = database else { return crate::db::fit(pipeline, address.dialect(), None, Vec::new()) };
     database.read(|connection| {
         let known = if ledger::exists(connection)? { pointers::all(connection)? } else { Vec::new() };
-        Ok(schema::fit(pipeline, address.dialect(), Some(connection), known))
+        Ok(crate::db::fit(pipeline, address.dialect(), Some(connection), known))
     })?
 }
 

@@ -5,14 +5,13 @@ use serde_json::{Value as Json, json};
 
 use super::prepare::Prepared;
 use super::{Engine, Request};
+use crate::common::{Error, StoreResult, Word};
+use crate::db::Database;
 use crate::descriptor::{Descriptor, Pass};
-use crate::error::Error;
-use crate::expression::{Input, Operand};
 use crate::extension::Entry;
 use crate::ledger::entries::{self, EntryStatus, NewEntry};
-use crate::mode::Mode;
-use crate::store::{Database, StoreResult};
-use crate::words::Word;
+use crate::model::Mode;
+use crate::model::expression::{Input, Operand};
 
 /// In bytes, so that the ledger's indexes can hold them.
 const MAX_NAME: usize = 256;
@@ -35,7 +34,7 @@ pub struct Intake {
 impl Intake {
     pub fn new(engine: &Engine, descriptor: &Descriptor, unit: &str) -> Result<Self, Error> {
         let request = Request { unit: unit.into(), ..Request::default() };
-        let prepared = request.prepare_with(descriptor, engine, &crate::host::now())?;
+        let prepared = request.prepare_with(descriptor, engine, &crate::common::host::now())?;
         match prepared.pipeline.source.reshapes_rows() {
             true => Err(Error::Usage(format!(
                 "`{}` folds or splits rows, which JSON has none of; submit a file",
@@ -95,7 +94,7 @@ impl Intake {
             mode: mode.to_string(),
             data: text,
             sender: sender.into(),
-            received: crate::host::now(),
+            received: crate::common::host::now(),
             status: EntryStatus::Initial.word(),
             is_blocking: false,
         })

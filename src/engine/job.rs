@@ -9,17 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::prepare::Prepared;
 use super::{Control, Ended, Engine, PruneLimit, Request, UndoRequest, import, undo};
-use crate::error::{Error, OnFile};
-use crate::home::Home;
+use crate::common::{Claim, Error, Home, OnFile, StoreResult, Word};
+use crate::config::{DefaultMode, Key};
+use crate::db::Connection;
 use crate::ledger::parameters::{self, Parameters};
 use crate::ledger::runs::{History, StoredRun};
-use crate::ledger::{self, RunId, from_json};
-use crate::report::{RunKind, Status};
-use crate::resource::Claim;
-use crate::settings::{DefaultMode, Key};
-use crate::source::Input;
-use crate::store::{Connection, StoreResult};
-use crate::words::Word;
+use crate::ledger::{self, RunId, RunKind, from_json};
+use crate::model::Status;
+use crate::parser::Input;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {

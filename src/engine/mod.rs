@@ -1,5 +1,6 @@
 //! Carries out runs: imports with their passes, undos and exports, and their resumption.
 
+pub mod api;
 mod budget;
 mod chunks;
 mod clock;
@@ -7,9 +8,12 @@ mod cutting;
 mod entries;
 mod export;
 mod findings;
+pub mod history;
 mod import;
+pub mod infer;
 mod intake;
 mod job;
+pub mod notify;
 mod pass;
 mod prepare;
 mod prune;
@@ -21,18 +25,14 @@ mod undo;
 
 use std::sync::Mutex;
 
-use crate::configuration::Configuration;
-use crate::error::Error;
+use crate::common::{Error, Gauge, Home, Stop, StoreResult};
+use crate::config::Configuration;
+use crate::db::{Access, Address, Database};
 use crate::extension::Extensions;
-use crate::history::RecordChange;
-use crate::home::Home;
-use crate::ledger::{self, problems};
-use crate::lock::Hold;
-use crate::notify::{self, Notifications};
-use crate::progress::Gauge;
-use crate::report::Report;
-use crate::stop::Stop;
-use crate::store::{Access, Address, Database, StoreResult};
+use crate::ledger::lock::Hold;
+use crate::ledger::{self, Report, problems};
+use history::RecordChange;
+use notify::Notifications;
 
 pub use chunks::{MAX_CRASHES, help};
 pub use entries::Applier;
@@ -96,9 +96,9 @@ pub type Ended = (Report, Result<(), Error>);
 
 impl Engine {
     /// The same engine, whose sessions end when the holder has been silent for too long.
-    pub(crate) fn leased_to(&self, holder: &crate::lock::Holder) -> Self {
+    pub(crate) fn leased_to(&self, holder: &crate::ledger::lock::Holder) -> Self {
         let term = std::time::Duration::from_secs(self.configuration.service.lease_seconds.get());
-        Self { address: self.address.under(Some(crate::store::Lease { holder: holder.token, term })), ..self.clone() }
+        Self { address: self.address.under(Some(crate::db::Lease { holder: holder.token, term })), ..self.clone() }
     }
 
     /// The database, with its ledger up to date.

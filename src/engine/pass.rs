@@ -9,19 +9,17 @@ use flume::{RecvTimeoutError, Sender};
 use super::budget::{Budget, Lease};
 use super::clock::Clock;
 use super::stages::{Dealer, Inbox, Stages, hand_over};
-use crate::bulk::{self, Bulker, Work};
+use crate::bulker::{Bulker, Work};
+use crate::common::{Error, SourceError, StoreError, StoreResult};
+use crate::config::{Log, PassSettings};
+use crate::db::{Database, Schema};
 use crate::descriptor::Pass;
-use crate::error::Error;
 use crate::ledger::contents::FileId;
-use crate::log::Log;
-use crate::mode::Outcome;
-use crate::record::Record;
-use crate::schema::Schema;
-use crate::settings::PassSettings;
-use crate::source::{Batch, Source, SourceError, Unread};
-use crate::store::{Database, StoreError, StoreResult};
-use crate::validate::{Match, Numbered, Validator};
-use crate::value::Key;
+use crate::model::unread::Unread;
+use crate::model::{Key, Outcome};
+use crate::parser::Source;
+use crate::plan::{Batch, Match, Numbered, Record};
+use crate::validator::Validator;
 
 /// How long a bulker waits for more before it commits what it has.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -326,7 +324,7 @@ pub fn look_up(
         return Ok(vec![Match::None; probes.len()]);
     };
     let shape = &schema.shapes[target.shape];
-    match bulk::find(target, probes, &mut |by, probes, select, each| {
+    match crate::db::find(target, probes, &mut |by, probes, select, each| {
         database.fetch(shape, by, probes, select).map(|rows| rows.into_iter().for_each(|(probe, row)| each(probe, row)))
     }) {
         // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Control, Engine, PruneLimit};
+use crate::common::Error;
+use crate::config::{DefaultMode, Overrides, Settings};
 use crate::descriptor::{self, Descriptor, Pass, Pipeline};
-use crate::error::Error;
 use crate::extension::Bound;
+use crate::ledger::Report;
 use crate::ledger::parameters::Parameters;
-use crate::mode::Mode;
-use crate::report::Report;
-use crate::settings::{DefaultMode, Overrides, Settings};
-use crate::source::{Input, Unpacker};
+use crate::model::Mode;
+use crate::parser::{Input, Unpacker};
 
 /// What an import is asked to do.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Request {
         let rows = descriptor.compile()?.source.rows.map(|name| descriptor::find(&name, &engine.home)).transpose()?;
         self.descriptors = [descriptor].into_iter().chain(rows).collect();
         self.overrides.detach()?;
-        self.prepare_with(&self.descriptors[0], engine, &crate::host::now())
+        self.prepare_with(&self.descriptors[0], engine, &crate::common::host::now())
     }
 
     pub fn descriptor(&self, engine: &Engine) -> Result<Descriptor, Error> {

@@ -13,17 +13,15 @@ use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
 use super::import::Import;
-use crate::bulk::{Bulker, Work};
+use crate::bulker::{Bulker, Work};
+use crate::common::{Error, StoreError};
+use crate::config::{DefaultMode, PassSettings};
+use crate::db::{ColumnId, Order, is_made_up};
 use crate::descriptor::{Pass, TableId};
-use crate::error::Error;
+use crate::ledger::Report;
 use crate::ledger::commits::Phase;
-use crate::mode::Mode;
-use crate::record::{Place, Record, Row};
-use crate::report::Report;
-use crate::schema::Order;
-use crate::settings::{DefaultMode, PassSettings};
-use crate::store::{ColumnId, StoreError, is_made_up};
-use crate::value::{Key, Value};
+use crate::model::{Key, Mode, Value};
+use crate::plan::{Place, Record, Row};
 
 /// Pruned records are numbered from here, after those of any file.
 const FIRST_NUMBER: u64 = 1 << 48;

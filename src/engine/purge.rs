@@ -7,12 +7,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::runs::{find_in, open_ledger};
-use crate::error::{Error, OnFile};
-use crate::home::Home;
+use crate::common::{Error, Home, OnFile};
+use crate::db::{Access, Address, Database};
 use crate::ledger::runs::{self, History};
-use crate::ledger::{self, RunId, contents, entries, journal};
-use crate::report::{Files, RunKind, Status};
-use crate::store::{Access, Address, Database};
+use crate::ledger::{self, Files, RunId, RunKind, contents, entries, journal};
+use crate::model::Status;
 
 #[derive(Default, Serialize)]
 pub struct Purged {
@@ -32,7 +31,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
             let Some(mut stored_run) = find_in(&reader, run)? else { continue };
             is_any_running |= matches!(stored_run.report.status, Status::Queued | Status::Running);
             let is_todays =
-                stored_run.report.kind == RunKind::Entries && started.get(..10) == crate::host::now().get(..10);
+                stored_run.report.kind == RunKind::Entries && started.get(..10) == crate::common::host::now().get(..10);
             if stored_run.report.status.is_open()
                 || stored_run.is_in_queue
                 || is_todays

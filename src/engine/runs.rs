@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::error::Error;
+use crate::common::{Error, StoreError, StoreResult};
+use crate::db::{Access, Address, Connection, Database};
 use crate::ledger::runs::{self, Filter, StoredRun, Tenure};
-use crate::ledger::{self, RunId, jobs};
-use crate::lock;
-use crate::report::{Report, Status};
-use crate::store::{Access, Address, Connection, Database, StoreError, StoreResult};
+use crate::ledger::{self, Report, RunId, jobs, lock};
+use crate::model::Status;
 
 /// None if impex has never run there.
 pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {

@@ -11,20 +11,17 @@ use tracing::dispatcher::DefaultGuard;
 
 use super::findings::Findings;
 use super::job::Job;
+use super::notify::Notifications;
 use super::{Control, Diff};
-use crate::error::{Error, OnFile};
-
+use crate::common::{Error, OnFile, StoreError};
+use crate::config::{FILE_ONLY, Log, PassSettings};
+use crate::db::{Access, Address, Connection, Database, Schema, lay_over};
 use crate::ledger::commits::{self, CommitId, Phase};
+use crate::ledger::lock::{Hold, Holder};
 use crate::ledger::runs::{self, History, StoredRun, Tenure};
-use crate::ledger::{self, problems, to_json};
-use crate::lock::{Hold, Holder};
-use crate::log::{FILE_ONLY, Log};
-use crate::notify::Notifications;
-use crate::report::{Report, Status, seconds_since};
-use crate::schema::Schema;
-use crate::settings::PassSettings;
-use crate::source::Source;
-use crate::store::{Access, Address, Connection, Database, StoreError, lay_over};
+use crate::ledger::{self, Report, problems, seconds_since, to_json};
+use crate::model::Status;
+use crate::parser::Source;
 
 /// How many of a submitted dry run's problems the ledger gets. Its errors file has all.
 const KEPT_PROBLEMS: i64 = 1000;
@@ -178,16 +175,13 @@ impl Session<'_> {
         let Some(Diff { each, limit }) = control.diff.filter(|_| report.dry_run && !control.stop().is_asked()) else {
             return Ok(());
         };
-        crate::history::in_file_order(
-            database,
-            schema,
-            (run, names),
-            limit,
-            &|change| match control.stop().is_asked() {
-                true => Err(StoreError::Cancelled.into()),
-                false => each(change),
-            },
-        )
+        crate::engine::history::in_file_order(database, schema, (run, names), limit, &|change| match control
+            .stop()
+            .is_asked()
+        {
+            true => Err(StoreError::Cancelled.into()),
+            false => each(change),
+        })
     }
 
     /// Completes the report, and stores it.

@@ -15,8 +15,8 @@ use tracing::Dispatch;
 
 use super::budget::Budget;
 use super::clock::{Clock, waiting};
-use crate::error::Error;
-use crate::report::Stage;
+use crate::common::Error;
+use crate::ledger::Stage;
 
 /// Batches wait as records, whose size is known, and not as trees.
 const PARSED_AHEAD: usize = 2;

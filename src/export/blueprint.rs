@@ -1,8 +1,9 @@
 //! Where each stored value goes in an export, and which ones have no place.
 
-use crate::descriptor::{Field, FieldExport, Format, Mistake, Pipeline, Spec, Table, TableId};
-use crate::expression::Expression;
-use crate::path::{End, Location, Path, Stop};
+use crate::common::Mistake;
+use crate::descriptor::{Field, FieldExport, Format, Pipeline, Spec, Table, TableId};
+use crate::model::expression::Expression;
+use crate::model::path::{End, Location, Path, Stop};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {

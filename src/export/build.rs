@@ -4,9 +4,9 @@ use super::blueprint::{Blueprint, Content, Form, Part};
 use super::element::Element;
 use super::read::Row;
 use crate::descriptor::TableId;
-use crate::expression::{Input, Operand, operand, result_text};
-use crate::path::Location;
-use crate::value::{Kind, Notation, Spelling, Value};
+use crate::model::expression::{Input, Operand, operand, result_text};
+use crate::model::path::Location;
+use crate::model::{Kind, Notation, Spelling, Value};
 
 /// The elements from below the parent's down to a row's own.
 pub type Chain<'b> = Vec<Element<'b>>;

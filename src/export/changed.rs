@@ -4,13 +4,12 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::FixedState;
 
+use crate::common::Error;
+use crate::db::Connection;
 use crate::descriptor::{Pipeline, TableName};
-use crate::error::Error;
 use crate::ledger::runs::{self, Filter, History};
-use crate::ledger::{RunId, journal};
-use crate::report::RunKind;
-use crate::store::Connection;
-use crate::value::Value;
+use crate::ledger::{RunId, RunKind, journal};
+use crate::model::Value;
 
 /// Hashes of tables and keys, in order. A collision would add a record, and never cost one.
 pub struct Changed(Vec<u64>);

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::descriptor::Pipeline;
-use crate::path::{End, Location, Stop};
-use crate::value::Value;
+use crate::model::Value;
+use crate::model::path::{End, Location, Stop};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Element<'b> {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::element::{Element, Speller};
 use super::{Output, Sink};
-use crate::error::Error;
-use crate::source::TEXT_MEMBER;
-use crate::value::Value;
+use crate::common::Error;
+use crate::model::Value;
+use crate::parser::TEXT_MEMBER;
 
 /// JSON text in the making.
 pub struct Printer<'b> {

@@ -20,9 +20,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::common::{Error, Word};
 use crate::descriptor::{Format, Pipeline};
-use crate::error::Error;
-use crate::words::Word;
 use element::{Element, Speller};
 
 pub use blueprint::{Blueprint, Style};
@@ -62,7 +61,7 @@ impl Layout {
     /// Takes from a file's name what has not been said.
     pub fn follow(&mut self, name: &str) {
         self.is_gzipped |= name.to_ascii_lowercase().ends_with(".gz");
-        self.format = self.format.or(crate::source::format_by_extension(name));
+        self.format = self.format.or(crate::parser::format_by_extension(name));
     }
 
     /// What was asked for, or else what the pipeline reads. A template's may be none of them.

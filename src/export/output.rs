@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use tempfile::TempPath;
 
 use super::Layout;
+use crate::common::{Error, OnFile};
 use crate::descriptor::{Format, Pipeline};
-use crate::error::{Error, OnFile};
 
 type Target = Box<dyn Write + Send>;
 

@@ -4,10 +4,10 @@ use foldhash::HashMap;
 
 use super::blueprint::Blueprint;
 use super::select::Choice;
+use crate::common::StoreResult;
+use crate::db::{ColumnId, Connection, Ordered, Schema};
 use crate::descriptor::TableId;
-use crate::schema::Schema;
-use crate::store::{ColumnId, Connection, Ordered, StoreResult};
-use crate::value::{Key, Value};
+use crate::model::{Key, Value};
 
 pub struct Row {
     /// One for each stored field, and then the id.

@@ -15,10 +15,10 @@ use super::blueprint::{Blueprint, Style};
 use super::element::{Element, Speller};
 use super::json::Printer;
 use super::output::unwritable;
+use crate::common::{Error, OnFile};
 use crate::descriptor::{Source, TableId};
-use crate::error::{Error, OnFile};
-use crate::source::{GUARD_HEADING, ROW, guard_formula};
-use crate::value::Value;
+use crate::model::Value;
+use crate::parser::{GUARD_HEADING, ROW, guard_formula};
 
 /// Excel's own limits.
 const MAX_ROWS: u64 = 1_048_576;

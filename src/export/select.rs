@@ -3,11 +3,10 @@
 use super::blueprint::{Blueprint, Style};
 use super::changed::Changed;
 use super::read::Row;
+use crate::common::suggest;
+use crate::db::{ColumnId, Ordered, Schema, Selection};
 use crate::descriptor::{Spec, TableId};
-use crate::schema::Schema;
-use crate::store::{ColumnId, Ordered, Selection};
-use crate::value::{Notation, Value};
-use crate::words::suggest;
+use crate::model::{Notation, Value};
 
 pub struct Choice<'a> {
     blueprint: &'a Blueprint<'a>,

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::element::Element;
 use super::output::unwritable;
 use super::{Output, Sink};
+use crate::common::Error;
 use crate::descriptor::{Format, Pipeline};
-use crate::error::Error;
-use crate::expression::{Operand, operand};
-use crate::source::guard_formula;
+use crate::model::expression::{Operand, operand};
+use crate::parser::guard_formula;
 
 const SHIPPED: [(&str, &str, &str); 1] =
     [("google-merchant", "xml", include_str!("../../pipelines/templates/google-merchant.xml"))];
@@ -56,7 +56,7 @@ impl Template {
     /// By its extension. HTML is escaped as XML is.
     pub fn format(&self) -> Option<Format> {
         let name = self.name.trim_end_matches(".j2").trim_end_matches(".jinja");
-        crate::source::format_by_extension(name)
+        crate::parser::format_by_extension(name)
             .or((name.ends_with(".html") || name.ends_with(".rss")).then_some(Format::Xml))
     }
 
@@ -83,7 +83,7 @@ impl Template {
         if format == Some(Format::Xlsx) {
             return Err(Error::Usage("a template writes text, and xlsx is none; choose another format".into()));
         }
-        let mut environment = crate::expression::environment();
+        let mut environment = crate::model::expression::environment();
         environment.set_fuel(Some(FUEL));
         environment.set_auto_escape_callback(|_| AutoEscape::Html);
         environment.set_formatter(move |out, _, value| {

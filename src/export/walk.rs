@@ -8,14 +8,12 @@ use super::build::{Builder, Chain};
 use super::element::Element;
 use super::read::{Reader, Row};
 use super::select::Choice;
+use crate::common::{Error, Stop, StoreError, StoreResult};
+use crate::config::Log;
+use crate::db::{Connection, Schema};
 use crate::descriptor::TableId;
-use crate::error::Error;
-use crate::log::Log;
-use crate::record::join;
-use crate::schema::Schema;
-use crate::stop::Stop;
-use crate::store::{Connection, StoreError, StoreResult};
-use crate::value::Value;
+use crate::model::Value;
+use crate::plan::join;
 
 type Records = Peekable<Box<dyn Iterator<Item = StoreResult<Row>>>>;
 

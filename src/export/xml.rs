@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use super::element::{Element, Speller};
 use super::output::unwritable;
 use super::{Output, Sink};
+use crate::common::Error;
 use crate::descriptor::Export;
-use crate::error::Error;
 
 pub struct Xml<'b> {
     export: &'b Export,

@@ -10,7 +10,8 @@ mod transaction;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::descriptor::{Hook, Mistake, Mistakes, Pipeline};
+use crate::common::{Mistake, Mistakes};
+use crate::descriptor::{Hook, Pipeline};
 
 pub use record::{Draft, Entry, Row, Written};
 pub use traits::{Bulker, Parser, Preprocessor, Processor, Service, Validator};
@@ -64,7 +65,7 @@ fn find<T: ?Sized>(
     if !known.contains_key(name) {
         let remedy = match known.is_empty() {
             true => "run the pipeline with the program that registers it".into(),
-            false => crate::words::suggest(name, known.keys().map(String::as_str)),
+            false => crate::common::suggest(name, known.keys().map(String::as_str)),
         };
         mistakes.push(Mistake::new(*line, format!("this program has no {kind} `{name}`"), remedy));
     }

@@ -1,23 +1,22 @@
 //! What extensions see of records and entries. Values are text, spelled as in a report's changes.
 
 use crate::descriptor::{Pipeline, TableId};
-use crate::mode::Outcome;
-use crate::record;
-use crate::value::Notation;
+use crate::model::{Notation, Outcome};
+use crate::plan;
 
 /// A record, or one of its child rows, as the file gave it.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) table: TableId,
-    pub(crate) row: &'a record::Row,
+    pub(crate) row: &'a plan::Row,
 }
 
 /// A record that a [`super::Validator`] may change.
 pub struct Draft<'a> {
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) table: TableId,
-    pub(crate) row: &'a mut record::Row,
+    pub(crate) row: &'a mut plan::Row,
 }
 
 /// A record that the current transaction has inserted, updated or deleted.
@@ -40,15 +39,15 @@ pub struct Entry {
     /// Its unit.
     pub unit: String,
     /// The mode that it or its pipeline names.
-    pub mode: crate::mode::Mode,
+    pub mode: crate::model::Mode,
     /// The record.
     pub data: serde_json::Value,
 }
 
 impl Entry {
     /// An entry for the unit `default`.
-    pub fn new(id: &str, key: &str, mode: crate::mode::Mode, data: serde_json::Value) -> Self {
-        Self { id: id.into(), key: key.into(), unit: crate::home::DEFAULT_UNIT.into(), mode, data }
+    pub fn new(id: &str, key: &str, mode: crate::model::Mode, data: serde_json::Value) -> Self {
+        Self { id: id.into(), key: key.into(), unit: crate::common::DEFAULT_UNIT.into(), mode, data }
     }
 }
 
@@ -93,7 +92,7 @@ impl Draft<'_> {
         self.row.values[index] = value.map_err(|problem| format!("{field}: {}", problem.reason))?;
         self.row
             .pending
-            .retain(|pending| !matches!(pending, record::Pending::Expression { field, .. } if *field == index));
+            .retain(|pending| !matches!(pending, plan::Pending::Expression { field, .. } if *field == index));
         Ok(())
     }
 }

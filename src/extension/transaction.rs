@@ -3,7 +3,8 @@
 use diesel::RunQueryDsl;
 use diesel::sql_types::Text;
 
-use crate::store::{Connection, StoreError, on_backend};
+use crate::common::StoreError;
+use crate::db::{Connection, on_backend};
 
 /// What is written here commits with the records, or not at all. History does not have it, so an undo leaves it.
 pub struct Transaction<'a>(pub(crate) &'a mut Connection);

@@ -1,6 +1,7 @@
 //! How workers learn that there is something new to do.
 
-use crate::store::{Backend, Connection, Dialect, StoreResult};
+use crate::common::StoreResult;
+use crate::db::{Backend, Connection, Dialect};
 
 /// Rings when the transaction commits. On SQLite every commit does.
 pub fn ring(connection: &mut Connection) -> StoreResult<()> {

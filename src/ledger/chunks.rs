@@ -5,9 +5,9 @@ use diesel::prelude::*;
 use super::contents::{self, FileId};
 use super::tables::impex_chunk::dsl::{crashes, file, holder, impex_chunk, number, outcome, run_id};
 use super::{RunId, Token, bell};
+use crate::common::{StoreResult, Word};
+use crate::db::{Backend, Connection, on_backend};
 use crate::descriptor::Pass;
-use crate::store::{Backend, Connection, StoreResult, on_backend};
-use crate::words::Word;
 
 pub const FREE: Token = 0;
 

@@ -4,13 +4,12 @@ use diesel::prelude::*;
 use roaring::RoaringTreemap;
 
 use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
-use super::{RunId, damaged, from_json, to_json};
+use super::{Counts, RunId, damaged, from_json, to_json};
+use crate::common::{StoreResult, Word};
+use crate::db::{Connection, on_backend};
 use crate::descriptor::Pass;
-use crate::report::Counts;
-use crate::store::{Connection, StoreResult, on_backend};
-use crate::words::Word;
 
-crate::words! {
+crate::common::words! {
     pub enum Phase {
         Data = "data",
         /// What follows a commit: assets and duplicates.

@@ -6,11 +6,9 @@ use diesel::prelude::*;
 use serde::Serialize;
 
 use super::tables::{impex_block, impex_chunk, impex_content};
-use super::{RunId, from_word};
-use crate::error::Error;
-use crate::report::Role;
-use crate::store::{Connection, Database, StoreError, StoreResult, on_backend};
-use crate::words::Word;
+use super::{Role, RunId, from_word};
+use crate::common::{Error, StoreError, StoreResult, Word};
+use crate::db::{Connection, Database, on_backend};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const BLOCKS_PER_TRANSACTION: usize = 16;

@@ -5,8 +5,9 @@ use foldhash::HashMap;
 
 use super::tables::impex_deletion::dsl::{impex_deletion, key_hash, record, run_id};
 use super::{ROWS_PER_STATEMENT, RunId};
-use crate::record::Record;
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{Connection, on_backend};
+use crate::plan::Record;
 
 #[derive(Insertable)]
 #[diesel(table_name = super::tables::impex_deletion, treat_none_as_default_value = false)]

@@ -7,9 +7,9 @@ use diesel::sql_types::{BigInt, Bool, Nullable, Text};
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
 use super::{ROWS_PER_STATEMENT, bell};
-use crate::host::now;
-use crate::store::{Backend, Connection, StoreResult, on_backend};
-use crate::words::Word;
+use crate::common::host::now;
+use crate::common::{StoreResult, Word};
+use crate::db::{Backend, Connection, on_backend};
 
 /// A key always takes the same lane, and a lane has one transaction at a time. This number is part of the format.
 pub const LANES: i64 = 8;
@@ -17,7 +17,7 @@ const BATCH_BYTES: i64 = 4 << 20;
 /// A list leaves out larger data.
 const LISTED_BYTES: usize = 16 << 10;
 
-crate::words! {
+crate::common::words! {
     pub enum EntryStatus {
         Initial = "initial",
         Processed = "processed",

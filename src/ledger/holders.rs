@@ -7,7 +7,8 @@ use diesel::sql_types::Bool;
 
 use super::Token;
 use super::tables::impex_holder::dsl::{holder, impex_holder, is_cancelled, token};
-use crate::store::{BOUND_NAME, Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{BOUND_NAME, Connection, on_backend};
 
 const ALIVE: &str = "
     SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks

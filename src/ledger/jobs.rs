@@ -4,8 +4,8 @@ use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
 use super::{RunId, Token, bell, chunks, from_json, to_json};
-use crate::resource::Claim;
-use crate::store::{Backend, Connection, StoreResult, on_backend};
+use crate::common::{Claim, StoreResult};
+use crate::db::{Backend, Connection, on_backend};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueuedJob {

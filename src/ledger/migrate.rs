@@ -9,8 +9,9 @@ use diesel::prelude::*;
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
 use super::tables::impex_migration;
+use crate::common::{StoreError, StoreResult};
+use crate::db::{Connection, on_backend};
 use crate::descriptor::TableName;
-use crate::store::{self, Connection, StoreError, StoreResult, on_backend};
 
 const SQLITE: EmbeddedMigrations = embed_migrations!("schema/sqlite");
 const POSTGRES: EmbeddedMigrations = embed_migrations!("schema/postgres");
@@ -55,8 +56,8 @@ pub fn migrate(connection: &mut Connection) -> StoreResult<()> {
     }
     let applied = applied(connection)?;
     let new = match &mut connection.backend {
-        store::Backend::Sqlite(connection) => run_missing(&SQLITE, &applied, connection),
-        store::Backend::Postgres(connection) => run_missing(&POSTGRES, &applied, connection),
+        crate::db::Backend::Sqlite(connection) => run_missing(&SQLITE, &applied, connection),
+        crate::db::Backend::Postgres(connection) => run_missing(&POSTGRES, &applied, connection),
     };
     for version in new.map_err(|error| StoreError::Failed(error.to_string()))? {
         on_backend!(connection, |c| diesel::insert_into(impex_migration::table)

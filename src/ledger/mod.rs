@@ -9,11 +9,13 @@ pub mod entries;
 pub mod holders;
 pub mod jobs;
 pub mod journal;
+pub mod lock;
 mod migrate;
 pub mod outbox;
 pub mod parameters;
 pub mod pointers;
 pub mod problems;
+mod report;
 pub mod runs;
 mod tables;
 pub mod tokens;
@@ -21,11 +23,13 @@ pub mod tokens;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::store::{StoreError, StoreResult};
-use crate::words::Word;
+use crate::common::{StoreError, StoreResult, Word};
 
-pub use crate::report::RunId;
 pub use migrate::{exists, is_current, migrate, set_up};
+pub use report::{
+    Counts, Files, PassReport, Records, Report, Role, RunId, RunKind, Scorecard, Stage, StageReport, seconds_since,
+    table,
+};
 
 /// Stands for one process as the holder of locks and of a run. It is random and positive.
 pub type Token = i64;

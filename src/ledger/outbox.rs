@@ -3,7 +3,8 @@
 use diesel::prelude::*;
 
 use super::tables::impex_outbox::dsl::{attempts, channel, due, id, impex_outbox};
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{Connection, on_backend};
 
 #[derive(Insertable, Queryable)]
 #[diesel(table_name = super::tables::impex_outbox)]

@@ -6,7 +6,8 @@ use diesel::prelude::*;
 
 use super::RunId;
 use super::tables::impex_parameter::dsl::{impex_parameter, name, run_id, value};
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{Connection, on_backend};
 
 pub type Parameters = BTreeMap<String, String>;
 

@@ -4,10 +4,9 @@ use diesel::prelude::*;
 
 use super::tables::impex_pointer::dsl::{holder, holder_columns, impex_pointer, kind, target, target_columns};
 use super::{from_json, from_word, to_json};
+use crate::common::{StoreResult, Word};
+use crate::db::{Connection, Pointer, on_backend};
 use crate::descriptor::TableName;
-use crate::schema::Pointer;
-use crate::store::{Connection, StoreResult, on_backend};
-use crate::words::Word;
 
 pub fn all(connection: &mut Connection) -> StoreResult<Vec<Pointer>> {
     let query = impex_pointer.order((holder, holder_columns, target));

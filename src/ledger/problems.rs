@@ -4,7 +4,8 @@ use diesel::prelude::*;
 
 use super::tables::impex_problem;
 use super::{ROWS_PER_STATEMENT, RunId};
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{Connection, on_backend};
 
 /// The `file` of a record that no input has: one that was to be pruned.
 pub const NO_FILE: i64 = -1;

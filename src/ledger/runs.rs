@@ -4,13 +4,14 @@ use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
 use super::{
-    RunId, Token, chunks, commits, contents, deletions, from_json, from_word, holders, journal, problems, to_json,
+    Report, RunId, Token, chunks, commits, contents, deletions, from_json, from_word, holders, journal, problems,
+    to_json,
 };
-use crate::report::{Report, Status};
-use crate::store::{Backend, Connection, Dialect, StoreError, StoreResult, on_backend};
-use crate::words::Word;
+use crate::common::{StoreError, StoreResult, Word};
+use crate::db::{Backend, Connection, Dialect, on_backend};
+use crate::model::Status;
 
-crate::words! {
+crate::common::words! {
     pub enum History {
         Kept = "kept",
         Off = "off",
@@ -29,7 +30,7 @@ pub struct StoredRun {
     /// Whether it waits for a worker, or has one.
     pub is_in_queue: bool,
     /// What its holder says, which the ledger does not know.
-    pub progress: Option<crate::progress::Progress>,
+    pub progress: Option<crate::common::Progress>,
 }
 
 /// A process's right to commit for a run. It ends when another takes the run over.

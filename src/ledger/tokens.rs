@@ -4,7 +4,8 @@ use diesel::prelude::*;
 use serde::Serialize;
 
 use super::tables::{impex_session, impex_token};
-use crate::store::{Connection, StoreResult, on_backend};
+use crate::common::StoreResult;
+use crate::db::{Connection, on_backend};
 
 #[derive(Insertable, Queryable, Serialize)]
 #[diesel(table_name = impex_token, treat_none_as_default_value = false)]

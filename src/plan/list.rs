@@ -1,8 +1,7 @@
 //! Pairs a list's incoming rows with the stored ones.
 
-use super::{Action, Change, Mode, Planned, Planner, exists};
+use super::{Action, Change, List, Mode, Planned, Planner, Row, Stored, exists};
 use crate::descriptor::{Pass, Table, TableId};
-use crate::record::{List, Row, Stored};
 
 impl Planner<'_> {
     pub(super) fn lists<'a>(

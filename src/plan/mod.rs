@@ -3,17 +3,20 @@
 //! It compares an incoming record with the stored one and gives the changes that make the difference.
 //! Writing and counting only follow them.
 
+mod batch;
 mod list;
+mod lookup;
+mod record;
 mod values;
 
 use std::borrow::Cow;
 
 use crate::descriptor::{Pass, Pipeline, Table, TableId};
-use crate::mode::{Mode, Outcome};
-use crate::problem::{Code, Problem};
-use crate::record::{Row, Stored};
-use crate::value::Value;
+use crate::model::{Code, Mode, Outcome, Problem, Value};
 
+pub use batch::{Batch, Cut, Numbered};
+pub use lookup::{Match, no_single_match};
+pub use record::{List, Pending, Place, Record, Row, Stored, join, warm};
 pub use values::{check_rule, compute, inserted_value};
 
 #[derive(Debug)]

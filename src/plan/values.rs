@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Mode, Planned, Planner};
+use super::{Mode, Pending, Planned, Planner, Row, Stored};
 use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Spec, Table};
-use crate::expression::{Expression, Input, Operand, operand, result_text};
-use crate::problem::{Code, Level, Problem};
-use crate::record::{Pending, Row, Stored};
-use crate::value::{Fault, Limits, NULL, Notation, Spelling, Value};
+use crate::model::expression::{Expression, Input, Operand, operand, result_text};
+use crate::model::{Code, Fault, Level, Limits, NULL, Notation, Problem, Spelling, Value};
 
 /// What a new row gets for a field. None leaves it to the database.
 pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {

@@ -4,14 +4,12 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::Desk;
-use crate::error::Error;
+use crate::common::{Error, StoreResult, Word};
 use crate::ledger::tokens::{self, Credential};
-use crate::store::StoreResult;
-use crate::words::Word;
 
 pub const SESSION_SECONDS: i64 = 12 * 3600;
 
-crate::words! {
+crate::common::words! {
     pub enum Role {
         Viewer = "viewer",
         Operator = "operator",
@@ -47,7 +45,7 @@ impl Desk {
             hash: hash(&secret),
             role: role.to_string(),
             unit,
-            created: crate::host::now(),
+            created: crate::common::host::now(),
         };
         match self.database.write(|store| tokens::add(store.connection, &credential))? {
             true => Ok(secret),

@@ -4,9 +4,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Desk;
+use crate::common::StoreResult;
+use crate::db::{Access, Connection, Dialect};
 use crate::ledger::bell::Listener;
 use crate::ledger::holders;
-use crate::store::{Access, Connection, Dialect, StoreResult};
 
 /// How long a thread waits for a ring before it looks all the same.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(60);

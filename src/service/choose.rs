@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use crate::common::{Claim, Resource};
 use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
 use crate::ledger::RunId;
 use crate::ledger::jobs::QueuedJob;
-use crate::lock::Holder;
-use crate::resource::{Claim, Resource};
+use crate::ledger::lock::Holder;
 
-crate::words! {
+crate::common::words! {
     pub enum Pool {
         Normal = "normal",
         Priority = "priority",

@@ -5,18 +5,16 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::bell::Bell;
+use crate::common::{Claim, Error, Resource, Stop, StoreResult};
+use crate::db::{Access, Database};
 use crate::descriptor::{self, Pass};
 use crate::engine::{
     self, Amendments, Destination, Engine, ExportRequest, Job, Request, Task, UndoRequest, Unfinished,
 };
-use crate::error::Error;
 use crate::ledger::contents::{self, Content};
 use crate::ledger::runs::{self, History, NOBODY, StoredRun};
-use crate::ledger::{self, RunId, jobs, to_json};
-use crate::report::{Report, Role, RunKind, Status};
-use crate::resource::{Claim, Resource};
-use crate::stop::Stop;
-use crate::store::{Access, Database, StoreResult};
+use crate::ledger::{self, Report, Role, RunId, RunKind, jobs, to_json};
+use crate::model::Status;
 
 const WRITER_PATIENCE: Duration = Duration::from_secs(30);
 const READER_PATIENCE: Duration = Duration::from_secs(3);
@@ -85,7 +83,7 @@ impl Desk {
     pub fn submit_export(&self, mut request: ExportRequest, user: &str) -> Result<RunId, Error> {
         (request.base.is_export, request.destination) = (true, Destination::Home);
         request.base.detach(&self.engine)?;
-        let prepared = request.prepare(&self.engine, &crate::host::now())?;
+        let prepared = request.prepare(&self.engine, &crate::common::host::now())?;
         let report = Report { pipeline: prepared.pipeline.name.clone(), ..request.report() };
         let job = Job::new(&self.engine, request.claims(&prepared), Task::Export(Box::new(request)))?;
         self.enter(&Submission::new(report, job, prepared.pipeline.queueing.priority, user))
@@ -126,7 +124,7 @@ impl Desk {
             .reader
             .read(|connection| Ok((Job::of(connection, preview)?, contents::of(connection, preview.id)?)))?;
         match &mut job.task {
-            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::mode::Mode::Omit) => {
+            Task::Import(request) if request.dry_run && request.overrides.mode != Some(crate::model::Mode::Omit) => {
                 request.dry_run = false
             }
             Task::Undo(request) => request.dry_run = false,
@@ -206,7 +204,7 @@ impl Submission {
         Self { report, job: Job { priority: Some(priority), ..job }, inputs: Vec::new(), ticket: ledger::new_token() }
     }
 
-    fn drop_unused(&self, connection: &mut crate::store::Connection) -> StoreResult<()> {
+    fn drop_unused(&self, connection: &mut crate::db::Connection) -> StoreResult<()> {
         contents::drop_unused(connection, &self.inputs.iter().map(|input| input.file).collect::<Vec<_>>())
     }
 }

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Desk;
+use crate::common::{DEFAULT_UNIT, Error, OnFile};
 use crate::engine::Request;
-use crate::error::{Error, OnFile};
-use crate::home::DEFAULT_UNIT;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const FAULT_PAUSE: Duration = Duration::from_secs(30);

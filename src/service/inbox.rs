@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::Desk;
 use super::bell::LONGEST_WAIT;
+use crate::common::{Error, StoreResult};
 use crate::descriptor;
 use crate::engine::Applier;
-use crate::error::Error;
 use crate::ledger::entries::{self, Stream};
-use crate::store::StoreResult;
 
 /// An applier has connections of its own.
 const MAX_OPEN: usize = 2;

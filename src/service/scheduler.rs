@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use super::bell::LONGEST_WAIT;
 use super::choose::{Pool, Wait, waits};
 use super::{Desk, turn};
+use crate::common::{Error, StoreError};
+use crate::engine::notify::Notifications;
 use crate::engine::{self, Handle, MAX_CRASHES};
-use crate::error::Error;
 use crate::ledger::jobs::{self, QueuedJob};
+use crate::ledger::lock::{self, Holder};
 use crate::ledger::{RunId, Token, chunks, commits, runs};
-use crate::lock::{self, Holder};
-use crate::notify::Notifications;
-use crate::report::Status;
-use crate::store::StoreError;
+use crate::model::Status;
 
 /// No bell rings when a lock is freed or a worker dies, so a queue that is not empty is looked at this often.
 const BUSY_WAIT: Duration = Duration::from_millis(250);

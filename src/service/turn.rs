@@ -8,16 +8,16 @@ use std::sync::{Mutex, PoisonError};
 use tempfile::TempDir;
 
 use super::Desk;
+use crate::common::{Error, OnFile, StoreError, StoreResult};
+use crate::db::Connection;
+use crate::engine::history::RecordChange;
+use crate::engine::notify::Notifications;
 use crate::engine::{self, Assignment, Control, Diff, Ended, Engine, Handle, MAX_CRASHES, Task, Unfinished};
-use crate::error::{Error, OnFile};
-use crate::history::RecordChange;
 use crate::ledger::jobs::{self, QueuedJob};
+use crate::ledger::lock::{Hold, Holder};
 use crate::ledger::runs::{self, Tenure};
-use crate::ledger::{self, contents, problems, to_json};
-use crate::lock::{Hold, Holder};
-use crate::notify::Notifications;
-use crate::report::{Report, Role, Status};
-use crate::store::{Connection, StoreError, StoreResult};
+use crate::ledger::{self, Report, Role, contents, problems, to_json};
+use crate::model::Status;
 
 const CHANGES: &str = "changes.jsonl";
 
@@ -83,7 +83,7 @@ impl Turn<'_> {
         }
         run.stored_run.report = run.stored_run.report.afresh(Status::Queued);
         if run.job.basis.is_none() {
-            run.stored_run.report.started = crate::host::now();
+            run.stored_run.report.started = crate::common::host::now();
         }
         runs::update(connection, self.tenure, &run.stored_run.report).map(|()| Some(run))
     }

@@ -10,10 +10,10 @@ use super::render::segment;
 use super::visit::Visit;
 use crate::ledger::RunId;
 use crate::ledger::entries::EntryStatus;
+use crate::parser::guard_formula;
 use crate::service::Role;
 use crate::service::http::{attachment, download, receive};
 use crate::service::office::{Answer, Correction, Failure, Options};
-use crate::source::guard_formula;
 
 pub async fn import(visit: Visit) -> Response {
     if visit.call.caller.role == Role::Viewer {

@@ -8,7 +8,7 @@ use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 
 use super::{Call, blocking};
-use crate::error::OnFile;
+use crate::common::OnFile;
 use crate::ledger::{RunId, contents};
 use crate::service::Desk;
 use crate::service::office::{Answer, Download, Failure, Place};

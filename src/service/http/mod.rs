@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 use super::Desk;
 use super::access::{Caller, Role};
 use super::office::{Answer, Failure, Office, Options};
-use crate::error::Error;
+use crate::common::Error;
 
 pub use download::{attachment, download};
 pub use upload::{read_body, receive};

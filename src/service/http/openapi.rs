@@ -3,11 +3,11 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::routes::Route;
+use crate::common::Word;
 use crate::descriptor::Format;
 use crate::ledger::entries::EntryStatus;
-use crate::mode::{Mode, Outcome};
-use crate::report::{Role, RunKind, Status};
-use crate::words::Word;
+use crate::ledger::{Role, RunKind};
+use crate::model::{Mode, Outcome, Status};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Body {

@@ -1,7 +1,8 @@
 //! Request bodies, within their limits. Files go to the disk as they arrive.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Multipart, Request};
@@ -10,7 +11,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
 
 use super::Call;
-use crate::error::OnFile;
+use crate::common::OnFile;
 use crate::service::office::{Answer, Failure, Upload};
 
 const MAX_PARTS: usize = 200;

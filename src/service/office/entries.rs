@@ -11,11 +11,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use super::{Answer, Failure, Office, Options};
+use crate::common::Word;
 use crate::descriptor;
 use crate::engine::{self, Intake, Posted};
 use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
-use crate::mode::Mode;
-use crate::words::Word;
+use crate::model::Mode;
 
 /// Counting takes as long as the backlog is, so a count serves for a while.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use serde_json::Value as Json;
 
 use super::{Answer, Failure, Office};
-use crate::ledger::RunId;
+use crate::common::StoreResult;
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::runs::StoredRun;
-use crate::report::Role;
-use crate::store::StoreResult;
+use crate::ledger::{Role, RunId};
 
 pub struct Download {
     /// Its role, and from the second of a role on, its number.

@@ -13,9 +13,7 @@ use serde_json::Value as Json;
 
 use super::Desk;
 use super::access::Caller;
-use crate::error::Error;
-use crate::home::DEFAULT_UNIT;
-use crate::store::StoreError;
+use crate::common::{DEFAULT_UNIT, Error, StoreError};
 
 pub use entries::Correction;
 pub use files::{Download, Place};

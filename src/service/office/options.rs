@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::{Answer, Failure};
-use crate::value::{Kind, Spelling, Value};
-use crate::words::{Word, suggest};
+use crate::common::{Word, suggest};
+use crate::model::{Kind, Spelling, Value};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 1000;

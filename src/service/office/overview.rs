@@ -3,13 +3,11 @@
 use serde_json::json;
 
 use super::{Answer, Office};
+use crate::common::{Claim, Word};
 use crate::ledger::entries::{self, EntryStatus};
 use crate::ledger::jobs::{self, QueuedJob};
-use crate::ledger::{outbox, runs};
-use crate::lock;
-use crate::resource::Claim;
+use crate::ledger::{lock, outbox, runs};
 use crate::service::choose::{Pool, waits};
-use crate::words::Word;
 
 /// Of each pool's waiting jobs.
 const MAX_LISTED: usize = 200;

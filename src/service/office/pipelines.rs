@@ -3,11 +3,11 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::{Answer, Failure, Office};
+use crate::common::Error;
+use crate::config::{Overrides, Settings};
 use crate::descriptor::{self, Descriptor, Field, Format, Param, Pass, Pipeline, Table};
-use crate::error::Error;
 use crate::export::Style;
-use crate::settings::{Overrides, Settings};
-use crate::source::ROW;
+use crate::parser::ROW;
 
 impl Office<'_> {
     pub fn pipelines(self) -> Json {

@@ -4,15 +4,14 @@ use jiff::civil::Date;
 use serde_json::{Value as Json, json};
 
 use super::{Answer, Failure, Office, Options};
-use crate::engine::{self, Job, Task, Unfinished};
+use crate::common::StoreResult;
+use crate::descriptor;
+use crate::engine::{self, Job, Task, Unfinished, history};
 use crate::ledger::runs::{self, Filter, StoredRun};
-use crate::ledger::{RunId, jobs, parameters, problems};
-use crate::mode::Mode;
-use crate::report::{Role, RunKind, Status};
+use crate::ledger::{Role, RunId, RunKind, jobs, lock, parameters, problems};
+use crate::model::{Mode, Status};
 use crate::service::access::Role as CallerRole;
 use crate::service::choose::waits;
-use crate::store::StoreResult;
-use crate::{descriptor, history, lock};
 
 impl Office<'_> {
     /// Another unit's run is as unknown as one that does not exist.
@@ -136,7 +135,7 @@ impl Office<'_> {
         let unit = self.scope(options.text("unit"))?;
         let pipeline = descriptor::named(&options.required("pipeline")?, &self.desk.engine.home)?
             .compile()
-            .map_err(crate::error::Error::from)?;
+            .map_err(crate::common::Error::from)?;
         let key = Some(options.all("key"))
             .filter(|key| !key.is_empty())
             .ok_or_else(|| Failure::wrong("`key` is missing; give it once for each part"))?;

@@ -7,13 +7,12 @@ use std::time::Duration;
 use axum::http::StatusCode;
 
 use super::{Answer, Failure, Office, Options};
+use crate::common::{Error, Word};
+use crate::config::Key;
 use crate::descriptor::{self, Pass};
 use crate::engine::{self, Amendments, ExportRequest, PruneLimit, Request, UndoRequest};
-use crate::error::Error;
 use crate::export::{Layout, Template};
 use crate::ledger::RunId;
-use crate::settings::Key;
-use crate::words::Word;
 
 /// How many changed records a preview keeps.
 const KEPT_CHANGES: u64 = 200;

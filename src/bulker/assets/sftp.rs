@@ -1,0 +1,108 @@
+//! An SFTP server as the origin of assets. Its key has to be among the known hosts.
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use ssh2::{CheckResult, KnownHostFileKind, KnownHosts, MethodType, Session, Sftp};
+
+use super::{Found, check_place};
+use crate::config::{AssetSettings, PASSWORD_VARIABLE, Server};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A server has several keys and shows one, which need not be the known one. So each kind is asked for in turn.
+const HOST_KEY_KINDS: [&str; 3] =
+    ["ssh-ed25519", "ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521", "rsa-sha2-512,rsa-sha2-256"];
+
+pub struct Connection {
+    sftp: Sftp,
+    folder: PathBuf,
+}
+
+impl Server {
+    /// Fails with the cause.
+    pub fn connect(&self, settings: &AssetSettings) -> Result<Connection, String> {
+        let open = || {
+            let session = self.trusted_session(settings)?;
+            match (&settings.identity_file, std::env::var(PASSWORD_VARIABLE)) {
+                (Some(key), _) => session.userauth_pubkey_file(&self.user, None, key, None),
+                (None, Ok(password)) => session.userauth_password(&self.user, &password),
+                (None, Err(_)) => session.userauth_agent(&self.user),
+            }?;
+            let sftp = session.sftp()?;
+            io::Result::Ok(Connection { folder: sftp.realpath(Path::new(&self.folder))?, sftp })
+        };
+        open().map_err(|error| format!("cannot use {self}: {error}"))
+    }
+
+    fn trusted_session(&self, settings: &AssetSettings) -> io::Result<Session> {
+        let default = || std::env::home_dir().unwrap_or_default().join(".ssh/known_hosts");
+        let file = settings.known_hosts.clone().unwrap_or_else(default);
+        let known = fs::read_to_string(&file).unwrap_or_default();
+        let mut failure = None;
+        for kind in HOST_KEY_KINDS {
+            let mut session = Session::new()?;
+            session.set_timeout(TIMEOUT.as_millis() as u32);
+            session.set_tcp_stream(self.stream()?);
+            session.method_pref(MethodType::HostKey, kind)?;
+            match session.handshake().map_err(io::Error::from) {
+                Ok(())
+                    if session
+                        .host_key()
+                        .zip(session.known_hosts().ok())
+                        .is_some_and(|((key, _), hosts)| self.is_known(hosts, &known, key)) =>
+                {
+                    return Ok(session);
+                }
+                Ok(()) => {
+                    failure = Some(io::Error::other(format!(
+                        "its host key is not in {}; check the key, and add it there",
+                        file.display()
+                    )))
+                }
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        Err(failure.unwrap_or_else(|| io::ErrorKind::ConnectionRefused.into()))
+    }
+
+    /// A line that libssh2 cannot read, such as one with a marker, vouches for nothing.
+    fn is_known(&self, mut hosts: KnownHosts, lines: &str, key: &[u8]) -> bool {
+        let revoked: Vec<&str> = lines
+            .lines()
+            .filter(|line| line.starts_with("@revoked"))
+            .filter_map(|line| line.split_whitespace().nth(3))
+            .collect();
+        for line in lines.lines().filter(|line| !line.starts_with('@') && !revoked.iter().any(|key| line.contains(key)))
+        {
+            let _ = hosts.read_str(line, KnownHostFileKind::OpenSSH);
+        }
+        matches!(hosts.check_port(&self.host, self.port, key), CheckResult::Match)
+    }
+
+    fn stream(&self) -> io::Result<TcpStream> {
+        let addresses = (self.host.as_str(), self.port).to_socket_addrs()?;
+        let mut result = Err(io::ErrorKind::HostUnreachable.into());
+        for address in addresses {
+            result = result.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
+        }
+        result.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+    }
+}
+
+impl Connection {
+    pub(super) fn open(&self, relative: &Path) -> io::Result<Found> {
+        let path = self.sftp.realpath(&self.folder.join(relative))?;
+        let status = self.sftp.stat(&path)?;
+        check_place(path.starts_with(&self.folder), status.is_file())?;
+        let modified = status.mtime.map(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
+        Ok(Found { content: Box::new(self.sftp.open(&path)?), size: status.size, modified })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.sftp.stat(&self.folder).is_err()
+    }
+}

@@ -1,0 +1,47 @@
+//! A database's errors, by whose fault they are.
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// A value, a constraint or a trigger: some record is to blame.
+    #[error("the database refused it: {0}")]
+    Refused(String),
+    /// A deadlock, or SQLite's lock in another process's hands: the same transaction may succeed next time.
+    #[error("the database keeps giving way to other work: {0}; resume the run, or raise RetrySeconds")]
+    Contended(String),
+    /// A transaction that met this at its COMMIT may or may not have committed.
+    #[error("the connection to the database is lost: {0}")]
+    Lost(String),
+    /// A refusal has ended a transaction that enclosed others.
+    #[error("the database rolled back the whole transaction: {0}")]
+    RolledBack(String),
+    #[error("another process has taken the run over; `impex runs` shows what became of it")]
+    TakenOver,
+    #[error("a newer impex has written to this database (format {0}); use that one")]
+    TooNew(String),
+    #[error("it was cancelled")]
+    Cancelled,
+    #[error("the database failed: {0}")]
+    Failed(String),
+    #[error("cannot open the database {address}: {message}")]
+    Unreachable { address: String, message: String },
+}
+
+/// An error that may stem from the database.
+pub trait FromStore: From<StoreError> {
+    fn as_store(&self) -> Option<&StoreError>;
+}
+
+impl FromStore for StoreError {
+    fn as_store(&self) -> Option<&StoreError> {
+        Some(self)
+    }
+}
+
+impl StoreError {
+    /// Whether trying again may help.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Contended(_) | Self::Lost(_) | Self::Unreachable { .. })
+    }
+}

@@ -1,0 +1,19 @@
+//! Helpers for messages.
+
+/// The remedy for a name that is not among `known`: the one that was probably meant, or all of them.
+pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    match known.iter().min_by_key(|other| distance(other)) {
+        Some(closest) if distance(closest) <= name.len().div_ceil(3) => format!("did you mean `{closest}`?"),
+        Some(_) => format!("use one of: {}", known.join(", ")),
+        None => "remove it".into(),
+    }
+}
+
+/// One line without control characters, so that a file's text cannot forge a log line or drive the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| c.escape_default().filter(move |_| c.is_control()).chain((!c.is_control()).then_some(c)))
+        .collect()
+}

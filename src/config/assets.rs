@@ -1,0 +1,68 @@
+//! Where assets come from, and where they go.
+
+use std::path::PathBuf;
+
+pub const PASSWORD_VARIABLE: &str = "IMPEX_SFTP_PASSWORD";
+
+#[derive(Clone, Debug, Default)]
+pub struct AssetSettings {
+    /// Without one, nothing is fetched.
+    pub source: Option<Origin>,
+    pub target: Option<PathBuf>,
+    pub identity_file: Option<PathBuf>,
+    pub known_hosts: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Folder(PathBuf),
+    Sftp(Server),
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub user: String,
+    pub host: String,
+    pub port: u16,
+    pub folder: String,
+}
+
+impl Origin {
+    /// Fails with the remedy.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once("://") {
+            None => Ok(Self::Folder(text.into())),
+            Some(("sftp", rest)) => Server::parse(rest).map(Self::Sftp),
+            Some(_) => Err("give a folder, or sftp://USER@HOST/FOLDER".into()),
+        }
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Sftp(server) => server.fmt(f),
+        }
+    }
+}
+
+impl Server {
+    /// Reads `USER@HOST[:PORT]/FOLDER`, and fails with the remedy.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (user, rest) = text.rsplit_once('@').ok_or("write it as sftp://USER@HOST/FOLDER")?;
+        if user.contains(':') {
+            return Err(format!("leave out the password, and set Assets.IdentityFile or {PASSWORD_VARIABLE}"));
+        }
+        let (place, folder) = rest.find('/').map_or((rest, "."), |slash| rest.split_at(slash));
+        let (host, port) = place.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((place, "22"));
+        let port = port.parse().map_err(|_| "give the port as a number")?;
+        Ok(Self { user: user.into(), host: host.trim_matches(['[', ']']).into(), port, folder: folder.into() })
+    }
+}
+
+impl std::fmt::Display for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "sftp://{}@{}:{}{}", self.user, self.host, self.port, self.folder.trim_start_matches('.'))
+    }
+}

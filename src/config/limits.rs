@@ -1,0 +1,11 @@
+//! The limits on input files.
+
+/// What a file may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub record_bytes: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// How many times its size an archive may hold.
+    pub expansion: u64,
+}

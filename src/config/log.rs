@@ -1,0 +1,118 @@
+//! What a run shows while it works: log lines on standard error and in its file, and a progress bar on a terminal.
+
+use std::fmt::{self, Write as _};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tracing::field::{Field, Visit};
+use tracing::{Dispatch, Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use super::PassSettings;
+use crate::common::{Error, Gauge, OnFile, printable};
+
+/// The target of events that the command shows in its own way.
+pub const FILE_ONLY: &str = "file";
+
+#[derive(Clone)]
+pub struct Log {
+    file: Option<Arc<File>>,
+    /// Draws nothing unless standard error is a terminal.
+    bar: ProgressBar,
+    gauge: Gauge,
+    /// Whether the run has standard error to itself.
+    is_attended: bool,
+}
+
+impl Log {
+    pub fn create(path: Option<&Path>, gauge: &Gauge, is_attended: bool) -> Result<Self, Error> {
+        let file = path
+            .map(|path| File::options().create(true).append(true).open(path).on_file("create", path))
+            .transpose()?;
+        let style = ProgressStyle::with_template("{prefix} [{bar:24}] {percent:>3}%  {msg}  {eta} left");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+        Ok(Self {
+            file: file.map(Arc::new),
+            bar: ProgressBar::hidden().with_style(style),
+            gauge: gauge.clone(),
+            is_attended,
+        })
+    }
+
+    /// The same log, for work whose progress is not the run's.
+    pub fn without_progress(&self) -> Self {
+        Self { bar: ProgressBar::hidden(), gauge: Gauge::default(), ..self.clone() }
+    }
+
+    /// Where the threads of a pass send their events.
+    pub fn dispatch(&self, settings: &PassSettings) -> Dispatch {
+        let lines = Lines { log: self.clone(), facility: settings.log_facility.clone() };
+        Dispatch::new(tracing_subscriber::registry().with(lines).with(settings.log_level))
+    }
+
+    /// Shows the bar until the guard is dropped.
+    pub fn show_progress(&self, pass: &str, bytes: u64) -> impl Drop + use<'_> {
+        struct Shown<'a>(&'a ProgressBar);
+        impl Drop for Shown<'_> {
+            fn drop(&mut self) {
+                self.0.finish_and_clear();
+            }
+        }
+        self.gauge.begin(pass);
+        self.bar.reset();
+        self.bar.set_length(bytes);
+        self.bar.set_prefix(pass.to_owned());
+        if self.is_attended {
+            self.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+        }
+        self.advance(0, 0);
+        if !self.bar.is_hidden() {
+            self.bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Shown(&self.bar)
+    }
+
+    pub fn records(&self) -> u64 {
+        self.gauge.read().map_or(0, |progress| progress.records)
+    }
+
+    pub fn advance(&self, records: u64, bytes: u64) {
+        self.bar.inc(bytes);
+        let total =
+            self.gauge.advance(records, self.bar.position() as f64 / self.bar.length().unwrap_or(0).max(1) as f64);
+        let rate = total as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
+        self.bar.set_message(format!("{} records  {}/s", HumanCount(total), HumanCount(rate as u64)));
+    }
+}
+
+struct Lines {
+    log: Log,
+    facility: String,
+}
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut message = Message(String::new());
+        event.record(&mut message);
+        let (level, facility, message) = (event.metadata().level(), &self.facility, printable(&message.0));
+        let (now, thread) = (jiff::Timestamp::now(), std::thread::current());
+        let line = format!("{now:.3} {level:<5} {facility} [{}] {message}\n", thread.name().unwrap_or_default());
+        // A log that cannot be written is no reason to stop a load.
+        let _ = self.log.file.as_deref().map(|mut file| file.write_all(line.as_bytes()));
+        if self.log.is_attended && event.metadata().target() != FILE_ONLY {
+            let _ = self.log.bar.suspend(|| writeln!(std::io::stderr(), "{level:<5} {facility}: {message}"));
+        }
+    }
+}
+
+struct Message(String);
+
+impl Visit for Message {
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        let _ = write!(self.0, "{value:?}");
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads a table's shape from PostgreSQL.
+
+use diesel::PgConnection;
+use diesel::connection::DefaultLoadingMode;
+
+use super::statement::Statement;
+use crate::common::StoreResult;
+use crate::db::rows::Batch;
+use crate::db::{Column, Dialect, Follower, ForeignKey, Index, Shape};
+use crate::descriptor::TableName;
+use crate::model::{Kind, Limits, Value};
+
+/// A partition's own triggers count too.
+const TABLE: &str = "
+    SELECT (relkind = 'v')::text, (relkind = 'v' OR relrowsecurity OR relhasrules)::text,
+        (relhasrules OR EXISTS (
+            SELECT FROM pg_trigger WHERE NOT tgisinternal
+                AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))))::text
+    FROM pg_class c WHERE oid = to_regclass($1[1])";
+
+/// A domain has the limits of the type that it is based on.
+const COLUMNS: &str = "
+    SELECT attname::text,
+        CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
+        format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1),
+        attnotnull::text, coalesce(pg_get_expr(adbin, adrelid), typdefault),
+        (attidentity <> '' OR attgenerated <> '')::text, (attidentity = 'a')::text, (attgenerated <> '')::text,
+        (NOT coalesce(collisdeterministic, true) OR typname = 'citext')::text
+    FROM pg_attribute
+        JOIN pg_type t ON t.oid = atttypid
+        LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        LEFT JOIN pg_collation c ON c.oid = attcollation
+    WHERE attrelid = to_regclass($1[1]) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+
+/// One row for each column of each index. An exclusion constraint counts as unique, and as on an expression.
+const INDEXES: &str = "
+    SELECT relname::text, (indisunique OR indisexclusion)::text, (indpred IS NOT NULL OR NOT indisvalid)::text,
+        indisprimary::text, attname::text
+    FROM pg_index
+        JOIN pg_class c ON c.oid = indexrelid
+        CROSS JOIN unnest(indkey::int2[]) WITH ORDINALITY AS part(number, position)
+        LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, number) AND NOT indisexclusion
+    WHERE indrelid = to_regclass($1[1]) AND position <= indnkeyatts ORDER BY indexrelid, position";
+
+const FOREIGN_KEYS: &str = "
+    SELECT attname::text, relname::text
+    FROM pg_constraint
+        JOIN pg_class c ON c.oid = confrelid
+        JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+    WHERE conrelid = to_regclass($1[1]) AND contype = 'f'";
+
+/// Only those that the user could follow without the constraint's help.
+const FOLLOWERS: &str = "
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, own.attname::text,
+        target.attname::text, confdeltype::text
+    FROM pg_constraint
+        JOIN pg_class c ON c.oid = conrelid
+        JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_attribute own ON own.attrelid = conrelid AND ARRAY[own.attnum] = conkey
+        JOIN pg_attribute target ON target.attrelid = confrelid AND ARRAY[target.attnum] = confkey
+    WHERE confrelid = to_regclass($1[1]) AND confdeltype IN ('c', 'n') AND conparentid = 0
+        AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+        AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)";
+
+pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Option<Shape>> {
+    let name = &Dialect::Postgres.quote_table(table);
+    let Some(flags) = texts(connection, TABLE, name)?.pop() else { return Ok(None) };
+    let [is_view, refuses_copy, has_triggers] = flags.map(|flag| flag == "true");
+    let mut shape = Shape { is_view, refuses_copy, has_triggers, ..Shape::new(table.clone()) };
+    for [name, type_name, cast, not_null, default, generated, always, computed, folds] in
+        texts(connection, COLUMNS, name)?
+    {
+        shape.columns.push(Column {
+            cast,
+            not_null: not_null == "true",
+            default: Some(default).filter(|default| !default.is_empty()),
+            is_generated: generated == "true",
+            is_read_only: always == "true" || computed == "true",
+            is_computed: computed == "true",
+            folds: folds == "true",
+            ..Column::declared(&name, &type_name, Dialect::Postgres)
+        });
+    }
+    for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
+        let [name, unique, partial, primary, _] = &parts[0];
+        let columns: Vec<_> =
+            parts.iter().map(|[.., column]| shape.column(column)).collect::<Option<_>>().unwrap_or_default();
+        if primary == "true" {
+            shape.primary_key.clone_from(&columns);
+        }
+        shape.indexes.push(Index {
+            name: name.clone(),
+            columns,
+            is_unique: unique == "true",
+            is_partial: partial == "true",
+        });
+    }
+    for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
+        shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
+    }
+    for [schema, holder, column, target, action] in texts(connection, FOLLOWERS, name)? {
+        let holder = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: holder };
+        let target = shape.column(&target);
+        shape.followers.extend(target.map(|target| Follower { holder, column, target, cascades: action == "c" }));
+    }
+    Ok(Some(shape))
+}
+
+pub fn has_schema(connection: &mut PgConnection, schema: &str) -> StoreResult<bool> {
+    Ok(!texts::<1>(connection, "SELECT '' FROM pg_namespace WHERE nspname = $1[1]", schema)?.is_empty())
+}
+
+pub fn major_version(connection: &mut PgConnection) -> StoreResult<u32> {
+    let rows = texts(connection, "SELECT current_setting($1[1])", "server_version_num")?;
+    Ok(rows.first().and_then(|[number]| number.parse::<u32>().ok()).unwrap_or(0) / 10_000)
+}
+
+/// What a type holds. Any type that impex does not know reads its own text.
+pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
+    let integer = |bits| (Some(Kind::Integer), Limits { integer_bits: Some(bits), ..Limits::default() });
+    let float = |bits| (Some(Kind::Float), Limits { float_bits: Some(bits), ..Limits::default() });
+    let plain = |kind| (Some(kind), Limits::default());
+    match type_name {
+        "smallint" => integer(16),
+        "integer" => integer(32),
+        "bigint" => integer(64),
+        "real" => float(32),
+        "double precision" => float(64),
+        "numeric" => plain(Kind::Decimal),
+        "boolean" => plain(Kind::Boolean),
+        "date" => plain(Kind::Date),
+        "timestamp with time zone" | "timestamp without time zone" => plain(Kind::Timestamp),
+        _ => plain(Kind::Text),
+    }
+}
+
+/// The rows of a query whose one parameter is `$1[1]`. Null is empty.
+fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> StoreResult<Vec<[String; N]>> {
+    let batch =
+        Batch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
+    let mut rows = Vec::new();
+    Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {
+        rows.push(std::array::from_fn(|index| {
+            row(index, &mut |bytes| Value::from(&*String::from_utf8_lossy(bytes))).to_string()
+        }));
+    })?;
+    Ok(rows)
+}

@@ -1,0 +1,142 @@
+//! A diesel query whose columns are known only at run time, and how values cross into SQLite and back.
+
+use diesel::connection::{DefaultLoadingMode, LoadConnection};
+use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
+use diesel::row::{Field, Row};
+use diesel::serialize::{self, IsNull, Output, ToSql};
+use diesel::sql_types::{BigInt, Binary, Double, Text, Untyped};
+use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
+use diesel::{QueryResult, RunQueryDsl, SqliteConnection};
+use rust_decimal::prelude::ToPrimitive;
+
+use crate::db::rows::Batch;
+use crate::model::{Float, Kind, Value, exact_float};
+
+/// Reads a column of the current row, as a kind or as it is stored.
+type Columns<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
+
+pub struct Statement<'a> {
+    pub sql: &'a str,
+    pub batch: Batch<'a>,
+    pub is_cached: bool,
+}
+
+impl Statement<'_> {
+    pub fn each_row(self, connection: &mut SqliteConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()> {
+        self.each_row_while(connection, |row| {
+            each(row);
+            true
+        })
+    }
+
+    pub fn each_row_while(
+        self,
+        connection: &mut SqliteConnection,
+        mut each: impl FnMut(Columns<'_>) -> bool,
+    ) -> QueryResult<()> {
+        for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
+            let row = row?;
+            if !each(&|index, kind| {
+                row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null)
+            }) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl QueryId for Statement<'_> {
+    type QueryId = ();
+    const HAS_STATIC_QUERY_ID: bool = false;
+}
+
+impl Query for Statement<'_> {
+    type SqlType = Untyped;
+}
+
+impl RunQueryDsl<SqliteConnection> for Statement<'_> {}
+
+impl QueryFragment<Sqlite> for Statement<'_> {
+    fn walk_ast<'b>(&'b self, mut pass: AstPass<'_, 'b, Sqlite>) -> QueryResult<()> {
+        if !self.is_cached {
+            pass.unsafe_to_cache_prepared();
+        }
+        pass.push_sql(self.sql);
+        for (&value, column) in self.batch.cells.iter().zip(self.batch.columns.iter().cycle()) {
+            match value {
+                Value::Integer(_) | Value::Boolean(_) => pass.push_bind_param_value_only::<BigInt, _>(value)?,
+                // SQLite would round a number to 15 digits on its way into a text column.
+                Value::Decimal(_) | Value::Float(_) if column.storage == Some(Kind::Text) => {
+                    pass.push_bind_param_value_only::<Text, _>(value)?;
+                }
+                Value::Decimal(number) if number.scale() == 0 && number.to_i64().is_some() => {
+                    pass.push_bind_param_value_only::<BigInt, _>(value)?;
+                }
+                Value::Decimal(number) if exact_float(*number).is_some() => {
+                    pass.push_bind_param_value_only::<Double, _>(value)?
+                }
+                Value::Float(_) => pass.push_bind_param_value_only::<Double, _>(value)?,
+                Value::Blob(bytes) => pass.push_bind_param_value_only::<Binary, [u8]>(bytes)?,
+                _ => pass.push_bind_param_value_only::<Text, _>(value)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ToSql<Text, Sqlite> for Value {
+    fn to_sql<'b>(&'b self, out: &mut Output<'b, '_, Sqlite>) -> serialize::Result {
+        match self {
+            Self::Null => return Ok(IsNull::Yes),
+            Self::Text(text) => out.set_value(text.as_str()),
+            // With a fraction of zeros, a long whole number would pass through a float.
+            Self::Decimal(number) if number.is_integer() && exact_float(*number).is_none() => {
+                out.set_value(number.trunc().to_string())
+            }
+            other => out.set_value(other.to_string()),
+        }
+        Ok(IsNull::No)
+    }
+}
+
+impl ToSql<BigInt, Sqlite> for Value {
+    fn to_sql<'b>(&'b self, out: &mut Output<'b, '_, Sqlite>) -> serialize::Result {
+        out.set_value(match self {
+            Self::Integer(number) => Some(*number),
+            Self::Boolean(flag) => Some(i64::from(*flag)),
+            Self::Decimal(number) => number.to_i64(),
+            _ => None,
+        });
+        Ok(IsNull::No)
+    }
+}
+
+impl ToSql<Double, Sqlite> for Value {
+    fn to_sql<'b>(&'b self, out: &mut Output<'b, '_, Sqlite>) -> serialize::Result {
+        out.set_value(match self {
+            Self::Float(number) => Some(number.get()),
+            Self::Decimal(number) => exact_float(*number),
+            _ => None,
+        });
+        Ok(IsNull::No)
+    }
+}
+
+fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
+    match (value.value_type(), kind) {
+        (None, _) => Value::Null,
+        (Some(SqliteType::Long), Some(Kind::Integer) | None) => Value::Integer(value.read_long()),
+        (Some(SqliteType::Long), Some(Kind::Decimal)) => Value::Decimal(value.read_long().into()),
+        (Some(SqliteType::Double), Some(Kind::Float) | None) => Value::Float(Float::new(value.read_double())),
+        (Some(SqliteType::Double), Some(kind)) => {
+            kind.read_stored(&compact_str::format_compact!("{}", value.read_double()))
+        }
+        (Some(SqliteType::Text), None) => std::str::from_utf8(value.read_blob())
+            .ok()
+            .map(Value::from)
+            .unwrap_or_else(|| Value::Blob(value.read_blob().into())),
+        (_, None) => Value::Blob(value.read_blob().into()),
+        (_, Some(kind)) => kind.read_stored(&String::from_utf8_lossy(value.read_blob())),
+    }
+}

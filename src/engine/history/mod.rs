@@ -1,0 +1,108 @@
+//! The journal for people and programs: each record's changes, old and new, with references by their targets' keys.
+
+mod describe;
+mod diff;
+mod search;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, json};
+
+use crate::common::printable;
+use crate::ledger::journal::Action;
+
+pub use diff::in_file_order;
+pub use search::{Event, search};
+
+/// Longer values are cut in text, but not in JSON.
+const SHOWN_LENGTH: usize = 120;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordChange {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub table: String,
+    pub key: String,
+    pub action: Action,
+    /// How many values differ, in all its rows.
+    pub fields: usize,
+    pub rows: Vec<RowChange>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RowChange {
+    pub table: String,
+    pub action: Action,
+    /// Empty for the record's own row.
+    pub key: Map<String, Json>,
+    /// More than 1 only where history has no values, for the rows of a new record.
+    pub count: u32,
+    /// For each, `old` and `new`.
+    pub fields: Map<String, Json>,
+}
+
+impl RecordChange {
+    /// Adds what a later page has of the same record.
+    fn absorb(&mut self, later: Self) {
+        if self.action == Action::Update {
+            self.action = later.action;
+        }
+        self.fields += later.fields;
+        self.rows.extend(later.rows);
+    }
+}
+
+impl RowChange {
+    fn set(&mut self, field: &str, old: Json, new: Json) {
+        self.fields.insert(field.into(), json!({"old": old, "new": new}));
+    }
+}
+
+impl fmt::Display for RecordChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { table, key, action, .. } = self;
+        let place = self.file.as_ref().zip(self.line).map_or("pruned".into(), |(file, line)| format!("{file}:{line}"));
+        let fields = match self.fields {
+            0 => String::new(),
+            1 => ", 1 field".into(),
+            count => format!(", {count} fields"),
+        };
+        writeln!(f, "{}", printable(&format!("{} {table} {key}: {action}{fields} ({place})", sign(*action))))?;
+        for row in &self.rows {
+            let is_own = row.table == *table && row.key.is_empty();
+            if !is_own {
+                let key: String = row.key.iter().map(|(name, value)| format!(" {name}={}", shown(value))).collect();
+                let count = if row.count > 1 { format!(" ({} rows)", row.count) } else { String::new() };
+                writeln!(f, "    {}", printable(&format!("{} {}{key}{count}", sign(row.action), row.table)))?;
+            }
+            for (name, change) in &row.fields {
+                let change = match row.action {
+                    Action::Insert => shown(&change["new"]),
+                    Action::Update => format!("{} → {}", shown(&change["old"]), shown(&change["new"])),
+                    Action::Delete => shown(&change["old"]),
+                };
+                writeln!(f, "{}{}", if is_own { "    " } else { "        " }, printable(&format!("{name}: {change}")))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn sign(action: Action) -> char {
+    match action {
+        Action::Insert => '+',
+        Action::Update => '~',
+        Action::Delete => '-',
+    }
+}
+
+fn shown(value: &Json) -> String {
+    match value {
+        Json::String(text) => match text.char_indices().nth(SHOWN_LENGTH) {
+            Some((end, _)) => format!("'{}…'", &text[..end]),
+            None => format!("'{text}'"),
+        },
+        other => other.to_string(),
+    }
+}

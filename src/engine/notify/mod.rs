@@ -1,0 +1,102 @@
+//! Tells people and systems how a run has ended. A notification commits with the report, and is delivered at least once.
+
+mod mail;
+mod webhook;
+
+use crate::common::{Stop, StoreResult};
+use crate::config::Configuration;
+use crate::db::{Connection, Database};
+use crate::ledger::outbox::{self, Notification};
+use crate::ledger::{self, Report, from_json, to_json};
+
+const MAIL: &str = "mail";
+const WEBHOOK: &str = "webhook";
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+/// An attempt has this many seconds before another process may make the next.
+const CLAIM_SECONDS: i64 = 120;
+/// With pauses that double from five seconds up to an hour, these take about four days.
+const MAX_ATTEMPTS: i64 = 100;
+
+/// What there is to say about one run.
+pub struct Notifications(Vec<Notification>);
+
+impl Notifications {
+    pub fn of(report: &Report, configuration: &Configuration) -> Self {
+        let mail = configuration
+            .mail
+            .as_ref()
+            .and_then(|_| mail::Message::of(report))
+            .map(|message| (MAIL, to_json(&message)));
+        let webhook = configuration
+            .webhook
+            .as_ref()
+            .filter(|webhook| webhook::is_due(webhook, report))
+            .map(|_| (WEBHOOK, webhook::body(report)));
+        let notification = |(channel, message): (&str, StoreResult<String>)| {
+            Some(Notification {
+                id: ledger::new_token(),
+                channel: channel.into(),
+                message: message.ok()?,
+                attempts: 0,
+                due: now(),
+            })
+        };
+        Self(mail.into_iter().chain(webhook).filter(|_| !report.dry_run).filter_map(notification).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn enqueue(&self, connection: &mut Connection) -> StoreResult<()> {
+        self.0.iter().try_for_each(|notification| outbox::add(connection, notification))
+    }
+
+    /// One attempt, for when there is no database to hold an outbox. Gives the causes of those that fail.
+    pub fn send_at_once(&self, configuration: &Configuration) -> Vec<String> {
+        self.0.iter().filter_map(|notification| send(notification, configuration).err()).collect()
+    }
+}
+
+/// Makes an attempt at those that are due, up to the first failure on each channel. Gives the causes.
+pub fn deliver(database: &Database, configuration: &Configuration, stop: &Stop) -> StoreResult<Vec<String>> {
+    let channels = [configuration.mail.as_ref().map(|_| MAIL), configuration.webhook.as_ref().map(|_| WEBHOOK)];
+    let mut failures = Vec::new();
+    for channel in channels.into_iter().flatten() {
+        while let Some(next) =
+            database.read(|connection| outbox::next(connection, channel, now()))?.filter(|_| !stop.is_asked())
+        {
+            if !database.write(|store| outbox::postpone(store.connection, &next, now() + CLAIM_SECONDS))? {
+                continue;
+            }
+            let (sent, attempts) = (send(&next, configuration), next.attempts + 1);
+            let (is_over, pause) = (sent.is_ok() || attempts >= MAX_ATTEMPTS, (5 << next.attempts.min(10)).min(3600));
+            let claimed = Notification { attempts, ..next };
+            database.write(|store| match is_over {
+                true => outbox::remove(store.connection, claimed.id),
+                false => outbox::reschedule(store.connection, claimed.id, now() + pause),
+            })?;
+            if let Err(cause) = sent {
+                failures
+                    .push(format!("{cause}; {}", if is_over { "it is given up" } else { "it stays in the outbox" }));
+                break;
+            }
+        }
+    }
+    Ok(failures)
+}
+
+fn send(Notification { id, channel, message, .. }: &Notification, configuration: &Configuration) -> Result<(), String> {
+    let sent = match (channel.as_str(), &configuration.mail, &configuration.webhook) {
+        (MAIL, Some(mail), _) => from_json::<mail::Message>(message)
+            .map_err(|error| error.to_string())
+            .and_then(|message| message.send(mail)),
+        (WEBHOOK, _, Some(webhook)) => webhook::call(webhook, *id, message),
+        _ => Err("it is not configured".into()),
+    };
+    sent.map_err(|cause| format!("a notification by {channel} has failed: {cause}"))
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

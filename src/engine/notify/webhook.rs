@@ -1,0 +1,51 @@
+//! A signed POST of a run's report.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+
+use crate::common::StoreResult;
+use crate::config::Webhook;
+use crate::ledger::{Files, Report, to_json};
+use crate::model::Status;
+
+const SECRET_VARIABLE: &str = "IMPEX_WEBHOOK_SECRET";
+
+pub fn is_due(webhook: &Webhook, report: &Report) -> bool {
+    webhook.on.as_deref().unwrap_or(&[Status::Success]).contains(&report.status)
+}
+
+/// The paths of a run's files mean nothing on another host.
+pub fn body(report: &Report) -> StoreResult<String> {
+    to_json(&Report { files: Files::default(), ..report.clone() })
+}
+
+/// Fails with the cause, which never holds the URL: that may be a secret.
+pub fn call(webhook: &Webhook, delivery: i64, body: &str) -> Result<(), String> {
+    let secret = std::env::var(SECRET_VARIABLE)
+        .ok()
+        .filter(|secret| !secret.is_empty())
+        .ok_or(format!("set {SECRET_VARIABLE}"))?;
+    let timestamp = super::now().to_string();
+    let mut signature = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
+    [&timestamp, ".", body].iter().for_each(|part| signature.update(part.as_bytes()));
+
+    let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
+    let settings =
+        ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false).timeout_global(Some(super::TIMEOUT));
+    let request = settings
+        .tls_config(tls)
+        .build()
+        .new_agent()
+        .post(&webhook.url)
+        .header("Content-Type", "application/json")
+        .header("Impex-Delivery", delivery.to_string())
+        .header("Impex-Timestamp", timestamp)
+        .header("Impex-Signature", format!("sha256={}", hex::encode(signature.finalize().into_bytes())));
+    match request.send(body) {
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) => Err(format!("the answer was {}", response.status())),
+        Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err("give `webhook.url` as https://HOST/PATH".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}

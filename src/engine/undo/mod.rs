@@ -1,0 +1,197 @@
+//! An undo as a run. It is one transaction, so one that did not finish has changed nothing, and resumes from its start.
+
+mod check;
+mod reversal;
+mod reverse;
+mod tables;
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::job::{Job, Task, Unfinished};
+use super::session::{Opening, Session};
+use super::{Control, Ended, runs};
+use crate::common::{Claim, Error, StoreError, Word};
+use crate::config::PassSettings;
+use crate::db::{Connection, Database, Schema, Store};
+use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
+use crate::ledger::journal::{self, Detail, PageId};
+use crate::ledger::runs::{History, StoredRun};
+use crate::ledger::{self, Counts, PassReport, Report, RunId, RunKind, from_json, problems, seconds_since};
+use crate::model::{Code, Status};
+use reversal::{Conflicts, MAX_LISTED, Reversal};
+use tables::Touched;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UndoRequest {
+    pub run: RunId,
+
+    pub dry_run: bool,
+    pub skips_conflicts: bool,
+}
+
+pub fn undo(request: &UndoRequest, control: &Control<'_>) -> Ended {
+    let report = Report {
+        kind: RunKind::Undo,
+        dry_run: request.dry_run,
+        undoes: Some(request.run),
+        ..Report::new("", "", Vec::new())
+    };
+    control.ended(report, |report| start(request, control, None, report))
+}
+
+/// The locks that an undo of the run takes. Fails if it cannot be undone.
+pub fn undo_claims(connection: &mut Connection, original: &StoredRun) -> Result<Vec<Claim>, Error> {
+    check_undoable(connection, original)?;
+    let mut claims = from_json::<Job>(&original.job)?.claims;
+    claims.retain(|claim| !claim.resource.is_file() && !claim.resource.is_queue());
+    Ok(claims)
+}
+
+pub(super) fn start(
+    request: &UndoRequest,
+    control: &Control<'_>,
+    resumed: Option<&Unfinished>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let (reader, original) = runs::find(control.address(), request.run)?;
+    Report { pipeline: report.pipeline, unit: report.unit, inputs: report.inputs, .. } = original.report.clone();
+    let claims = reader.read(|connection| Ok(undo_claims(connection, &original)))??;
+    let (pages, mut touched) = (reader.read(|connection| journal::pages(connection, request.run))?, Touched::default());
+    for &page in &pages {
+        touched.add(reader.read(|connection| journal::read(connection, page))?);
+    }
+    let settings = PassSettings::defaults(control.address().dialect());
+    let opening = Opening::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
+    let (session, schema) = if request.dry_run {
+        let schema = reader.read(|connection| touched.survey(connection))?;
+        (opening.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
+    } else {
+        let job = resumed
+            .map_or_else(|| Job::new(control.engine, claims, Task::Undo(request.clone())), |run| Ok(run.job.clone()))?;
+        let fence = fastrand::i64(..0);
+        opening.real(&job, report, |connection| {
+            // A process that is only cut off must not go on with the run, and none may have since it was read.
+            ledger::runs::take_over(connection, &original, fence)?;
+            check_undoable(connection, &original)?;
+            if journal::pages(connection, request.run)? != pages {
+                return Err(Error::Hindered(format!("run {} is still committing; try again", request.run)));
+            }
+            Ok(touched.survey(connection)?)
+        })?
+    };
+    let (undo, started) =
+        (Undo { request, session: &session, schema: &schema, reader: &reader, pages: &pages }, Instant::now());
+    let result = undo.carry_out(report);
+    report.passes.push(PassReport {
+        id: "Undo".into(),
+        bulkers: 1,
+        seconds: seconds_since(started),
+        ..PassReport::default()
+    });
+    report.conclude(false);
+    let result = result.and(session.publish(&schema, &[], &report.inputs.clone(), report));
+    session.finish(report, result)
+}
+
+fn check_undoable(
+    connection: &mut Connection,
+    StoredRun { id, report, history, is_in_queue, .. }: &StoredRun,
+) -> Result<(), Error> {
+    let hindrance = match (report.status, history, ledger::runs::undone_by(connection, *id)?) {
+        (Status::Running, ..) => "is still running; cancel it first".into(),
+        _ if *is_in_queue => "is in the queue; cancel it first".into(),
+        _ if report.dry_run || report.kind == RunKind::Export => "wrote nothing, so there is nothing to undo".into(),
+        _ if report.kind == RunKind::Entries => {
+            "stands for a day's entries, which cannot be undone; send entries that put things right".into()
+        }
+        (_, History::Off, _) => "ran with History=off, so it cannot be undone".into(),
+        (_, History::Purged, _) => "has been purged, so it can no longer be undone".into(),
+        (.., Some((undo, true))) => format!("has been undone by run {undo}; undo that one to have it back"),
+        _ => return Ok(()),
+    };
+    Err(Error::Hindered(format!("run {id} {hindrance}")))
+}
+
+struct Undo<'a> {
+    request: &'a UndoRequest,
+    session: &'a Session<'a>,
+    schema: &'a Schema,
+    reader: &'a Database,
+    pages: &'a [PageId],
+}
+
+impl Undo<'_> {
+    /// Leaving a record as it is may make a conflict of another, so attempts go on until one finds no new conflict.
+    fn carry_out(&self, report: &mut Report) -> Result<(), Error> {
+        let (Session { database, tenure, opening, .. }, mut conflicts) = (self.session, Conflicts::default());
+        let id = CommitId { run: tenure.run, phase: Phase::Data, first_record: 0 };
+        loop {
+            let known = conflicts.records.len();
+            let mut attempt = |store: &mut Store<'_>| self.attempt(store, id, &mut conflicts, &mut report.counts);
+            let Err(error) = database.persist(opening.control.stop(), || database.transaction(&mut attempt)) else {
+                return Ok(());
+            };
+            if !matches!(error, Error::Hindered(_)) {
+                report.counts = Counts::default();
+                return Err(error);
+            }
+            if !self.request.skips_conflicts || conflicts.records.len() == known {
+                report.counts.roll_back();
+                database.write(|store| self.list(store.connection, &conflicts))?;
+                return Err(error);
+            }
+        }
+    }
+
+    fn attempt(
+        &self,
+        store: &mut Store<'_>,
+        id: CommitId,
+        conflicts: &mut Conflicts,
+        counts: &mut Counts,
+    ) -> Result<(), Error> {
+        let (Session { tenure, opening, .. }, is_dry) = (self.session, self.request.dry_run);
+        if !is_dry {
+            ledger::runs::confirm(store.connection, *tenure)?;
+        }
+        if !commits::claim(store.connection, id)? {
+            *counts = commits::counts_of(store.connection, tenure.run)?;
+            return Ok(());
+        }
+        let _bar = opening.log.show_progress("Undo", self.pages.len() as u64);
+        let detail = if is_dry && opening.control.diff.is_none() { Detail::Off } else { Detail::Full };
+        let allowed = if self.request.skips_conflicts { conflicts.records.len() } else { 0 };
+        let mut reversal =
+            Reversal { schema: self.schema, run: tenure.run, detail, conflicts, counts: Counts::default() };
+        for &id in self.pages.iter().rev() {
+            if opening.control.stop().is_asked() {
+                return Err(StoreError::Cancelled.into());
+            }
+            let page = self.reader.read(|connection| journal::read(connection, id))?;
+            opening.log.advance(page.records.len() as u64, 1);
+            reversal
+                .reverse_page(store, page)?
+                .into_iter()
+                .try_for_each(|page| journal::add(store.connection, tenure.run, page))?;
+        }
+        *counts = reversal.counts;
+        let count = conflicts.records.len();
+        (count > 0).then(|| counts.scorecard.rejects.add(Code::Conflict.word(), count));
+        if count > allowed {
+            let listed = if count > MAX_LISTED as u64 { format!("the first {MAX_LISTED}") } else { "them".into() };
+            return Err(Error::Hindered(format!(
+                "nothing was undone, because {count} of the records changed after run {}; the errors file lists {listed}, and --skip-conflicts undoes the rest",
+                self.request.run
+            )));
+        }
+        self.list(store.connection, conflicts)?;
+        Ok(commits::complete(store.connection, id, &Checkpoint { counts: counts.clone(), ..Checkpoint::default() })?)
+    }
+
+    fn list(&self, connection: &mut Connection, conflicts: &Conflicts) -> Result<(), StoreError> {
+        problems::clear(connection, self.session.tenure.run)?;
+        problems::add(connection, &conflicts.listed)
+    }
+}

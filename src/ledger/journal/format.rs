@@ -1,0 +1,122 @@
+//! The bytes of a page: a version, then the page in postcard's wire format. Checksums are part of the format.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Page;
+use crate::model::{Float, Kind, Value, digest};
+
+const VERSION: u8 = 1;
+
+impl Page {
+    /// A probe that is its record's key is stored as empty, which saves a quarter of a page of new flat records.
+    pub fn encode(mut self) -> Result<Vec<u8>, String> {
+        for row in self.steps.iter_mut().flat_map(|step| &mut step.rows) {
+            if row.probe == self.records[row.owner as usize].key {
+                row.probe.clear();
+            }
+        }
+        postcard::to_extend(&self, vec![VERSION]).map_err(|error| error.to_string())
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let Some((&VERSION, bytes)) = bytes.split_first() else {
+            return Err("a page of history is of an unknown version".into());
+        };
+        let mut page: Self = postcard::from_bytes(bytes).map_err(|error| error.to_string())?;
+        for row in page.steps.iter_mut().filter(|step| !step.by.is_empty()).flat_map(|step| &mut step.rows) {
+            let owner = page.records.get(row.owner as usize).ok_or("a row of history has no record")?;
+            if row.probe.is_empty() {
+                row.probe = owner.key.clone();
+            }
+        }
+        Ok(page)
+    }
+}
+
+/// Equal for rows whose values are equal.
+pub fn checksum<'a>(values: impl IntoIterator<Item = &'a Value>) -> u32 {
+    digest(0, values) as u32
+}
+
+#[derive(Serialize, Deserialize)]
+enum Encoded<'a> {
+    Null,
+    Text(&'a str),
+    Integer(i64),
+    Float(f64),
+    Blob(&'a [u8]),
+    Spelled(Kind, #[serde(borrow)] Cow<'a, str>),
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let encoded = match self {
+            Self::Null => Encoded::Null,
+            Self::Text(text) => Encoded::Text(text),
+            Self::Integer(number) => Encoded::Integer(*number),
+            Self::Float(number) => Encoded::Float(number.get()),
+            Self::Blob(bytes) => Encoded::Blob(bytes),
+            Self::Decimal(_) => Encoded::Spelled(Kind::Decimal, self.to_text()),
+            Self::Boolean(_) => Encoded::Spelled(Kind::Boolean, self.to_text()),
+            Self::Date(_) => Encoded::Spelled(Kind::Date, self.to_text()),
+            Self::Timestamp(_) => Encoded::Spelled(Kind::Timestamp, self.to_text()),
+        };
+        encoded.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match Encoded::deserialize(deserializer)? {
+            Encoded::Null => Self::Null,
+            Encoded::Text(text) => text.into(),
+            Encoded::Integer(number) => Self::Integer(number),
+            Encoded::Float(number) => Self::Float(Float::new(number)),
+            Encoded::Blob(bytes) => Self::Blob(bytes.into()),
+            Encoded::Spelled(kind, text) => kind.read_stored(&text),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use xxhash_rust::xxh3::xxh3_64;
+
+    use super::super::{Action, Cell, Heading, Image, Row, Step, Table};
+    use super::*;
+    use crate::common::Word;
+    use crate::model::Key;
+
+    /// Users have stored pages like this one, so a change that fails here needs a new version.
+    #[test]
+    fn the_format_stands() {
+        let texts = ["a", "-7", "1.50", "0.25", "true", "2025-03-31", "2025-03-31T14:30:00Z"];
+        let mut values: Vec<Value> = Kind::ALL.iter().zip(texts).map(|(kind, text)| kind.read_stored(text)).collect();
+        values.extend([Value::Null, Value::Blob([0, 255].into())]);
+        let cells = vec![Cell { column: 0, old: Value::Null, new: "b".into() }];
+        let sum = Image::Sum { rows: 2, checksum: checksum(&values) };
+        let images = [sum, Image::Whole(values), Image::Changed { key: vec!["k".into()], cells }];
+        let heading = |key| Heading { number: 300, place: Some((1, 2)), table: 0, key, action: None };
+        let step = |(image, &action)| Step {
+            rows: vec![Row {
+                owner: u32::from(action == Action::Update),
+                probe: [Value::Integer(1)].into_iter().collect(),
+                image,
+            }],
+            ..Step::new(0, action, &[1], &[2])
+        };
+        let page = || Page {
+            tables: vec![Table {
+                name: "t".into(),
+                columns: Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect(),
+            }],
+            records: vec![heading(Key::new()), heading([Value::Integer(1)].into_iter().collect())],
+            steps: images.clone().into_iter().zip(Action::ALL).map(step).collect(),
+        };
+        let bytes = page().encode().unwrap();
+        assert_eq!(Page::decode(&bytes).unwrap(), page());
+        assert_eq!(xxh3_64(&bytes), 13_120_701_119_022_044_378);
+    }
+}

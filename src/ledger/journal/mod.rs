@@ -1,0 +1,132 @@
+//! What a run changed, row by row. History, previews and undo all read it.
+//!
+//! A [`Page`] holds one slice's statements in their order, and commits with them. Of a new record's rows it keeps only
+//! how to find them and a checksum: that is enough to see that they are as they were, and to delete them.
+
+mod format;
+mod recorder;
+mod storage;
+
+use serde::{Deserialize, Serialize};
+
+use crate::db::{ColumnId, ShapeId};
+use crate::model::{Key, Kind, Outcome, Value};
+
+pub use format::checksum;
+pub use recorder::{Detail, Recorder, distinct};
+pub use storage::{PageId, add, clear, pages, pages_after, read, read_if_it_has};
+
+/// An index into [`Page::records`].
+pub type Owner = u32;
+
+/// The order of fields and variants, here and below, is the stored format.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Page {
+    /// What each [`ShapeId`] and [`ColumnId`] on this page stands for.
+    pub tables: Vec<Table>,
+    pub records: Vec<Heading>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<(String, Kind)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub number: u64,
+    /// The input and the line. A pruned record has none.
+    pub place: Option<(u32, u32)>,
+    pub table: ShapeId,
+    /// Without its null parts.
+    pub key: Key,
+    /// None where the relation pass goes on with a record that the data pass changed.
+    pub action: Option<Action>,
+}
+
+crate::common::words! {
+    pub enum Action {
+        Insert = "inserted",
+        Update = "updated",
+        Delete = "deleted",
+    }
+}
+
+/// One statement.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub table: ShapeId,
+    pub action: Action,
+    /// The columns of each row's probe.
+    pub by: Vec<ColumnId>,
+    /// The columns that people know a row by.
+    pub key: Vec<ColumnId>,
+    /// The columns that an insert or a delete covers.
+    pub columns: Vec<ColumnId>,
+    /// Whether look-ups created the rows, so that other records may have come to need them.
+    pub is_shared: bool,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub owner: Owner,
+    pub probe: Key,
+    pub image: Image,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Image {
+    /// All the new rows that the probe finds, and the sum of their checksums.
+    Sum { rows: u32, checksum: u32 },
+    /// A whole row, by [`Step::columns`].
+    Whole(Vec<Value>),
+    /// An updated row's key, and what changed.
+    Changed { key: Vec<Value>, cells: Vec<Cell> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub column: ColumnId,
+    pub old: Value,
+    pub new: Value,
+}
+
+impl Action {
+    pub fn inverse(self) -> Self {
+        match self {
+            Self::Insert => Self::Delete,
+            Self::Update => Self::Update,
+            Self::Delete => Self::Insert,
+        }
+    }
+
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Self::Insert => Outcome::Inserted,
+            Self::Update => Outcome::Updated,
+            Self::Delete => Outcome::Deleted,
+        }
+    }
+}
+
+impl Step {
+    pub fn new(table: ShapeId, action: Action, by: &[ColumnId], key: &[ColumnId]) -> Self {
+        Self { table, action, by: by.into(), key: key.into(), columns: Vec::new(), is_shared: false, rows: Vec::new() }
+    }
+
+    /// The same statement, without its rows.
+    pub fn blank(&self) -> Self {
+        Self {
+            columns: self.columns.clone(),
+            is_shared: self.is_shared,
+            ..Self::new(self.table, self.action, &self.by, &self.key)
+        }
+    }
+
+    pub fn probes(&self) -> Vec<&Value> {
+        self.rows.iter().flat_map(|row| &row.probe).collect()
+    }
+}

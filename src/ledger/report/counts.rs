@@ -1,0 +1,125 @@
+//! What a run did, in numbers. A commit's counts are a difference, which may take a record from one count to another.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::descriptor::TableName;
+use crate::ledger::Scorecard;
+use crate::model::Outcome;
+
+/// Declares a struct of counts that can be added up and listed.
+macro_rules! counts {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        #[non_exhaustive]
+        pub struct $name { $($(#[$doc])* pub $field: i64,)+ }
+
+        impl $name {
+            fn add(&mut self, other: &Self) {
+                $(self.$field += other.$field;)+
+            }
+
+            pub(crate) fn named(&self) -> Vec<(&'static str, i64)> {
+                vec![$((stringify!($field), self.$field)),+]
+            }
+        }
+    };
+}
+
+counts!(
+    /// What became of a run's records. `read` is the sum of the others.
+    Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected }
+);
+
+counts!(
+    /// Link rows and `ref` columns.
+    Relations {
+        added,
+        updated,
+        removed,
+        unresolved,
+        /// Unresolved under `missing = "ignore"`.
+        ignored,
+        /// Records whose relations were refused.
+        rejected,
+    }
+);
+
+counts!(Rows { inserted, updated, deleted });
+
+counts!(Assets { fetched, current, failed });
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub records: Records,
+    pub relations: Relations,
+    pub tables: BTreeMap<String, Rows>,
+    pub assets: Assets,
+    pub scorecard: Scorecard,
+    pub warnings: i64,
+    /// Records and rows that were omitted for a mode that is none.
+    pub invalid_modes: i64,
+    /// Stored records that no input named and that were deleted, or that something still needs.
+    pub pruned: i64,
+    pub not_pruned: i64,
+    pub exported: i64,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: &Self) {
+        self.records.add(&other.records);
+        self.relations.add(&other.relations);
+        other.tables.iter().for_each(|(name, rows)| self.tables.entry(name.clone()).or_default().add(rows));
+        self.assets.add(&other.assets);
+        self.scorecard.add(&other.scorecard);
+        self.warnings += other.warnings;
+        self.invalid_modes += other.invalid_modes;
+        self.pruned += other.pruned;
+        self.not_pruned += other.not_pruned;
+        self.exported += other.exported;
+    }
+
+    pub fn table(&mut self, name: &TableName) -> &mut Rows {
+        self.tables.entry(name.to_string()).or_default()
+    }
+
+    /// Whether something in the input was refused or left unresolved.
+    pub fn has_errors(&self) -> bool {
+        self.records.rejected
+            + self.records.unmapped
+            + self.relations.unresolved
+            + self.relations.rejected
+            + self.not_pruned
+            > 0
+    }
+
+    /// Takes back all that was written. Those records count as omitted: they were checked, and nothing came of it.
+    pub fn roll_back(&mut self) {
+        let Records { inserted, updated, deleted, omitted, .. } = &mut self.records;
+        *omitted += [inserted, updated, deleted].map(std::mem::take).iter().sum::<i64>();
+        self.relations = Relations { added: 0, updated: 0, removed: 0, ..self.relations };
+        self.tables.values_mut().for_each(|rows| *rows = Rows::default());
+        (self.pruned, self.scorecard.changes) = Default::default();
+    }
+}
+
+impl Records {
+    /// Keeps `read` the sum of the others.
+    pub(crate) fn count(&mut self, outcome: Outcome, records: i64) {
+        self.read += records;
+        *match outcome {
+            Outcome::Inserted => &mut self.inserted,
+            Outcome::Updated => &mut self.updated,
+            Outcome::Unchanged => &mut self.unchanged,
+            Outcome::Deleted => &mut self.deleted,
+            Outcome::Ignored => &mut self.ignored,
+            Outcome::Omitted => &mut self.omitted,
+            Outcome::Unmapped => &mut self.unmapped,
+            Outcome::Rejected => &mut self.rejected,
+        } += records;
+    }
+}

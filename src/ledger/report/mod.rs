@@ -1,0 +1,130 @@
+//! A run's report: what `--json` prints, and what the ledger keeps.
+
+mod counts;
+mod files;
+mod scorecard;
+mod stages;
+mod summary;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Status;
+use crate::model::unread::Unread;
+
+pub use counts::{Counts, Records};
+pub use files::{Files, Role};
+pub use scorecard::Scorecard;
+pub use stages::{PassReport, Stage, StageReport};
+pub use summary::table;
+
+pub type RunId = i64;
+
+crate::common::words! {
+    pub enum RunKind {
+        Import = "import",
+        Undo = "undo",
+        Export = "export",
+        /// What the inbox applied for one pipeline and unit on one day.
+        Entries = "entries",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// None in a dry run, and in one that failed before it could be entered.
+    pub run: Option<RunId>,
+    pub pipeline: String,
+    pub kind: RunKind,
+    pub status: Status,
+    pub dry_run: bool,
+    /// Whether `--atomic` took everything back.
+    pub rolled_back: bool,
+    /// The run that this one undoes.
+    pub undoes: Option<RunId>,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub passes: Vec<PassReport>,
+    pub files: Files,
+    pub error: Option<String>,
+    pub unit: String,
+    pub user: String,
+    pub inputs: Vec<String>,
+    /// When it was put into the queue, if it ever was.
+    pub submitted: Option<String>,
+    pub started: String,
+    pub seconds: f64,
+    pub unread: Unread,
+    /// What the run had to say apart from its records.
+    pub notices: Vec<String>,
+    /// Whether the ledger has it as it stands, with its notifications.
+    #[serde(skip)]
+    pub is_stored: bool,
+    /// Why notifications have not gone out.
+    #[serde(skip)]
+    pub undelivered: Vec<String>,
+}
+
+impl Report {
+    pub fn new(pipeline: &str, unit: &str, inputs: Vec<String>) -> Self {
+        Self {
+            run: None,
+            pipeline: pipeline.into(),
+            kind: RunKind::Import,
+            submitted: None,
+            status: Status::Running,
+            dry_run: false,
+            rolled_back: false,
+            undoes: None,
+            user: crate::common::host::user(),
+            counts: Counts::default(),
+            passes: Vec::new(),
+            files: Files::default(),
+            error: None,
+            unit: unit.into(),
+            inputs,
+            started: crate::common::host::now(),
+            seconds: 0.0,
+            unread: Unread::default(),
+            notices: Vec::new(),
+            is_stored: false,
+            undelivered: Vec::new(),
+        }
+    }
+
+    /// The same run, with nothing to tell yet. Its checkpoints have its counts.
+    pub fn afresh(&self, status: Status) -> Self {
+        let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, .. } = self.clone();
+        let files = Files { log: self.files.log.clone(), ..Files::default() };
+        Self {
+            run,
+            kind,
+            status,
+            dry_run,
+            undoes,
+            user,
+            submitted,
+            started,
+            seconds,
+            files,
+            ..Self::new(&self.pipeline, &self.unit, self.inputs.clone())
+        }
+    }
+
+    pub fn fail(&mut self, error: &crate::common::Error) {
+        self.status = if error.is_cancelled() { Status::Cancelled } else { Status::Failed };
+        self.error.get_or_insert_with(|| error.to_string());
+    }
+
+    /// Logs a notice, and keeps it.
+    pub fn notice(&mut self, text: String) {
+        if !self.notices.contains(&text) {
+            tracing::warn!("{text}");
+            self.notices.push(text);
+        }
+    }
+}
+
+/// To the millisecond.
+pub fn seconds_since(start: std::time::Instant) -> f64 {
+    start.elapsed().as_millis() as f64 / 1000.0
+}

@@ -1,0 +1,17 @@
+//! What a record is made of, whatever its file and its table: values, modes, problems, and the tree with its paths.
+
+pub mod expression;
+mod mode;
+pub mod path;
+mod problem;
+mod status;
+pub mod tree;
+pub mod unread;
+mod value;
+
+pub use mode::{Mode, Outcome};
+pub use problem::{Code, Level, Problem, refusal};
+pub use status::Status;
+pub use value::{
+    Fault, Float, Key, Kind, Limits, NULL, Notation, Spelling, Value, digest, exact_float, has_decimal_comma,
+};

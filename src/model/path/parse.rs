@@ -1,0 +1,170 @@
+//! The grammar of paths.
+//!
+//! ```text
+//! union     = branch ("|" branch)*
+//! branch    = ["/"] step ("/" step)*
+//! step      = "(" union ")" | "name()" | "text()" | "position()" | "line()"
+//!           | (".." | "." | ["@" | "self::"] (name | "*")) ("[" predicate "]")*
+//! predicate = number | "not(" predicate ")" | union ["=" literals | "!=" literal]
+//! literals  = literal | "(" literal ("," literal)* ")"
+//! ```
+
+use super::{Axis, Branch, Path, Predicate, Step, Yield};
+use crate::model::tree::{Name, Names};
+
+const MAX_NESTING: usize = 16;
+const MAX_BRANCHES: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected {expected} at character {at}")]
+pub struct PathError {
+    expected: &'static str,
+    at: usize,
+}
+
+pub(super) fn branches(text: &str, names: &mut Names) -> Result<Vec<Branch>, PathError> {
+    let mut parser = Parser { text, rest: text, names, nesting: 0 };
+    let branches = parser.union()?;
+    if parser.rest.trim().is_empty() { Ok(branches) } else { Err(parser.error("`/`, `|` or the end")) }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    rest: &'a str,
+    names: &'a mut Names,
+    nesting: usize,
+}
+
+impl Parser<'_> {
+    fn union(&mut self) -> Result<Vec<Branch>, PathError> {
+        self.nested(|parser| {
+            let mut branches = parser.branch()?;
+            while parser.take("|") {
+                branches.extend(parser.branch()?);
+            }
+            Ok(branches)
+        })
+    }
+
+    /// One branch, or several where it holds `(a|b)`.
+    fn branch(&mut self) -> Result<Vec<Branch>, PathError> {
+        let root = self.take("/").then(|| Step { axis: Axis::Root, name: None, predicates: Vec::new() });
+        let mut branches = vec![Branch { steps: root.into_iter().collect(), yields: Yield::Value }];
+        loop {
+            let endings = self.step()?;
+            if branches.len() * endings.len() > MAX_BRANCHES {
+                return Err(self.error("fewer alternatives"));
+            }
+            let join = |start: &Branch, end: &Branch| Branch { steps: [&start.steps[..], &end.steps].concat(), ..*end };
+            branches = branches.iter().flat_map(|start| endings.iter().map(move |end| join(start, end))).collect();
+            if endings.iter().any(|end| end.yields != Yield::Value) || !self.take("/") {
+                return Ok(branches);
+            }
+        }
+    }
+
+    fn step(&mut self) -> Result<Vec<Branch>, PathError> {
+        if self.take("(") {
+            let branches = self.union()?;
+            return self.expect(")", "`)`").map(|()| branches);
+        }
+        for (call, yields) in
+            [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)]
+        {
+            if self.take(call) {
+                return Ok(vec![Branch { steps: Vec::new(), yields }]);
+            }
+        }
+        let (axis, name) = if self.take("..") {
+            (Axis::Parent, None)
+        } else if self.take(".") {
+            (Axis::Current, None)
+        } else if self.take("self::") {
+            (Axis::Current, self.name()?)
+        } else if self.take("@") {
+            (Axis::Attribute, self.name()?)
+        } else {
+            (Axis::Child, self.name()?)
+        };
+        let mut predicates = Vec::new();
+        while self.take("[") {
+            predicates.push(self.predicate()?);
+            self.expect("]", "`]`")?;
+        }
+        Ok(vec![Branch { steps: vec![Step { axis, name, predicates }], yields: Yield::Value }])
+    }
+
+    /// A prefix is dropped, since names match by their local part.
+    fn name(&mut self) -> Result<Option<Name>, PathError> {
+        if self.take("*") {
+            return Ok(None);
+        }
+        let end = self.rest.find(|c: char| !c.is_alphanumeric() && !"_-.:$".contains(c)).unwrap_or(self.rest.len());
+        let (name, rest) = self.rest.split_at(end);
+        let local = name.split_once(':').map_or(name, |(_, local)| local);
+        if local.is_empty() || local.contains(':') {
+            return Err(self.error("a name"));
+        }
+        self.rest = rest;
+        Ok(Some(self.names.intern(local)))
+    }
+
+    fn predicate(&mut self) -> Result<Predicate, PathError> {
+        if let Some(position) = self.rest.split_once(']').and_then(|(inside, _)| inside.trim().parse().ok()) {
+            self.rest = self.rest.trim_start_matches(|c| c != ']');
+            return Ok(Predicate::Position(position));
+        }
+        if self.take("not(") {
+            let inner = self.nested(Self::predicate)?;
+            return self.expect(")", "`)`").map(|()| Predicate::Not(Box::new(inner)));
+        }
+        let path = Path { text: String::new(), heading: None, branches: self.union()? };
+        Ok(if self.take("=") {
+            Predicate::Equals(path, self.literals()?)
+        } else if self.take("!=") {
+            Predicate::Differs(path, self.literal()?)
+        } else {
+            Predicate::Exists(path)
+        })
+    }
+
+    fn literals(&mut self) -> Result<Vec<String>, PathError> {
+        let is_list = self.take("(");
+        let mut literals = vec![self.literal()?];
+        while is_list && self.take(",") {
+            literals.push(self.literal()?);
+        }
+        if is_list { self.expect(")", "`,` or `)`").map(|()| literals) } else { Ok(literals) }
+    }
+
+    fn literal(&mut self) -> Result<String, PathError> {
+        let quote =
+            ["'", "\""].into_iter().find(|quote| self.take(quote)).ok_or_else(|| self.error("a quoted text"))?;
+        let (literal, rest) = self.rest.split_once(quote).ok_or_else(|| self.error("a text that ends with a quote"))?;
+        self.rest = rest;
+        Ok(literal.into())
+    }
+
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T, PathError>) -> Result<T, PathError> {
+        if self.nesting == MAX_NESTING {
+            return Err(self.error("less nesting"));
+        }
+        self.nesting += 1;
+        let parsed = parse(self);
+        self.nesting -= 1;
+        parsed
+    }
+
+    fn take(&mut self, token: &str) -> bool {
+        self.rest = self.rest.trim_start();
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str, expected: &'static str) -> Result<(), PathError> {
+        if self.take(token) { Ok(()) } else { Err(self.error(expected)) }
+    }
+
+    fn error(&self, expected: &'static str) -> PathError {
+        PathError { expected, at: self.text[..self.text.len() - self.rest.len()].chars().count() + 1 }
+    }
+}

@@ -1,0 +1,118 @@
+//! What is wrong with a record: one line of the errors file.
+
+use super::{Fault, Outcome};
+
+crate::common::words! {
+    /// What a problem does to its record.
+    pub enum Level {
+        Reject = "reject",
+        /// Sets the record aside, apart from the rejects.
+        Unmapped = "unmapped",
+        /// Leaves one reference as it was stored.
+        Unresolved = "unresolved",
+        Warn = "warn",
+    }
+}
+
+crate::common::words! {
+    pub enum Code {
+        Malformed = "malformed",
+        Missing = "missing",
+        InvalidValue = "invalid_value",
+        TooLong = "too_long",
+        DoesNotFit = "does_not_fit",
+        InvalidMode = "invalid_mode",
+        Expression = "expression",
+        Rule = "rule",
+        Repeated = "repeated",
+        NotFound = "not_found",
+        Ambiguous = "ambiguous",
+        Unresolved = "unresolved",
+        Exists = "exists",
+        NotStored = "not_stored",
+        StillNeeded = "still_needed",
+        Taken = "taken",
+        Database = "database",
+        Asset = "asset",
+        Conflict = "conflict",
+        Extension = "extension",
+    }
+}
+
+/// Longer values are cut in messages; the reject file has them whole.
+const VALUE_LENGTH: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Problem {
+    pub level: Level,
+    pub code: Code,
+    /// Where the value stands, if that is known better than where the record starts.
+    pub line: Option<u32>,
+    pub table: String,
+    pub field: String,
+    pub value: String,
+    /// The cause, then the remedy.
+    pub reason: String,
+}
+
+impl Problem {
+    pub fn new(code: Code, reason: impl Into<String>) -> Box<Self> {
+        let (table, field, value) = Default::default();
+        Box::new(Self { level: Level::Reject, code, line: None, table, field, value, reason: reason.into() })
+    }
+
+    pub fn missing() -> Box<Self> {
+        Self::new(Code::Missing, "a value is required; fill it in, or give the field a `default`")
+    }
+
+    pub fn invalid(fault: &Fault, text: &str) -> Box<Self> {
+        Self::new(fault.code(), fault.to_string()).value(text)
+    }
+
+    pub fn level(mut self: Box<Self>, level: Level) -> Box<Self> {
+        self.level = level;
+        self
+    }
+
+    /// Keeps a line that is already set, which is the more exact one.
+    pub fn line(mut self: Box<Self>, line: u32) -> Box<Self> {
+        self.line.get_or_insert(line);
+        self
+    }
+
+    pub fn at(mut self: Box<Self>, table: &str, field: &str) -> Box<Self> {
+        (self.table, self.field) = (table.into(), field.into());
+        self
+    }
+
+    pub fn value(mut self: Box<Self>, value: &str) -> Box<Self> {
+        self.value = match value.char_indices().nth(VALUE_LENGTH) {
+            Some((end, _)) => format!("{}…", &value[..end]),
+            None => value.into(),
+        };
+        self
+    }
+
+    /// Whether the record is not loaded because of this.
+    pub fn refuses(&self) -> bool {
+        matches!(self.level, Level::Reject | Level::Unmapped)
+    }
+}
+
+impl Fault {
+    fn code(&self) -> Code {
+        match self {
+            Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {
+                Code::InvalidValue
+            }
+            Self::TooLong { .. } => Code::TooLong,
+            Self::TooManyPlaces(_) | Self::OutOfRange | Self::Inexact | Self::Retyped => Code::DoesNotFit,
+        }
+    }
+}
+
+/// The outcome that problems force. A reject beats a record that is merely unmapped.
+pub fn refusal(problems: &[Problem]) -> Option<Outcome> {
+    let any = |level| problems.iter().any(|problem| problem.level == level);
+    any(Level::Reject).then_some(Outcome::Rejected).or_else(|| any(Level::Unmapped).then_some(Outcome::Unmapped))
+}

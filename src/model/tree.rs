@@ -1,0 +1,356 @@
+//! The record tree, which every input format yields. All records of a batch share one tree's allocations.
+
+use std::cell::Cell;
+use std::ops::{ControlFlow, Range};
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Notation;
+
+/// An element's, attribute's or column's name, as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Name(u32);
+
+/// A tree's names start as a copy of its descriptor's, so that paths compare numbers and not text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Names {
+    texts: Vec<CompactString>,
+    #[serde(skip)]
+    numbers: HashMap<CompactString, Name>,
+}
+
+impl Names {
+    pub fn intern(&mut self, text: &str) -> Name {
+        self.find(text).unwrap_or_else(|| {
+            let name = Name(self.texts.len() as u32);
+            self.texts.push(text.into());
+            self.numbers.insert(text.into(), name);
+            name
+        })
+    }
+
+    pub fn find(&self, text: &str) -> Option<Name> {
+        self.numbers.get(text).copied()
+    }
+
+    pub fn text(&self, name: Name) -> &str {
+        &self.texts[name.0 as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(CompactString::as_str)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    Attribute,
+    /// An attribute that comes from a column's heading, and so says nothing about the row.
+    Heading,
+    Text,
+    /// A number, date or boolean of a format that has types, in its plain spelling.
+    Typed,
+    /// Elements only. Its value is the inner markup.
+    Elements,
+    /// Text and elements. Its value is the inner markup.
+    Mixed,
+}
+
+/// What a tree's records were made from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Layout {
+    Elements,
+    /// JSON's, whose names may be any text.
+    Members,
+    /// Cells, named by their headings.
+    Rows,
+    /// Several rows each. A path finds a record's cells in all of them.
+    FoldedRows,
+}
+
+/// How much of a node the descriptor has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    #[default]
+    None,
+    Passed,
+    Read,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Slot {
+    name: Name,
+    /// Its own index at the document's root.
+    parent: u32,
+    /// The index after its last descendant.
+    end: u32,
+    value: Range<u32>,
+    line: u32,
+    content: Content,
+    #[serde(skip)]
+    used: Cell<Use>,
+}
+
+/// Nodes in document order. A record knows its ancestors, but is not among their children.
+/// One that was deserialized is only fit to be copied from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tree {
+    pub names: Names,
+    pub layout: Layout,
+    /// Whether some number of the file has one.
+    pub has_decimal_commas: bool,
+    pub text: String,
+    /// Bytes, since checking all of it for UTF-8 again would cost more than the few values that are read.
+    pub markup: Vec<u8>,
+    /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
+    cells_before: Vec<u32>,
+    slots: Vec<Slot>,
+}
+
+impl Tree {
+    pub fn new(names: Names) -> Self {
+        Self {
+            names,
+            layout: Layout::Elements,
+            has_decimal_commas: false,
+            text: String::new(),
+            markup: Vec::new(),
+            cells_before: Vec::new(),
+            slots: Vec::new(),
+        }
+    }
+
+    /// Spares the search along each row, whose first children have these names, in this order.
+    pub fn set_columns(&mut self, columns: &[Name]) {
+        self.cells_before = vec![columns.len() as u32; self.names.texts.len()];
+        for (position, name) in columns.iter().enumerate().rev() {
+            self.cells_before[name.0 as usize] = position as u32;
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.len() + self.markup.len() + self.slots.len() * size_of::<Slot>()
+    }
+
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        Node { tree: self, index: id.0 }
+    }
+
+    /// Adds a node whose value is a range of [`Self::text`]. Those added until it is closed are its descendants.
+    pub fn add(
+        &mut self,
+        name: Name,
+        parent: Option<NodeId>,
+        content: Content,
+        value: Range<usize>,
+        line: u32,
+    ) -> NodeId {
+        let index = self.slots.len() as u32;
+        let (parent, value) = (parent.map_or(index, |parent| parent.0), value.start as u32..value.end as u32);
+        self.slots.push(Slot { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
+        NodeId(index)
+    }
+
+    pub fn add_text(&mut self, name: &str, parent: Option<NodeId>, content: Content, text: &str, line: u32) -> NodeId {
+        let (name, start) = (self.names.intern(name), self.text.len());
+        self.text.push_str(text);
+        self.add(name, parent, content, start..self.text.len(), line)
+    }
+
+    pub fn close(&mut self, id: NodeId) {
+        self.slots[id.0 as usize].end = self.slots.len() as u32;
+    }
+
+    /// `value` is a range of [`Self::markup`] if the node holds elements, else of [`Self::text`].
+    pub fn set_value(&mut self, id: NodeId, content: Content, value: Range<usize>) {
+        let slot = &mut self.slots[id.0 as usize];
+        (slot.content, slot.value) = (content, value.start as u32..value.end as u32);
+    }
+
+    /// Whether some nodes were added after this one, and all of them are attributes.
+    pub fn has_only_attributes_since(&self, id: NodeId) -> bool {
+        let later = &self.slots[id.0 as usize + 1..];
+        !later.is_empty() && later.iter().all(|slot| slot.content == Content::Attribute)
+    }
+
+    /// Removes the node that was added last.
+    pub fn take_back(&mut self, id: NodeId) {
+        self.slots.truncate(id.0 as usize);
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { slots: self.slots.len(), text: self.text.len(), markup: self.markup.len() }
+    }
+
+    /// Makes room for an eighth more than a tree had at the mark.
+    pub fn reserve(&mut self, mark: Mark) {
+        self.slots.reserve(mark.slots + mark.slots / 8);
+        self.text.reserve(mark.text + mark.text / 8);
+        self.markup.reserve(mark.markup + mark.markup / 8);
+    }
+
+    /// Takes back all that was added since the mark.
+    pub fn truncate(&mut self, mark: Mark) {
+        self.slots.truncate(mark.slots);
+        self.text.truncate(mark.text);
+        self.markup.truncate(mark.markup);
+    }
+
+    /// Copies a node of another tree with all that is below it, and tells where its descendant `follow` went.
+    pub fn copy(&mut self, node: Node<'_>, parent: Option<NodeId>, follow: Node<'_>) -> NodeId {
+        let (other, base) = (node.tree, self.slots.len() as u32);
+        let moved = |index: u32| index - node.index + base;
+        // The markup of an element holds that of the elements in it, which is not copied again.
+        let (mut copied, mut copied_to) = (0..0, 0);
+        for slot in &other.slots[node.index as usize..node.slot().end as usize] {
+            let (range, name) = (slot.value.start as usize..slot.value.end as usize, other.names.text(slot.name));
+            let start = if matches!(slot.content, Content::Elements | Content::Mixed) {
+                if range.start < copied.start || range.end > copied.end {
+                    (copied, copied_to) = (range.clone(), self.markup.len());
+                    self.markup.extend(&other.markup[range.clone()]);
+                }
+                copied_to + range.start - copied.start
+            } else {
+                self.text.push_str(&other.text[range.clone()]);
+                self.text.len() - range.len()
+            };
+            let is_same = self.names.texts.get(slot.name.0 as usize).is_some_and(|own| own == name);
+            self.slots.push(Slot {
+                name: if is_same { slot.name } else { self.names.intern(name) },
+                parent: moved(slot.parent.max(node.index)),
+                end: moved(slot.end),
+                value: start as u32..(start + range.len()) as u32,
+                used: Cell::default(),
+                ..*slot
+            });
+        }
+        self.slots[base as usize].parent = parent.map_or(base, |parent| parent.0);
+        NodeId(moved(follow.index))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    slots: usize,
+    text: usize,
+    markup: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'t> {
+    tree: &'t Tree,
+    index: u32,
+}
+
+impl<'t> Node<'t> {
+    fn slot(self) -> &'t Slot {
+        &self.tree.slots[self.index as usize]
+    }
+
+    /// Orders the nodes of one record as the document does.
+    pub fn order(self) -> u32 {
+        self.index
+    }
+
+    pub fn is_tabular(self) -> bool {
+        matches!(self.tree.layout, Layout::Rows | Layout::FoldedRows)
+    }
+
+    /// Whether a path's whole text may be a name.
+    pub fn has_free_names(self) -> bool {
+        self.tree.layout != Layout::Elements
+    }
+
+    pub fn notation(self) -> Notation {
+        match self.content() {
+            Content::Typed => Notation::Plain,
+            _ if self.tree.has_decimal_commas => Notation::BesideDecimalCommas,
+            _ => Notation::Written,
+        }
+    }
+
+    pub fn name(self) -> Name {
+        self.slot().name
+    }
+
+    pub fn name_text(self) -> &'t str {
+        self.tree.names.text(self.name())
+    }
+
+    pub fn line(self) -> u32 {
+        self.slot().line
+    }
+
+    pub fn content(self) -> Content {
+        self.slot().content
+    }
+
+    pub fn is_attribute(self) -> bool {
+        matches!(self.content(), Content::Attribute | Content::Heading)
+    }
+
+    /// Trimmed.
+    pub fn value(self) -> &'t str {
+        let Slot { value, content, .. } = self.slot();
+        let range = value.start as usize..value.end as usize;
+        match content {
+            Content::Attribute | Content::Heading | Content::Text | Content::Typed => self.tree.text[range].trim(),
+            Content::Elements | Content::Mixed => str::from_utf8(&self.tree.markup[range]).unwrap_or_default().trim(),
+        }
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        let index = self.slot().parent;
+        (index != self.index).then_some(Self { index, ..self })
+    }
+
+    /// This node, then its ancestors up to the document's root.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |node| node.parent())
+    }
+
+    /// Attributes and elements.
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        self.children_after(0)
+    }
+
+    /// `skipped` of them have no children of their own.
+    fn children_after(self, skipped: u32) -> impl Iterator<Item = Self> {
+        let (mut next, end) = (self.index + 1 + skipped, self.slot().end);
+        std::iter::from_fn(move || {
+            let child = (next < end).then_some(Self { index: next, ..self })?;
+            next = child.slot().end;
+            Some(child)
+        })
+    }
+
+    /// Calls `each` for the children of this name, or for all. Those of a folded record include its rows' own.
+    #[inline]
+    pub fn each_child(self, name: Option<Name>, mut each: impl FnMut(Self) -> ControlFlow<()>) -> ControlFlow<()> {
+        let mut named = |child: Self| {
+            if name.is_none_or(|name| name == child.name()) { each(child) } else { ControlFlow::Continue(()) }
+        };
+        let is_row = self.tree.layout == Layout::Rows && self.parent().is_none();
+        let skipped = name.filter(|_| is_row).and_then(|name| self.tree.cells_before.get(name.0 as usize));
+        for child in self.children_after(skipped.copied().unwrap_or(0)) {
+            named(child)?;
+        }
+        if self.tree.layout == Layout::FoldedRows && self.parent().is_none() {
+            self.children().flat_map(Self::children).try_for_each(named)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub fn used(self) -> Use {
+        self.slot().used.get()
+    }
+
+    pub fn mark(self, used: Use) {
+        self.slot().used.set(used.max(self.used()));
+    }
+}

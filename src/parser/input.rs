@@ -1,0 +1,135 @@
+//! A run's input files. Each pass reads them again, and so does the writing of reject files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use tempfile::TempPath;
+
+use super::table::sheet;
+use super::unpack::{Plain, Unpacker};
+use crate::common::{Error, OnFile};
+use crate::descriptor::{Format, Pipeline};
+
+pub struct Input {
+    /// As the user gave it.
+    pub name: String,
+    pub format: Format,
+    /// The sheet that is read, if the file is a workbook.
+    pub sheet: Option<String>,
+    pub size: u64,
+    /// How far the latest reader has come, in bytes of [`Self::size`].
+    pub position: AtomicU64,
+    content: Content,
+}
+
+enum Content {
+    File { path: PathBuf, modified: Option<SystemTime>, _copy: Option<TempPath> },
+    Memory(Vec<u8>),
+}
+
+impl Input {
+    pub fn new(plain: Plain, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
+        let format = format(&plain, pipeline).on_file("read", &plain.path)?;
+        if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
+            return Err(super::unpack::fault(
+                &plain.name,
+                &format!(
+                    "this is {format}, but `{}` reads {own}; choose another pipeline, or another file",
+                    pipeline.name
+                ),
+            ));
+        }
+        let (mut sheet, Plain { name, mut path, mut copy, .. }) = (None, plain);
+        if format == Format::Xlsx {
+            let mut rows = unpacker.new_file()?;
+            sheet = Some(sheet::extract(&name, &path, pipeline, unpacker, &mut rows)?);
+            (path, copy) = (rows.path().into(), Some(rows.into_temp_path()));
+        }
+        let metadata = fs::metadata(&path).on_file("read", &path)?;
+        Ok(Self {
+            name,
+            format,
+            sheet,
+            size: metadata.len(),
+            position: AtomicU64::new(0),
+            content: Content::File { path, modified: metadata.modified().ok(), _copy: copy },
+        })
+    }
+
+    pub fn json_lines(name: &str, bytes: Vec<u8>) -> Self {
+        let (size, position) = (bytes.len() as u64, AtomicU64::new(0));
+        Self { name: name.into(), format: Format::Jsonl, sheet: None, size, position, content: Content::Memory(bytes) }
+    }
+
+    pub(super) fn bytes(&self) -> io::Result<impl Read> {
+        let file: Box<dyn Read> = match &self.content {
+            Content::Memory(bytes) => Box::new(bytes.as_slice()),
+            Content::File { path, modified, .. } => {
+                let file = File::open(path)?;
+                let metadata = file.metadata()?;
+                if (metadata.len(), metadata.modified().ok()) != (self.size, *modified) {
+                    return Err(io::Error::other("it changed during the run; run it again once it is complete"));
+                }
+                Box::new(file)
+            }
+        };
+        Ok(Tracked { file, read: 0, position: &self.position })
+    }
+
+    /// Differs for other content.
+    pub fn fingerprint(&self) -> Result<u64, Error> {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        let read =
+            self.bytes().and_then(|bytes| io::copy(&mut io::BufReader::with_capacity(1 << 17, bytes), &mut hasher));
+        read.on_file("read", self.name.as_ref()).map(|_| hasher.digest())
+    }
+
+    /// The name for a file that holds some of this input's records.
+    pub fn name_with(&self, label: &str) -> String {
+        let name = self.name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).replace(char::is_control, "");
+        format!("{}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
+    }
+}
+
+/// The descriptor's, else the extension's, else what the first character suggests. Kindred formats stand in for each other.
+fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
+    use Format::{Csv, Json, Jsonl, Xlsx, Xml};
+    let by_content = || {
+        let mut start = Vec::new();
+        File::open(&plain.path)?.take(1024).read_to_end(&mut start)?;
+        io::Result::Ok(match encoding_rs::UTF_8.decode(&start).0.trim_start().chars().next() {
+            Some('<') => Xml,
+            Some('[' | '{') => Json,
+            _ => Csv,
+        })
+    };
+    Ok(match (pipeline.source.format, plain.format) {
+        _ if pipeline.hook("parser").is_some() => Jsonl,
+        (_, Some(Xlsx)) => Xlsx,
+        (Some(Xlsx), _) => Csv,
+        (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
+        (Some(_), Some(Csv)) if by_content()? == Csv => Csv,
+        (Some(format), _) | (None, Some(format)) => format,
+        (None, None) => by_content()?,
+    })
+}
+
+struct Tracked<'a> {
+    file: Box<dyn Read + 'a>,
+    read: u64,
+    position: &'a AtomicU64,
+}
+
+impl Read for Tracked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.read += count as u64;
+        self.position.store(self.read, Relaxed);
+        Ok(count)
+    }
+}

@@ -1,0 +1,77 @@
+//! Readers cut a file into records. Nothing after them knows the format.
+
+mod document;
+mod input;
+mod table;
+mod unpack;
+
+mod window;
+
+use std::io::Write;
+
+use crate::common::{Error, SourceError};
+use crate::config::Limits;
+use crate::descriptor::{Pipeline, TableId};
+use crate::model::unread::Unread;
+use crate::plan::Batch;
+
+pub use document::{Outline, TEXT_MEMBER, outline};
+pub use input::Input;
+pub use table::sheet::sheet_names;
+pub use table::{GUARD_HEADING, ROW, guard_formula};
+pub use unpack::{Unpacker, format_by_extension};
+
+pub trait Reader {
+    /// Adds records in file order until the batch is full, and tells whether more may follow.
+    /// After an error the batch holds the whole records before it.
+    fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError>;
+
+    /// What the file held beside its records, once it is read.
+    fn remainder(&mut self) -> Remainder;
+}
+
+#[derive(Default)]
+pub struct Remainder {
+    pub unread: Unread,
+    /// What each table's `count` found.
+    pub counts: Vec<(TableId, String)>,
+}
+
+/// A record that goes into a reject file.
+pub struct Refused {
+    /// The start of its [`Cut::span`].
+    pub offset: u64,
+    pub reason: String,
+}
+
+/// Refused records in file order.
+pub type RefusedRecords<'a> = &'a mut dyn Iterator<Item = Result<Refused, Error>>;
+
+/// An input, with all it takes to read it.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub input: &'a Input,
+    pub pipeline: &'a Pipeline,
+    pub limits: Limits,
+}
+
+impl<'a> Source<'a> {
+    pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {
+        Ok(match self.input.format.has_rows() {
+            true => Box::new(table::TableReader::open(self)?),
+            false => Box::new(document::DocumentReader::open(self)?),
+        })
+    }
+
+    /// Writes a file of the same format that holds only the refused records, as they were written.
+    pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut (dyn Write + Send)) -> Result<(), Error> {
+        match self.input.format.has_rows() {
+            true => table::copy_refused(self, refused, out),
+            false => document::copy_refused(self, refused, out),
+        }
+    }
+
+    pub fn error(self, line: impl Into<Option<u32>>, message: impl Into<String>) -> SourceError {
+        SourceError { file: self.input.name.clone(), line: line.into(), message: message.into() }
+    }
+}

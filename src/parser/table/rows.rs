@@ -1,0 +1,145 @@
+//! Cuts delimited text into rows, so that a stray quote spoils its own row and no other.
+
+use std::io::{ErrorKind, SeekFrom};
+use std::ops::Range;
+
+use csv::{ByteRecord, Position};
+
+use super::sheet::CellType;
+use crate::common::SourceError;
+use crate::descriptor::Format;
+use crate::parser::Source;
+use crate::parser::window::Window;
+
+pub struct Row {
+    /// Without the line's end.
+    pub span: Range<u64>,
+    pub line: u32,
+    pub stray_quote: bool,
+}
+
+pub struct Rows<'a> {
+    source: Source<'a>,
+    reader: csv::Reader<Window<'a>>,
+    pub delimiter: u8,
+    pub quote: Option<u8>,
+    /// The current row's cells.
+    pub cells: ByteRecord,
+    /// Whether the rows were extracted from a workbook.
+    pub is_sheet: bool,
+    types: Vec<u8>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn open(source: Source<'a>, delimiter: u8) -> Result<Self, SourceError> {
+        let (is_sheet, settings) = (source.input.format == Format::Xlsx, &source.pipeline.source);
+        let (quote, encoding) = if is_sheet { (Some(b'"'), None) } else { (settings.quote.0, settings.encoding) };
+        let mut builder = csv::ReaderBuilder::new();
+        builder
+            .has_headers(true)
+            .flexible(true)
+            .delimiter(delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'));
+        let mut reader = builder.from_reader(Window::open(source, encoding)?);
+        // With its header set, the reader passes on every row, also after a seek.
+        reader.set_byte_headers(ByteRecord::new());
+        Ok(Self { source, reader, delimiter, quote, cells: ByteRecord::new(), is_sheet, types: Vec::new() })
+    }
+
+    pub fn cell_type(&self, position: usize) -> CellType {
+        self.types.get(position).map_or(CellType::Text, |&letter| CellType::from_letter(letter))
+    }
+
+    pub fn raw(&self, row: &Row) -> &[u8] {
+        self.reader.get_ref().get(row.span.clone())
+    }
+
+    pub fn texts(&self) -> Vec<String> {
+        self.cells.iter().map(|cell| String::from_utf8_lossy(cell).into()).collect()
+    }
+
+    /// The next row that holds anything.
+    pub fn next(&mut self) -> Result<Option<Row>, SourceError> {
+        loop {
+            let from = self.reader.position().byte();
+            self.reader.get_mut().release(from);
+            let failure = match self.reader.read_byte_record(&mut self.cells) {
+                Ok(true) => None,
+                Ok(false) => return Ok(None),
+                Err(error) => Some(error),
+            };
+            let window = self.reader.get_ref();
+            let read =
+                if failure.is_some() { window.since(from) } else { window.get(from..self.reader.position().byte()) };
+            let blank = read.iter().take_while(|&&byte| is_line_end(byte)).count();
+            let raw = &read[blank..];
+            // A cell that seems to run past the size limit is a stray quote as well.
+            let too_large = |error: &csv::Error| matches!(error.kind(), csv::ErrorKind::Io(e) if e.kind() == ErrorKind::FileTooLarge);
+            let stray = self
+                .quote
+                .filter(|_| failure.as_ref().is_none_or(too_large))
+                .and_then(|q| stray_quote(raw, q, self.delimiter));
+            let length = match stray {
+                Some(at) => raw[at..].iter().position(|&byte| is_line_end(byte)).map_or(raw.len(), |end| at + end),
+                None => raw.len() - raw.iter().rev().take_while(|&&byte| is_line_end(byte)).count(),
+            };
+            let is_cut = stray.is_some() && length < raw.len();
+            let start = from + blank as u64;
+            let mut row = Row {
+                span: start..start + length as u64,
+                line: self.reader.get_mut().line(start),
+                stray_quote: stray.is_some(),
+            };
+            if is_cut {
+                let mut position = Position::new();
+                position.set_byte(row.span.end);
+                let sought = self.reader.seek_raw(SeekFrom::Start(row.span.end), position);
+                sought.map_err(|error| self.source.error(row.line, error.to_string()))?;
+            } else if let Some(error) = failure {
+                return Err(self.source.error(row.line, error.to_string()));
+            }
+            if let Some(width) = self.cells.len().checked_sub(2).filter(|_| self.is_sheet) {
+                row.line = String::from_utf8_lossy(&self.cells[width + 1]).parse().unwrap_or(row.line);
+                self.types = self.cells[width].into();
+                self.cells.truncate(width);
+            }
+            if self.cells.len() > self.source.limits.columns {
+                let message = format!(
+                    "a row has more than {} cells; check the delimiter and the line ends, or raise MaxColumns",
+                    self.source.limits.columns
+                );
+                return Err(self.source.error(row.line, message));
+            }
+            if row.stray_quote || !self.cells.as_slice().trim_ascii().is_empty() {
+                return Ok(Some(row));
+            }
+        }
+    }
+}
+
+fn is_line_end(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// Where a quote opens a cell that no quote closes. The csv crate reads on regardless.
+///
+/// A quote in the middle of a cell that does not start with one is plain text, as in `3.5" disk`.
+fn stray_quote(row: &[u8], quote: u8, delimiter: u8) -> Option<usize> {
+    let mut quotes = memchr::memchr_iter(quote, row);
+    while let Some(opening) = quotes.by_ref().find(|&at| at == 0 || row[at - 1] == delimiter) {
+        loop {
+            let Some(closing) = quotes.next() else { return Some(opening) };
+            let rest = &row[closing + 1..];
+            if rest.first() == Some(&quote) {
+                quotes.next();
+            } else if rest.iter().find(|&&byte| byte != b' ').is_none_or(|&byte| byte == delimiter || is_line_end(byte))
+            {
+                break;
+            } else {
+                return Some(opening);
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,226 @@
+//! A record after validation, and its counterpart in the database.
+
+use std::cmp::Ordering;
+use std::hint::black_box;
+use std::io::Write;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
+use crate::model::expression::Operand;
+use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest};
+
+/// Where a record stands in a run's input.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    /// Rises in file order, across the run's files, and is the same in both passes.
+    pub number: u64,
+    pub offset: u64,
+    pub file: u32,
+    pub line: u32,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub place: Place,
+    pub table: TableId,
+    /// Equal for records of the same row. The ledger stores it, so a later release has to compute the same.
+    pub key_hash: u64,
+    /// The start of its key, by which records are sorted without a look at their values.
+    pub key_prefix: [u64; 2],
+    /// The record's own mode, or else the run's.
+    pub mode: Mode,
+    pub row: Row,
+    /// Set where the validator could tell without the database.
+    pub settled: Option<Outcome>,
+    pub problems: Vec<Problem>,
+}
+
+/// One match of a table's `at`.
+#[derive(Debug, Default)]
+pub struct Row {
+    /// One for each field. None is absent; an empty value is null.
+    pub values: Box<[Option<Value>]>,
+    pub mode: Option<Mode>,
+    pub line: u32,
+    /// Whether the match held nothing but empty values: it may clear a stored row, but makes none.
+    pub hollow: bool,
+    /// Whether the validator found that a reference in its key has no target.
+    pub dangling: bool,
+    /// Only the lists that are given or have a mode.
+    pub lists: Vec<List>,
+    pub pending: Vec<Pending>,
+}
+
+#[derive(Debug)]
+pub struct List {
+    pub table: TableId,
+    pub mode: Option<Mode>,
+    /// Whether its container is there, even if empty.
+    pub given: bool,
+    pub rows: Vec<Row>,
+}
+
+/// Work on a row that needs the database.
+#[derive(Debug)]
+pub enum Pending {
+    /// A reference to resolve: the values of its `match`.
+    Reference { field: usize, probe: Key },
+    /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
+    Expression { field: usize, operands: Vec<Operand> },
+    /// A rule that does the same.
+    Rule { rule: usize, operands: Vec<Operand> },
+}
+
+/// A row in the database, with the rows below it that a plan can touch.
+#[derive(Debug, Default)]
+pub struct Stored {
+    pub identity: Key,
+    /// One for each stored field. Null where the pass has no use for it.
+    pub values: Vec<Value>,
+    /// One for each child table, sorted by key, or else by id.
+    pub lists: Vec<Vec<Stored>>,
+}
+
+impl Record {
+    pub fn new(place: Place, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
+        let own @ Table { key, into, .. } = &pipeline.tables[table];
+        let of_schema = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
+        let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ of_schema;
+        Self { place, table, key_hash, key_prefix: row.key_prefix(own), mode, row, settled: None, problems: Vec::new() }
+    }
+
+    /// Equal for records that have to be written in file order.
+    pub fn group_hash(&self, pipeline: &Pipeline) -> u64 {
+        let group = &pipeline.tables[self.table].group_by;
+        if group.is_empty() { self.key_hash } else { self.row.hash_key(group) }
+    }
+
+    /// Its key for people to read.
+    pub fn key_text(&self, pipeline: &Pipeline) -> String {
+        let table = &pipeline.tables[self.table];
+        let values = table.key.iter().flat_map(|&field| self.row.key_part(field));
+        join(values.filter(|value| !value.is_null()))
+    }
+
+    /// Whether it gives a list or a field that the relation pass writes.
+    pub fn names_relations(&self, pipeline: &Pipeline) -> bool {
+        let mut names = false;
+        self.row.walk(self.table, &mut |table, row| {
+            let is_given = |(index, field): (usize, &Field)| {
+                field.is_ref() && (row.probe(index).is_some() || row.values[index].is_some())
+            };
+            names |=
+                row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
+                    || (!row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given));
+        });
+        names
+    }
+
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.row.size() + self.problems.len() * 2 * size_of::<Problem>()
+    }
+}
+
+/// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
+/// pointer waits for many of them at once.
+pub fn warm<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
+    let own =
+        |record: &Record| record.place.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table;
+    black_box(records.clone().fold(0, |all, record| all ^ own(record)));
+    black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
+    records.for_each(|record| record.row.warm());
+}
+
+pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    values.into_iter().map(Value::to_text).collect::<Vec<_>>().join("/")
+}
+
+impl Row {
+    pub fn value(&self, field: usize) -> &Value {
+        self.values.get(field).and_then(Option::as_ref).unwrap_or(&NULL)
+    }
+
+    /// Whether a reference in its key has no target, so that the row can be neither found nor written.
+    pub fn is_dangling(&self, table: &Table) -> bool {
+        self.dangling || table.key.iter().any(|&field| self.values[field].is_none())
+    }
+
+    pub fn hash_key(&self, fields: &[usize]) -> u64 {
+        digest(0, fields.iter().flat_map(|&field| self.key_part(field)))
+    }
+
+    /// Leaves out the parts that are the same throughout a run.
+    fn key_prefix(&self, table: &Table) -> [u64; 2] {
+        let mut bytes = [0; 16];
+        let mut room = &mut bytes[..];
+        let varying = table.key.iter().filter(|&&field| table.fields[field].spec.param.is_none());
+        for value in varying.flat_map(|&field| self.key_part(field)) {
+            let _ = match value {
+                Value::Text(text) => room.write(text.as_bytes()).and_then(|_| room.write(&[0])),
+                Value::Integer(number) => room.write(&(*number ^ i64::MIN).to_be_bytes()),
+                _ => break,
+            };
+        }
+        let prefix = u128::from_be_bytes(bytes);
+        [(prefix >> 64) as u64, prefix as u64]
+    }
+
+    pub fn list(&self, table: TableId) -> Option<&List> {
+        self.lists.iter().find(|list| list.table == table)
+    }
+
+    pub fn probe(&self, field: usize) -> Option<&Key> {
+        self.pending.iter().find_map(|pending| match pending {
+            Pending::Reference { field: own, probe } if *own == field => Some(probe),
+            _ => None,
+        })
+    }
+
+    /// A key field's value. What a reference matches on stands in for it.
+    pub fn key_part(&self, field: usize) -> &[Value] {
+        self.probe(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
+    }
+
+    pub fn compare_keys(&self, other: &Self, table: &Table) -> Ordering {
+        let parts = table.key.iter().map(|&field| self.key_part(field).cmp(other.key_part(field)));
+        parts.into_iter().find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// Visits this row and all below it, each with its table.
+    pub fn walk<'a>(&'a self, table: TableId, visit: &mut impl FnMut(TableId, &'a Self)) {
+        visit(table, self);
+        self.lists.iter().for_each(|list| list.rows.iter().for_each(|row| row.walk(list.table, visit)));
+    }
+
+    pub fn walk_mut(&mut self, table: TableId, visit: &mut impl FnMut(TableId, &mut Self)) {
+        visit(table, self);
+        self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
+    }
+
+    fn warm(&self) {
+        let ends = |value: &Value| match value {
+            Value::Text(text) => text.bytes().next().unwrap_or(0) ^ text.bytes().next_back().unwrap_or(0),
+            _ => 0,
+        };
+        black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
+        self.lists.iter().flat_map(|list| &list.rows).for_each(Self::warm);
+    }
+
+    fn size(&self) -> usize {
+        let list_size =
+            |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
+        size_of_val(&*self.values)
+            + self.values.iter().flatten().map(Value::heap_size).sum::<usize>()
+            + self.pending.capacity() * size_of::<Pending>()
+            + self.lists.capacity() * size_of::<List>()
+            + self.lists.iter().map(list_size).sum::<usize>()
+    }
+}
+
+impl Stored {
+    pub fn key<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Value> {
+        table.key.iter().map(|&field| &self.values[field])
+    }
+}

@@ -1,0 +1,59 @@
+//! A validator's cache of the rows that its lookups found.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::common::StoreError;
+use crate::model::Key;
+use crate::plan::Match;
+
+/// Past this many entries the cache starts anew, so that memory stays flat.
+const CAPACITY: usize = 100_000;
+
+/// Takes a reference's index and probes, and gives a match for each.
+pub type Finder<'a> = dyn Fn(usize, &[Key]) -> Result<Vec<Match>, StoreError> + Sync + 'a;
+
+pub struct Lookups<'a> {
+    finder: &'a Finder<'a>,
+    cache: HashMap<(usize, Key), Match>,
+    missed: BTreeMap<usize, Vec<Key>>,
+    has_missed: bool,
+}
+
+impl<'a> Lookups<'a> {
+    pub fn new(finder: &'a Finder<'a>) -> Self {
+        Self { finder, cache: HashMap::default(), missed: BTreeMap::new(), has_missed: false }
+    }
+
+    /// None if the answer has yet to be fetched.
+    pub fn get(&mut self, reference: usize, probe: &Key) -> Option<&Match> {
+        let found = self.cache.get(&(reference, probe.clone()));
+        if found.is_none() {
+            self.missed.entry(reference).or_default().push(probe.clone());
+            self.has_missed = true;
+        }
+        found
+    }
+
+    /// Whether [`Self::get`] has failed since the last call.
+    pub fn take_missed(&mut self) -> bool {
+        std::mem::take(&mut self.has_missed)
+    }
+
+    pub fn fetch_missed(&mut self) -> Result<(), StoreError> {
+        for (reference, mut probes) in std::mem::take(&mut self.missed) {
+            probes.sort_unstable();
+            probes.dedup();
+            let matches = (self.finder)(reference, &probes)?;
+            self.cache.extend(probes.into_iter().map(|probe| (reference, probe)).zip(matches));
+        }
+        Ok(())
+    }
+
+    pub fn trim(&mut self) {
+        if self.cache.len() > CAPACITY {
+            self.cache.clear();
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Joins the matches of a list that have equal keys into one row.
+
+use super::row::Draft;
+use crate::descriptor::{Pipeline, Table};
+use crate::model::{Code, Level, Mode, Problem};
+use crate::plan::{Pending, Row};
+
+/// Each row stays where its key first stood.
+pub fn merge_equal_keys(drafts: &mut Vec<Draft<'_, '_>>, pipeline: &Pipeline, problems: &mut Vec<Problem>) {
+    let Some(table) = drafts.first().map(|draft| draft.table) else { return };
+    let absorb = |into: &mut Draft<'_, '_>, later: Draft<'_, '_>| {
+        into.found.splice(0..0, later.found);
+        merge(&mut into.row, later.row, table, pipeline, problems);
+    };
+    merge_by(drafts, |draft| &draft.row, table, absorb);
+}
+
+fn merge_by<T>(items: &mut Vec<T>, row: fn(&T) -> &Row, table: &Table, mut absorb: impl FnMut(&mut T, T)) {
+    if table.key.is_empty() || items.len() < 2 {
+        return;
+    }
+    let compare = |a: usize, b: usize| row(&items[a]).compare_keys(row(&items[b]), table);
+    let mut order: smallvec::SmallVec<[usize; 16]> = (0..items.len()).collect();
+    order.sort_by(|&a, &b| compare(a, b));
+    let groups = order.chunk_by(|&a, &b| compare(a, b).is_eq());
+    let repeats: Vec<(usize, usize)> =
+        groups.flat_map(|group| group[1..].iter().map(|&later| (group[0], later))).collect();
+    if repeats.is_empty() {
+        return;
+    }
+    let mut slots: Vec<Option<T>> = items.drain(..).map(Some).collect();
+    for (first, later) in repeats {
+        if let (Some(later), Some(first)) = (slots[later].take(), &mut slots[first]) {
+            absorb(first, later);
+        }
+    }
+    items.extend(slots.into_iter().flatten());
+}
+
+fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problems: &mut Vec<Problem>) {
+    if into.mode == Some(Mode::Delete) {
+        *into = later;
+        return;
+    }
+    let line = later.line;
+    for (index, new) in later.values.into_iter().enumerate().filter_map(|(index, value)| Some((index, value?))) {
+        let field = &table.fields[index];
+        if let Some(old) = into.values[index].as_ref().filter(|old| **old != new && field.stored) {
+            let reason = format!("an earlier row with the same key says '{old}'; the last one wins");
+            let warning = Problem::new(Code::Repeated, reason).level(Level::Warn).value(&new.to_text());
+            problems.push(*warning.at(&table.name, &field.name).line(line));
+        }
+        into.values[index] = Some(new);
+        into.pending.retain(|pending| field_of(pending) != Some(index));
+    }
+    for pending in later.pending {
+        let is_given = |field: usize| into.values[field].is_some() && matches!(pending, Pending::Expression { .. });
+        if !field_of(&pending).is_some_and(is_given) {
+            into.pending.retain(|earlier| field_of(earlier) != field_of(&pending));
+            into.pending.push(pending);
+        }
+    }
+    for list in later.lists {
+        let Some(earlier) = into.lists.iter_mut().find(|earlier| earlier.table == list.table) else {
+            into.lists.push(list);
+            continue;
+        };
+        (earlier.mode, earlier.given) = (list.mode.or(earlier.mode), list.given || earlier.given);
+        earlier.rows.extend(list.rows);
+        let child = &pipeline.tables[list.table];
+        merge_by(&mut earlier.rows, |row| row, child, |into, later| merge(into, later, child, pipeline, problems));
+    }
+    (into.mode, into.hollow) = (later.mode.or(into.mode), into.hollow && later.hollow);
+}
+
+fn field_of(pending: &Pending) -> Option<usize> {
+    match pending {
+        Pending::Reference { field, .. } | Pending::Expression { field, .. } => Some(*field),
+        Pending::Rule { .. } => None,
+    }
+}
