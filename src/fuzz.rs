@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::common::{Home, Word};
+use crate::common::{Home, Keyword};
 use crate::config::{DefaultMode, Overrides, PassSettings, Settings};
 use crate::db::Dialect;
 use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
-use crate::export::{Blueprint, Style};
+use crate::export::{ExportMapping, Style};
 use crate::model::path::Path;
-use crate::model::{Key, Kind, Mode, Notation, Spelling};
+use crate::model::{Key, Kind, Mode, Notation, ValueFormat};
 use crate::parser::{Input, Refused, Source, format_by_extension};
-use crate::plan::{Batch, Match, Numbered, Planner};
+use crate::plan::{Match, ParsedBatch, Planner, RecordBatch};
 use crate::validator::Validator;
 
 const TOKENS: &str = "< > </ /> <a> <![CDATA[ ]]> <!-- --> & &#0; &#x110000; \" ' \"\" , ; | \\ \\u \\ud800 { } [ ] ( ) : = . .. / @ * # $ % + - e E T Z \n \r \r\n \t \0 \u{feff} ä 😀 \u{a0} 0 9 \
@@ -77,8 +77,8 @@ fn input(format: Format, bytes: &[u8]) -> Input {
     input
 }
 
-fn read(source: Source<'_>) -> Batch {
-    let mut batch = Batch::new(source.pipeline, 1000);
+fn read(source: Source<'_>) -> RecordBatch {
+    let mut batch = RecordBatch::new(source.pipeline, 1000);
     let _ = source.open().and_then(|mut reader| reader.fill(&mut batch));
     batch
 }
@@ -88,17 +88,17 @@ fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
     let source =
         Source { input: &input(format, bytes), pipeline, limits: PassSettings::defaults(Dialect::Sqlite).limits };
     let batch = read(source);
-    let starts: Vec<u64> = batch.cuts.iter().map(|cut| cut.span.start).collect();
+    let starts: Vec<u64> = batch.raw_records.iter().map(|raw| raw.span.start).collect();
     assert!(starts.is_sorted_by(|a, b| a < b), "records come in file order");
-    let numbered = Numbered { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
-    let finder = |_, probes: &[Key]| Ok(vec![Match::None; probes.len()]);
+    let parsed = ParsedBatch { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
+    let finder = |_, lookup_keys: &[Key]| Ok(vec![Match::None; lookup_keys.len()]);
     for &pass in Pass::ALL {
         for record in Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &finder)
-            .validate(&numbered, |_| true)
+            .validate(&parsed, |_| true)
             .unwrap()
         {
             let _ = record
-                .settled
+                .early_outcome
                 .is_none()
                 .then(|| Planner::new(pipeline, pass).plan(record.table, record.mode, &record.row, None));
         }
@@ -124,7 +124,7 @@ fn paths() {
         let mut names = pipeline.names.clone();
         let Ok(path) = Path::parse(&String::from_utf8_lossy(bytes), &mut names) else { return };
         drop((path.routes(), path.container(), path.locations(&names)));
-        for node in batch.cuts.iter().map(|cut| batch.tree.node(cut.node)) {
+        for node in batch.raw_records.iter().map(|raw| batch.tree.node(raw.node)) {
             path.leads_to(node);
             assert_eq!(path.find(node).is_none(), path.select(node).is_empty());
         }
@@ -141,8 +141,8 @@ fn descriptors() {
         else {
             return;
         };
-        if crate::db::fit(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
-            drop([Style::Document, Style::Rows, Style::Names].map(|style| Blueprint::new(&pipeline, style)));
+        if crate::db::bind(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
+            drop([Style::Document, Style::Rows, Style::Names].map(|style| ExportMapping::new(&pipeline, style)));
             load(&pipeline, *format, sample.as_bytes());
         }
     });
@@ -186,14 +186,16 @@ fn values() {
         "yes",
     ];
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-    let spellings =
-        [Spelling::default(), Spelling { timezone: zone, decimal: Some(','), date_format: Some("%m/%d/%Y".into()) }];
+    let spellings = [
+        ValueFormat::default(),
+        ValueFormat { timezone: zone, decimal: Some(','), date_format: Some("%m/%d/%Y".into()) },
+    ];
     fuzz(&seeds, 3000, |_, bytes| {
         let text = String::from_utf8_lossy(bytes);
-        for (&kind, spelling) in
-            Kind::ALL.iter().flat_map(|kind| spellings.iter().map(move |spelling| (kind, spelling)))
+        for (&kind, value_format) in
+            Kind::ALL.iter().flat_map(|kind| spellings.iter().map(move |value_format| (kind, value_format)))
         {
-            if let Ok(value) = spelling.read(kind, text.trim(), Notation::Written) {
+            if let Ok(value) = value_format.read(kind, text.trim(), Notation::Written) {
                 assert_eq!(kind.read_stored(&value.to_text()), value, "a value reads back as it was stored");
                 crate::ledger::journal::checksum([&value]);
             }

@@ -7,42 +7,42 @@
 //! cuts a refused slice until the record to blame stands alone. Where a refusal takes the whole transaction with it,
 //! as a deferred constraint's does, the commit itself is halved.
 
-mod account;
 mod assets;
-mod books;
-mod care;
+mod batch;
+mod bisector;
+mod delete;
 mod fetch;
-mod follow_up;
 mod identify;
 mod journal;
-mod remove;
+mod levels;
+mod post_commit;
 mod resolve;
 mod score;
-mod slice;
+mod state;
+mod stats;
 mod targets;
-mod waves;
 mod write;
 
 use std::cell::RefCell;
 
-use crate::common::{FromStore, Stop, StoreError, StoreResult};
+use crate::common::{AsDbError, CancelToken, DbError, DbResult};
 use crate::config::PassSettings;
-use crate::db::{Database, Order, Schema, Store};
+use crate::db::{Database, DbTransaction, Schema, WriteOrder};
 use crate::descriptor::{Pass, Pipeline};
-use crate::extension::{Bound, Cause, Refusal};
+use crate::extension::{Cause, Refusal, ResolvedExtensions};
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
-use crate::ledger::journal::Detail;
-use crate::ledger::runs::{self, Tenure};
+use crate::ledger::journal::JournalDetail;
+use crate::ledger::runs::{self, FencingToken};
 use crate::model::{Code, Outcome, Problem};
 use crate::plan::{Record, warm};
-use account::Account;
-use care::Care;
-use slice::Slice;
+use batch::BatchWriter;
+use bisector::Bisector;
+use levels::SortKey;
+use stats::CommitStats;
 use targets::KnownTargets;
-use waves::Rank;
 
 pub use assets::Fetcher;
-pub use books::Books;
+pub use state::PassState;
 
 /// What the bulkers of a pass share.
 #[derive(Clone, Copy)]
@@ -50,15 +50,15 @@ pub struct Work<'a> {
     pub pipeline: &'a Pipeline,
     pub schema: &'a Schema,
     pub pass: Pass,
-    pub order: &'a Order,
+    pub order: &'a WriteOrder,
     pub settings: &'a PassSettings,
     pub database: &'a Database,
-    pub tenure: Tenure,
-    pub stop: &'a Stop,
-    pub detail: Detail,
-    pub books: &'a Books,
+    pub fence: FencingToken,
+    pub cancel_token: &'a CancelToken,
+    pub detail: JournalDetail,
+    pub state: &'a PassState,
     pub fetcher: Option<&'a Fetcher<'a>>,
-    pub extensions: &'a Bound,
+    pub extensions: &'a ResolvedExtensions,
     pub is_dry: bool,
 }
 
@@ -66,18 +66,18 @@ pub struct Bulker<'a> {
     work: Work<'a>,
     known: RefCell<KnownTargets>,
     /// None while it trusts.
-    care: Option<Care>,
+    bisector: Option<Bisector>,
 }
 
 /// A record within one commit.
-struct Task<'r> {
+struct PendingRecord<'r> {
     record: &'r mut Record,
-    rank: Rank,
-    verdict: Verdict,
+    sort_key: SortKey,
+    result: RecordResult,
 }
 
 /// What the latest attempt made of a record.
-struct Verdict {
+struct RecordResult {
     outcome: Outcome,
     problems: Vec<Problem>,
     /// Its unresolved references under `missing = "ignore"`.
@@ -85,52 +85,50 @@ struct Verdict {
 }
 
 /// Why a slice was not written.
-enum Setback {
+enum WriteError {
     /// Some record of it is to blame. If there is only one, this is its problem.
     Refused(Box<Problem>),
-    Store(StoreError),
+    Db(DbError),
 }
 
-impl From<StoreError> for Setback {
-    fn from(error: StoreError) -> Self {
+impl From<DbError> for WriteError {
+    fn from(error: DbError) -> Self {
         match error {
-            StoreError::Refused(_) => {
-                Self::Refused(Problem::new(Code::Database, format!("{error}; correct the record")))
-            }
-            other => Self::Store(other),
+            DbError::Refused(_) => Self::Refused(Problem::new(Code::Database, format!("{error}; correct the record"))),
+            other => Self::Db(other),
         }
     }
 }
 
-impl From<Refusal> for Setback {
+impl From<Refusal> for WriteError {
     fn from(Refusal(cause): Refusal) -> Self {
         match cause {
             Cause::Own(reason) => Self::Refused(Problem::new(Code::Extension, reason)),
-            Cause::Store(error) => error.into(),
+            Cause::Db(error) => error.into(),
         }
     }
 }
 
-impl FromStore for Setback {
-    fn as_store(&self) -> Option<&StoreError> {
-        if let Self::Store(error) = self { Some(error) } else { None }
+impl AsDbError for WriteError {
+    fn as_db_error(&self) -> Option<&DbError> {
+        if let Self::Db(error) = self { Some(error) } else { None }
     }
 }
 
-impl Setback {
+impl WriteError {
     /// Records that affect each other in a way that only showed in the database have to be written apart.
-    fn entangled() -> Self {
+    fn conflicting() -> Self {
         Self::Refused(Problem::new(Code::Database, "it collides with another record"))
     }
 }
 
-impl<'r> Task<'r> {
+impl<'r> PendingRecord<'r> {
     fn new(record: &'r mut Record) -> Self {
-        Self { record, rank: Rank::default(), verdict: Verdict::of(Outcome::Ignored) }
+        Self { record, sort_key: SortKey::default(), result: RecordResult::of(Outcome::Ignored) }
     }
 }
 
-impl Verdict {
+impl RecordResult {
     fn of(outcome: Outcome) -> Self {
         Self { outcome, problems: Vec::new(), ignored: 0 }
     }
@@ -143,81 +141,83 @@ impl Verdict {
 
 impl Work<'_> {
     /// Starts a transaction of the run. False if it has committed before.
-    fn claim(&self, store: &mut Store<'_>, id: CommitId) -> StoreResult<bool> {
+    fn claim(&self, tx: &mut DbTransaction<'_>, id: CommitId) -> DbResult<bool> {
         if !self.is_dry {
-            runs::confirm(store.connection, self.tenure)?;
+            runs::confirm(tx.connection, self.fence)?;
         }
-        commits::claim(store.connection, id)
+        commits::claim(tx.connection, id)
     }
 
     /// The relation pass leaves out what the data pass did not load.
     pub fn wants(&self, number: u64) -> bool {
         let Pipeline { tables, roots, .. } = self.pipeline;
-        self.books.data_pass.as_ref().is_none_or(|data| {
+        self.state.data_pass.as_ref().is_none_or(|data| {
             tables[roots[number as usize % roots.len()]].has_relations && data.loaded.contains(number)
         })
     }
 
     /// It also leaves out a record that cannot change a relation.
     pub fn concerns(&self, record: &Record) -> bool {
-        self.books.data_pass.is_none()
+        self.state.data_pass.is_none()
             || record.mode.clears_absent()
             || !record.problems.is_empty()
             || record.names_relations(self.pipeline)
     }
 
     pub fn prunes(&self) -> bool {
-        self.books.phase == Phase::Prune
+        self.state.phase == Phase::Prune
     }
 }
 
 impl<'a> Bulker<'a> {
     pub fn new(work: Work<'a>) -> Self {
-        Self { work, known: RefCell::default(), care: None }
+        Self { work, known: RefCell::default(), bisector: None }
     }
 
     /// Writes records, given in file order, and enters them in the books.
-    pub fn commit(&mut self, records: &mut [Record]) -> StoreResult<()> {
+    pub fn commit(&mut self, records: &mut [Record]) -> DbResult<()> {
         self.work.leave_out_deleted(records)?;
         // A resumed run passes on those done records that still lack their follow-up.
         let (done, fresh): (Vec<_>, Vec<_>) =
-            records.iter_mut().partition(|record| self.work.books.is_done(record.place.number));
-        self.work.follow_up(done.into_iter().map(|record| &*record))?;
-        self.commit_tasks(&mut fresh.into_iter().map(Task::new).collect::<Vec<_>>())?;
-        self.care = self.care.take().and_then(Care::for_next_commit);
+            records.iter_mut().partition(|record| self.work.state.is_done(record.position.number));
+        self.work.post_commit(done.into_iter().map(|record| &*record))?;
+        self.commit_tasks(&mut fresh.into_iter().map(PendingRecord::new).collect::<Vec<_>>())?;
+        self.bisector = self.bisector.take().and_then(Bisector::for_next_commit);
         self.work.refresh_statistics()
     }
 
-    fn commit_tasks(&mut self, tasks: &mut [Task<'_>]) -> StoreResult<()> {
-        let Work { database, stop, books, tenure, .. } = self.work;
-        let Some(first_record) = tasks.iter().map(|task| task.record.place.number).min() else { return Ok(()) };
-        let id = CommitId { run: tenure.run, phase: books.phase, first_record };
+    fn commit_tasks(&mut self, batch: &mut [PendingRecord<'_>]) -> DbResult<()> {
+        let Work { database, cancel_token, state, fence, .. } = self.work;
+        let Some(first_record) = batch.iter().map(|pending| pending.record.position.number).min() else {
+            return Ok(());
+        };
+        let id = CommitId { run: fence.run, phase: state.phase, first_record };
         loop {
             let mut checkpoint = Checkpoint::default();
-            let problem = match database.persist(stop, || self.transaction(id, tasks, &mut checkpoint)) {
+            let problem = match database.retry(cancel_token, || self.transaction(id, batch, &mut checkpoint)) {
                 Ok(()) => {
-                    books.enter(&checkpoint);
-                    return self
-                        .work
-                        .follow_up(tasks.iter().filter(|task| task.outcome().is_loaded()).map(|task| &*task.record));
+                    state.enter(&checkpoint);
+                    return self.work.post_commit(
+                        batch.iter().filter(|pending| pending.outcome().is_loaded()).map(|pending| &*pending.record),
+                    );
                 }
-                Err(Setback::Store(error)) => return Err(error),
-                Err(Setback::Refused(problem)) => problem,
+                Err(WriteError::Db(error)) => return Err(error),
+                Err(WriteError::Refused(problem)) => problem,
             };
-            let has_trusted = self.care.is_none();
-            self.care.get_or_insert_default().is_needed = true;
-            if has_trusted {
+            let was_optimistic = self.bisector.is_none();
+            self.bisector.get_or_insert_default().is_needed = true;
+            if was_optimistic {
                 continue;
             }
-            match tasks {
-                [Task { record, .. }] if record.settled.is_none() => {
-                    record.settled = Some(Outcome::Rejected);
+            match batch {
+                [PendingRecord { record, .. }] if record.early_outcome.is_none() => {
+                    record.early_outcome = Some(Outcome::Rejected);
                     record.problems.push(*problem);
                 }
-                [] | [_] => return Err(StoreError::Failed(problem.reason)),
+                [] | [_] => return Err(DbError::Failed(problem.reason)),
                 _ => {
-                    tasks.sort_unstable_by_key(|task| task.record.place.number);
-                    let (earlier, later) = tasks.split_at_mut(tasks.len() / 2);
+                    batch.sort_unstable_by_key(|pending| pending.record.position.number);
+                    let (earlier, later) = batch.split_at_mut(batch.len() / 2);
                     return self.commit_tasks(earlier).and_then(|()| self.commit_tasks(later));
                 }
             }
@@ -228,35 +228,39 @@ impl<'a> Bulker<'a> {
     fn transaction(
         &mut self,
         id: CommitId,
-        tasks: &mut [Task<'_>],
+        batch: &mut [PendingRecord<'_>],
         checkpoint: &mut Checkpoint,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let work = self.work;
-        waves::arrange(tasks, work);
-        work.database.transaction(|store| {
-            if !work.claim(store, id)? {
+        levels::arrange(batch, work);
+        work.database.transaction(|tx| {
+            if !work.claim(tx, id)? {
                 return Ok(());
             }
-            store.connection.insert_method = work.settings.insert_method;
-            *checkpoint = work.checkpoint(self.write(store, tasks)?);
-            Ok(commits::complete(store.connection, id, checkpoint)?)
+            tx.connection.insert_method = work.settings.insert_method;
+            *checkpoint = work.checkpoint(self.write(tx, batch)?);
+            Ok(commits::complete(tx.connection, id, checkpoint)?)
         })
     }
 
-    fn write(&mut self, store: &mut Store<'_>, tasks: &mut [Task<'_>]) -> Result<Account, Setback> {
-        let (work, mut account) = (self.work, Account::default());
-        let slice = Slice { work, known: &self.known, looks_first: work.is_dry };
-        for wave in tasks.chunk_by_mut(|a, b| a.rank.wave == b.rank.wave) {
-            for tasks in wave.chunks_mut(work.settings.batch_size) {
-                warm(tasks.iter().map(|task| &*task.record));
-                match &mut self.care {
-                    _ if tasks[0].record.settled.is_some() => {}
-                    Some(care) => care.write(slice, store, tasks, &mut account.counts)?,
-                    None => account.counts.add(&slice.apply(store, tasks)?),
+    fn write(
+        &mut self,
+        tx: &mut DbTransaction<'_>,
+        batch: &mut [PendingRecord<'_>],
+    ) -> Result<CommitStats, WriteError> {
+        let (work, mut stats) = (self.work, CommitStats::default());
+        let writer = BatchWriter { work, known: &self.known, looks_first: work.is_dry };
+        for level in batch.chunk_by_mut(|a, b| a.sort_key.level == b.sort_key.level) {
+            for batch in level.chunks_mut(work.settings.batch_size) {
+                warm(batch.iter().map(|pending| &*pending.record));
+                match &mut self.bisector {
+                    _ if batch[0].record.early_outcome.is_some() => {}
+                    Some(bisector) => bisector.write(writer, tx, batch, &mut stats.counts)?,
+                    None => stats.counts.add(&writer.apply(tx, batch)?),
                 }
-                work.account(store, tasks, &mut account)?;
+                work.stats(tx, batch, &mut stats)?;
             }
         }
-        Ok(account)
+        Ok(stats)
     }
 }

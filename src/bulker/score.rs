@@ -1,7 +1,7 @@
 //! A commit's share of the scorecard.
 
 use super::Work;
-use super::write::Changed;
+use super::write::ChangedRow;
 use crate::descriptor::{Counter, Pass, Table, TableId};
 use crate::ledger::Scorecard;
 use crate::model::expression::{Input, Operand, operand};
@@ -17,7 +17,7 @@ impl Work<'_> {
                 visit(table, row);
             }
             for list in &row.lists {
-                let is_loaded = |row: &&Row| !row.hollow && row.mode.or(list.mode).is_none_or(Mode::stores);
+                let is_loaded = |row: &&Row| !row.blank && row.mode.or(list.mode).is_none_or(Mode::stores);
                 waiting.extend(list.rows.iter().filter(is_loaded).map(|row| (list.table, row)));
             }
         }
@@ -25,8 +25,8 @@ impl Work<'_> {
 
     pub(super) fn counts_rows(&self) -> bool {
         let counts = |table: &Table| {
-            !table.scoring.distributions.is_empty()
-                || table.scoring.counters.iter().any(|(_, counter)| matches!(counter, Counter::Rows(_)))
+            !table.scorecard.distributions.is_empty()
+                || table.scorecard.counters.iter().any(|(_, counter)| matches!(counter, Counter::Rows(_)))
         };
         self.pipeline.tables.iter().any(|table| table.is_written_in(self.pass) && counts(table))
     }
@@ -34,14 +34,14 @@ impl Work<'_> {
     pub(super) fn score_rows(&self, record: &Record, scorecard: &mut Scorecard) {
         self.each_loaded_row(record, |table, row| {
             let table = &self.pipeline.tables[table];
-            for &field in table.scoring.distributions.iter().filter(|&&field| !row.value(field).is_null()) {
+            for &field in table.scorecard.distributions.iter().filter(|&&field| !row.value(field).is_null()) {
                 scorecard
                     .distributions
                     .entry(table.fields[field].name.clone())
                     .or_default()
                     .add(&row.value(field).to_text(), 1);
             }
-            for (name, counter) in &table.scoring.counters {
+            for (name, counter) in &table.scorecard.counters {
                 let Counter::Rows(condition) = counter else { continue };
                 let operands = condition.inputs.iter().map(|input| match input {
                     Input::Field { up: 0, field } => operand(row.value(*field)),
@@ -56,9 +56,9 @@ impl Work<'_> {
     }
 }
 
-pub fn score_changes(table: &Table, pass: Pass, rows: &[Changed<'_>], scorecard: &mut Scorecard) {
+pub fn score_changes(table: &Table, pass: Pass, rows: &[ChangedRow<'_>], scorecard: &mut Scorecard) {
     let changes = || {
-        rows.iter().flat_map(|Changed { stored, fields, .. }| {
+        rows.iter().flat_map(|ChangedRow { stored, fields, .. }| {
             fields.iter().map(|(field, new)| (*field, &stored.values[*field], new))
         })
     };
@@ -68,7 +68,7 @@ pub fn score_changes(table: &Table, pass: Pass, rows: &[Changed<'_>], scorecard:
     for (field, count) in table.fields.iter().zip(counts).filter(|(field, count)| *count > 0 && !field.is_stamp) {
         scorecard.changes.add(&field.label.clone().unwrap_or_else(|| format!("{}.{}", table.name, field.name)), count);
     }
-    for (name, counter) in &table.scoring.counters {
+    for (name, counter) in &table.scorecard.counters {
         let Counter::Changes { field, from, to } = counter else { continue };
         let fits = |wanted: &Option<Value>, value: &Value| wanted.as_ref().is_none_or(|wanted| wanted == value);
         scorecard.counters.add(

@@ -20,28 +20,30 @@ pub struct KnownTargets(HashMap<[u64; 2], i64>);
 impl KnownTargets {
     /// [`Match::None`] for what is not known. The table is read in a loop of its own, to wait for memory less often.
     pub fn find(&self, asked: &[(&Reference, &Key)]) -> impl Iterator<Item = Match> + use<> {
-        let hashes: Vec<_> =
-            asked.iter().map(|(reference, probe)| reference.is_ref().then(|| hash(reference, probe))).collect();
+        let hashes: Vec<_> = asked
+            .iter()
+            .map(|(reference, lookup_key)| reference.is_ref().then(|| hash(reference, lookup_key)))
+            .collect();
         let ids: Vec<_> = hashes.iter().map(|hash| self.0.get(hash.as_ref()?).copied()).collect();
         ids.into_iter().map(|id| id.map_or(Match::None, |id| Match::One(smallvec![Value::Integer(id)])))
     }
 
     /// Keeps only what cannot change before the pass ends.
-    pub fn learn(&mut self, pipeline: &Pipeline, reference: &Reference, probe: &[Value], found: &Match) {
+    pub fn learn(&mut self, pipeline: &Pipeline, reference: &Reference, lookup_key: &[Value], found: &Match) {
         if let Match::One(identity) = found
             && let [Value::Integer(id), ..] = **identity
             && self.0.len() < CAPACITY
             && reference.is_ref()
-            && pipeline.holds(reference, probe)
+            && pipeline.holds(reference, lookup_key)
         {
-            self.0.insert(hash(reference, probe), id);
+            self.0.insert(hash(reference, lookup_key), id);
         }
     }
 }
 
-fn hash(reference: &Reference, probe: &[Value]) -> [u64; 2] {
+fn hash(reference: &Reference, lookup_key: &[Value]) -> [u64; 2] {
     let mut hasher = Xxh3Default::new();
-    (reference.index, probe).hash(&mut hasher);
+    (reference.index, lookup_key).hash(&mut hasher);
     let hash = hasher.digest128();
     [(hash >> 64) as u64, hash as u64]
 }

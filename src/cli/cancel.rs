@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Exit, Place, print, print_json};
+use super::{Exit, GlobalArgs, print, print_json};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::RunId;
@@ -22,8 +22,8 @@ pub struct Cancel {
 }
 
 impl Cancel {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (id, report) = (self.id, engine::cancel(&place.address()?, self.id, WAIT)?);
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (id, report) = (self.id, engine::cancel(&global.address()?, self.id, WAIT)?);
         match report.status {
             _ if self.json => print_json(&report),
             Status::Cancelled => print(&format!("Run {id} is cancelled; `impex resume {id}` finishes it.\n")),

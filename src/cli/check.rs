@@ -1,6 +1,6 @@
 use clap::Args;
 
-use super::{Exit, Place, print, remark};
+use super::{Exit, GlobalArgs, print, remark};
 use crate::common::Error;
 use crate::db::Database;
 use crate::descriptor;
@@ -15,13 +15,13 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let mut pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
-        place.engine()?.extensions.bind(&pipeline)?;
-        for crate::common::Mistake { line, message, remedy } in crate::export::Blueprint::own(&pipeline).gaps {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let mut pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
+        global.engine()?.extensions.bind(&pipeline)?;
+        for crate::common::Diagnostic { line, message, remedy } in crate::export::ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
         }
-        let address = place.address()?;
+        let address = global.address()?;
         let mut fits = String::new();
         if let Some(database) = Database::open_to_read(&address)? {
             preview(&mut pipeline, &address, Some(&database))?

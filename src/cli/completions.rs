@@ -1,7 +1,7 @@
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
-use super::{Cli, Exit, Place, print};
+use super::{Cli, Exit, GlobalArgs, print};
 use crate::common::Error;
 
 /// Prints completions for a shell
@@ -12,7 +12,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self, _: &Place) -> Result<Exit, Error> {
+    pub fn execute(self, _: &GlobalArgs) -> Result<Exit, Error> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "impex", &mut script);
         print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)

@@ -1,8 +1,8 @@
 use clap::Args;
 use serde_json::{Map, json};
 
-use super::{Exit, Place, SettingArgs, print, print_json, remark};
-use crate::common::{Error, Word};
+use super::{Exit, GlobalArgs, SettingArgs, print, print_json, remark};
+use crate::common::{Error, Keyword};
 use crate::config::{Effective, Settings};
 use crate::descriptor::{self, Pass};
 use crate::ledger::table;
@@ -21,9 +21,10 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
-        let settings = Settings::resolve(&pipeline, &place.home(), place.address()?.dialect(), &self.settings.into())?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
+        let settings =
+            Settings::resolve(&pipeline, &global.home(), global.address()?.dialect(), &self.settings.into())?;
         settings.warnings.iter().for_each(|warning| remark("warning", warning));
         let passes = Pass::ALL.iter().map(|&pass| (pipeline.pass_id(pass), &settings.of(pass).effective));
         if self.json {

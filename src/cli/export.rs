@@ -3,12 +3,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::attend::{Attendance, Preview};
-use super::{Exit, Place, SettingArgs, assignment, word};
+use super::foreground::{ForegroundArgs, PreviewArgs};
+use super::{Exit, GlobalArgs, SettingArgs, assignment, word};
 use crate::common::Error;
 use crate::descriptor::Format;
-use crate::engine::{self, Destination, ExportRequest, Request};
-use crate::export::{Layout, Template};
+use crate::engine::{self, Destination, ExportRequest, ImportRequest};
+use crate::export::{OutputOptions, Template};
 use crate::ledger::RunId;
 
 /// Writes a pipeline's stored records as a file
@@ -58,14 +58,14 @@ pub struct Export {
     #[command(flatten)]
     settings: SettingArgs,
     #[command(flatten)]
-    attendance: Attendance,
+    foreground: ForegroundArgs,
 }
 
 impl Export {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (engine, params) = (place.engine()?, self.param.into_iter().collect());
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (engine, params) = (global.engine()?, self.param.into_iter().collect());
         let template = self.template.as_deref().map(Template::find).transpose()?;
-        let mut layout = Layout {
+        let mut layout = OutputOptions {
             format: self.format,
             template,
             indent: self.indent,
@@ -82,31 +82,31 @@ impl Export {
         source.splice(..0, name.trim_end_matches(".gz").ends_with(".tsv").then(|| ("delimiter".into(), "tab".into())));
         let destination = match self.output {
             Some(file) if file != *"-" => Destination::File(file),
-            None if self.attendance.json => Destination::Home,
-            Some(_) if self.attendance.json => {
+            None if self.foreground.json => Destination::Home,
+            Some(_) if self.foreground.json => {
                 return Err(Error::Usage("--json takes standard output; give -o a file".into()));
             }
             _ => Destination::StandardOutput,
         };
-        let base = Request {
+        let base = ImportRequest {
             pipeline: self.pipeline,
-            unit: place.unit(&params)?,
+            unit: global.unit(&params)?,
             params,
             source,
             overrides: self.settings.into(),
-            ..Request::default()
+            ..ImportRequest::default()
         };
         let request = ExportRequest { base, destination, layout, conditions: self.conditions, since: self.since };
         #[cfg(feature = "service")]
         if self.submit {
-            let desk = crate::service::Desk::open(engine)?;
+            let state = crate::service::AppState::open(engine)?;
             return super::submit::follow(
-                &desk,
-                desk.submit_export(request, &crate::common::host::user())?,
-                &self.attendance,
+                &state,
+                state.submit_export(request, &crate::common::host::user())?,
+                &self.foreground,
             );
         }
-        self.attendance.attend(&engine, &Preview::default(), |control| {
+        self.foreground.run_in_foreground(&engine, &PreviewArgs::default(), |control| {
             let (mut report, result) = engine::export(&request, control);
             if request.destination == Destination::StandardOutput && !report.passes.is_empty() {
                 let _ = result.is_ok().then(|| write!(std::io::stderr(), "{report}"));

@@ -1,6 +1,6 @@
 use clap::Args;
 
-use super::{Exit, Place, print, print_json};
+use super::{Exit, GlobalArgs, print, print_json};
 use crate::common::{Error, printable};
 use crate::descriptor;
 use crate::engine::{self, history};
@@ -20,12 +20,12 @@ pub struct History {
 }
 
 impl History {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let pipeline = descriptor::find(&self.pipeline, &place.home())?.compile()?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
         let found =
-            engine::open_ledger(&place.address()?)?.map(|database| history::search(&database, &pipeline, &self.key));
+            engine::open_ledger(&global.address()?)?.map(|database| history::search(&database, &pipeline, &self.key));
         let mut events = found.transpose()?.unwrap_or_default();
-        events.retain(|event| place.unit.as_ref().is_none_or(|unit| *unit == event.unit));
+        events.retain(|event| global.unit.as_ref().is_none_or(|unit| *unit == event.unit));
         if self.json {
             return print_json(&events).map(|()| Exit::Success);
         }

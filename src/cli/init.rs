@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Exit, Place, assignment, print};
+use super::{Exit, GlobalArgs, assignment, print};
 use crate::common::Error;
 use crate::db::Database;
 use crate::descriptor::TableName;
@@ -22,16 +22,16 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let shape = |name: &String| {
-            let address = place.address()?;
-            let shape = Database::open_to_read(&address)?
-                .map(|database| database.read(|connection| connection.shape(&TableName::parse(name))));
-            shape.transpose()?.flatten().ok_or_else(|| {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let db_table = |name: &String| {
+            let address = global.address()?;
+            let db_table = Database::open_to_read(&address)?
+                .map(|database| database.read(|connection| connection.table_info(&TableName::parse(name))));
+            db_table.transpose()?.flatten().ok_or_else(|| {
                 Error::Usage(format!("{address} has no table `{name}`; check --db, or leave out --table"))
             })
         };
-        let table = self.table.as_ref().map(shape).transpose()?;
+        let table = self.table.as_ref().map(db_table).transpose()?;
         print(&crate::engine::infer::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)
     }
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use clap::Args;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::attend::stop_on_signals;
-use super::{Exit, Place};
-use crate::common::{Claim, Error, OnFile, Resource};
+use super::foreground::stop_on_signals;
+use super::{Exit, GlobalArgs};
+use crate::common::{Claim, Error, FileContext, Resource};
 use crate::db::{Address, Database};
 use crate::descriptor::TableName;
-use crate::ledger::lock::{Hold, Holder};
+use crate::ledger::lock::{Holder, LockGuard};
 
 /// Holds locks while a command runs, and exits as the command does
 #[derive(Args)]
@@ -29,31 +29,32 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (address, program) = (place.address()?, Path::new(&self.command[0]));
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (address, program) = (global.address()?, Path::new(&self.command[0]));
         let claim = |name: &String| {
             let resource = resource(name, &address)?;
-            Ok(Claim::exclusive(place.unit.iter().fold(resource, |resource, unit| resource.in_unit(unit))))
+            Ok(Claim::exclusive(global.unit.iter().fold(resource, |resource, unit| resource.in_unit(unit))))
         };
         let claims = self.resources.iter().map(claim).collect::<Result<_, Error>>()?;
-        if place.db.is_none() {
-            std::fs::create_dir_all(&place.home).on_file("create", &place.home)?;
+        if global.db.is_none() {
+            std::fs::create_dir_all(&global.home).on_file("create", &global.home)?;
         }
         // The arguments may hold a password.
-        let (holder, stop) = (Holder::new(&format!("impex lock -- {}", program.display()), claims), stop_on_signals()?);
-        let hold = Hold::acquire(&address, holder, self.wait, &stop)?;
+        let (holder, cancel_token) =
+            (Holder::new(&format!("impex lock -- {}", program.display()), claims), stop_on_signals()?);
+        let lock_guard = LockGuard::acquire(&address, holder, self.wait, &cancel_token)?;
         let mut child = Command::new(program).args(&self.command[1..]).spawn().on_file("start", program)?;
         let mut is_told = false;
         let status = loop {
             if let Some(status) = child.try_wait()? {
                 break status;
             }
-            if stop.is_asked() && !std::mem::replace(&mut is_told, true) {
+            if cancel_token.is_cancelled() && !std::mem::replace(&mut is_told, true) {
                 let _ = kill_process(Pid::from_child(&child), Signal::TERM);
             }
             std::thread::sleep(Duration::from_millis(20));
         };
-        hold.check()?;
+        lock_guard.check()?;
         Ok(Exit::Passed(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
     }
 }
@@ -63,9 +64,9 @@ fn resource(name: &str, address: &Address) -> Result<Resource, Error> {
     let resource =
         Resource::parse(name).map_err(|remedy| Error::Usage(format!("`{name}` is no resource; {remedy}")))?;
     if resource.is_table() && !name.contains('/') {
-        let shape = Database::open_to_read(address)?
-            .map(|database| database.read(|connection| connection.shape(&TableName::parse(name))));
-        if shape.transpose()?.flatten().is_none() {
+        let db_table = Database::open_to_read(address)?
+            .map(|database| database.read(|connection| connection.table_info(&TableName::parse(name))));
+        if db_table.transpose()?.flatten().is_none() {
             return Err(Error::Usage(format!(
                 "there is no table `{name}`; give Import, Database, a name that ends in Import, a table, or Database/{name}"
             )));

@@ -1,6 +1,6 @@
 use clap::Args;
 
-use super::{Exit, Place, print, print_json};
+use super::{Exit, GlobalArgs, print, print_json};
 use crate::common::{Claim, Error};
 use crate::ledger::lock::{self, Holder};
 use crate::ledger::table;
@@ -15,8 +15,8 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let mut holders = lock::registry(&place.address()?).holders()?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let mut holders = lock::registry(&global.address()?).holders()?;
         holders.retain(|holder| !holder.claims.is_empty());
         holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
         let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 
-use super::{Cli, Exit, Place, print};
-use crate::common::{Error, OnFile};
+use super::{Cli, Exit, GlobalArgs, print};
+use crate::common::{Error, FileContext};
 
 /// Prints the man page, or writes one for each command
 #[derive(Args)]
@@ -14,7 +14,7 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn execute(self, _: &Place) -> Result<Exit, Error> {
+    pub fn execute(self, _: &GlobalArgs) -> Result<Exit, Error> {
         if let Some(folder) = &self.folder {
             std::fs::create_dir_all(folder)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))

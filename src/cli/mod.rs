@@ -1,11 +1,11 @@
 //! The command line: one file for each command.
 
-mod attend;
 mod cancel;
 mod check;
 mod completions;
 mod config;
 mod export;
+mod foreground;
 mod history;
 mod init;
 mod lock;
@@ -32,7 +32,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use serde::Serialize;
 
-use crate::common::{Error, Home, Word};
+use crate::common::{Error, Home, Keyword};
 use crate::config::Overrides;
 use crate::db::Address;
 use crate::engine::Engine;
@@ -46,7 +46,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    place: Place,
+    global: GlobalArgs,
 }
 
 const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded), 130 cancelled.";
@@ -57,8 +57,8 @@ macro_rules! commands {
         enum Command { $($(#[$meta])* $name($module::$name),)+ }
 
         impl Command {
-            fn execute(self, place: &Place) -> Result<Exit, Error> {
-                match self { $($(#[$meta])* Self::$name(command) => command.execute(place),)+ }
+            fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+                match self { $($(#[$meta])* Self::$name(command) => command.execute(global),)+ }
             }
         }
     };
@@ -92,7 +92,7 @@ commands! {
 
 #[derive(Args)]
 #[command(next_help_heading = "Where")]
-struct Place {
+struct GlobalArgs {
     /// The folder for settings, logs and reject files
     #[arg(long, global = true, env = "IMPEX_HOME", default_value = "impex", value_name = "DIR")]
     home: PathBuf,
@@ -137,8 +137,8 @@ pub fn main() -> ExitCode {
 
 /// The same, with extensions that descriptors can name.
 pub fn main_with(extensions: Extensions) -> ExitCode {
-    let Cli { command, place } = Cli::parse();
-    let result = command.execute(&Place { extensions, ..place });
+    let Cli { command, global } = Cli::parse();
+    let result = command.execute(&GlobalArgs { extensions, ..global });
     let exit = result.unwrap_or_else(|error| Exit::after(&error));
     ExitCode::from(match exit {
         Exit::Success => 0,
@@ -164,7 +164,7 @@ impl Exit {
     }
 }
 
-impl Place {
+impl GlobalArgs {
     fn home(&self) -> Home {
         Home(self.home.clone())
     }
@@ -194,8 +194,8 @@ impl From<SettingArgs> for Overrides {
     }
 }
 
-fn word<W: Word>(text: &str) -> Result<W, String> {
-    W::from_word(text).ok_or_else(|| format!("use one of {}", W::choices()))
+fn word<W: Keyword>(text: &str) -> Result<W, String> {
+    W::from_keyword(text).ok_or_else(|| format!("use one of {}", W::choices()))
 }
 
 fn unit(text: &str) -> Result<String, &'static str> {

@@ -1,8 +1,8 @@
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, Place, print, print_json};
-use crate::common::{Error, OnFile};
+use super::{Exit, GlobalArgs, print, print_json};
+use crate::common::{Error, FileContext};
 use crate::descriptor::{self, Descriptor};
 use crate::ledger::table;
 
@@ -19,7 +19,7 @@ pub struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         if let Some(name) = &self.copy {
             return copy(name);
         }
@@ -29,7 +29,7 @@ impl Pipelines {
                 .map_or_else(|_| "(has mistakes; see impex check)".into(), |pipeline| pipeline.description);
             vec![descriptor.name, description, descriptor.origin]
         };
-        let rows: Vec<Vec<String>> = descriptor::available(&place.home()).into_iter().map(describe).collect();
+        let rows: Vec<Vec<String>> = descriptor::available(&global.home()).into_iter().map(describe).collect();
         if self.json {
             print_json(
                 &rows
@@ -47,7 +47,7 @@ impl Pipelines {
 fn copy(name: &str) -> Result<Exit, Error> {
     let ((text, (sample, records)), descriptor) = (descriptor::sample(name)?, format!("{name}.toml"));
     if let Some(taken) = [&descriptor, sample].into_iter().find(|file| std::path::Path::new(file).exists()) {
-        return Err(Error::Hindered(format!("{taken} is there already; move it away first")));
+        return Err(Error::Precondition(format!("{taken} is there already; move it away first")));
     }
     [(descriptor.as_str(), text), (sample, records)]
         .into_iter()

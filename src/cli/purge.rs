@@ -1,7 +1,7 @@
 use clap::Args;
 use jiff::{Span, Timestamp};
 
-use super::{Exit, Place, print, print_json};
+use super::{Exit, GlobalArgs, print, print_json};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::RunId;
@@ -22,8 +22,8 @@ pub struct Purge {
 }
 
 impl Purge {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let purged = engine::purge(&place.address()?, &place.home(), self.older_than, self.dry_run)?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let purged = engine::purge(&global.address()?, &global.home(), self.older_than, self.dry_run)?;
         if self.json {
             return print_json(&purged).map(|()| Exit::Success);
         }

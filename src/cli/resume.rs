@@ -1,11 +1,11 @@
 use clap::Args;
 
-use super::attend::{Attendance, Preview};
-use super::{Exit, Place, assignment};
-use crate::common::{Error, OnFile};
+use super::foreground::{ForegroundArgs, PreviewArgs};
+use super::{Exit, GlobalArgs, assignment};
+use crate::common::{Error, FileContext};
 use crate::config::Configuration;
 use crate::db::Address;
-use crate::engine::{self, Amendments, Engine, PruneLimit, Unfinished};
+use crate::engine::{self, Engine, PruneLimit, ResumableRun, ResumeOptions};
 use crate::ledger::RunId;
 
 /// Finishes a run that crashed, failed or was cancelled, with its own files, mode and parameters
@@ -24,35 +24,35 @@ pub struct Resume {
     #[arg(long)]
     skip_conflicts: bool,
     #[command(flatten)]
-    attendance: Attendance,
+    foreground: ForegroundArgs,
 }
 
 impl Resume {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (mut engine, (database, stored_run)) = (place.engine()?, engine::find(&place.address()?, self.id)?);
-        let run = database.read(|connection| Ok(Unfinished::of(connection, stored_run.clone())))??;
-        if place.unit.as_ref().is_some_and(|unit| *unit != stored_run.report.unit) {
-            return Err(Error::Hindered(format!(
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (mut engine, (database, stored_run)) = (global.engine()?, engine::find(&global.address()?, self.id)?);
+        let run = database.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))??;
+        if global.unit.as_ref().is_some_and(|unit| *unit != stored_run.report.unit) {
+            return Err(Error::Precondition(format!(
                 "run {} is of the unit {}; leave out --unit",
                 self.id, stored_run.report.unit
             )));
         }
-        let (mut job, amendments) = (
+        let (mut job, resume_options) = (
             run.job.clone(),
-            Amendments { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts },
+            ResumeOptions { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts },
         );
         #[cfg(feature = "service")]
         if job.priority.is_some() {
-            let desk = crate::service::Desk::open(engine)?;
-            desk.requeue(&stored_run, amendments)?;
-            return super::submit::follow(&desk, self.id, &Attendance { wait: true, ..self.attendance });
+            let state = crate::service::AppState::open(engine)?;
+            state.requeue(&stored_run, resume_options)?;
+            return super::submit::follow(&state, self.id, &ForegroundArgs { wait: true, ..self.foreground });
         }
-        job.amend(amendments)?;
+        job.amend(resume_options)?;
         if let Address::Sqlite(path) = &mut engine.address {
             *path = path.canonicalize().on_file("read", path)?;
         }
         std::env::set_current_dir(&job.folder).on_file("enter", &job.folder)?;
         let engine = Engine { configuration: Configuration::read(&job.home)?, home: job.home, ..engine };
-        self.attendance.attend(&engine, &Preview::default(), |control| run.resume(&job.task, control))
+        self.foreground.run_in_foreground(&engine, &PreviewArgs::default(), |control| run.resume(&job.task, control))
     }
 }

@@ -3,11 +3,11 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::attend::{Attendance, Preview};
-use super::{Exit, Place, SettingArgs, assignment};
+use super::foreground::{ForegroundArgs, PreviewArgs};
+use super::{Exit, GlobalArgs, SettingArgs, assignment};
 use crate::common::Error;
 use crate::descriptor::Pass;
-use crate::engine::{PruneLimit, Request};
+use crate::engine::{ImportRequest, PruneLimit};
 
 /// Imports files through a pipeline
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub struct Options {
     #[command(flatten)]
     settings: SettingArgs,
     #[command(flatten)]
-    pub preview: Preview,
+    pub preview: PreviewArgs,
     /// The passes to run
     #[arg(long, default_value = "all")]
     pass: Passes,
@@ -55,7 +55,7 @@ pub struct Options {
     #[arg(long, default_value = "10%", requires = "prune", value_name = "N|N%")]
     max_prune: PruneLimit,
     #[command(flatten)]
-    pub attendance: Attendance,
+    pub foreground: ForegroundArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -66,18 +66,18 @@ enum Passes {
 }
 
 impl Run {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let (engine, (request, preview, attendance)) = (place.engine()?, self.options.into_parts(place)?);
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let (engine, (request, preview, foreground)) = (global.engine()?, self.options.into_parts(global)?);
         let import = crate::Import::new(&engine, request);
-        attendance.attend(&engine, &preview, |control| import.run_under(*control))
+        foreground.run_in_foreground(&engine, &preview, |control| import.run_under(*control))
     }
 }
 
 impl Options {
-    pub fn into_parts(self, place: &Place) -> Result<(Request, Preview, Attendance), Error> {
+    pub fn into_parts(self, global: &GlobalArgs) -> Result<(ImportRequest, PreviewArgs, ForegroundArgs), Error> {
         let params: BTreeMap<String, String> = self.param.into_iter().collect();
-        let unit = place.unit(&params)?;
-        let request = Request {
+        let unit = global.unit(&params)?;
+        let request = ImportRequest {
             pipeline: self.pipeline,
             files: self.files,
             unit,
@@ -94,8 +94,8 @@ impl Options {
             allow_empty: self.allow_empty,
             is_atomic: self.atomic,
             prune: self.prune.then_some(self.max_prune),
-            ..Request::default()
+            ..ImportRequest::default()
         };
-        Ok((request, self.preview, self.attendance))
+        Ok((request, self.preview, self.foreground))
     }
 }

@@ -1,6 +1,6 @@
 use clap::Args;
 
-use super::{Exit, Place, print, print_json};
+use super::{Exit, GlobalArgs, print, print_json};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::runs::Filter;
@@ -21,14 +21,14 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let address = place.address()?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let address = global.address()?;
         if let Some(id) = self.id {
             let report = engine::find(&address, id)?.1.report;
             return if self.json { print_json(&report) } else { print(&report.details()) }.map(|()| Exit::Success);
         }
         let entries = engine::open_ledger(&address)?.map(|database| {
-            engine::list(&database, &Filter { unit: place.unit.as_deref(), ..Filter::default() }, self.limit.into())
+            engine::list(&database, &Filter { unit: global.unit.as_deref(), ..Filter::default() }, self.limit.into())
         });
         let reports: Vec<Report> =
             entries.transpose()?.into_iter().flatten().map(|stored_run| stored_run.report).collect();

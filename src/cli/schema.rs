@@ -1,7 +1,7 @@
 use clap::Args;
 
-use super::{Exit, Place, print, print_json};
-use crate::common::{Error, Word};
+use super::{Exit, GlobalArgs, print, print_json};
+use crate::common::{Error, Keyword};
 use crate::db::Database;
 use crate::descriptor;
 use crate::engine::preview;
@@ -22,11 +22,11 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let Some(name) = self.pipeline else {
-            return print_json(&descriptor::json_schema(crate::config::Key::ALL)).map(|()| Exit::Success);
+            return print_json(&descriptor::json_schema(crate::config::SettingKey::ALL)).map(|()| Exit::Success);
         };
-        let (mut pipeline, address) = (descriptor::find(&name, &place.home())?.compile()?, place.address()?);
+        let (mut pipeline, address) = (descriptor::find(&name, &global.home())?.compile()?, global.address()?);
         let database = if self.empty { None } else { Database::open_to_read(&address)? };
         match preview(&mut pipeline, &address, database.as_ref())?.statements.as_slice() {
             [] => print("-- The tables are as the descriptor needs them.\n"),

@@ -1,10 +1,10 @@
 use clap::{Args, Subcommand};
 
-use super::{Exit, Place, print, print_json, unit, word};
+use super::{Exit, GlobalArgs, print, print_json, unit, word};
 use crate::common::Error;
 use crate::ledger::table;
 use crate::ledger::tokens::{self, Credential};
-use crate::service::{Desk, Role};
+use crate::service::{AppState, Role};
 
 /// Manages the tokens for the API and the console
 #[derive(Args)]
@@ -39,23 +39,23 @@ enum Action {
 }
 
 impl Token {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
-        let desk = Desk::open(place.engine()?)?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let state = AppState::open(global.engine()?)?;
         let row =
             |Credential { name, role, unit, created, .. }| vec![name, role, unit.unwrap_or("all".into()), created];
         match self.action {
-            Action::Add { name, role } => print(&(desk.add_token(&name, role, place.unit.clone())? + "\n")),
-            Action::List { json: true } => print_json(&desk.reader.read(tokens::all)?),
+            Action::Add { name, role } => print(&(state.add_token(&name, role, global.unit.clone())? + "\n")),
+            Action::List { json: true } => print_json(&state.reader.read(tokens::all)?),
             Action::List { .. } => {
                 let headings = ["name", "role", "unit", "created"].map(String::from).to_vec();
                 print(&table(
                     &[headings]
                         .into_iter()
-                        .chain(desk.reader.read(tokens::all)?.into_iter().map(row))
+                        .chain(state.reader.read(tokens::all)?.into_iter().map(row))
                         .collect::<Vec<_>>(),
                 ))
             }
-            Action::Revoke { name } if desk.database.write(|store| tokens::revoke(store.connection, &name))? => {
+            Action::Revoke { name } if state.database.write(|tx| tokens::revoke(tx.connection, &name))? => {
                 print(&format!("The token {name} is revoked.\n"))
             }
             Action::Revoke { name } => {

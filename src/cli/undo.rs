@@ -1,7 +1,7 @@
 use clap::Args;
 
-use super::attend::{Attendance, Preview};
-use super::{Exit, Place};
+use super::foreground::{ForegroundArgs, PreviewArgs};
+use super::{Exit, GlobalArgs};
 use crate::common::Error;
 use crate::engine::{self, UndoRequest};
 use crate::ledger::RunId;
@@ -17,14 +17,14 @@ pub struct Undo {
     #[arg(long)]
     skip_conflicts: bool,
     #[command(flatten)]
-    preview: Preview,
+    preview: PreviewArgs,
     #[command(flatten)]
-    attendance: Attendance,
+    foreground: ForegroundArgs,
 }
 
 impl Undo {
-    pub fn execute(self, place: &Place) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let request = UndoRequest { run: self.id, dry_run: self.preview.dry_run, skips_conflicts: self.skip_conflicts };
-        self.attendance.attend(&place.engine()?, &self.preview, |control| engine::undo(&request, control))
+        self.foreground.run_in_foreground(&global.engine()?, &self.preview, |control| engine::undo(&request, control))
     }
 }

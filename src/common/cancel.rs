@@ -5,22 +5,22 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Debug, Default)]
-pub struct Stop {
-    pub is_asked: Arc<AtomicBool>,
+pub struct CancelToken {
+    pub is_cancelled: Arc<AtomicBool>,
     /// Cleared once the run looks at `is_asked`. Until then it has written nothing, and may be waiting for input.
-    pub is_unheard: Arc<AtomicBool>,
+    pub is_unobserved: Arc<AtomicBool>,
 }
 
-impl Stop {
-    pub fn ask(&self) {
-        self.is_asked.store(true, Relaxed);
+impl CancelToken {
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Relaxed);
     }
 
-    pub fn is_asked(&self) -> bool {
-        self.is_asked.load(Relaxed)
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Relaxed)
     }
 
-    pub fn listen(&self) {
-        self.is_unheard.store(false, Relaxed);
+    pub fn observe(&self) {
+        self.is_unobserved.store(false, Relaxed);
     }
 }

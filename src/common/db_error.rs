@@ -1,9 +1,9 @@
 //! A database's errors, by whose fault they are.
 
-pub type StoreResult<T> = Result<T, StoreError>;
+pub type DbResult<T> = Result<T, DbError>;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
+pub enum DbError {
     /// A value, a constraint or a trigger: some record is to blame.
     #[error("the database refused it: {0}")]
     Refused(String),
@@ -29,19 +29,19 @@ pub enum StoreError {
 }
 
 /// An error that may stem from the database.
-pub trait FromStore: From<StoreError> {
-    fn as_store(&self) -> Option<&StoreError>;
+pub trait AsDbError: From<DbError> {
+    fn as_db_error(&self) -> Option<&DbError>;
 }
 
-impl FromStore for StoreError {
-    fn as_store(&self) -> Option<&StoreError> {
+impl AsDbError for DbError {
+    fn as_db_error(&self) -> Option<&DbError> {
         Some(self)
     }
 }
 
-impl StoreError {
+impl DbError {
     /// Whether trying again may help.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Contended(_) | Self::Lost(_) | Self::Unreachable { .. })
     }
 }

@@ -3,37 +3,37 @@
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub line: usize,
     pub message: String,
     pub remedy: String,
 }
 
-impl Mistake {
+impl Diagnostic {
     pub fn new(line: usize, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { line, message: message.into(), remedy: remedy.into() }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub struct Mistakes {
+pub struct Diagnostics {
     pub origin: String,
-    pub all: Vec<Mistake>,
+    pub all: Vec<Diagnostic>,
 }
 
-impl Mistakes {
-    pub fn check(origin: &str, mut all: Vec<Mistake>) -> Result<(), Self> {
+impl Diagnostics {
+    pub fn check(origin: &str, mut all: Vec<Diagnostic>) -> Result<(), Self> {
         all.sort();
         all.dedup();
         if all.is_empty() { Ok(()) } else { Err(Self { origin: origin.into(), all }) }
     }
 }
 
-impl fmt::Display for Mistakes {
+impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = self.all.len();
         write!(f, "{count} mistake{} in {}", if count == 1 { "" } else { "s" }, self.origin)?;
-        let write = |Mistake { line, message, remedy }: &Mistake| {
+        let write = |Diagnostic { line, message, remedy }: &Diagnostic| {
             write!(f, "\n{}:{line}: {message}\n  help: {remedy}", self.origin)
         };
         self.all.iter().try_for_each(write)

@@ -3,18 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{FromStore, Mistakes, StoreError};
+use super::{AsDbError, DbError, Diagnostics};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Usage(String),
     #[error(transparent)]
-    Descriptor(#[from] Mistakes),
+    Descriptor(#[from] Diagnostics),
     #[error(transparent)]
     Source(#[from] SourceError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Db(#[from] DbError),
     #[error("cannot {action} {}: {source}", path.display())]
     File { action: &'static str, path: PathBuf, source: io::Error },
     #[error("cannot write the output: {0}")]
@@ -25,7 +25,7 @@ pub enum Error {
     Locked(String),
     /// A guard or a conflict stands in the way. The text names it, and the remedy.
     #[error("{0}")]
-    Hindered(String),
+    Precondition(String),
     #[error("the thread {thread} panicked: {message}; this is a bug in impex")]
     Panic { thread: String, message: String },
     #[error("cannot start a thread: {0}; lower NumberThreads")]
@@ -38,21 +38,21 @@ impl Error {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        matches!(self, Self::Store(StoreError::Cancelled))
+        matches!(self, Self::Db(DbError::Cancelled))
     }
 }
 
-impl FromStore for Error {
-    fn as_store(&self) -> Option<&StoreError> {
-        if let Self::Store(error) = self { Some(error) } else { None }
+impl AsDbError for Error {
+    fn as_db_error(&self) -> Option<&DbError> {
+        if let Self::Db(error) = self { Some(error) } else { None }
     }
 }
 
-pub trait OnFile<T> {
+pub trait FileContext<T> {
     fn on_file(self, action: &'static str, path: &Path) -> Result<T, Error>;
 }
 
-impl<T, E: Into<io::Error>> OnFile<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> FileContext<T> for Result<T, E> {
     fn on_file(self, action: &'static str, path: &Path) -> Result<T, Error> {
         self.map_err(|source| Error::File { action, path: path.into(), source: source.into() })
     }

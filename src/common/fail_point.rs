@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A place where the fault test kills the process: a debug build dies at the one that `IMPEX_KILL_AT` counts to.
-pub fn fault_point() {
+pub fn fail_point() {
     #[cfg(debug_assertions)]
     {
         static PASSED: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);

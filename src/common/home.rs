@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{Error, OnFile};
+use super::{Error, FileContext};
 
 pub const DEFAULT_UNIT: &str = "default";
 

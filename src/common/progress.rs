@@ -18,9 +18,9 @@ pub struct Progress {
 
 /// Written by a run's threads, and read by whoever follows it.
 #[derive(Clone, Debug, Default)]
-pub struct Gauge(Arc<Mutex<Option<Progress>>>);
+pub struct ProgressCell(Arc<Mutex<Option<Progress>>>);
 
-impl Gauge {
+impl ProgressCell {
     /// None before the first pass.
     pub fn read(&self) -> Option<Progress> {
         self.progress().clone()

@@ -7,38 +7,38 @@ pub const PASSWORD_VARIABLE: &str = "IMPEX_SFTP_PASSWORD";
 #[derive(Clone, Debug, Default)]
 pub struct AssetSettings {
     /// Without one, nothing is fetched.
-    pub source: Option<Origin>,
+    pub source: Option<AssetSource>,
     pub target: Option<PathBuf>,
     pub identity_file: Option<PathBuf>,
     pub known_hosts: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Origin {
+pub enum AssetSource {
     Folder(PathBuf),
-    Sftp(Server),
+    Sftp(SftpServer),
 }
 
 #[derive(Clone, Debug)]
-pub struct Server {
+pub struct SftpServer {
     pub user: String,
     pub host: String,
     pub port: u16,
     pub folder: String,
 }
 
-impl Origin {
+impl AssetSource {
     /// Fails with the remedy.
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
             None => Ok(Self::Folder(text.into())),
-            Some(("sftp", rest)) => Server::parse(rest).map(Self::Sftp),
+            Some(("sftp", rest)) => SftpServer::parse(rest).map(Self::Sftp),
             Some(_) => Err("give a folder, or sftp://USER@HOST/FOLDER".into()),
         }
     }
 }
 
-impl std::fmt::Display for Origin {
+impl std::fmt::Display for AssetSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),
@@ -47,7 +47,7 @@ impl std::fmt::Display for Origin {
     }
 }
 
-impl Server {
+impl SftpServer {
     /// Reads `USER@HOST[:PORT]/FOLDER`, and fails with the remedy.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (user, rest) = text.rsplit_once('@').ok_or("write it as sftp://USER@HOST/FOLDER")?;
@@ -61,7 +61,7 @@ impl Server {
     }
 }
 
-impl std::fmt::Display for Server {
+impl std::fmt::Display for SftpServer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "sftp://{}@{}:{}{}", self.user, self.host, self.port, self.folder.trim_start_matches('.'))
     }

@@ -2,7 +2,7 @@
 
 /// What a file may hold.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct InputLimits {
     pub record_bytes: usize,
     pub depth: usize,
     pub columns: usize,

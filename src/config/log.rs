@@ -13,7 +13,7 @@ use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::PassSettings;
-use crate::common::{Error, Gauge, OnFile, printable};
+use crate::common::{Error, FileContext, ProgressCell, printable};
 
 /// The target of events that the command shows in its own way.
 pub const FILE_ONLY: &str = "file";
@@ -23,13 +23,13 @@ pub struct Log {
     file: Option<Arc<File>>,
     /// Draws nothing unless standard error is a terminal.
     bar: ProgressBar,
-    gauge: Gauge,
+    progress_cell: ProgressCell,
     /// Whether the run has standard error to itself.
-    is_attended: bool,
+    is_foreground: bool,
 }
 
 impl Log {
-    pub fn create(path: Option<&Path>, gauge: &Gauge, is_attended: bool) -> Result<Self, Error> {
+    pub fn create(path: Option<&Path>, progress_cell: &ProgressCell, is_foreground: bool) -> Result<Self, Error> {
         let file = path
             .map(|path| File::options().create(true).append(true).open(path).on_file("create", path))
             .transpose()?;
@@ -38,14 +38,14 @@ impl Log {
         Ok(Self {
             file: file.map(Arc::new),
             bar: ProgressBar::hidden().with_style(style),
-            gauge: gauge.clone(),
-            is_attended,
+            progress_cell: progress_cell.clone(),
+            is_foreground,
         })
     }
 
     /// The same log, for work whose progress is not the run's.
     pub fn without_progress(&self) -> Self {
-        Self { bar: ProgressBar::hidden(), gauge: Gauge::default(), ..self.clone() }
+        Self { bar: ProgressBar::hidden(), progress_cell: ProgressCell::default(), ..self.clone() }
     }
 
     /// Where the threads of a pass send their events.
@@ -62,11 +62,11 @@ impl Log {
                 self.0.finish_and_clear();
             }
         }
-        self.gauge.begin(pass);
+        self.progress_cell.begin(pass);
         self.bar.reset();
         self.bar.set_length(bytes);
         self.bar.set_prefix(pass.to_owned());
-        if self.is_attended {
+        if self.is_foreground {
             self.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
         }
         self.advance(0, 0);
@@ -77,13 +77,14 @@ impl Log {
     }
 
     pub fn records(&self) -> u64 {
-        self.gauge.read().map_or(0, |progress| progress.records)
+        self.progress_cell.read().map_or(0, |progress| progress.records)
     }
 
     pub fn advance(&self, records: u64, bytes: u64) {
         self.bar.inc(bytes);
-        let total =
-            self.gauge.advance(records, self.bar.position() as f64 / self.bar.length().unwrap_or(0).max(1) as f64);
+        let total = self
+            .progress_cell
+            .advance(records, self.bar.position() as f64 / self.bar.length().unwrap_or(0).max(1) as f64);
         let rate = total as f64 / self.bar.elapsed().as_secs_f64().max(0.001);
         self.bar.set_message(format!("{} records  {}/s", HumanCount(total), HumanCount(rate as u64)));
     }
@@ -103,7 +104,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         let line = format!("{now:.3} {level:<5} {facility} [{}] {message}\n", thread.name().unwrap_or_default());
         // A log that cannot be written is no reason to stop a load.
         let _ = self.log.file.as_deref().map(|mut file| file.write_all(line.as_bytes()));
-        if self.log.is_attended && event.metadata().target() != FILE_ONLY {
+        if self.log.is_foreground && event.metadata().target() != FILE_ONLY {
             let _ = self.log.bar.suspend(|| writeln!(std::io::stderr(), "{level:<5} {facility}: {message}"));
         }
     }

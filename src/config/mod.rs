@@ -6,8 +6,8 @@ mod limits;
 mod log;
 mod settings;
 
-pub use assets::{AssetSettings, Origin, PASSWORD_VARIABLE, Server};
+pub use assets::{AssetSettings, AssetSource, PASSWORD_VARIABLE, SftpServer};
 pub use file::{Configuration, Mail, Webhook};
-pub use limits::Limits;
+pub use limits::InputLimits;
 pub use log::{FILE_ONLY, Log};
-pub use settings::{DefaultMode, Effective, Key, Overrides, PassSettings, Settings};
+pub use settings::{DefaultMode, Effective, Overrides, PassSettings, SettingKey, Settings};

@@ -2,7 +2,7 @@
 
 use diesel::result::{DatabaseErrorInformation, DatabaseErrorKind, Error};
 
-use crate::common::StoreError;
+use crate::common::DbError;
 
 /// How SQLite's messages start when no record is to blame. It gives diesel no code, and a trigger's message is free.
 const SQLITE_FAILURES: &[&str] = &[
@@ -28,7 +28,7 @@ const SQLITE_FAILURES: &[&str] = &[
     "unknown function",
 ];
 
-impl From<Error> for StoreError {
+impl From<Error> for DbError {
     fn from(error: Error) -> Self {
         let Error::DatabaseError(kind, information) = &error else { return Self::Failed(one_line(&error.to_string())) };
         let text = describe(information.as_ref());
@@ -49,18 +49,18 @@ fn is_sqlite_failure(message: &str) -> bool {
     SQLITE_FAILURES.iter().copied().filter(is_own).any(|start| message.starts_with(start))
 }
 
-fn by_sqlstate(state: &str, text: String) -> StoreError {
+fn by_sqlstate(state: &str, text: String) -> DbError {
     match (state.get(..2).unwrap_or_default(), state) {
-        (_, "40001" | "40P01" | "55P03") => StoreError::Contended(text),
-        ("08", _) | (_, "57P01" | "57P02" | "57P03" | "57P05" | "25P03") => StoreError::Lost(text),
+        (_, "40001" | "40P01" | "55P03") => DbError::Contended(text),
+        ("08", _) | (_, "57P01" | "57P02" | "57P03" | "57P05" | "25P03") => DbError::Lost(text),
         // Row-level security shares its code with a missing privilege.
-        (_, "42501") if text.contains("row-level security") => StoreError::Refused(text),
-        ("09" | "22" | "23" | "27" | "44" | "P0", _) | (_, "54000") => StoreError::Refused(text),
+        (_, "42501") if text.contains("row-level security") => DbError::Refused(text),
+        ("09" | "22" | "23" | "27" | "44" | "P0", _) | (_, "54000") => DbError::Refused(text),
         // These are all the other classes that PostgreSQL has. What is left is a trigger's own code.
         (class, _) if class < "45" || ["53", "54", "55", "57", "58", "72", "F0", "HV", "XX"].contains(&class) => {
-            StoreError::Failed(text)
+            DbError::Failed(text)
         }
-        _ => StoreError::Refused(text),
+        _ => DbError::Refused(text),
     }
 }
 

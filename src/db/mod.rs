@@ -10,27 +10,29 @@ mod pool;
 mod postgres;
 mod rows;
 mod schema;
-mod shape;
 mod snapshot;
 mod sqlite;
+mod table_info;
 mod transaction;
-mod turnstile;
+mod writer_queue;
 
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
 
 pub use address::{Address, BOUND_NAME, Lease};
 pub(crate) use connection::on_backend;
-pub use connection::{Backend, Connection};
+pub use connection::{Connection, RawConnection};
 pub use database::Database;
 pub use lookup::find;
-pub use overlay::{is_made_up, lay_over};
+pub use overlay::{create_overlay, is_made_up};
 pub use pool::Access;
-pub use schema::{Dependent, Order, Pointer, PointerKind, Schema, ShapeId, Target, fit, survey};
-pub use shape::{Column, ColumnId, Follower, ForeignKey, Index, KEY_INDEX_PREFIX, Shape};
-pub use snapshot::{Ordered, Selection, snapshot};
-pub use transaction::Store;
-pub use turnstile::locks_folder;
+pub use schema::{
+    BoundReference, DbTableId, DeclaredReference, LookupTarget, ReferenceKind, Schema, WriteOrder, bind, introspect,
+};
+pub use snapshot::{OrderedQuery, Selection, snapshot};
+pub use table_info::{Column, ColumnId, ForeignKey, IncomingForeignKey, Index, KEY_INDEX_PREFIX, TableInfo};
+pub use transaction::DbTransaction;
+pub use writer_queue::locks_folder;
 
 /// Rows of equal width, one after the other.
 pub type Cells<'a> = [&'a Value];

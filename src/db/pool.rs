@@ -6,7 +6,7 @@ use crossbeam::queue::SegQueue;
 use diesel::r2d2::{self, ManageConnection, PooledConnection};
 
 use super::{Address, Connection};
-use crate::common::{StoreError, StoreResult};
+use crate::common::{DbError, DbResult};
 
 /// Above what any run has threads for.
 const MAX_CONNECTIONS: u32 = 256;
@@ -36,13 +36,13 @@ pub struct Manager {
 
 impl ManageConnection for Manager {
     type Connection = Connection;
-    type Error = StoreError;
+    type Error = DbError;
 
-    fn connect(&self) -> StoreResult<Connection> {
+    fn connect(&self) -> DbResult<Connection> {
         self.opened.pop().map_or_else(|| Connection::open(&self.address, self.access), Ok)
     }
 
-    fn is_valid(&self, connection: &mut Connection) -> StoreResult<()> {
+    fn is_valid(&self, connection: &mut Connection) -> DbResult<()> {
         connection.execute("SELECT 1")
     }
 
@@ -58,11 +58,11 @@ impl Pool {
         Self { inner: builder.build_unchecked(manager.clone()), manager }
     }
 
-    pub fn get(&self) -> StoreResult<Pooled> {
+    pub fn get(&self) -> DbResult<Pooled> {
         if let Some(idle) = self.inner.try_get() {
             return Ok(idle);
         }
         self.manager.opened.push(self.manager.connect()?);
-        self.inner.get().map_err(|error| StoreError::Lost(error.to_string()))
+        self.inner.get().map_err(|error| DbError::Lost(error.to_string()))
     }
 }

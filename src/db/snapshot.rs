@@ -4,9 +4,11 @@ use diesel::RunQueryDsl;
 use diesel::dsl::sql;
 use diesel::sql_types::Text;
 
-use super::rows::Batch;
-use super::{Access, Address, Backend, Column, ColumnId, Connection, Dialect, Shape, postgres, quote, sqlite};
-use crate::common::{StoreError, StoreResult};
+use super::rows::ValueBatch;
+use super::{
+    Access, Address, Column, ColumnId, Connection, Dialect, RawConnection, TableInfo, postgres, quote, sqlite,
+};
+use crate::common::{DbError, DbResult};
 use crate::model::Value;
 
 const ATTEMPTS: usize = 1000;
@@ -14,21 +16,21 @@ const ATTEMPTS: usize = 1000;
 /// Some rows of a table, and the columns that order them.
 #[derive(Clone)]
 pub struct Selection<'a> {
-    pub shape: &'a Shape,
+    pub db_table: &'a TableInfo,
     pub conditions: Vec<(ColumnId, Value)>,
     pub order: &'a [ColumnId],
 }
 
-pub struct Ordered<'a> {
+pub struct OrderedQuery<'a> {
     pub rows: Selection<'a>,
     /// Keeps the rows that point at one of these, in their order: the own column, the other's, and the other rows.
     pub within: Option<(ColumnId, ColumnId, Selection<'a>)>,
 }
 
 /// Connections whose transactions last until they are dropped.
-pub fn snapshot(address: &Address, count: usize) -> StoreResult<Vec<Connection>> {
+pub fn snapshot(address: &Address, count: usize) -> DbResult<Vec<Connection>> {
     let mut all: Vec<Connection> =
-        (0..count).map(|_| Connection::open(address, Access::Read)).collect::<StoreResult<_>>()?;
+        (0..count).map(|_| Connection::open(address, Access::Read)).collect::<DbResult<_>>()?;
     if address.dialect() == Dialect::Sqlite {
         return align(&mut all).map(|()| all);
     }
@@ -37,7 +39,7 @@ pub fn snapshot(address: &Address, count: usize) -> StoreResult<Vec<Connection>>
         connection
             .execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0")?;
         match (&name, &mut connection.backend) {
-            (None, Backend::Postgres(first)) => {
+            (None, RawConnection::Postgres(first)) => {
                 name = Some(diesel::select(sql::<Text>("pg_export_snapshot()")).get_result(first)?)
             }
             _ => connection.execute(&format!("SET TRANSACTION SNAPSHOT '{}'", name.as_deref().unwrap_or_default()))?,
@@ -47,7 +49,7 @@ pub fn snapshot(address: &Address, count: usize) -> StoreResult<Vec<Connection>>
 }
 
 /// SQLite cannot hand a snapshot on. Those taken with no commit between them are the same.
-fn align(all: &mut [Connection]) -> StoreResult<()> {
+fn align(all: &mut [Connection]) -> DbResult<()> {
     let Some(last) = all.len().checked_sub(1) else { return Ok(()) };
     for _ in 0..ATTEMPTS {
         let before = all[last].data_version()?;
@@ -58,25 +60,25 @@ fn align(all: &mut [Connection]) -> StoreResult<()> {
         }
         all.iter_mut().try_for_each(|own| own.execute("ROLLBACK"))?;
     }
-    Err(StoreError::Contended("others commit without a pause".into()))
+    Err(DbError::Contended("others commit without a pause".into()))
 }
 
-impl Ordered<'_> {
+impl OrderedQuery<'_> {
     fn sides(&self) -> impl DoubleEndedIterator<Item = (&'static str, &Selection<'_>)> {
         self.within.iter().map(|(.., outer)| ("o", outer)).chain([("t", &self.rows)])
     }
 
     /// From `FROM` to the end of the conditions, with the columns and values of its parameters.
     fn source(&self, dialect: Dialect) -> (String, Vec<&Column>, Vec<&Value>) {
-        let mut text = format!("FROM {} AS t", dialect.quote_table(&self.rows.shape.name));
-        if let Some((own, other, Selection { shape, .. })) = &self.within {
-            let (own, other) = (self.rows.shape.quoted(&[*own]), shape.quoted(&[*other]));
-            text += &format!(" JOIN {} AS o ON t.{own} = o.{other}", dialect.quote_table(&shape.name));
+        let mut text = format!("FROM {} AS t", dialect.quote_table(&self.rows.db_table.name));
+        if let Some((own, other, Selection { db_table, .. })) = &self.within {
+            let (own, other) = (self.rows.db_table.quoted(&[*own]), db_table.quoted(&[*other]));
+            text += &format!(" JOIN {} AS o ON t.{own} = o.{other}", dialect.quote_table(&db_table.name));
         }
         let (mut columns, mut values) = (Vec::new(), Vec::new());
         text += " WHERE true";
-        for (alias, Selection { shape, conditions, .. }) in self.sides() {
-            for (column, value) in conditions.iter().map(|(column, value)| (&shape.columns[*column], value)) {
+        for (alias, Selection { db_table, conditions, .. }) in self.sides() {
+            for (column, value) in conditions.iter().map(|(column, value)| (&db_table.columns[*column], value)) {
                 let test = match dialect {
                     _ if value.is_null() => "IS NULL".into(),
                     Dialect::Sqlite => "= ?".into(),
@@ -95,19 +97,19 @@ impl Connection {
     /// Streams the rows for as long as `each` asks for more.
     pub fn read_ordered(
         &mut self,
-        query: &Ordered<'_>,
+        query: &OrderedQuery<'_>,
         select: &[ColumnId],
         each: &mut dyn FnMut(Vec<Value>) -> bool,
-    ) -> StoreResult<()> {
-        let select = query.rows.shape.pick(select);
+    ) -> DbResult<()> {
+        let select = query.rows.db_table.pick(select);
         let selected: Vec<String> = select.iter().map(|column| format!("t.{}", quote(&column.name))).collect();
         let order = query.sides().flat_map(|(alias, side)| {
-            side.order.iter().map(move |&column| format!("{alias}.{}", side.shape.quoted(&[column])))
+            side.order.iter().map(move |&column| format!("{alias}.{}", side.db_table.quoted(&[column])))
         });
         self.stream(query, (&selected, &select), &format!("ORDER BY {}", order.collect::<Vec<_>>().join(", ")), each)
     }
 
-    pub fn count(&mut self, query: &Ordered<'_>) -> StoreResult<u64> {
+    pub fn count(&mut self, query: &OrderedQuery<'_>) -> DbResult<u64> {
         let (number, mut count) = (Column::declared("", "bigint", self.dialect()), 0);
         self.stream(query, (&["count(*)".into()], &[&number]), "", &mut |row| {
             count = row[0].as_integer().unwrap_or(0) as u64;
@@ -118,22 +120,22 @@ impl Connection {
 
     fn stream(
         &mut self,
-        query: &Ordered<'_>,
+        query: &OrderedQuery<'_>,
         (selected, select): (&[String], &[&Column]),
         end: &str,
         each: &mut dyn FnMut(Vec<Value>) -> bool,
-    ) -> StoreResult<()> {
+    ) -> DbResult<()> {
         let (source, columns, cells) = query.source(self.dialect());
-        let batch = Batch { columns: &columns, cells: &cells };
+        let batch = ValueBatch { columns: &columns, cells: &cells };
         match &mut self.backend {
-            Backend::Sqlite(connection) => sqlite::stream(
+            RawConnection::Sqlite(connection) => sqlite::stream(
                 connection,
                 &format!("SELECT {} {source} {end}", selected.join(", ")),
                 batch,
                 select,
                 each,
             ),
-            Backend::Postgres(connection) => postgres::stream(
+            RawConnection::Postgres(connection) => postgres::stream(
                 connection,
                 format!("SELECT {}::text {source} {end}", selected.join("::text, ")),
                 batch,

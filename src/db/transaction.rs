@@ -1,66 +1,66 @@
-//! The [`Store`] through which a thread writes.
+//! The [`DbTransaction`] through which a thread writes.
 
-use super::rows::Reading;
-use super::{Cells, ColumnId, Connection, Dialect, Shape, overlay};
-use crate::common::{FromStore, StoreResult};
+use super::rows::ReadMode;
+use super::{Cells, ColumnId, Connection, Dialect, TableInfo, overlay};
+use crate::common::{AsDbError, DbResult};
 use crate::model::Value;
 
 /// An open transaction.
-pub struct Store<'c> {
+pub struct DbTransaction<'c> {
     pub connection: &'c mut Connection,
     pub(super) original: Option<&'c mut Connection>,
 }
 
-impl Store<'_> {
+impl DbTransaction<'_> {
     /// See [`Connection::fetch`].
     pub fn fetch(
         &mut self,
-        shape: &Shape,
+        db_table: &TableInfo,
         by: &[ColumnId],
-        probes: &Cells<'_>,
+        lookup_keys: &Cells<'_>,
         select: &[ColumnId],
         each: &mut dyn FnMut(usize, Vec<Value>),
-    ) -> StoreResult<()> {
-        self.pull(shape, by, probes)?;
-        self.connection.fetch(shape, by, probes, select, each)
+    ) -> DbResult<()> {
+        self.copy_on_access(db_table, by, lookup_keys)?;
+        self.connection.fetch(db_table, by, lookup_keys, select, each)
     }
 
     /// Fetches values in a form that puts back the very same, whatever a descriptor takes them for.
     pub fn fetch_verbatim(
         &mut self,
-        shape: &Shape,
+        db_table: &TableInfo,
         by: &[ColumnId],
-        probes: &Cells<'_>,
+        lookup_keys: &Cells<'_>,
         select: &[ColumnId],
         each: &mut dyn FnMut(usize, Vec<Value>),
-    ) -> StoreResult<()> {
-        self.pull(shape, by, probes)?;
-        self.connection.select(shape, (by, probes), select, Reading::Verbatim, each)
+    ) -> DbResult<()> {
+        self.copy_on_access(db_table, by, lookup_keys)?;
+        self.connection.select(db_table, (by, lookup_keys), select, ReadMode::Verbatim, each)
     }
 
-    pub fn insert(&mut self, shape: &Shape, columns: &[ColumnId], rows: &Cells<'_>) -> StoreResult<usize> {
-        self.connection.insert(shape, columns, rows)
+    pub fn insert(&mut self, db_table: &TableInfo, columns: &[ColumnId], rows: &Cells<'_>) -> DbResult<usize> {
+        self.connection.insert(db_table, columns, rows)
     }
 
     /// See [`Connection::update`].
     pub fn update(
         &mut self,
-        shape: &Shape,
+        db_table: &TableInfo,
         by: &[ColumnId],
-        probes: &Cells<'_>,
+        lookup_keys: &Cells<'_>,
         changes: &[Vec<(ColumnId, &Value)>],
-    ) -> StoreResult<usize> {
-        self.pull(shape, by, probes)?;
-        self.connection.update(shape, by, probes, changes)
+    ) -> DbResult<usize> {
+        self.copy_on_access(db_table, by, lookup_keys)?;
+        self.connection.update(db_table, by, lookup_keys, changes)
     }
 
-    pub fn delete(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>) -> StoreResult<usize> {
-        self.pull(shape, by, probes)?;
-        self.connection.delete(shape, by, probes)
+    pub fn delete(&mut self, db_table: &TableInfo, by: &[ColumnId], lookup_keys: &Cells<'_>) -> DbResult<usize> {
+        self.copy_on_access(db_table, by, lookup_keys)?;
+        self.connection.delete(db_table, by, lookup_keys)
     }
 
     /// Takes back what the work did if it fails. The outer error means that the whole transaction is lost.
-    pub fn savepoint<T, E: FromStore>(
+    pub fn savepoint<T, E: AsDbError>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<Result<T, E>, E> {
@@ -74,9 +74,11 @@ impl Store<'_> {
         }
     }
 
-    fn pull(&mut self, shape: &Shape, by: &[ColumnId], probes: &Cells<'_>) -> StoreResult<()> {
+    fn copy_on_access(&mut self, db_table: &TableInfo, by: &[ColumnId], lookup_keys: &Cells<'_>) -> DbResult<()> {
         match &mut self.original {
-            Some(original) if !shape.is_new => overlay::pull(original, self.connection, shape, by, probes),
+            Some(original) if !db_table.is_new => {
+                overlay::copy_on_access(original, self.connection, db_table, by, lookup_keys)
+            }
             _ => Ok(()),
         }
     }

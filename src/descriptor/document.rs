@@ -4,18 +4,18 @@ use std::cell::RefCell;
 
 use toml::de::{DeTable, DeValue};
 
-use crate::common::{Mistake, Word, suggest};
+use crate::common::{Diagnostic, Keyword, suggest};
 
 pub struct Document<'a> {
     text: &'a str,
     /// Their offsets.
     line_ends: Vec<usize>,
-    mistakes: RefCell<Vec<Mistake>>,
+    diagnostics: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Document<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(), mistakes: RefCell::default() }
+        Self { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(), diagnostics: RefCell::default() }
     }
 
     /// None after syntax errors, beyond which nothing can be trusted.
@@ -33,11 +33,11 @@ impl<'a> Document<'a> {
     }
 
     pub fn mistake(&self, line: usize, message: impl Into<String>, remedy: impl Into<String>) {
-        self.mistakes.borrow_mut().push(Mistake::new(line, message, remedy));
+        self.diagnostics.borrow_mut().push(Diagnostic::new(line, message, remedy));
     }
 
-    pub fn take_mistakes(&self) -> Vec<Mistake> {
-        self.mistakes.take()
+    pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
+        self.diagnostics.take()
     }
 
     fn line(&self, offset: usize) -> usize {
@@ -82,7 +82,7 @@ impl<'a> Section<'a> {
         entry.value.as_bool().or_else(|| entry.expected("true or false"))
     }
 
-    pub fn word<W: Word>(&self, key: &'static str) -> Option<W> {
+    pub fn word<W: Keyword>(&self, key: &'static str) -> Option<W> {
         self.get(key)?.choice(W::ALL)
     }
 
@@ -177,8 +177,8 @@ impl<'a> Entry<'a> {
         number.filter(|&number| number > 0).or_else(|| self.expected("a whole number above zero"))
     }
 
-    pub fn choice<W: Word>(&self, allowed: &[W]) -> Option<W> {
-        self.among(&allowed.iter().map(|word| word.word()).collect::<Vec<_>>()).map(|index| allowed[index])
+    pub fn choice<W: Keyword>(&self, allowed: &[W]) -> Option<W> {
+        self.among(&allowed.iter().map(|word| word.as_str()).collect::<Vec<_>>()).map(|index| allowed[index])
     }
 
     fn among(&self, words: &[&str]) -> Option<usize> {

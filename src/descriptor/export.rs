@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::document::{Entry, Section};
-use super::read::Shared;
+use super::read::ReadContext;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 
@@ -12,7 +12,7 @@ pub type Constants = Vec<(Path, String)>;
 
 /// The `[export]` section.
 #[derive(Clone, Debug, Default)]
-pub struct Export {
+pub struct ExportOptions {
     pub root: Option<String>,
     /// Their paths start at the root.
     pub constants: Constants,
@@ -39,8 +39,8 @@ pub enum FieldExport {
     },
 }
 
-impl Export {
-    pub(super) fn read(section: &Section<'_>, shared: &mut Shared) -> Self {
+impl ExportOptions {
+    pub(super) fn read(section: &Section<'_>, context: &mut ReadContext) -> Self {
         let entries = |key| section.section(key).map(|inner| inner.entries()).unwrap_or_default();
         let owned = |entry: &Entry<'_>| entry.texts().into_iter().map(String::from).collect::<Vec<_>>();
         let booleans = |entry: Entry<'_>| {
@@ -48,7 +48,7 @@ impl Export {
         };
         Self {
             root: section.text("root").map(String::from),
-            constants: constants(section.section("constants"), shared),
+            constants: constants(section.section("constants"), context),
             namespaces: entries("namespaces")
                 .iter()
                 .filter_map(|entry| Some((entry.key.into(), entry.text()?.into())))
@@ -63,7 +63,7 @@ impl Export {
     }
 }
 
-pub(super) fn constants(section: Option<Section<'_>>, shared: &mut Shared) -> Constants {
+pub(super) fn constants(section: Option<Section<'_>>, context: &mut ReadContext) -> Constants {
     let entries = section.map(|section| section.entries()).unwrap_or_default();
-    entries.iter().filter_map(|entry| Some((shared.path(entry, entry.key)?, entry.scalar()?))).collect()
+    entries.iter().filter_map(|entry| Some((context.path(entry, entry.key)?, entry.scalar()?))).collect()
 }

@@ -2,12 +2,14 @@
 
 use super::document::{Entry, Section};
 use super::params::constant;
-use super::read::Shared;
-use super::{ColumnDefault, Field, FieldExport, Missing, Param, Reference, Spec, Table, TableId, TableName, Timing};
+use super::read::ReadContext;
+use super::{
+    ColumnDefault, Field, FieldExport, OnMissing, Param, Reference, ResolvedBy, Table, TableId, TableName, ValueSpec,
+};
 use crate::common::suggest;
 use crate::model::expression::{Expression, Input, Variable};
 use crate::model::path::Path;
-use crate::model::{Kind, Limits, Value};
+use crate::model::{ColumnLimits, Kind, Value};
 
 /// The fields that a table's expressions can see: its own, then those of its ancestors.
 pub(super) struct Scope<'a, 't> {
@@ -83,12 +85,12 @@ impl<'a, 't> Scope<'a, 't> {
 pub(super) struct SpecReader<'a, 't> {
     scope: Scope<'a, 't>,
     at: Option<&'t Path>,
-    shared: &'t mut Shared,
+    context: &'t mut ReadContext,
 }
 
 impl<'a, 't> SpecReader<'a, 't> {
-    pub fn new(scope: Scope<'a, 't>, at: Option<&'t Path>, shared: &'t mut Shared) -> Self {
-        Self { scope, at, shared }
+    pub fn new(scope: Scope<'a, 't>, at: Option<&'t Path>, context: &'t mut ReadContext) -> Self {
+        Self { scope, at, context }
     }
 
     pub fn fields(&mut self) -> Vec<Field> {
@@ -103,7 +105,7 @@ impl<'a, 't> SpecReader<'a, 't> {
     }
 
     /// The specification of a mode or a match.
-    pub fn spec(&mut self, entry: &Entry<'_>) -> Spec {
+    pub fn spec(&mut self, entry: &Entry<'_>) -> ValueSpec {
         self.read_spec(entry, long_form(entry).as_ref(), false)
     }
 
@@ -144,7 +146,7 @@ impl<'a, 't> SpecReader<'a, 't> {
                 .map(|entry| self.export(&entry))
                 .unwrap_or_default(),
             reference,
-            limits: Limits { max_length, ..Limits::default() },
+            limits: ColumnLimits { max_length, ..ColumnLimits::default() },
             column_default: ColumnDefault::Constant(Value::Null),
         }
     }
@@ -155,13 +157,13 @@ impl<'a, 't> SpecReader<'a, 't> {
             (Some(true), _) => FieldExport::Written { to: None, value: None },
             (_, None) => FieldExport::Written { to: None, value: self.expression(entry) },
             (_, Some(section)) => FieldExport::Written {
-                to: section.get("to").and_then(|to| self.shared.path(&to, to.text()?)),
+                to: section.get("to").and_then(|to| self.context.path(&to, to.text()?)),
                 value: section.get("value").and_then(|value| self.expression(&value)),
             },
         }
     }
 
-    fn read_spec(&mut self, entry: &Entry<'_>, section: Option<&Section<'_>>, is_field: bool) -> Spec {
+    fn read_spec(&mut self, entry: &Entry<'_>, section: Option<&Section<'_>>, is_field: bool) -> ValueSpec {
         let get = |key| section.and_then(|section| section.get(key));
         let from = if section.is_some() { get("from") } else { Some(*entry) };
         let param = get("param").and_then(|param| param.text());
@@ -180,7 +182,7 @@ impl<'a, 't> SpecReader<'a, 't> {
             None => Vec::new(),
         };
         let mut paths: Vec<Path> =
-            texts.iter().filter_map(|text| self.shared.path(&from.unwrap_or(*entry), text)).collect();
+            texts.iter().filter_map(|text| self.context.path(&from.unwrap_or(*entry), text)).collect();
         self.at.iter().for_each(|at| paths.iter_mut().for_each(|path| path.also_from_alternatives(at)));
 
         let kind = section.and_then(|section| section.word("type")).unwrap_or(Kind::Text);
@@ -189,16 +191,16 @@ impl<'a, 't> SpecReader<'a, 't> {
             let required = paths.is_empty()
                 && default.is_none()
                 && get("required").is_none_or(|r| r.value.as_bool() != Some(false));
-            self.shared.params.entry(name.into()).or_insert(Param { required, ..Param::default() });
+            self.context.params.entry(name.into()).or_insert(Param { required, ..Param::default() });
         }
         let keep_empty = section.and_then(|section| section.either("empty", ["keep", "clear"]));
-        Spec {
+        ValueSpec {
             paths,
             param: param.map(String::from),
             expression,
             kind,
             default,
-            keep_empty: keep_empty.unwrap_or(self.shared.keep_empty),
+            keep_empty: keep_empty.unwrap_or(self.context.keep_empty),
         }
     }
 
@@ -211,9 +213,11 @@ impl<'a, 't> SpecReader<'a, 't> {
                 "use `ref` if the target may come later in the run",
             );
         }
-        let (timing, allowed): (_, &[_]) = match lookup {
-            Some(_) => (Timing::Validator, &[Missing::Reject, Missing::Unmapped, Missing::Create, Missing::Null]),
-            None => (Timing::RelationPass, &[Missing::Report, Missing::Ignore]),
+        let (resolved_by, allowed): (_, &[_]) = match lookup {
+            Some(_) => {
+                (ResolvedBy::Validator, &[OnMissing::Reject, OnMissing::Unmapped, OnMissing::Create, OnMissing::Null])
+            }
+            None => (ResolvedBy::RelationPass, &[OnMissing::Report, OnMissing::Ignore]),
         };
         let remedy = "name the target's columns and their values, as in match = { sku = \"@sku\" }";
         let columns = section.require("match", remedy).and_then(|entry| entry.section());
@@ -224,7 +228,7 @@ impl<'a, 't> SpecReader<'a, 't> {
         Some(Reference {
             index: 0,
             target: TableName::parse(target.text().unwrap_or_default()),
-            timing,
+            resolved_by,
             matches: columns.iter().flatten().map(|column| (column.key.to_owned(), self.spec(column))).collect(),
             missing: section.get("missing").and_then(|entry| entry.choice(allowed)).unwrap_or(allowed[0]),
             columns: Vec::new(),
@@ -234,7 +238,7 @@ impl<'a, 't> SpecReader<'a, 't> {
     }
 
     fn compile(&mut self, entry: &Entry<'_>, own: &[&str]) -> Option<Expression> {
-        let (scope, params) = (&mut self.scope, &mut self.shared.params);
+        let (scope, params) = (&mut self.scope, &mut self.context.params);
         let bind = |variable: &Variable| {
             let Variable { name, member } = variable;
             if member.is_none() && own.contains(&name.as_str()) {
@@ -266,7 +270,7 @@ fn long_form<'a>(entry: &Entry<'a>) -> Option<Section<'a>> {
     entry.value.is_table().then(|| entry.section()).flatten()
 }
 
-impl Shared {
+impl ReadContext {
     pub fn path(&mut self, entry: &Entry<'_>, text: &str) -> Option<Path> {
         match Path::parse(text, &mut self.names) {
             Ok(path) => Some(path),

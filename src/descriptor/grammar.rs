@@ -2,15 +2,15 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Format, Missing};
-use crate::common::Word;
+use super::{Format, OnMissing};
+use crate::common::Keyword;
 use crate::model::{Code, Kind, Level};
 
 /// A key, what it takes, and what it means.
 type Member = (&'static str, Json, &'static str);
 
-pub fn json_schema(settings: &[impl Word]) -> Json {
-    let settings = settings.iter().map(|key| (key.word().to_owned(), scalar())).collect::<Map<_, _>>();
+pub fn json_schema(settings: &[impl Keyword]) -> Json {
+    let settings = settings.iter().map(|key| (key.as_str().to_owned(), scalar())).collect::<Map<_, _>>();
     let param = object([
         ("default", scalar(), "Its value unless the run gives one"),
         ("type", words(Kind::ALL), "By default that of `default`"),
@@ -125,7 +125,7 @@ fn field() -> Json {
         ("lookup", text(), "A table whose row is found in the data pass"),
         ("ref", text(), "A table whose row is found in the relation pass"),
         ("match", map(spec()), "The target's columns, and their values"),
-        ("missing", words(Missing::ALL), "What happens if no row matches"),
+        ("missing", words(OnMissing::ALL), "What happens if no row matches"),
         ("on_delete", among(["cascade", "reject"]), "What happens when a lookup's target is deleted"),
         ("exclusive", flag(), "Only one link may point at a target"),
         ("export", either([flag(), text(), export]), "How it is written: as stored, not at all, or by an expression"),
@@ -207,8 +207,8 @@ fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Json {
     json!({"enum": Vec::from_iter(words)})
 }
 
-fn words(all: &[impl Word]) -> Json {
-    among(all.iter().map(|word| word.word()))
+fn words(all: &[impl Keyword]) -> Json {
+    among(all.iter().map(|word| word.as_str()))
 }
 
 fn text() -> Json {
@@ -237,15 +237,15 @@ mod tests {
     /// The keys that the reader offers in place of an unknown one.
     fn offered(text: &str) -> BTreeSet<String> {
         let text = text.replace('?', "no_such_key_at_all = 1");
-        let mistakes = Descriptor { name: "p".into(), origin: "p".into(), text }.compile().unwrap_err().all;
-        let remedies = mistakes.iter().filter(|mistake| mistake.message.contains("no_such_key_at_all"));
+        let diagnostics = Descriptor { name: "p".into(), origin: "p".into(), text }.compile().unwrap_err().all;
+        let remedies = diagnostics.iter().filter(|mistake| mistake.message.contains("no_such_key_at_all"));
         remedies.flat_map(|mistake| mistake.remedy["use one of: ".len()..].split(", ")).map(String::from).collect()
     }
 
     #[test]
     fn the_schema_has_the_readers_keys() {
         let cases = [
-            ("?", json_schema(crate::config::Key::ALL)),
+            ("?", json_schema(crate::config::SettingKey::ALL)),
             ("source = { ? }", source()),
             ("locks = { ? }", locks()),
             ("entries = { ? }", entries()),
@@ -262,7 +262,7 @@ mod tests {
     fn the_schema_file_is_current() {
         let stored: Json = serde_json::from_str(include_str!("../../schema/descriptor.json")).unwrap();
         assert!(
-            stored == json_schema(crate::config::Key::ALL),
+            stored == json_schema(crate::config::SettingKey::ALL),
             "run `impex schema --descriptor > schema/descriptor.json`"
         );
     }

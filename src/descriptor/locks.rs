@@ -1,7 +1,7 @@
 //! `[locks]`, and the resources that a run of a pipeline holds.
 
 use super::document::{Entry, Section};
-use super::{Field, Missing, Pipeline, Reach, Reference, Spec, Table};
+use super::{Field, OnMissing, Pipeline, Reference, Table, TableScope, ValueSpec};
 use crate::common::{Claim, Resource};
 use crate::model::Value;
 
@@ -38,20 +38,20 @@ impl Locks {
 
 impl Pipeline {
     /// Whether a probe is the key of a record that only the run's own data pass may write.
-    pub fn holds(&self, reference: &Reference, probe: &[Value]) -> bool {
+    pub fn holds(&self, reference: &Reference, lookup_key: &[Value]) -> bool {
         let is_own = |table: &Table| {
             let is_given = |&field: &usize| {
                 let Field { name, spec, .. } = &table.fields[field];
-                let given = reference.matches.iter().zip(probe).find(|((column, _), _)| column == name);
+                let given = reference.matches.iter().zip(lookup_key).find(|((column, _), _)| column == name);
                 given.is_some_and(|(_, value)| spec.only_param().is_none_or(|name| self.params[name].value == *value))
             };
             table.parent.is_none()
-                && table.reach == Reach::Written
-                && table.key.len() == probe.len()
+                && table.scope == TableScope::Written
+                && table.key.len() == lookup_key.len()
                 && table.key.iter().all(is_given)
         };
         let mut writers = self.tables.iter().filter(|table| table.into == reference.target).peekable();
-        let creates = |other: &Reference| other.missing == Missing::Create && other.target == reference.target;
+        let creates = |other: &Reference| other.missing == OnMissing::Create && other.target == reference.target;
         self.locks.owns_tables
             && writers.peek().is_some()
             && writers.all(is_own)
@@ -60,13 +60,13 @@ impl Pipeline {
 
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.
     pub fn claims(&self, unit: &str) -> Vec<Claim> {
-        let is_unit = |spec: &Spec| spec.only_param() == Some("unit");
+        let is_unit = |spec: &ValueSpec| spec.only_param() == Some("unit");
         let mut written = Vec::new();
-        for (id, table) in self.tables.iter().enumerate().filter(|(_, table)| table.reach == Reach::Written) {
+        for (id, table) in self.tables.iter().enumerate().filter(|(_, table)| table.scope == TableScope::Written) {
             let root = &self.tables[self.lineage(id).last().unwrap_or(id)];
             written.push((&table.into, root.key.iter().flat_map(|&field| root.fields[field].specs()).any(is_unit)));
         }
-        for (.., reference) in self.references().filter(|(.., reference)| reference.missing == Missing::Create) {
+        for (.., reference) in self.references().filter(|(.., reference)| reference.missing == OnMissing::Create) {
             written.push((&reference.target, reference.matches.iter().any(|(_, spec)| is_unit(spec))));
         }
         let tables = written.into_iter().map(|(table, is_per_unit)| Claim {

@@ -12,7 +12,7 @@ mod only;
 mod params;
 mod read;
 mod relate;
-mod scoring;
+mod scorecard;
 mod service;
 mod source;
 mod table;
@@ -23,17 +23,17 @@ use std::fmt;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 use crate::model::tree::Names;
-use crate::model::{Code, Kind, Level, Limits, Value};
+use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
 pub use catalog::{Descriptor, available, find, named, sample};
 
-pub use export::{Constants, Export, FieldExport};
+pub use export::{Constants, ExportOptions, FieldExport};
 pub use grammar::json_schema;
 pub use locks::Locks;
 pub use params::Param;
-pub use scoring::{Counter, Scoring};
-pub use service::{DEFAULT_PRIORITY, Entries, HIGHEST_NORMAL_PRIORITY, Hook, Queueing};
-pub use source::{Format, Pattern, Source};
+pub use scorecard::{Counter, ScorecardSpec};
+pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
+pub use source::{Format, Pattern, SourceOptions};
 
 crate::common::words! {
     pub enum Pass {
@@ -54,11 +54,11 @@ pub struct Pipeline {
     /// Of the descriptor's text.
     pub fingerprint: u64,
     pub locks: Locks,
-    pub queueing: Queueing,
-    pub entries: Entries,
-    pub hooks: Vec<Hook>,
-    pub source: Source,
-    pub export: Export,
+    pub queue_options: QueueOptions,
+    pub entries: EntryOptions,
+    pub hooks: Vec<ExtensionRef>,
+    pub source: SourceOptions,
+    pub export: ExportOptions,
     /// The ids of the data pass and the relation pass.
     pub pass_ids: [String; 2],
     pub settings: Vec<SettingEntry>,
@@ -105,8 +105,8 @@ pub struct Table {
     pub id: Option<String>,
     /// The columns that hold the parent's identity.
     pub parent_columns: Vec<String>,
-    pub mode: Option<Spec>,
-    pub list_mode: Option<Spec>,
+    pub mode: Option<ValueSpec>,
+    pub list_mode: Option<ValueSpec>,
     pub when: Option<Expression>,
     pub rules: Vec<Rule>,
     /// `absent = "keep"`
@@ -119,10 +119,10 @@ pub struct Table {
     pub once_per: Vec<String>,
     /// Where the document says how many records it has.
     pub count: Option<Path>,
-    pub scoring: Scoring,
+    pub scorecard: ScorecardSpec,
     /// What an export adds to each row. None leaves the table out.
     pub export: Option<Constants>,
-    pub reach: Reach,
+    pub scope: TableScope,
     /// The pass that inserts and deletes this table's rows.
     pub pass: Pass,
     /// Whether this table or one below it has a `ref`.
@@ -131,7 +131,7 @@ pub struct Table {
 
 /// What `--only` leaves of a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum TableScope {
     Written,
     /// Its rows are only found, for the sake of those below them.
     PassedThrough,
@@ -142,7 +142,7 @@ pub enum Reach {
 pub struct Field {
     pub name: String,
     pub line: usize,
-    pub spec: Spec,
+    pub spec: ValueSpec,
     pub required: bool,
     /// False for a field that only feeds expressions.
     pub stored: bool,
@@ -156,7 +156,7 @@ pub struct Field {
     pub label: Option<String>,
     pub export: FieldExport,
     pub reference: Option<Reference>,
-    pub limits: Limits,
+    pub limits: ColumnLimits,
     pub column_default: ColumnDefault,
 }
 
@@ -170,7 +170,7 @@ pub enum ColumnDefault {
 
 /// A field specification: where one value comes from, and its type.
 #[derive(Clone, Debug)]
-pub struct Spec {
+pub struct ValueSpec {
     pub paths: Vec<Path>,
     /// Stands in where no path has a value.
     pub param: Option<String>,
@@ -194,10 +194,10 @@ pub struct Reference {
     /// Numbers the pipeline's references.
     pub index: usize,
     pub target: TableName,
-    pub timing: Timing,
+    pub resolved_by: ResolvedBy,
     /// The target's columns, each with the value that it must have.
-    pub matches: Vec<(String, Spec)>,
-    pub missing: Missing,
+    pub matches: Vec<(String, ValueSpec)>,
+    pub missing: OnMissing,
     /// The target's columns that expressions read.
     pub columns: Vec<String>,
     /// Whether the row goes when its target is deleted.
@@ -208,7 +208,7 @@ pub struct Reference {
 
 /// Who resolves a reference.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Timing {
+pub enum ResolvedBy {
     /// A `lookup` into a table that the run never writes.
     Validator,
     /// A `lookup` that must see what earlier records wrote.
@@ -218,7 +218,7 @@ pub enum Timing {
 }
 
 crate::common::words! {
-    pub enum Missing {
+    pub enum OnMissing {
         Reject = "reject",
         Unmapped = "unmapped",
         Create = "create",
@@ -261,16 +261,16 @@ impl Table {
     }
 
     pub fn takes_part_in(&self, pass: Pass) -> bool {
-        self.reach != Reach::LeftOut && (self.pass == pass || (pass == Pass::Relations && self.has_relations))
+        self.scope != TableScope::LeftOut && (self.pass == pass || (pass == Pass::Relations && self.has_relations))
     }
 
     /// Whether a pass inserts and deletes its rows. It may go through those of others.
     pub fn is_written_in(&self, pass: Pass) -> bool {
-        self.pass == pass && self.reach == Reach::Written
+        self.pass == pass && self.scope == TableScope::Written
     }
 
     pub fn writes(&self, field: &Field, pass: Pass) -> bool {
-        self.reach == Reach::Written && pass == if field.is_ref() { Pass::Relations } else { self.pass }
+        self.scope == TableScope::Written && pass == if field.is_ref() { Pass::Relations } else { self.pass }
     }
 
     /// Whether the rows are links: a `ref` in their key is what they exist for.
@@ -279,7 +279,7 @@ impl Table {
     }
 
     /// Every field specification: of fields, matches and modes.
-    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+    pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
         self.fields.iter().flat_map(Field::specs).chain(&self.mode).chain(&self.list_mode)
     }
 
@@ -312,7 +312,7 @@ impl Field {
         self.specs().any(|spec| !spec.paths.is_empty() || spec.expression.as_ref().is_some_and(reads_fields))
     }
 
-    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+    pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
         let matches = self.reference.iter().flat_map(|reference| &reference.matches);
         std::iter::once(&self.spec).chain(matches.map(|(_, spec)| spec))
     }
@@ -320,11 +320,11 @@ impl Field {
 
 impl Reference {
     pub fn is_ref(&self) -> bool {
-        self.timing == Timing::RelationPass
+        self.resolved_by == ResolvedBy::RelationPass
     }
 }
 
-impl Spec {
+impl ValueSpec {
     /// The parameter that is its only source.
     pub fn only_param(&self) -> Option<&str> {
         self.param.as_deref().filter(|_| self.paths.is_empty() && self.expression.is_none())

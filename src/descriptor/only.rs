@@ -1,6 +1,6 @@
 //! `--only`: a run that writes some child tables and nothing else.
 
-use super::{Pipeline, Reach, TableId};
+use super::{Pipeline, TableId, TableScope};
 use crate::common::suggest;
 
 impl Pipeline {
@@ -18,13 +18,13 @@ impl Pipeline {
             found.map(|(id, _)| id).ok_or_else(unknown)
         };
         let chosen: Vec<TableId> = names.iter().map(find).collect::<Result<_, _>>()?;
-        let reach = |id: TableId| match () {
-            () if chosen.is_empty() || self.lineage(id).any(|above| chosen.contains(&above)) => Reach::Written,
-            () if chosen.iter().any(|&below| self.lineage(below).any(|above| above == id)) => Reach::PassedThrough,
-            () => Reach::LeftOut,
+        let scope = |id: TableId| match () {
+            () if chosen.is_empty() || self.lineage(id).any(|above| chosen.contains(&above)) => TableScope::Written,
+            () if chosen.iter().any(|&below| self.lineage(below).any(|above| above == id)) => TableScope::PassedThrough,
+            () => TableScope::LeftOut,
         };
-        let reaches: Vec<Reach> = (0..self.tables.len()).map(reach).collect();
-        self.tables.iter_mut().zip(reaches).for_each(|(table, reach)| table.reach = reach);
+        let reaches: Vec<TableScope> = (0..self.tables.len()).map(scope).collect();
+        self.tables.iter_mut().zip(reaches).for_each(|(table, scope)| table.scope = scope);
         super::relate::mark_relations(self);
         Ok(())
     }

@@ -7,7 +7,7 @@ use toml::de::DeValue;
 use super::Pipeline;
 use super::document::{Entry, Section};
 use crate::common::suggest;
-use crate::model::{Kind, Spelling, Value};
+use crate::model::{Kind, Value, ValueFormat};
 
 #[derive(Clone, Debug)]
 pub struct Param {
@@ -54,7 +54,7 @@ pub(super) fn constant(entry: &Entry<'_>, kind: Kind) -> Option<Value> {
     if text.trim().is_empty() {
         return Some(Value::Null);
     }
-    let parsed = kind.parse(text.trim(), &Spelling::default());
+    let parsed = kind.parse(text.trim(), &ValueFormat::default());
     parsed.map_err(|fault| entry.mistake(format!("`{}` is not of the type {kind}", entry.key), fault.to_string())).ok()
 }
 
@@ -70,9 +70,10 @@ impl Pipeline {
             };
             param.value = match text.trim() {
                 "" => Value::Null,
-                text => {
-                    param.kind.parse(text, &Spelling::default()).map_err(|e| format!("--param {name}={text}: {e}"))?
-                }
+                text => param
+                    .kind
+                    .parse(text, &ValueFormat::default())
+                    .map_err(|e| format!("--param {name}={text}: {e}"))?,
             };
         }
         if let Some((name, param)) = self.params.iter().find(|(_, param)| param.required && param.value.is_null()) {
@@ -89,7 +90,7 @@ impl Pipeline {
             };
             if !param.value.is_null() {
                 let text = param.value.to_text();
-                spec.kind.parse(&text, &self.source.spelling).map_err(|e| format!("--param {name}={text}: {e}"))?;
+                spec.kind.parse(&text, &self.source.value_format).map_err(|e| format!("--param {name}={text}: {e}"))?;
             }
         }
         Ok(warnings)

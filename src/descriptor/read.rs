@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use super::document::{Document, Entry, Section};
 use super::{
-    Descriptor, Entries, Format, Locks, Param, Pipeline, Queueing, SettingEntry, Source, params, relate, service, table,
+    Descriptor, EntryOptions, Format, Locks, Param, Pipeline, QueueOptions, SettingEntry, SourceOptions, params,
+    relate, service, table,
 };
-use crate::common::{Mistake, Mistakes};
+use crate::common::{Diagnostic, Diagnostics};
 use crate::model::tree::Names;
 
 const BLANK: &str = "the draft";
 
 /// What reading one table needs of the whole descriptor, and adds to it.
-pub(super) struct Shared {
+pub(super) struct ReadContext {
     pub names: Names,
     pub params: BTreeMap<String, Param>,
     pub keep_empty: bool,
@@ -26,12 +27,12 @@ impl Descriptor {
     }
 
     /// `review` finds the mistakes in what a descriptor only passes on.
-    pub fn compile_with(&self, review: fn(&Pipeline) -> Vec<Mistake>) -> Result<Pipeline, Mistakes> {
+    pub fn compile_with(&self, review: fn(&Pipeline) -> Vec<Diagnostic>) -> Result<Pipeline, Diagnostics> {
         let document = Document::new(self.text.trim_start_matches('\u{feff}'));
         let pipeline = document.parse().map(|table| self.read(&document, &document.root(&table)));
-        Mistakes::check(
+        Diagnostics::check(
             &self.origin,
-            document.take_mistakes().into_iter().chain(pipeline.iter().flat_map(review)).collect(),
+            document.take_diagnostics().into_iter().chain(pipeline.iter().flat_map(review)).collect(),
         )?;
         Ok(pipeline.expect("a document without mistakes has parsed"))
     }
@@ -39,8 +40,8 @@ impl Descriptor {
     fn read(&self, document: &Document<'_>, root: &Section<'_>) -> Pipeline {
         let section = root.section("source");
         let mut names = Names::default();
-        let source = section.as_ref().map(|section| Source::read(section, &mut names)).unwrap_or_default();
-        let mut shared = Shared {
+        let source = section.as_ref().map(|section| SourceOptions::read(section, &mut names)).unwrap_or_default();
+        let mut context = ReadContext {
             names,
             params: params::read(root.section("params")),
             keep_empty: section.and_then(|section| section.either("empty", ["keep", "clear"])).unwrap_or(false),
@@ -53,26 +54,28 @@ impl Descriptor {
             true => root.section("table"),
             false => root.require("table", "add a [table.NAME] with a `key` and `fields`").and_then(|e| e.section()),
         };
-        let tables = sections.map(|tables| table::read_all(&tables, source.format, &mut shared)).unwrap_or_default();
-        let export =
-            root.section("export").map(|section| super::Export::read(&section, &mut shared)).unwrap_or_default();
+        let tables = sections.map(|tables| table::read_all(&tables, source.format, &mut context)).unwrap_or_default();
+        let export = root
+            .section("export")
+            .map(|section| super::ExportOptions::read(&section, &mut context))
+            .unwrap_or_default();
         let mut pipeline = Pipeline {
             export,
             name: self.name.clone(),
             origin: self.origin.clone(),
             fingerprint: self.fingerprint(),
             locks: Locks::read(root.section("locks")),
-            queueing: Queueing::read(root),
-            entries: entries.as_ref().map(Entries::read).unwrap_or_default(),
+            queue_options: QueueOptions::read(root),
+            entries: entries.as_ref().map(EntryOptions::read).unwrap_or_default(),
             hooks,
             description: root.text("description").unwrap_or_default().into(),
             source,
             pass_ids: pass_ids(root.section("passes")),
             settings: root.section("settings").map(|section| settings(&section, "")).unwrap_or_default(),
-            params: shared.params,
+            params: context.params,
             roots: (0..tables.len()).filter(|&id| tables[id].parent.is_none()).collect(),
             tables,
-            names: shared.names,
+            names: context.names,
         };
         relate::relate(&mut pipeline, document);
 
@@ -82,7 +85,7 @@ impl Descriptor {
 
 impl Pipeline {
     /// One that names nothing, so that readers give all that a file holds. `at` is where a document has its records.
-    pub fn blank(source: Source, at: &[String]) -> Result<Self, Mistakes> {
+    pub fn blank(source: SourceOptions, at: &[String]) -> Result<Self, Diagnostics> {
         let table = |(number, at): (usize, &String)| {
             format!("[table.t{number}]\nat = {}\nkey = 'k'\nfields.k.value = '1'\n", toml::Value::from(at.as_str()))
         };

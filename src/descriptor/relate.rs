@@ -1,7 +1,7 @@
 //! What follows from all tables together: where references point, who resolves them, and which pass writes what.
 
 use super::document::Document;
-use super::{Missing, Pass, Pipeline, Table, TableId, TableName, Timing};
+use super::{OnMissing, Pass, Pipeline, ResolvedBy, Table, TableId, TableName};
 use crate::model::expression::{Expression, Input};
 
 pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
@@ -42,10 +42,12 @@ fn resolve_targets(pipeline: &mut Pipeline) {
         if let Some((_, into)) = sections.iter().find(|(name, _)| *name == reference.target.to_string()) {
             reference.target = into.clone();
         }
-        written.extend((reference.missing == Missing::Create).then(|| reference.target.clone()));
+        written.extend((reference.missing == OnMissing::Create).then(|| reference.target.clone()));
     }
-    for lookup in references.iter_mut().filter(|r| r.timing == Timing::Validator && written.contains(&r.target)) {
-        lookup.timing = Timing::Bulker;
+    for lookup in
+        references.iter_mut().filter(|r| r.resolved_by == ResolvedBy::Validator && written.contains(&r.target))
+    {
+        lookup.resolved_by = ResolvedBy::Bulker;
     }
 }
 
@@ -89,7 +91,7 @@ fn check_references(pipeline: &Pipeline, table: &Table, document: &Document<'_>)
                 "remove `required`, or use `lookup`",
             );
         }
-        if !field.stored && reference.timing != Timing::Validator {
+        if !field.stored && reference.resolved_by != ResolvedBy::Validator {
             mistake("is resolved while writing, so it has to be stored", "remove `store = false`");
         }
         if reference.exclusive && !in_key {
@@ -130,7 +132,7 @@ fn inputs(pipeline: &Pipeline, id: TableId) -> impl Iterator<Item = (usize, &Exp
 fn check_expressions(pipeline: &Pipeline, id: TableId, document: &Document<'_>) {
     for (line, expression, (table, field)) in inputs(pipeline, id) {
         let field = &pipeline.tables[table].fields[field];
-        if field.reference.as_ref().is_some_and(|reference| reference.timing != Timing::Validator) {
+        if field.reference.as_ref().is_some_and(|reference| reference.resolved_by != ResolvedBy::Validator) {
             let message = format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
             document.mistake(line, message, "read what it matches on into a field with `store = false`, and use that");
         }

@@ -10,7 +10,7 @@ pub const DEFAULT_PRIORITY: i64 = 5;
 const ENTRY_PARTS: [&str; 5] = ["id", "key", "unit", "mode", "data"];
 
 #[derive(Clone, Debug)]
-pub struct Queueing {
+pub struct QueueOptions {
     pub priority: i64,
     /// False under `execution = "async"`.
     pub is_serial: bool,
@@ -18,7 +18,7 @@ pub struct Queueing {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Entries {
+pub struct EntryOptions {
     /// `after_error = "wait"`
     pub waits_after_error: bool,
     /// Each with its message. An input's name is a JSON pointer into the entry.
@@ -27,13 +27,13 @@ pub struct Entries {
 
 /// The name of an extension.
 #[derive(Clone, Debug)]
-pub struct Hook {
+pub struct ExtensionRef {
     pub kind: &'static str,
     pub name: String,
     pub line: usize,
 }
 
-impl Queueing {
+impl QueueOptions {
     pub(super) fn read(root: &Section<'_>) -> Self {
         let priority = |entry: Entry<'_>| {
             let number = entry.value.as_integer().and_then(|number| number.as_str().parse().ok());
@@ -49,7 +49,7 @@ impl Queueing {
     }
 }
 
-impl Entries {
+impl EntryOptions {
     pub(super) fn read(section: &Section<'_>) -> Self {
         Self {
             waits_after_error: section.either("after_error", ["wait", "continue"]) == Some(true),
@@ -80,16 +80,16 @@ fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
     Some((check, message))
 }
 
-pub(super) fn hooks(section: Option<&Section<'_>>, kinds: &[&'static str]) -> Vec<Hook> {
+pub(super) fn hooks(section: Option<&Section<'_>>, kinds: &[&'static str]) -> Vec<ExtensionRef> {
     let hook = |&kind: &&'static str| {
         let entry = section?.get(kind)?;
-        Some(Hook { kind, name: entry.text()?.into(), line: entry.line })
+        Some(ExtensionRef { kind, name: entry.text()?.into(), line: entry.line })
     };
     kinds.iter().filter_map(hook).collect()
 }
 
 impl Pipeline {
-    pub fn hook(&self, kind: &str) -> Option<&Hook> {
+    pub fn hook(&self, kind: &str) -> Option<&ExtensionRef> {
         self.hooks.iter().find(|hook| hook.kind == kind)
     }
 }

@@ -4,8 +4,8 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 use super::document::{Entry, Section};
-use crate::common::{Word, suggest};
-use crate::model::Spelling;
+use crate::common::{Keyword, suggest};
+use crate::model::ValueFormat;
 use crate::model::tree::Names;
 
 crate::common::words! {
@@ -23,13 +23,13 @@ pub(super) const SETTABLE: [&str; 8] =
     ["format", "encoding", "delimiter", "quote", "sheet", "decimal", "date_format", "timezone"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Source {
+pub struct SourceOptions {
     pub format: Option<Format>,
     pub delimiter: Option<u8>,
     pub quote: Quote,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub sheet: Option<String>,
-    pub spelling: Spelling,
+    pub value_format: ValueFormat,
     /// The headings under which consecutive rows of one record agree.
     pub fold: Vec<String>,
     /// Headings, each with what its cells are cut at.
@@ -70,7 +70,7 @@ impl Format {
     }
 }
 
-impl Source {
+impl SourceOptions {
     pub(super) fn read(section: &Section<'_>, names: &mut Names) -> Self {
         let texts = |key| section.get(key).iter().flat_map(Entry::texts).map(String::from).collect();
         let split = section.section("split").map(|split| split.entries()).unwrap_or_default();
@@ -114,8 +114,9 @@ impl Source {
         };
         match key {
             "format" => {
-                self.format =
-                    Some(Format::from_word(text).ok_or_else(|| suggest(text, Format::ALL.iter().map(|f| f.word())))?)
+                self.format = Some(
+                    Format::from_keyword(text).ok_or_else(|| suggest(text, Format::ALL.iter().map(|f| f.as_str())))?,
+                )
             }
             "encoding" => {
                 let encoding = encoding_rs::Encoding::for_label_no_replacement(text.as_bytes());
@@ -125,13 +126,14 @@ impl Source {
             "quote" => self.quote = Quote(if text.is_empty() { None } else { Some(character()?) }),
             "sheet" => self.sheet = Some(text.into()),
             "decimal" => {
-                self.spelling.decimal =
+                self.value_format.decimal =
                     Some(text.parse().ok().filter(|mark| ['.', ','].contains(mark)).ok_or("use . or ,")?)
             }
-            "date_format" if text.contains('%') => self.spelling.date_format = Some(text.into()),
+            "date_format" if text.contains('%') => self.value_format.date_format = Some(text.into()),
             "date_format" => return Err("give a pattern such as %d/%m/%Y".into()),
             "timezone" => {
-                self.spelling.timezone = TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?
+                self.value_format.timezone =
+                    TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?
             }
             _ => return Err(suggest(key, SETTABLE)),
         }

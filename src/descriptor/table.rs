@@ -2,8 +2,8 @@
 
 use super::document::{Entry, Section};
 use super::field::{Scope, SpecReader};
-use super::read::Shared;
-use super::{Field, Format, Pass, Reach, Rule, Spec, Table, TableId, TableName, scoring};
+use super::read::ReadContext;
+use super::{Field, Format, Pass, Rule, Table, TableId, TableName, TableScope, ValueSpec, scorecard};
 use crate::common::suggest;
 use crate::model::path::Path;
 use crate::model::{Code, Level};
@@ -12,12 +12,12 @@ use crate::model::{Code, Level};
 const MAX_NAME_BYTES: usize = 63;
 
 /// Reads the tables, parents first.
-pub(super) fn read_all(sections: &Section<'_>, format: Option<Format>, shared: &mut Shared) -> Vec<Table> {
+pub(super) fn read_all(sections: &Section<'_>, format: Option<Format>, context: &mut ReadContext) -> Vec<Table> {
     let entries = sections.entries();
     let names: Vec<&str> = entries.iter().map(|entry| entry.key).collect();
     let mut waiting: Vec<_> = entries.iter().filter_map(|entry| Some((entry, entry.section()?))).collect();
     let streams = |section: &Section<'_>| section.get("parent").is_none() && section.get("at").is_some();
-    shared.may_be_rows &= format.is_some() || !waiting.iter().any(|(_, section)| streams(section));
+    context.may_be_rows &= format.is_some() || !waiting.iter().any(|(_, section)| streams(section));
     let mut tables: Vec<Table> = Vec::new();
     while !waiting.is_empty() {
         let position = |name: &str| tables.iter().position(|table| table.name == name);
@@ -37,7 +37,7 @@ pub(super) fn read_all(sections: &Section<'_>, format: Option<Format>, shared: &
             }
             None
         });
-        let table = read(entry, &section, parent, format, &mut tables, shared);
+        let table = read(entry, &section, parent, format, &mut tables, context);
         if let Some(parent) = parent {
             let id = tables.len();
             tables[parent].children.push(id);
@@ -56,25 +56,26 @@ fn read(
     parent: Option<TableId>,
     format: Option<Format>,
     tables: &mut [Table],
-    shared: &mut Shared,
+    context: &mut ReadContext,
 ) -> Table {
     let is_child = section.get("parent").is_some();
-    let at = at(section, is_child, format, shared);
+    let at = at(section, is_child, format, context);
     let container = at.as_ref().and_then(Path::container);
     let declared = section.require("fields", "add them, as in fields = { sku = \"@sku\" }").and_then(|e| e.section());
     let declared = declared.map(|fields| fields.entries()).unwrap_or_default();
     declared.iter().for_each(|field| check_name(field, field.key));
 
-    let mut reader = SpecReader::new(Scope::new(declared, parent, tables), at.as_ref(), shared);
+    let mut reader = SpecReader::new(Scope::new(declared, parent, tables), at.as_ref(), context);
     let mut fields = reader.fields();
     let mode = section.get("mode").map(|entry| reader.spec(&entry));
     let when = section.get("when").and_then(|entry| reader.expression(&entry));
     let rules = section.get("rules").iter().flat_map(Entry::items).filter_map(|e| rule(&e, &mut reader)).collect();
-    let scoring =
-        section.section("scorecard").map(|section| scoring::read(&section, &fields, |entry| reader.expression(entry)));
+    let scorecard = section
+        .section("scorecard")
+        .map(|section| scorecard::read(&section, &fields, |entry| reader.expression(entry)));
     reader.finish(&mut fields);
     let list_mode = only(is_child, section.get("list_mode")).map(|entry| {
-        let mut spec = SpecReader::new(Scope::new(Vec::new(), parent, tables), None, shared).spec(&entry);
+        let mut spec = SpecReader::new(Scope::new(Vec::new(), parent, tables), None, context).spec(&entry);
         container.iter().for_each(|container| spec.paths.iter_mut().for_each(|p| p.also_from_container(container)));
         spec
     });
@@ -100,15 +101,15 @@ fn read(
         independent: only(!is_child, section.get("independent")).and_then(|_| section.flag("independent"))
             == Some(true),
         once_per: only(!is_child, section.get("once_per")).iter().flat_map(Entry::texts).map(String::from).collect(),
-        count: only(!is_child, section.get("count")).and_then(|entry| shared.path(&entry, entry.text()?)),
+        count: only(!is_child, section.get("count")).and_then(|entry| context.path(&entry, entry.text()?)),
         prune_scope: None,
-        scoring: scoring.unwrap_or_default(),
+        scorecard: scorecard.unwrap_or_default(),
         export: match section.get("export").map(|entry| (entry, entry.value.as_bool())) {
-            Some((entry, None)) => Some(super::export::constants(entry.section(), shared)),
+            Some((entry, None)) => Some(super::export::constants(entry.section(), context)),
             Some((_, Some(false))) => None,
             _ => Some(Vec::new()),
         },
-        reach: Reach::Written,
+        scope: TableScope::Written,
         pass: Pass::Data,
         has_relations: false,
         at,
@@ -119,7 +120,7 @@ fn read(
         when,
         rules,
     };
-    table.once_per.iter().for_each(|heading| _ = shared.names.intern(heading));
+    table.once_per.iter().for_each(|heading| _ = context.names.intern(heading));
     table.id = id(section.get("id"), &table);
     table.prune_scope = prune_scope(only(!is_child, section.get("prune_scope")), &table);
     [&table.into.name].into_iter().chain(&table.into.schema).for_each(|name| check_name(&into, name));
@@ -130,14 +131,14 @@ fn read(
     table
 }
 
-fn at(section: &Section<'_>, is_child: bool, format: Option<Format>, shared: &mut Shared) -> Option<Path> {
+fn at(section: &Section<'_>, is_child: bool, format: Option<Format>, context: &mut ReadContext) -> Option<Path> {
     let entry = match (is_child, format) {
         (false, Some(Format::Xml)) => {
             section.require("at", "give the records' path below the root, as in \"items/item\"")
         }
         _ => section.get("at"),
     }?;
-    let path = shared.path(&entry, entry.text()?)?;
+    let path = context.path(&entry, entry.text()?)?;
     if !is_child && path.routes().is_none() {
         entry
             .mistake("a top-level `at` can only descend through elements", "remove `..`, `@`, functions and positions");
@@ -234,7 +235,7 @@ fn rule(entry: &Entry<'_>, reader: &mut SpecReader<'_, '_>) -> Option<Rule> {
 
 fn evaluation_order(fields: &[Field], table: &Entry<'_>) -> Vec<usize> {
     let reads = |field: usize| {
-        fields[field].specs().filter_map(|spec: &Spec| spec.expression.as_ref()).flat_map(|e| e.own_fields())
+        fields[field].specs().filter_map(|spec: &ValueSpec| spec.expression.as_ref()).flat_map(|e| e.own_fields())
     };
     let mut order = Vec::new();
     let mut waiting: Vec<usize> = (0..fields.len()).collect();

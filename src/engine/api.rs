@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::{Applier, Control, Ended, Engine, Handle, Intake, Posted, Request};
+use super::{Engine, EntryValidator, EntryWorker, Handle, ImportRequest, PostedEntry, RunControl, RunResult};
 use crate::common::{DEFAULT_UNIT, Home, Progress};
 use crate::config::Configuration;
 use crate::db::Address;
@@ -25,7 +25,7 @@ pub struct Pipeline<'a> {
 #[must_use]
 pub struct Import<'a> {
     pub(crate) engine: &'a Engine,
-    pub(crate) request: Request,
+    pub(crate) request: ImportRequest,
     pub(crate) handle: Handle,
     pub(crate) waits: bool,
 }
@@ -88,7 +88,12 @@ impl<'a> Pipeline<'a> {
         let files = files.into_iter().map(Into::into).collect();
         Import::new(
             self.engine,
-            Request { pipeline: self.given.clone(), files, unit: DEFAULT_UNIT.into(), ..Request::default() },
+            ImportRequest {
+                pipeline: self.given.clone(),
+                files,
+                unit: DEFAULT_UNIT.into(),
+                ..ImportRequest::default()
+            },
         )
     }
 
@@ -97,17 +102,17 @@ impl<'a> Pipeline<'a> {
     /// # Errors
     /// If one is refused, in which case none is stored, or if the database fails.
     pub fn post(&self, entries: impl IntoIterator<Item = Entry>) -> Result<usize, Error> {
-        let (sender, mut intakes, mut checked) =
+        let (sender, mut entry_validators, mut checked) =
             (crate::common::host::user(), std::collections::BTreeMap::new(), Vec::new());
         for Entry { id, key, unit, mode, data } in entries {
-            if !intakes.contains_key(&unit) {
-                intakes.insert(unit.clone(), Intake::new(self.engine, &self.descriptor, &unit)?);
+            if !entry_validators.contains_key(&unit) {
+                entry_validators.insert(unit.clone(), EntryValidator::new(self.engine, &self.descriptor, &unit)?);
             }
             let refused = |reason: String| crate::common::Error::Usage(format!("entry {id}: {reason}"));
             let data = serde_json::value::to_raw_value(&data).map_err(|error| refused(error.to_string()))?;
             checked.push(
-                intakes[&unit]
-                    .check(Posted { id: id.clone(), key, mode: Some(mode), data: &data }, &sender)
+                entry_validators[&unit]
+                    .check(PostedEntry { id: id.clone(), key, mode: Some(mode), data: &data }, &sender)
                     .map_err(refused)?,
             );
         }
@@ -120,9 +125,9 @@ impl<'a> Pipeline<'a> {
     /// If a run has the pipeline's locks, or if the database fails.
     pub fn apply_entries(&self, unit: &str) -> Result<Records, Error> {
         self.engine.open()?;
-        let (mut applier, mut total) = (Applier::open(self.engine, &self.descriptor, unit)?, Counts::default());
+        let (mut worker, mut total) = (EntryWorker::open(self.engine, &self.descriptor, unit)?, Counts::default());
         loop {
-            let counts = applier.apply()?;
+            let counts = worker.apply()?;
             if counts.records.read == 0 {
                 return Ok(total.records);
             }
@@ -132,7 +137,7 @@ impl<'a> Pipeline<'a> {
 }
 
 impl<'a> Import<'a> {
-    pub(crate) fn new(engine: &'a Engine, request: Request) -> Self {
+    pub(crate) fn new(engine: &'a Engine, request: ImportRequest) -> Self {
         Self { engine, request, handle: Handle::default(), waits: false }
     }
 
@@ -187,7 +192,7 @@ impl<'a> Import<'a> {
     /// # Errors
     /// If it fails or is cancelled. The error has the report of what was committed.
     pub fn run(self) -> Result<Report, Error> {
-        let (report, result) = self.run_under(Control::new(self.engine, &self.handle));
+        let (report, result) = self.run_under(RunControl::new(self.engine, &self.handle));
         let report = Report(Box::new(report));
         match result {
             Ok(()) => Ok(report),
@@ -195,20 +200,20 @@ impl<'a> Import<'a> {
         }
     }
 
-    pub(crate) fn run_under(&self, control: Control<'_>) -> Ended {
-        engine::run(&self.request, &Control { waits: self.waits || control.waits, ..control })
+    pub(crate) fn run_under(&self, control: RunControl<'_>) -> RunResult {
+        engine::run(&self.request, &RunControl { waits: self.waits || control.waits, ..control })
     }
 }
 
 impl Handle {
     /// Stops the run at its last commit. It can be resumed.
     pub fn cancel(&self) {
-        self.stop.ask();
+        self.cancel_token.cancel();
     }
 
     /// None before the first pass.
     pub fn progress(&self) -> Option<Progress> {
-        self.gauge.read()
+        self.progress_cell.read()
     }
 }
 

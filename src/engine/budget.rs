@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-pub struct Budget {
+pub struct MemoryBudget {
     limit: usize,
     state: Mutex<State>,
     changed: Condvar,
@@ -15,20 +15,20 @@ struct State {
 }
 
 /// Gives its bytes back when it is dropped.
-pub struct Lease<'b> {
-    budget: &'b Budget,
+pub struct MemoryPermit<'b> {
+    budget: &'b MemoryBudget,
     pub bytes: usize,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(limit: usize) -> Self {
         Self { limit, state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// Never waits: only the parser does, so that the later stages can always finish what they have.
-    pub fn lease(&self, bytes: usize) -> Lease<'_> {
+    pub fn lease(&self, bytes: usize) -> MemoryPermit<'_> {
         self.state().used += bytes;
-        Lease { budget: self, bytes }
+        MemoryPermit { budget: self, bytes }
     }
 
     /// False once the budget is closed.
@@ -47,7 +47,7 @@ impl Budget {
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for MemoryPermit<'_> {
     fn drop(&mut self) {
         self.budget.state().used -= self.bytes;
         self.budget.changed.notify_all();

@@ -2,40 +2,40 @@
 
 use std::time::Instant;
 
-use super::chunks::Sharing;
-use super::cutting::Chunks;
-use super::job::{Basis, Job, Task, Unfinished};
-use super::pass::{Notes, PassRun};
-use super::prepare::{Prepared, Request};
-use super::session::{Opening, Session};
-use super::{Control, Ended};
-use crate::bulker::{Books, Fetcher, Work};
+use super::chunks::ChunkCoordinator;
+use super::job::{Job, ResumableRun, RunFingerprint, Task};
+use super::partitioning::Chunks;
+use super::pass::{InputSummary, PassRun};
+use super::prepare::{ImportRequest, PreparedPipeline};
+use super::session::{RunSession, RunSetup};
+use super::{RunControl, RunResult};
+use crate::bulker::{Fetcher, PassState, Work};
 use crate::common::{Claim, Error, Resource};
 use crate::config::{DefaultMode, PassSettings, Settings};
-use crate::db::{Address, Connection, Database, Dialect, Order, Schema};
-use crate::descriptor::{Pass, Pipeline, Timing};
-use crate::extension::Bound;
+use crate::db::{Address, Connection, Database, Dialect, Schema, WriteOrder};
+use crate::descriptor::{Pass, Pipeline, ResolvedBy};
+use crate::extension::ResolvedExtensions;
 use crate::ledger::commits::{Checkpoint, Phase};
-use crate::ledger::journal::Detail;
-use crate::ledger::{self, PassReport, Report, pointers, seconds_since};
+use crate::ledger::journal::JournalDetail;
+use crate::ledger::{self, PassReport, Report, references, seconds_since};
 use crate::model::Status;
 use crate::parser::{Input, Source};
 
-pub fn run(request: &Request, control: &Control<'_>) -> Ended {
+pub fn run(request: &ImportRequest, control: &RunControl<'_>) -> RunResult {
     let report =
         Report { dry_run: request.dry_run, ..Report::new(&request.pipeline, &request.unit, request.input_names()) };
     control.ended(report, |report| start(request, control, None, report))
 }
 
 pub(super) struct Import<'a> {
-    pub request: &'a Request,
+    pub request: &'a ImportRequest,
     pub pipeline: &'a Pipeline,
     pub settings: &'a Settings,
-    pub session: &'a Session<'a>,
+    pub session: &'a RunSession<'a>,
     pub schema: &'a Schema,
     pub inputs: &'a [Input],
     pub is_dry: bool,
-    extensions: &'a Bound,
+    extensions: &'a ResolvedExtensions,
     /// The inputs as workers share them, once they have been cut.
     chunks: Option<Chunks>,
     /// For the validators' look-ups, if there are any. Its connections do not disturb the writers' caches.
@@ -45,29 +45,29 @@ pub(super) struct Import<'a> {
 }
 
 pub(super) fn start(
-    request: &Request,
-    control: &Control<'_>,
-    resumed: Option<&Unfinished>,
+    request: &ImportRequest,
+    control: &RunControl<'_>,
+    resumed: Option<&ResumableRun>,
     report: &mut Report,
 ) -> Result<(), Error> {
     let ((mut prepared, inputs), address) = (request.prepare(control, report)?, control.address());
-    if let Some(Unfinished { stored_run, job: Job { basis: Some(basis), .. } }) = resumed {
-        basis.hold_to(stored_run, &mut prepared, &inputs)?;
+    if let Some(ResumableRun { stored_run, job: Job { fingerprint: Some(fingerprint), .. } }) = resumed {
+        fingerprint.hold_to(stored_run, &mut prepared, &inputs)?;
     }
-    let (Prepared { pipeline, settings, extensions, warnings }, inputs) = (&prepared, &inputs);
+    let (PreparedPipeline { pipeline, settings, extensions, warnings }, inputs) = (&prepared, &inputs);
     let first = settings.of(request.pass.unwrap_or(Pass::Data));
     report.dry_run |= first.mode.omits_all();
     report.inputs = inputs.iter().map(|input| input.name.clone()).collect();
     if control.diff.is_some() && !report.dry_run {
         return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
     }
-    let opening = Opening::new(control, first, resumed.map(|run| &run.stored_run), report)?;
+    let setup = RunSetup::new(control, first, resumed.map(|run| &run.stored_run), report)?;
     report.counts.warnings = warnings.len() as i64;
     warnings.iter().for_each(|warning| report.notice(warning.clone()));
     let (session, (pipeline, schema)) = if report.dry_run {
         let (original, mut pipeline) = (Database::open_to_read(address)?, pipeline.clone());
         let schema = preview(&mut pipeline, address, original.as_ref())?;
-        (opening.dry(original, &schema, report)?, (pipeline, schema))
+        (setup.dry(original, &schema, report)?, (pipeline, schema))
     } else {
         let files = request.files.iter().filter(|file| file.as_os_str() != "-" && file.is_file());
         let mut claims = pipeline.claims(&request.unit);
@@ -76,15 +76,15 @@ pub(super) fn start(
             || Job::new(control.engine, claims, Task::Import(Box::new(request.clone()))),
             |run| Ok(run.job.clone()),
         )?;
-        if job.basis.is_none() {
-            job.basis = Some(Basis::of(&prepared, inputs)?);
+        if job.fingerprint.is_none() {
+            job.fingerprint = Some(RunFingerprint::of(&prepared, inputs)?);
         }
-        opening.real(&job, report, |connection| create_tables(pipeline.clone(), connection))?
+        setup.real(&job, report, |connection| create_tables(pipeline.clone(), connection))?
     };
-    let looks_up = pipeline.references().any(|(.., reference)| reference.timing == Timing::Validator);
+    let looks_up = pipeline.references().any(|(.., reference)| reference.resolved_by == ResolvedBy::Validator);
     let result =
         looks_up.then(|| Database::open_to_read(address)).transpose().map_err(Error::from).and_then(|reader| {
-            let reader = reader.flatten().map(|reader| session.opening.patient(reader));
+            let reader = reader.flatten().map(|reader| session.setup.patient(reader));
             let (pipeline, session, schema, is_dry) = (&pipeline, &session, &schema, report.dry_run);
             Import {
                 request,
@@ -105,24 +105,24 @@ pub(super) fn start(
 }
 
 pub(super) fn create_tables(mut pipeline: Pipeline, connection: &mut Connection) -> Result<(Pipeline, Schema), Error> {
-    let known = pointers::all(connection)?;
-    let schema = crate::db::fit(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
+    let known = references::all(connection)?;
+    let schema = crate::db::bind(&mut pipeline, connection.dialect(), Some(connection), known.clone())?;
     for statement in &schema.statements {
         tracing::debug!("{statement}");
         connection.execute(statement)?;
     }
-    for pointer in schema.pointers.iter().filter(|pointer| !known.contains(pointer)) {
-        pointers::put(connection, pointer)?;
+    for reference in schema.declared_references.iter().filter(|reference| !known.contains(reference)) {
+        references::put(connection, reference)?;
     }
     Ok((pipeline, schema))
 }
 
 /// Fits a pipeline to a database that is only read, or that does not exist yet.
 pub fn preview(pipeline: &mut Pipeline, address: &Address, database: Option<&Database>) -> Result<Schema, Error> {
-    let Some(database) = database else { return crate::db::fit(pipeline, address.dialect(), None, Vec::new()) };
+    let Some(database) = database else { return crate::db::bind(pipeline, address.dialect(), None, Vec::new()) };
     database.read(|connection| {
-        let known = if ledger::exists(connection)? { pointers::all(connection)? } else { Vec::new() };
-        Ok(crate::db::fit(pipeline, address.dialect(), Some(connection), known))
+        let known = if ledger::exists(connection)? { references::all(connection)? } else { Vec::new() };
+        Ok(crate::db::bind(pipeline, address.dialect(), Some(connection), known))
     })?
 }
 
@@ -131,7 +131,7 @@ impl<'a> Import<'a> {
         self.schema.notices.iter().for_each(|notice| report.notice(notice.clone()));
         for table in &self.pipeline.tables {
             report.counts.table(&table.into);
-            table.scoring.counters.iter().for_each(|(name, _)| report.counts.scorecard.counters.add(name, 0));
+            table.scorecard.counters.iter().for_each(|(name, _)| report.counts.scorecard.counters.add(name, 0));
         }
         if !self.request.is_atomic {
             return self.load(report);
@@ -139,10 +139,10 @@ impl<'a> Import<'a> {
         let mut was_committed = false;
         let result = self.session.atomically(0, || {
             // A process may have died between the COMMIT and the report.
-            was_committed = !self.books(self.request.pass.unwrap_or(Pass::Data).into())?.close().done.is_empty();
+            was_committed = !self.state(self.request.pass.unwrap_or(Pass::Data).into())?.close().done.is_empty();
             self.load(report).and_then(|()| match report.status {
                 Status::Success => Ok(()),
-                _ => Err(Error::Hindered(
+                _ => Err(Error::Precondition(
                     "not everything could be loaded, so --atomic took it all back; mend the errors, and run it again"
                         .into(),
                 )),
@@ -158,10 +158,10 @@ impl<'a> Import<'a> {
 
     fn load(&mut self, report: &mut Report) -> Result<(), Error> {
         let mut result = self.passes(report);
-        self.chunks.take().iter().for_each(|chunks| chunks.discard(&self.session.database, self.session.tenure));
+        self.chunks.take().iter().for_each(|chunks| chunks.discard(&self.session.database, self.session.fence));
         if let Some(limit) = self.request.prune.filter(|_| result.is_ok()) {
             let unsure = || {
-                Error::Hindered(
+                Error::Precondition(
                     "nothing was pruned, because records were omitted for want of a valid mode; choose one".into(),
                 )
             };
@@ -182,7 +182,7 @@ impl<'a> Import<'a> {
             return self.pass(Pass::Relations, Some(committed), report)?.1.and(result);
         }
         // An earlier process may have come further.
-        report.counts.add(&self.books(Phase::Relations).map(|books| books.close().counts).unwrap_or_default());
+        report.counts.add(&self.state(Phase::Relations).map(|state| state.close().counts).unwrap_or_default());
         result
     }
 
@@ -197,10 +197,10 @@ impl<'a> Import<'a> {
         if settings.mode == DefaultMode::Unset && data_pass.is_some() {
             settings.mode = self.settings.of(Pass::Data).mode;
         }
-        let _logging = tracing::dispatcher::set_default(&self.session.opening.log.dispatch(&settings));
-        let (id, order) = (self.pipeline.pass_id(pass), Order::of(self.schema, self.pipeline, pass));
-        let mut books = self.books(pass.into())?;
-        books.data_pass = data_pass;
+        let _logging = tracing::dispatcher::set_default(&self.session.setup.log.dispatch(&settings));
+        let (id, order) = (self.pipeline.pass_id(pass), WriteOrder::of(self.schema, self.pipeline, pass));
+        let mut state = self.state(pass.into())?;
+        state.data_pass = data_pass;
         if let Some(reason) = order.one_bulker.as_ref().filter(|_| settings.bulkers > 1) {
             report.notice(format!(
                 "{id} has one bulker, in file order, because {reason}; `independent = true` overrides this"
@@ -210,29 +210,29 @@ impl<'a> Import<'a> {
         let PassSettings { validators, bulkers, mode, .. } = settings;
         let mode_text = if mode == DefaultMode::Unset { "no mode".into() } else { mode.mode().to_string() };
         tracing::info!("{id}: {mode_text}, validators: {validators}, bulkers: {bulkers}");
-        let Control { engine, assignment, .. } = self.session.opening.control;
+        let RunControl { engine, assignment, .. } = self.session.setup.control;
         let fetcher = Fetcher::new(&settings.assets, engine.home.assets()).filter(|_| !self.is_dry);
-        let may_share = self.pipeline.queueing.is_chunked
+        let may_share = self.pipeline.queue_options.is_chunked
             && assignment.is_some()
             && engine.address.dialect() == Dialect::Postgres
             && !self.is_dry
             && !self.request.is_atomic;
         let mut chunks = self.chunks.take();
-        let pass_run = self.pass_run(Work { fetcher: fetcher.as_ref(), ..self.work(pass, &order, &settings, &books) });
+        let pass_run = self.pass_run(Work { fetcher: fetcher.as_ref(), ..self.work(pass, &order, &settings, &state) });
         match order.one_bulker.as_ref().filter(|_| may_share) {
             Some(reason) => {
                 report.notice(format!("{id} is not chunked, because {reason}; `independent = true` overrides this"))
             }
-            None if may_share && chunks.is_none() => chunks = Chunks::cut(&pass_run)?,
+            None if may_share && chunks.is_none() => chunks = Chunks::partition(&pass_run)?,
             None => {}
         }
         let shared = chunks.as_ref().filter(|_| order.one_bulker.is_none());
         let (result, stages) = match shared {
-            Some(chunks) => (Sharing { run: &pass_run, chunks }.lead(), Vec::new()),
+            Some(chunks) => (ChunkCoordinator { run: &pass_run, chunks }.lead(), Vec::new()),
             None => (pass_run.run(), pass_run.clock.stages()),
         };
         let chunk_count = shared.map_or(0, |chunks| chunks.files.len());
-        let Notes { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
+        let InputSummary { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
         self.chunks = chunks;
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;
@@ -242,7 +242,7 @@ impl<'a> Import<'a> {
                 "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE, or set DefaultImportMode"
             ));
         }
-        let committed = if chunk_count > 0 { self.books(pass.into())? } else { books }.close();
+        let committed = if chunk_count > 0 { self.state(pass.into())? } else { state }.close();
         self.lacks_mode |= without_mode > 0 || committed.counts.invalid_modes > 0 || mode == DefaultMode::Invalid;
         report.counts.add(&committed.counts);
         let timed = PassReport {
@@ -257,20 +257,26 @@ impl<'a> Import<'a> {
         Ok((committed, result))
     }
 
-    pub fn books(&self, phase: Phase) -> Result<Books, Error> {
-        Ok(self.session.database.read(|connection| Books::open(connection, self.session.tenure.run, phase))?)
+    pub fn state(&self, phase: Phase) -> Result<PassState, Error> {
+        Ok(self.session.database.read(|connection| PassState::open(connection, self.session.fence.run, phase))?)
     }
 
-    pub fn work<'w>(&'w self, pass: Pass, order: &'w Order, settings: &'w PassSettings, books: &'w Books) -> Work<'w> {
-        let (Self { pipeline, schema, is_dry, extensions, .. }, Session { database, tenure, opening, .. }) =
+    pub fn work<'w>(
+        &'w self,
+        pass: Pass,
+        order: &'w WriteOrder,
+        settings: &'w PassSettings,
+        state: &'w PassState,
+    ) -> Work<'w> {
+        let (Self { pipeline, schema, is_dry, extensions, .. }, RunSession { database, fence, setup, .. }) =
             (self, self.session);
-        let detail =
-            match (opening.control.diff, self.settings.of(self.request.pass.unwrap_or(Pass::Data)).keeps_history) {
-                (Some(_), _) => Detail::Full,
-                (None, true) if !is_dry => Detail::Compact,
-                (None, _) => Detail::Off,
-            };
-        let (tenure, stop, is_dry) = (*tenure, opening.control.stop(), *is_dry);
+        let detail = match (setup.control.diff, self.settings.of(self.request.pass.unwrap_or(Pass::Data)).keeps_history)
+        {
+            (Some(_), _) => JournalDetail::Full,
+            (None, true) if !is_dry => JournalDetail::Compact,
+            (None, _) => JournalDetail::Off,
+        };
+        let (fence, cancel_token, is_dry) = (*fence, setup.control.cancel_token(), *is_dry);
         Work {
             pipeline,
             schema,
@@ -278,10 +284,10 @@ impl<'a> Import<'a> {
             order,
             settings,
             database,
-            tenure,
-            stop,
+            fence,
+            cancel_token,
             detail,
-            books,
+            state,
             fetcher: None,
             extensions,
             is_dry,
@@ -292,7 +298,7 @@ impl<'a> Import<'a> {
         PassRun {
             sources: self.sources(work.pass),
             allow_empty: self.request.allow_empty,
-            ..PassRun::new(work, self.reader.as_ref(), &self.session.opening.log)
+            ..PassRun::new(work, self.reader.as_ref(), &self.session.setup.log)
         }
     }
 

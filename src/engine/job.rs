@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::prepare::Prepared;
-use super::{Control, Ended, Engine, PruneLimit, Request, UndoRequest, import, undo};
-use crate::common::{Claim, Error, Home, OnFile, StoreResult, Word};
-use crate::config::{DefaultMode, Key};
+use super::prepare::PreparedPipeline;
+use super::{Engine, ImportRequest, PruneLimit, RunControl, RunResult, UndoRequest, import, undo};
+use crate::common::{Claim, DbResult, Error, FileContext, Home, Keyword};
+use crate::config::{DefaultMode, SettingKey};
 use crate::db::Connection;
 use crate::ledger::parameters::{self, Parameters};
 use crate::ledger::runs::{History, StoredRun};
@@ -26,7 +26,8 @@ pub struct Job {
     pub claims: Vec<Claim>,
     pub task: Task,
     /// None until an import has begun.
-    pub basis: Option<Basis>,
+    #[serde(rename = "basis")]
+    pub fingerprint: Option<RunFingerprint>,
     /// None unless it was submitted.
     pub priority: Option<i64>,
     /// How many changed records a submitted dry run keeps.
@@ -35,14 +36,14 @@ pub struct Job {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Task {
-    Import(Box<Request>),
+    Import(Box<ImportRequest>),
     Undo(UndoRequest),
     Export(Box<super::ExportRequest>),
 }
 
 /// What must be the same when an import is resumed.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Basis {
+pub struct RunFingerprint {
     pub descriptor: u64,
     inputs: Vec<u64>,
     pub modes: [DefaultMode; 2],
@@ -50,14 +51,14 @@ pub struct Basis {
 
 /// What may differ.
 #[derive(Default)]
-pub struct Amendments {
+pub struct ResumeOptions {
     pub set: Vec<(String, String)>,
     pub max_prune: Option<PruneLimit>,
     pub skips_conflicts: bool,
 }
 
 /// A run that has yet to begin, or that crashed, failed or was cancelled.
-pub struct Unfinished {
+pub struct ResumableRun {
     pub stored_run: StoredRun,
     pub job: Job,
 }
@@ -70,13 +71,13 @@ impl Job {
             folder,
             claims,
             task,
-            basis: None,
+            fingerprint: None,
             priority: None,
             changes: 0,
         })
     }
 
-    pub fn of(connection: &mut Connection, stored_run: &StoredRun) -> StoreResult<Self> {
+    pub fn of(connection: &mut Connection, stored_run: &StoredRun) -> DbResult<Self> {
         let mut job: Self = from_json(&stored_run.job)?;
         if let Some(params) = job.task.params() {
             *params = parameters::of(connection, stored_run.id)?;
@@ -84,15 +85,15 @@ impl Job {
         Ok(job)
     }
 
-    pub fn store_params(&self, connection: &mut Connection, run: RunId) -> StoreResult<()> {
+    pub fn store_params(&self, connection: &mut Connection, run: RunId) -> DbResult<()> {
         self.task.clone().params().map_or(Ok(()), |params| parameters::add(connection, run, params))
     }
 
-    pub fn amend(&mut self, Amendments { set, max_prune, skips_conflicts }: Amendments) -> Result<(), Error> {
+    pub fn amend(&mut self, ResumeOptions { set, max_prune, skips_conflicts }: ResumeOptions) -> Result<(), Error> {
         let is_fixed = |key: &str| {
-            [Key::DefaultImportMode, Key::History]
+            [SettingKey::DefaultImportMode, SettingKey::History]
                 .iter()
-                .any(|fixed| key.to_lowercase().ends_with(&fixed.word().to_lowercase()))
+                .any(|fixed| key.to_lowercase().ends_with(&fixed.as_str().to_lowercase()))
         };
         if let Some((key, _)) = set.iter().find(|(key, _)| is_fixed(key)) {
             return Err(Error::Usage(format!("a resumed run keeps its {key}; leave it out, or start a new run")));
@@ -119,13 +120,18 @@ impl Task {
     }
 }
 
-impl Basis {
-    pub fn of(Prepared { pipeline, settings, .. }: &Prepared, inputs: &[Input]) -> Result<Self, Error> {
+impl RunFingerprint {
+    pub fn of(PreparedPipeline { pipeline, settings, .. }: &PreparedPipeline, inputs: &[Input]) -> Result<Self, Error> {
         let inputs = inputs.iter().map(Input::fingerprint).collect::<Result<_, _>>()?;
         Ok(Self { descriptor: pipeline.fingerprint, inputs, modes: settings.modes() })
     }
 
-    pub fn hold_to(&self, stored_run: &StoredRun, prepared: &mut Prepared, inputs: &[Input]) -> Result<(), Error> {
+    pub fn hold_to(
+        &self,
+        stored_run: &StoredRun,
+        prepared: &mut PreparedPipeline,
+        inputs: &[Input],
+    ) -> Result<(), Error> {
         let (now, run) = (Self::of(prepared, inputs)?, stored_run.id);
         let differs =
             (0..now.inputs.len().max(self.inputs.len())).find(|&file| now.inputs.get(file) != self.inputs.get(file));
@@ -139,15 +145,17 @@ impl Basis {
                 return Ok(());
             }
         };
-        Err(Error::Hindered(format!("{changed} has changed since run {run} began; put it back, or start a new run")))
+        Err(Error::Precondition(format!(
+            "{changed} has changed since run {run} began; put it back, or start a new run"
+        )))
     }
 }
 
 fn needs_input(run: RunId) -> Error {
-    Error::Hindered(format!("run {run} read standard input; pipe the very same into `impex resume {run}`"))
+    Error::Precondition(format!("run {run} read standard input; pipe the very same into `impex resume {run}`"))
 }
 
-impl Unfinished {
+impl ResumableRun {
     /// Fails unless the run can be resumed.
     pub fn of(connection: &mut Connection, stored_run: StoredRun) -> Result<Self, Error> {
         let (run, undo) = (stored_run.id, ledger::runs::undone_by(connection, stored_run.id)?);
@@ -161,11 +169,11 @@ impl Unfinished {
             (.., Some((undo, _))) => format!("has been undone by run {undo}; start a new run"),
             _ => return Ok(Self { job: Job::of(connection, &stored_run)?, stored_run }),
         };
-        Err(Error::Hindered(format!("run {run} {hindrance}")))
+        Err(Error::Precondition(format!("run {run} {hindrance}")))
     }
 
     /// Carries out the job's task, as it is or as it was amended. Its folder has to be the current one.
-    pub fn resume(&self, task: &Task, control: &Control<'_>) -> Ended {
+    pub fn resume(&self, task: &Task, control: &RunControl<'_>) -> RunResult {
         control.ended(self.stored_run.report.afresh(Status::Running), |report| match task {
             Task::Import(request) if request.files.iter().any(|file| file == "-") && std::io::stdin().is_terminal() => {
                 Err(needs_input(self.stored_run.id))

@@ -3,17 +3,16 @@
 pub mod api;
 mod budget;
 mod chunks;
-mod clock;
-mod cutting;
-mod entries;
+mod entry_validator;
+mod entry_worker;
+mod error_files;
 mod export;
-mod findings;
 pub mod history;
 mod import;
 pub mod infer;
-mod intake;
 mod job;
 pub mod notify;
+mod partitioning;
 mod pass;
 mod prepare;
 mod prune;
@@ -21,29 +20,30 @@ mod purge;
 mod runs;
 mod session;
 mod stages;
+mod timer;
 mod undo;
 
 use std::sync::Mutex;
 
-use crate::common::{Error, Gauge, Home, Stop, StoreResult};
+use crate::common::{CancelToken, DbResult, Error, Home, ProgressCell};
 use crate::config::Configuration;
 use crate::db::{Access, Address, Database};
 use crate::extension::Extensions;
-use crate::ledger::lock::Hold;
+use crate::ledger::lock::LockGuard;
 use crate::ledger::{self, Report, problems};
 use history::RecordChange;
 use notify::Notifications;
 
 pub use chunks::{MAX_CRASHES, help};
-pub use entries::Applier;
+pub use entry_validator::{EntryValidator, PostedEntry, store_entries};
+pub use entry_worker::EntryWorker;
 pub use export::{Destination, ExportRequest, export};
 pub use import::{preview, run};
-pub use intake::{Intake, Posted, store_entries};
-pub use job::{Amendments, Job, Task, Unfinished};
-pub use prepare::Request;
+pub use job::{Job, ResumableRun, ResumeOptions, Task};
+pub use prepare::ImportRequest;
 pub use prune::PruneLimit;
 pub use purge::purge;
-pub use runs::{cancel, find, find_in, list, open_ledger, seize};
+pub use runs::{cancel, find, find_in, list, open_ledger, take_over};
 pub use undo::{UndoRequest, undo, undo_claims};
 
 /// A home folder and a database, in which pipelines run.
@@ -58,33 +58,33 @@ pub struct Engine {
 /// Follows and cancels one run, from any thread.
 #[derive(Clone, Debug, Default)]
 pub struct Handle {
-    pub(crate) stop: Stop,
-    pub(crate) gauge: Gauge,
+    pub(crate) cancel_token: CancelToken,
+    pub(crate) progress_cell: ProgressCell,
 }
 
 /// Where a run happens, and how its caller stays in touch with it.
 #[derive(Clone, Copy)]
-pub struct Control<'a> {
+pub struct RunControl<'a> {
     pub engine: &'a Engine,
     pub handle: &'a Handle,
     /// Whether to wait for locks that others hold.
     pub waits: bool,
     /// Whether the run has standard error to itself.
-    pub is_attended: bool,
-    pub diff: Option<Diff<'a>>,
-    pub assignment: Option<&'a Assignment>,
+    pub is_foreground: bool,
+    pub diff: Option<DiffSink<'a>>,
+    pub assignment: Option<&'a WorkerAssignment>,
 }
 
 /// Gets the changed records at the end of a dry run.
 #[derive(Clone, Copy)]
-pub struct Diff<'a> {
+pub struct DiffSink<'a> {
     pub each: &'a (dyn Fn(&RecordChange) -> Result<(), Error> + Sync),
     pub limit: Option<u64>,
 }
 
 /// A worker's part in a submitted run. The worker takes the locks, and stores the last report.
-pub struct Assignment {
-    pub hold: Hold,
+pub struct WorkerAssignment {
+    pub lock_guard: LockGuard,
     /// Its share of the worker's budget.
     pub threads: usize,
     /// A dry run leaves its first problems here.
@@ -92,7 +92,7 @@ pub struct Assignment {
 }
 
 /// There is a report whatever happens, and its counts are those of what has been committed.
-pub type Ended = (Report, Result<(), Error>);
+pub type RunResult = (Report, Result<(), Error>);
 
 impl Engine {
     /// The same engine, whose sessions end when the holder has been silent for too long.
@@ -106,26 +106,26 @@ impl Engine {
         self.home.lay_out()?;
         let database = Database::open(&self.address, Access::Write)?;
         if !database.read(ledger::is_current)? {
-            database.write(|store| ledger::set_up(store.connection))?;
+            database.write(|tx| ledger::set_up(tx.connection))?;
         }
         Ok(database)
     }
 }
 
-impl<'a> Control<'a> {
+impl<'a> RunControl<'a> {
     pub fn new(engine: &'a Engine, handle: &'a Handle) -> Self {
-        Self { engine, handle, waits: false, is_attended: false, diff: None, assignment: None }
+        Self { engine, handle, waits: false, is_foreground: false, diff: None, assignment: None }
     }
 
     fn address(&self) -> &'a Address {
         &self.engine.address
     }
 
-    fn stop(&self) -> &'a Stop {
-        &self.handle.stop
+    fn cancel_token(&self) -> &'a CancelToken {
+        &self.handle.cancel_token
     }
 
-    fn ended(&self, mut report: Report, work: impl FnOnce(&mut Report) -> Result<(), Error>) -> Ended {
+    fn ended(&self, mut report: Report, work: impl FnOnce(&mut Report) -> Result<(), Error>) -> RunResult {
         let result = work(&mut report);
         result.as_ref().err().into_iter().for_each(|error| report.fail(error));
         let Configuration { mail, webhook, .. } = &self.engine.configuration;
@@ -141,14 +141,12 @@ impl<'a> Control<'a> {
         let configuration = &self.engine.configuration;
         let unstored = (!report.is_stored).then(|| Notifications::of(report, configuration));
         let enqueue = |mut database: Database| {
-            database.patience = std::time::Duration::from_secs(5);
+            database.retry_timeout = std::time::Duration::from_secs(5);
             let own = unstored.as_ref().filter(|own| !own.is_empty());
-            own.map_or(StoreResult::Ok(()), |own| database.write(|store| own.enqueue(store.connection)))
-                .ok()
-                .map(|()| database)
+            own.map_or(DbResult::Ok(()), |own| database.write(|tx| own.enqueue(tx.connection))).ok().map(|()| database)
         };
         match self.engine.open().ok().and_then(enqueue) {
-            Some(database) => notify::deliver(&database, configuration, &Stop::default())
+            Some(database) => notify::deliver(&database, configuration, &CancelToken::default())
                 .unwrap_or_else(|error| vec![error.to_string()]),
             None => unstored.map(|own| own.send_at_once(configuration)).unwrap_or_default(),
         }

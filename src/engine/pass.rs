@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use flume::{RecvTimeoutError, Sender};
 
-use super::budget::{Budget, Lease};
-use super::clock::Clock;
-use super::stages::{Dealer, Inbox, Stages, hand_over};
+use super::budget::{MemoryBudget, MemoryPermit};
+use super::stages::{RoundRobinReceiver, RoundRobinSender, Stages, hand_over};
+use super::timer::StageTimer;
 use crate::bulker::{Bulker, Work};
-use crate::common::{Error, SourceError, StoreError, StoreResult};
+use crate::common::{DbError, DbResult, Error, SourceError};
 use crate::config::{Log, PassSettings};
 use crate::db::{Database, Schema};
 use crate::descriptor::Pass;
@@ -18,7 +18,7 @@ use crate::ledger::contents::FileId;
 use crate::model::unread::Unread;
 use crate::model::{Key, Outcome};
 use crate::parser::Source;
-use crate::plan::{Batch, Match, Numbered, Record};
+use crate::plan::{Match, ParsedBatch, Record, RecordBatch};
 use crate::validator::Validator;
 
 /// How long a bulker waits for more before it commits what it has.
@@ -34,21 +34,21 @@ pub struct PassRun<'a> {
     pub log: &'a Log,
     pub allow_empty: bool,
 
-    pub budget: Budget,
-    pub clock: Clock,
-    pub notes: Mutex<Notes>,
+    pub budget: MemoryBudget,
+    pub clock: StageTimer,
+    pub notes: Mutex<InputSummary>,
 }
 
 /// What the parser and the validators find out about the files as a whole.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Notes {
+pub struct InputSummary {
     pub unread: Unread,
     /// The records that were omitted because neither they nor the run named a mode.
     pub without_mode: u64,
     pub warnings: Vec<String>,
 }
 
-impl Notes {
+impl InputSummary {
     pub fn merge(&mut self, other: Self) {
         self.unread.merge(&other.unread);
         self.without_mode += other.without_mode;
@@ -57,10 +57,10 @@ impl Notes {
 }
 
 struct Parsed<'b> {
-    numbered: Numbered,
+    parsed: ParsedBatch,
     /// How much further into the input it reaches.
     progress: u64,
-    _lease: Lease<'b>,
+    _lease: MemoryPermit<'b>,
 }
 
 /// One bulker's part of a batch.
@@ -70,17 +70,17 @@ struct Part<'b> {
     refused: Arc<[u64]>,
     /// Its share of the batch's records and bytes.
     progress: (u64, u64),
-    lease: Lease<'b>,
+    lease: MemoryPermit<'b>,
 }
 
 impl<'a> PassRun<'a> {
     pub fn new(work: Work<'a>, reader: Option<&'a Database>, log: &'a Log) -> Self {
-        let (budget, (clock, notes)) = (Budget::new(work.settings.buffer_bytes), Default::default());
+        let (budget, (clock, notes)) = (MemoryBudget::new(work.settings.buffer_bytes), Default::default());
         Self { work, sources: Vec::new(), chunk: None, reader, log, allow_empty: false, budget, clock, notes }
     }
 
     pub fn run(&self) -> Result<(), Error> {
-        let refused_before = self.work.books.refused();
+        let refused_before = self.work.state.refused();
         self.run_stages(|inbox| self.bulk(inbox, refused_before))
     }
 
@@ -96,17 +96,17 @@ impl<'a> PassRun<'a> {
     }
 
     /// Gives each batch in file order, with its records, of which only the keys count.
-    pub fn read_cuts(&self, each: impl Fn(&Numbered, &[Record]) -> Result<(), Error> + Sync) -> Result<(), Error> {
+    pub fn read_cuts(&self, each: impl Fn(&ParsedBatch, &[Record]) -> Result<(), Error> + Sync) -> Result<(), Error> {
         let (Work { pipeline, pass, settings, schema, .. }, name) = (self.work, &self.name());
         let _bar = self.show_progress("Cutting");
-        let finder = |reference: usize, probes: &[Key]| look_up(self.reader, schema, reference, probes);
+        let finder = |reference: usize, lookup_keys: &[Key]| look_up(self.reader, schema, reference, lookup_keys);
         Stages { bulkers: 1, queue_size: 1, ..self.stages(name) }.run(
-            |dealer| self.parse(dealer),
+            |sender| self.parse(sender),
             |mut batches, consumers| {
                 let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
                 validator.reads_only_keys = true;
                 while let Ok(parsed) = batches.next(None) {
-                    let records = validator.validate(&parsed.numbered, |_| true)?;
+                    let records = validator.validate(&parsed.parsed, |_| true)?;
                     if !hand_over(&consumers, [(parsed, records)]) {
                         break;
                     }
@@ -115,7 +115,7 @@ impl<'a> PassRun<'a> {
             },
             |mut inbox| {
                 while let Ok((parsed, records)) = inbox.next(None) {
-                    each(&parsed.numbered, &records)?;
+                    each(&parsed.parsed, &records)?;
                     self.log.advance(records.len() as u64, parsed.progress);
                 }
                 Ok(())
@@ -123,11 +123,14 @@ impl<'a> PassRun<'a> {
         )
     }
 
-    fn run_stages<'b>(&'b self, bulk: impl Fn(Inbox<Part<'b>>) -> Result<(), Error> + Sync) -> Result<(), Error> {
+    fn run_stages<'b>(
+        &'b self,
+        bulk: impl Fn(RoundRobinReceiver<Part<'b>>) -> Result<(), Error> + Sync,
+    ) -> Result<(), Error> {
         let _bar =
             self.show_progress(if self.work.prunes() { "Prune" } else { self.work.pipeline.pass_id(self.work.pass) });
         self.stages(&self.name()).run(
-            |dealer| self.parse(dealer),
+            |sender| self.parse(sender),
             |batches, bulkers| self.validate(batches, &bulkers),
             bulk,
         )
@@ -138,7 +141,7 @@ impl<'a> PassRun<'a> {
     }
 
     fn name(&self) -> String {
-        if self.work.is_dry { "dry".into() } else { format!("run{}", self.work.tenure.run) }
+        if self.work.is_dry { "dry".into() } else { format!("run{}", self.work.fence.run) }
     }
 
     fn stages<'s>(&'s self, name: &'s str) -> Stages<'s> {
@@ -146,32 +149,32 @@ impl<'a> PassRun<'a> {
         Stages { name, validators, bulkers, queue_size, budget: &self.budget, clock: &self.clock }
     }
 
-    fn load_chunk<'b>(&'b self, file: FileId, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
+    fn load_chunk<'b>(&'b self, file: FileId, mut sender: RoundRobinSender<'_, Parsed<'b>>) -> Result<(), Error> {
         for number in 0.. {
-            if self.work.stop.is_asked() {
-                return Err(StoreError::Cancelled.into());
+            if self.work.cancel_token.is_cancelled() {
+                return Err(DbError::Cancelled.into());
             }
-            let Some(numbered) = super::cutting::load(self.work, file, number)? else { break };
-            let lease = self.budget.lease(numbered.batch.tree.size());
-            if !dealer.deal(Parsed { numbered, progress: 0, _lease: lease }) {
+            let Some(parsed) = super::partitioning::load(self.work, file, number)? else { break };
+            let lease = self.budget.lease(parsed.batch.tree.size());
+            if !sender.deal(Parsed { parsed, progress: 0, _lease: lease }) {
                 break;
             }
         }
         Ok(())
     }
 
-    fn parse<'b>(&'b self, mut dealer: Dealer<'_, Parsed<'b>>) -> Result<(), Error> {
+    fn parse<'b>(&'b self, mut sender: RoundRobinSender<'_, Parsed<'b>>) -> Result<(), Error> {
         if let Some(file) = self.chunk {
-            return self.load_chunk(file, dealer);
+            return self.load_chunk(file, sender);
         }
         let (pipeline, mut first) = (self.work.pipeline, 0);
         for (file, source) in (0..).zip(&self.sources) {
             let (mut reader, start, mut position) = (source.open()?, first, 0);
             let mut counts = vec![0; pipeline.tables.len()];
-            let mut next = Batch::new(pipeline, self.work.settings.batch_size);
+            let mut next = RecordBatch::new(pipeline, self.work.settings.batch_size);
             loop {
-                if self.work.stop.is_asked() {
-                    return Err(StoreError::Cancelled.into());
+                if self.work.cancel_token.is_cancelled() {
+                    return Err(DbError::Cancelled.into());
                 }
                 let more = reader.fill(&mut next);
                 let successor = next.successor(pipeline);
@@ -179,15 +182,15 @@ impl<'a> PassRun<'a> {
                 for (table, count) in pipeline.tables.iter().zip(&mut counts).filter(|(table, _)| table.count.is_some())
                 {
                     *count += batch
-                        .cuts
+                        .raw_records
                         .iter()
-                        .filter(|cut| table.at.as_ref().is_some_and(|at| at.leads_to(batch.tree.node(cut.node))))
+                        .filter(|raw| table.at.as_ref().is_some_and(|at| at.leads_to(batch.tree.node(raw.node))))
                         .count();
                 }
-                let (count, lease) = (batch.cuts.len() as u64, self.budget.lease(batch.tree.size()));
+                let (count, lease) = (batch.raw_records.len() as u64, self.budget.lease(batch.tree.size()));
                 let progress = source.input.position.load(Relaxed).saturating_sub(position);
-                let numbered = Numbered { batch, file, ordinals: (first..first + count).collect() };
-                if !dealer.deal(Parsed { numbered, progress, _lease: lease }) {
+                let parsed = ParsedBatch { batch, file, ordinals: (first..first + count).collect() };
+                if !sender.deal(Parsed { parsed, progress, _lease: lease }) {
                     return Ok(());
                 }
                 (first, position) = (first + count, position + progress);
@@ -195,17 +198,15 @@ impl<'a> PassRun<'a> {
                     break;
                 }
             }
-            let remainder = reader.remainder();
+            let summary = reader.summary();
             if first == start && !self.allow_empty {
-                return Err(no_records(*source, &remainder.unread).into());
+                return Err(no_records(*source, &summary.unread).into());
             }
             let mut notes = self.notes();
             if self.work.pass == Pass::Data {
-                notes.unread.merge(&remainder.unread);
-                for (table, said) in remainder
-                    .counts
-                    .iter()
-                    .filter(|(table, said)| said.parse() != Ok(counts[*table]) && !said.is_empty())
+                notes.unread.merge(&summary.unread);
+                for (table, said) in
+                    summary.counts.iter().filter(|(table, said)| said.parse() != Ok(counts[*table]) && !said.is_empty())
                 {
                     let (file, found, name) = (&source.input.name, counts[*table], &pipeline.tables[*table].name);
                     notes.warnings.push(format!(
@@ -217,17 +218,21 @@ impl<'a> PassRun<'a> {
         Ok(())
     }
 
-    fn validate<'b>(&'b self, mut batches: Inbox<Parsed<'b>>, bulkers: &[Sender<Part<'b>>]) -> Result<(), Error> {
+    fn validate<'b>(
+        &'b self,
+        mut batches: RoundRobinReceiver<Parsed<'b>>,
+        bulkers: &[Sender<Part<'b>>],
+    ) -> Result<(), Error> {
         let Work { pipeline, pass, settings, schema, extensions, .. } = self.work;
-        let finder = |reference: usize, probes: &[Key]| look_up(self.reader, schema, reference, probes);
+        let finder = |reference: usize, lookup_keys: &[Key]| look_up(self.reader, schema, reference, lookup_keys);
         let mut validator = Validator::new(pipeline, pass, settings.mode, &finder);
         validator.reads_only_keys = self.work.prunes();
         validator.extension = extensions.validator.as_deref();
-        while let Ok(Parsed { numbered, progress, _lease }) = batches.next(None) {
-            let records = validator.validate(&numbered, |number| self.work.wants(number))?;
-            let cuts = numbered.batch.cuts.len() as u64;
-            drop(numbered);
-            if !hand_over(bulkers, self.split(records, (cuts, progress))) {
+        while let Ok(Parsed { parsed, progress, _lease }) = batches.next(None) {
+            let records = validator.validate(&parsed, |number| self.work.wants(number))?;
+            let raw_records = parsed.batch.raw_records.len() as u64;
+            drop(parsed);
+            if !hand_over(bulkers, self.split(records, (raw_records, progress))) {
                 break;
             }
         }
@@ -238,16 +243,16 @@ impl<'a> PassRun<'a> {
     }
 
     /// Records of one key, or of one group, go to the same bulker.
-    fn split(&self, mut records: Vec<Record>, (cuts, bytes): (u64, u64)) -> impl Iterator<Item = Part<'_>> {
-        let Work { pipeline, books, .. } = self.work;
+    fn split(&self, mut records: Vec<Record>, (raw_records, bytes): (u64, u64)) -> impl Iterator<Item = Part<'_>> {
+        let Work { pipeline, state, .. } = self.work;
         records.retain(|record| self.work.concerns(record));
         // What is done is validated all the same, since the report tells what the whole file holds.
-        let follows_up = self.work.follows_up();
-        records.retain(|Record { place, .. }| {
-            !books.is_done(place.number) || (follows_up && books.lacks_follow_up(place.number))
+        let has_post_commit = self.work.has_post_commit();
+        records.retain(|Record { position, .. }| {
+            !state.is_done(position.number) || (has_post_commit && state.lacks_post_commit(position.number))
         });
-        let is_refused = |record: &&Record| record.settled.is_some_and(Outcome::is_refused);
-        let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.place.number).collect();
+        let is_refused = |record: &&Record| record.early_outcome.is_some_and(Outcome::is_refused);
+        let refused: Arc<[u64]> = records.iter().filter(is_refused).map(|record| record.position.number).collect();
         let count = self.work.settings.bulkers as u64;
         let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
         match parts.as_mut_slice() {
@@ -260,13 +265,13 @@ impl<'a> PassRun<'a> {
             lease: self.budget.lease(records.iter().map(Record::size).sum()),
             records,
             refused: refused.clone(),
-            progress: ((cuts + number) / count, (bytes + number) / count),
+            progress: ((raw_records + number) / count, (bytes + number) / count),
         })
     }
 
     /// Never waits for input within a transaction: it would hold locks in a deadlock that no database can see.
-    fn bulk(&self, mut inbox: Inbox<Part<'_>>, mut refused: u64) -> Result<(), Error> {
-        let Work { settings, books, .. } = self.work;
+    fn bulk(&self, mut inbox: RoundRobinReceiver<Part<'_>>, mut refused: u64) -> Result<(), Error> {
+        let Work { settings, state, .. } = self.work;
         let limit = settings.max_errors.unwrap_or(u64::MAX);
         // The other half of the budget lets the earlier stages work ahead meanwhile.
         let (max_records, max_bytes) =
@@ -285,7 +290,7 @@ impl<'a> PassRun<'a> {
                 if let Some(&last) =
                     usize::try_from(limit.saturating_sub(refused)).ok().and_then(|allowed| part.refused.get(allowed))
                 {
-                    part.records.retain(|record| record.place.number <= last);
+                    part.records.retain(|record| record.position.number <= last);
                     is_last = true;
                 }
                 refused += part.refused.len() as u64;
@@ -301,14 +306,14 @@ impl<'a> PassRun<'a> {
                 records.clear();
             }
             self.log.advance(progress.0, progress.1);
-            if refused.max(books.refused()) > limit {
+            if refused.max(state.refused()) > limit {
                 return Err(Error::TooManyErrors(limit));
             }
         }
         if is_last { Ok(()) } else { Err(Error::TooManyErrors(limit)) }
     }
 
-    fn notes(&self) -> MutexGuard<'_, Notes> {
+    fn notes(&self) -> MutexGuard<'_, InputSummary> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -318,19 +323,21 @@ pub fn look_up(
     reader: Option<&Database>,
     schema: &Schema,
     reference: usize,
-    probes: &[Key],
-) -> StoreResult<Vec<Match>> {
+    lookup_keys: &[Key],
+) -> DbResult<Vec<Match>> {
     let (Some(database), Some(target)) = (reader, &schema.targets[reference]) else {
-        return Ok(vec![Match::None; probes.len()]);
+        return Ok(vec![Match::None; lookup_keys.len()]);
     };
-    let shape = &schema.shapes[target.shape];
-    match crate::db::find(target, probes, &mut |by, probes, select, each| {
-        database.fetch(shape, by, probes, select).map(|rows| rows.into_iter().for_each(|(probe, row)| each(probe, row)))
+    let db_table = &schema.db_tables[target.db_table];
+    match crate::db::find(target, lookup_keys, &mut |by, lookup_keys, select, each| {
+        database
+            .fetch(db_table, by, lookup_keys, select)
+            .map(|rows| rows.into_iter().for_each(|(lookup_key, row)| each(lookup_key, row)))
     }) {
         // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
-        Err(StoreError::Refused(_)) if probes.len() == 1 => Ok(vec![Match::None]),
-        Err(StoreError::Refused(_)) => {
-            let (earlier, later) = probes.split_at(probes.len() / 2);
+        Err(DbError::Refused(_)) if lookup_keys.len() == 1 => Ok(vec![Match::None]),
+        Err(DbError::Refused(_)) => {
+            let (earlier, later) = lookup_keys.split_at(lookup_keys.len() / 2);
             Ok([look_up(reader, schema, reference, earlier)?, look_up(reader, schema, reference, later)?].concat())
         }
         found => found,

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Control, Engine, PruneLimit};
+use super::{Engine, PruneLimit, RunControl};
 use crate::common::Error;
 use crate::config::{DefaultMode, Overrides, Settings};
 use crate::descriptor::{self, Descriptor, Pass, Pipeline};
-use crate::extension::Bound;
+use crate::extension::ResolvedExtensions;
 use crate::ledger::Report;
 use crate::ledger::parameters::Parameters;
 use crate::model::Mode;
@@ -18,7 +18,7 @@ use crate::parser::{Input, Unpacker};
 /// What an import is asked to do.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Request {
+pub struct ImportRequest {
     /// A name, or the path of a descriptor.
     pub pipeline: String,
     /// What a submitted run takes instead: that descriptor, and then the one that it leaves rows to.
@@ -48,14 +48,14 @@ pub struct Request {
 }
 
 /// A pipeline with all that a request says about it.
-pub struct Prepared {
+pub struct PreparedPipeline {
     pub pipeline: Pipeline,
     pub settings: Settings,
-    pub extensions: Bound,
+    pub extensions: ResolvedExtensions,
     pub warnings: Vec<String>,
 }
 
-impl Request {
+impl ImportRequest {
     pub fn input_names(&self) -> Vec<String> {
         let name = |(position, file): (usize, &PathBuf)| {
             self.names.get(position).cloned().unwrap_or_else(|| file.display().to_string())
@@ -64,7 +64,7 @@ impl Request {
     }
 
     /// Takes copies of what it names on this host, but for its files, and checks all that can be without them.
-    pub fn detach(&mut self, engine: &Engine) -> Result<Prepared, Error> {
+    pub fn detach(&mut self, engine: &Engine) -> Result<PreparedPipeline, Error> {
         let descriptor = self.descriptor(engine)?;
         let rows = descriptor.compile()?.source.rows.map(|name| descriptor::find(&name, &engine.home)).transpose()?;
         self.descriptors = [descriptor].into_iter().chain(rows).collect();
@@ -76,7 +76,11 @@ impl Request {
         self.descriptors.first().cloned().map_or_else(|| descriptor::find(&self.pipeline, &engine.home), Ok)
     }
 
-    pub(super) fn prepare(&self, control: &Control<'_>, report: &mut Report) -> Result<(Prepared, Vec<Input>), Error> {
+    pub(super) fn prepare(
+        &self,
+        control: &RunControl<'_>,
+        report: &mut Report,
+    ) -> Result<(PreparedPipeline, Vec<Input>), Error> {
         let (engine, descriptor) = (control.engine, self.descriptor(control.engine)?);
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
@@ -108,7 +112,7 @@ impl Request {
         Ok((prepared, inputs))
     }
 
-    pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<Prepared, Error> {
+    pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
         if self.prune.is_some() && (self.pass == Some(Pass::Relations) || !self.only.is_empty()) {
             return Err(Error::Usage(
                 "--prune deletes whole records, so it goes with neither --only nor --pass relations".into(),
@@ -137,6 +141,6 @@ impl Request {
         let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
-        Ok(Prepared { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })
+        Ok(PreparedPipeline { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })
     }
 }

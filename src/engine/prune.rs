@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use super::import::Import;
 use crate::bulker::{Bulker, Work};
-use crate::common::{Error, StoreError};
+use crate::common::{DbError, Error};
 use crate::config::{DefaultMode, PassSettings};
-use crate::db::{ColumnId, Order, is_made_up};
+use crate::db::{ColumnId, WriteOrder, is_made_up};
 use crate::descriptor::{Pass, TableId};
 use crate::ledger::Report;
 use crate::ledger::commits::Phase;
 use crate::model::{Key, Mode, Value};
-use crate::plan::{Place, Record, Row};
+use crate::plan::{Position, Record, Row};
 
 /// Pruned records are numbered from here, after those of any file.
 const FIRST_NUMBER: u64 = 1 << 48;
@@ -50,7 +50,7 @@ struct Unnamed {
 
 impl Import<'_> {
     pub(super) fn prune(&self, limit: PruneLimit, report: &mut Report) -> Result<(), Error> {
-        let earlier = self.books(Phase::Prune)?.close();
+        let earlier = self.state(Phase::Prune)?.close();
         if !earlier.done.is_empty() {
             report.counts.add(&earlier.counts);
             return Ok(());
@@ -60,9 +60,9 @@ impl Import<'_> {
         }
         let settings =
             PassSettings { mode: DefaultMode::Set(Mode::Delete), bulkers: 1, ..self.settings.of(Pass::Data).clone() };
-        let (order, books) = (Order::of(self.schema, self.pipeline, Pass::Data), self.books(Phase::Prune)?);
-        let work = self.work(Pass::Data, &order, &settings, &books);
-        let (named, mut doomed) = (self.named(work)?, Vec::new());
+        let (order, state) = (WriteOrder::of(self.schema, self.pipeline, Pass::Data), self.state(Phase::Prune)?);
+        let work = self.work(Pass::Data, &order, &settings, &state);
+        let (named, mut to_delete) = (self.named(work)?, Vec::new());
         // Later tables may look up earlier ones.
         for &table in self.pipeline.roots.iter().rev() {
             let (unnamed, mut stored) = self.unnamed(table, &named)?;
@@ -72,7 +72,7 @@ impl Import<'_> {
                 stored = stored.saturating_add_signed(rows.deleted - rows.inserted).max(count);
             }
             let is_too_many = match limit {
-                PruneLimit::Records(most) => doomed.len() as u64 + count > most,
+                PruneLimit::Records(most) => to_delete.len() as u64 + count > most,
                 PruneLimit::Percent(most) => count as f64 * 100.0 > stored as f64 * most,
             };
             if is_too_many {
@@ -80,18 +80,20 @@ impl Import<'_> {
                     "{count} of {stored} records of `{name}` would go, and --max-prune is {limit}; check that the files are complete, or raise it"
                 )));
             }
-            doomed.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
+            to_delete.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
         }
         self.session.atomically(1, || {
-            let mut records =
-                (FIRST_NUMBER..).zip(doomed).map(|(number, (table, key))| self.deletion(number, table, key)).peekable();
+            let mut records = (FIRST_NUMBER..)
+                .zip(to_delete)
+                .map(|(number, (table, key))| self.deletion(number, table, key))
+                .peekable();
             let mut bulker = Bulker::new(work);
             while records.peek().is_some() {
                 bulker.commit(&mut records.by_ref().take(settings.batch_size).collect::<Vec<_>>())?;
             }
             Ok(())
         })?;
-        report.counts.add(&books.close().counts);
+        report.counts.add(&state.close().counts);
         Ok(())
     }
 
@@ -102,10 +104,10 @@ impl Import<'_> {
             if let Some((record, problem)) =
                 records.iter().find_map(|r| Some((r, r.problems.iter().find(|problem| problem.refuses())?)))
             {
-                let (file, line) = (&self.inputs[record.place.file as usize].name, record.place.line);
+                let (file, line) = (&self.inputs[record.position.file as usize].name, record.position.line);
                 return Err(refusal(&format!("the key at {file}:{line} cannot be read: {}", problem.reason)));
             }
-            records.retain(|record| record.settled.is_none());
+            records.retain(|record| record.early_outcome.is_none());
             let identities = work.identify(&mut records)?;
             let mut named = named.lock().unwrap_or_else(PoisonError::into_inner);
             for (Record { table, row, .. }, identity) in records.iter().zip(identities) {
@@ -126,22 +128,23 @@ impl Import<'_> {
 
     /// The records to delete, the latest first, and how many the scope has. A dry run counts them as they were before it.
     fn unnamed(&self, table: TableId, named: &[Named]) -> Result<(Vec<Unnamed>, u64), Error> {
-        let (layout, shape, database) =
-            (&self.schema.layouts[table], self.schema.shape_of(table), &self.session.database);
+        let (column_map, db_table, database) =
+            (&self.schema.column_maps[table], self.schema.db_table(table), &self.session.database);
         let by: Vec<ColumnId> =
-            self.pipeline.tables[table].prune_scope.iter().flatten().map(|&field| layout.fields[field]).collect();
-        let select = [layout.identity(), &layout.key].concat();
-        let is_missing = self.is_dry && by.iter().chain(&select).any(|&column| shape.columns[column].is_new);
+            self.pipeline.tables[table].prune_scope.iter().flatten().map(|&field| column_map.fields[field]).collect();
+        let select = [column_map.identity(), &column_map.key].concat();
+        let is_missing = self.is_dry && by.iter().chain(&select).any(|&column| db_table.columns[column].is_new);
         if named[table].scopes.is_empty() || is_missing {
             return Ok((Vec::new(), 0));
         }
-        let probes: Vec<&Value> =
+        let lookup_keys: Vec<&Value> =
             named[table].scopes.iter().filter(|scope| !scope.iter().any(is_made_up)).flatten().collect();
-        let sections = || named.iter().zip(&self.schema.layouts).filter(|(_, other)| other.shape == layout.shape);
+        let sections =
+            || named.iter().zip(&self.schema.column_maps).filter(|(_, other)| other.db_table == column_map.db_table);
         let (mut unnamed, stored) = database.original().unwrap_or(database).read(|connection| {
             let (mut unnamed, mut stored) = (Vec::new(), 0);
-            connection.scan(shape, (&by, &probes), &select, &mut |_, mut identity| {
-                let key = identity.split_off(layout.identity().len());
+            connection.scan(db_table, (&by, &lookup_keys), &select, &mut |_, mut identity| {
+                let key = identity.split_off(column_map.identity().len());
                 if sections().all(|(named, _)| named.rows.binary_search(&hash(&identity)).is_err()) {
                     unnamed.push(Unnamed { identity: identity.into_iter().collect(), key: key.into_iter().collect() });
                 }
@@ -150,20 +153,23 @@ impl Import<'_> {
             Ok((unnamed, stored))
         })?;
         if self.is_dry {
-            let probes: Vec<&Value> = unnamed.iter().flat_map(|row| &row.identity).collect();
-            let left: BTreeSet<usize> =
-                database.fetch(shape, layout.identity(), &probes, &[])?.into_iter().map(|(row, _)| row).collect();
+            let lookup_keys: Vec<&Value> = unnamed.iter().flat_map(|row| &row.identity).collect();
+            let left: BTreeSet<usize> = database
+                .fetch(db_table, column_map.identity(), &lookup_keys, &[])?
+                .into_iter()
+                .map(|(row, _)| row)
+                .collect();
             unnamed = (0..).zip(unnamed).filter(|(position, _)| left.contains(position)).map(|(_, row)| row).collect();
         }
         unnamed.sort_unstable_by(|a, b| b.identity.cmp(&a.identity));
-        if database.stop.is_asked() { Err(StoreError::Cancelled.into()) } else { Ok((unnamed, stored)) }
+        if database.cancel_token.is_cancelled() { Err(DbError::Cancelled.into()) } else { Ok((unnamed, stored)) }
     }
 
     fn deletion(&self, number: u64, id: TableId, key: Key) -> Record {
         let table = &self.pipeline.tables[id];
         let mut row = Row { values: vec![None; table.fields.len()].into(), ..Row::default() };
         table.key.iter().zip(key).for_each(|(&field, part)| row.values[field] = Some(part));
-        Record::new(Place { number, ..Place::default() }, self.pipeline, id, Mode::Delete, row)
+        Record::new(Position { number, ..Position::default() }, self.pipeline, id, Mode::Delete, row)
     }
 }
 
@@ -172,7 +178,7 @@ fn hash(identity: &[Value]) -> u64 {
 }
 
 fn refusal(cause: &str) -> Error {
-    Error::Hindered(format!("nothing was pruned, because {cause}"))
+    Error::Precondition(format!("nothing was pruned, because {cause}"))
 }
 
 impl FromStr for PruneLimit {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::runs::{find_in, open_ledger};
-use crate::common::{Error, Home, OnFile};
+use crate::common::{Error, FileContext, Home};
 use crate::db::{Access, Address, Database};
 use crate::ledger::runs::{self, History};
 use crate::ledger::{self, Files, RunId, RunKind, contents, entries, journal};
@@ -46,21 +46,20 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
                 && matches!(stored_run.report.kind, RunKind::Import | RunKind::Undo)
                 && !reader.read(|connection| journal::pages(connection, run))?.is_empty();
             let is_undone = matches!(reader.read(|connection| runs::undone_by(connection, run))?, Some((_, true)));
-            let token = ledger::new_token();
+            let token = ledger::random_id();
             stored_run.report.files = Files::default();
             writer.iter().try_for_each(|writer| {
-                writer.write(|store| {
-                    let tenure = runs::take_over(store.connection, &stored_run, token)?;
-                    runs::purge(store.connection, tenure, &stored_run.report)
+                writer.write(|tx| {
+                    let fence = runs::take_over(tx.connection, &stored_run, token)?;
+                    runs::purge(tx.connection, fence, &stored_run.report)
                 })
             })?;
             purged.runs.push(run);
             purged.no_longer_undoable.extend((has_changes && !is_undone).then_some(run));
         }
         if let Some(writer) = writer {
-            writer.write(|store| {
-                contents::sweep(store.connection)
-                    .and_then(|()| entries::purge(store.connection, &format!("{before:.0}")))
+            writer.write(|tx| {
+                contents::sweep(tx.connection).and_then(|()| entries::purge(tx.connection, &format!("{before:.0}")))
             })?;
         }
     }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::common::{Error, StoreError, StoreResult};
+use crate::common::{DbError, DbResult, Error};
 use crate::db::{Access, Address, Connection, Database};
-use crate::ledger::runs::{self, Filter, StoredRun, Tenure};
+use crate::ledger::runs::{self, FencingToken, Filter, StoredRun};
 use crate::ledger::{self, Report, RunId, jobs, lock};
 use crate::model::Status;
 
@@ -54,11 +54,11 @@ pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Erro
 }
 
 /// Takes a run in the queue from whoever had it when it was read, and reads it again once nobody can commit for it.
-pub fn seize(connection: &mut Connection, stored_run: &StoredRun) -> StoreResult<(Tenure, Report)> {
-    let tenure = runs::take_over(connection, stored_run, ledger::new_token())?;
+pub fn take_over(connection: &mut Connection, stored_run: &StoredRun) -> DbResult<(FencingToken, Report)> {
+    let fence = runs::take_over(connection, stored_run, ledger::random_id())?;
     ledger::chunks::clear(connection, stored_run.id)?;
     let again = runs::find(connection, stored_run.id)?.filter(|again| again.is_in_queue);
-    again.map(|again| (tenure, again.report)).ok_or(StoreError::TakenOver)
+    again.map(|again| (fence, again.report)).ok_or(DbError::TakenOver)
 }
 
 /// Asks a run to stop, and gives its report once it has, or once the wait is over.
@@ -66,7 +66,10 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
     let ((database, mut stored_run), mut registry, asked) =
         (find(address, run)?, lock::registry(address), Instant::now());
     if !stored_run.report.status.is_open() && !stored_run.is_in_queue {
-        return Err(Error::Hindered(format!("run {run} is not running; its status is {}", stored_run.report.status)));
+        return Err(Error::Precondition(format!(
+            "run {run} is not running; its status is {}",
+            stored_run.report.status
+        )));
     }
     loop {
         if registry.holders()?.iter().any(|alive| alive.token == stored_run.holder) {
@@ -82,8 +85,8 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
             if stored_run.is_in_queue && !wait.is_zero() {
                 // The request to its holder would go with a worker that dies.
                 Database::open(address, Access::Write)?
-                    .transaction(|store| jobs::cancel(store.connection, run))
-                    .or_else(|error| if error.may_pass() { Ok(()) } else { Err(error) })?;
+                    .transaction(|tx| jobs::cancel(tx.connection, run))
+                    .or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })?;
             }
             return Ok(stored_run.report);
         }
@@ -91,12 +94,12 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
 }
 
 /// Does nothing if a worker has just taken the run.
-fn withdraw(address: &Address, stored_run: &StoredRun) -> StoreResult<()> {
-    let withdrawn = Database::open(address, Access::Write)?.write(|store| {
-        let (tenure, mut report) = seize(store.connection, stored_run)?;
-        report.fail(&StoreError::Cancelled.into());
-        runs::update(store.connection, tenure, &report)?;
-        jobs::remove(store.connection, stored_run.id)
+fn withdraw(address: &Address, stored_run: &StoredRun) -> DbResult<()> {
+    let withdrawn = Database::open(address, Access::Write)?.write(|tx| {
+        let (fence, mut report) = take_over(tx.connection, stored_run)?;
+        report.fail(&DbError::Cancelled.into());
+        runs::update(tx.connection, fence, &report)?;
+        jobs::remove(tx.connection, stored_run.id)
     });
-    if matches!(withdrawn, Err(StoreError::TakenOver)) { Ok(()) } else { withdrawn }
+    if matches!(withdrawn, Err(DbError::TakenOver)) { Ok(()) } else { withdrawn }
 }

@@ -9,16 +9,16 @@ use std::time::Instant;
 use tempfile::TempDir;
 use tracing::dispatcher::DefaultGuard;
 
-use super::findings::Findings;
+use super::error_files::ErrorFiles;
 use super::job::Job;
 use super::notify::Notifications;
-use super::{Control, Diff};
-use crate::common::{Error, OnFile, StoreError};
+use super::{DiffSink, RunControl};
+use crate::common::{DbError, Error, FileContext};
 use crate::config::{FILE_ONLY, Log, PassSettings};
-use crate::db::{Access, Address, Connection, Database, Schema, lay_over};
+use crate::db::{Access, Address, Connection, Database, Schema, create_overlay};
 use crate::ledger::commits::{self, CommitId, Phase};
-use crate::ledger::lock::{Hold, Holder};
-use crate::ledger::runs::{self, History, StoredRun, Tenure};
+use crate::ledger::lock::{Holder, LockGuard};
+use crate::ledger::runs::{self, FencingToken, History, StoredRun};
 use crate::ledger::{self, Report, problems, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
@@ -27,8 +27,8 @@ use crate::parser::Source;
 const KEPT_PROBLEMS: i64 = 1000;
 
 /// What a run has before it touches a database.
-pub struct Opening<'a> {
-    pub control: &'a Control<'a>,
+pub struct RunSetup<'a> {
+    pub control: &'a RunControl<'a>,
     pub log: Log,
     settings: &'a PassSettings,
     folder: PathBuf,
@@ -38,17 +38,17 @@ pub struct Opening<'a> {
     _logging: DefaultGuard,
 }
 
-pub struct Session<'a> {
-    pub opening: Opening<'a>,
+pub struct RunSession<'a> {
+    pub setup: RunSetup<'a>,
     pub database: Database,
-    pub tenure: Tenure,
-    hold: Option<Hold>,
+    pub fence: FencingToken,
+    lock_guard: Option<LockGuard>,
     _scratch: Option<TempDir>,
 }
 
-impl<'a> Opening<'a> {
+impl<'a> RunSetup<'a> {
     pub fn new(
-        control: &'a Control<'a>,
+        control: &'a RunControl<'a>,
         settings: &'a PassSettings,
         resumed: Option<&'a StoredRun>,
         report: &mut Report,
@@ -61,8 +61,8 @@ impl<'a> Opening<'a> {
         };
         let log = Log::create(
             Some(report.files.log.insert(folder.join("run.log"))),
-            &control.handle.gauge,
-            control.is_attended,
+            &control.handle.progress_cell,
+            control.is_foreground,
         )?;
         let _logging = tracing::dispatcher::set_default(&log.dispatch(settings));
         Ok(Self { control, log, settings, folder, resumed, started: Instant::now(), _logging })
@@ -74,81 +74,83 @@ impl<'a> Opening<'a> {
         job: &Job,
         report: &mut Report,
         mut ready: impl FnMut(&mut Connection) -> Result<T, Error>,
-    ) -> Result<(Session<'a>, T), Error> {
-        let Control { waits, assignment, handle, .. } = *self.control;
-        let (address, stop) = (self.control.address(), self.control.stop());
+    ) -> Result<(RunSession<'a>, T), Error> {
+        let RunControl { waits, assignment, handle, .. } = *self.control;
+        let (address, cancel_token) = (self.control.address(), self.control.cancel_token());
         let mut enter = || {
             let database = self.patient(Database::open(address, Access::Write)?);
             database.read(ledger::exists)?;
             let holder = Holder::new(&report.pipeline, job.claims.clone());
-            let token = assignment.map_or(holder.token, |assignment| assignment.hold.token);
-            let hold = assignment.is_none().then(|| Hold::acquire(address, holder, waits, stop)).transpose()?;
+            let token = assignment.map_or(holder.token, |assignment| assignment.lock_guard.token);
+            let lock_guard =
+                assignment.is_none().then(|| LockGuard::acquire(address, holder, waits, cancel_token)).transpose()?;
             let history = if self.settings.keeps_history { History::Kept } else { History::Off };
             let mut work = |connection: &mut Connection| {
                 let taken =
                     self.resumed.map(|stored_run| runs::take_over(connection, stored_run, token)).transpose()?;
                 ledger::set_up(connection)?;
                 let (readied, text) = (ready(connection)?, to_json(job)?);
-                let tenure =
+                let fence =
                     taken.map_or_else(|| runs::start(connection, report, &text, history, (token, token)), Ok)?;
                 if taken.is_some() {
-                    runs::set_job(connection, tenure.run, &text, history)?;
-                    runs::update(connection, tenure, &report.afresh(Status::Running))?;
+                    runs::set_job(connection, fence.run, &text, history)?;
+                    runs::update(connection, fence, &report.afresh(Status::Running))?;
                 }
-                job.store_params(connection, tenure.run)?;
-                Ok::<_, Error>((tenure, readied))
+                job.store_params(connection, fence.run)?;
+                Ok::<_, Error>((fence, readied))
             };
-            let entered = database.persist(stop, || database.transaction(|store| work(store.connection)))?;
-            Ok((database, hold, entered))
+            let entered = database.retry(cancel_token, || database.transaction(|tx| work(tx.connection)))?;
+            Ok((database, lock_guard, entered))
         };
-        let (database, hold, (tenure, readied)) = enter().inspect_err(log_error)?;
-        hold.iter().for_each(|hold| hold.name_run(tenure.run, &handle.gauge));
-        report.run = Some(tenure.run);
+        let (database, lock_guard, (fence, readied)) = enter().inspect_err(log_error)?;
+        lock_guard.iter().for_each(|lock_guard| lock_guard.name_run(fence.run, &handle.progress_cell));
+        report.run = Some(fence.run);
         let verb = if self.resumed.is_some() && assignment.is_none() { "resuming run" } else { "run" };
-        tracing::info!("{verb} {} of {} into {address}, unit {}", tenure.run, report.pipeline, report.unit);
-        Ok((Session { opening: self, database, tenure, hold, _scratch: None }, readied))
+        tracing::info!("{verb} {} of {} into {address}, unit {}", fence.run, report.pipeline, report.unit);
+        Ok((RunSession { setup: self, database, fence, lock_guard, _scratch: None }, readied))
     }
 
-    pub fn dry(self, original: Option<Database>, schema: &Schema, report: &Report) -> Result<Session<'a>, Error> {
-        self.control.stop().listen();
+    pub fn dry(self, original: Option<Database>, schema: &Schema, report: &Report) -> Result<RunSession<'a>, Error> {
+        self.control.cancel_token().observe();
         let temp = &self.control.engine.home.temp();
         let scratch = TempDir::with_prefix_in("dry-", temp).on_file("write into", temp)?;
         let database =
             self.patient(Database::open(&Address::Sqlite(scratch.path().join("scratch.db")), Access::Scratch)?);
-        database.transaction(|store| {
-            ledger::migrate(store.connection)?;
-            lay_over(store.connection, schema.searches())
+        database.transaction(|tx| {
+            ledger::migrate(tx.connection)?;
+            create_overlay(tx.connection, schema.searches())
         })?;
         tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
-        let (database, tenure) = (database.standing_in_for(original), Tenure::new(0, runs::NOBODY));
-        Ok(Session { opening: self, database, tenure, hold: None, _scratch: Some(scratch) })
+        let (database, fence) = (database.standing_in_for(original), FencingToken::new(0, runs::NOBODY));
+        Ok(RunSession { setup: self, database, fence, lock_guard: None, _scratch: Some(scratch) })
     }
 
     pub fn patient(&self, mut database: Database) -> Database {
-        (database.patience, database.stop) = (self.settings.patience, self.control.stop().clone());
+        (database.retry_timeout, database.cancel_token) =
+            (self.settings.retry_timeout, self.control.cancel_token().clone());
         database
     }
 }
 
-impl Session<'_> {
+impl RunSession<'_> {
     /// Commits all that the work does, or nothing. `number` tells a run's enclosing transactions apart.
     pub fn atomically(&self, number: u64, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         let (database, mut was_committing) = (&self.database, false);
-        let mark = CommitId { run: self.tenure.run, phase: Phase::Enclosing, first_record: number };
-        let result = database.atomically(self.opening.control.stop(), || {
+        let mark = CommitId { run: self.fence.run, phase: Phase::OuterTransaction, first_record: number };
+        let result = database.atomically(self.setup.control.cancel_token(), || {
             work()?;
-            database.transaction(|store| {
-                commits::claim(store.connection, mark)?;
-                commits::complete(store.connection, mark, &Default::default())
+            database.transaction(|tx| {
+                commits::claim(tx.connection, mark)?;
+                commits::complete(tx.connection, mark, &Default::default())
             })?;
             was_committing = true;
             Ok(())
         });
         match result {
             // Claiming the mark again waits for the COMMIT whose reply was lost, and tells how it ended.
-            Err(Error::Store(StoreError::Lost(cause))) if was_committing => {
-                Ok(database.write(|store| match commits::claim(store.connection, mark)? {
-                    true => Err(StoreError::Failed(format!("the connection was lost before the COMMIT: {cause}"))),
+            Err(Error::Db(DbError::Lost(cause))) if was_committing => {
+                Ok(database.write(|tx| match commits::claim(tx.connection, mark)? {
+                    true => Err(DbError::Failed(format!("the connection was lost before the COMMIT: {cause}"))),
                     false => Ok(()),
                 })?)
             }
@@ -164,22 +166,24 @@ impl Session<'_> {
         names: &[String],
         report: &mut Report,
     ) -> Result<(), Error> {
-        let (database, run, Opening { control, folder, .. }) = (&self.database, self.tenure.run, &self.opening);
+        let (database, run, RunSetup { control, folder, .. }) = (&self.database, self.fence.run, &self.setup);
         if report.counts.has_errors() || report.counts.warnings > 0 {
-            Findings { database, run, names, sources, folder }.write(&mut report.files)?;
+            ErrorFiles { database, run, names, sources, folder }.write(&mut report.files)?;
         }
         if let Some(assignment) = control.assignment.filter(|_| report.dry_run) {
             let first = database.read(|connection| problems::page(connection, run, (-1, 0), KEPT_PROBLEMS))?;
             *assignment.problems.lock().unwrap_or_else(PoisonError::into_inner) = first;
         }
-        let Some(Diff { each, limit }) = control.diff.filter(|_| report.dry_run && !control.stop().is_asked()) else {
+        let Some(DiffSink { each, limit }) =
+            control.diff.filter(|_| report.dry_run && !control.cancel_token().is_cancelled())
+        else {
             return Ok(());
         };
         crate::engine::history::in_file_order(database, schema, (run, names), limit, &|change| match control
-            .stop()
-            .is_asked()
+            .cancel_token()
+            .is_cancelled()
         {
-            true => Err(StoreError::Cancelled.into()),
+            true => Err(DbError::Cancelled.into()),
             false => each(change),
         })
     }
@@ -187,19 +191,18 @@ impl Session<'_> {
     /// Completes the report, and stores it.
     pub fn finish(&self, report: &mut Report, mut result: Result<(), Error>) -> Result<(), Error> {
         if result.as_ref().is_err_and(Error::is_cancelled) {
-            result = self.hold.iter().try_for_each(Hold::check).and(result);
+            result = self.lock_guard.iter().try_for_each(LockGuard::check).and(result);
         }
         result.as_ref().err().into_iter().for_each(|error| report.fail(error));
-        let earlier = self.opening.resumed.map_or(0.0, |stored_run| stored_run.report.seconds);
-        report.seconds = ((earlier + seconds_since(self.opening.started)) * 1000.0).round() / 1000.0;
+        let earlier = self.setup.resumed.map_or(0.0, |stored_run| stored_run.report.seconds);
+        report.seconds = ((earlier + seconds_since(self.setup.started)) * 1000.0).round() / 1000.0;
         let counts = report.counts.records.named().into_iter().map(|(name, count)| format!("{count} {name}"));
         tracing::info!(target: FILE_ONLY, "{}: {}", report.status, counts.collect::<Vec<_>>().join(", "));
-        let Control { engine, assignment, .. } = self.opening.control;
+        let RunControl { engine, assignment, .. } = self.setup.control;
         if !report.dry_run && assignment.is_none() {
             let notifications = Notifications::of(report, &engine.configuration);
-            let stored = self.database.write(|store| {
-                runs::update(store.connection, self.tenure, report)
-                    .and_then(|()| notifications.enqueue(store.connection))
+            let stored = self.database.write(|tx| {
+                runs::update(tx.connection, self.fence, report).and_then(|()| notifications.enqueue(tx.connection))
             });
             report.is_stored = stored.is_ok();
             result = result.and(stored.map_err(Error::from));

@@ -13,8 +13,8 @@ use crossbeam::queue::SegQueue;
 use flume::{Receiver, RecvTimeoutError, Sender};
 use tracing::Dispatch;
 
-use super::budget::Budget;
-use super::clock::{Clock, waiting};
+use super::budget::MemoryBudget;
+use super::timer::{StageTimer, waiting};
 use crate::common::Error;
 use crate::ledger::Stage;
 
@@ -30,22 +30,22 @@ pub struct Stages<'a> {
     pub bulkers: usize,
     /// The batches that may wait for a bulker.
     pub queue_size: usize,
-    pub budget: &'a Budget,
-    pub clock: &'a Clock,
+    pub budget: &'a MemoryBudget,
+    pub clock: &'a StageTimer,
 }
 
-pub struct Dealer<'a, T> {
+pub struct RoundRobinSender<'a, T> {
     channels: Vec<Sender<T>>,
     turn: usize,
-    budget: &'a Budget,
+    budget: &'a MemoryBudget,
 }
 
-pub struct Inbox<T> {
+pub struct RoundRobinReceiver<T> {
     channels: Vec<Receiver<T>>,
     turn: usize,
 }
 
-impl<T> Dealer<'_, T> {
+impl<T> RoundRobinSender<'_, T> {
     /// False if a later stage has ended.
     pub fn deal(&mut self, batch: T) -> bool {
         self.turn += 1;
@@ -55,7 +55,7 @@ impl<T> Dealer<'_, T> {
     }
 }
 
-impl<T> Inbox<T> {
+impl<T> RoundRobinReceiver<T> {
     pub fn next(&mut self, deadline: Option<Instant>) -> Result<T, RecvTimeoutError> {
         let channel = &self.channels[self.turn % self.channels.len()];
         let part =
@@ -74,18 +74,19 @@ impl Stages<'_> {
     /// Returns when all threads have ended, with the first error.
     pub fn run<Batch: Send, Part: Send>(
         &self,
-        parse: impl FnOnce(Dealer<'_, Batch>) -> Result<(), Error> + Send,
-        validate: impl Fn(Inbox<Batch>, Vec<Sender<Part>>) -> Result<(), Error> + Sync,
-        bulk: impl Fn(Inbox<Part>) -> Result<(), Error> + Sync,
+        parse: impl FnOnce(RoundRobinSender<'_, Batch>) -> Result<(), Error> + Send,
+        validate: impl Fn(RoundRobinReceiver<Batch>, Vec<Sender<Part>>) -> Result<(), Error> + Sync,
+        bulk: impl Fn(RoundRobinReceiver<Part>) -> Result<(), Error> + Sync,
     ) -> Result<(), Error> {
         let capacity = self.queue_size.div_ceil(self.validators);
-        let mut dealer = Dealer { channels: Vec::new(), turn: 0, budget: self.budget };
-        let mut inboxes: Vec<_> = (0..self.bulkers).map(|_| Inbox { channels: Vec::new(), turn: 0 }).collect();
+        let mut sender = RoundRobinSender { channels: Vec::new(), turn: 0, budget: self.budget };
+        let mut inboxes: Vec<_> =
+            (0..self.bulkers).map(|_| RoundRobinReceiver { channels: Vec::new(), turn: 0 }).collect();
         let mut threads: Vec<(Stage, String, Work<'_>)> = Vec::new();
         for number in 1..=self.validators {
-            let (sender, batches) = flume::bounded(capacity.min(PARSED_AHEAD));
-            dealer.channels.push(sender);
-            let connect = |inbox: &mut Inbox<Part>| {
+            let (channel, batches) = flume::bounded(capacity.min(PARSED_AHEAD));
+            sender.channels.push(channel);
+            let connect = |inbox: &mut RoundRobinReceiver<Part>| {
                 let (sender, receiver) = flume::bounded(capacity);
                 inbox.channels.push(receiver);
                 sender
@@ -94,14 +95,14 @@ impl Stages<'_> {
             threads.push((
                 Stage::Validator,
                 format!("-{number}"),
-                Box::new(move || validate(Inbox { channels: vec![batches], turn: 0 }, bulkers)),
+                Box::new(move || validate(RoundRobinReceiver { channels: vec![batches], turn: 0 }, bulkers)),
             ));
         }
         for (number, inbox) in (1..).zip(inboxes) {
             let bulk = &bulk;
             threads.push((Stage::Bulker, format!("-{number}"), Box::new(move || bulk(inbox))));
         }
-        threads.push((Stage::Parser, String::new(), Box::new(move || parse(dealer))));
+        threads.push((Stage::Parser, String::new(), Box::new(move || parse(sender))));
 
         let (errors, dispatch) = (&SegQueue::new(), &tracing::dispatcher::get_default(Dispatch::clone));
         let joined = crossbeam::scope(|scope| {
@@ -143,7 +144,7 @@ mod tests {
 
     /// Sends numbers through the stages without end or up to a count, and lets one thread panic at its tenth.
     fn flow(count: usize, failing: &str) -> (Result<(), Error>, Vec<Vec<usize>>) {
-        let (budget, received) = (Budget::new(8), Mutex::new(Vec::new()));
+        let (budget, received) = (MemoryBudget::new(8), Mutex::new(Vec::new()));
         let trip = |seen: usize| assert!(seen < 10 || std::thread::current().name() != Some(failing), "tripped");
         let stages = Stages {
             name: "run1",
@@ -151,11 +152,11 @@ mod tests {
             bulkers: 2,
             queue_size: 50,
             budget: &budget,
-            clock: &Clock::default(),
+            clock: &StageTimer::default(),
         };
         let result = stages.run(
-            |mut dealer| {
-                (0..count).inspect(|&number| trip(number)).all(|number| dealer.deal(number));
+            |mut sender| {
+                (0..count).inspect(|&number| trip(number)).all(|number| sender.deal(number));
                 Ok(())
             },
             |mut batches, bulkers| {

@@ -1,12 +1,12 @@
 //! Makes elements of a stored record, by the blueprint.
 
-use super::blueprint::{Blueprint, Content, Form, Part};
 use super::element::Element;
+use super::mapping::{Content, ElementMapping, ExportMapping, TableMapping};
 use super::read::Row;
 use crate::descriptor::TableId;
 use crate::model::expression::{Input, Operand, operand, result_text};
 use crate::model::path::Location;
-use crate::model::{Kind, Notation, Spelling, Value};
+use crate::model::{Kind, Notation, Value, ValueFormat};
 
 /// The elements from below the parent's down to a row's own.
 pub type Chain<'b> = Vec<Element<'b>>;
@@ -19,15 +19,15 @@ struct Scope<'r> {
 }
 
 pub struct Builder<'b> {
-    pub blueprint: &'b Blueprint<'b>,
+    pub mapping: &'b ExportMapping<'b>,
     /// The rows for which the format has no room.
     pub left_out: u64,
 }
 
-impl<'b> Part<'b> {
+impl<'b> TableMapping<'b> {
     /// A name that is none of the alternatives takes the first.
     pub fn form_of(&self, row: &Row) -> usize {
-        let is_named = |form: &Form<'_>| {
+        let is_named = |form: &ElementMapping<'_>| {
             self.name_field.zip(form.route.last()).is_some_and(|(field, stop)| row.values[field].to_text() == stop.name)
         };
         self.forms.iter().position(is_named).unwrap_or(0)
@@ -36,8 +36,8 @@ impl<'b> Part<'b> {
 
 impl<'b> Builder<'b> {
     pub fn root(&self) -> Element<'b> {
-        let mut root = Element::new(self.blueprint.pipeline.export.root.as_deref().unwrap_or("export"));
-        for slot in &self.blueprint.root.slots {
+        let mut root = Element::new(self.mapping.pipeline.export.root.as_deref().unwrap_or("export"));
+        for slot in &self.mapping.root.slots {
             if let Content::Constant(text) = slot.content {
                 root.put(&slot.location, text.into());
             }
@@ -47,7 +47,7 @@ impl<'b> Builder<'b> {
 
     /// Fails with the cause.
     pub fn record(&mut self, table: TableId, row: &Row) -> Result<Chain<'b>, String> {
-        let part = &self.blueprint.parts[table];
+        let part = &self.mapping.parts[table];
         let (form, mut bare) = (&part.forms[part.form_of(row)], Element::new("record"));
         let mut chain = self.chain(table, form, Scope { row, parent: None }, &mut bare, true)?;
         if chain.is_empty() {
@@ -60,7 +60,7 @@ impl<'b> Builder<'b> {
     fn chain(
         &mut self,
         table: TableId,
-        form: &'b Form<'b>,
+        form: &'b ElementMapping<'b>,
         scope: Scope<'_>,
         parent: &mut Element<'b>,
         has_lists: bool,
@@ -78,7 +78,7 @@ impl<'b> Builder<'b> {
         }
         let own = chain.last_mut().unwrap_or(parent);
         for (&child, rows) in
-            self.blueprint.pipeline.tables[table].children.iter().zip(&scope.row.lists).filter(|_| has_lists)
+            self.mapping.pipeline.tables[table].children.iter().zip(&scope.row.lists).filter(|_| has_lists)
         {
             self.list(child, rows, scope, own)?;
         }
@@ -86,8 +86,8 @@ impl<'b> Builder<'b> {
     }
 
     fn list(&mut self, table: TableId, rows: &[Row], above: Scope<'_>, parent: &mut Element<'b>) -> Result<(), String> {
-        let part = &self.blueprint.parts[table];
-        let holds = |form: &Form<'_>, row: &Row| {
+        let part = &self.mapping.parts[table];
+        let holds = |form: &ElementMapping<'_>, row: &Row| {
             form.slots.iter().any(|slot| {
                 slot.location == Location::default()
                     && matches!(slot.content, Content::Field(field) if !row.values[field].is_null())
@@ -140,7 +140,7 @@ impl<'b> Builder<'b> {
             Input::Field { up, field } => {
                 std::iter::successors(Some(&scope), |scope| scope.parent).nth(*up)?.row.values.get(*field).map(operand)
             }
-            Input::Param(name) => Some(operand(&self.blueprint.pipeline.params[name].value)),
+            Input::Param(name) => Some(operand(&self.mapping.pipeline.params[name].value)),
             Input::Own | Input::Found { .. } => None,
         };
         let operands: Vec<Operand> = expression.inputs.iter().map(|own| input(own).unwrap_or_default()).collect();
@@ -149,7 +149,7 @@ impl<'b> Builder<'b> {
             Ok((result.is_number(), result_text(&result, Kind::Decimal)?.filter(|_| !result.is_none())))
         });
         match result {
-            Ok((true, Some(text))) => Ok(Spelling::default()
+            Ok((true, Some(text))) => Ok(ValueFormat::default()
                 .read(Kind::Decimal, &text, Notation::Plain)
                 .unwrap_or_else(|_| text.as_str().into())),
             Ok((_, text)) => Ok(text.map_or(Value::Null, |text| text.as_str().into())),

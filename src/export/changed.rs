@@ -25,7 +25,7 @@ impl Changed {
             .iter()
             .filter(|later| later.id > run && !later.report.dry_run && later.report.kind != RunKind::Export);
         if let Some(blind) = later.find(|later| later.history != History::Kept) {
-            return Err(Error::Hindered(format!(
+            return Err(Error::Precondition(format!(
                 "run {} has no history, so its changes are unknown; export without --since",
                 blind.id
             )));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::descriptor::Pipeline;
 use crate::model::Value;
-use crate::model::path::{End, Location, Stop};
+use crate::model::path::{End, Location, RouteStep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Element<'b> {
@@ -21,7 +21,7 @@ impl<'b> Element<'b> {
         Self { name, attributes: Vec::new(), value: Value::Null, children: Vec::new(), position: None }
     }
 
-    pub fn at(stop: &'b Stop) -> Self {
+    pub fn at(stop: &'b RouteStep) -> Self {
         let attributes = stop.attributes.iter().map(|(name, value)| (name.as_str(), value.as_str().into()));
         Self { attributes: attributes.collect(), ..Self::new(&stop.name) }
     }
@@ -35,7 +35,7 @@ impl<'b> Element<'b> {
     }
 
     /// The last such child, which is added if there is none.
-    pub fn child(&mut self, stop: &'b Stop) -> &mut Self {
+    pub fn child(&mut self, stop: &'b RouteStep) -> &mut Self {
         let has = |child: &Self, (name, value): &(String, String)| {
             child.attribute(name).is_some_and(|own| own.to_text() == *value)
         };
@@ -75,15 +75,15 @@ impl<'b> Element<'b> {
 
 /// Spells values as the pipeline reads them.
 #[derive(Clone, Copy)]
-pub struct Speller<'b> {
+pub struct ValueFormatter<'b> {
     has_decimal_comma: bool,
     booleans: Option<&'b [String; 2]>,
 }
 
-impl<'b> Speller<'b> {
+impl<'b> ValueFormatter<'b> {
     pub fn of(pipeline: &'b Pipeline) -> Self {
         Self {
-            has_decimal_comma: pipeline.source.spelling.decimal == Some(','),
+            has_decimal_comma: pipeline.source.value_format.decimal == Some(','),
             booleans: pipeline.export.booleans.as_ref(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::element::{Element, Speller};
+use super::element::{Element, ValueFormatter};
 use super::{Output, Sink};
 use crate::common::Error;
 use crate::model::Value;
@@ -10,7 +10,7 @@ use crate::parser::TEXT_MEMBER;
 
 /// JSON text in the making.
 pub struct Printer<'b> {
-    speller: Speller<'b>,
+    formatter: ValueFormatter<'b>,
     indent: Option<usize>,
     pub text: Vec<u8>,
     /// For each open bracket, its counterpart, and whether anything stands in it.
@@ -18,8 +18,8 @@ pub struct Printer<'b> {
 }
 
 impl<'b> Printer<'b> {
-    pub fn new(speller: Speller<'b>, indent: Option<usize>) -> Self {
-        Self { speller, indent, text: Vec::new(), brackets: Vec::new() }
+    pub fn new(formatter: ValueFormatter<'b>, indent: Option<usize>) -> Self {
+        Self { formatter, indent, text: Vec::new(), brackets: Vec::new() }
     }
 
     /// The value of a member whose elements these are.
@@ -48,7 +48,7 @@ impl<'b> Printer<'b> {
         self.begin(*b"{}");
         for (name, value) in &element.attributes {
             self.next(Some(&format!("@{name}")), false)?;
-            serde_json::to_writer(&mut self.text, &self.speller.spell(value))?;
+            serde_json::to_writer(&mut self.text, &self.formatter.spell(value))?;
         }
         if !element.value.is_null() {
             self.next(Some(TEXT_MEMBER), false)?;
@@ -118,8 +118,13 @@ pub struct Document<'b> {
 }
 
 impl<'b> Document<'b> {
-    pub fn new(speller: Speller<'b>, indent: Option<usize>, has_named_records: bool, out: &'b mut Output) -> Self {
-        Self { printer: Printer::new(speller, indent), has_named_records, arrays: Vec::new(), out }
+    pub fn new(
+        formatter: ValueFormatter<'b>,
+        indent: Option<usize>,
+        has_named_records: bool,
+        out: &'b mut Output,
+    ) -> Self {
+        Self { printer: Printer::new(formatter, indent), has_named_records, arrays: Vec::new(), out }
     }
 
     fn next(&mut self, element: &Element<'b>) -> io::Result<()> {
@@ -175,8 +180,8 @@ pub struct Lines<'b> {
 }
 
 impl<'b> Lines<'b> {
-    pub fn new(speller: Speller<'b>, has_named_records: bool, out: &'b mut Output) -> Self {
-        Self { printer: Printer::new(speller, None), has_named_records, open: Vec::new(), out }
+    pub fn new(formatter: ValueFormatter<'b>, has_named_records: bool, out: &'b mut Output) -> Self {
+        Self { printer: Printer::new(formatter, None), has_named_records, open: Vec::new(), out }
     }
 }
 

@@ -1,18 +1,18 @@
 //! Runs a descriptor backwards: stored rows become elements, and elements a file.
 //!
-//! A [`Blueprint`] says where each value goes. As on the way in, only the last step knows the format.
+//! A [`ExportMapping`] says where each value goes. As on the way in, only the last step knows the format.
 
-mod blueprint;
 mod build;
 mod changed;
 mod element;
+mod exporter;
+mod filter;
 mod json;
+mod mapping;
 mod output;
 mod read;
 mod rows;
-mod select;
 mod template;
-mod walk;
 mod xml;
 
 use std::io::Write;
@@ -20,22 +20,22 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::common::{Error, Word};
+use crate::common::{Error, Keyword};
 use crate::descriptor::{Format, Pipeline};
-use element::{Element, Speller};
+use element::{Element, ValueFormatter};
 
-pub use blueprint::{Blueprint, Style};
 pub use changed::Changed;
-pub use output::{Output, Whole};
+pub use mapping::{ExportMapping, Style};
+pub use output::{AtomicFile, Output};
 
-pub use select::Choice;
+pub use exporter::Exporter;
+pub use filter::ExportFilter;
 pub use template::Template;
-pub use walk::Walk;
 
 /// What the file is to be like.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Layout {
+pub struct OutputOptions {
     pub format: Option<Format>,
     pub template: Option<Template>,
     /// Spaces for each level. Without it each record is one line.
@@ -57,7 +57,7 @@ pub trait Sink<'b> {
     fn close(&mut self) -> Result<(), Error>;
 }
 
-impl Layout {
+impl OutputOptions {
     /// Takes from a file's name what has not been said.
     pub fn follow(&mut self, name: &str) {
         self.is_gzipped |= name.to_ascii_lowercase().ends_with(".gz");
@@ -68,7 +68,7 @@ impl Layout {
     pub fn format(&self, pipeline: &Pipeline) -> Option<Format> {
         match &self.template {
             Some(template) => self.format.or(template.format()),
-            None => self.format.or(Some(blueprint::own_format(pipeline))),
+            None => self.format.or(Some(mapping::own_format(pipeline))),
         }
     }
 
@@ -79,26 +79,26 @@ impl Layout {
     }
 
     pub fn extension(&self, pipeline: &Pipeline) -> String {
-        format!("{}{}", self.format(pipeline).map_or("txt", Format::word), if self.is_gzipped { ".gz" } else { "" })
+        format!("{}{}", self.format(pipeline).map_or("txt", Format::as_str), if self.is_gzipped { ".gz" } else { "" })
     }
 
     pub fn sink<'b>(
         &'b self,
-        blueprint: &'b Blueprint<'b>,
+        mapping: &'b ExportMapping<'b>,
         out: &'b mut Output,
         temp: &Path,
     ) -> Result<Box<dyn Sink<'b> + 'b>, Error> {
-        let (pipeline, indent) = (blueprint.pipeline, self.indent.map(usize::from));
-        let speller = Speller::of(pipeline);
+        let (pipeline, indent) = (mapping.pipeline, self.indent.map(usize::from));
+        let formatter = ValueFormatter::of(pipeline);
         Ok(match (&self.template, self.format(pipeline)) {
             (Some(template), format) => Box::new(template.sink(pipeline, format, self.is_raw, out)?),
-            (_, Some(Format::Xml)) => Box::new(xml::Xml::new(&pipeline.export, speller, indent, out)),
+            (_, Some(Format::Xml)) => Box::new(xml::Xml::new(&pipeline.export, formatter, indent, out)),
             (_, Some(Format::Json)) => {
-                Box::new(json::Document::new(speller, indent, blueprint.has_named_records(), out))
+                Box::new(json::Document::new(formatter, indent, mapping.has_named_records(), out))
             }
-            (_, Some(Format::Jsonl)) => Box::new(json::Lines::new(speller, blueprint.has_named_records(), out)),
+            (_, Some(Format::Jsonl)) => Box::new(json::Lines::new(formatter, mapping.has_named_records(), out)),
             (_, format) => Box::new(rows::Table::new(
-                blueprint,
+                mapping,
                 format == Some(Format::Xlsx),
                 self.is_raw,
                 out as &mut (dyn Write + Send),

@@ -9,8 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::TempPath;
 
-use super::Layout;
-use crate::common::{Error, OnFile};
+use super::OutputOptions;
+use crate::common::{Error, FileContext};
 use crate::descriptor::{Format, Pipeline};
 
 type Target = Box<dyn Write + Send>;
@@ -31,7 +31,7 @@ enum Bytes {
 }
 
 /// A file that takes its name only once it is complete.
-pub struct Whole {
+pub struct AtomicFile {
     pub file: File,
     path: PathBuf,
     /// None for a pipe or a device, which cannot be replaced.
@@ -43,7 +43,7 @@ pub fn unwritable(name: &str, cause: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("{name}: {cause}"))
 }
 
-impl Layout {
+impl OutputOptions {
     /// What was asked for, or else what the pipeline reads.
     pub fn encoding(&self, pipeline: &Pipeline) -> Result<&'static Encoding, Error> {
         let is_free = !matches!(self.format(pipeline), Some(Format::Json | Format::Jsonl | Format::Xlsx));
@@ -57,7 +57,7 @@ impl Layout {
 }
 
 impl Output {
-    pub fn new(target: Target, layout: &Layout, pipeline: &Pipeline) -> Result<Self, Error> {
+    pub fn new(target: Target, layout: &OutputOptions, pipeline: &Pipeline) -> Result<Self, Error> {
         let (encoding, format) = (layout.encoding(pipeline)?, layout.format(pipeline));
         let bytes = match layout.is_gzipped {
             true => Bytes::Gzipped(Box::new(BufWriter::with_capacity(
@@ -133,7 +133,7 @@ impl Write for Output {
     }
 }
 
-impl Whole {
+impl AtomicFile {
     pub fn create(given: &Path) -> Result<Self, Error> {
         let earlier = fs::metadata(given).ok();
         if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {

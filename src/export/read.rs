@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::blueprint::Blueprint;
-use super::select::Choice;
-use crate::common::StoreResult;
-use crate::db::{ColumnId, Connection, Ordered, Schema};
+use super::filter::ExportFilter;
+use super::mapping::ExportMapping;
+use crate::common::DbResult;
+use crate::db::{ColumnId, Connection, OrderedQuery, Schema};
 use crate::descriptor::TableId;
 use crate::model::{Key, Value};
 
@@ -36,9 +36,9 @@ impl Row {
 
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
-    pub blueprint: &'a Blueprint<'a>,
+    pub mapping: &'a ExportMapping<'a>,
     pub schema: &'a Schema,
-    pub choice: &'a Choice<'a>,
+    pub filter: &'a ExportFilter<'a>,
     pub page_size: usize,
 }
 
@@ -47,10 +47,10 @@ impl Reader<'_> {
     pub fn read(
         self,
         table: TableId,
-        query: Option<Ordered<'_>>,
+        query: Option<OrderedQuery<'_>>,
         [stream, other]: &mut [Connection; 2],
         mut each: impl FnMut(Vec<Row>) -> bool,
-    ) -> StoreResult<()> {
+    ) -> DbResult<()> {
         let Some(query) = query else { return Ok(()) };
         let (mut page, mut result) = (Vec::new(), Ok(true));
         stream.read_ordered(&query, &self.columns(table), &mut |values| {
@@ -66,25 +66,31 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn complete(self, table: TableId, mut page: Vec<Row>, connection: &mut Connection) -> StoreResult<Vec<Row>> {
+    fn complete(self, table: TableId, mut page: Vec<Row>, connection: &mut Connection) -> DbResult<Vec<Row>> {
         self.find_targets(table, &mut page.iter_mut().collect::<Vec<_>>(), connection)?;
-        page.retain_mut(|row| self.choice.keeps(table, row));
+        page.retain_mut(|row| self.filter.keeps(table, row));
         self.fetch_lists(table, &mut page.iter_mut().collect::<Vec<_>>(), connection).map(|()| page)
     }
 
     /// Those that the database has. The descriptor may have gained others since the last run.
     fn columns(self, table: TableId) -> Vec<ColumnId> {
-        let (layout, shape) = (&self.schema.layouts[table], self.schema.shape_of(table));
-        layout.fields.iter().chain(&layout.id).copied().filter(|&column| !shape.columns[column].is_new).collect()
+        let (column_map, db_table) = (&self.schema.column_maps[table], self.schema.db_table(table));
+        column_map
+            .fields
+            .iter()
+            .chain(&column_map.id)
+            .copied()
+            .filter(|&column| !db_table.columns[column].is_new)
+            .collect()
     }
 
     fn row(self, table: TableId, parent: &[Value], mut values: Vec<Value>) -> Row {
-        let (layout, shape) = (&self.schema.layouts[table], self.schema.shape_of(table));
-        for (field, _) in layout.fields.iter().enumerate().filter(|(_, column)| shape.columns[**column].is_new) {
+        let (column_map, db_table) = (&self.schema.column_maps[table], self.schema.db_table(table));
+        for (field, _) in column_map.fields.iter().enumerate().filter(|(_, column)| db_table.columns[**column].is_new) {
             values.insert(field, Value::Null);
         }
-        let key = self.blueprint.pipeline.tables[table].key.iter().map(|&field| &values[field]);
-        let identity = if layout.id.is_some() {
+        let key = self.mapping.pipeline.tables[table].key.iter().map(|&field| &values[field]);
+        let identity = if column_map.id.is_some() {
             values.last().into_iter().cloned().collect()
         } else {
             parent.iter().chain(key).cloned().collect()
@@ -92,8 +98,8 @@ impl Reader<'_> {
         Row { values, identity, targets: Vec::new(), lists: Vec::new(), is_chosen: true }
     }
 
-    fn find_targets(self, table: TableId, rows: &mut [&mut Row], connection: &mut Connection) -> StoreResult<()> {
-        for (index, field) in self.blueprint.pipeline.tables[table].stored_fields().iter().enumerate() {
+    fn find_targets(self, table: TableId, rows: &mut [&mut Row], connection: &mut Connection) -> DbResult<()> {
+        for (index, field) in self.mapping.pipeline.tables[table].stored_fields().iter().enumerate() {
             let Some(target) =
                 field.reference.as_ref().and_then(|reference| self.schema.targets[reference.index].as_ref())
             else {
@@ -104,7 +110,7 @@ impl Reader<'_> {
             ids.dedup();
             let mut found: HashMap<Value, Key> = HashMap::default();
             connection.fetch(
-                &self.schema.shapes[target.shape],
+                &self.schema.db_tables[target.db_table],
                 &target.select[..1],
                 &ids,
                 &target.matches,
@@ -117,21 +123,21 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn fetch_lists(self, table: TableId, parents: &mut [&mut Row], connection: &mut Connection) -> StoreResult<()> {
-        let tables = &self.blueprint.pipeline.tables;
+    fn fetch_lists(self, table: TableId, parents: &mut [&mut Row], connection: &mut Connection) -> DbResult<()> {
+        let tables = &self.mapping.pipeline.tables;
         for &child in &tables[table].children {
-            let (part, shape, key) = (&self.blueprint.parts[child], self.schema.shape_of(child), &tables[child].key);
+            let (part, db_table, key) = (&self.mapping.parts[child], self.schema.db_table(child), &tables[child].key);
             let mut lists: Vec<Vec<Row>> = parents.iter().map(|_| Vec::new()).collect();
-            if !part.forms.is_empty() && !shape.is_new {
-                let probes: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
+            if !part.forms.is_empty() && !db_table.is_new {
+                let lookup_keys: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
                 connection.fetch(
-                    shape,
-                    &self.schema.layouts[child].parent,
-                    &probes,
+                    db_table,
+                    &self.schema.column_maps[child].parent,
+                    &lookup_keys,
                     &self.columns(child),
                     &mut |parent, values| lists[parent].push(self.row(child, &parents[parent].identity, values)),
                 )?;
-                lists.iter_mut().for_each(|rows| rows.retain(|row| self.choice.keeps_row(child, row)));
+                lists.iter_mut().for_each(|rows| rows.retain(|row| self.filter.keeps_row(child, row)));
                 let mut rows: Vec<&mut Row> = lists.iter_mut().flatten().collect();
                 self.find_targets(child, &mut rows, connection)?;
                 self.fetch_lists(child, &mut rows, connection)?;

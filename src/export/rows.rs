@@ -11,12 +11,12 @@ use foldhash::HashMap;
 use rust_xlsxwriter::Workbook;
 
 use super::Sink;
-use super::blueprint::{Blueprint, Style};
-use super::element::{Element, Speller};
+use super::element::{Element, ValueFormatter};
 use super::json::Printer;
+use super::mapping::{ExportMapping, Style};
 use super::output::unwritable;
-use crate::common::{Error, OnFile};
-use crate::descriptor::{Source, TableId};
+use crate::common::{Error, FileContext};
+use crate::descriptor::{SourceOptions, TableId};
 use crate::model::Value;
 use crate::parser::{GUARD_HEADING, ROW, guard_formula};
 
@@ -30,8 +30,8 @@ type Line = Vec<Value>;
 
 pub struct Table<'b> {
     /// None if the pipeline's way of reading rows does not apply.
-    source: Option<&'b Source>,
-    speller: Speller<'b>,
+    source: Option<&'b SourceOptions>,
+    formatter: ValueFormatter<'b>,
     is_sheet: bool,
     sheet_name: &'b str,
     is_raw: bool,
@@ -49,40 +49,40 @@ pub struct Table<'b> {
 }
 
 /// Those that do not depend on the records.
-fn headings(blueprint: &Blueprint<'_>) -> Vec<String> {
-    fn add(blueprint: &Blueprint<'_>, table: TableId, all: &mut Vec<String>) {
-        let (own, source) = (&blueprint.pipeline.tables[table], &blueprint.pipeline.source);
-        let Some(form) = blueprint.parts[table].forms.first() else { return };
+fn headings(mapping: &ExportMapping<'_>) -> Vec<String> {
+    fn add(mapping: &ExportMapping<'_>, table: TableId, all: &mut Vec<String>) {
+        let (own, source) = (&mapping.pipeline.tables[table], &mapping.pipeline.source);
+        let Some(form) = mapping.parts[table].forms.first() else { return };
         let list = form.route.first().filter(|_| own.parent.is_some()).map(|stop| &stop.name);
         match list.filter(|name| *name != ROW || source.fold.is_empty()) {
             Some(name)
-                if source.columns.iter().any(|pattern| pattern.group == *name) && blueprint.style == Style::Rows => {}
+                if source.columns.iter().any(|pattern| pattern.group == *name) && mapping.style == Style::Rows => {}
             Some(name) => all.push(name.clone()),
             None => {
                 all.extend(form.slots.iter().filter_map(|slot| Some(slot.location.route.first()?.name.clone())));
-                own.children.iter().for_each(|&child| add(blueprint, child, all));
+                own.children.iter().for_each(|&child| add(mapping, child, all));
             }
         }
     }
     let (mut all, mut seen) = (Vec::new(), foldhash::HashSet::default());
-    blueprint.pipeline.roots.iter().for_each(|&root| add(blueprint, root, &mut all));
+    mapping.pipeline.roots.iter().for_each(|&root| add(mapping, root, &mut all));
     all.retain(|heading| seen.insert(heading.clone()));
     all
 }
 
 impl<'b> Table<'b> {
     pub fn new(
-        blueprint: &'b Blueprint<'b>,
+        mapping: &'b ExportMapping<'b>,
         is_sheet: bool,
         is_raw: bool,
         out: &'b mut (dyn Write + Send),
         temp: &Path,
     ) -> Result<Self, Error> {
-        let (source, headings) = (&blueprint.pipeline.source, headings(blueprint));
+        let (source, headings) = (&mapping.pipeline.source, headings(mapping));
         let dialect = if is_sheet { (b',', Some(b'"')) } else { (source.delimiter.unwrap_or(b','), source.quote.0) };
         Ok(Self {
-            source: (blueprint.style == Style::Rows).then_some(source),
-            speller: Speller::of(blueprint.pipeline),
+            source: (mapping.style == Style::Rows).then_some(source),
+            formatter: ValueFormatter::of(mapping.pipeline),
             is_sheet,
             sheet_name: source.sheet.as_deref().unwrap_or("Sheet1"),
             is_raw,
@@ -119,7 +119,7 @@ impl<'b> Table<'b> {
                     self.flatten(child, position, lines)?
                 }
                 (_, Some((_, separator))) => {
-                    let (text, cell) = (self.speller.spell(&child.value), self.cell(lines, line, name));
+                    let (text, cell) = (self.formatter.spell(&child.value), self.cell(lines, line, name));
                     if text.contains(separator.as_str()) {
                         return Err(unwritable(
                             name,
@@ -146,7 +146,7 @@ impl<'b> Table<'b> {
             }
         }
         for group in element.groups() {
-            let mut printer = Printer::new(self.speller, None);
+            let mut printer = Printer::new(self.formatter, None);
             printer.group(&group)?;
             *self.cell(lines, line, group[0].name) = (*String::from_utf8_lossy(&printer.text)).into();
         }
@@ -156,7 +156,7 @@ impl<'b> Table<'b> {
     fn spool(&mut self, mut line: Line) -> io::Result<()> {
         line.resize(self.headings.len(), Value::Null);
         for (value, heading) in line.iter().zip(&self.headings) {
-            let text = self.speller.spell(value);
+            let text = self.formatter.spell(value);
             let cell: Cow<'_, str> = match value {
                 _ if self.is_sheet => sheet_cell(value, &text).map_err(|cause| unwritable(heading, cause))?.into(),
                 Value::Text(_) if !self.is_raw => guard_formula(&text),

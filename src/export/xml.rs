@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use super::element::{Element, Speller};
+use super::element::{Element, ValueFormatter};
 use super::output::unwritable;
 use super::{Output, Sink};
 use crate::common::Error;
-use crate::descriptor::Export;
+use crate::descriptor::ExportOptions;
 
 pub struct Xml<'b> {
-    export: &'b Export,
-    speller: Speller<'b>,
+    export: &'b ExportOptions,
+    formatter: ValueFormatter<'b>,
     indent: Option<usize>,
     out: &'b mut Output,
     text: String,
@@ -19,9 +19,14 @@ pub struct Xml<'b> {
 }
 
 impl<'b> Xml<'b> {
-    pub fn new(export: &'b Export, speller: Speller<'b>, indent: Option<usize>, out: &'b mut Output) -> Self {
+    pub fn new(
+        export: &'b ExportOptions,
+        formatter: ValueFormatter<'b>,
+        indent: Option<usize>,
+        out: &'b mut Output,
+    ) -> Self {
         let text = format!("<?xml version=\"1.0\" encoding=\"{}\"?>", out.encoding_name());
-        Self { export, speller, indent, out, text, open: Vec::new() }
+        Self { export, formatter, indent, out, text, open: Vec::new() }
     }
 
     /// Those without a rank keep their order, after the others.
@@ -54,7 +59,7 @@ impl<'b> Xml<'b> {
             return Ok(());
         }
         self.text.push('>');
-        escape(&self.speller.spell(&element.value), false, &mut self.text)
+        escape(&self.formatter.spell(&element.value), false, &mut self.text)
             .map_err(|cause| unwritable(element.name, &cause))?;
         let has_lines = self.indent.is_some() && element.value.is_null();
         self.sort(element.name, &mut element.children);
@@ -72,7 +77,7 @@ impl<'b> Xml<'b> {
             self.text.push(' ');
             self.name("@", name);
             self.text.push_str("=\"");
-            escape(&self.speller.spell(value), true, &mut self.text).map_err(|cause| unwritable(name, &cause))?;
+            escape(&self.formatter.spell(value), true, &mut self.text).map_err(|cause| unwritable(name, &cause))?;
             self.text.push('"');
         }
         Ok(())

@@ -10,8 +10,8 @@ mod transaction;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::common::{Mistake, Mistakes};
-use crate::descriptor::{Hook, Pipeline};
+use crate::common::{Diagnostic, Diagnostics};
+use crate::descriptor::{ExtensionRef, Pipeline};
 
 pub use record::{Draft, Entry, Row, Written};
 pub use traits::{Bulker, Parser, Preprocessor, Processor, Service, Validator};
@@ -26,7 +26,7 @@ macro_rules! extensions {
 
         /// The extensions that one pipeline names.
         #[derive(Clone, Default)]
-        pub(crate) struct Bound { $(pub $kind: Option<Arc<dyn $trait>>,)+ }
+        pub(crate) struct ResolvedExtensions { $(pub $kind: Option<Arc<dyn $trait>>,)+ }
 
         impl Extensions {
             $(
@@ -38,10 +38,10 @@ macro_rules! extensions {
                 }
             )+
 
-            pub(crate) fn bind(&self, pipeline: &Pipeline) -> Result<Bound, Mistakes> {
-                let mut mistakes = Vec::new();
-                let bound = Bound { $($kind: find(&self.$kind, pipeline.hook(stringify!($kind)), &mut mistakes),)+ };
-                Mistakes::check(&pipeline.origin, mistakes).map(|()| bound)
+            pub(crate) fn bind(&self, pipeline: &Pipeline) -> Result<ResolvedExtensions, Diagnostics> {
+                let mut diagnostics = Vec::new();
+                let bound = ResolvedExtensions { $($kind: find(&self.$kind, pipeline.hook(stringify!($kind)), &mut diagnostics),)+ };
+                Diagnostics::check(&pipeline.origin, diagnostics).map(|()| bound)
             }
         }
     };
@@ -58,16 +58,16 @@ extensions!(
 
 fn find<T: ?Sized>(
     known: &BTreeMap<String, Arc<T>>,
-    hook: Option<&Hook>,
-    mistakes: &mut Vec<Mistake>,
+    hook: Option<&ExtensionRef>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Arc<T>> {
-    let Hook { kind, name, line } = hook?;
+    let ExtensionRef { kind, name, line } = hook?;
     if !known.contains_key(name) {
         let remedy = match known.is_empty() {
             true => "run the pipeline with the program that registers it".into(),
             false => crate::common::suggest(name, known.keys().map(String::as_str)),
         };
-        mistakes.push(Mistake::new(*line, format!("this program has no {kind} `{name}`"), remedy));
+        diagnostics.push(Diagnostic::new(*line, format!("this program has no {kind} `{name}`"), remedy));
     }
     known.get(name).cloned()
 }

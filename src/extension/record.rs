@@ -88,11 +88,11 @@ impl Draft<'_> {
             .enumerate()
             .find(|(index, own)| own.name == field && own.reference.is_none() && !table.key.contains(index));
         let (index, own) = found.ok_or_else(|| format!("`{field}` is no field that a validator can set"))?;
-        let value = own.spec.convert(text.trim(), Notation::Plain, &own.limits, &self.pipeline.source.spelling);
+        let value = own.spec.convert(text.trim(), Notation::Plain, &own.limits, &self.pipeline.source.value_format);
         self.row.values[index] = value.map_err(|problem| format!("{field}: {}", problem.reason))?;
         self.row
-            .pending
-            .retain(|pending| !matches!(pending, plan::Pending::Expression { field, .. } if *field == index));
+            .deferred
+            .retain(|deferred| !matches!(deferred, plan::Deferred::Expression { field, .. } if *field == index));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use diesel::RunQueryDsl;
 use diesel::sql_types::Text;
 
-use crate::common::StoreError;
+use crate::common::DbError;
 use crate::db::{Connection, on_backend};
 
 /// What is written here commits with the records, or not at all. History does not have it, so an undo leaves it.
@@ -19,7 +19,7 @@ pub(crate) enum Cause {
     #[error("{0}")]
     Own(String),
     #[error(transparent)]
-    Store(StoreError),
+    Db(DbError),
 }
 
 impl Refusal {
@@ -40,6 +40,6 @@ impl Transaction<'_> {
             let query = diesel::sql_query(sql).into_boxed();
             parameters.iter().fold(query, |query, &parameter| query.bind::<Text, _>(parameter)).execute(c)
         });
-        changed.map_err(|error| Refusal(Cause::Store(error.into())))
+        changed.map_err(|error| Refusal(Cause::Db(error.into())))
     }
 }

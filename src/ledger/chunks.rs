@@ -4,12 +4,12 @@ use diesel::prelude::*;
 
 use super::contents::{self, FileId};
 use super::tables::impex_chunk::dsl::{crashes, file, holder, impex_chunk, number, outcome, run_id};
-use super::{RunId, Token, bell};
-use crate::common::{StoreResult, Word};
-use crate::db::{Backend, Connection, on_backend};
+use super::{HolderId, RunId, wakeup};
+use crate::common::{DbResult, Keyword};
+use crate::db::{Connection, RawConnection, on_backend};
 use crate::descriptor::Pass;
 
-pub const FREE: Token = 0;
+pub const FREE: HolderId = 0;
 
 #[derive(Clone, Debug, Insertable, Queryable)]
 #[diesel(table_name = super::tables::impex_chunk, treat_none_as_default_value = false)]
@@ -19,17 +19,17 @@ pub struct Chunk {
     pub pass: String,
     /// Its blocks hold its records.
     pub file: FileId,
-    pub holder: Token,
+    pub holder: HolderId,
     pub crashes: i64,
     pub outcome: Option<String>,
 }
 
 /// Offers a chunk for each file, in place of those of the pass before.
-pub fn offer(connection: &mut Connection, run: RunId, pass: Pass, files: &[FileId]) -> StoreResult<()> {
+pub fn offer(connection: &mut Connection, run: RunId, pass: Pass, files: &[FileId]) -> DbResult<()> {
     let chunk = |(position, &id)| Chunk {
         run_id: run,
         number: position,
-        pass: pass.word().into(),
+        pass: pass.as_str().into(),
         file: id,
         holder: FREE,
         crashes: 0,
@@ -41,24 +41,24 @@ pub fn offer(connection: &mut Connection, run: RunId, pass: Pass, files: &[FileI
         rows.chunks(super::ROWS_PER_STATEMENT)
             .try_for_each(|rows| diesel::insert_into(impex_chunk).values(rows).execute(c).map(drop))
     })?;
-    bell::ring(connection)
+    wakeup::ring(connection)
 }
 
-pub fn of(connection: &mut Connection, run: RunId) -> StoreResult<Vec<Chunk>> {
+pub fn of(connection: &mut Connection, run: RunId) -> DbResult<Vec<Chunk>> {
     Ok(on_backend!(connection, |c| impex_chunk.filter(run_id.eq(run)).order(number).load(c))?)
 }
 
-pub fn runs_with_free_ones(connection: &mut Connection) -> StoreResult<Vec<RunId>> {
+pub fn runs_with_free_ones(connection: &mut Connection) -> DbResult<Vec<RunId>> {
     Ok(on_backend!(connection, |c| impex_chunk.filter(holder.eq(FREE)).select(run_id).distinct().load(c))?)
 }
 
 /// A free chunk, or the one that an attempt whose reply was lost has claimed.
-pub fn claim(connection: &mut Connection, run: RunId, own: Token) -> StoreResult<Option<Chunk>> {
+pub fn claim(connection: &mut Connection, run: RunId, own: HolderId) -> DbResult<Option<Chunk>> {
     let open = impex_chunk.filter(run_id.eq(run).and(holder.eq_any([FREE, own])).and(outcome.is_null()));
     let open = open.order((holder.desc(), number)).limit(1);
     let found: Vec<Chunk> = match &mut connection.backend {
-        Backend::Sqlite(connection) => open.load(connection),
-        Backend::Postgres(connection) => open.for_update().skip_locked().load(connection),
+        RawConnection::Sqlite(connection) => open.load(connection),
+        RawConnection::Postgres(connection) => open.for_update().skip_locked().load(connection),
     }?;
     let Some(chunk) = found.into_iter().next() else { return Ok(None) };
     on_backend!(connection, |c| diesel::update(impex_chunk.find((run, chunk.number))).set(holder.eq(own)).execute(c))?;
@@ -66,25 +66,25 @@ pub fn claim(connection: &mut Connection, run: RunId, own: Token) -> StoreResult
 }
 
 /// Whether the holder still has the chunk. If so, it keeps it until the transaction ends.
-pub fn is_held(connection: &mut Connection, run: RunId, (chunk, own): (i64, Token)) -> StoreResult<bool> {
+pub fn is_held(connection: &mut Connection, run: RunId, (chunk, own): (i64, HolderId)) -> DbResult<bool> {
     let query = impex_chunk.find((run, chunk)).filter(holder.eq(own)).select(number);
     let found: Vec<i64> = match &mut connection.backend {
-        Backend::Sqlite(connection) => query.load(connection),
-        Backend::Postgres(connection) => query.for_share().load(connection),
+        RawConnection::Sqlite(connection) => query.load(connection),
+        RawConnection::Postgres(connection) => query.for_share().load(connection),
     }?;
     Ok(!found.is_empty())
 }
 
 /// Stores what has become of a chunk, unless it has been taken from its holder.
-pub fn update(connection: &mut Connection, before: &Chunk, after: &Chunk) -> StoreResult<()> {
+pub fn update(connection: &mut Connection, before: &Chunk, after: &Chunk) -> DbResult<()> {
     let row = impex_chunk.find((before.run_id, before.number)).filter(holder.eq(before.holder).and(outcome.is_null()));
     let values = (holder.eq(after.holder), crashes.eq(after.crashes), outcome.eq(&after.outcome));
     on_backend!(connection, |c| diesel::update(row).set(values).execute(c))?;
-    if after.holder == FREE { bell::ring(connection) } else { Ok(()) }
+    if after.holder == FREE { wakeup::ring(connection) } else { Ok(()) }
 }
 
 /// Waits for the transactions that their holders have open, after which none of them can commit.
-pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
     let own = impex_chunk.filter(run_id.eq(run));
     let files: Vec<FileId> = on_backend!(connection, |c| own.select(file).load(c))?;
     on_backend!(connection, |c| diesel::delete(own).execute(c))?;

@@ -5,7 +5,7 @@ use roaring::RoaringTreemap;
 
 use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
 use super::{Counts, RunId, damaged, from_json, to_json};
-use crate::common::{StoreResult, Word};
+use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, on_backend};
 use crate::descriptor::Pass;
 
@@ -18,7 +18,7 @@ crate::common::words! {
         AfterRelations = "after relations",
         Prune = "prune",
         /// Marks a transaction that encloses others.
-        Enclosing = "enclosing",
+        OuterTransaction = "enclosing",
     }
 }
 
@@ -29,7 +29,7 @@ impl From<Pass> for Phase {
 }
 
 impl Phase {
-    pub fn follow_up(self) -> Option<Self> {
+    pub fn post_commit(self) -> Option<Self> {
         match self {
             Self::Data => Some(Self::AfterData),
             Self::Relations => Some(Self::AfterRelations),
@@ -66,26 +66,26 @@ impl Checkpoint {
 }
 
 /// False if the transaction has committed before. PostgreSQL waits here for an earlier attempt that is still open.
-pub fn claim(connection: &mut Connection, id: CommitId) -> StoreResult<bool> {
-    let key = (run_id.eq(id.run), phase.eq(id.phase.word()), first_record.eq(id.first_record as i64));
+pub fn claim(connection: &mut Connection, id: CommitId) -> DbResult<bool> {
+    let key = (run_id.eq(id.run), phase.eq(id.phase.as_str()), first_record.eq(id.first_record as i64));
     let insert = diesel::insert_into(impex_commit).values((key, counts.eq(""), records.eq(Vec::<u8>::new())));
     Ok(on_backend!(connection, |c| insert.on_conflict_do_nothing().execute(c))? == 1)
 }
 
-pub fn complete(connection: &mut Connection, id: CommitId, checkpoint: &Checkpoint) -> StoreResult<()> {
+pub fn complete(connection: &mut Connection, id: CommitId, checkpoint: &Checkpoint) -> DbResult<()> {
     let mut bytes = Vec::new();
     for set in [&checkpoint.done, &checkpoint.loaded, &checkpoint.unchanged] {
         set.serialize_into(&mut bytes).map_err(|error| damaged(&error))?;
     }
-    let update = diesel::update(impex_commit.find((id.run, id.phase.word(), id.first_record as i64)));
+    let update = diesel::update(impex_commit.find((id.run, id.phase.as_str(), id.first_record as i64)));
     let update = update.set((counts.eq(to_json(&checkpoint.counts)?), records.eq(bytes)));
     on_backend!(connection, |c| update.execute(c))?;
     Ok(())
 }
 
 /// All that a phase has committed.
-pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> StoreResult<Checkpoint> {
-    let query = impex_commit.filter(run_id.eq(run).and(phase.eq(of.word()))).order(first_record);
+pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> DbResult<Checkpoint> {
+    let query = impex_commit.filter(run_id.eq(run).and(phase.eq(of.as_str()))).order(first_record);
     let mut total = Checkpoint::default();
     for (text, bytes) in on_backend!(connection, |c| query.select((counts, records)).load::<(String, Vec<u8>)>(c))? {
         let mut bytes = bytes.as_slice();
@@ -95,7 +95,7 @@ pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> StoreResult<
     Ok(total)
 }
 
-pub fn counts_of(connection: &mut Connection, run: RunId) -> StoreResult<Counts> {
+pub fn counts_of(connection: &mut Connection, run: RunId) -> DbResult<Counts> {
     let mut total = Counts::default();
     for text in on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).select(counts).load::<String>(c))? {
         total.add(&from_json(&text)?);
@@ -103,7 +103,7 @@ pub fn counts_of(connection: &mut Connection, run: RunId) -> StoreResult<Counts>
     Ok(total)
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_commit.filter(run_id.eq(run))).execute(c))?;
     Ok(())
 }
@@ -115,6 +115,6 @@ pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
     RoaringTreemap::from_sorted_iter(numbers).unwrap_or_default()
 }
 
-pub fn count(connection: &mut Connection, run: RunId) -> StoreResult<i64> {
+pub fn count(connection: &mut Connection, run: RunId) -> DbResult<i64> {
     Ok(on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).count().get_result(c))?)
 }

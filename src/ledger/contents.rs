@@ -6,8 +6,8 @@ use diesel::prelude::*;
 use serde::Serialize;
 
 use super::tables::{impex_block, impex_chunk, impex_content};
-use super::{Role, RunId, from_word};
-use crate::common::{Error, StoreError, StoreResult, Word};
+use super::{Role, RunId, from_keyword};
+use crate::common::{DbError, DbResult, Error, Keyword};
 use crate::db::{Connection, Database, on_backend};
 
 const BLOCK_BYTES: u64 = 1 << 20;
@@ -47,10 +47,10 @@ pub fn store(database: &Database, role: Role, name: &str, mut bytes: impl Read) 
         if blocks.is_empty() {
             return Ok(content);
         }
-        database.write(|store| {
+        database.write(|tx| {
             (number..)
                 .zip(&blocks)
-                .try_for_each(|(number, block)| add_block(store.connection, content.file, number, block))
+                .try_for_each(|(number, block)| add_block(tx.connection, content.file, number, block))
         })?;
         number += blocks.len() as i64;
     }
@@ -59,7 +59,7 @@ pub fn store(database: &Database, role: Role, name: &str, mut bytes: impl Read) 
 pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Result<(), Error> {
     let (mut number, mut size) = (0, 0);
     while size < content.size {
-        let gone = || StoreError::Failed(format!("{} has been purged", content.name));
+        let gone = || DbError::Failed(format!("{} has been purged", content.name));
         let bytes = database.read(|connection| block(connection, content.file, number))?.ok_or_else(gone)?;
         out.write_all(&bytes)?;
         (number, size) = (number + 1, size + bytes.len() as i64);
@@ -67,7 +67,7 @@ pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Resu
     Ok(())
 }
 
-pub fn add_block(connection: &mut Connection, file: FileId, number: i64, bytes: &[u8]) -> StoreResult<()> {
+pub fn add_block(connection: &mut Connection, file: FileId, number: i64, bytes: &[u8]) -> DbResult<()> {
     let row = (impex_block::file.eq(file), impex_block::number.eq(number), impex_block::bytes.eq(bytes));
     on_backend!(connection, |c| diesel::insert_into(impex_block::table)
         .values(row)
@@ -76,28 +76,30 @@ pub fn add_block(connection: &mut Connection, file: FileId, number: i64, bytes: 
     Ok(())
 }
 
-pub fn block(connection: &mut Connection, file: FileId, number: i64) -> StoreResult<Option<Vec<u8>>> {
+pub fn block(connection: &mut Connection, file: FileId, number: i64) -> DbResult<Option<Vec<u8>>> {
     let query = impex_block::table.find((file, number)).select(impex_block::bytes);
     Ok(on_backend!(connection, |c| query.first(c)).optional()?)
 }
 
 /// The inputs first, in their order.
-pub fn of(connection: &mut Connection, run: RunId) -> StoreResult<Vec<Content>> {
+pub fn of(connection: &mut Connection, run: RunId) -> DbResult<Vec<Content>> {
     let query = impex_content::table.filter(impex_content::run_id.eq(run)).order(impex_content::position);
     let query = query.select((impex_content::role, impex_content::name, impex_content::size, impex_content::file));
     let rows: Vec<(String, String, i64, FileId)> = on_backend!(connection, |c| query.load(c))?;
-    rows.into_iter().map(|(role, name, size, file)| Ok(Content { role: from_word(&role)?, name, size, file })).collect()
+    rows.into_iter()
+        .map(|(role, name, size, file)| Ok(Content { role: from_keyword(&role)?, name, size, file }))
+        .collect()
 }
 
 /// Makes these all of the run's contents.
-pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> StoreResult<()> {
+pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> DbResult<()> {
     let earlier: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
     on_backend!(connection, |c| diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))).execute(c))?;
     for (position, Content { role, name, size, file }) in (0_i64..).zip(contents) {
         let row = (
             impex_content::run_id.eq(run),
             impex_content::position.eq(position),
-            impex_content::role.eq(role.word()),
+            impex_content::role.eq(role.as_str()),
             impex_content::name.eq(name),
             impex_content::size.eq(size),
             impex_content::file.eq(file),
@@ -110,7 +112,7 @@ pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> Sto
 }
 
 /// Spares those that some run has: a preview and its import share their input.
-pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> StoreResult<()> {
+pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> DbResult<()> {
     if !files.is_empty() {
         let unused = impex_block::file.ne_all(impex_content::table.select(impex_content::file));
         on_backend!(connection, |c| diesel::delete(
@@ -122,7 +124,7 @@ pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> StoreResult
 }
 
 /// Drops what processes that died more than a day ago had stored for no run.
-pub fn sweep(connection: &mut Connection) -> StoreResult<()> {
+pub fn sweep(connection: &mut Connection) -> DbResult<()> {
     let orphans = impex_block::table
         .filter(impex_block::file.lt(new_file() - (86_400 << RANDOM_BITS)))
         .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::tables::impex_deletion::dsl::{impex_deletion, key_hash, record, run_id};
 use super::{ROWS_PER_STATEMENT, RunId};
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 use crate::plan::Record;
 
@@ -17,12 +17,12 @@ struct Deletion {
     record: i64,
 }
 
-pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> StoreResult<()> {
+pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> DbResult<()> {
     for chunk in records.chunks(ROWS_PER_STATEMENT) {
         let row = |deleted: &&Record| Deletion {
             run_id: run,
             key_hash: deleted.key_hash as i64,
-            record: deleted.place.number as i64,
+            record: deleted.position.number as i64,
         };
         let rows: Vec<Deletion> = chunk.iter().map(row).collect();
         on_backend!(connection, |c| diesel::insert_into(impex_deletion).values(&rows).execute(c))?;
@@ -31,7 +31,7 @@ pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> Stor
 }
 
 /// The number of the last record that deleted each of these keys, if any did.
-pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> StoreResult<HashMap<u64, u64>> {
+pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> DbResult<HashMap<u64, u64>> {
     let mut last = HashMap::default();
     for chunk in hashes.chunks(ROWS_PER_STATEMENT) {
         let query = impex_deletion.filter(run_id.eq(run).and(key_hash.eq_any(chunk.iter().map(|&hash| hash as i64))));
@@ -42,7 +42,7 @@ pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> StoreRes
     Ok(last)
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_deletion.filter(run_id.eq(run))).execute(c))?;
     Ok(())
 }

@@ -6,13 +6,13 @@ use diesel::prelude::*;
 use diesel::sql_types::{BigInt, Bool, Nullable, Text};
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
-use super::{ROWS_PER_STATEMENT, bell};
+use super::{ROWS_PER_STATEMENT, wakeup};
 use crate::common::host::now;
-use crate::common::{StoreResult, Word};
-use crate::db::{Backend, Connection, on_backend};
+use crate::common::{DbResult, Keyword};
+use crate::db::{Connection, RawConnection, on_backend};
 
 /// A key always takes the same lane, and a lane has one transaction at a time. This number is part of the format.
-pub const LANES: i64 = 8;
+pub const PARTITIONS: i64 = 8;
 const BATCH_BYTES: i64 = 4 << 20;
 /// A list leaves out larger data.
 const LISTED_BYTES: usize = 16 << 10;
@@ -66,7 +66,7 @@ pub struct NewEntry {
     pub sender: String,
     pub received: String,
     pub status: &'static str,
-    pub lane: i64,
+    pub partition: i64,
     pub is_blocking: bool,
 }
 
@@ -87,12 +87,12 @@ pub struct Filter<'a> {
     pub after: i64,
 }
 
-pub fn lane_of(key: &str) -> i64 {
-    (xxhash_rust::xxh3::xxh3_64(key.as_bytes()) % LANES as u64) as i64
+pub fn partition_of(key: &str) -> i64 {
+    (xxhash_rust::xxh3::xxh3_64(key.as_bytes()) % PARTITIONS as u64) as i64
 }
 
 /// Stores those of one unit whose ids are new, in their order, and tells how many that were.
-pub fn add(connection: &mut Connection, unit: &str, entries: &[NewEntry]) -> StoreResult<usize> {
+pub fn add(connection: &mut Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
     let mut added = 0;
     for chunk in entries.chunks(ROWS_PER_STATEMENT) {
         added += on_backend!(connection, |c| diesel::insert_into(inbox::table)
@@ -108,7 +108,7 @@ pub fn add(connection: &mut Connection, unit: &str, entries: &[NewEntry]) -> Sto
             added = added.saturating_sub(on_backend!(connection, |c| diesel::delete(repeats).execute(c))?);
         }
     }
-    bell::ring(connection).map(|()| added)
+    wakeup::ring(connection).map(|()| added)
 }
 
 fn is_ready() -> SqlLiteral<Bool> {
@@ -118,7 +118,7 @@ fn is_ready() -> SqlLiteral<Bool> {
 }
 
 /// Those that have something to apply.
-pub fn ready_streams(connection: &mut Connection) -> StoreResult<Vec<Stream>> {
+pub fn ready_streams(connection: &mut Connection) -> DbResult<Vec<Stream>> {
     let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
     Ok(on_backend!(connection, |c| query.load(c))?)
 }
@@ -127,20 +127,21 @@ pub fn ready_streams(connection: &mut Connection) -> StoreResult<Vec<Stream>> {
 pub fn take(
     connection: &mut Connection,
     stream: &Stream,
-    lanes: &[i64],
+    partitions: &[i64],
     limit: usize,
-) -> StoreResult<Vec<StoredEntry>> {
-    if let Backend::Postgres(connection) = &mut connection.backend {
+) -> DbResult<Vec<StoredEntry>> {
+    if let RawConnection::Postgres(connection) = &mut connection.backend {
         let name = xxhash_rust::xxh3::xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
-        for lane in lanes {
-            if !diesel::select(sql::<Bool>(&format!("pg_try_advisory_xact_lock({name}, {lane})")))
+        for partition in partitions {
+            if !diesel::select(sql::<Bool>(&format!("pg_try_advisory_xact_lock({name}, {partition})")))
                 .get_result(connection)?
             {
                 return Ok(Vec::new());
             }
         }
     }
-    let own = inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit)).and(inbox::lane.eq_any(lanes));
+    let own =
+        inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit)).and(inbox::partition.eq_any(partitions));
     let query = inbox::table.filter(own).filter(is_ready()).order(inbox::number).limit(limit as i64);
     let sizes: Vec<(i64, i64)> = on_backend!(connection, |c| query
         .select((inbox::number, sql::<BigInt>("CAST(octet_length(data) AS bigint)")))
@@ -161,12 +162,12 @@ pub fn take(
     })
 }
 
-pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: EntryStatus) -> StoreResult<()> {
+pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: EntryStatus) -> DbResult<()> {
     let (rows, finished) = (inbox::table.filter(inbox::number.eq_any(numbers)), Some(now()));
     let moved = rows.clone().select(columns!(
         inbox,
         inbox::data,
-        status.word().into_sql::<Text>(),
+        status.as_str().into_sql::<Text>(),
         finished.into_sql::<Nullable<Text>>()
     ));
     on_backend!(connection, |c| {
@@ -176,9 +177,9 @@ pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: Ent
     Ok(())
 }
 
-pub fn fail(connection: &mut Connection, number: i64, error: &str, is_blocking: bool) -> StoreResult<()> {
+pub fn fail(connection: &mut Connection, number: i64, error: &str, is_blocking: bool) -> DbResult<()> {
     let values = (
-        inbox::status.eq(EntryStatus::Error.word()),
+        inbox::status.eq(EntryStatus::Error.as_str()),
         inbox::error.eq(error.replace('\0', "\u{fffd}")),
         inbox::finished.eq(now()),
         inbox::is_blocking.eq(is_blocking),
@@ -188,12 +189,12 @@ pub fn fail(connection: &mut Connection, number: i64, error: &str, is_blocking: 
 }
 
 /// Gives an entry in error its corrected mode and data, and a status. False if it is no longer in error.
-pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntryStatus) -> StoreResult<bool> {
-    let row = inbox::table.find(entry.number).filter(inbox::status.eq(EntryStatus::Error.word()));
+pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntryStatus) -> DbResult<bool> {
+    let row = inbox::table.find(entry.number).filter(inbox::status.eq(EntryStatus::Error.as_str()));
     let update = diesel::update(row).set((inbox::mode.eq(&entry.mode), inbox::data.eq(&entry.data)));
     let is_in_error = on_backend!(connection, |c| update.execute(c))? == 1;
     let fresh = (
-        inbox::status.eq(status.word()),
+        inbox::status.eq(status.as_str()),
         inbox::is_blocking.eq(false),
         inbox::error.eq(None::<String>),
         inbox::finished.eq(None::<String>),
@@ -205,11 +206,11 @@ pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntrySt
         EntryStatus::Discarded if is_in_error => move_to_archive(connection, &[entry.number], status)?,
         _ => {}
     }
-    bell::ring(connection).map(|()| is_in_error)
+    wakeup::ring(connection).map(|()| is_in_error)
 }
 
 /// The oldest first.
-pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> StoreResult<Vec<StoredEntry>> {
+pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> DbResult<Vec<StoredEntry>> {
     let data = if filter.id.is_some() {
         "data".into()
     } else {
@@ -235,7 +236,7 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> S
                     query = query.filter($table::id.eq(id));
                 }
                 if let Some(status) = filter.status {
-                    query = query.filter($table::status.eq(status.word()));
+                    query = query.filter($table::status.eq(status.as_str()));
                 }
                 query.order($table::number).limit(limit as i64).load::<StoredEntry>(c)
             })?
@@ -256,8 +257,8 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> S
 }
 
 /// Of those in the inbox.
-pub fn count(connection: &mut Connection, status: EntryStatus, unit: Option<&str>) -> StoreResult<i64> {
-    let all = inbox::table.filter(inbox::status.eq(status.word()));
+pub fn count(connection: &mut Connection, status: EntryStatus, unit: Option<&str>) -> DbResult<i64> {
+    let all = inbox::table.filter(inbox::status.eq(status.as_str()));
     Ok(on_backend!(connection, |c| match unit {
         Some(unit) => all.filter(inbox::unit.eq(unit)).count().get_result(c),
         None => all.count().get_result(c),
@@ -265,7 +266,7 @@ pub fn count(connection: &mut Connection, status: EntryStatus, unit: Option<&str
 }
 
 /// Forgets the data of old archived entries. Their ids stay, so that none is applied again.
-pub fn purge(connection: &mut Connection, before: &str) -> StoreResult<()> {
+pub fn purge(connection: &mut Connection, before: &str) -> DbResult<()> {
     let old = archive::table.filter(archive::finished.le(before).and(archive::data.ne("null")));
     on_backend!(connection, |c| diesel::update(old).set(archive::data.eq("null")).execute(c))?;
     Ok(())

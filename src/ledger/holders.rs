@@ -5,9 +5,9 @@ use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
 
-use super::Token;
+use super::HolderId;
 use super::tables::impex_holder::dsl::{holder, impex_holder, is_cancelled, token};
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::db::{BOUND_NAME, Connection, on_backend};
 
 const ALIVE: &str = "
@@ -19,18 +19,18 @@ fn is_alive() -> SqlLiteral<Bool> {
     sql(&format!("token IN ({ALIVE})"))
 }
 
-pub fn alive(connection: &mut Connection) -> StoreResult<Vec<String>> {
+pub fn alive(connection: &mut Connection) -> DbResult<Vec<String>> {
     Ok(on_backend!(connection, |c| impex_holder.filter(is_alive()).select(holder).load(c))?)
 }
 
 /// None if the holder is not alive.
-pub fn is_asked_to_cancel(connection: &mut Connection, own: Token) -> StoreResult<Option<bool>> {
+pub fn is_asked_to_cancel(connection: &mut Connection, own: HolderId) -> DbResult<Option<bool>> {
     Ok(on_backend!(connection, |c| impex_holder.find(own).filter(is_alive()).select(is_cancelled).first(c))
         .optional()?)
 }
 
 /// Enters a holder, which lives as long as the connection, and forgets the dead ones.
-pub fn put(connection: &mut Connection, own: Token, text: &str) -> StoreResult<()> {
+pub fn put(connection: &mut Connection, own: HolderId, text: &str) -> DbResult<()> {
     connection.execute(&format!("SELECT pg_advisory_lock_shared({own})"))?;
     let insert = diesel::insert_into(impex_holder).values((token.eq(own), holder.eq(text)));
     on_backend!(connection, |c| {
@@ -40,13 +40,13 @@ pub fn put(connection: &mut Connection, own: Token, text: &str) -> StoreResult<(
     Ok(())
 }
 
-pub fn ask_to_cancel(connection: &mut Connection, other: Token) -> StoreResult<()> {
+pub fn ask_to_cancel(connection: &mut Connection, other: HolderId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::update(impex_holder.find(other)).set(is_cancelled.eq(true)).execute(c))?;
     Ok(())
 }
 
 /// Ends the sessions whose holder's lease is over, so that a paused worker's transactions hold nobody up.
-pub fn end_orphaned_sessions(connection: &mut Connection) -> StoreResult<()> {
+pub fn end_orphaned_sessions(connection: &mut Connection) -> DbResult<()> {
     connection.execute(&format!(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
          WHERE datname = current_database() AND usename = current_user AND application_name LIKE '{BOUND_NAME}%'

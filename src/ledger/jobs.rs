@@ -3,9 +3,9 @@
 use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
-use super::{RunId, Token, bell, chunks, from_json, to_json};
-use crate::common::{Claim, StoreResult};
-use crate::db::{Backend, Connection, on_backend};
+use super::{HolderId, RunId, chunks, from_json, to_json, wakeup};
+use crate::common::{Claim, DbResult};
+use crate::db::{Connection, RawConnection, on_backend};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueuedJob {
@@ -15,7 +15,7 @@ pub struct QueuedJob {
     pub priority: i64,
     pub claims: Vec<Claim>,
     /// The holder of its run, if a worker has claimed it.
-    pub holder: Option<Token>,
+    pub holder: Option<HolderId>,
     /// Whether it was asked to stop while its worker did not answer.
     pub is_cancelled: bool,
     pub crashes: i64,
@@ -23,7 +23,7 @@ pub struct QueuedJob {
     pub commits: i64,
 }
 
-pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Claim]) -> StoreResult<()> {
+pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Claim]) -> DbResult<()> {
     let row = (
         impex_job::run_id.eq(run),
         impex_job::priority.eq(priority),
@@ -34,12 +34,12 @@ pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Cla
         impex_job::commits.eq(0),
     );
     on_backend!(connection, |c| diesel::insert_into(impex_job::table).values(row).on_conflict_do_nothing().execute(c))?;
-    bell::ring(connection)
+    wakeup::ring(connection)
 }
 
 /// The highest priority first, and then the oldest.
-pub fn all(connection: &mut Connection) -> StoreResult<Vec<QueuedJob>> {
-    type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, Token);
+pub fn all(connection: &mut Connection) -> DbResult<Vec<QueuedJob>> {
+    type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, HolderId);
     let query = impex_job::table
         .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
         .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
@@ -60,16 +60,16 @@ pub fn all(connection: &mut Connection) -> StoreResult<Vec<QueuedJob>> {
     on_backend!(connection, |c| query.load::<Row>(c))?.into_iter().map(read).collect()
 }
 
-pub fn count(connection: &mut Connection) -> StoreResult<i64> {
+pub fn count(connection: &mut Connection) -> DbResult<i64> {
     Ok(on_backend!(connection, |c| impex_job::table.count().get_result(c))?)
 }
 
 /// False if another worker has the job, or is just taking it.
-pub fn claim(connection: &mut Connection, run: RunId, holder: Token) -> StoreResult<bool> {
+pub fn claim(connection: &mut Connection, run: RunId, holder: HolderId) -> DbResult<bool> {
     let free = impex_job::table.find(run).filter(impex_job::is_claimed.eq(false)).select(impex_job::run_id);
     let found: Vec<RunId> = match &mut connection.backend {
-        Backend::Sqlite(connection) => free.load(connection),
-        Backend::Postgres(connection) => free.for_update().skip_locked().load(connection),
+        RawConnection::Sqlite(connection) => free.load(connection),
+        RawConnection::Postgres(connection) => free.for_update().skip_locked().load(connection),
     }?;
     if !found.is_empty() {
         on_backend!(connection, |c| {
@@ -81,22 +81,22 @@ pub fn claim(connection: &mut Connection, run: RunId, holder: Token) -> StoreRes
 }
 
 /// Lets any worker take it again.
-pub fn release(connection: &mut Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> StoreResult<()> {
+pub fn release(connection: &mut Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> DbResult<()> {
     let values = (impex_job::is_claimed.eq(false), impex_job::crashes.eq(crashes), impex_job::commits.eq(commits));
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     chunks::clear(connection, *run)?;
-    bell::ring(connection)
+    wakeup::ring(connection)
 }
 
 /// The next worker ends it, and needs no lock for that.
-pub fn cancel(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn cancel(connection: &mut Connection, run: RunId) -> DbResult<()> {
     let values = (impex_job::is_cancelled.eq(true), impex_job::claims.eq("[]"));
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     Ok(())
 }
 
-pub fn remove(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn remove(connection: &mut Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_job::table.find(run)).execute(c))?;
     chunks::clear(connection, run)?;
-    bell::ring(connection)
+    wakeup::ring(connection)
 }

@@ -1,6 +1,5 @@
 //! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
 
-pub mod bell;
 pub mod chunks;
 pub mod commits;
 pub mod contents;
@@ -13,17 +12,18 @@ pub mod lock;
 mod migrate;
 pub mod outbox;
 pub mod parameters;
-pub mod pointers;
 pub mod problems;
+pub mod references;
 mod report;
 pub mod runs;
 mod tables;
 pub mod tokens;
+pub mod wakeup;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::common::{StoreError, StoreResult, Word};
+use crate::common::{DbError, DbResult, Keyword};
 
 pub use migrate::{exists, is_current, migrate, set_up};
 pub use report::{
@@ -32,27 +32,27 @@ pub use report::{
 };
 
 /// Stands for one process as the holder of locks and of a run. It is random and positive.
-pub type Token = i64;
+pub type HolderId = i64;
 
 /// Keeps a statement's binds within both databases' limits.
 const ROWS_PER_STATEMENT: usize = 1000;
 
-pub fn new_token() -> Token {
+pub fn random_id() -> HolderId {
     fastrand::i64(1 << 48..)
 }
 
-pub fn to_json(value: &impl Serialize) -> StoreResult<String> {
+pub fn to_json(value: &impl Serialize) -> DbResult<String> {
     serde_json::to_string(value).map_err(|error| damaged(&error))
 }
 
-pub fn from_json<T: DeserializeOwned>(text: &str) -> StoreResult<T> {
+pub fn from_json<T: DeserializeOwned>(text: &str) -> DbResult<T> {
     serde_json::from_str(text).map_err(|error| damaged(&error))
 }
 
-fn from_word<W: Word>(word: &str) -> StoreResult<W> {
-    W::from_word(word).ok_or_else(|| damaged(&format!("unknown word `{word}`")))
+fn from_keyword<W: Keyword>(word: &str) -> DbResult<W> {
+    W::from_keyword(word).ok_or_else(|| damaged(&format!("unknown word `{word}`")))
 }
 
-fn damaged(cause: &dyn std::fmt::Display) -> StoreError {
-    StoreError::Failed(format!("the impex_* tables hold what impex cannot read: {cause}"))
+fn damaged(cause: &dyn std::fmt::Display) -> DbError {
+    DbError::Failed(format!("the impex_* tables hold what impex cannot read: {cause}"))
 }

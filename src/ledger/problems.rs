@@ -4,7 +4,7 @@ use diesel::prelude::*;
 
 use super::tables::impex_problem;
 use super::{ROWS_PER_STATEMENT, RunId};
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 
 /// The `file` of a record that no input has: one that was to be pruned.
@@ -28,7 +28,7 @@ pub struct StoredProblem {
     pub reason: String,
 }
 
-pub fn add(connection: &mut Connection, problems: &[StoredProblem]) -> StoreResult<()> {
+pub fn add(connection: &mut Connection, problems: &[StoredProblem]) -> DbResult<()> {
     for chunk in problems.chunks(ROWS_PER_STATEMENT) {
         on_backend!(connection, |c| diesel::insert_into(impex_problem::table).values(chunk).execute(c))?;
     }
@@ -41,7 +41,7 @@ pub fn page(
     run: RunId,
     (record, position): (i64, i64),
     limit: i64,
-) -> StoreResult<Vec<StoredProblem>> {
+) -> DbResult<Vec<StoredProblem>> {
     let query = impex_problem::table
         .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
@@ -50,7 +50,7 @@ pub fn page(
     Ok(on_backend!(connection, |c| query.load(c))?)
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> StoreResult<()> {
+pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_problem::table.filter(impex_problem::run_id.eq(run))).execute(c))?;
     Ok(())
 }

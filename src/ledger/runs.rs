@@ -4,11 +4,11 @@ use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
 use super::{
-    Report, RunId, Token, chunks, commits, contents, deletions, from_json, from_word, holders, journal, problems,
+    HolderId, Report, RunId, chunks, commits, contents, deletions, from_json, from_keyword, holders, journal, problems,
     to_json,
 };
-use crate::common::{StoreError, StoreResult, Word};
-use crate::db::{Backend, Connection, Dialect, on_backend};
+use crate::common::{DbError, DbResult, Keyword};
+use crate::db::{Connection, Dialect, RawConnection, on_backend};
 use crate::model::Status;
 
 crate::common::words! {
@@ -25,7 +25,7 @@ pub struct StoredRun {
     /// Until the run has ended, its counts are those committed so far.
     pub report: Report,
     pub job: String,
-    pub holder: Token,
+    pub holder: HolderId,
     pub history: History,
     /// Whether it waits for a worker, or has one.
     pub is_in_queue: bool,
@@ -35,18 +35,18 @@ pub struct StoredRun {
 
 /// A process's right to commit for a run. It ends when another takes the run over.
 #[derive(Clone, Copy)]
-pub struct Tenure {
+pub struct FencingToken {
     pub run: RunId,
-    pub holder: Token,
+    pub holder: HolderId,
     /// For one who works on a chunk of the run: its number, and the own token.
-    pub chunk: Option<(i64, Token)>,
+    pub chunk: Option<(i64, HolderId)>,
 }
 
 /// The holder of a run that no one process owns: one that waits in the queue, a dry run, or a day's entries.
-pub const NOBODY: Token = 0;
+pub const NOBODY: HolderId = 0;
 
-impl Tenure {
-    pub fn new(run: RunId, holder: Token) -> Self {
+impl FencingToken {
+    pub fn new(run: RunId, holder: HolderId) -> Self {
         Self { run, holder, chunk: None }
     }
 }
@@ -69,87 +69,87 @@ pub fn start(
     report: &Report,
     job: &str,
     history: History,
-    (holder, ticket): (Token, i64),
-) -> StoreResult<Tenure> {
-    if let Some(run) = by_ticket(connection, ticket)? {
-        return Ok(Tenure::new(run, holder));
+    (holder, idempotency_key): (HolderId, i64),
+) -> DbResult<FencingToken> {
+    if let Some(run) = by_idempotency_key(connection, idempotency_key)? {
+        return Ok(FencingToken::new(run, holder));
     }
     let row = (
         impex_run::pipeline.eq(&report.pipeline),
         impex_run::unit.eq(&report.unit),
-        impex_run::status.eq(report.status.word()),
+        impex_run::status.eq(report.status.as_str()),
         impex_run::started.eq(&report.started),
         impex_run::report.eq(to_json(report)?),
         impex_run::job.eq(job),
         impex_run::holder.eq(holder),
-        impex_run::history.eq(history.word()),
+        impex_run::history.eq(history.as_str()),
         impex_run::undoes.eq(report.undoes.filter(|_| !report.dry_run)),
-        impex_run::ticket.eq(ticket),
+        impex_run::idempotency_key.eq(idempotency_key),
     );
     on_backend!(connection, |c| diesel::insert_into(impex_run::table).values(row).on_conflict_do_nothing().execute(c))?;
-    Ok(Tenure::new(by_ticket(connection, ticket)?.ok_or(StoreError::TakenOver)?, holder))
+    Ok(FencingToken::new(by_idempotency_key(connection, idempotency_key)?.ok_or(DbError::TakenOver)?, holder))
 }
 
-pub fn by_ticket(connection: &mut Connection, ticket: i64) -> StoreResult<Option<RunId>> {
-    let query = impex_run::table.filter(impex_run::ticket.eq(ticket)).select(impex_run::id);
+pub fn by_idempotency_key(connection: &mut Connection, idempotency_key: i64) -> DbResult<Option<RunId>> {
+    let query = impex_run::table.filter(impex_run::idempotency_key.eq(idempotency_key)).select(impex_run::id);
     Ok(on_backend!(connection, |c| query.first(c)).optional()?)
 }
 
 /// The ticket of the one run that there may be for a purpose. It is negative, unlike any token.
-pub fn ticket_for(purpose: &[&str]) -> i64 {
+pub fn idempotency_key_for(purpose: &[&str]) -> i64 {
     xxhash_rust::xxh3::xxh3_64(purpose.join("\0").as_bytes()) as i64 | i64::MIN
 }
 
-pub fn set_job(connection: &mut Connection, run: RunId, job: &str, history: History) -> StoreResult<()> {
-    let values = (impex_run::job.eq(job), impex_run::history.eq(history.word()));
+pub fn set_job(connection: &mut Connection, run: RunId, job: &str, history: History) -> DbResult<()> {
+    let values = (impex_run::job.eq(job), impex_run::history.eq(history.as_str()));
     on_backend!(connection, |c| diesel::update(impex_run::table.find(run)).set(values).execute(c))?;
     Ok(())
 }
 
 /// Takes a run from the holder that it had when it was read, once that one's open transactions have ended.
-pub fn take_over(connection: &mut Connection, stored_run: &StoredRun, holder: Token) -> StoreResult<Tenure> {
+pub fn take_over(connection: &mut Connection, stored_run: &StoredRun, holder: HolderId) -> DbResult<FencingToken> {
     let row = impex_run::table.find(stored_run.id).filter(impex_run::holder.eq_any([stored_run.holder, holder]));
     match on_backend!(connection, |c| diesel::update(row).set(impex_run::holder.eq(holder)).execute(c))? {
-        0 => Err(StoreError::TakenOver),
-        _ => Ok(Tenure::new(stored_run.id, holder)),
+        0 => Err(DbError::TakenOver),
+        _ => Ok(FencingToken::new(stored_run.id, holder)),
     }
 }
 
 /// Starts each of a run's transactions: fails unless the process still has the run and its locks.
-pub fn confirm(connection: &mut Connection, Tenure { run, holder, chunk }: Tenure) -> StoreResult<()> {
+pub fn confirm(connection: &mut Connection, FencingToken { run, holder, chunk }: FencingToken) -> DbResult<()> {
     if holder == NOBODY {
         return Ok(());
     }
     let query = impex_run::table.find(run).select(impex_run::holder);
-    let current: Token = match &mut connection.backend {
-        Backend::Sqlite(connection) => query.first(connection),
-        Backend::Postgres(connection) => query.for_share().first(connection),
+    let current: HolderId = match &mut connection.backend {
+        RawConnection::Sqlite(connection) => query.first(connection),
+        RawConnection::Postgres(connection) => query.for_share().first(connection),
     }?;
     if current != holder || !chunk.map_or(Ok(true), |chunk| chunks::is_held(connection, run, chunk))? {
-        return Err(StoreError::TakenOver);
+        return Err(DbError::TakenOver);
     }
     if connection.dialect() == Dialect::Postgres && holders::is_asked_to_cancel(connection, holder)?.is_none() {
         // The holder may take its locks again, but one who only helps must not wait for that.
         let is_helper = chunk.is_some_and(|(_, own)| own != holder);
-        return Err(if is_helper {
-            StoreError::TakenOver
-        } else {
-            StoreError::Lost("the run's locks went with it".into())
-        });
+        return Err(if is_helper { DbError::TakenOver } else { DbError::Lost("the run's locks went with it".into()) });
     }
     Ok(())
 }
 
 /// Stores the report. A run that has read all its input needs its checkpoints no longer.
-pub fn update(connection: &mut Connection, Tenure { run, holder, .. }: Tenure, report: &Report) -> StoreResult<()> {
+pub fn update(
+    connection: &mut Connection,
+    FencingToken { run, holder, .. }: FencingToken,
+    report: &Report,
+) -> DbResult<()> {
     let values = (
-        impex_run::status.eq(report.status.word()),
+        impex_run::status.eq(report.status.as_str()),
         impex_run::started.eq(&report.started),
         impex_run::report.eq(to_json(report)?),
     );
     let row = impex_run::table.find(run).filter(impex_run::holder.eq(holder));
     if on_backend!(connection, |c| diesel::update(row).set(values).execute(c))? == 0 {
-        return Err(StoreError::TakenOver);
+        return Err(DbError::TakenOver);
     }
     if report.status.is_complete() {
         commits::clear(connection, run)?;
@@ -159,32 +159,32 @@ pub fn update(connection: &mut Connection, Tenure { run, holder, .. }: Tenure, r
 }
 
 /// Leaves only the report.
-pub fn purge(connection: &mut Connection, tenure: Tenure, report: &Report) -> StoreResult<()> {
-    let run = tenure.run;
-    update(connection, tenure, report)?;
+pub fn purge(connection: &mut Connection, fence: FencingToken, report: &Report) -> DbResult<()> {
+    let run = fence.run;
+    update(connection, fence, report)?;
     commits::clear(connection, run)?;
     deletions::clear(connection, run)?;
     journal::clear(connection, run)?;
     problems::clear(connection, run)?;
     contents::set(connection, run, &[])?;
-    let update = diesel::update(impex_run::table.find(run)).set(impex_run::history.eq(History::Purged.word()));
+    let update = diesel::update(impex_run::table.find(run)).set(impex_run::history.eq(History::Purged.as_str()));
     on_backend!(connection, |c| update.execute(c))?;
     Ok(())
 }
 
 /// Adds to the report of a run that has no holder, after the transactions that are doing the same.
-pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut Report)) -> StoreResult<()> {
+pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut Report)) -> DbResult<()> {
     on_backend!(connection, |c| diesel::update(impex_run::table.find(run))
         .set(impex_run::holder.eq(NOBODY))
         .execute(c))?;
-    let mut report = find(connection, run)?.ok_or(StoreError::TakenOver)?.report;
+    let mut report = find(connection, run)?.ok_or(DbError::TakenOver)?.report;
     change(&mut report);
-    update(connection, Tenure::new(run, NOBODY), &report)
+    update(connection, FencingToken::new(run, NOBODY), &report)
 }
 
 /// The newest first.
-pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> StoreResult<Vec<StoredRun>> {
-    type Row = (RunId, String, String, Token, String, bool);
+pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> DbResult<Vec<StoredRun>> {
+    type Row = (RunId, String, String, HolderId, String, bool);
     let is_in_queue = diesel::dsl::exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
     let columns =
         (impex_run::id, impex_run::report, impex_run::job, impex_run::holder, impex_run::history, is_in_queue);
@@ -192,7 +192,7 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> Sto
         let mut query =
             impex_run::table.select(columns).filter(impex_run::id.le(filter.up_to.unwrap_or(RunId::MAX))).into_boxed();
         if let Some(status) = filter.status {
-            query = query.filter(impex_run::status.eq(status.word()));
+            query = query.filter(impex_run::status.eq(status.as_str()));
         }
         if let Some(pipeline) = filter.pipeline {
             query = query.filter(impex_run::pipeline.eq(pipeline));
@@ -213,19 +213,19 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> Sto
         if report.status.is_open() {
             report.counts.add(&commits::counts_of(connection, id)?);
         }
-        Ok(StoredRun { id, report, job, holder, history: from_word(&history)?, is_in_queue, progress: None })
+        Ok(StoredRun { id, report, job, holder, history: from_keyword(&history)?, is_in_queue, progress: None })
     };
     rows.into_iter().map(read).collect()
 }
 
-pub fn find(connection: &mut Connection, run: RunId) -> StoreResult<Option<StoredRun>> {
+pub fn find(connection: &mut Connection, run: RunId) -> DbResult<Option<StoredRun>> {
     Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
         .pop()
         .filter(|stored_run| stored_run.id == run))
 }
 
 /// How many runs there are of each pipeline and status.
-pub fn census(connection: &mut Connection, unit: Option<&str>) -> StoreResult<Vec<(String, String, i64)>> {
+pub fn census(connection: &mut Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
     let groups = (impex_run::pipeline, impex_run::status);
     let all = impex_run::table.group_by(groups).select((groups.0, groups.1, diesel::dsl::count_star())).order(groups);
     Ok(on_backend!(connection, |c| match unit {
@@ -235,21 +235,21 @@ pub fn census(connection: &mut Connection, unit: Option<&str>) -> StoreResult<Ve
 }
 
 /// The runs that have not been purged, oldest first, with the time of their start.
-pub fn unpurged(connection: &mut Connection) -> StoreResult<Vec<(RunId, String)>> {
-    let query = impex_run::table.filter(impex_run::history.ne(History::Purged.word())).order(impex_run::id);
+pub fn unpurged(connection: &mut Connection) -> DbResult<Vec<(RunId, String)>> {
+    let query = impex_run::table.filter(impex_run::history.ne(History::Purged.as_str())).order(impex_run::id);
     Ok(on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))?)
 }
 
 /// The latest undo of a run that is in force, and whether it left nothing out.
-pub fn undone_by(connection: &mut Connection, run: RunId) -> StoreResult<Option<(RunId, bool)>> {
+pub fn undone_by(connection: &mut Connection, run: RunId) -> DbResult<Option<(RunId, bool)>> {
     let query = impex_run::table.filter(impex_run::undoes.eq(run)).order(impex_run::id.desc());
-    let query = query.filter(impex_run::status.eq_any([Status::Success.word(), Status::Partial.word()]));
+    let query = query.filter(impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]));
     let undos: Vec<(RunId, String)> =
         on_backend!(connection, |c| query.select((impex_run::id, impex_run::status)).load(c))?;
     for (undo, status) in undos {
         match undone_by(connection, undo)? {
             Some((_, true)) => {}
-            redone => return Ok(Some((undo, redone.is_none() && status == Status::Success.word()))),
+            redone => return Ok(Some((undo, redone.is_none() && status == Status::Success.as_str()))),
         }
     }
     Ok(None)

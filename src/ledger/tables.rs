@@ -18,7 +18,8 @@ diesel::table! {
         holder -> BigInt,
         history -> Text,
         undoes -> Nullable<BigInt>,
-        ticket -> BigInt,
+        #[sql_name = "ticket"]
+        idempotency_key -> BigInt,
     }
 }
 
@@ -149,7 +150,8 @@ diesel::table! {
         status -> Text,
         finished -> Nullable<Text>,
         error -> Nullable<Text>,
-        lane -> BigInt,
+        #[sql_name = "lane"]
+        partition -> BigInt,
         is_blocking -> Bool,
     }
 }

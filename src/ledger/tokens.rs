@@ -4,7 +4,7 @@ use diesel::prelude::*;
 use serde::Serialize;
 
 use super::tables::{impex_session, impex_token};
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 
 #[derive(Insertable, Queryable, Serialize)]
@@ -19,7 +19,7 @@ pub struct Credential {
 }
 
 /// False if its name is taken.
-pub fn add(connection: &mut Connection, new: &Credential) -> StoreResult<bool> {
+pub fn add(connection: &mut Connection, new: &Credential) -> DbResult<bool> {
     on_backend!(connection, |c| diesel::insert_into(impex_token::table)
         .values(new)
         .on_conflict_do_nothing()
@@ -27,16 +27,16 @@ pub fn add(connection: &mut Connection, new: &Credential) -> StoreResult<bool> {
     Ok(find(connection, &new.hash)?.is_some())
 }
 
-pub fn all(connection: &mut Connection) -> StoreResult<Vec<Credential>> {
+pub fn all(connection: &mut Connection) -> DbResult<Vec<Credential>> {
     Ok(on_backend!(connection, |c| impex_token::table.order(impex_token::name).load(c))?)
 }
 
-pub fn find(connection: &mut Connection, hash: &str) -> StoreResult<Option<Credential>> {
+pub fn find(connection: &mut Connection, hash: &str) -> DbResult<Option<Credential>> {
     Ok(on_backend!(connection, |c| impex_token::table.filter(impex_token::hash.eq(hash)).first(c)).optional()?)
 }
 
 /// False if there is none of this name. Its sessions end with it.
-pub fn revoke(connection: &mut Connection, name: &str) -> StoreResult<bool> {
+pub fn revoke(connection: &mut Connection, name: &str) -> DbResult<bool> {
     Ok(on_backend!(connection, |c| diesel::delete(impex_token::table.find(name)).execute(c))? == 1)
 }
 
@@ -46,7 +46,7 @@ pub fn start_session(
     hash: &str,
     token_hash: &str,
     (now, expires): (i64, i64),
-) -> StoreResult<()> {
+) -> DbResult<()> {
     let row =
         (impex_session::hash.eq(hash), impex_session::token_hash.eq(token_hash), impex_session::expires.eq(expires));
     on_backend!(connection, |c| {
@@ -56,13 +56,13 @@ pub fn start_session(
     Ok(())
 }
 
-pub fn of_session(connection: &mut Connection, hash: &str, now: i64) -> StoreResult<Option<Credential>> {
+pub fn of_session(connection: &mut Connection, hash: &str, now: i64) -> DbResult<Option<Credential>> {
     let session = impex_session::table.find(hash).filter(impex_session::expires.gt(now));
     let query = impex_token::table.filter(impex_token::hash.eq_any(session.select(impex_session::token_hash)));
     Ok(on_backend!(connection, |c| query.first(c)).optional()?)
 }
 
-pub fn end_session(connection: &mut Connection, hash: &str) -> StoreResult<()> {
+pub fn end_session(connection: &mut Connection, hash: &str) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_session::table.find(hash)).execute(c))?;
     Ok(())
 }

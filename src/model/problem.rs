@@ -1,6 +1,6 @@
 //! What is wrong with a record: one line of the errors file.
 
-use super::{Fault, Outcome};
+use super::{Outcome, ValueError};
 
 crate::common::words! {
     /// What a problem does to its record.
@@ -65,7 +65,7 @@ impl Problem {
         Self::new(Code::Missing, "a value is required; fill it in, or give the field a `default`")
     }
 
-    pub fn invalid(fault: &Fault, text: &str) -> Box<Self> {
+    pub fn invalid(fault: &ValueError, text: &str) -> Box<Self> {
         Self::new(fault.code(), fault.to_string()).value(text)
     }
 
@@ -99,7 +99,7 @@ impl Problem {
     }
 }
 
-impl Fault {
+impl ValueError {
     fn code(&self) -> Code {
         match self {
             Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {

@@ -83,7 +83,7 @@ pub enum Use {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Slot {
+struct NodeData {
     name: Name,
     /// Its own index at the document's root.
     parent: u32,
@@ -109,7 +109,7 @@ pub struct Tree {
     pub markup: Vec<u8>,
     /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
     cells_before: Vec<u32>,
-    slots: Vec<Slot>,
+    slots: Vec<NodeData>,
 }
 
 impl Tree {
@@ -134,7 +134,7 @@ impl Tree {
     }
 
     pub fn size(&self) -> usize {
-        self.text.len() + self.markup.len() + self.slots.len() * size_of::<Slot>()
+        self.text.len() + self.markup.len() + self.slots.len() * size_of::<NodeData>()
     }
 
     pub fn node(&self, id: NodeId) -> Node<'_> {
@@ -152,7 +152,7 @@ impl Tree {
     ) -> NodeId {
         let index = self.slots.len() as u32;
         let (parent, value) = (parent.map_or(index, |parent| parent.0), value.start as u32..value.end as u32);
-        self.slots.push(Slot { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
+        self.slots.push(NodeData { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
         NodeId(index)
     }
 
@@ -220,7 +220,7 @@ impl Tree {
                 self.text.len() - range.len()
             };
             let is_same = self.names.texts.get(slot.name.0 as usize).is_some_and(|own| own == name);
-            self.slots.push(Slot {
+            self.slots.push(NodeData {
                 name: if is_same { slot.name } else { self.names.intern(name) },
                 parent: moved(slot.parent.max(node.index)),
                 end: moved(slot.end),
@@ -248,7 +248,7 @@ pub struct Node<'t> {
 }
 
 impl<'t> Node<'t> {
-    fn slot(self) -> &'t Slot {
+    fn slot(self) -> &'t NodeData {
         &self.tree.slots[self.index as usize]
     }
 
@@ -296,7 +296,7 @@ impl<'t> Node<'t> {
 
     /// Trimmed.
     pub fn value(self) -> &'t str {
-        let Slot { value, content, .. } = self.slot();
+        let NodeData { value, content, .. } = self.slot();
         let range = value.start as usize..value.end as usize;
         match content {
             Content::Attribute | Content::Heading | Content::Text | Content::Typed => self.tree.text[range].trim(),

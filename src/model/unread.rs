@@ -13,9 +13,9 @@ pub type Unread = Tally;
 
 /// What one tree's records hold that no path has used. Its paths are spelled only once each.
 #[derive(Default)]
-pub struct Unused<'t>(HashMap<u64, (Node<'t>, &'static str, u64)>);
+pub struct UnreadCollector<'t>(HashMap<u64, (Node<'t>, &'static str, u64)>);
 
-impl<'t> Unused<'t> {
+impl<'t> UnreadCollector<'t> {
     /// Counts the outermost nodes of a record that hold something.
     pub fn add(&mut self, record: Node<'t>) {
         self.visit(record, record.lineage().skip(1).fold(0, step));

@@ -10,8 +10,8 @@ use std::time::SystemTime;
 use tempfile::TempPath;
 
 use super::table::sheet;
-use super::unpack::{Plain, Unpacker};
-use crate::common::{Error, OnFile};
+use super::unpack::{PlainFile, Unpacker};
+use crate::common::{Error, FileContext};
 use crate::descriptor::{Format, Pipeline};
 
 pub struct Input {
@@ -32,7 +32,7 @@ enum Content {
 }
 
 impl Input {
-    pub fn new(plain: Plain, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
+    pub fn new(plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
         let format = format(&plain, pipeline).on_file("read", &plain.path)?;
         if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
             return Err(super::unpack::fault(
@@ -43,7 +43,7 @@ impl Input {
                 ),
             ));
         }
-        let (mut sheet, Plain { name, mut path, mut copy, .. }) = (None, plain);
+        let (mut sheet, PlainFile { name, mut path, mut copy, .. }) = (None, plain);
         if format == Format::Xlsx {
             let mut rows = unpacker.new_file()?;
             sheet = Some(sheet::extract(&name, &path, pipeline, unpacker, &mut rows)?);
@@ -97,7 +97,7 @@ impl Input {
 }
 
 /// The descriptor's, else the extension's, else what the first character suggests. Kindred formats stand in for each other.
-fn format(plain: &Plain, pipeline: &Pipeline) -> io::Result<Format> {
+fn format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
     let by_content = || {
         let mut start = Vec::new();

@@ -5,15 +5,15 @@ mod input;
 mod table;
 mod unpack;
 
-mod window;
+mod replay_buffer;
 
 use std::io::Write;
 
 use crate::common::{Error, SourceError};
-use crate::config::Limits;
+use crate::config::InputLimits;
 use crate::descriptor::{Pipeline, TableId};
 use crate::model::unread::Unread;
-use crate::plan::Batch;
+use crate::plan::RecordBatch;
 
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
@@ -24,14 +24,14 @@ pub use unpack::{Unpacker, format_by_extension};
 pub trait Reader {
     /// Adds records in file order until the batch is full, and tells whether more may follow.
     /// After an error the batch holds the whole records before it.
-    fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError>;
+    fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError>;
 
     /// What the file held beside its records, once it is read.
-    fn remainder(&mut self) -> Remainder;
+    fn summary(&mut self) -> FileSummary;
 }
 
 #[derive(Default)]
-pub struct Remainder {
+pub struct FileSummary {
     pub unread: Unread,
     /// What each table's `count` found.
     pub counts: Vec<(TableId, String)>,
@@ -52,7 +52,7 @@ pub type RefusedRecords<'a> = &'a mut dyn Iterator<Item = Result<Refused, Error>
 pub struct Source<'a> {
     pub input: &'a Input,
     pub pipeline: &'a Pipeline,
-    pub limits: Limits,
+    pub limits: InputLimits,
 }
 
 impl<'a> Source<'a> {

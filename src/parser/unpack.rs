@@ -8,8 +8,8 @@ use flate2::read::MultiGzDecoder;
 use tempfile::{NamedTempFile, TempPath};
 use zip::ZipArchive;
 
-use crate::common::{Error, OnFile, SourceError};
-use crate::config::Limits;
+use crate::common::{Error, FileContext, SourceError};
+use crate::config::InputLimits;
 use crate::descriptor::Format;
 
 /// Any archive may expand to this much, however small it is.
@@ -24,11 +24,11 @@ type Archive = ZipArchive<BufReader<File>>;
 
 pub struct Unpacker<'a> {
     pub temp: &'a Path,
-    pub limits: Limits,
+    pub limits: InputLimits,
 }
 
 /// A file that can be read as often as need be.
-pub struct Plain {
+pub struct PlainFile {
     /// As the user gave it, and then a member's name.
     pub name: String,
     pub path: PathBuf,
@@ -38,7 +38,7 @@ pub struct Plain {
     pub copy: Option<TempPath>,
 }
 
-impl Plain {
+impl PlainFile {
     fn of_copy(name: String, copy: NamedTempFile) -> Self {
         let copy = copy.into_temp_path();
         Self { format: format_by_extension(&name), name, path: copy.to_path_buf(), copy: Some(copy) }
@@ -47,11 +47,11 @@ impl Plain {
 
 impl Unpacker<'_> {
     /// `-` is standard input.
-    pub fn unpack(&self, given: &Path, name: String) -> Result<Vec<Plain>, Error> {
+    pub fn unpack(&self, given: &Path, name: String) -> Result<Vec<PlainFile>, Error> {
         let plain = if given == "-" {
             self.copy("stdin".into(), &mut io::stdin().lock())?
         } else if fs::metadata(given).on_file("read", given)?.is_file() {
-            Plain { format: format_by_extension(&name), name, path: given.into(), copy: None }
+            PlainFile { format: format_by_extension(&name), name, path: given.into(), copy: None }
         } else {
             self.copy(name, &mut File::open(given).on_file("read", given)?)?
         };
@@ -67,9 +67,9 @@ impl Unpacker<'_> {
     /// Turns a file into JSON Lines, unless it is that already, as a reject file is.
     pub fn parse(
         &self,
-        plain: Plain,
+        plain: PlainFile,
         parse: impl FnOnce(&mut dyn io::BufRead, &mut dyn Write) -> Result<(), String>,
-    ) -> Result<Plain, Error> {
+    ) -> Result<PlainFile, Error> {
         if plain.format == Some(Format::Jsonl) {
             return Ok(plain);
         }
@@ -78,11 +78,11 @@ impl Unpacker<'_> {
         let mut out = io::BufWriter::new(copy.as_file());
         parse(&mut input, &mut out).map_err(|cause| fault(&plain.name, &cause))?;
         out.into_inner().map_err(io::Error::from).on_file("write into", self.temp)?;
-        Ok(Plain { format: Some(Format::Jsonl), ..Plain::of_copy(plain.name, copy) })
+        Ok(PlainFile { format: Some(Format::Jsonl), ..PlainFile::of_copy(plain.name, copy) })
     }
 
     /// `room` is how much may still be unpacked.
-    fn open(&self, plain: Plain, room: &mut u64, nesting: usize) -> Result<Vec<Plain>, Error> {
+    fn open(&self, plain: PlainFile, room: &mut u64, nesting: usize) -> Result<Vec<PlainFile>, Error> {
         let (mut start, file) = (Vec::new(), || File::open(&plain.path).on_file("read", &plain.path));
         file()?.take(4).read_to_end(&mut start).on_file("read", &plain.path)?;
         let inner = match start[..] {
@@ -95,7 +95,7 @@ impl Unpacker<'_> {
                     ZipArchive::new(BufReader::new(file()?)).map_err(|error| damaged(&plain.name, &error))?;
                 if archive.index_for_name("xl/workbook.xml").is_some() {
                     self.weigh(&plain.name, &mut archive, room)?;
-                    return Ok(vec![Plain { format: Some(Format::Xlsx), ..plain }]);
+                    return Ok(vec![PlainFile { format: Some(Format::Xlsx), ..plain }]);
                 }
                 self.members(&plain.name, &mut archive, room)?
             }
@@ -105,25 +105,25 @@ impl Unpacker<'_> {
                     "this is an .xls or an encrypted workbook; save it as .xlsx without a password",
                 ));
             }
-            _ => return Ok(vec![Plain { format: plain.format.filter(|format| *format != Format::Xlsx), ..plain }]),
+            _ => return Ok(vec![PlainFile { format: plain.format.filter(|format| *format != Format::Xlsx), ..plain }]),
         };
         let unpacked = inner.into_iter().map(|inner| self.open(inner, room, nesting + 1));
         Ok(unpacked.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
 
     /// A gzip does not tell its size, so it is refused as soon as what has been read expands too much.
-    fn gunzip(&self, name: String, mut file: &File, room: &mut u64) -> Result<Plain, Error> {
+    fn gunzip(&self, name: String, mut file: &File, room: &mut u64) -> Result<PlainFile, Error> {
         let (mut stream, mut copy, before) = (MultiGzDecoder::new(file), self.new_file()?, *room);
         while self.pour(&name, &mut (&mut stream).take(ALWAYS_ALLOWED), &mut copy, room)? > 0 {
             if before - *room > self.room_for(file.stream_position()? + HEAD_START) {
                 return Err(self.overflow(&name));
             }
         }
-        Ok(Plain::of_copy(name, copy))
+        Ok(PlainFile::of_copy(name, copy))
     }
 
     /// The data files, in the archive's order. Their names are only shown, and never become paths.
-    fn members(&self, name: &str, archive: &mut Archive, room: &mut u64) -> Result<Vec<Plain>, Error> {
+    fn members(&self, name: &str, archive: &mut Archive, room: &mut u64) -> Result<Vec<PlainFile>, Error> {
         if archive.len() > MAX_MEMBERS {
             return Err(fault(name, &format!("the archive has more than {MAX_MEMBERS} members; split it")));
         }
@@ -144,7 +144,7 @@ impl Unpacker<'_> {
         }
         let copy = |(index, member): (usize, String)| {
             let (name, mut copy) = (format!("{name}!{member}"), self.new_file()?);
-            self.inflate(&name, archive, index, &mut copy, room).map(|()| Plain::of_copy(name, copy))
+            self.inflate(&name, archive, index, &mut copy, room).map(|()| PlainFile::of_copy(name, copy))
         };
         members.into_iter().map(copy).collect()
     }
@@ -169,10 +169,10 @@ impl Unpacker<'_> {
         self.pour(name, &mut member, out, room).map(drop)
     }
 
-    fn copy(&self, name: String, stream: &mut dyn Read) -> Result<Plain, Error> {
+    fn copy(&self, name: String, stream: &mut dyn Read) -> Result<PlainFile, Error> {
         let mut copy = self.new_file()?;
         self.pour(&name, stream, &mut copy, &mut { u64::MAX })?;
-        Ok(Plain::of_copy(name, copy))
+        Ok(PlainFile::of_copy(name, copy))
     }
 
     /// Tells how many bytes there were.

@@ -11,15 +11,15 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// Records of one file, in its order.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Batch {
+pub struct RecordBatch {
     pub tree: Tree,
-    pub cuts: Vec<Cut>,
+    pub raw_records: Vec<RawRecord>,
     capacity: usize,
 }
 
 /// One record, as the reader found it.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub struct Cut {
+pub struct RawRecord {
     pub node: NodeId,
     /// Its bytes in the decoded file. The start identifies it.
     pub span: Range<u64>,
@@ -29,40 +29,40 @@ pub struct Cut {
     pub repeats: smallvec::SmallVec<[TableId; 2]>,
 }
 
-impl Batch {
+impl RecordBatch {
     pub fn new(pipeline: &Pipeline, capacity: usize) -> Self {
-        Self { tree: Tree::new(pipeline.names.clone()), cuts: Vec::new(), capacity }
+        Self { tree: Tree::new(pipeline.names.clone()), raw_records: Vec::new(), capacity }
     }
 
     /// An empty batch with room for as much as this one has.
     pub fn successor(&self, pipeline: &Pipeline) -> Self {
         let mut next = Self::new(pipeline, self.capacity);
         next.tree.reserve(self.tree.mark());
-        next.cuts.reserve(self.cuts.len());
+        next.raw_records.reserve(self.raw_records.len());
         next
     }
 
     /// Adds a record of another batch. `context` has the last record's parent, there and here; it starts as None.
-    pub fn add_copy(&mut self, other: &Self, cut: Cut, context: &mut Option<(u32, NodeId)>) {
+    pub fn add_copy(&mut self, other: &Self, raw: RawRecord, context: &mut Option<(u32, NodeId)>) {
         (self.tree.layout, self.tree.has_decimal_commas) = (other.tree.layout, other.tree.has_decimal_commas);
-        let node = other.tree.node(cut.node);
+        let node = other.tree.node(raw.node);
         let parent = node.parent().map(|parent| {
             context.take_if(|(known, _)| *known != parent.order());
             let root = parent.lineage().last().unwrap_or(parent);
             context.get_or_insert_with(|| (parent.order(), self.tree.copy(root, None, parent))).1
         });
-        self.cuts.push(Cut { node: self.tree.copy(node, parent, node), ..cut });
+        self.raw_records.push(RawRecord { node: self.tree.copy(node, parent, node), ..raw });
     }
 
     pub fn is_full(&self) -> bool {
-        self.cuts.len() >= self.capacity || (self.tree.size() >= BATCH_BYTES && !self.cuts.is_empty())
+        self.raw_records.len() >= self.capacity || (self.tree.size() >= BATCH_BYTES && !self.raw_records.is_empty())
     }
 }
 
 /// A batch, and where it stands in the run.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Numbered {
-    pub batch: Batch,
+pub struct ParsedBatch {
+    pub batch: RecordBatch,
     pub file: u32,
     /// For each cut, how many came before it in the run.
     pub ordinals: Vec<u64>,

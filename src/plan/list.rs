@@ -1,6 +1,6 @@
 //! Pairs a list's incoming rows with the stored ones.
 
-use super::{Action, Change, List, Mode, Planned, Planner, Row, Stored, exists};
+use super::{Action, Change, List, Mode, Planned, Planner, Row, StoredRow, exists};
 use crate::descriptor::{Pass, Table, TableId};
 
 impl Planner<'_> {
@@ -9,7 +9,7 @@ impl Planner<'_> {
         table: &Table,
         mode: Mode,
         row: &'a Row,
-        stored: Option<&'a Stored>,
+        stored: Option<&'a StoredRow>,
     ) -> Planned<Vec<Change<'a>>> {
         let mut changes =
             Vec::with_capacity(if stored.is_none() { row.lists.iter().map(|list| list.rows.len()).sum() } else { 0 });
@@ -36,12 +36,12 @@ impl Planner<'_> {
         id: TableId,
         mode: Mode,
         rows: &'a [Row],
-        stored: &'a [Stored],
+        stored: &'a [StoredRow],
         changes: &mut Vec<Change<'a>>,
     ) -> Planned<()> {
         let table = &self.pipeline.tables[id];
         let mut named = vec![false; if mode == Mode::Replace { stored.len() } else { 0 }];
-        for row in rows.iter().filter(|row| !(row.is_dangling(table) || (row.hollow && mode == Mode::Replace))) {
+        for row in rows.iter().filter(|row| !(row.is_dangling(table) || (row.blank && mode == Mode::Replace))) {
             let key = || table.key.iter().map(|&field| row.value(field));
             let found = stored.binary_search_by(|other| other.key(table).cmp(key())).ok();
             found.and_then(|found| named.get_mut(found)).into_iter().for_each(|named| *named = true);
@@ -57,11 +57,11 @@ impl Planner<'_> {
         id: TableId,
         mode: Mode,
         rows: &'a [Row],
-        stored: &'a [Stored],
+        stored: &'a [StoredRow],
         changes: &mut Vec<Change<'a>>,
     ) -> Planned<()> {
         let table = &self.pipeline.tables[id];
-        let wanted = |row: &&Row| !row.hollow && !matches!(row.mode.unwrap_or(mode), Mode::Delete | Mode::Omit);
+        let wanted = |row: &&Row| !row.blank && !matches!(row.mode.unwrap_or(mode), Mode::Delete | Mode::Omit);
         let wanted: Vec<&Row> = rows.iter().filter(wanted).collect();
         let owns_rows = table.is_written_in(self.pass);
         let row_mode = match (mode, wanted.first()) {
@@ -91,8 +91,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn same_rows(&mut self, table: &Table, rows: &[&Row], stored: &[Stored]) -> Planned<bool> {
-        let mut unmatched: Vec<&Stored> = stored.iter().collect();
+    fn same_rows(&mut self, table: &Table, rows: &[&Row], stored: &[StoredRow]) -> Planned<bool> {
+        let mut unmatched: Vec<&StoredRow> = stored.iter().collect();
         for row in rows {
             let mut trial = Planner::new(self.pipeline, self.pass);
             let mut equal =
@@ -105,7 +105,7 @@ impl Planner<'_> {
         Ok(unmatched.is_empty())
     }
 
-    fn remove<'a>(&self, table: TableId, rows: impl Iterator<Item = &'a Stored>, changes: &mut Vec<Change<'a>>) {
+    fn remove<'a>(&self, table: TableId, rows: impl Iterator<Item = &'a StoredRow>, changes: &mut Vec<Change<'a>>) {
         if self.pipeline.tables[table].is_written_in(self.pass) {
             changes.extend(rows.map(|stored| Change {
                 table,
@@ -116,7 +116,7 @@ impl Planner<'_> {
     }
 }
 
-fn same_data(table: &Table, row: &Row, stored: &Stored) -> bool {
+fn same_data(table: &Table, row: &Row, stored: &StoredRow) -> bool {
     let mut fields = table.fields.iter().zip(&row.values).zip(&stored.values);
     fields.all(|((field, value), stored)| field.is_ref() || value.as_ref().is_none_or(|value| value == stored))
 }

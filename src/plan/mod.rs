@@ -14,9 +14,9 @@ use std::borrow::Cow;
 use crate::descriptor::{Pass, Pipeline, Table, TableId};
 use crate::model::{Code, Mode, Outcome, Problem, Value};
 
-pub use batch::{Batch, Cut, Numbered};
+pub use batch::{ParsedBatch, RawRecord, RecordBatch};
 pub use lookup::{Match, no_single_match};
-pub use record::{List, Pending, Place, Record, Row, Stored, join, warm};
+pub use record::{Deferred, List, Position, Record, Row, StoredRow, join, warm};
 pub use values::{check_rule, compute, inserted_value};
 
 #[derive(Debug)]
@@ -39,9 +39,9 @@ pub enum Action<'a> {
     /// See [`inserted_value`] for what an absent value becomes. `displaces` is whether it may take an exclusive target.
     Insert { values: Cow<'a, [Option<Value>]>, displaces: bool },
     /// The fields that differ. There are none if only rows below it change.
-    Update { stored: &'a Stored, fields: Vec<(usize, Value)> },
+    Update { stored: &'a StoredRow, fields: Vec<(usize, Value)> },
     /// The rows below it go along.
-    Delete { stored: &'a Stored },
+    Delete { stored: &'a StoredRow },
 }
 
 type Planned<T> = Result<T, Box<Problem>>;
@@ -63,7 +63,7 @@ impl<'p> Planner<'p> {
         table: TableId,
         mode: Mode,
         incoming: &'a Row,
-        stored: Option<&'a Stored>,
+        stored: Option<&'a StoredRow>,
     ) -> Planned<Plan<'a>> {
         // An omitted record is checked as an update would be, and then nothing comes of it.
         let tried = if mode == Mode::Omit { Mode::Update } else { mode };
@@ -90,7 +90,7 @@ impl<'p> Planner<'p> {
         id: TableId,
         mode: Mode,
         row: &'a Row,
-        stored: Option<&'a Stored>,
+        stored: Option<&'a StoredRow>,
     ) -> Planned<Option<Change<'a>>> {
         let table = &self.pipeline.tables[id];
         let change = |action, children| Ok(Some(Change { table: id, action, children }));
@@ -100,7 +100,7 @@ impl<'p> Planner<'p> {
             (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
             (Mode::Delete, Some(_)) | (_, None) if !owns_rows => Ok(None),
             (Mode::Delete, Some(stored)) => change(Action::Delete { stored }, Vec::new()),
-            (_, None) if row.hollow || row.is_dangling(table) => Ok(None),
+            (_, None) if row.blank || row.is_dangling(table) => Ok(None),
             (_, None) => {
                 let values = self.complete(table, mode, row, None)?;
                 change(Action::Insert { values, displaces: mode == Mode::Replace }, self.lists(table, mode, row, None)?)

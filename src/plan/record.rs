@@ -12,7 +12,7 @@ use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest};
 
 /// Where a record stands in a run's input.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct Position {
     /// Rises in file order, across the run's files, and is the same in both passes.
     pub number: u64,
     pub offset: u64,
@@ -22,7 +22,7 @@ pub struct Place {
 
 #[derive(Debug)]
 pub struct Record {
-    pub place: Place,
+    pub position: Position,
     pub table: TableId,
     /// Equal for records of the same row. The ledger stores it, so a later release has to compute the same.
     pub key_hash: u64,
@@ -32,7 +32,7 @@ pub struct Record {
     pub mode: Mode,
     pub row: Row,
     /// Set where the validator could tell without the database.
-    pub settled: Option<Outcome>,
+    pub early_outcome: Option<Outcome>,
     pub problems: Vec<Problem>,
 }
 
@@ -44,12 +44,12 @@ pub struct Row {
     pub mode: Option<Mode>,
     pub line: u32,
     /// Whether the match held nothing but empty values: it may clear a stored row, but makes none.
-    pub hollow: bool,
+    pub blank: bool,
     /// Whether the validator found that a reference in its key has no target.
     pub dangling: bool,
     /// Only the lists that are given or have a mode.
     pub lists: Vec<List>,
-    pub pending: Vec<Pending>,
+    pub deferred: Vec<Deferred>,
 }
 
 #[derive(Debug)]
@@ -63,9 +63,9 @@ pub struct List {
 
 /// Work on a row that needs the database.
 #[derive(Debug)]
-pub enum Pending {
+pub enum Deferred {
     /// A reference to resolve: the values of its `match`.
-    Reference { field: usize, probe: Key },
+    Reference { field: usize, lookup_key: Key },
     /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
     Expression { field: usize, operands: Vec<Operand> },
     /// A rule that does the same.
@@ -74,20 +74,29 @@ pub enum Pending {
 
 /// A row in the database, with the rows below it that a plan can touch.
 #[derive(Debug, Default)]
-pub struct Stored {
+pub struct StoredRow {
     pub identity: Key,
     /// One for each stored field. Null where the pass has no use for it.
     pub values: Vec<Value>,
     /// One for each child table, sorted by key, or else by id.
-    pub lists: Vec<Vec<Stored>>,
+    pub lists: Vec<Vec<StoredRow>>,
 }
 
 impl Record {
-    pub fn new(place: Place, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
+    pub fn new(position: Position, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
         let own @ Table { key, into, .. } = &pipeline.tables[table];
         let of_schema = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
         let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ of_schema;
-        Self { place, table, key_hash, key_prefix: row.key_prefix(own), mode, row, settled: None, problems: Vec::new() }
+        Self {
+            position,
+            table,
+            key_hash,
+            key_prefix: row.key_prefix(own),
+            mode,
+            row,
+            early_outcome: None,
+            problems: Vec::new(),
+        }
     }
 
     /// Equal for records that have to be written in file order.
@@ -108,7 +117,7 @@ impl Record {
         let mut names = false;
         self.row.walk(self.table, &mut |table, row| {
             let is_given = |(index, field): (usize, &Field)| {
-                field.is_ref() && (row.probe(index).is_some() || row.values[index].is_some())
+                field.is_ref() && (row.lookup_key(index).is_some() || row.values[index].is_some())
             };
             names |=
                 row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
@@ -126,8 +135,9 @@ impl Record {
 /// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
 /// pointer waits for many of them at once.
 pub fn warm<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
-    let own =
-        |record: &Record| record.place.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table;
+    let own = |record: &Record| {
+        record.position.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table
+    };
     black_box(records.clone().fold(0, |all, record| all ^ own(record)));
     black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
     records.for_each(|record| record.row.warm());
@@ -171,16 +181,16 @@ impl Row {
         self.lists.iter().find(|list| list.table == table)
     }
 
-    pub fn probe(&self, field: usize) -> Option<&Key> {
-        self.pending.iter().find_map(|pending| match pending {
-            Pending::Reference { field: own, probe } if *own == field => Some(probe),
+    pub fn lookup_key(&self, field: usize) -> Option<&Key> {
+        self.deferred.iter().find_map(|deferred| match deferred {
+            Deferred::Reference { field: own, lookup_key } if *own == field => Some(lookup_key),
             _ => None,
         })
     }
 
     /// A key field's value. What a reference matches on stands in for it.
     pub fn key_part(&self, field: usize) -> &[Value] {
-        self.probe(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
+        self.lookup_key(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
     }
 
     pub fn compare_keys(&self, other: &Self, table: &Table) -> Ordering {
@@ -213,13 +223,13 @@ impl Row {
             |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
         size_of_val(&*self.values)
             + self.values.iter().flatten().map(Value::heap_size).sum::<usize>()
-            + self.pending.capacity() * size_of::<Pending>()
+            + self.deferred.capacity() * size_of::<Deferred>()
             + self.lists.capacity() * size_of::<List>()
             + self.lists.iter().map(list_size).sum::<usize>()
     }
 }
 
-impl Stored {
+impl StoredRow {
     pub fn key<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Value> {
         table.key.iter().map(|&field| &self.values[field])
     }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Mode, Pending, Planned, Planner, Row, Stored};
-use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Spec, Table};
+use super::{Deferred, Mode, Planned, Planner, Row, StoredRow};
+use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Table, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, result_text};
-use crate::model::{Code, Fault, Level, Limits, NULL, Notation, Problem, Spelling, Value};
+use crate::model::{Code, ColumnLimits, Level, NULL, Notation, Problem, Value, ValueError, ValueFormat};
 
 /// What a new row gets for a field. None leaves it to the database.
 pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {
@@ -35,7 +35,7 @@ impl Planner<'_> {
         table: &Table,
         mode: Mode,
         row: &Row,
-        stored: &Stored,
+        stored: &StoredRow,
     ) -> Planned<Vec<(usize, Value)>> {
         let values = self.complete(table, mode, row, Some(stored))?;
         let mut differences = Vec::new();
@@ -43,7 +43,7 @@ impl Planner<'_> {
             let Some(new) = resulting(field, &values[index], mode, Some(old)).filter(|new| *new != old) else {
                 continue;
             };
-            let unresolved = values[index].is_none() && row.probe(index).is_some();
+            let unresolved = values[index].is_none() && row.lookup_key(index).is_some();
             let only_adds = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
             if table.writes(field, self.pass) && !table.key.contains(&index) && !unresolved && !only_adds {
                 differences.push((index, new.clone()));
@@ -58,7 +58,7 @@ impl Planner<'_> {
         table: &Table,
         mode: Mode,
         row: &'a Row,
-        stored: Option<&Stored>,
+        stored: Option<&StoredRow>,
     ) -> Planned<Cow<'a, [Option<Value>]>> {
         let mut values = Cow::Borrowed(&*row.values);
         if !table.is_written_in(self.pass) {
@@ -77,27 +77,27 @@ impl Planner<'_> {
                 !expression.inputs.contains(&Input::Own) && expression.own_fields().all(|f| values[f].is_none());
             (is_due || !(updates && untouched)).then(|| expression.inputs.iter().zip(operands).map(current).collect())
         };
-        for pending in &row.pending {
-            let Pending::Expression { field: index, operands } = pending else { continue };
+        for deferred in &row.deferred {
+            let Deferred::Expression { field: index, operands } = deferred else { continue };
             let field = &table.fields[*index];
             let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values, false))
             else {
                 continue;
             };
             let computed =
-                compute(&field.spec, operands, Notation::Written, &field.limits, &self.pipeline.source.spelling);
+                compute(&field.spec, operands, Notation::Written, &field.limits, &self.pipeline.source.value_format);
             values.to_mut()[*index] =
                 computed.map_err(|problem| problem.at(&table.name, &field.name).line(row.line))?;
         }
         for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.required) {
-            let is_unresolved = self.pass == Pass::Relations && row.probe(index).is_some();
+            let is_unresolved = self.pass == Pass::Relations && row.lookup_key(index).is_some();
             if resulting(field, &values[index], mode, old(index)).is_some_and(|value| value == &NULL) && !is_unresolved
             {
                 return Err(Problem::missing().at(&table.name, &field.name).line(row.line));
             }
         }
-        for pending in &row.pending {
-            let Pending::Rule { rule, operands } = pending else { continue };
+        for deferred in &row.deferred {
+            let Deferred::Rule { rule, operands } = deferred else { continue };
             let rule = &table.rules[*rule];
             // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.
             let is_due = rule.level != Level::Warn && rule.check.own_fields().all(|field| table.fields[field].stored);
@@ -115,11 +115,11 @@ impl Planner<'_> {
 
 /// The value of a specification's expression. None is absent.
 pub fn compute(
-    spec: &Spec,
+    spec: &ValueSpec,
     operands: Vec<Operand>,
     notation: Notation,
-    limits: &Limits,
-    spelling: &Spelling,
+    limits: &ColumnLimits,
+    value_format: &ValueFormat,
 ) -> Planned<Option<Value>> {
     let Some(expression) = &spec.expression else { return Ok(None) };
     let lacks_input = operands.iter().any(Operand::is_undefined);
@@ -131,7 +131,7 @@ pub fn compute(
         Ok(None) if lacks_input && expression.inputs.contains(&Input::Own) => Some(String::new()),
         result => result.map_err(|error| failed(expression, &error))?,
     };
-    text.map_or(Ok(None), |text| spec.convert(text.trim(), notation, limits, spelling))
+    text.map_or(Ok(None), |text| spec.convert(text.trim(), notation, limits, value_format))
 }
 
 pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32) -> Planned<()> {
@@ -157,22 +157,22 @@ fn failed(expression: &Expression, error: &str) -> Box<Problem> {
     )
 }
 
-impl Spec {
+impl ValueSpec {
     /// Converts trimmed text. Empty is null, or the default, or absent under `empty = "keep"`.
     pub fn convert(
         &self,
         text: &str,
         notation: Notation,
-        limits: &Limits,
-        spelling: &Spelling,
+        limits: &ColumnLimits,
+        value_format: &ValueFormat,
     ) -> Planned<Option<Value>> {
         if text.is_empty() {
             return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
         }
-        let value = spelling.read(self.kind, text, notation).and_then(|value| limits.check(&value).map(|()| value));
+        let value = value_format.read(self.kind, text, notation).and_then(|value| limits.check(&value).map(|()| value));
         let is_retyped =
             |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
-        let value = value.and_then(|value| if is_retyped(&value) { Err(Fault::Retyped) } else { Ok(value) });
+        let value = value.and_then(|value| if is_retyped(&value) { Err(ValueError::Retyped) } else { Ok(value) });
         value.map(Some).map_err(|fault| Problem::invalid(&fault, text))
     }
 }

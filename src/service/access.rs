@@ -3,8 +3,8 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::Desk;
-use crate::common::{Error, StoreResult, Word};
+use super::AppState;
+use crate::common::{DbResult, Error, Keyword};
 use crate::ledger::tokens::{self, Credential};
 
 pub const SESSION_SECONDS: i64 = 12 * 3600;
@@ -26,7 +26,7 @@ pub struct Caller {
 
 impl From<Credential> for Caller {
     fn from(Credential { name, role, unit, .. }: Credential) -> Self {
-        Self { name, role: Role::from_word(&role).unwrap_or(Role::Viewer), unit }
+        Self { name, role: Role::from_keyword(&role).unwrap_or(Role::Viewer), unit }
     }
 }
 
@@ -36,7 +36,7 @@ impl Caller {
     }
 }
 
-impl Desk {
+impl AppState {
     /// Gives the secret, which is stored nowhere.
     pub fn add_token(&self, name: &str, role: Role, unit: Option<String>) -> Result<String, Error> {
         let secret = format!("impex_{}", new_secret()?);
@@ -47,33 +47,33 @@ impl Desk {
             unit,
             created: crate::common::host::now(),
         };
-        match self.database.write(|store| tokens::add(store.connection, &credential))? {
+        match self.database.write(|tx| tokens::add(tx.connection, &credential))? {
             true => Ok(secret),
-            false => {
-                Err(Error::Hindered(format!("there is a token `{name}` already; revoke it, or choose another name")))
-            }
+            false => Err(Error::Precondition(format!(
+                "there is a token `{name}` already; revoke it, or choose another name"
+            ))),
         }
     }
 
-    pub(super) fn caller(&self, token: &str) -> StoreResult<Option<Caller>> {
+    pub(super) fn caller(&self, token: &str) -> DbResult<Option<Caller>> {
         Ok(self.reader.read(|connection| tokens::find(connection, &hash(token)))?.map(Caller::from))
     }
 
     /// Gives the session's secret, if the token is valid.
     pub(super) fn sign_in(&self, token: &str) -> Result<Option<String>, Error> {
         let (Some(_), secret) = (self.caller(token)?, new_secret()?) else { return Ok(None) };
-        self.database.write(|store| {
-            tokens::start_session(store.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS))
+        self.database.write(|tx| {
+            tokens::start_session(tx.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS))
         })?;
         Ok(Some(secret))
     }
 
-    pub(super) fn visitor(&self, session: &str) -> StoreResult<Option<Caller>> {
+    pub(super) fn visitor(&self, session: &str) -> DbResult<Option<Caller>> {
         Ok(self.reader.read(|connection| tokens::of_session(connection, &hash(session), now()))?.map(Caller::from))
     }
 
-    pub(super) fn sign_out(&self, session: &str) -> StoreResult<()> {
-        self.database.write(|store| tokens::end_session(store.connection, &hash(session)))
+    pub(super) fn sign_out(&self, session: &str) -> DbResult<()> {
+        self.database.write(|tx| tokens::end_session(tx.connection, &hash(session)))
     }
 }
 
@@ -85,7 +85,7 @@ pub fn hash(secret: &str) -> String {
 fn new_secret() -> Result<String, Error> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)
-        .map_err(|error| Error::Hindered(format!("the system gives no random numbers: {error}")))?;
+        .map_err(|error| Error::Precondition(format!("the system gives no random numbers: {error}")))?;
     Ok(hex::encode(bytes))
 }
 

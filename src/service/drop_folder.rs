@@ -10,9 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::Desk;
-use crate::common::{DEFAULT_UNIT, Error, OnFile};
-use crate::engine::Request;
+use super::AppState;
+use crate::common::{DEFAULT_UNIT, Error, FileContext};
+use crate::engine::ImportRequest;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const FAULT_PAUSE: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ const TAKEN: &str = ".taken-";
 const UNFINISHED: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "~"];
 
 pub struct DropFolder<'d> {
-    desk: &'d Desk,
+    state: &'d AppState,
     is_empty: AtomicBool,
 }
 
@@ -42,8 +42,8 @@ struct Watch {
 }
 
 impl<'d> DropFolder<'d> {
-    pub fn new(desk: &'d Desk) -> Self {
-        Self { desk, is_empty: false.into() }
+    pub fn new(state: &'d AppState) -> Self {
+        Self { state, is_empty: false.into() }
     }
 
     /// Whether the last look found no file that could be taken.
@@ -53,8 +53,8 @@ impl<'d> DropFolder<'d> {
 
     pub fn watch(&self) {
         let (settling, mut watched) =
-            (Duration::from_secs(self.desk.engine.configuration.service.settle_seconds), BTreeMap::new());
-        while !self.desk.stop.is_asked() {
+            (Duration::from_secs(self.state.engine.configuration.service.settle_seconds), BTreeMap::new());
+        while !self.state.cancel_token.is_cancelled() {
             let watch = |file: Dropped| {
                 (
                     file.clone(),
@@ -69,7 +69,8 @@ impl<'d> DropFolder<'d> {
                     .path
                     .canonicalize()
                     .is_ok_and(|path| being_written.get_or_insert_with(open_for_writing).contains(&path));
-                if let Some(Err(error)) = (!is_open && !self.desk.stop.is_asked()).then(|| self.take(file)) {
+                if let Some(Err(error)) = (!is_open && !self.state.cancel_token.is_cancelled()).then(|| self.take(file))
+                {
                     tracing::warn!("{} stays where it is: {error}", file.path.display());
                     *watch = Watch { due: Instant::now() + FAULT_PAUSE, has_failed: true };
                 }
@@ -81,7 +82,7 @@ impl<'d> DropFolder<'d> {
     fn files(&self) -> Vec<Dropped> {
         let mut found = Vec::new();
         for (pipeline, folder) in
-            entries(&self.desk.engine.home.drop_folder()).filter(|(name, _)| !name.starts_with('.'))
+            entries(&self.state.engine.home.drop_folder()).filter(|(name, _)| !name.starts_with('.'))
         {
             let units = entries(&folder).filter(|(name, path)| !name.starts_with('.') && !path.is_symlink());
             for (unit, folder) in units.chain([(DEFAULT_UNIT.into(), folder.clone())]) {
@@ -104,12 +105,12 @@ impl<'d> DropFolder<'d> {
 
     fn take(&self, Dropped { path, pipeline, unit, size, modified }: &Dropped) -> Result<(), Error> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let request = Request {
-            pipeline: crate::descriptor::named(pipeline, &self.desk.engine.home)?.name,
+        let request = ImportRequest {
+            pipeline: crate::descriptor::named(pipeline, &self.state.engine.home)?.name,
             unit: unit.clone(),
-            ..Request::default()
+            ..ImportRequest::default()
         };
-        let mut submission = self.desk.check_import(request, "drop folder", 0)?;
+        let mut submission = self.state.check_import(request, "drop folder", 0)?;
         let file = match File::open(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
             opened => opened.on_file("read", path)?,
@@ -117,27 +118,27 @@ impl<'d> DropFolder<'d> {
         let earlier = name
             .strip_prefix(TAKEN)
             .and_then(|rest| rest.split_once('-'))
-            .and_then(|(ticket, name)| Some((ticket.parse().ok()?, name)));
-        let (ticket, name) = earlier.unwrap_or((submission.ticket, &name));
-        let taken = path.with_file_name(format!("{TAKEN}{ticket}-{name}"));
+            .and_then(|(idempotency_key, name)| Some((idempotency_key.parse().ok()?, name)));
+        let (idempotency_key, name) = earlier.unwrap_or((submission.idempotency_key, &name));
+        let taken = path.with_file_name(format!("{TAKEN}{idempotency_key}-{name}"));
         let is_same = |path: &Path| {
             let both = path.symlink_metadata().and_then(|named| Ok((named, file.metadata()?)));
             both.is_ok_and(|(named, open)| {
                 named.ino() == open.ino() && (open.len(), open.modified().ok()) == (*size, Some(*modified))
             })
         };
-        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !is_same(path) || self.desk.is_full()? {
+        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !is_same(path) || self.state.is_full()? {
             return Ok(());
         }
         fs::rename(path, &taken).on_file("rename", path)?;
-        submission.ticket = ticket;
+        submission.idempotency_key = idempotency_key;
         // Asked once the file has been stored, and before it enters the queue.
         let changed = std::iter::from_fn(|| {
-            (!is_same(&taken)).then(|| Err(Error::Hindered("it has changed, and has to settle again".into())))
+            (!is_same(&taken)).then(|| Err(Error::Precondition("it has changed, and has to settle again".into())))
         });
-        let run = self.desk.submit_import(submission, [Ok((name.to_owned(), &file))].into_iter().chain(changed))?;
+        let run = self.state.submit_import(submission, [Ok((name.to_owned(), &file))].into_iter().chain(changed))?;
         tracing::info!("{name} is run {run} of {pipeline}");
-        let folder = self.desk.engine.home.archive().join(pipeline);
+        let folder = self.state.engine.home.archive().join(pipeline);
         let archived = folder.join(format!("{run}-{name}"));
         // The archive may be on another file system.
         let moved = || {

@@ -3,33 +3,33 @@
 //! All that workers share is in the database, so any number of them can run, and any of them can die.
 
 mod access;
-mod bell;
-mod choose;
+mod attempt;
 mod console;
-mod desk;
 mod drop_folder;
+mod eligibility;
+mod handlers;
 mod http;
 mod inbox;
-mod office;
 mod scheduler;
-mod turn;
+mod state;
+mod wakeup;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::common::{Error, Stop};
+use crate::common::{CancelToken, Error};
 use crate::config::{Log, PassSettings};
 use crate::db::Dialect;
 use crate::engine::{Engine, notify};
-use crate::ledger::lock::{Hold, Holder};
+use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::{jobs, tokens};
 use drop_folder::DropFolder;
 use inbox::Inbox;
 use scheduler::Scheduler;
 
 pub use access::Role;
-pub use desk::Desk;
+pub use state::AppState;
 
 const OUTBOX_INTERVAL: Duration = Duration::from_secs(5);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,7 +37,12 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 type Duty<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// Returns once the stop is asked for, or with `drains` once nothing is left to do.
-pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: &Stop) -> Result<(), Error> {
+pub fn serve(
+    engine: Engine,
+    listener: Option<TcpListener>,
+    drains: bool,
+    cancel_token: &CancelToken,
+) -> Result<(), Error> {
     let (dialect, sizes) = (engine.address.dialect(), engine.configuration.service.clone());
     let _ = tracing::dispatcher::set_global_default(
         Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(dialect)),
@@ -48,21 +53,21 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
         ..Holder::new("worker", Vec::new())
     };
     let engine = engine.leased_to(&holder);
-    let _presence = Hold::acquire(&engine.address, holder, false, &Stop::default())?;
-    let desk = &Arc::new(Desk::open(engine)?.until(stop));
-    stop.listen();
+    let _presence = LockGuard::acquire(&engine.address, holder, false, &CancelToken::default())?;
+    let state = &Arc::new(AppState::open(engine)?.until(cancel_token));
+    cancel_token.observe();
 
-    let server = listener.map(|listener| http::Server::start(desk, listener)).transpose()?;
-    if server.is_some() && desk.reader.read(tokens::all)?.is_empty() {
+    let server = listener.map(|listener| http::Server::start(state, listener)).transpose()?;
+    if server.is_some() && state.reader.read(tokens::all)?.is_empty() {
         tracing::warn!("there is no token to sign in with; make one with `impex token add NAME --role operator`");
     }
-    let (inbox, drop_folder) = (&Inbox::new(desk), &DropFolder::new(desk));
+    let (inbox, drop_folder) = (&Inbox::new(state), &DropFolder::new(state));
     let result = std::thread::scope(|scope| {
         let mut threads: Vec<(&str, Duty<'_>)> = vec![
-            ("bell", Box::new(|| bell::listen(desk))),
-            ("scheduler", Box::new(|| Scheduler::new(desk).run())),
+            ("bell", Box::new(|| wakeup::listen(state))),
+            ("scheduler", Box::new(|| Scheduler::new(state).run())),
             ("drop-folder", Box::new(|| drop_folder.watch())),
-            ("outbox", Box::new(|| keep_delivering(desk))),
+            ("outbox", Box::new(|| keep_delivering(state))),
         ];
         // SQLite has one writer.
         for _ in 0..if dialect == Dialect::Sqlite { 1 } else { sizes.entry_threads.get() } {
@@ -73,38 +78,38 @@ pub fn serve(engine: Engine, listener: Option<TcpListener>, drains: bool, stop: 
         };
         let threads: Result<Vec<_>, _> = threads.into_iter().map(spawn).collect();
         let is_drained =
-            || drop_folder.is_empty() && matches!(desk.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
+            || drop_folder.is_empty() && matches!(state.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
         // A thread that has ended has panicked, and a worker that lacks one must not stay.
         while threads.as_ref().is_ok_and(|all| all.iter().all(|thread| !thread.is_finished()))
-            && !stop.is_asked()
+            && !cancel_token.is_cancelled()
             && !(drains && is_drained())
         {
             std::thread::sleep(DRAIN_INTERVAL);
         }
         if drains {
-            deliver(desk, stop);
+            deliver(state, cancel_token);
         }
-        stop.ask();
-        desk.bell.ring();
+        cancel_token.cancel();
+        state.wakeup.ring();
         threads.map(drop)
     });
     server.into_iter().for_each(http::Server::end);
     result
 }
 
-fn keep_delivering(desk: &Desk) {
+fn keep_delivering(state: &AppState) {
     loop {
-        let seen = desk.bell.rings();
-        deliver(desk, &desk.stop);
-        if desk.stop.is_asked() {
+        let seen = state.wakeup.rings();
+        deliver(state, &state.cancel_token);
+        if state.cancel_token.is_cancelled() {
             return;
         }
-        desk.bell.wait(seen, OUTBOX_INTERVAL);
+        state.wakeup.wait(seen, OUTBOX_INTERVAL);
     }
 }
 
-fn deliver(desk: &Desk, stop: &Stop) {
-    let failures = notify::deliver(&desk.database, &desk.engine.configuration, stop)
+fn deliver(state: &AppState, cancel_token: &CancelToken) {
+    let failures = notify::deliver(&state.database, &state.engine.configuration, cancel_token)
         .unwrap_or_else(|error| vec![error.to_string()]);
     failures.iter().for_each(|cause| tracing::warn!("{cause}"));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::common::StoreError;
+use crate::common::DbError;
 use crate::model::Key;
 use crate::plan::Match;
 
@@ -12,7 +12,7 @@ use crate::plan::Match;
 const CAPACITY: usize = 100_000;
 
 /// Takes a reference's index and probes, and gives a match for each.
-pub type Finder<'a> = dyn Fn(usize, &[Key]) -> Result<Vec<Match>, StoreError> + Sync + 'a;
+pub type Finder<'a> = dyn Fn(usize, &[Key]) -> Result<Vec<Match>, DbError> + Sync + 'a;
 
 pub struct Lookups<'a> {
     finder: &'a Finder<'a>,
@@ -27,10 +27,10 @@ impl<'a> Lookups<'a> {
     }
 
     /// None if the answer has yet to be fetched.
-    pub fn get(&mut self, reference: usize, probe: &Key) -> Option<&Match> {
-        let found = self.cache.get(&(reference, probe.clone()));
+    pub fn get(&mut self, reference: usize, lookup_key: &Key) -> Option<&Match> {
+        let found = self.cache.get(&(reference, lookup_key.clone()));
         if found.is_none() {
-            self.missed.entry(reference).or_default().push(probe.clone());
+            self.missed.entry(reference).or_default().push(lookup_key.clone());
             self.has_missed = true;
         }
         found
@@ -41,12 +41,12 @@ impl<'a> Lookups<'a> {
         std::mem::take(&mut self.has_missed)
     }
 
-    pub fn fetch_missed(&mut self) -> Result<(), StoreError> {
-        for (reference, mut probes) in std::mem::take(&mut self.missed) {
-            probes.sort_unstable();
-            probes.dedup();
-            let matches = (self.finder)(reference, &probes)?;
-            self.cache.extend(probes.into_iter().map(|probe| (reference, probe)).zip(matches));
+    pub fn fetch_missed(&mut self) -> Result<(), DbError> {
+        for (reference, mut lookup_keys) in std::mem::take(&mut self.missed) {
+            lookup_keys.sort_unstable();
+            lookup_keys.dedup();
+            let matches = (self.finder)(reference, &lookup_keys)?;
+            self.cache.extend(lookup_keys.into_iter().map(|lookup_key| (reference, lookup_key)).zip(matches));
         }
         Ok(())
     }

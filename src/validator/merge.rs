@@ -1,18 +1,18 @@
 //! Joins the matches of a list that have equal keys into one row.
 
-use super::row::Draft;
+use super::row::RowBuilder;
 use crate::descriptor::{Pipeline, Table};
 use crate::model::{Code, Level, Mode, Problem};
-use crate::plan::{Pending, Row};
+use crate::plan::{Deferred, Row};
 
 /// Each row stays where its key first stood.
-pub fn merge_equal_keys(drafts: &mut Vec<Draft<'_, '_>>, pipeline: &Pipeline, problems: &mut Vec<Problem>) {
-    let Some(table) = drafts.first().map(|draft| draft.table) else { return };
-    let absorb = |into: &mut Draft<'_, '_>, later: Draft<'_, '_>| {
+pub fn merge_equal_keys(builders: &mut Vec<RowBuilder<'_, '_>>, pipeline: &Pipeline, problems: &mut Vec<Problem>) {
+    let Some(table) = builders.first().map(|builder| builder.table) else { return };
+    let absorb = |into: &mut RowBuilder<'_, '_>, later: RowBuilder<'_, '_>| {
         into.found.splice(0..0, later.found);
         merge(&mut into.row, later.row, table, pipeline, problems);
     };
-    merge_by(drafts, |draft| &draft.row, table, absorb);
+    merge_by(builders, |builder| &builder.row, table, absorb);
 }
 
 fn merge_by<T>(items: &mut Vec<T>, row: fn(&T) -> &Row, table: &Table, mut absorb: impl FnMut(&mut T, T)) {
@@ -51,13 +51,13 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
             problems.push(*warning.at(&table.name, &field.name).line(line));
         }
         into.values[index] = Some(new);
-        into.pending.retain(|pending| field_of(pending) != Some(index));
+        into.deferred.retain(|deferred| field_of(deferred) != Some(index));
     }
-    for pending in later.pending {
-        let is_given = |field: usize| into.values[field].is_some() && matches!(pending, Pending::Expression { .. });
-        if !field_of(&pending).is_some_and(is_given) {
-            into.pending.retain(|earlier| field_of(earlier) != field_of(&pending));
-            into.pending.push(pending);
+    for deferred in later.deferred {
+        let is_given = |field: usize| into.values[field].is_some() && matches!(deferred, Deferred::Expression { .. });
+        if !field_of(&deferred).is_some_and(is_given) {
+            into.deferred.retain(|earlier| field_of(earlier) != field_of(&deferred));
+            into.deferred.push(deferred);
         }
     }
     for list in later.lists {
@@ -70,12 +70,12 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
         let child = &pipeline.tables[list.table];
         merge_by(&mut earlier.rows, |row| row, child, |into, later| merge(into, later, child, pipeline, problems));
     }
-    (into.mode, into.hollow) = (later.mode.or(into.mode), into.hollow && later.hollow);
+    (into.mode, into.blank) = (later.mode.or(into.mode), into.blank && later.blank);
 }
 
-fn field_of(pending: &Pending) -> Option<usize> {
-    match pending {
-        Pending::Reference { field, .. } | Pending::Expression { field, .. } => Some(*field),
-        Pending::Rule { .. } => None,
+fn field_of(deferred: &Deferred) -> Option<usize> {
+    match deferred {
+        Deferred::Reference { field, .. } | Deferred::Expression { field, .. } => Some(*field),
+        Deferred::Rule { .. } => None,
     }
 }

@@ -5,15 +5,15 @@ mod lookups;
 mod merge;
 mod row;
 
-use crate::common::StoreError;
+use crate::common::DbError;
 use crate::config::DefaultMode;
 use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
-use crate::model::unread::{Unread, Unused};
+use crate::model::unread::{Unread, UnreadCollector};
 use crate::model::{Code, Level, Mode, Outcome, Problem, refusal};
-use crate::plan::{Cut, Numbered, Pending, Place, Planner, Record, Row};
-use row::Mapper;
+use crate::plan::{Deferred, ParsedBatch, Planner, Position, RawRecord, Record, Row};
+use row::RowMapper;
 
 pub use lookups::{Finder, Lookups};
 
@@ -45,32 +45,32 @@ impl<'a> Validator<'a> {
     }
 
     /// The records in file order. `wanted` tells by a record's number whether to bother with it.
-    pub fn validate(&mut self, numbered: &Numbered, wanted: impl Fn(u64) -> bool) -> Result<Vec<Record>, StoreError> {
-        let Numbered { batch, file, ordinals } = numbered;
-        let mut records = Vec::with_capacity(batch.cuts.len());
-        let mut unused = Unused::default();
-        let mut waiting: Vec<(u64, &Cut)> = ordinals.iter().copied().zip(&batch.cuts).collect();
+    pub fn validate(&mut self, parsed: &ParsedBatch, wanted: impl Fn(u64) -> bool) -> Result<Vec<Record>, DbError> {
+        let ParsedBatch { batch, file, ordinals } = parsed;
+        let mut records = Vec::with_capacity(batch.raw_records.len());
+        let mut unused = UnreadCollector::default();
+        let mut waiting: Vec<(u64, &RawRecord)> = ordinals.iter().copied().zip(&batch.raw_records).collect();
         self.lookups.trim();
         // A record that needs a row which is not cached is mapped again, after one query for the whole batch.
         while !waiting.is_empty() {
-            waiting.retain(|&(ordinal, cut)| {
-                let (node, before) = (batch.tree.node(cut.node), records.len());
+            waiting.retain(|&(ordinal, raw)| {
+                let (node, before) = (batch.tree.node(raw.node), records.len());
                 let number = ordinal * self.pipeline.roots.len() as u64;
-                let place = Place { number, offset: cut.span.start, file: *file, line: node.line() };
-                self.add_records(cut, node, place, &wanted, &mut records);
+                let position = Position { number, offset: raw.span.start, file: *file, line: node.line() };
+                self.add_records(raw, node, position, &wanted, &mut records);
                 if self.lookups.take_missed() {
                     records.truncate(before);
                     return true;
                 }
                 let added = &records[before..];
                 let without_mode =
-                    |record: &&Record| record.row.mode.is_none() && record.settled != Some(Outcome::Ignored);
+                    |record: &&Record| record.row.mode.is_none() && record.early_outcome != Some(Outcome::Ignored);
                 if self.mode == DefaultMode::Unset {
                     self.without_mode += added.iter().filter(without_mode).count() as u64;
                 }
                 if self.pass == Pass::Data
                     && !node.is_tabular()
-                    && cut.fault.is_none()
+                    && raw.fault.is_none()
                     && !added.iter().any(|record| record.mode == Mode::Delete)
                 {
                     unused.add(node);
@@ -80,8 +80,8 @@ impl<'a> Validator<'a> {
             self.lookups.fetch_missed()?;
         }
         unused.count_into(&mut self.unread);
-        if !records.is_sorted_by_key(|record| record.place.number) {
-            records.sort_by_key(|record| record.place.number);
+        if !records.is_sorted_by_key(|record| record.position.number) {
+            records.sort_by_key(|record| record.position.number);
         }
         Ok(records)
     }
@@ -89,44 +89,44 @@ impl<'a> Validator<'a> {
     /// Adds a record for each top-level table that takes the cut. One that all their `when`s turn down is ignored.
     fn add_records(
         &mut self,
-        cut: &Cut,
+        raw: &RawRecord,
         node: Node<'_>,
-        place: Place,
+        position: Position,
         wanted: impl Fn(u64) -> bool,
         records: &mut Vec<Record>,
     ) {
         let (before, mut turned_down) = (records.len(), None);
-        for (number, &table) in (place.number..).zip(&self.pipeline.roots) {
+        for (number, &table) in (position.number..).zip(&self.pipeline.roots) {
             let matches = || {
                 node.is_tabular()
                     || self.pipeline.tables[table].at.as_ref().map_or(node.parent().is_none(), |at| at.leads_to(node))
             };
-            if !wanted(number) || !matches() || cut.repeats.contains(&table) {
+            if !wanted(number) || !matches() || raw.repeats.contains(&table) {
                 continue;
             }
             node.mark(Use::Passed);
-            let record = self.record(table, cut, node, Place { number, ..place });
-            if record.settled == Some(Outcome::Ignored) && record.row.values.is_empty() {
+            let record = self.record(table, raw, node, Position { number, ..position });
+            if record.early_outcome == Some(Outcome::Ignored) && record.row.values.is_empty() {
                 turned_down.get_or_insert(record);
             } else {
                 records.push(record);
             }
-            if cut.fault.is_some() {
+            if raw.fault.is_some() {
                 break;
             }
         }
         records.extend(turned_down.filter(|_| records.len() == before));
     }
 
-    fn record(&mut self, table: TableId, cut: &Cut, node: Node<'_>, place: Place) -> Record {
+    fn record(&mut self, table: TableId, raw: &RawRecord, node: Node<'_>, position: Position) -> Record {
         let forced = self.mode.omits_all().then_some(Mode::Omit);
-        let mut mapper = Mapper::new(self.pipeline, self.pass, &mut self.lookups);
+        let mut mapper = RowMapper::new(self.pipeline, self.pass, &mut self.lookups);
         mapper.forced_mode = self.reads_only_keys.then_some(Mode::Delete);
         let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
         let named = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
         let is_taken = row.is_some();
-        if let Some(fault) = &cut.fault {
+        if let Some(fault) = &raw.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
         }
         if let (Some(extension), Some(row)) = (self.extension, &mut row)
@@ -137,15 +137,15 @@ impl<'a> Validator<'a> {
         {
             problems.push(*Problem::new(Code::Extension, reason));
         }
-        let mut record = Record::new(place, self.pipeline, table, forced.unwrap_or(named), row.unwrap_or_default());
+        let mut record = Record::new(position, self.pipeline, table, forced.unwrap_or(named), row.unwrap_or_default());
         record.problems = problems;
-        record.settled = refusal(&record.problems).or_else(|| match (is_taken, record.mode, named) {
+        record.early_outcome = refusal(&record.problems).or_else(|| match (is_taken, record.mode, named) {
             (false, ..) => Some(Outcome::Ignored),
             (_, Mode::Omit, _) if named == Mode::Delete || self.pass == Pass::Relations => Some(Outcome::Omitted),
             (_, Mode::Omit, _) => self.settle_omitted(&mut record),
             _ => None,
         });
-        if record.settled == Some(Outcome::Omitted) && record.problems.is_empty() {
+        if record.early_outcome == Some(Outcome::Omitted) && record.problems.is_empty() {
             record.row = Row { mode: record.row.mode, ..Row::default() };
         }
         record
@@ -155,10 +155,10 @@ impl<'a> Validator<'a> {
     fn settle_omitted(&self, record: &mut Record) -> Option<Outcome> {
         let mut is_complete = true;
         record.row.walk_mut(record.table, &mut |table, row| {
-            for pending in &row.pending {
-                match pending {
+            for deferred in &row.deferred {
+                match deferred {
                     // Nothing is written, so the run's own tables cannot tell whether the target would be there.
-                    Pending::Reference { field, .. } => row.values[*field] = Some(crate::model::Value::Integer(0)),
+                    Deferred::Reference { field, .. } => row.values[*field] = Some(crate::model::Value::Integer(0)),
                     _ => is_complete = false,
                 }
             }
@@ -174,7 +174,7 @@ impl<'a> Validator<'a> {
 }
 
 fn invalid_mode(text: &str) -> Box<Problem> {
-    use crate::common::Word;
+    use crate::common::Keyword;
     let reason = format!("not a mode, so it is omitted; use one of {}", Mode::choices());
     Problem::new(Code::InvalidMode, reason).level(Level::Warn).value(text)
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 
-use crate::config::{AssetSettings, Origin};
+use crate::config::{AssetSettings, AssetSource};
 
 /// A larger file is refused.
 const MAX_BYTES: u64 = 1 << 30;
@@ -24,7 +24,7 @@ pub enum Fetched {
 
 pub struct Fetcher<'a> {
     settings: &'a AssetSettings,
-    origin: &'a Origin,
+    origin: &'a AssetSource,
     target: PathBuf,
     /// Opened for the first file. If that fails, it is not tried again for each of the others.
     connection: Mutex<Option<Result<sftp::Connection, String>>>,
@@ -48,8 +48,8 @@ impl<'a> Fetcher<'a> {
     pub fn fetch(&self, name: &str) -> Result<Fetched, String> {
         let relative = within_folder(name).ok_or("the name leads outside the asset folder")?;
         match self.origin {
-            Origin::Folder(folder) => open_in(folder, &relative).and_then(|found| self.store(found, &relative)),
-            Origin::Sftp(server) => {
+            AssetSource::Folder(folder) => open_in(folder, &relative).and_then(|found| self.store(found, &relative)),
+            AssetSource::Sftp(server) => {
                 let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
                 let open =
                     connection.get_or_insert_with(|| server.connect(self.settings)).as_ref().map_err(String::clone)?;

@@ -8,7 +8,7 @@ use std::{fs, io};
 use ssh2::{CheckResult, KnownHostFileKind, KnownHosts, MethodType, Session, Sftp};
 
 use super::{Found, check_place};
-use crate::config::{AssetSettings, PASSWORD_VARIABLE, Server};
+use crate::config::{AssetSettings, PASSWORD_VARIABLE, SftpServer};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -21,7 +21,7 @@ pub struct Connection {
     folder: PathBuf,
 }
 
-impl Server {
+impl SftpServer {
     /// Fails with the cause.
     pub fn connect(&self, settings: &AssetSettings) -> Result<Connection, String> {
         let open = || {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::common::{Error, Word, suggest};
-use crate::config::Key;
+use crate::common::{Error, Keyword, suggest};
+use crate::config::SettingKey;
 use crate::descriptor::{Pass, Pipeline};
 
 const ENVIRONMENT_PREFIX: &str = "INTERSHOP_IMPORT_";
@@ -31,12 +31,12 @@ pub struct Assignment {
 
 impl Assignment {
     /// The key and the pass that it addresses, or else the remedy for an unknown key.
-    pub fn address(&self, pipeline: &Pipeline) -> Result<(Key, Option<Pass>), String> {
+    pub fn address(&self, pipeline: &Pipeline) -> Result<(SettingKey, Option<Pass>), String> {
         let spelled = |text: &str| text.replace('.', "_").to_ascii_uppercase();
         let plain = KEY_PREFIXES.iter().find_map(|prefix| self.key.strip_prefix(prefix)).unwrap_or(&self.key);
         let mut known = Vec::new();
         for pass in [None, Some(Pass::Data), Some(Pass::Relations)] {
-            for &key in Key::ALL {
+            for &key in SettingKey::ALL {
                 let name = pass.map_or_else(|| key.to_string(), |pass| format!("{}.{key}", pipeline.pass_id(pass)));
                 if spelled(&name) == spelled(plain) {
                     return Ok((key, pass));
@@ -45,7 +45,7 @@ impl Assignment {
             }
         }
         let [data, relations] = &pipeline.pass_ids;
-        Err(match suggest(plain, known[..Key::ALL.len()].iter().map(String::as_str)) {
+        Err(match suggest(plain, known[..SettingKey::ALL.len()].iter().map(String::as_str)) {
             close if close.ends_with('?') => close,
             all => format!("{all}; each may follow `{data}.` or `{relations}.`"),
         })

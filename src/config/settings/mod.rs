@@ -7,13 +7,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::common::{Error, Home, Mistake, Mistakes, Word};
+use crate::common::{Diagnostic, Diagnostics, Error, Home, Keyword};
 use crate::db::Dialect;
 use crate::descriptor::{Descriptor, Pass, Pipeline};
 use crate::model::Mode;
 use layers::{Assignment, Layer};
 
-pub use pass::{DefaultMode, Effective, Key, PassSettings};
+pub use pass::{DefaultMode, Effective, PassSettings, SettingKey};
 
 /// What the command line says about settings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl Settings {
                 let wrong = |remedy| Error::Usage(format!("{origin}: {}; {remedy}", cannot_be(key, value)));
                 settings.set(key, value, origin).map_err(wrong)?;
             }
-            let Effective { value, origin, .. } = &settings.effective[Key::DefaultImportMode as usize];
+            let Effective { value, origin, .. } = &settings.effective[SettingKey::DefaultImportMode as usize];
             let warning =
                 format!("{origin}: `{value}` is not a mode, so nothing is written; use one of {}", Mode::choices());
             if settings.mode == DefaultMode::Invalid && !warnings.contains(&warning) {
@@ -110,7 +110,7 @@ fn assignments(pipeline: &Pipeline, home: &Home, overrides: &Overrides) -> Resul
     }));
     all.extend(overrides.mode.map(|mode| Assignment {
         layer: Layer::ModeFlag,
-        key: Key::DefaultImportMode.to_string(),
+        key: SettingKey::DefaultImportMode.to_string(),
         value: mode.to_string(),
         origin: "command line --mode".into(),
     }));
@@ -119,12 +119,12 @@ fn assignments(pipeline: &Pipeline, home: &Home, overrides: &Overrides) -> Resul
 
 impl Descriptor {
     /// Checks all of it, its settings too.
-    pub fn compile(&self) -> Result<Pipeline, Mistakes> {
-        self.compile_with(mistakes)
+    pub fn compile(&self) -> Result<Pipeline, Diagnostics> {
+        self.compile_with(diagnostics)
     }
 }
 
-fn mistakes(pipeline: &Pipeline) -> Vec<Mistake> {
+fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
     let check = |(entry, assignment): (&crate::descriptor::SettingEntry, Assignment)| {
         let (message, remedy) = match assignment.address(pipeline) {
             Err(remedy) => (format!("unknown setting `{}`", entry.key), remedy),
@@ -133,12 +133,12 @@ fn mistakes(pipeline: &Pipeline) -> Vec<Mistake> {
                 (cannot_be(key, &entry.value), remedy)
             }
         };
-        Some(Mistake::new(entry.line, message, remedy))
+        Some(Diagnostic::new(entry.line, message, remedy))
     };
     pipeline.settings.iter().zip(layers::of_descriptor(pipeline)).filter_map(check).collect()
 }
 
 /// A URL is not repeated, since it may hold a password.
-fn cannot_be(key: Key, value: &str) -> String {
+fn cannot_be(key: SettingKey, value: &str) -> String {
     if value.contains("://") { format!("{key} cannot be this URL") } else { format!("{key} cannot be `{value}`") }
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tracing::level_filters::LevelFilter;
 
-use crate::common::Word;
-use crate::config::{AssetSettings, Limits, Origin};
+use crate::common::Keyword;
+use crate::config::{AssetSettings, AssetSource, InputLimits};
 use crate::db::{Dialect, InsertMethod};
 use crate::model::Mode;
 
 const MAX_THREADS: u64 = 64;
 
 crate::common::words! {
-    pub enum Key {
+    pub enum SettingKey {
         DefaultImportMode = "DefaultImportMode",
         Validators = "Validator.NumberThreads",
         Bulkers = "Bulker.NumberThreads",
@@ -75,9 +75,9 @@ pub struct PassSettings {
     pub queue_size: usize,
     pub buffer_bytes: usize,
     pub chunk_size: usize,
-    pub limits: Limits,
+    pub limits: InputLimits,
     pub max_errors: Option<u64>,
-    pub patience: Duration,
+    pub retry_timeout: Duration,
     pub keeps_history: bool,
     pub assets: AssetSettings,
     pub insert_method: InsertMethod,
@@ -89,7 +89,7 @@ pub struct PassSettings {
 
 #[derive(Clone, Debug)]
 pub struct Effective {
-    pub key: Key,
+    pub key: SettingKey,
     pub value: String,
     pub origin: String,
 }
@@ -108,9 +108,9 @@ impl PassSettings {
             queue_size: batches,
             buffer_bytes: megabytes << 20,
             chunk_size: 50_000,
-            limits: Limits { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 },
+            limits: InputLimits { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 },
             max_errors: None,
-            patience: Duration::from_secs(60),
+            retry_timeout: Duration::from_secs(60),
             keeps_history: true,
             assets: AssetSettings::default(),
             insert_method: InsertMethod::Copy,
@@ -118,13 +118,13 @@ impl PassSettings {
             log_facility: "impex".into(),
             effective: Vec::new(),
         };
-        let default = |&key: &Key| Effective { key, value: settings.show(key), origin: "default".into() };
-        settings.effective = Key::ALL.iter().map(default).collect();
+        let default = |&key: &SettingKey| Effective { key, value: settings.show(key), origin: "default".into() };
+        settings.effective = SettingKey::ALL.iter().map(default).collect();
         settings
     }
 
     /// Fails with the remedy.
-    pub(super) fn set(&mut self, key: Key, value: &str, origin: &str) -> Result<(), String> {
+    pub(super) fn set(&mut self, key: SettingKey, value: &str, origin: &str) -> Result<(), String> {
         let value = value.trim();
         let number = |least: u64, most: u64| {
             let number = value.parse().ok().filter(|number| (least..=most).contains(number));
@@ -134,79 +134,81 @@ impl PassSettings {
         let unset = value.is_empty() || value.eq_ignore_ascii_case("none");
         let path = (!unset).then(|| PathBuf::from(value));
         match key {
-            Key::DefaultImportMode if unset => self.mode = DefaultMode::Unset,
-            Key::DefaultImportMode => self.mode = Mode::from_word(value).map_or(DefaultMode::Invalid, DefaultMode::Set),
-            Key::Validators => self.validators = count(MAX_THREADS)?,
-            Key::Bulkers => self.bulkers = count(MAX_THREADS)?,
-            Key::BatchSize => self.batch_size = count(1_000_000)?,
-            Key::CommitSize => self.commit_size = count(1_000_000)?,
-            Key::QueueSize => self.queue_size = count(1_000_000)?,
-            Key::BufferSize => self.buffer_bytes = count(65_536)? << 20,
-            Key::ChunkSize => self.chunk_size = count(1_000_000_000)?,
-            Key::MaxRecordSize => self.limits.record_bytes = count(1024)? << 20,
-            Key::MaxDepth => self.limits.depth = count(1000)?,
-            Key::MaxColumns => self.limits.columns = count(1_000_000)?,
-            Key::MaxExpansion => self.limits.expansion = number(1, 1_000_000)?,
-            Key::AssetSource => self.assets.source = path.map(|_| Origin::parse(value)).transpose()?,
-            Key::AssetTarget => self.assets.target = path,
-            Key::AssetIdentityFile => self.assets.identity_file = path,
-            Key::AssetKnownHosts => self.assets.known_hosts = path,
-            Key::MaxErrors if unset => self.max_errors = None,
-            Key::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
-            Key::RetrySeconds => self.patience = Duration::from_secs(number(0, 86_400)?),
-            Key::History => {
+            SettingKey::DefaultImportMode if unset => self.mode = DefaultMode::Unset,
+            SettingKey::DefaultImportMode => {
+                self.mode = Mode::from_keyword(value).map_or(DefaultMode::Invalid, DefaultMode::Set)
+            }
+            SettingKey::Validators => self.validators = count(MAX_THREADS)?,
+            SettingKey::Bulkers => self.bulkers = count(MAX_THREADS)?,
+            SettingKey::BatchSize => self.batch_size = count(1_000_000)?,
+            SettingKey::CommitSize => self.commit_size = count(1_000_000)?,
+            SettingKey::QueueSize => self.queue_size = count(1_000_000)?,
+            SettingKey::BufferSize => self.buffer_bytes = count(65_536)? << 20,
+            SettingKey::ChunkSize => self.chunk_size = count(1_000_000_000)?,
+            SettingKey::MaxRecordSize => self.limits.record_bytes = count(1024)? << 20,
+            SettingKey::MaxDepth => self.limits.depth = count(1000)?,
+            SettingKey::MaxColumns => self.limits.columns = count(1_000_000)?,
+            SettingKey::MaxExpansion => self.limits.expansion = number(1, 1_000_000)?,
+            SettingKey::AssetSource => self.assets.source = path.map(|_| AssetSource::parse(value)).transpose()?,
+            SettingKey::AssetTarget => self.assets.target = path,
+            SettingKey::AssetIdentityFile => self.assets.identity_file = path,
+            SettingKey::AssetKnownHosts => self.assets.known_hosts = path,
+            SettingKey::MaxErrors if unset => self.max_errors = None,
+            SettingKey::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
+            SettingKey::RetrySeconds => self.retry_timeout = Duration::from_secs(number(0, 86_400)?),
+            SettingKey::History => {
                 self.keeps_history = match value.to_ascii_lowercase().as_str() {
                     "on" | "true" => true,
                     "off" | "false" => false,
                     _ => return Err("use on or off".into()),
                 }
             }
-            Key::InsertMethod => {
+            SettingKey::InsertMethod => {
                 self.insert_method =
-                    InsertMethod::from_word(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
+                    InsertMethod::from_keyword(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
             }
-            Key::LogLevel => {
+            SettingKey::LogLevel => {
                 let name = if value.eq_ignore_ascii_case("warning") { "warn" } else { value };
                 let level = name.parse().ok().filter(|_| name.starts_with(char::is_alphabetic));
                 self.log_level = level.ok_or("use one of OFF, ERROR, WARN, INFO, DEBUG, TRACE")?;
             }
-            Key::LogFacility if value.is_empty() => return Err("give the logger's name".into()),
-            Key::LogFacility => self.log_facility = value.into(),
+            SettingKey::LogFacility if value.is_empty() => return Err("give the logger's name".into()),
+            SettingKey::LogFacility => self.log_facility = value.into(),
         }
-        let invalid = key == Key::DefaultImportMode && self.mode == DefaultMode::Invalid;
+        let invalid = key == SettingKey::DefaultImportMode && self.mode == DefaultMode::Invalid;
         let value = if invalid { value.into() } else { self.show(key) };
         self.effective[key as usize] = Effective { key, value, origin: origin.into() };
         Ok(())
     }
 
-    fn show(&self, key: Key) -> String {
+    fn show(&self, key: SettingKey) -> String {
         let path = |path: &Option<PathBuf>, default: &str| {
             path.as_ref().map_or(default.into(), |path| path.display().to_string())
         };
         match key {
-            Key::DefaultImportMode if self.mode == DefaultMode::Unset => "none".into(),
-            Key::DefaultImportMode => self.mode.mode().to_string(),
-            Key::Validators => self.validators.to_string(),
-            Key::Bulkers => self.bulkers.to_string(),
-            Key::BatchSize => self.batch_size.to_string(),
-            Key::CommitSize => self.commit_size.to_string(),
-            Key::QueueSize => self.queue_size.to_string(),
-            Key::BufferSize => (self.buffer_bytes >> 20).to_string(),
-            Key::ChunkSize => self.chunk_size.to_string(),
-            Key::MaxRecordSize => (self.limits.record_bytes >> 20).to_string(),
-            Key::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
-            Key::RetrySeconds => self.patience.as_secs().to_string(),
-            Key::History => if self.keeps_history { "on" } else { "off" }.into(),
-            Key::MaxDepth => self.limits.depth.to_string(),
-            Key::MaxColumns => self.limits.columns.to_string(),
-            Key::MaxExpansion => self.limits.expansion.to_string(),
-            Key::AssetSource => self.assets.source.as_ref().map_or("none".into(), Origin::to_string),
-            Key::AssetTarget => path(&self.assets.target, "assets in the home"),
-            Key::AssetIdentityFile => path(&self.assets.identity_file, "none"),
-            Key::AssetKnownHosts => path(&self.assets.known_hosts, "~/.ssh/known_hosts"),
-            Key::InsertMethod => self.insert_method.to_string(),
-            Key::LogLevel => self.log_level.to_string().to_uppercase(),
-            Key::LogFacility => self.log_facility.clone(),
+            SettingKey::DefaultImportMode if self.mode == DefaultMode::Unset => "none".into(),
+            SettingKey::DefaultImportMode => self.mode.mode().to_string(),
+            SettingKey::Validators => self.validators.to_string(),
+            SettingKey::Bulkers => self.bulkers.to_string(),
+            SettingKey::BatchSize => self.batch_size.to_string(),
+            SettingKey::CommitSize => self.commit_size.to_string(),
+            SettingKey::QueueSize => self.queue_size.to_string(),
+            SettingKey::BufferSize => (self.buffer_bytes >> 20).to_string(),
+            SettingKey::ChunkSize => self.chunk_size.to_string(),
+            SettingKey::MaxRecordSize => (self.limits.record_bytes >> 20).to_string(),
+            SettingKey::MaxErrors => self.max_errors.map_or("none".into(), |limit| limit.to_string()),
+            SettingKey::RetrySeconds => self.retry_timeout.as_secs().to_string(),
+            SettingKey::History => if self.keeps_history { "on" } else { "off" }.into(),
+            SettingKey::MaxDepth => self.limits.depth.to_string(),
+            SettingKey::MaxColumns => self.limits.columns.to_string(),
+            SettingKey::MaxExpansion => self.limits.expansion.to_string(),
+            SettingKey::AssetSource => self.assets.source.as_ref().map_or("none".into(), AssetSource::to_string),
+            SettingKey::AssetTarget => path(&self.assets.target, "assets in the home"),
+            SettingKey::AssetIdentityFile => path(&self.assets.identity_file, "none"),
+            SettingKey::AssetKnownHosts => path(&self.assets.known_hosts, "~/.ssh/known_hosts"),
+            SettingKey::InsertMethod => self.insert_method.to_string(),
+            SettingKey::LogLevel => self.log_level.to_string().to_uppercase(),
+            SettingKey::LogFacility => self.log_facility.clone(),
         }
     }
 }

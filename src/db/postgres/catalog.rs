@@ -4,11 +4,11 @@ use diesel::PgConnection;
 use diesel::connection::DefaultLoadingMode;
 
 use super::statement::Statement;
-use crate::common::StoreResult;
-use crate::db::rows::Batch;
-use crate::db::{Column, Dialect, Follower, ForeignKey, Index, Shape};
+use crate::common::DbResult;
+use crate::db::rows::ValueBatch;
+use crate::db::{Column, Dialect, ForeignKey, IncomingForeignKey, Index, TableInfo};
 use crate::descriptor::TableName;
-use crate::model::{Kind, Limits, Value};
+use crate::model::{ColumnLimits, Kind, Value};
 
 /// A partition's own triggers count too.
 const TABLE: &str = "
@@ -50,7 +50,7 @@ const FOREIGN_KEYS: &str = "
     WHERE conrelid = to_regclass($1[1]) AND contype = 'f'";
 
 /// Only those that the user could follow without the constraint's help.
-const FOLLOWERS: &str = "
+const INCOMING_FOREIGN_KEYS: &str = "
     SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, own.attname::text,
         target.attname::text, confdeltype::text
     FROM pg_constraint
@@ -62,15 +62,15 @@ const FOLLOWERS: &str = "
         AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
         AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)";
 
-pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Option<Shape>> {
+pub fn table_info(connection: &mut PgConnection, table: &TableName) -> DbResult<Option<TableInfo>> {
     let name = &Dialect::Postgres.quote_table(table);
     let Some(flags) = texts(connection, TABLE, name)?.pop() else { return Ok(None) };
     let [is_view, refuses_copy, has_triggers] = flags.map(|flag| flag == "true");
-    let mut shape = Shape { is_view, refuses_copy, has_triggers, ..Shape::new(table.clone()) };
+    let mut db_table = TableInfo { is_view, refuses_copy, has_triggers, ..TableInfo::new(table.clone()) };
     for [name, type_name, cast, not_null, default, generated, always, computed, folds] in
         texts(connection, COLUMNS, name)?
     {
-        shape.columns.push(Column {
+        db_table.columns.push(Column {
             cast,
             not_null: not_null == "true",
             default: Some(default).filter(|default| !default.is_empty()),
@@ -84,11 +84,11 @@ pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Op
     for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
         let [name, unique, partial, primary, _] = &parts[0];
         let columns: Vec<_> =
-            parts.iter().map(|[.., column]| shape.column(column)).collect::<Option<_>>().unwrap_or_default();
+            parts.iter().map(|[.., column]| db_table.column(column)).collect::<Option<_>>().unwrap_or_default();
         if primary == "true" {
-            shape.primary_key.clone_from(&columns);
+            db_table.primary_key.clone_from(&columns);
         }
-        shape.indexes.push(Index {
+        db_table.indexes.push(Index {
             name: name.clone(),
             columns,
             is_unique: unique == "true",
@@ -96,30 +96,35 @@ pub fn shape(connection: &mut PgConnection, table: &TableName) -> StoreResult<Op
         });
     }
     for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
-        shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
+        db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
     }
-    for [schema, holder, column, target, action] in texts(connection, FOLLOWERS, name)? {
+    for [schema, holder, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
         let holder = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: holder };
-        let target = shape.column(&target);
-        shape.followers.extend(target.map(|target| Follower { holder, column, target, cascades: action == "c" }));
+        let target = db_table.column(&target);
+        db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
+            holder,
+            column,
+            target,
+            cascades: action == "c",
+        }));
     }
-    Ok(Some(shape))
+    Ok(Some(db_table))
 }
 
-pub fn has_schema(connection: &mut PgConnection, schema: &str) -> StoreResult<bool> {
+pub fn has_schema(connection: &mut PgConnection, schema: &str) -> DbResult<bool> {
     Ok(!texts::<1>(connection, "SELECT '' FROM pg_namespace WHERE nspname = $1[1]", schema)?.is_empty())
 }
 
-pub fn major_version(connection: &mut PgConnection) -> StoreResult<u32> {
+pub fn major_version(connection: &mut PgConnection) -> DbResult<u32> {
     let rows = texts(connection, "SELECT current_setting($1[1])", "server_version_num")?;
     Ok(rows.first().and_then(|[number]| number.parse::<u32>().ok()).unwrap_or(0) / 10_000)
 }
 
 /// What a type holds. Any type that impex does not know reads its own text.
-pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
-    let integer = |bits| (Some(Kind::Integer), Limits { integer_bits: Some(bits), ..Limits::default() });
-    let float = |bits| (Some(Kind::Float), Limits { float_bits: Some(bits), ..Limits::default() });
-    let plain = |kind| (Some(kind), Limits::default());
+pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
+    let integer = |bits| (Some(Kind::Integer), ColumnLimits { integer_bits: Some(bits), ..ColumnLimits::default() });
+    let float = |bits| (Some(Kind::Float), ColumnLimits { float_bits: Some(bits), ..ColumnLimits::default() });
+    let plain = |kind| (Some(kind), ColumnLimits::default());
     match type_name {
         "smallint" => integer(16),
         "integer" => integer(32),
@@ -135,9 +140,9 @@ pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
 }
 
 /// The rows of a query whose one parameter is `$1[1]`. Null is empty.
-fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> StoreResult<Vec<[String; N]>> {
+fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> DbResult<Vec<[String; N]>> {
     let batch =
-        Batch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
+        ValueBatch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {
         rows.push(std::array::from_fn(|index| {

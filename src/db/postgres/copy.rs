@@ -12,8 +12,8 @@ use diesel::sql_types::Text;
 use diesel::{PgConnection, QueryResult};
 
 use super::statement::spell;
-use crate::common::StoreResult;
-use crate::db::rows::Batch;
+use crate::common::DbResult;
+use crate::db::rows::ValueBatch;
 use crate::model::Value;
 
 /// The server works on one piece while the next is spelled.
@@ -39,7 +39,7 @@ impl CopyTarget for Target {
 }
 
 /// `target` is the table with its list of columns.
-pub fn copy(connection: &mut PgConnection, target: String, batch: Batch<'_>) -> StoreResult<usize> {
+pub fn copy(connection: &mut PgConnection, target: String, batch: ValueBatch<'_>) -> DbResult<usize> {
     TARGET.set(target);
     let send = |out: &mut dyn Write| {
         write_rows(batch, out).map_err(|error| diesel::result::Error::SerializationError(error.into()))
@@ -47,7 +47,7 @@ pub fn copy(connection: &mut PgConnection, target: String, batch: Batch<'_>) -> 
     Ok(diesel::copy_from(any_table::table).from_raw_data(Target, send).execute(connection)?)
 }
 
-fn write_rows(batch: Batch<'_>, out: &mut dyn Write) -> io::Result<()> {
+fn write_rows(batch: ValueBatch<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut piece = Vec::with_capacity(PIECE_BYTES + 1024);
     for row in batch.cells.chunks(batch.columns.len()) {
         for value in row {

@@ -8,13 +8,13 @@ use diesel::connection::{DefaultLoadingMode, SimpleConnection};
 use diesel::pg::PgRowByRowLoadingMode;
 use diesel::{Connection, PgConnection, RunQueryDsl};
 
-use super::rows::{Batch, Reading, Receiver, Template};
+use super::rows::{ReadMode, RowCallback, SqlTemplate, ValueBatch};
 use super::{Access, Column};
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::model::Value;
 use statement::{Columns, Statement};
 
-pub(super) use catalog::{has_schema, shape, storage};
+pub(super) use catalog::{has_schema, storage, table_info};
 pub(super) use copy::copy;
 
 /// The first with `NULLS NOT DISTINCT`.
@@ -44,18 +44,18 @@ pub(super) fn open(url: &str, access: Access) -> Result<PgConnection, String> {
     }
 }
 
-pub(super) fn execute(connection: &mut PgConnection, sql: Template<'_>, batch: Batch<'_>) -> StoreResult<usize> {
+pub(super) fn execute(connection: &mut PgConnection, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
     Ok(statement(sql, batch).execute(connection)?)
 }
 
 pub(super) fn fetch(
     connection: &mut PgConnection,
-    sql: Template<'_>,
-    batch: Batch<'_>,
+    sql: SqlTemplate<'_>,
+    batch: ValueBatch<'_>,
     select: &[&Column],
-    reading: Reading,
-    each: Receiver<'_>,
-) -> StoreResult<()> {
+    reading: ReadMode,
+    each: RowCallback<'_>,
+) -> DbResult<()> {
     let receive = |row: Columns<'_>| {
         let Some(position) = row(0, &mut |bytes| {
             bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
@@ -64,13 +64,13 @@ pub(super) fn fetch(
             return;
         };
         let read = |(index, column): (usize, &&Column)| {
-            let kind = column.storage.filter(|_| reading == Reading::Verbatim).unwrap_or(column.kind);
+            let kind = column.storage.filter(|_| reading == ReadMode::Verbatim).unwrap_or(column.kind);
             row(index, &mut |bytes| kind.read_stored(&String::from_utf8_lossy(bytes)))
         };
         each(position as usize - 1, (1..).zip(select).map(read).collect());
     };
     Ok(match reading {
-        Reading::Streamed => statement(sql, batch).each_row::<PgRowByRowLoadingMode>(connection, receive),
+        ReadMode::Streamed => statement(sql, batch).each_row::<PgRowByRowLoadingMode>(connection, receive),
         _ => statement(sql, batch).each_row::<DefaultLoadingMode>(connection, receive),
     }?)
 }
@@ -78,10 +78,10 @@ pub(super) fn fetch(
 pub(super) fn stream(
     connection: &mut PgConnection,
     sql: String,
-    batch: Batch<'_>,
+    batch: ValueBatch<'_>,
     select: &[&Column],
     each: &mut dyn FnMut(Vec<Value>) -> bool,
-) -> StoreResult<()> {
+) -> DbResult<()> {
     Ok(Statement::new(sql, batch).each_row_while::<PgRowByRowLoadingMode>(connection, |row| {
         let read = |(index, column): (usize, &&Column)| {
             row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)))
@@ -90,7 +90,7 @@ pub(super) fn stream(
     })?)
 }
 
-fn statement<'a>(sql: Template<'_>, batch: Batch<'a>) -> Statement<'a> {
+fn statement<'a>(sql: SqlTemplate<'_>, batch: ValueBatch<'a>) -> Statement<'a> {
     let list = |count: usize, prefix: &str| {
         (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ")
     };

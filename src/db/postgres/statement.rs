@@ -10,7 +10,7 @@ use diesel::serialize::{self, IsNull, Output, ToSql};
 use diesel::sql_types::{Array, Nullable, Text, Untyped};
 use diesel::{PgConnection, QueryResult, RunQueryDsl};
 
-use crate::db::rows::Batch;
+use crate::db::rows::ValueBatch;
 use crate::model::Value;
 
 /// Gives the value of a column of the current row, with a function that reads its bytes.
@@ -23,7 +23,7 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    pub fn new(sql: String, batch: Batch<'a>) -> Self {
+    pub fn new(sql: String, batch: ValueBatch<'a>) -> Self {
         let width = batch.columns.len();
         let array = |column: usize| batch.cells.iter().skip(column).step_by(width).copied().collect();
         Self { sql, arrays: (0..width).map(array).collect() }

@@ -1,18 +1,18 @@
 //! Fits a field to its column.
 
 use crate::db::Column;
-use crate::descriptor::{Field, Spec};
-use crate::model::{Kind, Limits, Spelling, Value};
+use crate::descriptor::{Field, ValueSpec};
+use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
 
 /// Takes over the column's limits, default and NOT NULL. Fails with what does not match.
-pub fn fit_field(field: &mut Field, column: &mut Column, has_triggers: bool) -> Result<(), String> {
+pub fn bind_field(field: &mut Field, column: &mut Column, has_triggers: bool) -> Result<(), String> {
     let was_text = field.spec.kind == Kind::Text;
-    fit_spec(&mut field.spec, column)?;
+    bind_spec(&mut field.spec, column)?;
     column.kind = field.spec.kind;
     let max_length = field.limits.max_length.into_iter().chain(column.limits.max_length).min();
     // A text field that ends up as a whole number must still read the same, which 00601 would not.
     let retypes_text = was_text && (column.limits.retypes_text || column.kind == Kind::Integer);
-    field.limits = Limits { max_length, retypes_text, ..column.limits.clone() };
+    field.limits = ColumnLimits { max_length, retypes_text, ..column.limits.clone() };
     field.column_default = column.default_value();
     // A trigger may fill in what the file leaves out.
     field.required |= column.not_null && !has_triggers && !field.is_ref();
@@ -20,7 +20,7 @@ pub fn fit_field(field: &mut Field, column: &mut Column, has_triggers: bool) -> 
 }
 
 /// Narrows a value's type to what the column holds, where the column is the stricter of the two.
-pub fn fit_spec(spec: &mut Spec, column: &Column) -> Result<(), String> {
+pub fn bind_spec(spec: &mut ValueSpec, column: &Column) -> Result<(), String> {
     use Kind::{Boolean, Date, Decimal, Float, Integer, Text, Timestamp};
     let Some(storage) = column.storage else { return Ok(()) };
     match (spec.kind, storage) {
@@ -28,7 +28,7 @@ pub fn fit_spec(spec: &mut Spec, column: &Column) -> Result<(), String> {
         (_, Text) | (Integer | Decimal | Boolean, Decimal | Float) | (Boolean, Integer) | (Date, Timestamp) => {}
         (Text, _) | (Decimal | Float, Integer) | (Float, Decimal) | (Timestamp, Date) => {
             spec.kind = storage;
-            let convert = |default: &Value| storage.parse(&default.to_text(), &Spelling::default());
+            let convert = |default: &Value| storage.parse(&default.to_text(), &ValueFormat::default());
             spec.default =
                 spec.default.as_ref().map(convert).transpose().map_err(|fault| format!("its default is {fault}"))?;
         }

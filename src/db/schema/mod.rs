@@ -2,33 +2,33 @@
 //!
 //! Fitting only reads. A dry run and `impex check` thus see what a run would, without [`Schema::statements`].
 
+mod bind;
 mod column;
-mod define;
-mod dependent;
-mod fit;
+mod ddl;
 mod order;
+mod references;
 
-use super::{ColumnId, Shape};
+use super::{ColumnId, TableInfo};
 use crate::descriptor::{TableId, TableName};
 
-pub use dependent::{Dependent, Pointer, PointerKind};
-pub use fit::{fit, survey};
-pub use order::Order;
+pub use bind::{bind, introspect};
+pub use order::WriteOrder;
+pub use references::{BoundReference, DeclaredReference, ReferenceKind};
 
-/// An index into [`Schema::shapes`].
-pub type ShapeId = usize;
+/// An index into [`Schema::db_tables`].
+pub type DbTableId = usize;
 
 #[derive(Debug, Default)]
 pub struct Schema {
-    pub shapes: Vec<Shape>,
+    pub db_tables: Vec<TableInfo>,
     /// One for each of the pipeline's tables.
-    pub layouts: Vec<Layout>,
+    pub column_maps: Vec<ColumnMap>,
     /// One for each reference. None while its table does not exist.
-    pub targets: Vec<Option<Target>>,
+    pub targets: Vec<Option<LookupTarget>>,
     /// What this pipeline declares.
-    pub pointers: Vec<Pointer>,
+    pub declared_references: Vec<DeclaredReference>,
     /// What any pipeline has declared, as far as a deletion here can reach it.
-    pub dependents: Vec<Dependent>,
+    pub bound_references: Vec<BoundReference>,
     /// The SQL that creates and extends tables.
     pub statements: Vec<String>,
     pub notices: Vec<String>,
@@ -36,8 +36,8 @@ pub struct Schema {
 
 /// The columns of one table of the pipeline.
 #[derive(Debug, Default)]
-pub struct Layout {
-    pub shape: ShapeId,
+pub struct ColumnMap {
+    pub db_table: DbTableId,
     pub id: Option<ColumnId>,
     pub parent: Vec<ColumnId>,
     /// One for each stored field.
@@ -52,46 +52,46 @@ pub struct Layout {
 
 /// Where a reference finds its row.
 #[derive(Debug)]
-pub struct Target {
-    pub shape: ShapeId,
+pub struct LookupTarget {
+    pub db_table: DbTableId,
     pub matches: Vec<ColumnId>,
     /// The identity, then the columns that expressions read.
     pub select: Vec<ColumnId>,
 }
 
-impl Layout {
+impl ColumnMap {
     pub fn identity(&self) -> &[ColumnId] {
         self.id.as_ref().map_or(&self.key, std::slice::from_ref)
     }
 }
 
 impl Schema {
-    pub fn find(&self, name: &TableName) -> Option<ShapeId> {
-        self.shapes.iter().position(|shape| shape.name == *name)
+    pub fn find(&self, name: &TableName) -> Option<DbTableId> {
+        self.db_tables.iter().position(|db_table| db_table.name == *name)
     }
 
     /// Each table with its generated id, and the lists of columns that its rows are found by.
-    pub fn searches(&self) -> impl Iterator<Item = (&Shape, Option<ColumnId>, Vec<&[ColumnId]>)> {
-        self.shapes.iter().enumerate().map(|(id, shape)| {
-            let layouts = || self.layouts.iter().filter(move |layout| layout.shape == id);
-            let targets = || self.targets.iter().flatten().filter(move |target| target.shape == id);
-            let dependents = self.dependents.iter().filter(|dependent| dependent.holder == id);
+    pub fn searches(&self) -> impl Iterator<Item = (&TableInfo, Option<ColumnId>, Vec<&[ColumnId]>)> {
+        self.db_tables.iter().enumerate().map(|(id, db_table)| {
+            let column_maps = || self.column_maps.iter().filter(move |column_map| column_map.db_table == id);
+            let targets = || self.targets.iter().flatten().filter(move |target| target.db_table == id);
+            let bound_references = self.bound_references.iter().filter(|reference| reference.holder == id);
             let identities =
-                targets().map(|target| target.select[0]).filter(|&column| shape.columns[column].is_generated);
-            let mut searches: Vec<&[ColumnId]> = layouts().map(|layout| &*layout.key).collect();
+                targets().map(|target| target.select[0]).filter(|&column| db_table.columns[column].is_generated);
+            let mut searches: Vec<&[ColumnId]> = column_maps().map(|column_map| &*column_map.key).collect();
             searches.extend(targets().map(|target| &*target.matches));
-            searches.extend(layouts().flat_map(|layout| layout.compared.chunks(1)));
-            searches.extend(dependents.map(|dependent| &*dependent.columns));
+            searches.extend(column_maps().flat_map(|column_map| column_map.compared.chunks(1)));
+            searches.extend(bound_references.map(|reference| &*reference.columns));
             // Without a pipeline, rows are found as the database would find them.
-            let indexes = shape.indexes.iter().filter(|_| layouts().next().is_none());
+            let indexes = db_table.indexes.iter().filter(|_| column_maps().next().is_none());
             searches.extend(indexes.map(|index| &*index.columns));
             searches.sort_unstable();
             searches.dedup();
-            (shape, layouts().filter_map(|layout| layout.id).chain(identities).next(), searches)
+            (db_table, column_maps().filter_map(|column_map| column_map.id).chain(identities).next(), searches)
         })
     }
 
-    pub fn shape_of(&self, table: TableId) -> &Shape {
-        &self.shapes[self.layouts[table].shape]
+    pub fn db_table(&self, table: TableId) -> &TableInfo {
+        &self.db_tables[self.column_maps[table].db_table]
     }
 }

@@ -3,29 +3,30 @@
 use diesel::SqliteConnection;
 
 use super::statement::Statement;
-use crate::common::StoreResult;
-use crate::db::rows::Batch;
-use crate::db::{Column, Dialect, Follower, ForeignKey, Index, Shape};
+use crate::common::DbResult;
+use crate::db::rows::ValueBatch;
+use crate::db::{Column, Dialect, ForeignKey, IncomingForeignKey, Index, TableInfo};
 use crate::descriptor::TableName;
-use crate::model::{Kind, Limits, Value};
+use crate::model::{ColumnLimits, Kind, Value};
 
-const FOLLOWERS: &str = r#"
+const INCOMING_FOREIGN_KEYS: &str = r#"
     SELECT name, "from", "to", on_delete FROM sqlite_schema, pragma_foreign_key_list(name)
     WHERE type = 'table' AND "table" = ? COLLATE NOCASE AND on_delete IN ('CASCADE', 'SET NULL')
     GROUP BY name, id HAVING count(*) = 1"#;
 
-pub fn shape(connection: &mut SqliteConnection, table: &TableName) -> StoreResult<Option<Shape>> {
+pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> DbResult<Option<TableInfo>> {
     let name = &super::table_name(table);
     let objects = texts(connection, "SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", name)?;
     let has = |kind: &str| objects.iter().any(|[found]| found == kind);
     if !has("table") && !has("view") {
         return Ok(None);
     }
-    let mut shape = Shape { has_triggers: has("trigger"), is_view: has("view"), ..Shape::new(table.clone()) };
+    let mut db_table =
+        TableInfo { has_triggers: has("trigger"), is_view: has("view"), ..TableInfo::new(table.clone()) };
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)"#;
     for [name, type_name, not_null, default, key, hidden] in texts(connection, sql, name)? {
-        shape.primary_key.extend((key != "0").then_some(shape.columns.len()));
-        shape.columns.push(Column {
+        db_table.primary_key.extend((key != "0").then_some(db_table.columns.len()));
+        db_table.columns.push(Column {
             not_null: not_null == "1",
             default: Some(default).filter(|default| !default.is_empty()),
             is_generated: hidden != "0",
@@ -34,49 +35,57 @@ pub fn shape(connection: &mut SqliteConnection, table: &TableName) -> StoreResul
             ..Column::declared(&name, &type_name, Dialect::Sqlite)
         });
     }
-    add_indexes(connection, name, &mut shape)?;
+    add_indexes(connection, name, &mut db_table)?;
     for [column, target] in texts(connection, r#"SELECT "from", "table" FROM pragma_foreign_key_list(?)"#, name)? {
-        shape.foreign_keys.extend(shape.column(&column).map(|column| ForeignKey { column, target }));
+        db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
     }
-    for [holder, column, target, action] in texts(connection, FOLLOWERS, name)? {
-        let target = if target.is_empty() { shape.primary_key.first().copied() } else { shape.column(&target) };
+    for [holder, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
+        let target = if target.is_empty() { db_table.primary_key.first().copied() } else { db_table.column(&target) };
         let holder = TableName { schema: None, name: holder };
-        shape.followers.extend(target.map(|target| Follower { holder, column, target, cascades: action == "CASCADE" }));
+        db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
+            holder,
+            column,
+            target,
+            cascades: action == "CASCADE",
+        }));
     }
-    Ok(Some(shape))
+    Ok(Some(db_table))
 }
 
-fn add_indexes(connection: &mut SqliteConnection, table: &str, shape: &mut Shape) -> StoreResult<()> {
+fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut TableInfo) -> DbResult<()> {
     let mut has_key_index = false;
     let sql = r#"SELECT name, "unique", partial, origin FROM pragma_index_list(?)"#;
     for [name, unique, partial, origin] in texts(connection, sql, table)? {
         let mut columns = Vec::new();
         for [column, collation] in texts(connection, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key", &name)? {
-            let column = shape.column(&column);
-            column.iter().for_each(|&column| shape.columns[column].folds |= !collation.eq_ignore_ascii_case("binary"));
+            let column = db_table.column(&column);
+            column
+                .iter()
+                .for_each(|&column| db_table.columns[column].folds |= !collation.eq_ignore_ascii_case("binary"));
             columns.push(column);
         }
         let columns = columns.into_iter().collect::<Option<_>>().unwrap_or_default();
-        shape.indexes.push(Index { name, columns, is_unique: unique == "1", is_partial: partial == "1" });
+        db_table.indexes.push(Index { name, columns, is_unique: unique == "1", is_partial: partial == "1" });
         has_key_index |= origin == "pk";
     }
     // A primary key without an index is the rowid.
-    if let (&[rowid], false) = (shape.primary_key.as_slice(), has_key_index) {
-        shape.columns[rowid].is_generated = true;
-        shape.indexes.push(Index { name: "rowid".into(), columns: vec![rowid], is_unique: true, is_partial: false });
+    if let (&[rowid], false) = (db_table.primary_key.as_slice(), has_key_index) {
+        db_table.columns[rowid].is_generated = true;
+        db_table.indexes.push(Index { name: "rowid".into(), columns: vec![rowid], is_unique: true, is_partial: false });
     }
     Ok(())
 }
 
 /// What a declared type holds, by SQLite's rules of affinity and then by its name.
-pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
+pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
     let has = |parts: &[&str]| parts.iter().any(|part| type_name.contains(part));
-    let numeric = Limits { float_bits: Some(64), integer_bits: Some(64), retypes_text: true, ..Limits::default() };
+    let numeric =
+        ColumnLimits { float_bits: Some(64), integer_bits: Some(64), retypes_text: true, ..ColumnLimits::default() };
     match () {
         () if has(&["int"]) => (Some(Kind::Integer), numeric),
-        () if has(&["char", "clob", "text"]) => (Some(Kind::Text), Limits::default()),
-        () if has(&["blob"]) || type_name.is_empty() || type_name == "any" => (None, Limits::default()),
-        () if has(&["real", "floa", "doub"]) => (Some(Kind::Float), Limits { integer_bits: None, ..numeric }),
+        () if has(&["char", "clob", "text"]) => (Some(Kind::Text), ColumnLimits::default()),
+        () if has(&["blob"]) || type_name.is_empty() || type_name == "any" => (None, ColumnLimits::default()),
+        () if has(&["real", "floa", "doub"]) => (Some(Kind::Float), ColumnLimits { integer_bits: None, ..numeric }),
         () if has(&["bool"]) => (Some(Kind::Boolean), numeric),
         () if has(&["datetime", "timestamp"]) => (Some(Kind::Timestamp), numeric),
         () if has(&["date"]) => (Some(Kind::Date), numeric),
@@ -86,12 +95,9 @@ pub fn storage(type_name: &str) -> (Option<Kind>, Limits) {
 }
 
 /// The rows of a query with one parameter. Null is empty.
-fn texts<const N: usize>(
-    connection: &mut SqliteConnection,
-    sql: &str,
-    parameter: &str,
-) -> StoreResult<Vec<[String; N]>> {
-    let batch = Batch { columns: &[&Column::declared("", "text", Dialect::Sqlite)], cells: &[&Value::from(parameter)] };
+fn texts<const N: usize>(connection: &mut SqliteConnection, sql: &str, parameter: &str) -> DbResult<Vec<[String; N]>> {
+    let batch =
+        ValueBatch { columns: &[&Column::declared("", "text", Dialect::Sqlite)], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement { sql, batch, is_cached: true }
         .each_row(connection, |row| rows.push(std::array::from_fn(|index| row(index, Some(Kind::Text)).to_string())))?;

@@ -9,14 +9,14 @@ use std::time::Duration;
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, RunQueryDsl, SqliteConnection};
 
-use super::rows::{Batch, Reading, Receiver, Template};
-use super::{Access, Column, Shape};
-use crate::common::StoreResult;
+use super::rows::{ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use super::{Access, Column, TableInfo};
+use crate::common::DbResult;
 use crate::descriptor::TableName;
 use crate::model::Value;
 use statement::Statement;
 
-pub(super) use catalog::{shape, storage};
+pub(super) use catalog::{storage, table_info};
 
 const MAX_ROWS: usize = 128;
 const MAX_BINDS: usize = 32_766;
@@ -58,22 +58,26 @@ pub(super) fn table_name(table: &TableName) -> String {
 
 /// FAIL spares the statement journal, since a failure is always rolled back, and overrules a table's own
 /// `ON CONFLICT`, which would lose rows in silence. It would overrule the statements in a trigger too.
-pub(super) fn conflict_policy(shape: &Shape) -> &'static str {
-    if shape.has_triggers { "" } else { "OR FAIL " }
+pub(super) fn conflict_policy(db_table: &TableInfo) -> &'static str {
+    if db_table.has_triggers { "" } else { "OR FAIL " }
 }
 
 pub(super) fn insert(
     connection: &mut SqliteConnection,
-    shape: &Shape,
+    db_table: &TableInfo,
     target: &str,
-    batch: Batch<'_>,
-) -> StoreResult<usize> {
-    let policy = conflict_policy(shape);
+    batch: ValueBatch<'_>,
+) -> DbResult<usize> {
+    let policy = conflict_policy(db_table);
     let sql = |rows: usize| format!("INSERT {policy}INTO {target} VALUES {}", values(batch, rows, false));
     in_chunks(batch, &sql, |statement, _| Ok(statement.execute(connection)?))
 }
 
-pub(super) fn execute(connection: &mut SqliteConnection, sql: Template<'_>, batch: Batch<'_>) -> StoreResult<usize> {
+pub(super) fn execute(
+    connection: &mut SqliteConnection,
+    sql: SqlTemplate<'_>,
+    batch: ValueBatch<'_>,
+) -> DbResult<usize> {
     let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, false)));
     // Updates differ by their columns without end, and diesel's cache never forgets a statement.
     let is_cached = |statement: &Statement<'_>| statement.batch.cells.len() <= 4 * MAX_ROWS && batch.columns.len() <= 4;
@@ -84,18 +88,18 @@ pub(super) fn execute(connection: &mut SqliteConnection, sql: Template<'_>, batc
 
 pub(super) fn fetch(
     connection: &mut SqliteConnection,
-    sql: Template<'_>,
-    batch: Batch<'_>,
+    sql: SqlTemplate<'_>,
+    batch: ValueBatch<'_>,
     select: &[&Column],
-    reading: Reading,
-    each: Receiver<'_>,
-) -> StoreResult<()> {
+    reading: ReadMode,
+    each: RowCallback<'_>,
+) -> DbResult<()> {
     let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, true)));
     let load = |statement: Statement<'_>, first: usize| {
         statement.each_row(connection, |row| {
             let Value::Integer(position) = row(0, None) else { return };
             let read =
-                |(index, column): (usize, &&Column)| row(index, (reading != Reading::Verbatim).then_some(column.kind));
+                |(index, column): (usize, &&Column)| row(index, (reading != ReadMode::Verbatim).then_some(column.kind));
             each(first + position as usize, (1..).zip(select).map(read).collect());
         })?;
         Ok(0)
@@ -106,10 +110,10 @@ pub(super) fn fetch(
 pub(super) fn stream(
     connection: &mut SqliteConnection,
     sql: &str,
-    batch: Batch<'_>,
+    batch: ValueBatch<'_>,
     select: &[&Column],
     each: &mut dyn FnMut(Vec<Value>) -> bool,
-) -> StoreResult<()> {
+) -> DbResult<()> {
     Ok(Statement { sql, batch, is_cached: false }.each_row_while(connection, |row| {
         each(select.iter().enumerate().map(|(index, column)| row(index, Some(column.kind))).collect())
     })?)
@@ -117,10 +121,10 @@ pub(super) fn stream(
 
 /// Runs a statement for each chunk, with the position of its first row, and adds up the results.
 fn in_chunks(
-    batch: Batch<'_>,
+    batch: ValueBatch<'_>,
     sql: &dyn Fn(usize) -> String,
-    mut run: impl FnMut(Statement<'_>, usize) -> StoreResult<usize>,
-) -> StoreResult<usize> {
+    mut run: impl FnMut(Statement<'_>, usize) -> DbResult<usize>,
+) -> DbResult<usize> {
     let width = batch.columns.len();
     let (mut first, mut total, mut text) = (0, 0, (0, String::new()));
     while let Some(power) = (batch.cells.len() / width - first).min(MAX_ROWS).min(MAX_BINDS / width).checked_ilog2() {
@@ -128,14 +132,14 @@ fn in_chunks(
         if text.0 != rows {
             text = (rows, sql(rows));
         }
-        let batch = Batch { cells: &batch.cells[first * width..][..rows * width], ..batch };
+        let batch = ValueBatch { cells: &batch.cells[first * width..][..rows * width], ..batch };
         total += run(Statement { sql: &text.1, batch, is_cached: true }, first)?;
         first += rows;
     }
     Ok(total)
 }
 
-fn values(batch: Batch<'_>, rows: usize, numbered: bool) -> String {
+fn values(batch: ValueBatch<'_>, rows: usize, numbered: bool) -> String {
     let marks = vec!["?"; batch.columns.len()].join(",");
     let row = |position: usize| if numbered { format!("({marks},{position})") } else { format!("({marks})") };
     (0..rows).map(row).collect::<Vec<_>>().join(",")

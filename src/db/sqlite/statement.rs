@@ -9,7 +9,7 @@ use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
 use diesel::{QueryResult, RunQueryDsl, SqliteConnection};
 use rust_decimal::prelude::ToPrimitive;
 
-use crate::db::rows::Batch;
+use crate::db::rows::ValueBatch;
 use crate::model::{Float, Kind, Value, exact_float};
 
 /// Reads a column of the current row, as a kind or as it is stored.
@@ -17,7 +17,7 @@ type Columns<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
 
 pub struct Statement<'a> {
     pub sql: &'a str,
-    pub batch: Batch<'a>,
+    pub batch: ValueBatch<'a>,
     pub is_cached: bool,
 }
 

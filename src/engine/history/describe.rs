@@ -4,10 +4,10 @@ use foldhash::HashMap;
 use serde_json::Value as Json;
 
 use super::{RecordChange, RowChange};
-use crate::common::StoreResult;
-use crate::db::{ColumnId, Database, Dependent, Schema, ShapeId, is_made_up};
+use crate::common::DbResult;
+use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_made_up};
 use crate::descriptor::TableName;
-use crate::ledger::journal::{Action, Heading, Image, Page, Row, Step};
+use crate::ledger::journal::{Action, Page, RecordHeader, Row, RowImage, TableChange};
 use crate::model::Value;
 use crate::plan::join;
 
@@ -19,35 +19,37 @@ pub struct Describer<'a> {
 }
 
 /// For each of a page's columns that points at rows, what those rows are called.
-type Labels = HashMap<(ShapeId, ColumnId), HashMap<Value, String>>;
+type Labels = HashMap<(DbTableId, ColumnId), HashMap<Value, String>>;
 
 impl Describer<'_> {
     /// Each wanted record that has changes on the page, with its number.
     pub fn describe(
         &self,
         mut page: Page,
-        is_wanted: impl Fn(&Page, &Heading) -> bool,
-    ) -> StoreResult<Vec<(u64, RecordChange)>> {
-        let begin = |heading: &Heading| RecordChange {
-            file: heading.place.and_then(|(file, _)| self.inputs.get(file as usize).cloned()),
-            line: heading.place.map(|(_, line)| line),
-            table: page.tables[heading.table].name.clone(),
-            key: join(&heading.key),
-            action: heading.action.unwrap_or(Action::Update),
+        is_wanted: impl Fn(&Page, &RecordHeader) -> bool,
+    ) -> DbResult<Vec<(u64, RecordChange)>> {
+        let begin = |header: &RecordHeader| RecordChange {
+            file: header.place.and_then(|(file, _)| self.inputs.get(file as usize).cloned()),
+            line: header.place.map(|(_, line)| line),
+            table: page.tables[header.table].name.clone(),
+            key: join(&header.key),
+            action: header.action.unwrap_or(Action::Update),
             fields: 0,
             rows: Vec::new(),
         };
         let mut records: Vec<_> = page
             .records
             .iter()
-            .map(|heading| is_wanted(&page, heading).then(|| (heading.number, begin(heading))))
+            .map(|header| is_wanted(&page, header).then(|| (header.number, begin(header))))
             .collect();
-        page.steps.iter_mut().for_each(|step| step.rows.retain(|row| records[row.owner as usize].is_some()));
+        page.table_changes
+            .iter_mut()
+            .for_each(|table_change| table_change.rows.retain(|row| records[row.record_index as usize].is_some()));
         let labels = self.labels(&page)?;
-        for step in &page.steps {
-            for row in &step.rows {
-                let Some((_, record)) = &mut records[row.owner as usize] else { continue };
-                let change = row_change(&page, step, row, &labels);
+        for table_change in &page.table_changes {
+            for row in &table_change.rows {
+                let Some((_, record)) = &mut records[row.record_index as usize] else { continue };
+                let change = row_change(&page, table_change, row, &labels);
                 record.fields += change.fields.len();
                 record.rows.push(change);
             }
@@ -55,17 +57,18 @@ impl Describer<'_> {
         Ok(records.into_iter().flatten().filter(|(_, record)| !record.rows.is_empty()).collect())
     }
 
-    fn labels(&self, page: &Page) -> StoreResult<Labels> {
+    fn labels(&self, page: &Page) -> DbResult<Labels> {
         let mut labels = Labels::default();
-        for dependent in self.schema.dependents.iter().filter(|dependent| dependent.columns.len() == 1) {
-            let holder = &self.schema.shapes[dependent.holder];
+        for reference in self.schema.bound_references.iter().filter(|reference| reference.columns.len() == 1) {
+            let holder = &self.schema.db_tables[reference.holder];
             let Some(table) = page.tables.iter().position(|table| TableName::parse(&table.name) == holder.name) else {
                 continue;
             };
-            let name = &holder.columns[dependent.columns[0]].name;
+            let name = &holder.columns[reference.columns[0]].name;
             let Some(column) = page.tables[table].columns.iter().position(|(own, _)| own == name) else { continue };
-            let steps = page.steps.iter().filter(|step| step.table == table);
-            let cells = steps.flat_map(|step| step.rows.iter().flat_map(move |row| values(step, row)));
+            let table_changes = page.table_changes.iter().filter(|table_change| table_change.table == table);
+            let cells = table_changes
+                .flat_map(|table_change| table_change.rows.iter().flat_map(move |row| values(table_change, row)));
             let mut ids: Vec<&Value> =
                 cells.filter(|(own, id)| *own == column && !id.is_null()).map(|(_, id)| id).collect();
             ids.sort_unstable();
@@ -73,7 +76,7 @@ impl Describer<'_> {
             let found = labels.entry((table, column)).or_default();
             // A preview still finds the rows that it has deleted.
             for database in [Some(self.database), self.database.original()].into_iter().flatten() {
-                found.extend(self.keys(database, dependent, &ids)?);
+                found.extend(self.keys(database, reference, &ids)?);
                 ids.retain(|id| !found.contains_key(*id) && !is_made_up(id));
             }
         }
@@ -81,16 +84,16 @@ impl Describer<'_> {
     }
 
     /// The keys of the rows that these values point at, without the parts that are ids themselves.
-    fn keys(&self, database: &Database, dependent: &Dependent, ids: &[&Value]) -> StoreResult<Vec<(Value, String)>> {
-        let target = &self.schema.shapes[dependent.target];
+    fn keys(&self, database: &Database, reference: &BoundReference, ids: &[&Value]) -> DbResult<Vec<(Value, String)>> {
+        let target = &self.schema.db_tables[reference.target];
         let points = |column: &ColumnId| {
             self.schema
-                .dependents
+                .bound_references
                 .iter()
-                .any(|other| other.holder == dependent.target && other.columns.contains(column))
+                .any(|other| other.holder == reference.target && other.columns.contains(column))
         };
         let key: Vec<ColumnId> = target.natural_key().iter().copied().filter(|column| !points(column)).collect();
-        let rows = database.fetch(target, &dependent.target_columns, ids, &key)?;
+        let rows = database.fetch(target, &reference.target_columns, ids, &key)?;
         Ok(rows
             .into_iter()
             .map(|(id, key)| (ids[id].clone(), join(key.iter().filter(|part| !part.is_null()))))
@@ -99,21 +102,21 @@ impl Describer<'_> {
 }
 
 /// Every value that a row's image has, with its column.
-fn values<'a>(step: &Step, row: &'a Row) -> Vec<(ColumnId, &'a Value)> {
+fn values<'a>(table_change: &TableChange, row: &'a Row) -> Vec<(ColumnId, &'a Value)> {
     match &row.image {
-        Image::Sum { .. } => Vec::new(),
-        Image::Whole(values) => step.columns.iter().copied().zip(values).collect(),
-        Image::Changed { key, cells } => {
+        RowImage::Sum { .. } => Vec::new(),
+        RowImage::Whole(values) => table_change.columns.iter().copied().zip(values).collect(),
+        RowImage::Changed { key, cells } => {
             let changed = cells.iter().flat_map(|cell| [(cell.column, &cell.old), (cell.column, &cell.new)]);
-            step.key.iter().copied().zip(key).chain(changed).collect()
+            table_change.key.iter().copied().zip(key).chain(changed).collect()
         }
     }
 }
 
-fn row_change(page: &Page, step: &Step, row: &Row, labels: &Labels) -> RowChange {
-    let table = &page.tables[step.table];
+fn row_change(page: &Page, table_change: &TableChange, row: &Row, labels: &Labels) -> RowChange {
+    let table = &page.tables[table_change.table];
     let name = |column: ColumnId| &table.columns[column].0;
-    let json = |column: ColumnId, value: &Value| match (value, labels.get(&(step.table, column))) {
+    let json = |column: ColumnId, value: &Value| match (value, labels.get(&(table_change.table, column))) {
         (Value::Null, _) => Json::Null,
         (_, Some(labels)) => labels.get(value).cloned().unwrap_or_else(|| format!("#{value}")).into(),
         (_, None) => match table.columns[column].1.read_stored(&value.to_text()) {
@@ -123,17 +126,17 @@ fn row_change(page: &Page, step: &Step, row: &Row, labels: &Labels) -> RowChange
             other => other.to_string().into(),
         },
     };
-    let given = values(step, row).into_iter().filter(|(_, value)| !value.is_null());
-    let (key, rest): (Vec<_>, Vec<_>) = given.partition(|(column, _)| step.key.contains(column));
+    let given = values(table_change, row).into_iter().filter(|(_, value)| !value.is_null());
+    let (key, rest): (Vec<_>, Vec<_>) = given.partition(|(column, _)| table_change.key.contains(column));
     let mut change = RowChange {
         table: table.name.clone(),
-        action: step.action,
+        action: table_change.action,
         key: key.into_iter().map(|(column, value)| (name(column).clone(), json(column, value))).collect(),
-        count: if let Image::Sum { rows, .. } = row.image { rows } else { 1 },
+        count: if let RowImage::Sum { rows, .. } = row.image { rows } else { 1 },
         fields: Default::default(),
     };
-    for (column, value) in rest.into_iter().filter(|(column, _)| !step.by.contains(column)) {
-        match step.action {
+    for (column, value) in rest.into_iter().filter(|(column, _)| !table_change.by.contains(column)) {
+        match table_change.action {
             Action::Insert => change.set(name(column), Json::Null, json(column, value)),
             Action::Delete => change.set(name(column), json(column, value), Json::Null),
             Action::Update => {}

@@ -4,7 +4,7 @@ use diesel::prelude::*;
 
 use super::RecordChange;
 use super::describe::Describer;
-use crate::common::{Error, StoreResult};
+use crate::common::{DbResult, Error};
 use crate::db::{Database, Schema, on_backend};
 use crate::ledger::{RunId, from_json, journal, to_json};
 
@@ -56,7 +56,7 @@ pub fn in_file_order(
     }
 }
 
-fn first_left_out(scratch: &Database, run: RunId, limit: u64) -> StoreResult<Option<u64>> {
+fn first_left_out(scratch: &Database, run: RunId, limit: u64) -> DbResult<Option<u64>> {
     let mut numbers = roaring::RoaringTreemap::new();
     for page in scratch.read(|connection| journal::pages(connection, run))? {
         numbers.extend(
@@ -66,7 +66,7 @@ fn first_left_out(scratch: &Database, run: RunId, limit: u64) -> StoreResult<Opt
     Ok(numbers.select(limit))
 }
 
-fn sort(describer: &Describer<'_>, run: RunId, end: u64) -> StoreResult<()> {
+fn sort(describer: &Describer<'_>, run: RunId, end: u64) -> DbResult<()> {
     let scratch = describer.database;
     scratch.read(|connection| {
         connection.execute("CREATE TABLE impex_change (record, page, change, PRIMARY KEY (record, page))")
@@ -77,7 +77,7 @@ fn sort(describer: &Describer<'_>, run: RunId, end: u64) -> StoreResult<()> {
         let part = |(number, change): &(u64, RecordChange)| {
             Ok(Part { record: *number as i64, page, change: to_json(change)? })
         };
-        for chunk in changes.iter().map(part).collect::<StoreResult<Vec<_>>>()?.chunks(ROWS_PER_STATEMENT) {
+        for chunk in changes.iter().map(part).collect::<DbResult<Vec<_>>>()?.chunks(ROWS_PER_STATEMENT) {
             scratch.read(|connection| {
                 Ok(on_backend!(connection, |c| diesel::insert_into(impex_change::table).values(chunk).execute(c))?)
             })?;

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::RecordChange;
 use super::describe::Describer;
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::db::Database;
 use crate::descriptor::{Pipeline, TableName};
-use crate::ledger::journal::{self, Heading, Page};
+use crate::ledger::journal::{self, Page, RecordHeader};
 use crate::ledger::{self, RunId, runs};
 
 #[derive(Serialize)]
@@ -26,14 +26,14 @@ pub struct Event {
 }
 
 /// The changes, oldest first, of the pipeline's records whose key ends in these parts.
-pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> StoreResult<Vec<Event>> {
+pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> DbResult<Vec<Event>> {
     let tables: Vec<TableName> = pipeline.tables.iter().map(|table| table.into.clone()).collect();
     let schema = database.read(|connection| {
-        let known = ledger::pointers::all(connection)?;
-        crate::db::survey(connection, &tables, known)
+        let known = ledger::references::all(connection)?;
+        crate::db::introspect(connection, &tables, known)
     })?;
     let roots: Vec<String> = pipeline.roots.iter().map(|&root| tables[root].to_string()).collect();
-    let is_wanted = |page: &Page, Heading { key, table, .. }: &Heading| {
+    let is_wanted = |page: &Page, RecordHeader { key, table, .. }: &RecordHeader| {
         let ends_in_parts =
             key.iter().rev().map(|part| part.to_text()).take(parts.len()).eq(parts.iter().rev().map(String::as_str));
         ends_in_parts && roots.contains(&page.tables[*table].name)

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::seen::Seen;
+use super::stats::NodeStats;
 use crate::model::Kind;
 
 const MAX_PARTS: usize = 5;
@@ -22,7 +22,7 @@ fn rank(name: &str) -> usize {
 }
 
 /// The positions of its fields, if the sampled records have one.
-pub fn find(fields: &[(&str, &Seen)], records: u64, sampled: u32) -> Option<Vec<usize>> {
+pub fn find(fields: &[(&str, &NodeStats)], records: u64, sampled: u32) -> Option<Vec<usize>> {
     let mut candidates: Vec<usize> =
         (0..fields.len()).filter(|&field| fields[field].1.longest <= MAX_LENGTH && !fields[field].1.is_mixed).collect();
     candidates.sort_by_key(|&field| (rank(fields[field].0) == WORDS.len(), fields[field].1.kind() == Kind::Decimal));

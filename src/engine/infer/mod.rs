@@ -3,19 +3,19 @@
 mod key;
 mod names;
 mod records;
-mod seen;
+mod stats;
 mod text;
 
 use std::path::Path;
 
 use crate::common::Error;
 use crate::config::PassSettings;
-use crate::db::{Dialect, Shape};
+use crate::db::{Dialect, TableInfo};
 use crate::descriptor::{self, Pipeline};
 use crate::model::unread::Unread;
 use crate::parser::{Input, Source, Unpacker, outline, sheet_names};
-use crate::plan::Batch;
-use seen::Records;
+use crate::plan::RecordBatch;
+use stats::Records;
 
 /// All that a draft is written from.
 struct Survey {
@@ -32,8 +32,8 @@ struct Survey {
 }
 
 /// With a table, the main kind of record is mapped onto it.
-pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -> Result<String, Error> {
-    let mut source = descriptor::Source::default();
+pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&TableInfo>) -> Result<String, Error> {
+    let mut source = descriptor::SourceOptions::default();
     for (key, value) in &given {
         source.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
     }
@@ -54,12 +54,12 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
         (0..pipeline.tables.len()).map(|table| Records::new(routes.get(table).cloned())).collect();
     let (mut reader, mut more, mut faults) = (source.open()?, true, None);
     while more {
-        let mut batch = Batch::new(&pipeline, 1000);
+        let mut batch = RecordBatch::new(&pipeline, 1000);
         more = reader.fill(&mut batch)?;
-        for cut in &batch.cuts {
-            let node = batch.tree.node(cut.node);
+        for raw in &batch.raw_records {
+            let node = batch.tree.node(raw.node);
             match (
-                &cut.fault,
+                &raw.fault,
                 pipeline.tables.iter().position(|table| table.at.as_ref().is_none_or(|at| at.leads_to(node))),
             ) {
                 (Some(fault), _) => faults.get_or_insert_with(|| (node.line(), fault.reason.clone(), 0)).2 += 1,
@@ -67,7 +67,7 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&Shape>) -
             }
         }
     }
-    let unread = reader.remainder().unread;
+    let unread = reader.summary().unread;
     drop(reader);
     kinds.retain(|kind| kind.seen.count > 0);
     kinds.sort_by_key(|kind| std::cmp::Reverse(kind.seen.weight()));

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use super::names::{LEAST_SIMILARITY, SYSTEM_COLUMNS, bare, quoted, similarity, snake, unique};
 use super::records::is_step;
-use super::seen::{Records, Seen};
+use super::stats::{NodeStats, Records};
 use super::{Survey, key};
 use crate::common::printable;
-use crate::db::Shape;
+use crate::db::TableInfo;
 use crate::model::Kind;
 
 /// A path from a table's node, with a name for it and what was seen there.
 struct Found<'s> {
     name: String,
     path: String,
-    seen: &'s Seen,
+    seen: &'s NodeStats,
 }
 
 #[derive(Default)]
@@ -31,7 +31,10 @@ struct Writer {
     has_rows: bool,
 }
 
-pub(super) fn write(Survey { input, given, kinds, unread, sheets, faults }: &Survey, table: Option<&Shape>) -> String {
+pub(super) fn write(
+    Survey { input, given, kinds, unread, sheets, faults }: &Survey,
+    table: Option<&TableInfo>,
+) -> String {
     let stem = input.name_with("");
     let (name, mut writer) = (
         snake(stem.split('.').next().unwrap_or_default()),
@@ -58,13 +61,13 @@ pub(super) fn write(Survey { input, given, kinds, unread, sheets, faults }: &Sur
     let mut others: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
     others.extend(sheets.iter().map(|sheet| format!("the sheet {sheet}")));
     match table {
-        Some(shape) => {
+        Some(db_table) => {
             others.extend(
                 kinds[1..]
                     .iter()
                     .map(|kind| format!("{} ({})", kind.at.as_deref().unwrap_or_default(), kind.seen.count)),
             );
-            others.extend(writer.existing(&kinds[0], shape));
+            others.extend(writer.existing(&kinds[0], db_table));
         }
         None => kinds.iter().for_each(|kind| {
             writer.records(
@@ -96,7 +99,7 @@ impl Writer {
         );
         self.lines.extend([String::new(), format!("[table.{}]  # {} in the file", bare(&name), kind.seen.count)]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
-        let (unseen, is_named) = (Seen::default(), kind.at.as_ref().is_some_and(|at| at.ends_with('*')));
+        let (unseen, is_named) = (NodeStats::default(), kind.at.as_ref().is_some_and(|at| at.ends_with('*')));
         let remark = match u64::from(kind.sampled) {
             _ if is_named => "a guess: each record stands under a name of its own".into(),
             _ if key.is_none() => "a stopgap: no fields tell all records apart".into(),
@@ -162,18 +165,18 @@ impl Writer {
     }
 
     /// Gives what finds no column.
-    fn existing(&mut self, kind: &Records, shape: &Shape) -> Vec<String> {
+    fn existing(&mut self, kind: &Records, db_table: &TableInfo) -> Vec<String> {
         let Parts { mut fields, lists, .. } = self.parts(&kind.seen, None);
         let is_id = |column: usize| {
-            shape.primary_key == [column]
-                && (shape.columns[column].is_generated || shape.columns[column].default.is_some())
+            db_table.primary_key == [column]
+                && (db_table.columns[column].is_generated || db_table.columns[column].default.is_some())
         };
-        let mut mapped: Vec<Option<Found<'_>>> = shape.columns.iter().map(|_| None).collect();
-        let pairs = shape
+        let mut mapped: Vec<Option<Found<'_>>> = db_table.columns.iter().map(|_| None).collect();
+        let pairs = db_table
             .columns
             .iter()
             .enumerate()
-            .filter(|(id, column)| !column.is_read_only && (!is_id(*id) || shape.natural_key() == [*id]));
+            .filter(|(id, column)| !column.is_read_only && (!is_id(*id) || db_table.natural_key() == [*id]));
         let mut pairs: Vec<(f64, usize, String)> = pairs
             .flat_map(|(id, column)| {
                 fields.iter().map(move |field| (similarity(&snake(&column.name), &field.name), id, field.name.clone()))
@@ -196,28 +199,28 @@ impl Writer {
                 .collect()
         };
         let is_usable =
-            !shape.natural_key().is_empty() && shape.natural_key().iter().all(|column| columns.contains(column));
+            !db_table.natural_key().is_empty() && db_table.natural_key().iter().all(|column| columns.contains(column));
         let (key, remark): (Vec<usize>, _) = if is_usable {
-            (shape.natural_key().into(), "the table's own")
+            (db_table.natural_key().into(), "the table's own")
         } else {
             (guessed(), "a guess: the file lacks the table's own")
         };
-        let name = snake(&shape.name.name);
+        let name = snake(&db_table.name.name);
         self.lines.extend([
             String::new(),
             format!("[table.{}]  # {} in the file", bare(&name), kind.seen.count),
-            format!("into = {}", quoted(&shape.name.to_string())),
+            format!("into = {}", quoted(&db_table.name.to_string())),
         ]);
         self.lines.extend(kind.at.iter().map(|at| format!("at = {}", quoted(at))));
-        self.key(key.iter().map(|&column| &shape.columns[column].name), remark);
+        self.key(key.iter().map(|&column| &db_table.columns[column].name), remark);
         let id = (0..mapped.len()).find(|&column| is_id(column) && mapped[column].is_none());
         self.lines.extend([
-            format!("id = {}", id.map_or("false".into(), |id| quoted(&shape.columns[id].name))),
+            format!("id = {}", id.map_or("false".into(), |id| quoted(&db_table.columns[id].name))),
             String::new(),
         ]);
         self.lines
             .push(format!("[table.{}.fields]  # matched by name; each takes the type of its column", bare(&name)));
-        for (_, (column, found)) in shape
+        for (_, (column, found)) in db_table
             .columns
             .iter()
             .zip(&mapped)
@@ -238,7 +241,7 @@ impl Writer {
         fields.iter().chain(&lists).map(|found| format!("{} ({})", found.path, found.seen.count)).collect()
     }
 
-    fn parts<'s>(&self, node: &'s Seen, parent: Option<&str>) -> Parts<'s> {
+    fn parts<'s>(&self, node: &'s NodeStats, parent: Option<&str>) -> Parts<'s> {
         let mut parts = Parts::default();
         self.gather(node, &[], &mut parts);
         let mut names =
@@ -248,7 +251,7 @@ impl Writer {
     }
 
     /// What occurs once is a field, however deep it lies. What repeats is a list.
-    fn gather<'s>(&self, node: &'s Seen, above: &[String], parts: &mut Parts<'s>) {
+    fn gather<'s>(&self, node: &'s NodeStats, above: &[String], parts: &mut Parts<'s>) {
         let found = |steps: &[String], seen| Found { name: snake(&steps.join(" ")), path: steps.join("/"), seen };
         let has_elements = !node.is_mixed && node.children.iter().any(|child| !child.is_attribute);
         if node.filled > 0 || (node.children.is_empty() && !above.is_empty()) {
@@ -281,7 +284,7 @@ impl Writer {
     }
 }
 
-fn example(seen: &Seen) -> String {
+fn example(seen: &NodeStats) -> String {
     match seen.filled {
         _ if seen.count == 0 => String::new(),
         0 => "  # always empty".into(),

@@ -3,7 +3,7 @@
 mod mail;
 mod webhook;
 
-use crate::common::{Stop, StoreResult};
+use crate::common::{CancelToken, DbResult};
 use crate::config::Configuration;
 use crate::db::{Connection, Database};
 use crate::ledger::outbox::{self, Notification};
@@ -32,9 +32,9 @@ impl Notifications {
             .as_ref()
             .filter(|webhook| webhook::is_due(webhook, report))
             .map(|_| (WEBHOOK, webhook::body(report)));
-        let notification = |(channel, message): (&str, StoreResult<String>)| {
+        let notification = |(channel, message): (&str, DbResult<String>)| {
             Some(Notification {
-                id: ledger::new_token(),
+                id: ledger::random_id(),
                 channel: channel.into(),
                 message: message.ok()?,
                 attempts: 0,
@@ -48,7 +48,7 @@ impl Notifications {
         self.0.is_empty()
     }
 
-    pub fn enqueue(&self, connection: &mut Connection) -> StoreResult<()> {
+    pub fn enqueue(&self, connection: &mut Connection) -> DbResult<()> {
         self.0.iter().try_for_each(|notification| outbox::add(connection, notification))
     }
 
@@ -59,22 +59,27 @@ impl Notifications {
 }
 
 /// Makes an attempt at those that are due, up to the first failure on each channel. Gives the causes.
-pub fn deliver(database: &Database, configuration: &Configuration, stop: &Stop) -> StoreResult<Vec<String>> {
+pub fn deliver(
+    database: &Database,
+    configuration: &Configuration,
+    cancel_token: &CancelToken,
+) -> DbResult<Vec<String>> {
     let channels = [configuration.mail.as_ref().map(|_| MAIL), configuration.webhook.as_ref().map(|_| WEBHOOK)];
     let mut failures = Vec::new();
     for channel in channels.into_iter().flatten() {
-        while let Some(next) =
-            database.read(|connection| outbox::next(connection, channel, now()))?.filter(|_| !stop.is_asked())
+        while let Some(next) = database
+            .read(|connection| outbox::next(connection, channel, now()))?
+            .filter(|_| !cancel_token.is_cancelled())
         {
-            if !database.write(|store| outbox::postpone(store.connection, &next, now() + CLAIM_SECONDS))? {
+            if !database.write(|tx| outbox::postpone(tx.connection, &next, now() + CLAIM_SECONDS))? {
                 continue;
             }
             let (sent, attempts) = (send(&next, configuration), next.attempts + 1);
             let (is_over, pause) = (sent.is_ok() || attempts >= MAX_ATTEMPTS, (5 << next.attempts.min(10)).min(3600));
             let claimed = Notification { attempts, ..next };
-            database.write(|store| match is_over {
-                true => outbox::remove(store.connection, claimed.id),
-                false => outbox::reschedule(store.connection, claimed.id, now() + pause),
+            database.write(|tx| match is_over {
+                true => outbox::remove(tx.connection, claimed.id),
+                false => outbox::reschedule(tx.connection, claimed.id, now() + pause),
             })?;
             if let Err(cause) = sent {
                 failures

@@ -4,7 +4,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
-use crate::common::StoreResult;
+use crate::common::DbResult;
 use crate::config::Webhook;
 use crate::ledger::{Files, Report, to_json};
 use crate::model::Status;
@@ -16,7 +16,7 @@ pub fn is_due(webhook: &Webhook, report: &Report) -> bool {
 }
 
 /// The paths of a run's files mean nothing on another host.
-pub fn body(report: &Report) -> StoreResult<String> {
+pub fn body(report: &Report) -> DbResult<String> {
     to_json(&Report { files: Files::default(), ..report.clone() })
 }
 

@@ -2,17 +2,26 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::common::StoreResult;
-use crate::db::{ColumnId, Dependent, Schema, Shape, Store, is_made_up};
+use crate::common::DbResult;
+use crate::db::{BoundReference, ColumnId, DbTransaction, Schema, TableInfo, is_made_up};
 use crate::descriptor::ColumnDefault;
-use crate::ledger::journal::{Action, Image, Row, Step, checksum, distinct};
+use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum, distinct};
 use crate::model::{Code, Key, Problem, Value};
 
 /// For each row of the step, what stands in the way.
-pub fn conflicts(store: &mut Store<'_>, schema: &Schema, step: &Step) -> StoreResult<Vec<Option<Box<Problem>>>> {
-    let mut check =
-        Check { store, schema, step, shape: &schema.shapes[step.table], found: vec![None; step.rows.len()] };
-    match step.action {
+pub fn conflicts(
+    tx: &mut DbTransaction<'_>,
+    schema: &Schema,
+    table_change: &TableChange,
+) -> DbResult<Vec<Option<Box<Problem>>>> {
+    let mut check = Check {
+        tx,
+        schema,
+        table_change,
+        db_table: &schema.db_tables[table_change.table],
+        found: vec![None; table_change.rows.len()],
+    };
+    match table_change.action {
         Action::Insert => check.inserted().and_then(|()| check.unneeded()),
         Action::Update => check.updated().and_then(|()| check.targets()),
         Action::Delete => check.deleted().and_then(|()| check.targets()),
@@ -25,52 +34,57 @@ pub fn conflict(cause: &str) -> Box<Problem> {
 }
 
 struct Check<'a, 'c> {
-    store: &'a mut Store<'c>,
+    tx: &'a mut DbTransaction<'c>,
     schema: &'a Schema,
-    step: &'a Step,
-    shape: &'a Shape,
+    table_change: &'a TableChange,
+    db_table: &'a TableInfo,
     found: Vec<Option<Box<Problem>>>,
 }
 
 impl Check<'_, '_> {
-    fn inserted(&mut self) -> StoreResult<()> {
-        let (step, shape, dialect) = (self.step, self.shape, self.store.connection.dialect());
+    fn inserted(&mut self) -> DbResult<()> {
+        let (table_change, db_table, dialect) = (self.table_change, self.db_table, self.tx.connection.dialect());
         let mut expected: HashMap<&Key, (u32, u32)> = HashMap::default();
-        for row in &step.rows {
+        for row in &table_change.rows {
             let (rows, sum) = match &row.image {
-                Image::Whole(values) => {
-                    let typed: Vec<Value> =
-                        step.columns.iter().zip(values).map(|(&c, value)| shape.columns[c].typed(value)).collect();
+                RowImage::Whole(values) => {
+                    let typed: Vec<Value> = table_change
+                        .columns
+                        .iter()
+                        .zip(values)
+                        .map(|(&c, value)| db_table.columns[c].typed(value))
+                        .collect();
                     (1, checksum(&typed))
                 }
-                Image::Sum { rows, checksum } => (*rows, *checksum),
-                Image::Changed { .. } => (0, 0),
+                RowImage::Sum { rows, checksum } => (*rows, *checksum),
+                RowImage::Changed { .. } => (0, 0),
             };
-            let total = expected.entry(&row.probe).or_default();
+            let total = expected.entry(&row.lookup_key).or_default();
             *total = (total.0 + rows, total.1.wrapping_add(sum));
         }
         // What the run left to the database's defaults must not have been filled since.
-        let default = |id: ColumnId| match shape.columns[id].default_value() {
-            ColumnDefault::Constant(value) if !shape.has_triggers && shape.columns[id].reads_back(dialect) => {
+        let default = |id: ColumnId| match db_table.columns[id].default_value() {
+            ColumnDefault::Constant(value) if !db_table.has_triggers && db_table.columns[id].reads_back(dialect) => {
                 Some((id, value))
             }
             _ => None,
         };
         let others: Vec<_> =
-            (0..shape.columns.len()).filter(|id| !step.columns.contains(id)).filter_map(default).collect();
-        let select: Vec<ColumnId> = step.columns.iter().copied().chain(others.iter().map(|(id, _)| *id)).collect();
-        let mut current = vec![(0, 0_u32); step.rows.len()];
-        self.store.fetch(shape, &step.by, &step.probes(), &select, &mut |row, values| {
-            let (own, rest) = values.split_at(step.columns.len());
+            (0..db_table.columns.len()).filter(|id| !table_change.columns.contains(id)).filter_map(default).collect();
+        let select: Vec<ColumnId> =
+            table_change.columns.iter().copied().chain(others.iter().map(|(id, _)| *id)).collect();
+        let mut current = vec![(0, 0_u32); table_change.rows.len()];
+        self.tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), &select, &mut |row, values| {
+            let (own, rest) = values.split_at(table_change.columns.len());
             current[row] = (current[row].0 + 1, current[row].1.wrapping_add(checksum(own)));
             if let Some(((column, _), value)) =
                 others.iter().zip(rest).find(|((_, default), now)| *now != default && !now.is_null())
             {
-                self.found[row] = Some(changed(shape, *column, value, "it has been set since"));
+                self.found[row] = Some(changed(db_table, *column, value, "it has been set since"));
             }
         })?;
-        for ((row, now), found) in step.rows.iter().zip(current).zip(&mut self.found) {
-            let then = expected[&row.probe];
+        for ((row, now), found) in table_change.rows.iter().zip(current).zip(&mut self.found) {
+            let then = expected[&row.lookup_key];
             let cause = match now.0.cmp(&then.0) {
                 std::cmp::Ordering::Less => "a row has been deleted since",
                 std::cmp::Ordering::Greater => "a row has been added since",
@@ -82,54 +96,56 @@ impl Check<'_, '_> {
         Ok(())
     }
 
-    fn updated(&mut self) -> StoreResult<()> {
-        let (step, shape) = (self.step, self.shape);
-        let columns = distinct(step.rows.iter().flat_map(Row::cells));
+    fn updated(&mut self) -> DbResult<()> {
+        let (table_change, db_table) = (self.table_change, self.db_table);
+        let columns = distinct(table_change.rows.iter().flat_map(Row::cells));
         self.found.fill(Some(conflict("a row has been deleted since")));
-        self.store.fetch(shape, &step.by, &step.probes(), &columns, &mut |row, values| {
-            self.found[row] = step.rows[row].cells().iter().find_map(|cell| {
+        self.tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), &columns, &mut |row, values| {
+            self.found[row] = table_change.rows[row].cells().iter().find_map(|cell| {
                 let now = &values[columns.binary_search(&cell.column).ok()?];
-                let differs = *now != shape.columns[cell.column].typed(&cell.new);
+                let differs = *now != db_table.columns[cell.column].typed(&cell.new);
                 differs.then(|| {
-                    changed(shape, cell.column, now, &format!("it has been changed since, from '{}'", cell.new))
+                    changed(db_table, cell.column, now, &format!("it has been changed since, from '{}'", cell.new))
                 })
             });
         })
     }
 
-    fn deleted(&mut self) -> StoreResult<()> {
+    fn deleted(&mut self) -> DbResult<()> {
         let added = &mut |row: usize, _| self.found[row] = Some(conflict("another row has taken its place since"));
-        self.store.fetch(self.shape, &self.step.by, &self.step.probes(), &[], added)
+        self.tx.fetch(self.db_table, &self.table_change.by, &self.table_change.lookup_keys(), &[], added)
     }
 
     /// Nothing may point at a row that is to go.
-    fn unneeded(&mut self) -> StoreResult<()> {
-        let step = self.step;
+    fn unneeded(&mut self) -> DbResult<()> {
+        let table_change = self.table_change;
         let mut known: HashMap<&[ColumnId], (Vec<usize>, Vec<Value>)> = HashMap::default();
-        for dependent in self.schema.dependents.iter().filter(|dependent| dependent.target == step.table) {
-            if !known.contains_key(&*dependent.target_columns) {
-                let (rows, values) = known.entry(&dependent.target_columns).or_default();
-                self.store.fetch(
-                    self.shape,
-                    &step.by,
-                    &step.probes(),
-                    &dependent.target_columns,
+        for reference in self.schema.bound_references.iter().filter(|reference| reference.target == table_change.table)
+        {
+            if !known.contains_key(&*reference.target_columns) {
+                let (rows, values) = known.entry(&reference.target_columns).or_default();
+                self.tx.fetch(
+                    self.db_table,
+                    &table_change.by,
+                    &table_change.lookup_keys(),
+                    &reference.target_columns,
                     &mut |row, own| {
                         rows.push(row);
                         values.extend(own);
                     },
                 )?;
             }
-            let ((rows, values), holder) = (&known[&*dependent.target_columns], &self.schema.shapes[dependent.holder]);
+            let ((rows, values), holder) =
+                (&known[&*reference.target_columns], &self.schema.db_tables[reference.holder]);
             let cause =
-                format!("`{}` of `{}` points at it by now", holder.columns[dependent.columns[0]].name, holder.name);
-            self.store.fetch(
+                format!("`{}` of `{}` points at it by now", holder.columns[reference.columns[0]].name, holder.name);
+            self.tx.fetch(
                 holder,
-                &dependent.columns,
+                &reference.columns,
                 &values.iter().collect::<Vec<_>>(),
                 &[],
-                &mut |probe, _| {
-                    self.found[rows[probe]].get_or_insert_with(|| conflict(&cause));
+                &mut |lookup_key, _| {
+                    self.found[rows[lookup_key]].get_or_insert_with(|| conflict(&cause));
                 },
             )?;
         }
@@ -137,45 +153,51 @@ impl Check<'_, '_> {
     }
 
     /// What the values that come back point at must be there, or come back with them.
-    fn targets(&mut self) -> StoreResult<()> {
-        let step = self.step;
-        for Dependent { columns, target, target_columns, .. } in
-            self.schema.dependents.iter().filter(|own| own.holder == step.table)
+    fn targets(&mut self) -> DbResult<()> {
+        let table_change = self.table_change;
+        for BoundReference { columns, target, target_columns, .. } in
+            self.schema.bound_references.iter().filter(|own| own.holder == table_change.table)
         {
             let old = |columns: &[ColumnId], row| {
-                columns.iter().map(|&column| old_value(step, row, column)).collect::<Option<Vec<_>>>()
+                columns.iter().map(|&column| old_value(table_change, row, column)).collect::<Option<Vec<_>>>()
             };
-            let restored: HashSet<_> =
-                step.rows.iter().filter(|_| *target == step.table).filter_map(|row| old(target_columns, row)).collect();
-            let is_needed = |probe: &Vec<&Value>| {
-                !probe.iter().all(|part| part.is_null() || is_made_up(part)) && !restored.contains(probe)
+            let restored: HashSet<_> = table_change
+                .rows
+                .iter()
+                .filter(|_| *target == table_change.table)
+                .filter_map(|row| old(target_columns, row))
+                .collect();
+            let is_needed = |lookup_key: &Vec<&Value>| {
+                !lookup_key.iter().all(|part| part.is_null() || is_made_up(part)) && !restored.contains(lookup_key)
             };
-            let probes = step
+            let lookup_keys = table_change
                 .rows
                 .iter()
                 .enumerate()
                 .filter_map(|(position, row)| Some((position, old(columns, row).filter(is_needed)?)));
-            let (rows, probes): (Vec<usize>, Vec<Vec<&Value>>) = probes.unzip();
-            let (target, mut is_there) = (&self.schema.shapes[*target], vec![false; rows.len()]);
-            self.store.fetch(target, target_columns, &probes.concat(), &[], &mut |probe, _| is_there[probe] = true)?;
-            for (&row, probe) in
-                rows.iter().zip(&probes).zip(is_there).filter(|(_, is_there)| !is_there).map(|(pair, _)| pair)
+            let (rows, lookup_keys): (Vec<usize>, Vec<Vec<&Value>>) = lookup_keys.unzip();
+            let (target, mut is_there) = (&self.schema.db_tables[*target], vec![false; rows.len()]);
+            self.tx.fetch(target, target_columns, &lookup_keys.concat(), &[], &mut |lookup_key, _| {
+                is_there[lookup_key] = true
+            })?;
+            for (&row, lookup_key) in
+                rows.iter().zip(&lookup_keys).zip(is_there).filter(|(_, is_there)| !is_there).map(|(pair, _)| pair)
             {
                 let cause = format!("the row of `{}` that it pointed at has been deleted since", target.name);
-                self.found[row].get_or_insert_with(|| changed(self.shape, columns[0], probe[0], &cause));
+                self.found[row].get_or_insert_with(|| changed(self.db_table, columns[0], lookup_key[0], &cause));
             }
         }
         Ok(())
     }
 }
 
-fn old_value<'a>(step: &Step, row: &'a Row, column: ColumnId) -> Option<&'a Value> {
+fn old_value<'a>(table_change: &TableChange, row: &'a Row, column: ColumnId) -> Option<&'a Value> {
     match &row.image {
-        Image::Whole(values) => values.get(step.columns.iter().position(|&own| own == column)?),
+        RowImage::Whole(values) => values.get(table_change.columns.iter().position(|&own| own == column)?),
         _ => row.cells().iter().find(|cell| cell.column == column).map(|cell| &cell.old),
     }
 }
 
-fn changed(shape: &Shape, column: ColumnId, value: &Value, cause: &str) -> Box<Problem> {
-    conflict(cause).at("", &shape.columns[column].name).value(&value.to_text())
+fn changed(db_table: &TableInfo, column: ColumnId, value: &Value, cause: &str) -> Box<Problem> {
+    conflict(cause).at("", &db_table.columns[column].name).value(&value.to_text())
 }

@@ -9,14 +9,14 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::job::{Job, Task, Unfinished};
-use super::session::{Opening, Session};
-use super::{Control, Ended, runs};
-use crate::common::{Claim, Error, StoreError, Word};
+use super::job::{Job, ResumableRun, Task};
+use super::session::{RunSession, RunSetup};
+use super::{RunControl, RunResult, runs};
+use crate::common::{Claim, DbError, Error, Keyword};
 use crate::config::PassSettings;
-use crate::db::{Connection, Database, Schema, Store};
+use crate::db::{Connection, Database, DbTransaction, Schema};
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
-use crate::ledger::journal::{self, Detail, PageId};
+use crate::ledger::journal::{self, JournalDetail, PageId};
 use crate::ledger::runs::{History, StoredRun};
 use crate::ledger::{self, Counts, PassReport, Report, RunId, RunKind, from_json, problems, seconds_since};
 use crate::model::{Code, Status};
@@ -31,7 +31,7 @@ pub struct UndoRequest {
     pub skips_conflicts: bool,
 }
 
-pub fn undo(request: &UndoRequest, control: &Control<'_>) -> Ended {
+pub fn undo(request: &UndoRequest, control: &RunControl<'_>) -> RunResult {
     let report = Report {
         kind: RunKind::Undo,
         dry_run: request.dry_run,
@@ -51,8 +51,8 @@ pub fn undo_claims(connection: &mut Connection, original: &StoredRun) -> Result<
 
 pub(super) fn start(
     request: &UndoRequest,
-    control: &Control<'_>,
-    resumed: Option<&Unfinished>,
+    control: &RunControl<'_>,
+    resumed: Option<&ResumableRun>,
     report: &mut Report,
 ) -> Result<(), Error> {
     let (reader, original) = runs::find(control.address(), request.run)?;
@@ -63,22 +63,22 @@ pub(super) fn start(
         touched.add(reader.read(|connection| journal::read(connection, page))?);
     }
     let settings = PassSettings::defaults(control.address().dialect());
-    let opening = Opening::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
+    let setup = RunSetup::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
     let (session, schema) = if request.dry_run {
-        let schema = reader.read(|connection| touched.survey(connection))?;
-        (opening.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
+        let schema = reader.read(|connection| touched.introspect(connection))?;
+        (setup.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
     } else {
         let job = resumed
             .map_or_else(|| Job::new(control.engine, claims, Task::Undo(request.clone())), |run| Ok(run.job.clone()))?;
         let fence = fastrand::i64(..0);
-        opening.real(&job, report, |connection| {
+        setup.real(&job, report, |connection| {
             // A process that is only cut off must not go on with the run, and none may have since it was read.
             ledger::runs::take_over(connection, &original, fence)?;
             check_undoable(connection, &original)?;
             if journal::pages(connection, request.run)? != pages {
-                return Err(Error::Hindered(format!("run {} is still committing; try again", request.run)));
+                return Err(Error::Precondition(format!("run {} is still committing; try again", request.run)));
             }
-            Ok(touched.survey(connection)?)
+            Ok(touched.introspect(connection)?)
         })?
     };
     let (undo, started) =
@@ -111,12 +111,12 @@ fn check_undoable(
         (.., Some((undo, true))) => format!("has been undone by run {undo}; undo that one to have it back"),
         _ => return Ok(()),
     };
-    Err(Error::Hindered(format!("run {id} {hindrance}")))
+    Err(Error::Precondition(format!("run {id} {hindrance}")))
 }
 
 struct Undo<'a> {
     request: &'a UndoRequest,
-    session: &'a Session<'a>,
+    session: &'a RunSession<'a>,
     schema: &'a Schema,
     reader: &'a Database,
     pages: &'a [PageId],
@@ -125,21 +125,21 @@ struct Undo<'a> {
 impl Undo<'_> {
     /// Leaving a record as it is may make a conflict of another, so attempts go on until one finds no new conflict.
     fn carry_out(&self, report: &mut Report) -> Result<(), Error> {
-        let (Session { database, tenure, opening, .. }, mut conflicts) = (self.session, Conflicts::default());
-        let id = CommitId { run: tenure.run, phase: Phase::Data, first_record: 0 };
+        let (RunSession { database, fence, setup, .. }, mut conflicts) = (self.session, Conflicts::default());
+        let id = CommitId { run: fence.run, phase: Phase::Data, first_record: 0 };
         loop {
             let known = conflicts.records.len();
-            let mut attempt = |store: &mut Store<'_>| self.attempt(store, id, &mut conflicts, &mut report.counts);
-            let Err(error) = database.persist(opening.control.stop(), || database.transaction(&mut attempt)) else {
+            let mut attempt = |tx: &mut DbTransaction<'_>| self.attempt(tx, id, &mut conflicts, &mut report.counts);
+            let Err(error) = database.retry(setup.control.cancel_token(), || database.transaction(&mut attempt)) else {
                 return Ok(());
             };
-            if !matches!(error, Error::Hindered(_)) {
+            if !matches!(error, Error::Precondition(_)) {
                 report.counts = Counts::default();
                 return Err(error);
             }
             if !self.request.skips_conflicts || conflicts.records.len() == known {
                 report.counts.roll_back();
-                database.write(|store| self.list(store.connection, &conflicts))?;
+                database.write(|tx| self.list(tx.connection, &conflicts))?;
                 return Err(error);
             }
         }
@@ -147,51 +147,51 @@ impl Undo<'_> {
 
     fn attempt(
         &self,
-        store: &mut Store<'_>,
+        tx: &mut DbTransaction<'_>,
         id: CommitId,
         conflicts: &mut Conflicts,
         counts: &mut Counts,
     ) -> Result<(), Error> {
-        let (Session { tenure, opening, .. }, is_dry) = (self.session, self.request.dry_run);
+        let (RunSession { fence, setup, .. }, is_dry) = (self.session, self.request.dry_run);
         if !is_dry {
-            ledger::runs::confirm(store.connection, *tenure)?;
+            ledger::runs::confirm(tx.connection, *fence)?;
         }
-        if !commits::claim(store.connection, id)? {
-            *counts = commits::counts_of(store.connection, tenure.run)?;
+        if !commits::claim(tx.connection, id)? {
+            *counts = commits::counts_of(tx.connection, fence.run)?;
             return Ok(());
         }
-        let _bar = opening.log.show_progress("Undo", self.pages.len() as u64);
-        let detail = if is_dry && opening.control.diff.is_none() { Detail::Off } else { Detail::Full };
+        let _bar = setup.log.show_progress("Undo", self.pages.len() as u64);
+        let detail = if is_dry && setup.control.diff.is_none() { JournalDetail::Off } else { JournalDetail::Full };
         let allowed = if self.request.skips_conflicts { conflicts.records.len() } else { 0 };
         let mut reversal =
-            Reversal { schema: self.schema, run: tenure.run, detail, conflicts, counts: Counts::default() };
+            Reversal { schema: self.schema, run: fence.run, detail, conflicts, counts: Counts::default() };
         for &id in self.pages.iter().rev() {
-            if opening.control.stop().is_asked() {
-                return Err(StoreError::Cancelled.into());
+            if setup.control.cancel_token().is_cancelled() {
+                return Err(DbError::Cancelled.into());
             }
             let page = self.reader.read(|connection| journal::read(connection, id))?;
-            opening.log.advance(page.records.len() as u64, 1);
+            setup.log.advance(page.records.len() as u64, 1);
             reversal
-                .reverse_page(store, page)?
+                .reverse_page(tx, page)?
                 .into_iter()
-                .try_for_each(|page| journal::add(store.connection, tenure.run, page))?;
+                .try_for_each(|page| journal::add(tx.connection, fence.run, page))?;
         }
         *counts = reversal.counts;
         let count = conflicts.records.len();
-        (count > 0).then(|| counts.scorecard.rejects.add(Code::Conflict.word(), count));
+        (count > 0).then(|| counts.scorecard.rejects.add(Code::Conflict.as_str(), count));
         if count > allowed {
             let listed = if count > MAX_LISTED as u64 { format!("the first {MAX_LISTED}") } else { "them".into() };
-            return Err(Error::Hindered(format!(
+            return Err(Error::Precondition(format!(
                 "nothing was undone, because {count} of the records changed after run {}; the errors file lists {listed}, and --skip-conflicts undoes the rest",
                 self.request.run
             )));
         }
-        self.list(store.connection, conflicts)?;
-        Ok(commits::complete(store.connection, id, &Checkpoint { counts: counts.clone(), ..Checkpoint::default() })?)
+        self.list(tx.connection, conflicts)?;
+        Ok(commits::complete(tx.connection, id, &Checkpoint { counts: counts.clone(), ..Checkpoint::default() })?)
     }
 
-    fn list(&self, connection: &mut Connection, conflicts: &Conflicts) -> Result<(), StoreError> {
-        problems::clear(connection, self.session.tenure.run)?;
+    fn list(&self, connection: &mut Connection, conflicts: &Conflicts) -> Result<(), DbError> {
+        problems::clear(connection, self.session.fence.run)?;
         problems::add(connection, &conflicts.listed)
     }
 }

@@ -7,9 +7,9 @@
 use roaring::RoaringTreemap;
 
 use super::{check, tables};
-use crate::common::{StoreResult, Word};
-use crate::db::{Schema, Store};
-use crate::ledger::journal::{Detail, Heading, Page, Recorder};
+use crate::common::{DbResult, Keyword};
+use crate::db::{DbTransaction, Schema};
+use crate::ledger::journal::{JournalDetail, Page, RecordHeader, Recorder};
 use crate::ledger::problems::{NO_FILE, StoredProblem};
 use crate::ledger::{Counts, RunId};
 use crate::model::{Outcome, Problem};
@@ -29,63 +29,64 @@ pub struct Reversal<'a> {
     pub schema: &'a Schema,
     /// The undo itself.
     pub run: RunId,
-    pub detail: Detail,
+    pub detail: JournalDetail,
     pub conflicts: &'a mut Conflicts,
     pub counts: Counts,
 }
 
 impl Reversal<'_> {
     /// Gives the page that records the reversal.
-    pub fn reverse_page(&mut self, store: &mut Store<'_>, mut page: Page) -> StoreResult<Option<Page>> {
+    pub fn reverse_page(&mut self, tx: &mut DbTransaction<'_>, mut page: Page) -> DbResult<Option<Page>> {
         tables::translate(&mut page, self.schema)?;
-        let mut recorder = Recorder::new(&self.schema.shapes, self.detail);
-        for heading in &page.records {
-            let action = heading.action.filter(|_| !self.conflicts.records.contains(heading.number));
-            recorder.add_record(Heading { action: action.map(|action| action.inverse()), ..heading.clone() });
+        let mut recorder = Recorder::new(&self.schema.db_tables, self.detail);
+        for header in &page.records {
+            let action = header.action.filter(|_| !self.conflicts.records.contains(header.number));
+            recorder.add_record(RecordHeader { action: action.map(|action| action.inverse()), ..header.clone() });
         }
-        for mut step in page.steps.into_iter().rev() {
-            let is_shared = step.is_shared;
-            let is_free = |conflicts: &Conflicts, owner: u32| {
-                is_shared || !conflicts.records.contains(page.records[owner as usize].number)
+        for mut table_change in page.table_changes.into_iter().rev() {
+            let is_shared = table_change.is_shared;
+            let is_free = |conflicts: &Conflicts, record_index: u32| {
+                is_shared || !conflicts.records.contains(page.records[record_index as usize].number)
             };
-            step.rows.retain(|row| is_free(self.conflicts, row.owner));
-            let mut problems = check::conflicts(store, self.schema, &step)?.into_iter();
+            table_change.rows.retain(|row| is_free(self.conflicts, row.record_index));
+            let mut problems = check::conflicts(tx, self.schema, &table_change)?.into_iter();
             let mut refused = Vec::new();
-            step.rows
-                .retain(|row| problems.next().flatten().map(|problem| refused.push((row.owner, *problem))).is_none());
-            self.reverse(store, &mut recorder, &step, &step.rows, &mut refused)?;
+            table_change.rows.retain(|row| {
+                problems.next().flatten().map(|problem| refused.push((row.record_index, *problem))).is_none()
+            });
+            self.reverse(tx, &mut recorder, &table_change, &table_change.rows, &mut refused)?;
             // A row that look-ups created stays, without a word, once others need it.
-            for (owner, problem) in refused.into_iter().filter(|_| !is_shared) {
+            for (record_index, problem) in refused.into_iter().filter(|_| !is_shared) {
                 self.add_conflict(
-                    &page.records[owner as usize],
-                    &self.schema.shapes[step.table].name.to_string(),
+                    &page.records[record_index as usize],
+                    &self.schema.db_tables[table_change.table].name.to_string(),
                     problem,
                 );
             }
         }
-        for heading in &page.records {
-            let Some(action) = heading.action else { continue };
-            let is_left = self.conflicts.records.contains(heading.number);
+        for header in &page.records {
+            let Some(action) = header.action else { continue };
+            let is_left = self.conflicts.records.contains(header.number);
             self.counts.records.count(if is_left { Outcome::Rejected } else { action.inverse().outcome() }, 1);
         }
         Ok(recorder.finish())
     }
 
-    fn add_conflict(&mut self, heading: &Heading, table: &str, problem: Problem) {
-        if self.conflicts.records.insert(heading.number) && self.conflicts.listed.len() < MAX_LISTED {
+    fn add_conflict(&mut self, header: &RecordHeader, table: &str, problem: Problem) {
+        if self.conflicts.records.insert(header.number) && self.conflicts.listed.len() < MAX_LISTED {
             self.conflicts.listed.push(StoredProblem {
                 run_id: self.run,
-                record: heading.number as i64,
+                record: header.number as i64,
                 position: 0,
-                file: heading.place.map_or(NO_FILE, |(file, _)| file.into()),
+                file: header.place.map_or(NO_FILE, |(file, _)| file.into()),
                 byte_offset: 0,
-                line: heading.place.map_or(0, |(_, line)| line.into()),
-                level: problem.level.word().into(),
+                line: header.place.map_or(0, |(_, line)| line.into()),
+                level: problem.level.as_str().into(),
                 table_name: table.into(),
-                record_key: join(&heading.key),
+                record_key: join(&header.key),
                 field: problem.field,
                 value: problem.value,
-                code: problem.code.word().into(),
+                code: problem.code.as_str().into(),
                 reason: problem.reason,
             });
         }

@@ -2,31 +2,33 @@
 
 use super::check::conflict;
 use super::reversal::Reversal;
-use crate::common::{StoreError, StoreResult};
-use crate::db::{PointerKind, Store};
-use crate::ledger::journal::{Action, Cell, Image, Owner, Recorder, Row, Step};
+use crate::common::{DbError, DbResult};
+use crate::db::{DbTransaction, ReferenceKind};
+use crate::ledger::journal::{Action, CellChange, RecordIndex, Recorder, Row, RowImage, TableChange};
 use crate::model::{Problem, Value};
 
 impl Reversal<'_> {
     /// Halves what the database refuses until the rows to blame stand alone.
     pub(super) fn reverse(
         &mut self,
-        store: &mut Store<'_>,
+        tx: &mut DbTransaction<'_>,
         recorder: &mut Recorder<'_>,
-        step: &Step,
+        table_change: &TableChange,
         rows: &[Row],
-        refused: &mut Vec<(Owner, Problem)>,
-    ) -> StoreResult<()> {
+        refused: &mut Vec<(RecordIndex, Problem)>,
+    ) -> DbResult<()> {
         if rows.is_empty() {
             return Ok(());
         }
-        match (store.savepoint(|store| recorder.attempt(|recorder| self.write(store, recorder, step, rows)))?, rows) {
-            (Ok(written), _) => self.count(step, rows, written as i64),
-            (Err(error @ StoreError::Refused(_)), [row]) => refused.push((row.owner, *conflict(&error.to_string()))),
-            (Err(StoreError::Refused(_)), _) => {
+        match (tx.savepoint(|tx| recorder.attempt(|recorder| self.write(tx, recorder, table_change, rows)))?, rows) {
+            (Ok(written), _) => self.count(table_change, rows, written as i64),
+            (Err(error @ DbError::Refused(_)), [row]) => {
+                refused.push((row.record_index, *conflict(&error.to_string())))
+            }
+            (Err(DbError::Refused(_)), _) => {
                 let (earlier, later) = rows.split_at(rows.len() / 2);
-                self.reverse(store, recorder, step, later, refused)?;
-                self.reverse(store, recorder, step, earlier, refused)?;
+                self.reverse(tx, recorder, table_change, later, refused)?;
+                self.reverse(tx, recorder, table_change, earlier, refused)?;
             }
             (Err(error), _) => return Err(error),
         }
@@ -36,51 +38,55 @@ impl Reversal<'_> {
     /// Tells how many rows that were.
     fn write(
         &self,
-        store: &mut Store<'_>,
+        tx: &mut DbTransaction<'_>,
         recorder: &mut Recorder<'_>,
-        step: &Step,
+        table_change: &TableChange,
         rows: &[Row],
-    ) -> StoreResult<usize> {
-        let (shape, mut inverse) =
-            (&self.schema.shapes[step.table], Step { action: step.action.inverse(), ..step.blank() });
-        if step.action == Action::Insert {
+    ) -> DbResult<usize> {
+        let (db_table, mut inverse) = (
+            &self.schema.db_tables[table_change.table],
+            TableChange { action: table_change.action.inverse(), ..table_change.blank() },
+        );
+        if table_change.action == Action::Insert {
             let mut distinct: Vec<&Row> = rows.iter().collect();
-            distinct.sort_by_key(|row| &row.probe);
-            distinct.dedup_by_key(|row| &row.probe);
-            let probes: Vec<&Value> = distinct.iter().flat_map(|row| &row.probe).collect();
-            recorder.add_doomed(
-                store,
+            distinct.sort_by_key(|row| &row.lookup_key);
+            distinct.dedup_by_key(|row| &row.lookup_key);
+            let lookup_keys: Vec<&Value> = distinct.iter().flat_map(|row| &row.lookup_key).collect();
+            recorder.add_deletions(
+                tx,
                 inverse,
-                (&step.by, &probes),
-                &distinct.iter().map(|row| row.owner).collect::<Vec<_>>(),
+                (&table_change.by, &lookup_keys),
+                &distinct.iter().map(|row| row.record_index).collect::<Vec<_>>(),
             )?;
-            return store.delete(shape, &step.by, &probes);
+            return tx.delete(db_table, &table_change.by, &lookup_keys);
         }
-        inverse.rows = rows.iter().map(|row| inverted(step, row)).collect();
-        let written = if step.action == Action::Delete {
-            let cells =
-                rows.iter().flat_map(|row| if let Image::Whole(values) = &row.image { values.as_slice() } else { &[] });
-            store.insert(shape, &step.columns, &cells.collect::<Vec<_>>())?
+        inverse.rows = rows.iter().map(|row| inverted(table_change, row)).collect();
+        let written = if table_change.action == Action::Delete {
+            let cells = rows
+                .iter()
+                .flat_map(|row| if let RowImage::Whole(values) = &row.image { values.as_slice() } else { &[] });
+            tx.insert(db_table, &table_change.columns, &cells.collect::<Vec<_>>())?
         } else {
-            let probes: Vec<&Value> = rows.iter().flat_map(|row| &row.probe).collect();
+            let lookup_keys: Vec<&Value> = rows.iter().flat_map(|row| &row.lookup_key).collect();
             let changes: Vec<Vec<_>> =
                 rows.iter().map(|row| row.cells().iter().map(|cell| (cell.column, &cell.old)).collect()).collect();
-            store.update(shape, &step.by, &probes, &changes)?
+            tx.update(db_table, &table_change.by, &lookup_keys, &changes)?
         };
-        recorder.add_written(store, inverse, false).map(|()| written)
+        recorder.add_written(tx, inverse, false).map(|()| written)
     }
 
-    fn count(&mut self, step: &Step, rows: &[Row], written: i64) {
-        let pointers =
-            |kind| self.schema.dependents.iter().filter(move |own| own.holder == step.table && own.kind == kind);
+    fn count(&mut self, table_change: &TableChange, rows: &[Row], written: i64) {
+        let declared_references = |kind| {
+            self.schema.bound_references.iter().filter(move |own| own.holder == table_change.table && own.kind == kind)
+        };
         let (table, relations) = (
-            self.counts.tables.entry(self.schema.shapes[step.table].name.to_string()).or_default(),
+            self.counts.tables.entry(self.schema.db_tables[table_change.table].name.to_string()).or_default(),
             &mut self.counts.relations,
         );
         for cell in rows
             .iter()
             .flat_map(Row::cells)
-            .filter(|cell| pointers(PointerKind::Ref).any(|own| own.columns == [cell.column]))
+            .filter(|cell| declared_references(ReferenceKind::Ref).any(|own| own.columns == [cell.column]))
         {
             *match (&cell.new, &cell.old) {
                 (Value::Null, _) => &mut relations.added,
@@ -88,25 +94,26 @@ impl Reversal<'_> {
                 _ => &mut relations.updated,
             } += 1;
         }
-        let (rows, links) = match step.action {
+        let (rows, links) = match table_change.action {
             Action::Insert => (&mut table.deleted, &mut relations.removed),
             Action::Update => (&mut table.updated, &mut relations.updated),
             Action::Delete => (&mut table.inserted, &mut relations.added),
         };
         *rows += written;
-        *links += if pointers(PointerKind::Link).next().is_some() { written } else { 0 };
+        *links += if declared_references(ReferenceKind::Link).next().is_some() { written } else { 0 };
     }
 }
 
-fn inverted(step: &Step, row: &Row) -> Row {
+fn inverted(table_change: &TableChange, row: &Row) -> Row {
     let mut row = row.clone();
-    if let Image::Changed { cells, .. } = &mut row.image {
-        for Cell { column, old, new } in cells {
+    if let RowImage::Changed { cells, .. } = &mut row.image {
+        for CellChange { column, old, new } in cells {
             std::mem::swap(old, new);
             // A row without any key is found by all its values.
-            step.by
+            table_change
+                .by
                 .iter()
-                .zip(&mut row.probe)
+                .zip(&mut row.lookup_key)
                 .filter(|(own, _)| *own == column)
                 .for_each(|(_, part)| part.clone_from(new));
         }

@@ -12,9 +12,9 @@ const VERSION: u8 = 1;
 impl Page {
     /// A probe that is its record's key is stored as empty, which saves a quarter of a page of new flat records.
     pub fn encode(mut self) -> Result<Vec<u8>, String> {
-        for row in self.steps.iter_mut().flat_map(|step| &mut step.rows) {
-            if row.probe == self.records[row.owner as usize].key {
-                row.probe.clear();
+        for row in self.table_changes.iter_mut().flat_map(|table_change| &mut table_change.rows) {
+            if row.lookup_key == self.records[row.record_index as usize].key {
+                row.lookup_key.clear();
             }
         }
         postcard::to_extend(&self, vec![VERSION]).map_err(|error| error.to_string())
@@ -25,10 +25,15 @@ impl Page {
             return Err("a page of history is of an unknown version".into());
         };
         let mut page: Self = postcard::from_bytes(bytes).map_err(|error| error.to_string())?;
-        for row in page.steps.iter_mut().filter(|step| !step.by.is_empty()).flat_map(|step| &mut step.rows) {
-            let owner = page.records.get(row.owner as usize).ok_or("a row of history has no record")?;
-            if row.probe.is_empty() {
-                row.probe = owner.key.clone();
+        for row in page
+            .table_changes
+            .iter_mut()
+            .filter(|table_change| !table_change.by.is_empty())
+            .flat_map(|table_change| &mut table_change.rows)
+        {
+            let record_index = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
+            if row.lookup_key.is_empty() {
+                row.lookup_key = record_index.key.clone();
             }
         }
         Ok(page)
@@ -84,9 +89,9 @@ impl<'de> Deserialize<'de> for Value {
 mod tests {
     use xxhash_rust::xxh3::xxh3_64;
 
-    use super::super::{Action, Cell, Heading, Image, Row, Step, Table};
+    use super::super::{Action, CellChange, RecordHeader, Row, RowImage, Table, TableChange};
     use super::*;
-    use crate::common::Word;
+    use crate::common::Keyword;
     use crate::model::Key;
 
     /// Users have stored pages like this one, so a change that fails here needs a new version.
@@ -95,25 +100,25 @@ mod tests {
         let texts = ["a", "-7", "1.50", "0.25", "true", "2025-03-31", "2025-03-31T14:30:00Z"];
         let mut values: Vec<Value> = Kind::ALL.iter().zip(texts).map(|(kind, text)| kind.read_stored(text)).collect();
         values.extend([Value::Null, Value::Blob([0, 255].into())]);
-        let cells = vec![Cell { column: 0, old: Value::Null, new: "b".into() }];
-        let sum = Image::Sum { rows: 2, checksum: checksum(&values) };
-        let images = [sum, Image::Whole(values), Image::Changed { key: vec!["k".into()], cells }];
-        let heading = |key| Heading { number: 300, place: Some((1, 2)), table: 0, key, action: None };
-        let step = |(image, &action)| Step {
+        let cells = vec![CellChange { column: 0, old: Value::Null, new: "b".into() }];
+        let sum = RowImage::Sum { rows: 2, checksum: checksum(&values) };
+        let images = [sum, RowImage::Whole(values), RowImage::Changed { key: vec!["k".into()], cells }];
+        let header = |key| RecordHeader { number: 300, place: Some((1, 2)), table: 0, key, action: None };
+        let table_change = |(image, &action)| TableChange {
             rows: vec![Row {
-                owner: u32::from(action == Action::Update),
-                probe: [Value::Integer(1)].into_iter().collect(),
+                record_index: u32::from(action == Action::Update),
+                lookup_key: [Value::Integer(1)].into_iter().collect(),
                 image,
             }],
-            ..Step::new(0, action, &[1], &[2])
+            ..TableChange::new(0, action, &[1], &[2])
         };
         let page = || Page {
             tables: vec![Table {
                 name: "t".into(),
                 columns: Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect(),
             }],
-            records: vec![heading(Key::new()), heading([Value::Integer(1)].into_iter().collect())],
-            steps: images.clone().into_iter().zip(Action::ALL).map(step).collect(),
+            records: vec![header(Key::new()), header([Value::Integer(1)].into_iter().collect())],
+            table_changes: images.clone().into_iter().zip(Action::ALL).map(table_change).collect(),
         };
         let bytes = page().encode().unwrap();
         assert_eq!(Page::decode(&bytes).unwrap(), page());

@@ -9,23 +9,23 @@ mod storage;
 
 use serde::{Deserialize, Serialize};
 
-use crate::db::{ColumnId, ShapeId};
+use crate::db::{ColumnId, DbTableId};
 use crate::model::{Key, Kind, Outcome, Value};
 
 pub use format::checksum;
-pub use recorder::{Detail, Recorder, distinct};
+pub use recorder::{JournalDetail, Recorder, distinct};
 pub use storage::{PageId, add, clear, pages, pages_after, read, read_if_it_has};
 
 /// An index into [`Page::records`].
-pub type Owner = u32;
+pub type RecordIndex = u32;
 
 /// The order of fields and variants, here and below, is the stored format.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Page {
-    /// What each [`ShapeId`] and [`ColumnId`] on this page stands for.
+    /// What each [`DbTableId`] and [`ColumnId`] on this page stands for.
     pub tables: Vec<Table>,
-    pub records: Vec<Heading>,
-    pub steps: Vec<Step>,
+    pub records: Vec<RecordHeader>,
+    pub table_changes: Vec<TableChange>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,11 +35,11 @@ pub struct Table {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heading {
+pub struct RecordHeader {
     pub number: u64,
     /// The input and the line. A pruned record has none.
     pub place: Option<(u32, u32)>,
-    pub table: ShapeId,
+    pub table: DbTableId,
     /// Without its null parts.
     pub key: Key,
     /// None where the relation pass goes on with a record that the data pass changed.
@@ -56,8 +56,8 @@ crate::common::words! {
 
 /// One statement.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub table: ShapeId,
+pub struct TableChange {
+    pub table: DbTableId,
     pub action: Action,
     /// The columns of each row's probe.
     pub by: Vec<ColumnId>,
@@ -72,23 +72,23 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    pub owner: Owner,
-    pub probe: Key,
-    pub image: Image,
+    pub record_index: RecordIndex,
+    pub lookup_key: Key,
+    pub image: RowImage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Image {
+pub enum RowImage {
     /// All the new rows that the probe finds, and the sum of their checksums.
     Sum { rows: u32, checksum: u32 },
-    /// A whole row, by [`Step::columns`].
+    /// A whole row, by [`TableChange::columns`].
     Whole(Vec<Value>),
     /// An updated row's key, and what changed.
-    Changed { key: Vec<Value>, cells: Vec<Cell> },
+    Changed { key: Vec<Value>, cells: Vec<CellChange> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
+pub struct CellChange {
     pub column: ColumnId,
     pub old: Value,
     pub new: Value,
@@ -112,8 +112,8 @@ impl Action {
     }
 }
 
-impl Step {
-    pub fn new(table: ShapeId, action: Action, by: &[ColumnId], key: &[ColumnId]) -> Self {
+impl TableChange {
+    pub fn new(table: DbTableId, action: Action, by: &[ColumnId], key: &[ColumnId]) -> Self {
         Self { table, action, by: by.into(), key: key.into(), columns: Vec::new(), is_shared: false, rows: Vec::new() }
     }
 
@@ -126,7 +126,7 @@ impl Step {
         }
     }
 
-    pub fn probes(&self) -> Vec<&Value> {
-        self.rows.iter().flat_map(|row| &row.probe).collect()
+    pub fn lookup_keys(&self) -> Vec<&Value> {
+        self.rows.iter().flat_map(|row| &row.lookup_key).collect()
     }
 }

@@ -1,12 +1,12 @@
 //! Fills a page while a slice is written. It reads from the database only what the writer cannot know.
 
-use super::{Action, Cell, Heading, Image, Owner, Page, Row, Step, Table, checksum};
-use crate::common::StoreResult;
-use crate::db::{Cells, ColumnId, Shape, ShapeId, Store};
+use super::{Action, CellChange, Page, RecordHeader, RecordIndex, Row, RowImage, Table, TableChange, checksum};
+use crate::common::DbResult;
+use crate::db::{Cells, ColumnId, DbTableId, DbTransaction, TableInfo};
 use crate::model::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Detail {
+pub enum JournalDetail {
     Off,
     /// New records have only checksums.
     Compact,
@@ -14,161 +14,200 @@ pub enum Detail {
 }
 
 pub struct Recorder<'a> {
-    shapes: &'a [Shape],
-    pub detail: Detail,
+    db_tables: &'a [TableInfo],
+    pub detail: JournalDetail,
     page: Page,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(shapes: &'a [Shape], detail: Detail) -> Self {
-        Self { shapes, detail, page: Page::default() }
+    pub fn new(db_tables: &'a [TableInfo], detail: JournalDetail) -> Self {
+        Self { db_tables, detail, page: Page::default() }
     }
 
     pub fn is_on(&self) -> bool {
-        self.detail != Detail::Off
+        self.detail != JournalDetail::Off
     }
 
-    pub fn add_record(&mut self, heading: Heading) -> Owner {
-        self.page.records.push(heading);
-        self.page.records.len() as Owner - 1
+    pub fn add_record(&mut self, header: RecordHeader) -> RecordIndex {
+        self.page.records.push(header);
+        self.page.records.len() as RecordIndex - 1
     }
 
-    pub fn is_new(&self, owner: Owner) -> bool {
-        self.page.records[owner as usize].action == Some(Action::Insert)
+    pub fn is_new(&self, record_index: RecordIndex) -> bool {
+        self.page.records[record_index as usize].action == Some(Action::Insert)
     }
 
     /// Forgets the steps that the work adds if it fails, as a savepoint does its rows.
     pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        let steps = self.page.steps.len();
-        work(self).inspect_err(|_| self.page.steps.truncate(steps))
+        let table_changes = self.page.table_changes.len();
+        work(self).inspect_err(|_| self.page.table_changes.truncate(table_changes))
     }
 
     /// Adds a step as it is.
-    pub fn add(&mut self, step: Step) {
-        self.page.steps.extend((self.is_on() && !step.rows.is_empty()).then_some(step));
+    pub fn add(&mut self, table_change: TableChange) {
+        self.page.table_changes.extend((self.is_on() && !table_change.rows.is_empty()).then_some(table_change));
     }
 
     /// Adds a step that has just been carried out, with its new values as the database has made them.
-    pub fn add_written(&mut self, store: &mut Store<'_>, mut step: Step, is_incomplete: bool) -> StoreResult<()> {
-        let (shape, dialect) = (&self.shapes[step.table], store.connection.dialect());
-        let columns = if step.action == Action::Update { changed_columns(&step) } else { step.columns.clone() };
+    pub fn add_written(
+        &mut self,
+        tx: &mut DbTransaction<'_>,
+        mut table_change: TableChange,
+        is_incomplete: bool,
+    ) -> DbResult<()> {
+        let (db_table, dialect) = (&self.db_tables[table_change.table], tx.connection.dialect());
+        let columns = if table_change.action == Action::Update {
+            changed_columns(&table_change)
+        } else {
+            table_change.columns.clone()
+        };
         if is_incomplete
-            || shape.has_triggers
-            || columns.iter().any(|&column| !shape.columns[column].reads_back(dialect))
+            || db_table.has_triggers
+            || columns.iter().any(|&column| !db_table.columns[column].reads_back(dialect))
         {
-            read_back(store, shape, &columns, &mut step)?;
+            read_back(tx, db_table, &columns, &mut table_change)?;
         }
-        self.add(step);
+        self.add(table_change);
         Ok(())
     }
 
     /// Makes the old values of an update that is about to happen those that would put back the very same.
-    pub fn keep_verbatim(&self, store: &mut Store<'_>, step: &mut Step) -> StoreResult<()> {
-        let (shape, dialect) = (&self.shapes[step.table], store.connection.dialect());
-        let is_doubtful = |cell: &Cell| !shape.columns[cell.column].is_verbatim(&cell.old, dialect);
-        let mut rows: Vec<&mut Row> = step.rows.iter_mut().filter(|row| row.cells().iter().any(is_doubtful)).collect();
+    pub fn keep_verbatim(&self, tx: &mut DbTransaction<'_>, table_change: &mut TableChange) -> DbResult<()> {
+        let (db_table, dialect) = (&self.db_tables[table_change.table], tx.connection.dialect());
+        let is_doubtful = |cell: &CellChange| !db_table.columns[cell.column].is_verbatim(&cell.old, dialect);
+        let mut rows: Vec<&mut Row> =
+            table_change.rows.iter_mut().filter(|row| row.cells().iter().any(is_doubtful)).collect();
         let columns = distinct(rows.iter().flat_map(|row| row.cells()).filter(|cell| is_doubtful(cell)));
         let mut found = Vec::new();
-        let probes: Vec<&Value> = rows.iter().flat_map(|row| &row.probe).collect();
-        store.fetch_verbatim(shape, &step.by, &probes, &columns, &mut |row, values| found.push((row, values)))?;
+        let lookup_keys: Vec<&Value> = rows.iter().flat_map(|row| &row.lookup_key).collect();
+        tx.fetch_verbatim(db_table, &table_change.by, &lookup_keys, &columns, &mut |row, values| {
+            found.push((row, values))
+        })?;
         found.into_iter().for_each(|(row, values)| rows[row].set(&columns, values, |cell| &mut cell.old));
         Ok(())
     }
 
     /// Adds the rows that are about to be deleted. `step.by` is what shows that one has been replaced since.
-    pub fn add_doomed(
+    pub fn add_deletions(
         &mut self,
-        store: &mut Store<'_>,
-        mut step: Step,
-        (by, probes): (&[ColumnId], &Cells<'_>),
-        owners: &[Owner],
-    ) -> StoreResult<()> {
+        tx: &mut DbTransaction<'_>,
+        mut table_change: TableChange,
+        (by, lookup_keys): (&[ColumnId], &Cells<'_>),
+        record_indexes: &[RecordIndex],
+    ) -> DbResult<()> {
         if !self.is_on() {
             return Ok(());
         }
-        let shape = &self.shapes[step.table];
-        let (columns, mut rows) = (shape.writable(), Vec::new());
-        store.fetch_verbatim(shape, by, probes, &[&*columns, &step.by].concat(), &mut |probe, mut values| {
-            let found_by = values.split_off(columns.len()).into_iter().collect();
-            rows.push(Row { owner: owners[probe], probe: found_by, image: Image::Whole(values) })
-        })?;
-        (step.columns, step.rows) = (columns, rows);
-        self.add(step);
+        let db_table = &self.db_tables[table_change.table];
+        let (columns, mut rows) = (db_table.writable(), Vec::new());
+        tx.fetch_verbatim(
+            db_table,
+            by,
+            lookup_keys,
+            &[&*columns, &table_change.by].concat(),
+            &mut |lookup_key, mut values| {
+                let found_by = values.split_off(columns.len()).into_iter().collect();
+                rows.push(Row {
+                    record_index: record_indexes[lookup_key],
+                    lookup_key: found_by,
+                    image: RowImage::Whole(values),
+                })
+            },
+        )?;
+        (table_change.columns, table_change.rows) = (columns, rows);
+        self.add(table_change);
         Ok(())
     }
 
     /// Adds the update that is about to null a column wherever it has one of these values.
     pub fn add_nulled(
         &mut self,
-        store: &mut Store<'_>,
-        (table, column): (ShapeId, ColumnId),
+        tx: &mut DbTransaction<'_>,
+        (table, column): (DbTableId, ColumnId),
         values: &Cells<'_>,
-        owners: &[Owner],
-    ) -> StoreResult<()> {
+        record_indexes: &[RecordIndex],
+    ) -> DbResult<()> {
         if !self.is_on() {
             return Ok(());
         }
-        let shape = &self.shapes[table];
-        let (key, all) = (shape.natural_key(), shape.writable());
-        let by = [&*shape.primary_key, key].into_iter().find(|by| !by.is_empty()).unwrap_or(&all);
-        let (mut step, select) = (Step::new(table, Action::Update, by, key), [by, key].concat());
-        store.fetch_verbatim(shape, &[column], values, &select, &mut |value, mut found| {
+        let db_table = &self.db_tables[table];
+        let (key, all) = (db_table.natural_key(), db_table.writable());
+        let by = [&*db_table.primary_key, key].into_iter().find(|by| !by.is_empty()).unwrap_or(&all);
+        let (mut table_change, select) = (TableChange::new(table, Action::Update, by, key), [by, key].concat());
+        tx.fetch_verbatim(db_table, &[column], values, &select, &mut |value, mut found| {
             let key = found.split_off(by.len());
-            let probe = found.into_iter().zip(by).map(|(part, &own)| if own == column { Value::Null } else { part });
-            let cells = vec![Cell { column, old: values[value].clone(), new: Value::Null }];
-            step.rows.push(Row { owner: owners[value], probe: probe.collect(), image: Image::Changed { key, cells } });
+            let lookup_key =
+                found.into_iter().zip(by).map(|(part, &own)| if own == column { Value::Null } else { part });
+            let cells = vec![CellChange { column, old: values[value].clone(), new: Value::Null }];
+            table_change.rows.push(Row {
+                record_index: record_indexes[value],
+                lookup_key: lookup_key.collect(),
+                image: RowImage::Changed { key, cells },
+            });
         })?;
-        self.add(step);
+        self.add(table_change);
         Ok(())
     }
 
     /// None if nothing was changed.
     pub fn finish(mut self) -> Option<Page> {
-        let Page { tables, records, steps } = &mut self.page;
-        let used = steps.iter().map(|step| step.table).chain(records.iter().map(|record| record.table));
-        tables.resize_with(self.shapes.len(), Table::default);
+        let Page { tables, records, table_changes } = &mut self.page;
+        let used = table_changes
+            .iter()
+            .map(|table_change| table_change.table)
+            .chain(records.iter().map(|record| record.table));
+        tables.resize_with(self.db_tables.len(), Table::default);
         for id in used {
             if tables[id].name.is_empty() {
-                let columns = self.shapes[id].columns.iter().map(|column| (column.name.clone(), column.kind));
-                tables[id] = Table { name: self.shapes[id].name.to_string(), columns: columns.collect() };
+                let columns = self.db_tables[id].columns.iter().map(|column| (column.name.clone(), column.kind));
+                tables[id] = Table { name: self.db_tables[id].name.to_string(), columns: columns.collect() };
             }
         }
-        (!steps.is_empty()).then_some(self.page)
+        (!table_changes.is_empty()).then_some(self.page)
     }
 }
 
-fn read_back(store: &mut Store<'_>, shape: &Shape, columns: &[ColumnId], step: &mut Step) -> StoreResult<()> {
-    let mut found: Vec<Vec<Vec<Value>>> = vec![Vec::new(); step.rows.len()];
-    store.fetch(shape, &step.by, &step.probes(), columns, &mut |row, values| found[row].push(values))?;
-    for (row, mut found) in step.rows.iter_mut().zip(found) {
+fn read_back(
+    tx: &mut DbTransaction<'_>,
+    db_table: &TableInfo,
+    columns: &[ColumnId],
+    table_change: &mut TableChange,
+) -> DbResult<()> {
+    let mut found: Vec<Vec<Vec<Value>>> = vec![Vec::new(); table_change.rows.len()];
+    tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), columns, &mut |row, values| {
+        found[row].push(values)
+    })?;
+    for (row, mut found) in table_change.rows.iter_mut().zip(found) {
         match &mut row.image {
-            Image::Sum { rows, checksum: sum } if found.len() == *rows as usize => {
+            RowImage::Sum { rows, checksum: sum } if found.len() == *rows as usize => {
                 *sum = found.iter().map(checksum).fold(0, u32::wrapping_add)
             }
-            Image::Whole(values) if found.len() == 1 => *values = found.swap_remove(0),
-            Image::Changed { .. } if found.len() == 1 => row.set(columns, found.swap_remove(0), |cell| &mut cell.new),
+            RowImage::Whole(values) if found.len() == 1 => *values = found.swap_remove(0),
+            RowImage::Changed { .. } if found.len() == 1 => {
+                row.set(columns, found.swap_remove(0), |cell| &mut cell.new)
+            }
             _ => {}
         }
     }
     Ok(())
 }
 
-fn changed_columns(step: &Step) -> Vec<ColumnId> {
-    distinct(step.rows.iter().flat_map(Row::cells))
+fn changed_columns(table_change: &TableChange) -> Vec<ColumnId> {
+    distinct(table_change.rows.iter().flat_map(Row::cells))
 }
 
 /// The cells' columns, in order.
-pub fn distinct<'a>(cells: impl Iterator<Item = &'a Cell>) -> Vec<ColumnId> {
+pub fn distinct<'a>(cells: impl Iterator<Item = &'a CellChange>) -> Vec<ColumnId> {
     cells.map(|cell| cell.column).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 impl Row {
-    pub fn cells(&self) -> &[Cell] {
-        if let Image::Changed { cells, .. } = &self.image { cells } else { &[] }
+    pub fn cells(&self) -> &[CellChange] {
+        if let RowImage::Changed { cells, .. } = &self.image { cells } else { &[] }
     }
 
-    fn set(&mut self, columns: &[ColumnId], values: Vec<Value>, side: fn(&mut Cell) -> &mut Value) {
-        let Image::Changed { cells, .. } = &mut self.image else { return };
+    fn set(&mut self, columns: &[ColumnId], values: Vec<Value>, side: fn(&mut CellChange) -> &mut Value) {
+        let RowImage::Changed { cells, .. } = &mut self.image else { return };
         for (column, value) in columns.iter().zip(values) {
             if let Some(cell) = cells.iter_mut().find(|cell| cell.column == *column) {
                 *side(cell) = value;

@@ -1,9 +1,9 @@
 //! PostgreSQL's registry: the table `impex_holder`, through a session that does nothing else.
 
 use super::{Admission, Holder, Registry};
-use crate::common::{Error, StoreError, StoreResult};
+use crate::common::{DbError, DbResult, Error};
 use crate::db::{Access, Address, BOUND_NAME, Connection, Database, Dialect};
-use crate::ledger::{self, Token, from_json, holders, to_json};
+use crate::ledger::{self, HolderId, from_json, holders, to_json};
 
 /// The advisory lock under which a holder is entered: "impexL" in ASCII.
 const GUARD: i64 = 0x696d_7065_784c;
@@ -20,7 +20,7 @@ impl Session {
     }
 
     /// Under a lease the server ends the session, and so the holder, once it has been silent for the term.
-    fn open(&self) -> StoreResult<Connection> {
+    fn open(&self) -> DbResult<Connection> {
         let mut connection = Connection::open(&self.address.under(None), Access::Write)?;
         // Holders do not outlive the server, so they need not reach its disk.
         connection.execute("SET synchronous_commit = off")?;
@@ -36,7 +36,7 @@ impl Session {
     fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
         let mut connection = self.connection.take().map_or_else(|| self.open(), Ok)?;
         let result = work(&mut connection);
-        self.connection = (!matches!(result, Err(Error::Store(_)))).then_some(connection);
+        self.connection = (!matches!(result, Err(Error::Db(_)))).then_some(connection);
         result
     }
 }
@@ -49,7 +49,7 @@ pub fn holders(database: &Database) -> Result<Vec<Holder>, Error> {
     }
 }
 
-fn alive(connection: &mut Connection) -> StoreResult<Vec<Holder>> {
+fn alive(connection: &mut Connection) -> DbResult<Vec<Holder>> {
     holders::alive(connection)?.iter().map(|text| from_json(text)).collect()
 }
 
@@ -71,12 +71,12 @@ impl Registry for Session {
         self.with(|connection| connection.transaction(enter)).inspect(|()| self.has_ledger = true)
     }
 
-    fn ask_to_cancel(&mut self, token: Token) -> Result<(), Error> {
+    fn ask_to_cancel(&mut self, token: HolderId) -> Result<(), Error> {
         self.with(|connection| Ok(holders::ask_to_cancel(connection, token)?))
     }
 
-    fn is_asked_to_cancel(&mut self, token: Token) -> Result<bool, Error> {
-        let gone = || StoreError::Lost("the locks went with it".into());
+    fn is_asked_to_cancel(&mut self, token: HolderId) -> Result<bool, Error> {
+        let gone = || DbError::Lost("the locks went with it".into());
         self.with(|connection| Ok(holders::is_asked_to_cancel(connection, token)?.ok_or_else(gone)?))
     }
 

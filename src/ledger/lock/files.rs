@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Admission, Holder, Registry};
-use crate::common::{Error, OnFile};
-use crate::ledger::Token;
+use crate::common::{Error, FileContext};
+use crate::ledger::HolderId;
 
 const HOLDER: &str = "holder";
 const CANCEL: &str = "cancel";
@@ -29,7 +29,7 @@ impl Folder {
         File::open(&self.path).and_then(|folder| folder.lock().map(|()| folder))
     }
 
-    fn file(&self, token: Token, extension: &str) -> PathBuf {
+    fn file(&self, token: HolderId, extension: &str) -> PathBuf {
         self.path.join(format!("{token}.{extension}"))
     }
 
@@ -78,13 +78,13 @@ impl Registry for Folder {
         self.put(holder).on_file("write into", &self.path)
     }
 
-    fn ask_to_cancel(&mut self, token: Token) -> Result<(), Error> {
+    fn ask_to_cancel(&mut self, token: HolderId) -> Result<(), Error> {
         let _guard = self.guard().on_file("read", &self.path)?;
         let is_there = self.file(token, HOLDER).exists();
         is_there.then(|| File::create(self.file(token, CANCEL))).transpose().map(drop).on_file("write into", &self.path)
     }
 
-    fn is_asked_to_cancel(&mut self, token: Token) -> Result<bool, Error> {
+    fn is_asked_to_cancel(&mut self, token: HolderId) -> Result<bool, Error> {
         Ok(self.file(token, CANCEL).exists())
     }
 }

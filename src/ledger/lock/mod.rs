@@ -5,20 +5,20 @@
 
 mod advisory;
 mod files;
-mod hold;
+mod guard;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RunId, Token};
+use super::{HolderId, RunId};
 use crate::common::{Claim, Error, Progress};
 use crate::db::Address;
 
 pub use advisory::holders;
-pub use hold::Hold;
+pub use guard::LockGuard;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Holder {
-    pub token: Token,
+    pub token: HolderId,
     pub run: Option<RunId>,
     /// A pipeline, or the program that `impex lock` runs.
     pub purpose: String,
@@ -44,10 +44,10 @@ pub trait Registry: Send {
     /// Enters a holder, or updates it, with no other doing so meanwhile. It lives as long as the registry.
     fn enter(&mut self, holder: &Holder, admit: Admission<'_>) -> Result<(), Error>;
 
-    fn ask_to_cancel(&mut self, token: Token) -> Result<(), Error>;
+    fn ask_to_cancel(&mut self, token: HolderId) -> Result<(), Error>;
 
     /// For the holder that was entered here. An error means that its locks are gone.
-    fn is_asked_to_cancel(&mut self, token: Token) -> Result<bool, Error>;
+    fn is_asked_to_cancel(&mut self, token: HolderId) -> Result<bool, Error>;
 
     /// Wakes the holder's transactions that wait for another's rows.
     fn interrupt(&mut self) -> Result<(), Error> {
@@ -67,7 +67,7 @@ impl Holder {
         let mut distinct = Vec::new();
         claims.into_iter().for_each(|claim| distinct.extend((!distinct.contains(&claim)).then_some(claim)));
         Self {
-            token: crate::ledger::new_token(),
+            token: crate::ledger::random_id(),
             run: None,
             purpose: purpose.into(),
             user: crate::common::host::user(),

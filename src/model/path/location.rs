@@ -8,7 +8,7 @@ pub struct Location {
     pub is_from_root: bool,
     /// How many elements up it starts.
     pub up: usize,
-    pub route: Vec<Stop>,
+    pub route: Vec<RouteStep>,
     pub end: End,
     /// Whether the path has a test that writing cannot make hold.
     pub is_conditional: bool,
@@ -16,7 +16,7 @@ pub struct Location {
 
 /// An element on the way, with the attributes that the path tests for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stop {
+pub struct RouteStep {
     pub name: String,
     pub attributes: Vec<(String, String)>,
 }
@@ -33,7 +33,7 @@ pub enum End {
 
 impl Location {
     pub fn below<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let stop = |name: &str| Stop { name: name.into(), attributes: Vec::new() };
+        let stop = |name: &str| RouteStep { name: name.into(), attributes: Vec::new() };
         Self { route: names.into_iter().map(stop).collect(), ..Self::default() }
     }
 
@@ -75,7 +75,7 @@ impl Branch {
                 Axis::Root => location.is_from_root = true,
                 Axis::Parent => location.up += usize::from(location.route.pop().is_none()),
                 Axis::Current => {}
-                Axis::Child => location.route.push(Stop { name: name?, attributes }),
+                Axis::Child => location.route.push(RouteStep { name: name?, attributes }),
                 Axis::Attribute => location.end = End::Attribute(name?),
             }
         }

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use super::tree::{Content, Name, Names, Node, Use};
 
-pub use location::{End, Location, Stop};
+pub use location::{End, Location, RouteStep};
 pub use parse::PathError;
 
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ enum Predicate {
 }
 
 /// What a path found: trimmed text, which may be empty.
-pub struct Found<'t> {
+pub struct PathMatch<'t> {
     pub text: Cow<'t, str>,
     pub node: Node<'t>,
 }
@@ -85,12 +85,12 @@ impl Path {
     }
 
     /// The first match that has a value, else an empty one.
-    pub fn find<'t>(&self, from: Node<'t>) -> Option<Found<'t>> {
+    pub fn find<'t>(&self, from: Node<'t>) -> Option<PathMatch<'t>> {
         let mut found = None;
         let _ = self.visit(from, &mut |node, yields| {
             let text = yields.of(node);
             let done = !text.is_empty();
-            found = Some(Found { text, node });
+            found = Some(PathMatch { text, node });
             if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         found

@@ -2,10 +2,10 @@
 
 use rust_decimal::Decimal;
 
-use crate::model::{Fault, Value, exact_float};
+use crate::model::{Value, ValueError, exact_float};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Limits {
+pub struct ColumnLimits {
     /// In characters.
     pub max_length: Option<usize>,
     /// Decimal places.
@@ -22,93 +22,100 @@ pub struct Limits {
     pub retypes_text: bool,
 }
 
-impl Limits {
-    pub fn check(&self, value: &Value) -> Result<(), Fault> {
+impl ColumnLimits {
+    pub fn check(&self, value: &Value) -> Result<(), ValueError> {
         match value {
             Value::Text(text) => self.check_text(text),
             Value::Integer(number) => self.check_number(Decimal::from(*number)),
             Value::Decimal(number) => self.check_number(*number),
             Value::Float(number) if self.float_bits == Some(32) => fits_single(number.get()),
             Value::Timestamp(time) => match self.second_digits {
-                Some(digits) if time.subsec_nanosecond() % 10_i32.pow(9 - digits.min(9)) != 0 => Err(Fault::Inexact),
+                Some(digits) if time.subsec_nanosecond() % 10_i32.pow(9 - digits.min(9)) != 0 => {
+                    Err(ValueError::Inexact)
+                }
                 _ => Ok(()),
             },
             _ => Ok(()),
         }
     }
 
-    fn check_text(&self, text: &str) -> Result<(), Fault> {
+    fn check_text(&self, text: &str) -> Result<(), ValueError> {
         if let Some(limit) = self.max_length.filter(|&limit| text.len() > limit) {
             let length = text.chars().count();
             if length > limit {
-                return Err(Fault::TooLong { length, limit });
+                return Err(ValueError::TooLong { length, limit });
             }
         }
         let numeric = || text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok();
         if self.retypes_text && numeric() && !text.parse::<i64>().is_ok_and(|number| number.to_string() == text) {
-            return Err(Fault::Retyped);
+            return Err(ValueError::Retyped);
         }
         Ok(())
     }
 
-    fn check_number(&self, number: Decimal) -> Result<(), Fault> {
+    fn check_number(&self, number: Decimal) -> Result<(), ValueError> {
         if let Some(scale) = self.scale.filter(|&scale| number.scale() > scale && number.normalize().scale() > scale) {
-            return Err(Fault::TooManyPlaces(scale));
+            return Err(ValueError::TooManyPlaces(scale));
         }
         let whole = || number.mantissa() / 10_i128.pow(number.scale());
         if self.whole_digits.and_then(|digits| 10_i128.checked_pow(digits)).is_some_and(|end| whole().abs() >= end) {
-            return Err(Fault::OutOfRange);
+            return Err(ValueError::OutOfRange);
         }
         let fits = |bits: u32| (-(1_i128 << (bits - 1))..1 << (bits - 1)).contains(&whole());
         match (self.float_bits, self.integer_bits) {
-            (None, Some(bits)) if !fits(bits) => Err(Fault::OutOfRange),
+            (None, Some(bits)) if !fits(bits) => Err(ValueError::OutOfRange),
             (None, _) => Ok(()),
             (Some(bits), integer_bits) => match exact_float(number) {
                 Some(float) if bits == 32 => fits_single(float),
                 Some(_) => Ok(()),
                 // SQLite's NUMERIC keeps whole numbers as integers and the rest as floats.
                 None if number.is_integer() && integer_bits.is_some_and(fits) => Ok(()),
-                None => Err(Fault::Inexact),
+                None => Err(ValueError::Inexact),
             },
         }
     }
 }
 
-fn fits_single(number: f64) -> Result<(), Fault> {
-    if (number as f32).to_string().parse() == Ok(number) { Ok(()) } else { Err(Fault::Inexact) }
+fn fits_single(number: f64) -> Result<(), ValueError> {
+    if (number as f32).to_string().parse() == Ok(number) { Ok(()) } else { Err(ValueError::Inexact) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Kind, Spelling};
+    use crate::model::{Kind, ValueFormat};
 
     #[test]
     fn what_a_column_would_change_is_refused() {
-        let money = Limits { scale: Some(2), whole_digits: Some(3), ..Limits::default() };
-        let small = Limits { integer_bits: Some(16), ..Limits::default() };
-        let numeric = Limits { float_bits: Some(64), integer_bits: Some(64), retypes_text: true, ..Limits::default() };
-        let single = Limits { float_bits: Some(32), ..Limits::default() };
-        let short = Limits { max_length: Some(2), ..Limits::default() };
-        let seconds = Limits { second_digits: Some(0), ..Limits::default() };
+        let money = ColumnLimits { scale: Some(2), whole_digits: Some(3), ..ColumnLimits::default() };
+        let small = ColumnLimits { integer_bits: Some(16), ..ColumnLimits::default() };
+        let numeric = ColumnLimits {
+            float_bits: Some(64),
+            integer_bits: Some(64),
+            retypes_text: true,
+            ..ColumnLimits::default()
+        };
+        let single = ColumnLimits { float_bits: Some(32), ..ColumnLimits::default() };
+        let short = ColumnLimits { max_length: Some(2), ..ColumnLimits::default() };
+        let seconds = ColumnLimits { second_digits: Some(0), ..ColumnLimits::default() };
         let cases = [
             (&money, Kind::Decimal, "999.990", Ok(())),
-            (&money, Kind::Decimal, "1.999", Err(Fault::TooManyPlaces(2))),
-            (&money, Kind::Decimal, "1000", Err(Fault::OutOfRange)),
+            (&money, Kind::Decimal, "1.999", Err(ValueError::TooManyPlaces(2))),
+            (&money, Kind::Decimal, "1000", Err(ValueError::OutOfRange)),
             (&small, Kind::Integer, "-32768", Ok(())),
-            (&small, Kind::Integer, "32768", Err(Fault::OutOfRange)),
+            (&small, Kind::Integer, "32768", Err(ValueError::OutOfRange)),
             (&numeric, Kind::Decimal, "9007199254740993", Ok(())),
-            (&numeric, Kind::Decimal, "0.12345678901234567891", Err(Fault::Inexact)),
+            (&numeric, Kind::Decimal, "0.12345678901234567891", Err(ValueError::Inexact)),
             (&numeric, Kind::Text, "601", Ok(())),
-            (&numeric, Kind::Text, "00601", Err(Fault::Retyped)),
+            (&numeric, Kind::Text, "00601", Err(ValueError::Retyped)),
             (&single, Kind::Float, "0.1", Ok(())),
-            (&single, Kind::Float, "16777217", Err(Fault::Inexact)),
+            (&single, Kind::Float, "16777217", Err(ValueError::Inexact)),
             (&short, Kind::Text, "äö", Ok(())),
-            (&short, Kind::Text, "äöü", Err(Fault::TooLong { length: 3, limit: 2 })),
-            (&seconds, Kind::Timestamp, "2025-01-01T00:00:00.5Z", Err(Fault::Inexact)),
+            (&short, Kind::Text, "äöü", Err(ValueError::TooLong { length: 3, limit: 2 })),
+            (&seconds, Kind::Timestamp, "2025-01-01T00:00:00.5Z", Err(ValueError::Inexact)),
         ];
         for (limits, kind, text, expected) in cases {
-            assert_eq!(limits.check(&kind.parse(text, &Spelling::default()).unwrap()), expected, "{text}");
+            assert_eq!(limits.check(&kind.parse(text, &ValueFormat::default()).unwrap()), expected, "{text}");
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Typed values: what a field holds between the file and the database.
 
 mod digest;
+mod format;
 mod limits;
 mod parse;
-mod spelling;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -16,9 +16,9 @@ use rust_decimal::Decimal;
 use smallvec::SmallVec;
 
 pub use digest::digest;
-pub use limits::Limits;
-pub use parse::Fault;
-pub use spelling::{Notation, Spelling, has_decimal_comma};
+pub use format::{Notation, ValueFormat, has_decimal_comma};
+pub use limits::ColumnLimits;
+pub use parse::ValueError;
 
 /// The values that together find a row.
 pub type Key = SmallVec<[Value; 2]>;

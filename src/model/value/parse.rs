@@ -5,11 +5,11 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use rust_decimal::Decimal;
 
-use crate::model::{Float, Kind, Spelling, Value};
+use crate::model::{Float, Kind, Value, ValueFormat};
 
 /// Why a value cannot be stored. Each message ends with the remedy.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Fault {
+pub enum ValueError {
     #[error("not {}; correct it, or change the field's `type`", .0.example())]
     Not(Kind),
     #[error("the text holds a NUL character, which databases cannot store; remove it")]
@@ -40,19 +40,19 @@ pub enum Fault {
 
 impl Kind {
     /// Reads trimmed, non-empty text in its plain spelling.
-    pub fn parse(self, text: &str, spelling: &Spelling) -> Result<Value, Fault> {
+    pub fn parse(self, text: &str, value_format: &ValueFormat) -> Result<Value, ValueError> {
         match self {
-            Self::Text if text.contains('\0') => Err(Fault::Nul),
+            Self::Text if text.contains('\0') => Err(ValueError::Nul),
             Self::Text => Ok(text.into()),
             Self::Integer => integer(text).map(Value::Integer),
             Self::Decimal => decimal(text).map(Value::Decimal),
             Self::Float => match text.parse::<f64>() {
                 Ok(number) if number.is_finite() => Ok(Value::Float(Float::new(number))),
-                _ => Err(Fault::Not(self)),
+                _ => Err(ValueError::Not(self)),
             },
-            Self::Boolean => boolean(text).map(Value::Boolean).ok_or(Fault::Not(self)),
-            Self::Date => date(text).map(Value::Date).ok_or(Fault::Not(self)),
-            Self::Timestamp => timestamp(text, &spelling.timezone).map(Value::Timestamp),
+            Self::Boolean => boolean(text).map(Value::Boolean).ok_or(ValueError::Not(self)),
+            Self::Date => date(text).map(Value::Date).ok_or(ValueError::Not(self)),
+            Self::Timestamp => timestamp(text, &value_format.timezone).map(Value::Timestamp),
         }
     }
 
@@ -60,7 +60,7 @@ impl Kind {
     pub fn read_stored(self, text: &str) -> Value {
         match self {
             Self::Text => text.into(),
-            _ => self.parse(text, &Spelling::default()).unwrap_or_else(|_| text.into()),
+            _ => self.parse(text, &ValueFormat::default()).unwrap_or_else(|_| text.into()),
         }
     }
 
@@ -76,18 +76,18 @@ impl Kind {
     }
 }
 
-fn integer(text: &str) -> Result<i64, Fault> {
+fn integer(text: &str) -> Result<i64, ValueError> {
     use std::num::IntErrorKind::{NegOverflow, PosOverflow};
     // Spreadsheets write 5 as 5.0 or 5.00, but 5.000 may be five thousand.
     let whole = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
     whole.parse().map_err(|error: std::num::ParseIntError| match error.kind() {
-        PosOverflow | NegOverflow => Fault::OutOfRange,
-        _ => Fault::Not(Kind::Integer),
+        PosOverflow | NegOverflow => ValueError::OutOfRange,
+        _ => ValueError::Not(Kind::Integer),
     })
 }
 
-fn decimal(text: &str) -> Result<Decimal, Fault> {
-    let invalid = Fault::Not(Kind::Decimal);
+fn decimal(text: &str) -> Result<Decimal, ValueError> {
+    let invalid = ValueError::Not(Kind::Decimal);
     let (digits, exponent) = match text.bytes().position(|byte| byte | 0x20 == b'e') {
         Some(at) => (&text[..at], text[at + 1..].parse::<i16>().map_err(|_| invalid.clone())?),
         None => (text, 0),
@@ -95,7 +95,7 @@ fn decimal(text: &str) -> Result<Decimal, Fault> {
     let (mut mantissa, mut places, mut any) = (0_i128, None, false);
     for byte in digits.strip_prefix(['-', '+']).unwrap_or(digits).bytes() {
         match byte {
-            b'0'..=b'9' if mantissa >> 100 != 0 => return Err(Fault::Inexact),
+            b'0'..=b'9' if mantissa >> 100 != 0 => return Err(ValueError::Inexact),
             b'0'..=b'9' => {
                 mantissa = mantissa * 10 + i128::from(byte - b'0');
                 places = places.map(|places: i64| places + 1);
@@ -111,8 +111,8 @@ fn decimal(text: &str) -> Result<Decimal, Fault> {
     let scale = places.unwrap_or(0) - i64::from(exponent);
     let factor =
         10_i128.checked_pow((-scale).max(0) as u32).map(|factor| if text.starts_with('-') { -factor } else { factor });
-    let mantissa = factor.and_then(|factor| mantissa.checked_mul(factor)).ok_or(Fault::OutOfRange)?;
-    Decimal::try_from_i128_with_scale(mantissa, scale.clamp(0, 255) as u32).map_err(|_| Fault::Inexact)
+    let mantissa = factor.and_then(|factor| mantissa.checked_mul(factor)).ok_or(ValueError::OutOfRange)?;
+    Decimal::try_from_i128_with_scale(mantissa, scale.clamp(0, 255) as u32).map_err(|_| ValueError::Inexact)
 }
 
 fn boolean(text: &str) -> Option<bool> {
@@ -133,20 +133,20 @@ fn date(text: &str) -> Option<Date> {
     pieces(text).filter(|pieces| pieces.time().is_none_or(|time| time == Time::midnight())).map(|pieces| pieces.date())
 }
 
-fn timestamp(text: &str, zone: &TimeZone) -> Result<DateTime, Fault> {
-    let pieces = pieces(text).ok_or(Fault::Not(Kind::Timestamp))?;
+fn timestamp(text: &str, zone: &TimeZone) -> Result<DateTime, ValueError> {
+    let pieces = pieces(text).ok_or(ValueError::Not(Kind::Timestamp))?;
     let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
     let offset = match (pieces.to_numeric_offset(), zone.to_ambiguous_timestamp(local).offset()) {
         (Some(offset), _) | (None, AmbiguousOffset::Unambiguous { offset }) => offset,
-        (None, _) => return Err(Fault::UnclearTime),
+        (None, _) => return Err(ValueError::UnclearTime),
     };
     let time = local
         .checked_sub(jiff::SignedDuration::from(offset))
         .ok()
         .filter(|time| time.year() >= 1)
-        .ok_or(Fault::OutOfRange)?;
+        .ok_or(ValueError::OutOfRange)?;
     // PostgreSQL keeps microseconds, and both databases are to hold the same.
-    if time.subsec_nanosecond() % 1000 == 0 { Ok(time) } else { Err(Fault::Inexact) }
+    if time.subsec_nanosecond() % 1000 == 0 { Ok(time) } else { Err(ValueError::Inexact) }
 }
 
 #[cfg(test)]
@@ -157,40 +157,40 @@ mod tests {
     fn values_are_read_exactly_or_not_at_all() {
         use Kind::*;
         let berlin =
-            Spelling { timezone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(), ..Spelling::default() };
+            ValueFormat { timezone: TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(), ..ValueFormat::default() };
         let cases = [
             (Text, "603E709", Ok("603E709")),
-            (Text, "a\0b", Err(Fault::Nul)),
+            (Text, "a\0b", Err(ValueError::Nul)),
             (Integer, "+007", Ok("7")),
             (Integer, "5.0", Ok("5")),
-            (Integer, "5.000", Err(Fault::Not(Integer))),
-            (Integer, "4.5", Err(Fault::Not(Integer))),
-            (Integer, "9223372036854775808", Err(Fault::OutOfRange)),
+            (Integer, "5.000", Err(ValueError::Not(Integer))),
+            (Integer, "4.5", Err(ValueError::Not(Integer))),
+            (Integer, "9223372036854775808", Err(ValueError::OutOfRange)),
             (Decimal, "-19.90", Ok("-19.90")),
             (Decimal, ".5", Ok("0.5")),
             (Decimal, "7.5E-5", Ok("0.000075")),
             (Decimal, "1.5e3", Ok("1500")),
-            (Decimal, "1_000", Err(Fault::Not(Decimal))),
-            (Decimal, "-.", Err(Fault::Not(Decimal))),
-            (Decimal, "0.123456789012345678901234567891", Err(Fault::Inexact)),
+            (Decimal, "1_000", Err(ValueError::Not(Decimal))),
+            (Decimal, "-.", Err(ValueError::Not(Decimal))),
+            (Decimal, "0.123456789012345678901234567891", Err(ValueError::Inexact)),
             (Float, "-0", Ok("0")),
-            (Float, "NaN", Err(Fault::Not(Float))),
+            (Float, "NaN", Err(ValueError::Not(Float))),
             (Boolean, "YES", Ok("true")),
             (Boolean, "n", Ok("false")),
-            (Boolean, "2", Err(Fault::Not(Boolean))),
+            (Boolean, "2", Err(ValueError::Not(Boolean))),
             (Date, "2022-03-25+05:30", Ok("2022-03-25")),
             (Date, "2022-03-25 00:00:00", Ok("2022-03-25")),
-            (Date, "2022-03-25T10:00", Err(Fault::Not(Date))),
-            (Date, "2023-02-29", Err(Fault::Not(Date))),
+            (Date, "2022-03-25T10:00", Err(ValueError::Not(Date))),
+            (Date, "2023-02-29", Err(ValueError::Not(Date))),
             (Timestamp, "2012-01-05T00:00:00+01:00", Ok("2012-01-04T23:00:00Z")),
             (Timestamp, "20120105T000000+0100", Ok("2012-01-04T23:00:00Z")),
             (Timestamp, "2012-01-05T10:30+02", Ok("2012-01-05T08:30:00Z")),
             (Timestamp, "2012-01-05Z", Ok("2012-01-05T00:00:00Z")),
             (Timestamp, "2012-07-05", Ok("2012-07-04T22:00:00Z")),
             (Timestamp, "9999-12-31T23:59:59Z", Ok("9999-12-31T23:59:59Z")),
-            (Timestamp, "0001-01-01", Err(Fault::OutOfRange)),
-            (Timestamp, "2025-10-26T02:30", Err(Fault::UnclearTime)),
-            (Timestamp, "2025-01-01T00:00:00.1234567Z", Err(Fault::Inexact)),
+            (Timestamp, "0001-01-01", Err(ValueError::OutOfRange)),
+            (Timestamp, "2025-10-26T02:30", Err(ValueError::UnclearTime)),
+            (Timestamp, "2025-01-01T00:00:00.1234567Z", Err(ValueError::Inexact)),
         ];
         for (kind, text, expected) in cases {
             let found = kind.parse(text, &berlin).map(|value| value.to_string());

@@ -14,7 +14,7 @@ use crate::descriptor::Format;
 use crate::model::tree::{Content, NodeId, Tree};
 use crate::model::{Code, Problem};
 use crate::parser::Source;
-use crate::parser::window::{NOT_UTF_8, Window};
+use crate::parser::replay_buffer::{NOT_UTF_8, ReplayBuffer};
 
 /// The name of the outermost values.
 const ROOT: &str = "record";
@@ -22,7 +22,7 @@ pub const TEXT_MEMBER: &str = "#text";
 
 pub struct Json<'a> {
     source: Source<'a>,
-    window: Window<'a>,
+    buffer: ReplayBuffer<'a>,
     offset: u64,
     open: Vec<Open>,
     /// The value of the last tag, if that has no members.
@@ -40,15 +40,15 @@ struct Open {
 }
 
 impl<'a> Json<'a> {
-    pub fn new(source: Source<'a>, mut window: Window<'a>, roots_are_records: bool) -> Self {
+    pub fn new(source: Source<'a>, mut buffer: ReplayBuffer<'a>, roots_are_records: bool) -> Self {
         // An indented array is JSON, whatever its file is called.
-        let is_array = window
+        let is_array = buffer
             .fill_buf()
             .is_ok_and(|start| start.split(|&byte| byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b"["));
         let has_line_records = roots_are_records && source.input.format == Format::Jsonl && !is_array;
         Self {
             source,
-            window,
+            buffer,
             offset: 0,
             open: Vec::new(),
             scalar: (String::new(), Content::Text),
@@ -113,11 +113,11 @@ impl<'a> Json<'a> {
         }
         let (offset, line) = (self.offset, self.line());
         self.pass_while(|byte| !matches!(byte, b'\n' | b'\r'))?;
-        let bytes = self.window.get(offset..self.offset);
+        let bytes = self.buffer.get(offset..self.offset);
         let reason = match serde_json::from_slice::<serde_json::Value>(bytes) {
             Ok(_) => {
                 self.offset = self
-                    .window
+                    .buffer
                     .seek(SeekFrom::Start(offset))
                     .map_err(|error| self.source.error(line, error.to_string()))?;
                 return Ok(None);
@@ -155,7 +155,7 @@ impl<'a> Json<'a> {
         } else {
             self.pass_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))?;
         }
-        let read = match str::from_utf8(self.window.get(start..self.offset)) {
+        let read = match str::from_utf8(self.buffer.get(start..self.offset)) {
             Err(_) => return Err(self.source.error(self.line(), NOT_UTF_8)),
             Ok("null") => Ok((String::new(), Content::Text)),
             Ok(token) if token.starts_with('"') => serde_json::from_str(token).map(|text| (text, Content::Text)),
@@ -170,7 +170,7 @@ impl<'a> Json<'a> {
     }
 
     fn expect_here(&mut self, byte: u8, what: &str) -> Result<(), SourceError> {
-        if self.window.since(self.offset).first() != Some(&byte) {
+        if self.buffer.since(self.offset).first() != Some(&byte) {
             return Err(self.unexpected(what));
         }
         self.advance(1);
@@ -178,7 +178,7 @@ impl<'a> Json<'a> {
     }
 
     fn unexpected(&mut self, what: &str) -> SourceError {
-        let message = match self.open.last().filter(|_| self.window.since(self.offset).is_empty()) {
+        let message = match self.open.last().filter(|_| self.buffer.since(self.offset).is_empty()) {
             Some(open) => breaks_off(&open.name, open.line),
             None => format!("the JSON is not well-formed: expected {what}; mend the file here"),
         };
@@ -188,12 +188,12 @@ impl<'a> Json<'a> {
     /// The next byte that is not white space.
     fn peek(&mut self) -> Result<Option<u8>, SourceError> {
         self.pass_while(|byte| byte.is_ascii_whitespace())?;
-        Ok(self.window.since(self.offset).first().copied())
+        Ok(self.buffer.since(self.offset).first().copied())
     }
 
     fn pass_while(&mut self, mut passes: impl FnMut(u8) -> bool) -> Result<(), SourceError> {
         loop {
-            let (count, available) = match self.window.fill_buf() {
+            let (count, available) = match self.buffer.fill_buf() {
                 Ok(bytes) => (bytes.iter().take_while(|&&byte| passes(byte)).count(), bytes.len()),
                 Err(error) => return Err(self.source.error(self.line(), error.to_string())),
             };
@@ -205,7 +205,7 @@ impl<'a> Json<'a> {
     }
 
     fn advance(&mut self, count: usize) {
-        self.window.consume(count);
+        self.buffer.consume(count);
         self.offset += count as u64;
     }
 
@@ -246,11 +246,11 @@ impl Elements for Json<'_> {
     }
 
     fn line(&mut self) -> u32 {
-        self.window.line(self.offset)
+        self.buffer.line(self.offset)
     }
 
     fn next(&mut self) -> Result<Next, SourceError> {
-        self.window.release(self.offset);
+        self.buffer.release(self.offset);
         self.step(false)
     }
 
@@ -265,7 +265,7 @@ impl Elements for Json<'_> {
     fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
         let node = self.add_value(tag, parent, tree, (tag.offset, tree.markup.len()))?;
         if !tag.is_empty {
-            tree.markup.extend(self.window.get(tag.offset..self.offset));
+            tree.markup.extend(self.buffer.get(tag.offset..self.offset));
         }
         Ok(node)
     }

@@ -12,14 +12,14 @@ mod xml;
 
 use compact_str::CompactString;
 
-use super::window::Window;
-use super::{Reader, Remainder, Source};
+use super::replay_buffer::ReplayBuffer;
+use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::model::Problem;
 use crate::model::path::Route;
 use crate::model::tree::{NodeId, Tree};
-use crate::plan::Batch;
+use crate::plan::RecordBatch;
 use scanner::Scanner;
 
 pub use json::TEXT_MEMBER;
@@ -95,7 +95,7 @@ impl<'a> DocumentReader<'a> {
 }
 
 impl Reader for DocumentReader<'_> {
-    fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError> {
+    fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError> {
         self.scanners.iter_mut().for_each(|scanner| scanner.start_batch(batch));
         while !batch.is_full() {
             let starts = self.scanners.iter_mut().filter_map(|scanner| Some((scanner.next_start()?, scanner)));
@@ -108,22 +108,22 @@ impl Reader for DocumentReader<'_> {
         Ok(true)
     }
 
-    fn remainder(&mut self) -> Remainder {
-        std::mem::take(&mut self.scanners[0].remainder)
+    fn summary(&mut self) -> FileSummary {
+        std::mem::take(&mut self.scanners[0].summary)
     }
 }
 
 fn elements(source: Source<'_>, roots_are_records: bool) -> Result<Box<dyn Elements + '_>, SourceError> {
     Ok(match source.input.format {
-        Format::Xml => Box::new(xml::Xml::new(source, window(source)?)),
-        _ => Box::new(json::Json::new(source, window(source)?, roots_are_records)),
+        Format::Xml => Box::new(xml::Xml::new(source, open_buffer(source)?)),
+        _ => Box::new(json::Json::new(source, open_buffer(source)?, roots_are_records)),
     })
 }
 
-fn window(source: Source<'_>) -> Result<Window<'_>, SourceError> {
+fn open_buffer(source: Source<'_>) -> Result<ReplayBuffer<'_>, SourceError> {
     match source.pipeline.source.encoding {
-        None if source.input.format == Format::Xml => Window::open(source, xml::declared_encoding(source)?),
-        encoding => Window::open(source, encoding),
+        None if source.input.format == Format::Xml => ReplayBuffer::open(source, xml::declared_encoding(source)?),
+        encoding => ReplayBuffer::open(source, encoding),
     }
 }
 

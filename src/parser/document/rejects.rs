@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{DocumentReader, window};
+use super::{DocumentReader, open_buffer};
 use crate::common::Error;
 use crate::descriptor::Format;
-use crate::parser::window::Window;
+use crate::parser::replay_buffer::ReplayBuffer;
 use crate::parser::{Reader, RefusedRecords, Source};
-use crate::plan::Batch;
+use crate::plan::RecordBatch;
 
 static DECLARED_ENCODING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^(<\?xml[^>]*encoding\s*=\s*["'])[^"']*"#).expect("the pattern is valid"));
@@ -18,8 +18,15 @@ static DECLARED_ENCODING: LazyLock<Regex> =
 pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
     let mut reader = DocumentReader::open(source)?;
     let is_json = source.input.format != Format::Xml;
-    let mut copier =
-        Copier { window: window(source)?, offset: 0, blank: Vec::new(), last: b'\n', is_json, has_dropped: false, out };
+    let mut copier = Copier {
+        buffer: open_buffer(source)?,
+        offset: 0,
+        blank: Vec::new(),
+        last: b'\n',
+        is_json,
+        has_dropped: false,
+        out,
+    };
     if source.pipeline.source.encoding.is_some() {
         // The copy is UTF-8, and only a byte order mark overrides the descriptor's encoding.
         copier.out.write_all("\u{feff}".as_bytes())?;
@@ -27,10 +34,10 @@ pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut d
     let mut next = refused.next().transpose()?;
     let mut more = true;
     while more {
-        let mut batch = Batch::new(source.pipeline, 1000);
+        let mut batch = RecordBatch::new(source.pipeline, 1000);
         // Where the file breaks, the rest is kept: it was not loaded either.
         more = reader.fill(&mut batch).unwrap_or(false);
-        for span in batch.cuts.into_iter().map(|cut| cut.span) {
+        for span in batch.raw_records.into_iter().map(|raw| raw.span) {
             while next.as_ref().is_some_and(|next| next.offset < span.start) {
                 next = refused.next().transpose()?;
             }
@@ -47,7 +54,7 @@ pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut d
 }
 
 struct Copier<'a> {
-    window: Window<'a>,
+    buffer: ReplayBuffer<'a>,
     offset: u64,
     /// White space, and JSON's commas, are held back, so that a dropped record leaves no empty place.
     blank: Vec<u8>,
@@ -72,7 +79,7 @@ impl Copier<'_> {
 
     fn advance(&mut self, to: u64, copy: bool) -> io::Result<()> {
         while self.offset < to {
-            let available = self.window.fill_buf()?;
+            let available = self.buffer.fill_buf()?;
             let chunk = &available[..(available.len() as u64).min(to - self.offset) as usize];
             let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || (self.is_json && **byte == b',');
             let (text, blank) = chunk.split_at(chunk.len() - chunk.iter().rev().take_while(is_blank).count());
@@ -97,8 +104,8 @@ impl Copier<'_> {
             }
             let count = chunk.len();
             self.offset += count as u64;
-            self.window.consume(count);
-            self.window.release(self.offset);
+            self.buffer.consume(count);
+            self.buffer.release(self.offset);
         }
         Ok(())
     }

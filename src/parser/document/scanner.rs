@@ -9,8 +9,8 @@ use crate::model::Problem;
 use crate::model::path::Route;
 use crate::model::tree::{Layout, Mark, Name, NodeId, Tree};
 use crate::model::unread::{write_path, write_step};
-use crate::parser::{Remainder, Source};
-use crate::plan::{Batch, Cut};
+use crate::parser::{FileSummary, Source};
+use crate::plan::{RawRecord, RecordBatch};
 
 /// Where an element stands in relation to the records.
 #[derive(Default)]
@@ -51,7 +51,7 @@ pub struct Scanner<'a> {
     /// The records' parent in the current batch, while the context has not changed.
     grafted: Option<NodeId>,
     has_root: bool,
-    pub remainder: Remainder,
+    pub summary: FileSummary,
 }
 
 impl<'a> Scanner<'a> {
@@ -75,11 +75,11 @@ impl<'a> Scanner<'a> {
             outward: outward.chain(in_at.flat_map(|at| at.tested_names())).collect(),
             grafted: None,
             has_root: false,
-            remainder: Remainder::default(),
+            summary: FileSummary::default(),
         }
     }
 
-    pub fn start_batch(&mut self, batch: &mut Batch) {
+    pub fn start_batch(&mut self, batch: &mut RecordBatch) {
         batch.tree.layout = if self.source.input.format == Format::Xml { Layout::Elements } else { Layout::Members };
         self.grafted = None;
     }
@@ -97,7 +97,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads the record that [`Self::next_start`] found.
-    pub fn read_record(&mut self, batch: &mut Batch) -> Result<(), SourceError> {
+    pub fn read_record(&mut self, batch: &mut RecordBatch) -> Result<(), SourceError> {
         let State::At(tag, place) = std::mem::replace(&mut self.state, State::Searching) else { return Ok(()) };
         if let (None, Some(parent)) = (self.grafted, self.ancestors.last()) {
             self.ancestors.iter().for_each(|ancestor| self.context.close(ancestor.node));
@@ -107,7 +107,7 @@ impl<'a> Scanner<'a> {
         let size_limit = batch.tree.size() + 4 * self.source.limits.record_bytes;
         let node = self.add_without_records(&tag, &place, self.grafted, &mut batch.tree, size_limit)?;
         let inherited = self.context_fault.as_ref().map(|(_, fault)| fault.clone());
-        batch.cuts.push(Cut {
+        batch.raw_records.push(RawRecord {
             node,
             span: tag.offset..self.elements.offset(),
             fault: self.elements.take_fault().or(inherited),
@@ -196,7 +196,7 @@ impl<'a> Scanner<'a> {
                     .enumerate()
                     .filter_map(|(id, table)| Some((id, table.count.as_ref()?)));
                 let root = self.context.node(ancestor.node);
-                self.remainder.counts =
+                self.summary.counts =
                     counts.filter_map(|(id, path)| Some((id, path.find(root)?.text.into()))).collect();
             }
             self.context.truncate(ancestor.before);
@@ -235,7 +235,7 @@ impl<'a> Scanner<'a> {
         let mut path = String::new();
         self.ancestors.last().iter().for_each(|parent| write_path(self.context.node(parent.node), &mut path));
         write_step(name, is_attribute, &mut path);
-        self.remainder.unread.add(&path, 1);
+        self.summary.unread.add(&path, 1);
     }
 
     fn count_unreachable(&mut self, element: NodeId) {
@@ -246,7 +246,7 @@ impl<'a> Scanner<'a> {
             } else {
                 let mut path = String::new();
                 write_path(node, &mut path);
-                self.remainder.unread.add(&path, 1);
+                self.summary.unread.add(&path, 1);
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::common::SourceError;
 use crate::model::tree::{Content, NodeId, Tree};
 use crate::model::{Code, Problem};
 use crate::parser::Source;
-use crate::parser::window::{NOT_UTF_8, Window};
+use crate::parser::replay_buffer::{NOT_UTF_8, ReplayBuffer};
 
 pub struct Xml<'a> {
     source: Source<'a>,
@@ -35,12 +35,12 @@ struct Open {
 
 struct Tokens<'a> {
     source: Source<'a>,
-    reader: quick_xml::Reader<Window<'a>>,
+    reader: quick_xml::Reader<ReplayBuffer<'a>>,
 }
 
 impl<'a> Xml<'a> {
-    pub fn new(source: Source<'a>, window: Window<'a>) -> Self {
-        let tokens = Tokens { source, reader: quick_xml::Reader::from_reader(window) };
+    pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
+        let tokens = Tokens { source, reader: quick_xml::Reader::from_reader(buffer) };
         Self { source, tokens, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), fault: None }
     }
 }
@@ -214,7 +214,7 @@ fn unknown_entity(name: &str) -> Box<Problem> {
 
 pub fn declared_encoding(source: Source<'_>) -> Result<Option<&'static Encoding>, SourceError> {
     let mut buffer = Vec::new();
-    let mut reader = quick_xml::Reader::from_reader(Window::open(source, None)?);
+    let mut reader = quick_xml::Reader::from_reader(ReplayBuffer::open(source, None)?);
     let Ok(Event::Decl(declaration)) = reader.read_event_into(&mut buffer) else { return Ok(None) };
     let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
     let unknown = || source.error(1, format!("unknown encoding `{label}`; name the real one in `source.encoding`"));

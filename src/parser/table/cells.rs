@@ -8,7 +8,7 @@ use super::rows::{Row, Rows};
 use super::sheet::CellType;
 use crate::model::tree::{Content, Name, NodeId, Tree};
 use crate::model::{Code, Problem};
-use crate::parser::window::NOT_UTF_8;
+use crate::parser::replay_buffer::NOT_UTF_8;
 
 /// The headings, with the names that they have in one tree.
 pub struct Cells<'h> {

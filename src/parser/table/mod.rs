@@ -10,13 +10,13 @@ use std::io::BufRead;
 
 use smallvec::SmallVec;
 
-use super::window::{NOT_UTF_8, Window};
-use super::{Reader, Remainder, Source};
+use super::replay_buffer::{NOT_UTF_8, ReplayBuffer};
+use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
 use crate::descriptor::{Format, TableId};
 use crate::model::tree::{Content, Layout};
 use crate::model::{Code, Kind, Problem, has_decimal_comma};
-use crate::plan::{Batch, Cut};
+use crate::plan::{RawRecord, RecordBatch};
 use cells::Cells;
 use headings::Headings;
 use rows::{Row, Rows};
@@ -39,9 +39,9 @@ pub struct TableReader<'a> {
     /// The row of headings, as written.
     header: Vec<u8>,
     has_decimal_commas: bool,
-    fold: Streak,
+    fold: RowGroup,
     /// For each table with `once_per`.
-    once_per: Vec<(TableId, Streak)>,
+    once_per: Vec<(TableId, RowGroup)>,
     /// The row that ended the last record. It is still the current one of `rows`.
     waiting: Option<Row>,
     /// For each column, the cells that nothing reads.
@@ -50,12 +50,12 @@ pub struct TableReader<'a> {
 
 /// Follows consecutive rows that agree in some columns.
 #[derive(Default)]
-struct Streak {
+struct RowGroup {
     positions: Vec<usize>,
     last: Vec<Vec<u8>>,
 }
 
-impl Streak {
+impl RowGroup {
     /// Whether the current row agrees with the one that was last shown. Rows that leave the columns empty never do.
     fn goes_on(&mut self, rows: &Rows<'_>) -> bool {
         let cells = || self.positions.iter().map(|&position| rows.cells.get(position).unwrap_or_default().trim_ascii());
@@ -83,7 +83,7 @@ impl<'a> TableReader<'a> {
             return Err(source.error(header.map(|row| row.line), NOT_UTF_8));
         }
         let headings = Headings::new(&rows.texts(), pipeline);
-        let streak = |names: &[String]| Streak { positions: headings.positions(names), last: Vec::new() };
+        let streak = |names: &[String]| RowGroup { positions: headings.positions(names), last: Vec::new() };
         let once_per = pipeline.roots.iter().map(|&root| (root, streak(&pipeline.tables[root].once_per)));
         Ok(Self {
             source,
@@ -100,7 +100,7 @@ impl<'a> TableReader<'a> {
 }
 
 impl Reader for TableReader<'_> {
-    fn fill(&mut self, batch: &mut Batch) -> Result<bool, SourceError> {
+    fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError> {
         let folds = !self.source.pipeline.source.fold.is_empty();
         (batch.tree.layout, batch.tree.has_decimal_commas) =
             (if folds { Layout::FoldedRows } else { Layout::Rows }, self.has_decimal_commas);
@@ -115,7 +115,7 @@ impl Reader for TableReader<'_> {
                 .iter_mut()
                 .filter_map(|(table, streak)| streak.goes_on(&self.rows).then_some(*table))
                 .collect();
-            let mut cut = Cut {
+            let mut raw = RawRecord {
                 node: tree.add(name, None, Content::Text, 0..0, row.line),
                 span: row.span.clone(),
                 fault: None,
@@ -123,38 +123,38 @@ impl Reader for TableReader<'_> {
             };
             self.fold.goes_on(&self.rows);
             loop {
-                let node = if folds { tree.add(name, Some(cut.node), Content::Text, 0..0, row.line) } else { cut.node };
-                cut.span.end = row.span.end;
-                if cut.span.end - cut.span.start > self.source.limits.record_bytes as u64 {
-                    cut.fault = Some(Problem::new(
+                let node = if folds { tree.add(name, Some(raw.node), Content::Text, 0..0, row.line) } else { raw.node };
+                raw.span.end = row.span.end;
+                if raw.span.end - raw.span.start > self.source.limits.record_bytes as u64 {
+                    raw.fault = Some(Problem::new(
                         Code::Malformed,
                         "the record's rows are too many; split it, or raise MaxRecordSize",
                     ));
                     tree.take_back(node);
                 } else {
                     let fault = cells.add(&self.rows, &row, node, tree, &mut self.unread).err();
-                    cut.fault = cut.fault.or(fault);
+                    raw.fault = raw.fault.or(fault);
                     tree.close(node);
                 }
                 self.waiting = if folds { self.rows.next()? } else { None };
                 let Some(next) = self.waiting.take_if(|_| self.fold.goes_on(&self.rows)) else { break };
                 row = next;
             }
-            tree.close(cut.node);
-            if cut.fault.is_some() {
+            tree.close(raw.node);
+            if raw.fault.is_some() {
                 // What could not be read here has to be read from the next row.
                 self.once_per
                     .iter_mut()
-                    .filter(|(table, _)| !cut.repeats.contains(table))
+                    .filter(|(table, _)| !raw.repeats.contains(table))
                     .for_each(|(_, streak)| streak.last.clear());
             }
-            batch.cuts.push(cut);
+            batch.raw_records.push(raw);
         }
         Ok(true)
     }
 
-    fn remainder(&mut self) -> Remainder {
-        let mut remainder = Remainder::default();
+    fn summary(&mut self) -> FileSummary {
+        let mut summary = FileSummary::default();
         for (position, &count) in self
             .unread
             .iter()
@@ -167,16 +167,16 @@ impl Reader for TableReader<'_> {
                 .get(position)
                 .map(|column| column.heading.clone())
                 .filter(|heading| !heading.is_empty());
-            remainder.unread.add(&heading.unwrap_or_else(|| format!("(column {})", position + 1)), count);
+            summary.unread.add(&heading.unwrap_or_else(|| format!("(column {})", position + 1)), count);
         }
-        remainder
+        summary
     }
 }
 
 /// The delimiter under which a row near the top has the most known headings, and the number of rows above that one.
 fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
     let announced =
-        Window::open(source, source.pipeline.source.encoding)?.fill_buf().ok().and_then(|start| match start {
+        ReplayBuffer::open(source, source.pipeline.source.encoding)?.fill_buf().ok().and_then(|start| match start {
             [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
             _ => None,
         });

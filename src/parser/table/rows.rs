@@ -9,7 +9,7 @@ use super::sheet::CellType;
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::parser::Source;
-use crate::parser::window::Window;
+use crate::parser::replay_buffer::ReplayBuffer;
 
 pub struct Row {
     /// Without the line's end.
@@ -20,7 +20,7 @@ pub struct Row {
 
 pub struct Rows<'a> {
     source: Source<'a>,
-    reader: csv::Reader<Window<'a>>,
+    reader: csv::Reader<ReplayBuffer<'a>>,
     pub delimiter: u8,
     pub quote: Option<u8>,
     /// The current row's cells.
@@ -41,7 +41,7 @@ impl<'a> Rows<'a> {
             .delimiter(delimiter)
             .quoting(quote.is_some())
             .quote(quote.unwrap_or(b'"'));
-        let mut reader = builder.from_reader(Window::open(source, encoding)?);
+        let mut reader = builder.from_reader(ReplayBuffer::open(source, encoding)?);
         // With its header set, the reader passes on every row, also after a seek.
         reader.set_byte_headers(ByteRecord::new());
         Ok(Self { source, reader, delimiter, quote, cells: ByteRecord::new(), is_sheet, types: Vec::new() })
@@ -69,9 +69,9 @@ impl<'a> Rows<'a> {
                 Ok(false) => return Ok(None),
                 Err(error) => Some(error),
             };
-            let window = self.reader.get_ref();
+            let buffer = self.reader.get_ref();
             let read =
-                if failure.is_some() { window.since(from) } else { window.get(from..self.reader.position().byte()) };
+                if failure.is_some() { buffer.since(from) } else { buffer.get(from..self.reader.position().byte()) };
             let blank = read.iter().take_while(|&&byte| is_line_end(byte)).count();
             let raw = &read[blank..];
             // A cell that seems to run past the size limit is a stray quote as well.

@@ -2,7 +2,7 @@
 
 mod pages;
 mod render;
-mod visit;
+mod session;
 
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::{get, post};
 
-use super::Desk;
-use super::office::Failure;
-use visit::Visit;
+use super::AppState;
+use super::handlers::ApiError;
+use session::ConsoleSession;
 
 const FILES: [(&str, &str, &str); 3] = [
     ("/static/console.css", "text/css; charset=utf-8", include_str!("static/console.css")),
@@ -20,11 +20,11 @@ const FILES: [(&str, &str, &str); 3] = [
     ("/static/icon.svg", "image/svg+xml", include_str!("static/icon.svg")),
 ];
 
-pub fn router() -> Router<Arc<Desk>> {
+pub fn router() -> Router<Arc<AppState>> {
     let router = Router::new()
         .route("/", get(pages::import))
-        .route("/sign-in", get(visit::sign_in_page).post(visit::sign_in))
-        .route("/sign-out", post(visit::sign_out))
+        .route("/sign-in", get(session::sign_in_page).post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
         .route("/runs", get(pages::runs).post(pages::upload))
         .route("/runs/{run}", get(pages::run))
         .route("/runs/{run}/{action}", post(pages::act_on_run))
@@ -37,7 +37,7 @@ pub fn router() -> Router<Arc<Desk>> {
         .route("/entries", get(pages::entries))
         .route("/entry", get(pages::entry).post(pages::correct_entry))
         .route("/history", get(pages::history))
-        .fallback(|visit: Visit| async move { visit.failed(&Failure::unknown("there is no such page")) });
+        .fallback(|session: ConsoleSession| async move { session.failed(&ApiError::unknown("there is no such page")) });
     FILES.into_iter().fold(router, |router, (path, kind, text)| {
         router.route(
             path,

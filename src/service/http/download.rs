@@ -8,23 +8,23 @@ use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 
 use super::{Call, blocking};
-use crate::common::OnFile;
+use crate::common::FileContext;
 use crate::ledger::{RunId, contents};
-use crate::service::Desk;
-use crate::service::office::{Answer, Download, Failure, Place};
+use crate::service::AppState;
+use crate::service::handlers::{ApiError, ApiResult, Download, Place};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 
-pub async fn download(call: Call, run: RunId, slug: String) -> Answer<Response> {
-    let file = Arc::new(call.ask(move |office, _| office.download(run, &slug)).await?);
+pub async fn download(call: Call, run: RunId, slug: String) -> ApiResult<Response> {
+    let file = Arc::new(call.ask(move |handlers, _| handlers.download(run, &slug)).await?);
     let headers = (attachment(&file.name), [(header::CONTENT_LENGTH, file.size)]);
     let blocks = futures_util::stream::try_unfold((0, 0), move |(number, sent)| {
-        let (desk, file) = (call.desk.clone(), file.clone());
+        let (state, file) = (call.state.clone(), file.clone());
         async move {
             if sent >= file.size {
                 return Ok(None);
             }
-            let block = blocking(&desk, move |desk| block(desk, &file, number, sent))
+            let block = blocking(&state, move |state| block(state, &file, number, sent))
                 .await
                 .map_err(|failure| failure.message)?;
             let sent = sent + block.len() as u64;
@@ -34,12 +34,12 @@ pub async fn download(call: Call, run: RunId, slug: String) -> Answer<Response> 
     Ok((headers, Body::from_stream(blocks)).into_response())
 }
 
-fn block(desk: &Desk, file: &Download, number: i64, offset: u64) -> Answer<Vec<u8>> {
+fn block(state: &AppState, file: &Download, number: i64, offset: u64) -> ApiResult<Vec<u8>> {
     match &file.place {
-        Place::Stored(id) => desk
+        Place::Stored(id) => state
             .reader
             .read(|connection| contents::block(connection, *id, number))?
-            .ok_or_else(|| Failure::unknown("it has been purged")),
+            .ok_or_else(|| ApiError::unknown("it has been purged")),
         Place::Local(path) => {
             let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
             std::fs::File::open(path).and_then(|file| file.read_exact_at(&mut block, offset)).on_file("read", path)?;

@@ -18,9 +18,9 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
-use super::Desk;
+use super::AppState;
 use super::access::{Caller, Role};
-use super::office::{Answer, Failure, Office, Options};
+use super::handlers::{ApiError, ApiResult, Handlers, Options};
 use crate::common::Error;
 
 pub use download::{attachment, download};
@@ -42,14 +42,14 @@ pub struct Server {
 /// A request of a known caller. Only an operator gets one that may change something.
 #[derive(Clone)]
 pub struct Call {
-    pub desk: Arc<Desk>,
+    pub state: Arc<AppState>,
     pub caller: Caller,
     pub options: Options,
     may_be_slow: bool,
 }
 
 impl Server {
-    pub fn start(desk: &Arc<Desk>, listener: TcpListener) -> Result<Self, Error> {
+    pub fn start(state: &Arc<AppState>, listener: TcpListener) -> Result<Self, Error> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .max_blocking_threads(BLOCKING_THREADS)
@@ -61,11 +61,11 @@ impl Server {
         let router: Router = router
             .layer(DefaultBodyLimit::disable())
             .layer(axum::middleware::map_response(harden))
-            .with_state(desk.clone());
+            .with_state(state.clone());
         listener.set_nonblocking(true)?;
-        let (address, stop) = (listener.local_addr()?, desk.stop.clone());
+        let (address, cancel_token) = (listener.local_addr()?, state.cancel_token.clone());
         let stopped = async move {
-            while !stop.is_asked() {
+            while !cancel_token.is_cancelled() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
@@ -97,62 +97,63 @@ async fn harden(mut response: Response) -> Response {
 }
 
 pub async fn blocking<T: Send + 'static>(
-    desk: &Arc<Desk>,
-    work: impl FnOnce(&Desk) -> Answer<T> + Send + 'static,
-) -> Answer<T> {
-    let desk = desk.clone();
-    tokio::task::spawn_blocking(move || work(&desk))
+    state: &Arc<AppState>,
+    work: impl FnOnce(&AppState) -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
+    let state = state.clone();
+    tokio::task::spawn_blocking(move || work(&state))
         .await
         .unwrap_or_else(|error| Err(Error::Panic { thread: "http".into(), message: error.to_string() }.into()))
 }
 
 impl Call {
-    pub fn new(desk: &Arc<Desk>, caller: Caller, parts: &Parts) -> Answer<Self> {
+    pub fn new(state: &Arc<AppState>, caller: Caller, parts: &Parts) -> ApiResult<Self> {
         if !parts.method.is_safe() && caller.role != Role::Operator {
-            return Err(Failure::new(StatusCode::FORBIDDEN, "a viewer can change nothing; use an operator's token"));
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "a viewer can change nothing; use an operator's token"));
         }
-        let Query(given) = Query::try_from_uri(&parts.uri).map_err(|error| Failure::wrong(error.body_text()))?;
+        let Query(given) = Query::try_from_uri(&parts.uri).map_err(|error| ApiError::wrong(error.body_text()))?;
         let may_be_slow = if parts.method.is_safe() {
             parts.uri.path().ends_with("/history")
         } else {
             !parts.uri.path().ends_with("/cancel")
         };
-        Ok(Self { desk: desk.clone(), caller, options: Options::new(given), may_be_slow })
+        Ok(Self { state: state.clone(), caller, options: Options::new(given), may_be_slow })
     }
 
     pub async fn ask<T: Send + 'static>(
         &self,
-        work: impl FnOnce(Office<'_>, Options) -> Answer<T> + Send + 'static,
-    ) -> Answer<T> {
+        work: impl FnOnce(Handlers<'_>, Options) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
         let (caller, options) = (self.caller.clone(), self.options.clone());
         let lane = if self.may_be_slow { SLOW_LANES.acquire().await.ok() } else { None };
-        blocking(&self.desk, move |desk| {
+        blocking(&self.state, move |state| {
             let _lane = lane;
-            work(Office { desk, caller: &caller }, options)
+            work(Handlers { state, caller: &caller }, options)
         })
         .await
     }
 }
 
-impl FromRequestParts<Arc<Desk>> for Call {
-    type Rejection = Failure;
+impl FromRequestParts<Arc<AppState>> for Call {
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, desk: &Arc<Desk>) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<AppState>) -> ApiResult<Self> {
         let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token =
             given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim().to_owned());
-        let caller = blocking(desk, |desk| Ok(token.map(|token| desk.caller(&token)).transpose()?.flatten())).await?;
+        let caller =
+            blocking(state, |state| Ok(token.map(|token| state.caller(&token)).transpose()?.flatten())).await?;
         let unknown = || {
-            Failure::new(
+            ApiError::new(
                 StatusCode::UNAUTHORIZED,
                 "there is no valid token; send `Authorization: Bearer TOKEN` with one from `impex token add`",
             )
         };
-        Self::new(desk, caller.ok_or_else(unknown)?, parts)
+        Self::new(state, caller.ok_or_else(unknown)?, parts)
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = if self.refused.is_empty() {
             json!({"error": self.message})

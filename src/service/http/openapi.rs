@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::routes::Route;
-use crate::common::Word;
+use crate::common::Keyword;
 use crate::descriptor::Format;
 use crate::ledger::entries::EntryStatus;
 use crate::ledger::{Role, RunKind};
@@ -107,7 +107,7 @@ fn schemas() -> Json {
         (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": ["string", "integer"]}));
     let records: Map<_, _> = ["read"]
         .into_iter()
-        .chain(Outcome::ALL.iter().map(|outcome| outcome.word()))
+        .chain(Outcome::ALL.iter().map(|outcome| outcome.as_str()))
         .map(|name| (name.to_owned(), number.clone()))
         .collect();
     let content = json!({"type": "object", "properties": {"role": words::<Role>(), "name": text, "size": number, "file": text, "url": text}});
@@ -131,6 +131,6 @@ fn named(schema: &str) -> Json {
     json!({"$ref": format!("#/components/schemas/{schema}")})
 }
 
-fn words<W: Word>() -> Json {
-    json!({"enum": W::ALL.iter().map(|word| word.word()).collect::<Vec<_>>()})
+fn words<W: Keyword>() -> Json {
+    json!({"enum": W::ALL.iter().map(|word| word.as_str()).collect::<Vec<_>>()})
 }

@@ -15,8 +15,8 @@ use super::openapi::{self, Body};
 use super::{Call, blocking, download, read_body, receive};
 use crate::ledger::entries::EntryStatus;
 use crate::ledger::{RunId, jobs};
-use crate::service::Desk;
-use crate::service::office::{Answer, Correction, Failure, Office, Options};
+use crate::service::AppState;
+use crate::service::handlers::{ApiError, ApiResult, Correction, Handlers, Options};
 
 pub struct Route {
     pub method: Method,
@@ -26,7 +26,7 @@ pub struct Route {
     pub options: &'static str,
     pub takes: Option<Body>,
     pub gives: (StatusCode, Body),
-    handler: MethodRouter<Arc<Desk>>,
+    handler: MethodRouter<Arc<AppState>>,
 }
 
 pub fn all() -> Vec<Route> {
@@ -38,9 +38,9 @@ pub fn all() -> Vec<Route> {
         handler,
         ..route(Method::POST, path, summary, options, health)
     };
-    let act = |action: fn(Office<'_>, RunId, Options) -> Answer<RunId>| {
+    let act = |action: fn(Handlers<'_>, RunId, Options) -> ApiResult<RunId>| {
         axum::routing::post(move |call: Call, Path(run)| async move {
-            accepted(&call, move |office, options| action(office, run, options)).await
+            accepted(&call, move |handlers, options| action(handlers, run, options)).await
         })
     };
     let correct =
@@ -56,21 +56,21 @@ pub fn all() -> Vec<Route> {
             Json(openapi::document(&all()))
         }),
         route(get.clone(), "/api/pipelines", "Lists the pipelines", "", |call: Call| {
-            answer(call, |office, _| Ok(office.pipelines()))
+            answer(call, |handlers, _| Ok(handlers.pipelines()))
         }),
         route(
             get.clone(),
             "/api/pipelines/{name}",
             "A pipeline's tables, fields and rules",
             "",
-            |call: Call, Path(name): Path<String>| answer(call, move |office, _| office.pipeline(&name)),
+            |call: Call, Path(name): Path<String>| answer(call, move |handlers, _| handlers.pipeline(&name)),
         ),
         route(
             get.clone(),
             "/api/runs",
             "Lists runs, the newest first",
             "status pipeline unit from to before limit",
-            |call: Call| answer(call, |office, options| office.runs(options)),
+            |call: Call| answer(call, |handlers, options| handlers.runs(options)),
         ),
         Route {
             takes: Some(File),
@@ -79,7 +79,7 @@ pub fn all() -> Vec<Route> {
         Route {
             gives: (StatusCode::OK, Run),
             ..route(get.clone(), "/api/runs/{run}", "A run's report and progress", "", |call: Call, Path(run)| {
-                answer(call, move |office, _| office.run(run))
+                answer(call, move |handlers, _| handlers.run(run))
             })
         },
         route(
@@ -87,7 +87,7 @@ pub fn all() -> Vec<Route> {
             "/api/runs/{run}/problems",
             "A run's errors and warnings, in file order",
             "after limit",
-            |call: Call, Path(run)| answer(call, move |office, options| office.problems(run, options)),
+            |call: Call, Path(run)| answer(call, move |handlers, options| handlers.problems(run, options)),
         ),
         Route {
             gives: (StatusCode::OK, File),
@@ -103,25 +103,25 @@ pub fn all() -> Vec<Route> {
             "/api/runs/{run}/cancel",
             "Stops a run at its last commit",
             "",
-            act(|office, run, options| office.cancel(run, options)),
+            act(|handlers, run, options| handlers.cancel(run, options)),
         ),
         queued(
             "/api/runs/{run}/resume",
             "Puts a submitted run back into the queue",
             "max_errors max_prune skip_conflicts",
-            act(|office, run, options| office.resume(run, options)),
+            act(|handlers, run, options| handlers.resume(run, options)),
         ),
         queued(
             "/api/runs/{run}/undo",
             "Submits the undo of a run",
             "dry_run skip_conflicts",
-            act(|office, run, options| office.undo(run, options)),
+            act(|handlers, run, options| handlers.undo(run, options)),
         ),
         queued(
             "/api/runs/{run}/confirm",
             "Submits what a dry run has previewed",
             "",
-            act(|office, run, options| office.confirm(run, options)),
+            act(|handlers, run, options| handlers.confirm(run, options)),
         ),
         queued(
             "/api/exports",
@@ -134,7 +134,7 @@ pub fn all() -> Vec<Route> {
             "/api/entries",
             "Lists entries, the oldest first",
             "status type unit key after limit",
-            |call: Call| answer(call, |office, options| office.entries(options)),
+            |call: Call| answer(call, |handlers, options| handlers.entries(options)),
         ),
         Route {
             takes: Some(Entries),
@@ -142,7 +142,7 @@ pub fn all() -> Vec<Route> {
             ..route(Method::POST, "/api/entries", "Stores one entry or many: all, or none", "unit", post_entries)
         },
         route(get.clone(), "/api/entries/{id}", "One entry", "unit", |call: Call, Path(id): Path<String>| {
-            answer(call, move |office, options| office.entry(&id, options))
+            answer(call, move |handlers, options| handlers.entry(&id, options))
         }),
         Route {
             takes: Some(Body::Correction),
@@ -166,17 +166,19 @@ pub fn all() -> Vec<Route> {
             correct(EntryStatus::Discarded),
         ),
         route(get.clone(), "/api/history", "A record's changes", "pipeline key unit", |call: Call| {
-            answer(call, |office, options| office.history(options))
+            answer(call, |handlers, options| handlers.history(options))
         }),
         route(get.clone(), "/api/queue", "The pools, their jobs, and the workers", "", |call: Call| {
-            answer(call, |office, _| office.queue())
+            answer(call, |handlers, _| handlers.queue())
         }),
-        route(get, "/api/locks", "The locks that are held", "", |call: Call| answer(call, |office, _| office.locks())),
+        route(get, "/api/locks", "The locks that are held", "", |call: Call| {
+            answer(call, |handlers, _| handlers.locks())
+        }),
     ]
 }
 
-pub fn router() -> Router<Arc<Desk>> {
-    let unknown = |_: Call| async { Failure::unknown("there is no such route; /api/openapi.json lists them") };
+pub fn router() -> Router<Arc<AppState>> {
+    let unknown = |_: Call| async { ApiError::unknown("there is no such route; /api/openapi.json lists them") };
     all()
         .into_iter()
         .fold(Router::new(), |router, route| router.route(route.path, route.handler))
@@ -188,7 +190,7 @@ fn route<T: 'static>(
     path: &'static str,
     summary: &'static str,
     options: &'static str,
-    handler: impl Handler<T, Arc<Desk>>,
+    handler: impl Handler<T, Arc<AppState>>,
 ) -> Route {
     let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
     Route { method, path, summary, options, takes: None, gives: (StatusCode::OK, Body::Plain), handler }
@@ -196,55 +198,55 @@ fn route<T: 'static>(
 
 async fn answer<T: Serialize + Send + 'static>(
     call: Call,
-    work: impl FnOnce(Office<'_>, Options) -> Answer<T> + Send + 'static,
-) -> Answer<Json<T>> {
+    work: impl FnOnce(Handlers<'_>, Options) -> ApiResult<T> + Send + 'static,
+) -> ApiResult<Json<T>> {
     call.ask(work).await.map(Json)
 }
 
 async fn accepted(
     call: &Call,
-    work: impl FnOnce(Office<'_>, Options) -> Answer<RunId> + Send + 'static,
-) -> Answer<Response> {
-    let run = call.ask(|office, options| office.run(work(office, options)?)).await?;
+    work: impl FnOnce(Handlers<'_>, Options) -> ApiResult<RunId> + Send + 'static,
+) -> ApiResult<Response> {
+    let run = call.ask(|handlers, options| handlers.run(work(handlers, options)?)).await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/api/runs/{}", run["run"]))], Json(run)).into_response())
 }
 
-async fn health(State(desk): State<Arc<Desk>>) -> Answer<Response> {
-    blocking(&desk, |desk| Ok(desk.reader.read(jobs::count)?))
+async fn health(State(state): State<Arc<AppState>>) -> ApiResult<Response> {
+    blocking(&state, |state| Ok(state.reader.read(jobs::count)?))
         .await
         .map(|_| Json(json!({"status": "ok"})).into_response())
 }
 
-async fn metrics(call: Call) -> Answer<Response> {
+async fn metrics(call: Call) -> ApiResult<Response> {
     Ok((
         [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        call.ask(|office, _| office.metrics()).await?,
+        call.ask(|handlers, _| handlers.metrics()).await?,
     )
         .into_response())
 }
 
-async fn submit(mut call: Call, request: Request) -> Answer<Response> {
+async fn submit(mut call: Call, request: Request) -> ApiResult<Response> {
     let uploads = receive(&mut call, request).await?;
-    accepted(&call, |office, options| office.import(options, uploads)).await
+    accepted(&call, |handlers, options| handlers.import(options, uploads)).await
 }
 
-async fn export(call: Call) -> Answer<Response> {
-    accepted(&call, |office, options| office.export(options)).await
+async fn export(call: Call) -> ApiResult<Response> {
+    accepted(&call, |handlers, options| handlers.export(options)).await
 }
 
-async fn post_entries(call: Call, request: Request) -> Answer<Response> {
+async fn post_entries(call: Call, request: Request) -> ApiResult<Response> {
     let body = read_body(&call, request).await?;
-    Ok((StatusCode::ACCEPTED, answer(call, move |office, options| office.post_entries(&body, options)).await?)
+    Ok((StatusCode::ACCEPTED, answer(call, move |handlers, options| handlers.post_entries(&body, options)).await?)
         .into_response())
 }
 
-async fn correct_entry(call: Call, id: String, request: Request, status: EntryStatus) -> Answer<Response> {
+async fn correct_entry(call: Call, id: String, request: Request, status: EntryStatus) -> ApiResult<Response> {
     let body = read_body(&call, request).await?;
     let correction =
         if body.trim_ascii().is_empty() { Ok(Correction::default()) } else { serde_json::from_slice(&body) };
     let correction = correction
-        .map_err(|error| Failure::wrong(format!("{error}; send a JSON object with `data`, `mode` or both")))?;
-    Ok(answer(call, move |office, options| office.correct_entry(&id, options, correction, status))
+        .map_err(|error| ApiError::wrong(format!("{error}; send a JSON object with `data`, `mode` or both")))?;
+    Ok(answer(call, move |handlers, options| handlers.correct_entry(&id, options, correction, status))
         .await?
         .into_response())
 }

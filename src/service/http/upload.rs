@@ -11,8 +11,8 @@ use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
 
 use super::Call;
-use crate::common::OnFile;
-use crate::service::office::{Answer, Failure, Upload};
+use crate::common::FileContext;
+use crate::service::handlers::{ApiError, ApiResult, Upload};
 
 const MAX_PARTS: usize = 200;
 const MAX_GAP_BYTES: usize = 16 << 20;
@@ -20,13 +20,13 @@ const MAX_FIELD_BYTES: usize = 64 << 10;
 const MAX_NAME_BYTES: usize = 200;
 
 /// The files of a form, whose other fields join the call's options, or else the body as one file.
-pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
-    call.ask(|office, _| office.check_room()).await?;
+pub async fn receive(call: &mut Call, request: Request) -> ApiResult<Vec<Upload>> {
+    call.ask(|handlers, _| handlers.check_room()).await?;
     let is_form = request
         .headers()
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"multipart/form-data"));
-    let (mut uploads, megabytes) = (Vec::new(), call.desk.engine.configuration.service.max_upload_mb);
+    let (mut uploads, megabytes) = (Vec::new(), call.state.engine.configuration.service.max_upload_mb);
     let body = limited(request, megabytes, "max_upload_mb")?;
     if !is_form {
         let name = call.options.text("name").unwrap_or("upload".into());
@@ -43,11 +43,11 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
         })
     };
     let body = body.map(|body| axum::body::Body::from_stream(body.into_data_stream().map(count)));
-    let mut form = Multipart::from_request(body, &()).await.map_err(|error| Failure::wrong(error.body_text()))?;
+    let mut form = Multipart::from_request(body, &()).await.map_err(|error| ApiError::wrong(error.body_text()))?;
     while let Some(mut field) = form.next_field().await.map_err(|error| broken(&error))? {
         room.store(usize::MAX, Relaxed);
         if uploads.len() + call.options.given.len() >= MAX_PARTS {
-            return Err(Failure::new(
+            return Err(ApiError::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("the form has more than {MAX_PARTS} parts; pack the files into a zip"),
             ));
@@ -61,7 +61,7 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
                 while let Some(chunk) = field.chunk().await.map_err(|error| broken(&error))? {
                     text.extend(chunk);
                     if text.len() > MAX_FIELD_BYTES {
-                        return Err(Failure::new(
+                        return Err(ApiError::new(
                             StatusCode::PAYLOAD_TOO_LARGE,
                             format!("`{name}` is too long for an option; send a file with its name"),
                         ));
@@ -75,8 +75,8 @@ pub async fn receive(call: &mut Call, request: Request) -> Answer<Vec<Upload>> {
     Ok(uploads)
 }
 
-pub async fn read_body(call: &Call, request: Request) -> Answer<Bytes> {
-    let body = limited(request, call.desk.engine.configuration.service.max_body_mb, "max_body_mb")?.into_body();
+pub async fn read_body(call: &Call, request: Request) -> ApiResult<Bytes> {
+    let body = limited(request, call.state.engine.configuration.service.max_body_mb, "max_body_mb")?.into_body();
     axum::body::to_bytes(body, usize::MAX).await.map_err(|error| broken(&error))
 }
 
@@ -85,7 +85,7 @@ pub async fn read_body(call: &Call, request: Request) -> Answer<Bytes> {
 struct TooLarge(u64, &'static str);
 
 /// The same request, whose body fails once it passes the limit.
-fn limited(request: Request, megabytes: u64, setting: &'static str) -> Answer<Request> {
+fn limited(request: Request, megabytes: u64, setting: &'static str) -> ApiResult<Request> {
     let mut room = megabytes.saturating_mul(1 << 20);
     if request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(room)
     {
@@ -99,11 +99,11 @@ fn limited(request: Request, megabytes: u64, setting: &'static str) -> Answer<Re
     Ok(request.map(|body| axum::body::Body::from_stream(body.into_data_stream().map(count))))
 }
 
-fn broken(error: &(dyn std::error::Error + 'static)) -> Failure {
+fn broken(error: &(dyn std::error::Error + 'static)) -> ApiError {
     match std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<TooLarge>())
     {
-        Some(limit) => Failure::new(StatusCode::PAYLOAD_TOO_LARGE, limit.to_string()),
-        None => Failure::wrong(format!("the body cannot be read to its end: {error}; send it again")),
+        Some(limit) => ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, limit.to_string()),
+        None => ApiError::wrong(format!("the body cannot be read to its end: {error}; send it again")),
     }
 }
 
@@ -112,9 +112,9 @@ async fn save<E: std::error::Error + 'static>(
     call: &Call,
     name: &str,
     chunks: impl Stream<Item = Result<Bytes, E>>,
-) -> Answer<Upload> {
+) -> ApiResult<Upload> {
     let (temp, name) =
-        (call.desk.engine.home.temp(), name.rsplit('/').next().unwrap_or_default().replace(char::is_control, ""));
+        (call.state.engine.home.temp(), name.rsplit('/').next().unwrap_or_default().replace(char::is_control, ""));
     let (mut file, mut chunks) =
         (tokio::fs::File::from_std(tempfile::tempfile_in(&temp).on_file("write into", &temp)?), std::pin::pin!(chunks));
     while let Some(chunk) = chunks.next().await.map(|chunk| chunk.map_err(|error| broken(&error))) {

@@ -1,0 +1,213 @@
+//! A table as the database has it, or is about to have it.
+
+use super::{Dialect, quote};
+use crate::descriptor::{ColumnDefault, TableName};
+use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
+
+/// The unique index on the key of a table that impex made. Only such a table gains columns.
+pub const KEY_INDEX_PREFIX: &str = "impex_key_";
+
+/// An index into [`TableInfo::columns`].
+pub type ColumnId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct TableInfo {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    pub primary_key: Vec<ColumnId>,
+    pub indexes: Vec<Index>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub incoming_foreign_keys: Vec<IncomingForeignKey>,
+    pub has_triggers: bool,
+    pub is_view: bool,
+    /// PostgreSQL's COPY passes over rules, and is refused by views and under row-level security.
+    pub refuses_copy: bool,
+    /// Whether this run is to create it.
+    pub is_new: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub type_name: String,
+    /// What its values are read as.
+    pub kind: Kind,
+    /// What its type holds. None if it takes anything.
+    pub storage: Option<Kind>,
+    /// PostgreSQL's name for its type without a length, to which a cast would cut in silence.
+    pub cast: String,
+    pub limits: ColumnLimits,
+    pub not_null: bool,
+    /// As SQL.
+    pub default: Option<String>,
+    /// Whether it gets a value that only the database knows, as an id does.
+    pub is_generated: bool,
+    pub is_read_only: bool,
+    /// Whether it follows from other columns, so that not even an undo can write it.
+    pub is_computed: bool,
+    /// Whether its collation takes different texts for equal.
+    pub folds: bool,
+    /// Whether this run is to add it.
+    pub is_new: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub name: String,
+    /// Empty if it is on an expression.
+    pub columns: Vec<ColumnId>,
+    pub is_unique: bool,
+    pub is_partial: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub column: ColumnId,
+    /// Without its schema.
+    pub target: String,
+}
+
+/// Another table's foreign key, of one column, by which the database deletes its rows or nulls that column.
+#[derive(Clone, Debug)]
+pub struct IncomingForeignKey {
+    pub holder: TableName,
+    pub column: String,
+    pub target: ColumnId,
+    pub cascades: bool,
+}
+
+impl TableInfo {
+    pub fn new(name: TableName) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn column(&self, name: &str) -> Option<ColumnId> {
+        let position = |same: fn(&str, &str) -> bool| self.columns.iter().position(|column| same(&column.name, name));
+        position(|a, b| a == b).or_else(|| position(str::eq_ignore_ascii_case))
+    }
+
+    pub fn quoted(&self, columns: &[ColumnId]) -> String {
+        columns.iter().map(|&column| quote(&self.columns[column].name)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The columns that people know a row by, as far as the database tells.
+    pub fn natural_key(&self) -> &[ColumnId] {
+        let is_natural = |index: &&Index| {
+            let is_own = |&column: &ColumnId| !self.columns[column].is_generated;
+            index.is_unique && !index.is_partial && index.columns.iter().any(is_own)
+        };
+        self.key_index()
+            .or_else(|| self.indexes.iter().find(is_natural))
+            .map_or(&self.primary_key, |index| &index.columns)
+    }
+
+    /// The columns that an insert can give.
+    pub fn writable(&self) -> Vec<ColumnId> {
+        (0..self.columns.len()).filter(|&column| !self.columns[column].is_computed).collect()
+    }
+
+    pub fn key_index(&self) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.name.starts_with(KEY_INDEX_PREFIX))
+    }
+}
+
+impl Column {
+    /// A column of this type. SQLite ignores lengths and precisions, but impex holds values to them on both databases.
+    pub fn declared(name: &str, type_name: &str, dialect: Dialect) -> Self {
+        let lower = type_name.to_ascii_lowercase();
+        let (start, rest) = lower.split_once('(').unwrap_or((&lower, ")"));
+        let (arguments, end) = rest.split_once(')').unwrap_or_default();
+        let arguments: Vec<u32> = arguments.split(',').map_while(|number| number.trim().parse().ok()).collect();
+        let base = format!("{}{end}", start.trim_end());
+        let (storage, mut limits) = match dialect {
+            Dialect::Sqlite => super::sqlite::storage(&base),
+            Dialect::Postgres => super::postgres::storage(&base),
+        };
+        match (storage, arguments.as_slice()) {
+            (Some(Kind::Text), &[length]) if base.contains("char") => limits.max_length = Some(length as usize),
+            (Some(Kind::Decimal), &[digits, ref rest @ ..]) => {
+                let scale = rest.first().copied().unwrap_or(0);
+                (limits.scale, limits.whole_digits) = (Some(scale), Some(digits.saturating_sub(scale)));
+            }
+            (Some(Kind::Timestamp), &[digits]) => limits.second_digits = Some(digits),
+            _ => {}
+        }
+        Self {
+            name: name.into(),
+            type_name: type_name.into(),
+            kind: storage.unwrap_or(Kind::Text),
+            storage,
+            cast: base,
+            limits,
+            not_null: false,
+            default: None,
+            is_generated: false,
+            is_read_only: false,
+            is_computed: false,
+            folds: false,
+            is_new: false,
+        }
+    }
+
+    /// Whether a value that is written comes back as it is. PostgreSQL respells JSON, for one.
+    pub fn reads_back(&self, dialect: Dialect) -> bool {
+        dialect == Dialect::Sqlite
+            || self.storage != Some(Kind::Text)
+            || ["text", "character varying"].contains(&&*self.cast)
+    }
+
+    /// Whether a value that was read as [`Self::kind`] is sure to be what the database holds.
+    pub fn is_verbatim(&self, value: &Value, dialect: Dialect) -> bool {
+        let is_plain = dialect == Dialect::Postgres || matches!(self.kind, Kind::Text | Kind::Integer);
+        value.is_null() || (is_plain && self.storage == Some(self.kind))
+    }
+
+    /// Reads a value as [`Self::kind`], however it was stored or spelled.
+    pub fn typed(&self, value: &Value) -> Value {
+        if value.is_null() { Value::Null } else { self.kind.read_stored(&value.to_text()) }
+    }
+
+    /// What an insert that leaves the column out would put there.
+    pub fn default_value(&self) -> ColumnDefault {
+        let Some(sql) = self.default.as_deref() else {
+            return if self.is_generated { ColumnDefault::Computed } else { ColumnDefault::Constant(Value::Null) };
+        };
+        let is_type = |cast: &str| cast.chars().all(|c| c.is_alphanumeric() || " _.\"".contains(c));
+        let literal = sql.rsplit_once("::").filter(|(_, cast)| is_type(cast)).map_or(sql, |(literal, _)| literal);
+        let quoted = literal.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+        let text = match quoted.filter(|inner| !inner.replace("''", "").contains('\'')) {
+            Some(inner) => inner.replace("''", "'"),
+            None if literal.eq_ignore_ascii_case("null") => return ColumnDefault::Constant(Value::Null),
+            None if self.kind == Kind::Text => return ColumnDefault::Computed,
+            None => literal.into(),
+        };
+        self.kind.parse(&text, &ValueFormat::default()).map_or(ColumnDefault::Computed, ColumnDefault::Constant)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_is_a_constant_only_where_that_is_sure() {
+        let cases = [
+            ("text", "'it''s'::text", Some("it's")),
+            ("text", "'a' || 'b'", None),
+            ("text", "CURRENT_DATE", None),
+            ("integer", "'-1'::integer", Some("-1")),
+            ("integer", "nextval('s'::regclass)", None),
+            ("boolean", "TRUE", Some("true")),
+            ("date", "NULL", Some("")),
+        ];
+        for (type_name, sql, expected) in cases {
+            let column = Column { default: Some(sql.into()), ..Column::declared("c", type_name, Dialect::Postgres) };
+            let found = if let ColumnDefault::Constant(value) = column.default_value() {
+                Some(value.to_string())
+            } else {
+                None
+            };
+            assert_eq!(found.as_deref(), expected, "{sql}");
+        }
+    }
+}

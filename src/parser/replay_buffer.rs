@@ -1,0 +1,126 @@
+//! A file as UTF-8, of which the part since the current record's start stays at hand.
+
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::Source;
+use crate::common::SourceError;
+
+const CHUNK: usize = 128 << 10;
+
+pub const NOT_UTF_8: &str = "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`, as with --source encoding=windows-1252";
+
+pub struct ReplayBuffer<'a> {
+    text: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    /// The offset of the buffer's first byte.
+    start: u64,
+    cursor: usize,
+    /// What lies before this offset may be dropped.
+    kept: u64,
+    limit: usize,
+    /// An offset and its line, from which counting goes on.
+    counted: (u64, u32),
+    after_return: bool,
+}
+
+impl<'a> ReplayBuffer<'a> {
+    pub fn open(source: Source<'a>, encoding: Option<&'static Encoding>) -> Result<Self, SourceError> {
+        let bytes =
+            source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
+        // UTF-8 passes unchecked, so that a bad byte is reported with its line and not replaced.
+        let text = DecodeReaderBytesBuilder::new()
+            .encoding(encoding.filter(|&encoding| encoding != UTF_8))
+            .utf8_passthru(true)
+            .bom_override(true)
+            .strip_bom(true)
+            .build(bytes);
+        let (text, limit) = (Box::new(text), source.limits.record_bytes);
+        Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, counted: (0, 1), after_return: false })
+    }
+
+    /// The bytes of a range that has been read and not released.
+    pub fn get(&self, range: Range<u64>) -> &[u8] {
+        &self.buffer[(range.start - self.start) as usize..(range.end - self.start) as usize]
+    }
+
+    /// All that has been read from an offset on.
+    pub fn since(&self, offset: u64) -> &[u8] {
+        &self.buffer[(offset - self.start) as usize..]
+    }
+
+    pub fn release(&mut self, before: u64) {
+        self.kept = before;
+    }
+
+    /// The line of an offset, which is not before any asked for earlier. A line ends at LF, CRLF or CR.
+    pub fn line(&mut self, offset: u64) -> u32 {
+        let (from, line) = self.counted;
+        if offset <= from {
+            return line;
+        }
+        let bytes = self.get(from..offset);
+        // Counters of one byte let this run on many bytes at once.
+        let count = |end: u8| {
+            let of_chunk = |chunk: &[u8]| chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == end));
+            bytes.chunks(128).map(|chunk| u32::from(of_chunk(chunk))).sum::<u32>()
+        };
+        let (feeds, returns) = (count(b'\n'), count(b'\r'));
+        let pairs = if returns == 0 { 0 } else { bytes.windows(2).filter(|pair| pair == b"\r\n").count() as u32 };
+        let ends = feeds + returns - pairs - u32::from(self.after_return && bytes.starts_with(b"\n"));
+        (self.counted, self.after_return) = ((offset, line.saturating_add(ends)), bytes.ends_with(b"\r"));
+        self.counted.1
+    }
+
+    #[cold]
+    fn refill(&mut self) -> io::Result<()> {
+        self.line(self.kept);
+        let dropped = (self.kept - self.start) as usize;
+        self.buffer.drain(..dropped);
+        (self.start, self.cursor) = (self.kept, self.cursor - dropped);
+        if self.buffer.len() > self.limit {
+            let message = format!("a record is larger than {} MB; mend it, or raise MaxRecordSize", self.limit >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        self.text.by_ref().take(CHUNK as u64).read_to_end(&mut self.buffer).map(drop)
+    }
+}
+
+impl BufRead for ReplayBuffer<'_> {
+    #[inline]
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.cursor == self.buffer.len() {
+            self.refill()?;
+        }
+        Ok(&self.buffer[self.cursor..])
+    }
+
+    #[inline]
+    fn consume(&mut self, count: usize) {
+        self.cursor += count;
+    }
+}
+
+impl Read for ReplayBuffer<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(out)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+/// Only back to what has not been released.
+impl Seek for ReplayBuffer<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        match to {
+            SeekFrom::Start(offset) if (self.kept..=self.start + self.buffer.len() as u64).contains(&offset) => {
+                self.cursor = (offset - self.start) as usize;
+                Ok(offset)
+            }
+            _ => Err(io::ErrorKind::NotSeekable.into()),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Wakes a worker's threads when there may be something new to do.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::AppState;
+use crate::common::DbResult;
+use crate::db::{Access, Connection, Dialect};
+use crate::ledger::holders;
+use crate::ledger::wakeup::Listener;
+
+/// How long a thread waits for a ring before it looks all the same.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const INTERVAL: Duration = Duration::from_millis(25);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Wakeup {
+    rings: Mutex<u64>,
+    rung: Condvar,
+}
+
+impl Wakeup {
+    pub fn ring(&self) {
+        *self.count() += 1;
+        self.rung.notify_all();
+    }
+
+    /// Read this before looking for work, so that no ring is missed.
+    pub fn rings(&self) -> u64 {
+        *self.count()
+    }
+
+    pub fn wait(&self, seen: u64, longest: Duration) {
+        drop(self.rung.wait_timeout_while(self.count(), longest, |rings| *rings == seen));
+    }
+
+    fn count(&self) -> MutexGuard<'_, u64> {
+        self.rings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Passes on the database's rings, and ends the sessions of workers whose lease is over.
+pub fn listen(state: &AppState) {
+    while let Err(error) = follow(state) {
+        tracing::debug!("the bell is out of reach: {error}");
+        if state.cancel_token.is_cancelled() {
+            return;
+        }
+        std::thread::sleep(SWEEP_INTERVAL);
+    }
+}
+
+fn follow(state: &AppState) -> DbResult<()> {
+    let (mut listener, mut swept) =
+        (Listener::new(Connection::open(&state.engine.address, Access::Read)?)?, Instant::now());
+    state.wakeup.ring();
+    while !state.cancel_token.is_cancelled() {
+        if listener.has_rung()? {
+            state.wakeup.ring();
+        }
+        if listener.connection.dialect() == Dialect::Postgres && swept.elapsed() >= SWEEP_INTERVAL {
+            holders::end_orphaned_sessions(&mut listener.connection)?;
+            swept = Instant::now();
+        }
+        std::thread::sleep(INTERVAL);
+    }
+    Ok(())
+}
