@@ -1,8 +1,8 @@
 //! What a pass has committed, in this process and in those before it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use roaring::RoaringTreemap;
 
 use crate::common::DbResult;
@@ -66,7 +66,7 @@ impl PassState {
     }
 
     pub fn close(self) -> Checkpoint {
-        self.totals.into_inner().unwrap_or_else(PoisonError::into_inner).committed
+        self.totals.into_inner().committed
     }
 
     pub(super) fn enter(&self, checkpoint: &Checkpoint) {
@@ -85,6 +85,6 @@ impl PassState {
     }
 
     fn totals(&self) -> MutexGuard<'_, Totals> {
-        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
+        self.totals.lock()
     }
 }

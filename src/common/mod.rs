@@ -20,7 +20,7 @@ pub use error::{Error, FileContext, SourceError};
 pub use fail_point::fail_point;
 pub use home::{DEFAULT_UNIT, Home};
 pub use keyword::Keyword;
-pub(crate) use keyword::words;
+
 pub use progress::{Progress, ProgressCell};
 pub use resource::{Claim, Resource};
 pub use tally::{MAX_NAMES, Tally};

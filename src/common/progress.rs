@@ -1,7 +1,8 @@
 //! How far a run has come.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 /// How far a run has come in its current pass.
@@ -39,6 +40,6 @@ impl ProgressCell {
     }
 
     fn progress(&self) -> MutexGuard<'_, Option<Progress>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::pool::{Pool, Pooled};
 use super::{Access, Address, Cells, ColumnId, Connection, DbTransaction, Dialect, TableInfo};
@@ -176,7 +177,7 @@ impl Database {
     }
 
     fn turn(&self) -> MutexGuard<'_, Option<OuterTransaction>> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        self.turn.lock()
     }
 }
 

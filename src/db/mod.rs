@@ -16,6 +16,8 @@ mod table_info;
 mod transaction;
 mod writer_queue;
 
+use strum::{Display, IntoStaticStr, VariantArray};
+
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
 
@@ -43,12 +45,12 @@ pub enum Dialect {
     Postgres,
 }
 
-crate::common::words! {
-    /// How PostgreSQL gets new rows.
-    pub enum InsertMethod {
-        Copy = "copy",
-        Insert = "insert",
-    }
+/// How PostgreSQL gets new rows.
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum InsertMethod {
+    Copy,
+    Insert,
 }
 
 pub fn quote(name: &str) -> String {

@@ -20,6 +20,9 @@ mod table;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 use crate::model::tree::Names;
@@ -35,11 +38,12 @@ pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
 pub use source::{Format, Pattern, SourceOptions};
 
-crate::common::words! {
-    pub enum Pass {
-        Data = "data",
-        Relations = "relations",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Pass {
+    Data,
+    Relations,
 }
 
 /// An index into [`Pipeline::tables`].
@@ -217,15 +221,15 @@ pub enum ResolvedBy {
     RelationPass,
 }
 
-crate::common::words! {
-    pub enum OnMissing {
-        Reject = "reject",
-        Unmapped = "unmapped",
-        Create = "create",
-        Null = "null",
-        Report = "report",
-        Ignore = "ignore",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum OnMissing {
+    Reject,
+    Unmapped,
+    Create,
+    Null,
+    Report,
+    Ignore,
 }
 
 impl Pipeline {

@@ -2,20 +2,23 @@
 
 use jiff::tz::TimeZone;
 use regex::Regex;
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::document::{Entry, Section};
 use crate::common::{Keyword, suggest};
 use crate::model::ValueFormat;
 use crate::model::tree::Names;
 
-crate::common::words! {
-    pub enum Format {
-        Xml = "xml",
-        Csv = "csv",
-        Json = "json",
-        Jsonl = "jsonl",
-        Xlsx = "xlsx",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Format {
+    Xml,
+    Csv,
+    Json,
+    Jsonl,
+    Xlsx,
 }
 
 /// The keys that `--source` can set as well.

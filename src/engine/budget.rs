@@ -1,6 +1,6 @@
 //! Bounds the bytes between the parser and the database, whatever the size of a record.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub struct MemoryBudget {
     limit: usize,
@@ -33,8 +33,9 @@ impl MemoryBudget {
 
     /// False once the budget is closed.
     pub fn wait_for_room(&self) -> bool {
-        let state = self.changed.wait_while(self.state(), |state| state.used >= self.limit && !state.is_closed);
-        !state.unwrap_or_else(PoisonError::into_inner).is_closed
+        let mut state = self.state();
+        self.changed.wait_while(&mut state, |state| state.used >= self.limit && !state.is_closed);
+        !state.is_closed
     }
 
     pub fn close(&self) {
@@ -43,7 +44,7 @@ impl MemoryBudget {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

@@ -3,7 +3,6 @@
 //! Each transaction of a chunk confirms both the run's holder and the chunk's, and writes the run's own checkpoints and
 //! problems. So the run stays one, and is resumed as any other.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -98,7 +97,7 @@ impl ChunkCoordinator<'_> {
         }
         tracing::info!("{name}: {records} records, by {worker}");
         self.run.log.advance(records, 1);
-        self.run.notes.lock().unwrap_or_else(PoisonError::into_inner).merge(notes);
+        self.run.notes.lock().merge(notes);
         Ok(())
     }
 
@@ -182,6 +181,6 @@ fn work_on(chunk: &Chunk, work: Work<'_>, reader: Option<&Database>, log: &Log) 
         result => result.err().map(|error| error.to_string()),
     };
     let worker = format!("process {} on {}", std::process::id(), whoami::hostname().unwrap_or_default());
-    let outcome = ChunkEnd { records: log.records(), notes: run.notes.into_inner().unwrap_or_default(), worker, error };
+    let outcome = ChunkEnd { records: log.records(), notes: run.notes.into_inner(), worker, error };
     Ok(update(Chunk { outcome: Some(to_json(&outcome)?), ..chunk.clone() })?)
 }

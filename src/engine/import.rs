@@ -232,7 +232,7 @@ impl<'a> Import<'a> {
             None => (pass_run.run(), pass_run.clock.stages()),
         };
         let chunk_count = shared.map_or(0, |chunks| chunks.files.len());
-        let InputSummary { unread, without_mode, warnings } = pass_run.notes.into_inner().unwrap_or_default();
+        let InputSummary { unread, without_mode, warnings } = pass_run.notes.into_inner();
         self.chunks = chunks;
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;

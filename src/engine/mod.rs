@@ -23,7 +23,7 @@ mod stages;
 mod timer;
 mod undo;
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 
 use crate::common::{CancelToken, DbResult, Error, Home, ProgressCell};
 use crate::config::Configuration;

@@ -2,7 +2,7 @@
 //!
 //! A chunk is stored as pieces of the record tree: a worker reads its own records only, whatever the format.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use super::pass::PassRun;
 use crate::bulker::Work;
@@ -47,7 +47,7 @@ impl Chunks {
                 .map(|&file| Pieces { file, stored: 0, open: empty(work), context: None })
                 .collect::<Vec<_>>(),
         );
-        let lock = || all.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || all.lock();
         let read = match run.read_cuts(|parsed, records| Ok(deal(work, parsed, records, &mut lock())?)) {
             Err(Error::Source(error)) => {
                 own.broke = Some(error);

@@ -1,10 +1,11 @@
 //! One pass over a run's files: what each of the three stages does.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flume::{RecvTimeoutError, Sender};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::budget::{MemoryBudget, MemoryPermit};
 use super::stages::{RoundRobinReceiver, RoundRobinSender, Stages, hand_over};
@@ -314,7 +315,7 @@ impl<'a> PassRun<'a> {
     }
 
     fn notes(&self) -> MutexGuard<'_, InputSummary> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.notes.lock()
     }
 }
 

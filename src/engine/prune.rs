@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::str::FromStr;
-use std::sync::{Mutex, PoisonError};
 
 use foldhash::quality::FixedState;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::import::Import;
@@ -109,7 +109,7 @@ impl Import<'_> {
             }
             records.retain(|record| record.early_outcome.is_none());
             let identities = work.identify(&mut records)?;
-            let mut named = named.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut named = named.lock();
             for (Record { table, row, .. }, identity) in records.iter().zip(identities) {
                 let scope = self.pipeline.tables[*table].prune_scope.as_ref();
                 named[*table].scopes.extend(
@@ -121,7 +121,7 @@ impl Import<'_> {
             }
             Ok(())
         })?;
-        let mut named = named.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut named = named.into_inner();
         named.iter_mut().for_each(|named| named.rows.sort_unstable());
         Ok(named)
     }

@@ -3,7 +3,6 @@
 //! A dry run has a scratch database instead, and holds no locks.
 
 use std::path::PathBuf;
-use std::sync::PoisonError;
 use std::time::Instant;
 
 use tempfile::TempDir;
@@ -172,7 +171,7 @@ impl RunSession<'_> {
         }
         if let Some(assignment) = control.assignment.filter(|_| report.dry_run) {
             let first = database.read(|connection| problems::page(connection, run, (-1, 0), KEPT_PROBLEMS))?;
-            *assignment.problems.lock().unwrap_or_else(PoisonError::into_inner) = first;
+            *assignment.problems.lock() = first;
         }
         let Some(DiffSink { each, limit }) =
             control.diff.filter(|_| report.dry_run && !control.cancel_token().is_cancelled())

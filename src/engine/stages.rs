@@ -138,7 +138,7 @@ fn panicked(thread: String, panic: &(dyn std::any::Any + Send)) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
+    use parking_lot::Mutex;
 
     use super::*;
 
@@ -168,11 +168,11 @@ mod tests {
             |mut inbox| {
                 let numbers = std::iter::from_fn(|| inbox.next(None).ok()).enumerate().inspect(|(seen, _)| trip(*seen));
                 let numbers = numbers.map(|(_, (number, _))| number).collect();
-                received.lock().unwrap().push(numbers);
+                received.lock().push(numbers);
                 Ok(())
             },
         );
-        (result, received.into_inner().unwrap())
+        (result, received.into_inner())
     }
 
     #[test]

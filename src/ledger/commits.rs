@@ -2,6 +2,7 @@
 
 use diesel::prelude::*;
 use roaring::RoaringTreemap;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
 use super::{Counts, RunId, damaged, from_json, to_json};
@@ -9,17 +10,20 @@ use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, on_backend};
 use crate::descriptor::Pass;
 
-crate::common::words! {
-    pub enum Phase {
-        Data = "data",
-        /// What follows a commit: assets and duplicates.
-        AfterData = "after data",
-        Relations = "relations",
-        AfterRelations = "after relations",
-        Prune = "prune",
-        /// Marks a transaction that encloses others.
-        OuterTransaction = "enclosing",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Data,
+    /// What follows a commit: assets and duplicates.
+    #[strum(serialize = "after data")]
+    AfterData,
+    Relations,
+    #[strum(serialize = "after relations")]
+    AfterRelations,
+    Prune,
+    /// Marks a transaction that encloses others.
+    #[strum(serialize = "enclosing")]
+    OuterTransaction,
 }
 
 impl From<Pass> for Phase {

@@ -4,6 +4,7 @@ use diesel::dsl::sql;
 use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
 use diesel::sql_types::{BigInt, Bool, Nullable, Text};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
 use super::{ROWS_PER_STATEMENT, wakeup};
@@ -17,14 +18,14 @@ const BATCH_BYTES: i64 = 4 << 20;
 /// A list leaves out larger data.
 const LISTED_BYTES: usize = 16 << 10;
 
-crate::common::words! {
-    pub enum EntryStatus {
-        Initial = "initial",
-        Processed = "processed",
-        Error = "error",
-        /// It was in error, and an operator gave it up.
-        Discarded = "discarded",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum EntryStatus {
+    Initial,
+    Processed,
+    Error,
+    /// It was in error, and an operator gave it up.
+    Discarded,
 }
 
 #[derive(Clone, Debug, Queryable)]

@@ -1,6 +1,7 @@
 //! Runs: their reports, what it takes to resume them, and who may commit for them.
 
 use diesel::prelude::*;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::{impex_job, impex_run};
 use super::{
@@ -11,12 +12,12 @@ use crate::common::{DbError, DbResult, Keyword};
 use crate::db::{Connection, Dialect, RawConnection, on_backend};
 use crate::model::Status;
 
-crate::common::words! {
-    pub enum History {
-        Kept = "kept",
-        Off = "off",
-        Purged = "purged",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum History {
+    Kept,
+    Off,
+    Purged,
 }
 
 #[derive(Clone)]

@@ -1,30 +1,35 @@
 //! The names of the six modes and of their outcomes. [`crate::plan`] has what they mean.
 
-crate::common::words! {
-    /// How a record meets its stored counterpart.
-    pub enum Mode {
-        Ignore = "IGNORE",
-        Initial = "INITIAL",
-        Update = "UPDATE",
-        Replace = "REPLACE",
-        Omit = "OMIT",
-        Delete = "DELETE",
-    }
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
+/// How a record meets its stored counterpart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Mode {
+    Ignore,
+    Initial,
+    Update,
+    Replace,
+    Omit,
+    Delete,
 }
 
-crate::common::words! {
-    /// What became of a record. Each has exactly one.
-    #[non_exhaustive]
-    pub enum Outcome {
-        Inserted = "inserted",
-        Updated = "updated",
-        Unchanged = "unchanged",
-        Deleted = "deleted",
-        Ignored = "ignored",
-        Omitted = "omitted",
-        Unmapped = "unmapped",
-        Rejected = "rejected",
-    }
+/// What became of a record. Each has exactly one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    Inserted,
+    Updated,
+    Unchanged,
+    Deleted,
+    Ignored,
+    Omitted,
+    Unmapped,
+    Rejected,
 }
 
 impl Outcome {

@@ -1,42 +1,47 @@
 //! What is wrong with a record: one line of the errors file.
 
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
 use super::{Outcome, ValueError};
 
-crate::common::words! {
-    /// What a problem does to its record.
-    pub enum Level {
-        Reject = "reject",
-        /// Sets the record aside, apart from the rejects.
-        Unmapped = "unmapped",
-        /// Leaves one reference as it was stored.
-        Unresolved = "unresolved",
-        Warn = "warn",
-    }
+/// What a problem does to its record.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Level {
+    Reject,
+    /// Sets the record aside, apart from the rejects.
+    Unmapped,
+    /// Leaves one reference as it was stored.
+    Unresolved,
+    Warn,
 }
 
-crate::common::words! {
-    pub enum Code {
-        Malformed = "malformed",
-        Missing = "missing",
-        InvalidValue = "invalid_value",
-        TooLong = "too_long",
-        DoesNotFit = "does_not_fit",
-        InvalidMode = "invalid_mode",
-        Expression = "expression",
-        Rule = "rule",
-        Repeated = "repeated",
-        NotFound = "not_found",
-        Ambiguous = "ambiguous",
-        Unresolved = "unresolved",
-        Exists = "exists",
-        NotStored = "not_stored",
-        StillNeeded = "still_needed",
-        Taken = "taken",
-        Database = "database",
-        Asset = "asset",
-        Conflict = "conflict",
-        Extension = "extension",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    Malformed,
+    Missing,
+    InvalidValue,
+    TooLong,
+    DoesNotFit,
+    InvalidMode,
+    Expression,
+    Rule,
+    Repeated,
+    NotFound,
+    Ambiguous,
+    Unresolved,
+    Exists,
+    NotStored,
+    StillNeeded,
+    Taken,
+    Database,
+    Asset,
+    Conflict,
+    Extension,
 }
 
 /// Longer values are cut in messages; the reject file has them whole.

@@ -1,22 +1,26 @@
 //! The status of a run.
 
-crate::common::words! {
-    /// Where a run stands.
-    #[non_exhaustive]
-    pub enum Status {
-        /// Submitted, and waiting for a worker.
-        Pending = "pending",
-        /// A worker has taken it, and is fetching its files.
-        Queued = "queued",
-        Running = "running",
-        Success = "success",
-        /// Something was refused, left unresolved, or omitted for want of a valid mode.
-        Partial = "partial",
-        Failed = "failed",
-        /// Its process died. The ledger still says `running`.
-        Crashed = "crashed",
-        Cancelled = "cancelled",
-    }
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Submitted, and waiting for a worker.
+    Pending,
+    /// A worker has taken it, and is fetching its files.
+    Queued,
+    Running,
+    Success,
+    /// Something was refused, left unresolved, or omitted for want of a valid mode.
+    Partial,
+    Failed,
+    /// Its process died. The ledger still says `running`.
+    Crashed,
+    Cancelled,
 }
 
 impl Status {

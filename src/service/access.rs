@@ -1,7 +1,8 @@
 //! Who is calling: tokens, and the console's sessions.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::AppState;
 use crate::common::{DbResult, Error, Keyword};
@@ -9,11 +10,12 @@ use crate::ledger::tokens::{self, Credential};
 
 pub const SESSION_SECONDS: i64 = 12 * 3600;
 
-crate::common::words! {
-    pub enum Role {
-        Viewer = "viewer",
-        Operator = "operator",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    Operator,
 }
 
 #[derive(Clone, Serialize)]

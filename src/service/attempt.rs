@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::AppState;
@@ -115,13 +115,10 @@ impl JobAttempt<'_> {
         database.write(|tx| runs::update(tx.connection, self.fence, &run.stored_run.report.afresh(Status::Running)))?;
         let path = folder.path().join(CHANGES);
         let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
-        let each = |change: &RecordChange| {
-            writeln!(changes.lock().unwrap_or_else(PoisonError::into_inner), "{}", to_json(change)?)
-                .on_file("write", &path)
-        };
+        let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", &path);
         let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
         let (mut report, result) = run.resume(&task, &RunControl { diff, ..control });
-        changes.into_inner().unwrap_or_else(PoisonError::into_inner).flush().on_file("write", &path)?;
+        changes.into_inner().flush().on_file("write", &path)?;
         report.files.changes = report
             .files
             .log
@@ -155,7 +152,7 @@ impl JobAttempt<'_> {
             // It failed before it could count what earlier turns had committed.
             report.counts = database.read(|connection| ledger::commits::counts_of(connection, run))?;
         }
-        let mut kept = std::mem::take(&mut *self.assignment.problems.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut kept = std::mem::take(&mut *self.assignment.problems.lock());
         kept.iter_mut().for_each(|problem| problem.run_id = run);
         let notifications = Notifications::of(report, &engine.configuration);
         database.write(|tx| {

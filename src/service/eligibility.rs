@@ -2,17 +2,21 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
+
 use crate::common::{Claim, Resource};
 use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
 use crate::ledger::RunId;
 use crate::ledger::jobs::QueuedJob;
 use crate::ledger::lock::Holder;
 
-crate::common::words! {
-    pub enum Pool {
-        Normal = "normal",
-        Priority = "priority",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Pool {
+    Normal,
+    Priority,
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,8 +1,9 @@
 //! The threads that apply entries.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::AppState;
 use super::wakeup::LONGEST_WAIT;
@@ -110,6 +111,6 @@ impl<'d> Inbox<'d> {
     }
 
     fn broken(&self) -> MutexGuard<'_, BTreeMap<Stream, Instant>> {
-        self.broken.lock().unwrap_or_else(PoisonError::into_inner)
+        self.broken.lock()
     }
 }

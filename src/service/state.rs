@@ -1,8 +1,9 @@
 //! Where runs are put into the queue, by the command line, the drop folder and HTTP alike.
 
 use std::io::Read;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::wakeup::Wakeup;
 use crate::common::{CancelToken, Claim, DbResult, Error, Resource};

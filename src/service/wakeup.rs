@@ -1,7 +1,8 @@
 //! Wakes a worker's threads when there may be something new to do.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::AppState;
 use crate::common::DbResult;
@@ -32,11 +33,11 @@ impl Wakeup {
     }
 
     pub fn wait(&self, seen: u64, longest: Duration) {
-        drop(self.rung.wait_timeout_while(self.count(), longest, |rings| *rings == seen));
+        self.rung.wait_while_for(&mut self.count(), |rings| *rings == seen, longest);
     }
 
     fn count(&self) -> MutexGuard<'_, u64> {
-        self.rings.lock().unwrap_or_else(PoisonError::into_inner)
+        self.rings.lock()
     }
 }
 

@@ -5,9 +5,9 @@ mod sftp;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use crate::config::{AssetSettings, AssetSource};
@@ -50,7 +50,7 @@ impl<'a> Fetcher<'a> {
         match self.origin {
             AssetSource::Folder(folder) => open_in(folder, &relative).and_then(|found| self.store(found, &relative)),
             AssetSource::Sftp(server) => {
-                let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut connection = self.connection.lock();
                 let open =
                     connection.get_or_insert_with(|| server.connect(self.settings)).as_ref().map_err(String::clone)?;
                 let stored = open.open(&relative).and_then(|found| self.store(found, &relative));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 use tracing::level_filters::LevelFilter;
 
 use crate::common::Keyword;
@@ -13,31 +14,36 @@ use crate::model::Mode;
 
 const MAX_THREADS: u64 = 64;
 
-crate::common::words! {
-    pub enum SettingKey {
-        DefaultImportMode = "DefaultImportMode",
-        Validators = "Validator.NumberThreads",
-        Bulkers = "Bulker.NumberThreads",
-        BatchSize = "BatchSize",
-        CommitSize = "CommitSize",
-        QueueSize = "QueueSize",
-        BufferSize = "BufferSize",
-        ChunkSize = "ChunkSize",
-        MaxRecordSize = "MaxRecordSize",
-        MaxDepth = "MaxDepth",
-        MaxColumns = "MaxColumns",
-        MaxExpansion = "MaxExpansion",
-        MaxErrors = "MaxErrors",
-        RetrySeconds = "RetrySeconds",
-        History = "History",
-        InsertMethod = "InsertMethod",
-        LogLevel = "LogLevel",
-        LogFacility = "LogFacility",
-        AssetSource = "Assets.Source",
-        AssetTarget = "Assets.Target",
-        AssetIdentityFile = "Assets.IdentityFile",
-        AssetKnownHosts = "Assets.KnownHosts",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+pub enum SettingKey {
+    DefaultImportMode,
+    #[strum(serialize = "Validator.NumberThreads")]
+    Validators,
+    #[strum(serialize = "Bulker.NumberThreads")]
+    Bulkers,
+    BatchSize,
+    CommitSize,
+    QueueSize,
+    BufferSize,
+    ChunkSize,
+    MaxRecordSize,
+    MaxDepth,
+    MaxColumns,
+    MaxExpansion,
+    MaxErrors,
+    RetrySeconds,
+    History,
+    InsertMethod,
+    LogLevel,
+    LogFacility,
+    #[strum(serialize = "Assets.Source")]
+    AssetSource,
+    #[strum(serialize = "Assets.Target")]
+    AssetTarget,
+    #[strum(serialize = "Assets.IdentityFile")]
+    AssetIdentityFile,
+    #[strum(serialize = "Assets.KnownHosts")]
+    AssetKnownHosts,
 }
 
 /// The mode of records that name none.

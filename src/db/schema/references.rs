@@ -1,22 +1,24 @@
 //! Which columns point at which tables. The ledger keeps this, so that a DELETE knows of every pipeline's references.
 
+use strum::{Display, IntoStaticStr, VariantArray};
+
 use super::bind::Binder;
 use crate::common::DbResult;
 use crate::db::{ColumnId, DbTableId, IncomingForeignKey, Schema, TableInfo};
 use crate::descriptor::{Pipeline, ResolvedBy, TableName};
 
-crate::common::words! {
-    /// What becomes of a row when the row that it points at is deleted.
-    pub enum ReferenceKind {
-        /// It goes too: a child row, or one with `on_delete = "cascade"`.
-        Cascade = "cascade",
-        /// It goes too, and counts as a relation.
-        Link = "link",
-        /// The column becomes null.
-        Ref = "ref",
-        /// It keeps the other row from being deleted.
-        Lookup = "lookup",
-    }
+/// What becomes of a row when the row that it points at is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum ReferenceKind {
+    /// It goes too: a child row, or one with `on_delete = "cascade"`.
+    Cascade,
+    /// It goes too, and counts as a relation.
+    Link,
+    /// The column becomes null.
+    Ref,
+    /// It keeps the other row from being deleted.
+    Lookup,
 }
 
 #[derive(Clone, Debug, PartialEq)]

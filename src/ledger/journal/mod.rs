@@ -8,6 +8,7 @@ mod recorder;
 mod storage;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::db::{ColumnId, DbTableId};
 use crate::model::{Key, Kind, Outcome, Value};
@@ -46,12 +47,19 @@ pub struct RecordHeader {
     pub action: Option<Action>,
 }
 
-crate::common::words! {
-    pub enum Action {
-        Insert = "inserted",
-        Update = "updated",
-        Delete = "deleted",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    #[serde(rename = "inserted")]
+    #[strum(serialize = "inserted")]
+    Insert,
+    #[serde(rename = "updated")]
+    #[strum(serialize = "updated")]
+    Update,
+    #[serde(rename = "deleted")]
+    #[strum(serialize = "deleted")]
+    Delete,
 }
 
 /// One statement.

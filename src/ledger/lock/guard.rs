@@ -1,11 +1,12 @@
 //! Locks while they are held. A thread passes on a request to cancel, and takes the locks again after an outage.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flume::{RecvTimeoutError, Sender};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Holder, Registry};
 use crate::common::{CancelToken, DbError, Error, ProgressCell};
@@ -150,5 +151,5 @@ impl Drop for LockGuard {
 }
 
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
+    state.lock()
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 /// A file that would be empty is not written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,18 +18,19 @@ pub struct Files {
     pub changes: Option<PathBuf>,
 }
 
-crate::common::words! {
-    /// What a file is to its run.
-    pub enum Role {
-        Input = "input",
-        Export = "export",
-        Changes = "changes",
-        Errors = "errors",
-        Warnings = "warnings",
-        Rejects = "rejects",
-        Unmapped = "unmapped",
-        Log = "log",
-    }
+/// What a file is to its run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Input,
+    Export,
+    Changes,
+    Errors,
+    Warnings,
+    Rejects,
+    Unmapped,
+    Log,
 }
 
 impl Files {

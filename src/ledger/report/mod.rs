@@ -7,6 +7,7 @@ mod stages;
 mod summary;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::model::Status;
 use crate::model::unread::Unread;
@@ -19,14 +20,15 @@ pub use summary::table;
 
 pub type RunId = i64;
 
-crate::common::words! {
-    pub enum RunKind {
-        Import = "import",
-        Undo = "undo",
-        Export = "export",
-        /// What the inbox applied for one pipeline and unit on one day.
-        Entries = "entries",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunKind {
+    Import,
+    Undo,
+    Export,
+    /// What the inbox applied for one pipeline and unit on one day.
+    Entries,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,13 +1,15 @@
 //! Where a pass spent its time.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantArray};
 
-crate::common::words! {
-    pub enum Stage {
-        Parser = "parser",
-        Validator = "validator",
-        Bulker = "bulker",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    Parser,
+    Validator,
+    Bulker,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -13,7 +13,9 @@ use std::hash::{Hash, Hasher};
 use compact_str::CompactString;
 use jiff::civil::{Date, DateTime};
 use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 pub use digest::digest;
 pub use format::{Notation, ValueFormat, has_decimal_comma};
@@ -23,17 +25,18 @@ pub use parse::ValueError;
 /// The values that together find a row.
 pub type Key = SmallVec<[Value; 2]>;
 
-crate::common::words! {
-    /// A field's `type`.
-    pub enum Kind {
-        Text = "text",
-        Integer = "integer",
-        Decimal = "decimal",
-        Float = "float",
-        Boolean = "boolean",
-        Date = "date",
-        Timestamp = "timestamp",
-    }
+/// A field's `type`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Text,
+    Integer,
+    Decimal,
+    Float,
+    Boolean,
+    Date,
+    Timestamp,
 }
 
 /// Null equals null here, as it does in keys.

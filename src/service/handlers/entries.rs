@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -176,10 +175,7 @@ impl Handlers<'_> {
     }
 
     fn reserve(self, count: i64) -> ApiResult<()> {
-        let (mut backlog, most) = (
-            self.state.backlog.lock().unwrap_or_else(PoisonError::into_inner),
-            self.state.engine.configuration.service.max_entries,
-        );
+        let (mut backlog, most) = (self.state.backlog.lock(), self.state.engine.configuration.service.max_entries);
         let (counted, waiting) =
             match backlog.filter(|(counted, waiting)| counted.elapsed() < COUNT_LIFETIME && waiting + count <= most) {
                 Some(recent) => recent,
