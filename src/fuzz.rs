@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::common::{Home, Keyword};
-use crate::config::{DefaultMode, Overrides, PassSettings, Settings};
-use crate::db::Dialect;
+use crate::config::{DefaultMode, InputLimits, Overrides, Settings};
+use crate::db::Address;
 use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
 use crate::export::{ExportMapping, Style};
 use crate::model::path::Path;
@@ -85,15 +85,14 @@ fn read(source: Source<'_>) -> RecordBatch {
 
 /// Cuts, validates and plans the records, and writes every other one to a reject file.
 fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
-    let source =
-        Source { input: &input(format, bytes), pipeline, limits: PassSettings::defaults(Dialect::Sqlite).limits };
+    let source = Source { input: &input(format, bytes), pipeline, limits: InputLimits::default() };
     let batch = read(source);
     let starts: Vec<u64> = batch.raw_records.iter().map(|raw| raw.span.start).collect();
     assert!(starts.is_sorted_by(|a, b| a < b), "records come in file order");
     let parsed = ParsedBatch { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
     let finder = |_, lookup_keys: &[Key]| Ok(vec![Match::None; lookup_keys.len()]);
     for &pass in Pass::ALL {
-        for record in Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &finder)
+        for record in Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), Box::new(finder))
             .validate(&parsed, |_| true)
             .unwrap()
         {
@@ -113,8 +112,7 @@ fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
 fn paths() {
     let pipeline = descriptor::find("products", &Home("none".into())).unwrap().compile().unwrap();
     let sample = input(Format::Xml, descriptor::sample("products").unwrap().1.1.as_bytes());
-    let batch =
-        read(Source { input: &sample, pipeline: &pipeline, limits: PassSettings::defaults(Dialect::Sqlite).limits });
+    let batch = read(Source { input: &sample, pipeline: &pipeline, limits: InputLimits::default() });
     let paths = pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|spec| &spec.paths).chain(&table.at));
     let seeds: Vec<&str> = paths
         .map(|path| path.text.as_str())
@@ -136,12 +134,11 @@ fn descriptors() {
     let all = shipped();
     fuzz(&all.iter().map(|(descriptor, ..)| descriptor.text.as_str()).collect::<Vec<_>>(), 300, |seed, bytes| {
         let (descriptor, format, sample) = &all[seed];
-        let Ok(mut pipeline) =
-            (Descriptor { text: String::from_utf8_lossy(bytes).into(), ..descriptor.clone() }).compile()
+        let Ok(pipeline) = (Descriptor { text: String::from_utf8_lossy(bytes).into(), ..descriptor.clone() }).compile()
         else {
             return;
         };
-        if crate::db::bind(&mut pipeline, Dialect::Sqlite, None, Vec::new()).is_ok() {
+        if let Ok(pipeline) = crate::db::bind(&pipeline, Address::file("".into()).backend, None, Vec::new()) {
             drop([Style::Document, Style::Rows, Style::Names].map(|style| ExportMapping::new(&pipeline, style)));
             load(&pipeline, *format, sample.as_bytes());
         }
@@ -164,7 +161,7 @@ fn properties() {
             properties_text: Some(String::from_utf8_lossy(bytes).into()),
             ..Overrides::default()
         };
-        match Settings::resolve(&pipeline, &home, Dialect::Sqlite, &overrides) {
+        match Settings::resolve(&pipeline, &home, Address::file("".into()).capabilities(), &overrides) {
             Ok(settings) => assert!(settings.of(Pass::Data).batch_size > 0),
             Err(error) => assert!(error.to_string().starts_with("properties p:"), "it names the line"),
         }

@@ -30,6 +30,7 @@ mod bulker;
 pub mod cli;
 mod common;
 mod config;
+mod context;
 mod db;
 mod descriptor;
 mod engine;

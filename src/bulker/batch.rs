@@ -1,132 +1,151 @@
 //! One batch of records that do not depend on each other: resolve, fetch, plan, write.
 
-use std::cell::RefCell;
-
-use super::targets::KnownTargets;
+use super::error::WriteError;
+use super::pending::{PendingRecord, RecordResult};
+use super::targets::TargetCache;
 use super::write::RowWriter;
-use super::{PendingRecord, RecordResult, Work, WriteError};
-use crate::common::{DbError, fail_point};
+use super::{fetch, journal, resolve};
+use crate::common::fail_point;
+use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::DbTransaction;
 use crate::descriptor::Pass;
-use crate::extension::{ResolvedExtensions, Row, Transaction, Written};
+use crate::extension::{Refusal, ResolvedExtensions, Row, Transaction, Written};
 use crate::ledger::journal::Recorder;
 use crate::ledger::{self, Counts};
 use crate::model::{Code, Mode, Outcome, Problem, refusal};
 use crate::plan::{Change, Plan, Planner, Record, StoredRow};
 
-#[derive(Clone, Copy)]
 pub struct BatchWriter<'a> {
-    pub work: Work<'a>,
-    pub known: &'a RefCell<KnownTargets>,
-    /// Whether even INITIAL looks for a stored record.
-    pub looks_first: bool,
+    pub context: &'a PassContext<'a>,
+    pub targets: &'a mut TargetCache,
 }
 
 impl BatchWriter<'_> {
-    /// Gives each task its verdict, and counts the rows that were written.
-    pub fn apply(self, tx: &mut DbTransaction<'_>, batch: &mut [PendingRecord<'_>]) -> Result<Counts, WriteError> {
+    /// Gives each record its result, and counts the rows that were written.
+    /// Without `fetches_all`, INITIAL leaves it to a unique index to notice a stored record.
+    pub fn write(
+        &mut self,
+        tx: &mut DbTransaction<'_>,
+        batch: &mut [PendingRecord<'_>],
+        fetches_all: bool,
+    ) -> Result<Counts, WriteError> {
+        let context @ PassContext { run, .. } = self.context;
         fail_point();
-        if self.work.cancel_token.is_cancelled() {
-            return Err(DbError::Cancelled.into());
-        }
+        run.cancel_token.check()?;
         let mut counts = Counts::default();
         // Missing rows are created only for records that turn out to be written, which then are planned again.
         for _ in 0..2 {
-            let missing = self.resolve(tx, batch)?;
-            let stored = self.fetch(tx, batch)?;
-            let (mut changes, mut is_in_doubt) = (Vec::with_capacity(batch.len()), false);
-            let mut recorder = Recorder::new(&self.work.schema.db_tables, self.work.detail);
+            let missing = resolve::references(context, self.targets, tx, batch)?;
+            let stored = fetch::stored_records(context, tx, batch, fetches_all)?;
+            let mut changes = Vec::with_capacity(batch.len());
+            let mut may_exist = false;
+            let mut recorder = Recorder::new(&run.pipeline.schema.db_tables, run.journal_detail);
             for (PendingRecord { record, result, .. }, stored) in batch.iter_mut().zip(&stored) {
-                let Some(change) = self.plan(record, stored.as_ref(), result) else {
-                    is_in_doubt |= record.mode == Mode::Initial && result.outcome.is_refused();
+                let Some(change) = plan(context, record, stored.as_ref(), result) else {
+                    may_exist |= record.mode == Mode::Initial && result.outcome.is_refused();
                     continue;
                 };
                 if recorder.is_on() {
-                    recorder.add_record(self.work.header(record, &change));
+                    recorder.add_record(journal::header(context, record, &change));
                 }
                 changes.push(change);
             }
             // That it exists is the first thing to say of a record, whatever else is wrong with it.
-            if is_in_doubt && !self.looks_first {
-                return Self { looks_first: true, ..self }.apply(tx, batch);
+            if may_exist && !fetches_all {
+                return self.write(tx, batch, true);
             }
-            let mut writer =
-                RowWriter { work: self.work, tx, recorder, counts: &mut counts, is_alone: stored.len() == 1 };
-            let is_final = !missing.create_needed(&changes, &mut writer)?;
-            if is_final {
+            let mut writer = RowWriter {
+                pipeline: run.pipeline,
+                pass: context.pass,
+                order: &context.order,
+                tx,
+                recorder,
+                counts: &mut counts,
+                is_alone: stored.len() == 1,
+            };
+            let has_created = missing.create_needed(&changes, &mut writer)?;
+            if !has_created {
                 writer.write(&changes)?;
             }
             if let Some(mut page) = writer.recorder.finish() {
-                page.records.iter_mut().filter(|_| !is_final).for_each(|record| record.action = None);
-                ledger::journal::add(tx.connection, self.work.fence.run, page)?;
+                if has_created {
+                    page.records.iter_mut().for_each(|record| record.action = None);
+                }
+                ledger::journal::add(tx.connection, run.fence.run, page)?;
             }
-            if is_final {
-                return self.extend(tx, batch).map(|()| counts);
+            if !has_created {
+                call_extensions(context, tx, batch)?;
+                return Ok(counts);
             }
         }
         let reason =
             "a row that its look-up created cannot be found by the same values; check the triggers of that table";
         Err(WriteError::Refused(Problem::new(Code::NotFound, reason)))
     }
+}
 
-    /// Calls the user's own bulker and service.
-    fn extend(self, tx: &mut DbTransaction<'_>, batch: &[PendingRecord<'_>]) -> Result<(), WriteError> {
-        let Work { pipeline, pass, extensions: ResolvedExtensions { bulker, service, .. }, is_dry, .. } = self.work;
-        if is_dry || pass != Pass::Data || (bulker.is_none() && service.is_none()) {
-            return Ok(());
-        }
-        let changed = batch
-            .iter()
-            .filter(|pending| matches!(pending.outcome(), Outcome::Inserted | Outcome::Updated | Outcome::Deleted));
-        let written = changed.map(|pending| Written {
-            row: Row { pipeline, table: pending.record.table, row: &pending.record.row },
-            outcome: pending.outcome(),
-        });
-        let (written, mut transaction): (Vec<_>, _) = (written.collect(), Transaction(tx.connection));
-        if let Some(bulker) = bulker.as_ref().filter(|_| !written.is_empty()) {
-            bulker.write(&written, &mut transaction)?;
-        }
-        Ok(service
-            .iter()
-            .try_for_each(|service| written.iter().try_for_each(|record| service.call(record, &mut transaction)))?)
-    }
-
-    fn plan<'r>(
-        self,
-        record: &'r Record,
-        stored: Option<&'r StoredRow>,
-        result: &mut RecordResult,
-    ) -> Option<Change<'r>> {
-        let Work { pipeline, pass, state, .. } = self.work;
-        if !pipeline.tables[record.table].is_written_in(pass)
-            && stored.is_none()
-            && !result.problems.iter().any(|problem| problem.code == Code::Ambiguous)
-        {
-            let is_expected = state.data_pass.is_none()
-                && record.mode != Mode::Delete
-                && (pass == Pass::Data || record.names_relations(pipeline));
+fn plan<'r>(
+    context: &PassContext<'_>,
+    record: &'r Record,
+    stored: Option<&'r StoredRow>,
+    result: &mut RecordResult,
+) -> Option<Change<'r>> {
+    let pipeline = context.run.pipeline;
+    let only_passes_through = !pipeline.tables[record.table].is_written_in(context.pass);
+    if only_passes_through && stored.is_none() && !result.has_problem(Code::Ambiguous) {
+        let has_to_be_stored = match context.kind {
+            PassKind::Data | PassKind::Prune => true,
+            PassKind::RelationsOnly => record.names_relations(pipeline),
+            PassKind::Relations(_) => false,
+        };
+        *result = RecordResult::new(Outcome::Ignored);
+        if has_to_be_stored && record.mode != Mode::Delete {
             let reason = "it is not stored, and this run writes only what belongs to stored records; load it first";
-            *result = if is_expected {
-                RecordResult::refused(*Problem::new(Code::NotStored, reason))
-            } else {
-                RecordResult::of(Outcome::Ignored)
-            };
-            return None;
+            *result = RecordResult::refused(*Problem::new(Code::NotStored, reason));
         }
-        if let Some(outcome) = refusal(&result.problems) {
+        return None;
+    }
+    if let Some(outcome) = refusal(&result.problems) {
+        result.outcome = outcome;
+        return None;
+    }
+    match Planner::new(pipeline, context.pass).plan(record.table, record.mode, &record.row, stored) {
+        Ok(Plan { outcome, change, warnings }) => {
             result.outcome = outcome;
-            return None;
+            result.problems.extend(warnings);
+            change
         }
-        match Planner::new(pipeline, pass).plan(record.table, record.mode, &record.row, stored) {
-            Ok(Plan { outcome, change, warnings }) => {
-                result.outcome = outcome;
-                result.problems.extend(warnings);
-                change
-            }
-            Err(problem) => {
-                *result = RecordResult::refused(*problem);
-                None
-            }
+        Err(problem) => {
+            *result = RecordResult::refused(*problem);
+            None
         }
     }
+}
+
+/// Calls the user's own bulker and service.
+fn call_extensions(
+    context: &PassContext<'_>,
+    tx: &mut DbTransaction<'_>,
+    batch: &[PendingRecord<'_>],
+) -> Result<(), Refusal> {
+    let RunContext { pipeline, extensions: ResolvedExtensions { bulker, service, .. }, is_dry, .. } = context.run;
+    if is_dry || context.pass != Pass::Data || (bulker.is_none() && service.is_none()) {
+        return Ok(());
+    }
+    let mut written = Vec::new();
+    for pending @ PendingRecord { record, .. } in batch {
+        if let outcome @ (Outcome::Inserted | Outcome::Updated | Outcome::Deleted) = pending.outcome() {
+            written.push(Written { row: Row { pipeline, table: record.table, row: &record.row }, outcome });
+        }
+    }
+    let mut transaction = Transaction(tx.connection);
+    if let Some(bulker) = bulker
+        && !written.is_empty()
+    {
+        bulker.write(&written, &mut transaction)?;
+    }
+    if let Some(service) = service {
+        written.iter().try_for_each(|record| service.call(record, &mut transaction))?;
+    }
+    Ok(())
 }

@@ -1,66 +1,72 @@
 //! Finds the records that the database refuses, in few attempts.
 //!
-//! Everything here only chooses where a slice is cut. A record is rejected only when it has been refused alone.
+//! Everything here only chooses where a batch is cut. A record is rejected only when it has been refused alone.
 
 use foldhash::HashSet;
 
-use super::batch::BatchWriter;
-use super::{PendingRecord, RecordResult, WriteError};
-use crate::db::DbTransaction;
-use crate::ledger::Counts;
+use super::error::WriteError;
+use super::pending::{PendingRecord, RecordResult};
 use crate::model::Code;
-use crate::plan::Record;
 
 /// What a bulker has learnt from refusals.
 #[derive(Default)]
 pub struct Bisector {
-    /// Whether the current commit has met a refusal.
-    pub is_needed: bool,
+    /// In the current commit.
+    pub saw_refusal: bool,
     /// Whether INITIAL has met a stored record in the current commit, and in the one before.
-    has_met_stored: [bool; 2],
-    /// A moving average of the records from one refusal to the next, and the records since the last.
-    gap: usize,
-    since: usize,
+    saw_stored: bool,
+    saw_stored_before: bool,
+    /// A moving average of the records from one refusal to the next.
+    average_gap: usize,
+    records_since_refusal: usize,
 }
 
+/// The outer error means that the whole transaction is lost. After the inner one it is as it was before.
+type Attempted = Result<Result<(), WriteError>, WriteError>;
+
 impl Bisector {
+    /// None after a commit without refusals, so that the bulker is optimistic again.
     pub fn for_next_commit(self) -> Option<Self> {
-        self.is_needed.then_some(Self { is_needed: false, has_met_stored: [false, self.has_met_stored[0]], ..self })
+        self.saw_refusal.then_some(Self {
+            saw_refusal: false,
+            saw_stored: false,
+            saw_stored_before: self.saw_stored,
+            ..self
+        })
     }
 
-    pub fn write(
+    /// Has each record written or refused, in order. `attempt` is told whether even INITIAL is to fetch stored rows.
+    pub fn write<'r>(
         &mut self,
-        writer: BatchWriter<'_>,
-        tx: &mut DbTransaction<'_>,
-        batch: &mut [PendingRecord<'_>],
-        counts: &mut Counts,
+        batch: &mut [PendingRecord<'r>],
+        mut attempt: impl FnMut(&mut [PendingRecord<'r>], bool) -> Attempted,
     ) -> Result<(), WriteError> {
-        // The cuts lie ahead of `start`, the nearest last.
-        let (mut start, mut cuts) = (0, Vec::new());
+        let mut start = 0;
+        // They lie ahead of `start`, the nearest last.
+        let mut cuts = Vec::new();
         while start < batch.len() {
             let end = cuts.pop().unwrap_or_else(|| batch.len().min(start + self.stride()));
             let part = &mut batch[start..end];
-            let looks_first = writer.looks_first || part.len() == 1 || self.has_met_stored.contains(&true);
-            match (tx.savepoint(|tx| BatchWriter { looks_first, ..writer }.apply(tx, part))?, part) {
-                (Ok(written), part) => {
-                    counts.add(&written);
+            let fetches_all = part.len() == 1 || self.saw_stored || self.saw_stored_before;
+            match (attempt(part, fetches_all)?, part) {
+                (Ok(()), part) => {
                     self.note_written(part);
                     start = end;
                 }
                 (Err(WriteError::Refused(problem)), [pending]) => {
                     pending.result = RecordResult::refused(*problem);
-                    (self.is_needed, self.gap, self.since) = (true, (3 * self.gap + self.since + 1) / 4, 0);
+                    self.note_rejected();
                     start = end;
                 }
                 (Err(WriteError::Refused(problem)), part) => {
-                    self.is_needed = true;
+                    self.saw_refusal = true;
                     match suspect(&problem.reason, part) {
                         Some(0) => cuts.push(start + 1),
                         Some(position) => cuts.extend([start + position + 1, start + position]),
                         None => cuts.extend([end, start.midpoint(end)]),
                     }
                 }
-                (Err(write_error), _) => return Err(write_error),
+                (Err(error), _) => return Err(error),
             }
         }
         Ok(())
@@ -68,21 +74,31 @@ impl Bisector {
 
     /// About two gaps, since what lies behind a refused record is sent in vain.
     fn stride(&self) -> usize {
-        (2 * self.gap.max(self.since)).max(1)
+        (2 * self.average_gap.max(self.records_since_refusal)).max(1)
     }
 
-    fn note_written(&mut self, batch: &[PendingRecord<'_>]) {
-        self.since += batch.len();
-        if batch.iter().flat_map(|pending| &pending.result.problems).any(|problem| problem.code == Code::Exists) {
-            (self.is_needed, self.has_met_stored[0]) = (true, true);
+    fn note_written(&mut self, part: &[PendingRecord<'_>]) {
+        self.records_since_refusal += part.len();
+        if part.iter().any(|pending| pending.result.has_problem(Code::Exists)) {
+            self.saw_refusal = true;
+            self.saw_stored = true;
         }
+    }
+
+    fn note_rejected(&mut self) {
+        self.saw_refusal = true;
+        self.average_gap = (3 * self.average_gap + self.records_since_refusal + 1) / 4;
+        self.records_since_refusal = 0;
     }
 }
 
-/// The one record that has more of a message's values than any other. PostgreSQL quotes a refused row or key.
-fn suspect(message: &str, batch: &[PendingRecord<'_>]) -> Option<usize> {
+/// The one record that has more of a message's values than any other. A server may quote a refused row or key.
+fn suspect(message: &str, part: &[PendingRecord<'_>]) -> Option<usize> {
     let quoted: HashSet<&str> = message.split(['(', ')', ',', '"']).skip(1).map(str::trim).collect();
-    let likeness = |record: &Record| {
+    if quoted.is_empty() {
+        return None;
+    }
+    let score = |PendingRecord { record, .. }: &PendingRecord<'_>| {
         let mut most = 0;
         record.row.walk(record.table, &mut |_, row| {
             let values = row.values.iter().flatten().filter(|value| !value.is_null());
@@ -90,9 +106,8 @@ fn suspect(message: &str, batch: &[PendingRecord<'_>]) -> Option<usize> {
         });
         most
     };
-    let likenesses: Vec<usize> =
-        batch.iter().filter(|_| !quoted.is_empty()).map(|pending| likeness(pending.record)).collect();
-    let most = likenesses.iter().max()?;
-    let mut likeliest = (0..).zip(&likenesses).filter(|(_, own)| *own == most).map(|(position, _)| position);
-    likeliest.next().filter(|_| likeliest.next().is_none())
+    let scores: Vec<usize> = part.iter().map(score).collect();
+    let best = scores.iter().max()?;
+    let first = scores.iter().position(|score| score == best)?;
+    (!scores[first + 1..].contains(best)).then_some(first)
 }

@@ -1,30 +1,30 @@
 //! Finds the stored rows that records name, and writes nothing.
 
-use super::batch::BatchWriter;
-use super::{PendingRecord, Work, WriteError};
+use super::error::WriteError;
+use super::pending::PendingRecord;
+use super::targets::TargetCache;
+use super::{fetch, resolve};
 use crate::common::{DbError, DbResult};
+use crate::context::{PassContext, RunContext};
+use crate::db::DbTransaction;
 use crate::model::Key;
 use crate::plan::Record;
 
-impl Work<'_> {
-    /// For each record, the identity of its row. The records must be in DELETE, so that only their keys are resolved.
-    pub fn identify(&self, records: &mut [Record]) -> DbResult<Vec<Option<Key>>> {
-        let known = &Default::default();
-        let (writer, mut batch) = (
-            BatchWriter { work: *self, known, looks_first: true },
-            records.iter_mut().map(PendingRecord::new).collect::<Vec<_>>(),
-        );
-        let found = self.database.retry(self.cancel_token, || {
-            self.database.transaction(|tx| writer.resolve(tx, &mut batch).and_then(|_| writer.fetch(tx, &mut batch)))
-        });
-        match found {
-            Ok(found) => Ok(found.into_iter().map(|stored| stored.map(|stored| stored.identity)).collect()),
-            Err(WriteError::Db(error)) => Err(error),
-            Err(WriteError::Refused(problem)) if records.len() == 1 => Err(DbError::Refused(problem.reason)),
-            Err(WriteError::Refused(_)) => {
-                let (earlier, later) = records.split_at_mut(records.len() / 2);
-                Ok([self.identify(earlier)?, self.identify(later)?].concat())
-            }
+/// For each record, the identity of its row. The records must be in DELETE, so that only their keys are resolved.
+pub fn identify(context: &PassContext<'_>, records: &mut [Record]) -> DbResult<Vec<Option<Key>>> {
+    let RunContext { database, cancel_token, .. } = context.run;
+    let mut batch: Vec<_> = records.iter_mut().map(PendingRecord::new).collect();
+    let mut fetch = |tx: &mut DbTransaction<'_>| {
+        resolve::references(context, &mut TargetCache::default(), tx, &mut batch)?;
+        fetch::stored_records(context, tx, &mut batch, true)
+    };
+    match database.retry(cancel_token, || database.transaction(&mut fetch)) {
+        Ok(found) => Ok(found.into_iter().map(|stored| Some(stored?.identity)).collect()),
+        Err(WriteError::Db(error)) => Err(error),
+        Err(WriteError::Refused(problem)) if records.len() == 1 => Err(DbError::Refused(problem.reason)),
+        Err(WriteError::Refused(_)) => {
+            let (earlier, later) = records.split_at_mut(records.len() / 2);
+            Ok([identify(context, earlier)?, identify(context, later)?].concat())
         }
     }
 }

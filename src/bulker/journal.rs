@@ -1,56 +1,58 @@
 //! Describes a writer's statements to the journal.
 
-use super::Work;
-use super::write::{ChangedRow, NewRow, RowWriter, key_of};
+use super::rows::{ChangedRow, NewRow};
+use super::write::RowWriter;
 use crate::common::DbResult;
-use crate::db::ColumnId;
+use crate::context::{PassContext, PassKind};
+use crate::db::{BoundTable, ColumnId};
 use crate::descriptor::TableId;
 use crate::ledger::journal::{Action, CellChange, JournalDetail, RecordHeader, Row, RowImage, TableChange, checksum};
 use crate::model::{Key, NULL};
-use crate::plan::{self, Change, Record, inserted_value};
+use crate::plan::{self, Change, Position, Record, inserted_value};
 
-/// The steps of an insert, as far as they are known before it.
+/// What the journal gets of an insert, as far as that is known before it.
 pub struct Inserts {
-    whole: TableChange,
-    summed: TableChange,
-    /// Where the rows of `whole` stand among all, if only their ids will tell them apart.
+    with_values: TableChange,
+    with_checksums: TableChange,
+    /// Where the rows of `with_values` stand among all, if only their ids will tell them apart.
     positions: Vec<usize>,
     /// Whether the database fills in some value.
     is_incomplete: bool,
 }
 
-impl Work<'_> {
-    pub(super) fn header(&self, record: &Record, change: &Change<'_>) -> RecordHeader {
-        let (table, position) = (&self.pipeline.tables[record.table], record.position);
-        let goes_on =
-            self.state.data_pass.as_ref().is_some_and(|data_pass| !data_pass.unchanged.contains(position.number));
-        let key = table.key.iter().flat_map(|&field| record.row.key_part(field));
-        RecordHeader {
-            number: position.number,
-            place: (!self.prunes()).then_some((position.file, position.line)),
-            table: self.schema.column_maps[record.table].db_table,
-            key: key.filter(|part| !part.is_null()).cloned().collect(),
-            action: (!goes_on).then_some(match change.action {
-                plan::Action::Insert { .. } => Action::Insert,
-                plan::Action::Update { .. } => Action::Update,
-                plan::Action::Delete { .. } => Action::Delete,
-            }),
-        }
+pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -> RecordHeader {
+    let BoundTable { table, column_map, .. } = context.run.pipeline.table(record.table);
+    let Position { number, file, line, .. } = record.position;
+    let key = table.key.iter().flat_map(|&field| record.row.key_part(field));
+    let action = match (&context.kind, &change.action) {
+        (PassKind::Relations(data_pass), _) if !data_pass.unchanged.contains(number) => None,
+        (_, plan::Action::Insert { .. }) => Some(Action::Insert),
+        (_, plan::Action::Update { .. }) => Some(Action::Update),
+        (_, plan::Action::Delete { .. }) => Some(Action::Delete),
+    };
+    let place = (!context.kind.is_prune()).then_some((file, line));
+    RecordHeader {
+        number,
+        place,
+        table: column_map.db_table,
+        key: key.filter(|part| !part.is_null()).cloned().collect(),
+        action,
     }
+}
 
+impl<'a> RowWriter<'a, '_> {
     /// What tells a row from the record's other rows: its key, and its parent if that is not the record.
-    pub(super) fn label(&self, id: TableId) -> &[ColumnId] {
-        let column_map = &self.schema.column_maps[id];
+    pub(super) fn label_columns(&self, id: TableId) -> &'a [ColumnId] {
+        let column_map = self.pipeline.table(id).column_map;
         match self.pipeline.lineage(id).count() {
             1 => &[],
             2 => &column_map.key[column_map.parent.len()..],
             _ => &column_map.key,
         }
     }
-}
 
-impl RowWriter<'_, '_> {
-    pub(super) fn keeps_whole(&self, row: &NewRow<'_>) -> bool {
+    /// Whether the journal keeps a new row's values, and not only their checksum.
+    pub(super) fn journals_values(&self, row: &NewRow<'_>) -> bool {
         match self.recorder.detail {
             JournalDetail::Off => false,
             JournalDetail::Compact => !self.recorder.is_new(row.record_index),
@@ -59,55 +61,63 @@ impl RowWriter<'_, '_> {
     }
 
     /// To be called before the insert, which pushes the values out of the processor's cache. None without history.
-    pub(super) fn describe_inserts(&self, id: TableId, rows: &[NewRow<'_>], goes_by_id: bool) -> Option<Inserts> {
+    pub(super) fn describe_inserts(&self, id: TableId, rows: &[NewRow<'_>], is_found_by_id: bool) -> Option<Inserts> {
         if !self.recorder.is_on() || rows.is_empty() {
             return None;
         }
-        let (table, column_map) = (&self.work.pipeline.tables[id], &self.work.schema.column_maps[id]);
-        let table_change = |by: &[ColumnId]| TableChange {
+        let BoundTable { table, column_map, .. } = self.pipeline.table(id);
+        let found_by = |by: &[ColumnId]| TableChange {
             columns: [&*column_map.parent, &column_map.fields].concat(),
-            ..TableChange::new(column_map.db_table, Action::Insert, by, self.work.label(id))
+            ..TableChange::new(column_map.db_table, Action::Insert, by, self.label_columns(id))
         };
-        let mut whole = table_change(if goes_by_id { column_map.identity() } else { &column_map.key });
-        let mut summed = table_change(if table.parent.is_some() { &column_map.parent } else { &column_map.key });
-        let (mut positions, mut is_incomplete) = (Vec::new(), false);
+        let mut with_values = found_by(if is_found_by_id { column_map.identity() } else { &column_map.key });
+        let mut with_checksums = found_by(if table.parent.is_some() { &column_map.parent } else { &column_map.key });
+        let mut positions = Vec::new();
+        let mut is_incomplete = false;
         for (position, row @ &NewRow { record_index, parent, .. }) in rows.iter().enumerate() {
-            let own = table.stored_fields().iter().zip(row.values).map(|(field, given)| {
-                inserted_value(field, given).unwrap_or_else(|| {
-                    is_incomplete = true;
-                    &NULL
-                })
+            let own_values = table.stored_fields().iter().zip(row.values).map(|(field, given)| {
+                let value = inserted_value(field, given);
+                is_incomplete |= value.is_none();
+                value.unwrap_or(&NULL)
             });
-            let (values, key) = (parent.iter().chain(own), || key_of(row, &table.key).cloned().collect());
-            if self.keeps_whole(row) {
-                positions.extend(goes_by_id.then_some(position));
-                whole.rows.push(Row {
+            let values = parent.iter().chain(own_values);
+            let key = || row.key(table).cloned().collect();
+            if self.journals_values(row) {
+                if is_found_by_id {
+                    positions.push(position);
+                }
+                with_values.rows.push(Row {
                     record_index,
                     lookup_key: key(),
                     image: RowImage::Whole(values.cloned().collect()),
                 });
                 continue;
             }
-            let own = checksum(values);
-            match summed.rows.last_mut() {
+            let sum = checksum(values);
+            match with_checksums.rows.last_mut() {
                 Some(Row { lookup_key, image: RowImage::Sum { rows, checksum }, .. }) if **lookup_key == *parent => {
-                    (*rows, *checksum) = (*rows + 1, checksum.wrapping_add(own))
+                    *rows += 1;
+                    *checksum = checksum.wrapping_add(sum);
                 }
                 _ => {
                     let lookup_key = if parent.is_empty() { key() } else { parent.into() };
-                    summed.rows.push(Row { record_index, lookup_key, image: RowImage::Sum { rows: 1, checksum: own } })
+                    with_checksums.rows.push(Row {
+                        record_index,
+                        lookup_key,
+                        image: RowImage::Sum { rows: 1, checksum: sum },
+                    });
                 }
             }
         }
-        Some(Inserts { whole, summed, positions, is_incomplete })
+        Some(Inserts { with_values, with_checksums, positions, is_incomplete })
     }
 
-    pub(super) fn record_inserts(&mut self, inserts: Inserts, ids: &[Key]) -> DbResult<()> {
-        let Inserts { mut whole, summed, positions, is_incomplete } = inserts;
-        whole.rows.iter_mut().zip(positions).for_each(|(row, position)| row.lookup_key = ids[position].clone());
-        [whole, summed]
-            .into_iter()
-            .try_for_each(|table_change| self.recorder.add_written(self.tx, table_change, is_incomplete))
+    pub(super) fn journal_inserts(&mut self, mut inserts: Inserts, identities: &[Key]) -> DbResult<()> {
+        for (row, position) in inserts.with_values.rows.iter_mut().zip(inserts.positions) {
+            row.lookup_key = identities[position].clone();
+        }
+        self.recorder.add_written(self.tx, inserts.with_values, inserts.is_incomplete)?;
+        self.recorder.add_written(self.tx, inserts.with_checksums, inserts.is_incomplete)
     }
 
     /// To be called before the update. None without history.
@@ -115,28 +125,21 @@ impl RowWriter<'_, '_> {
         if !self.recorder.is_on() {
             return Ok(None);
         }
-        let (table, column_map) = (&self.work.pipeline.tables[id], &self.work.schema.column_maps[id]);
-        let mut table_change =
-            TableChange::new(column_map.db_table, Action::Update, column_map.identity(), self.work.label(id));
+        let BoundTable { table, column_map, .. } = self.pipeline.table(id);
+        let mut change =
+            TableChange::new(column_map.db_table, Action::Update, column_map.identity(), self.label_columns(id));
+        let unlabelled = column_map.key.len() - change.key.len();
         for &ChangedRow { record_index, parent, stored, fields } in rows {
-            let key = parent
-                .iter()
-                .chain(stored.key(table))
-                .skip(column_map.key.len() - table_change.key.len())
-                .cloned()
-                .collect();
+            let key = parent.iter().chain(stored.key(table)).skip(unlabelled).cloned().collect();
             let cells = fields.iter().map(|(field, new)| CellChange {
                 column: column_map.fields[*field],
                 old: stored.values[*field].clone(),
                 new: new.clone(),
             });
-            table_change.rows.push(Row {
-                record_index,
-                lookup_key: stored.identity.clone(),
-                image: RowImage::Changed { key, cells: cells.collect() },
-            });
+            let image = RowImage::Changed { key, cells: cells.collect() };
+            change.rows.push(Row { record_index, lookup_key: stored.identity.clone(), image });
         }
-        self.recorder.keep_verbatim(self.tx, &mut table_change)?;
-        Ok(Some(table_change))
+        self.recorder.keep_verbatim(self.tx, &mut change)?;
+        Ok(Some(change))
     }
 }

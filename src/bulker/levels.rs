@@ -1,169 +1,170 @@
-//! Arranges a commit's records in waves: a record comes in a later wave than any earlier one that it depends on.
+//! Sorts a commit's records into dependency levels: a record is on a higher level than any earlier one that it
+//! depends on.
 //!
-//! Dependence is found through tokens. A record waits for those of its key, and reads a token for each look-up into
-//! a table that the run writes. Tokens are hashes; a collision only makes for one more wave.
+//! A record depends on those of its key. A lookup into a table that the run writes reads a resource, which the records
+//! of that table write. Resources are hashes; a collision only makes for one more level.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::{PendingRecord, Work};
-use crate::descriptor::{OnMissing, Reference, ResolvedBy, TableId};
+use super::pending::{PendingRecord, SortKey};
+use crate::db::{BoundPipeline, BoundTable, WriteOrder};
+use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, TableId, ValueSpec};
 use crate::model::{Mode, Value};
 use crate::plan::{Deferred, Record};
 
-/// The first wave in which a token is free to be read, and to be written.
+/// The lowest level on which a resource is free to be read, and to be written.
 #[derive(Clone, Copy, Default)]
-struct Free {
+struct Availability {
     to_read: u32,
     to_write: u32,
 }
 
-/// A record's place in the order of writing.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SortKey {
-    pub level: u32,
-    table: u32,
-    /// The start of its key, since in key order each page of the key's index is touched once. Or else its number.
-    within: [u64; 2],
-}
-
-/// Sorts the tasks into the order of writing. The settled ones are the last wave.
-pub fn arrange(batch: &mut [PendingRecord<'_>], work: Work<'_>) {
-    batch.sort_unstable_by_key(|pending| pending.record.position.number);
-    let lookups = Lookups::of(work);
-    let mut keys: HashMap<u64, u32> = HashMap::with_capacity_and_hasher(batch.len(), Default::default());
-    let mut tokens: HashMap<u64, Free> = HashMap::default();
-    let (mut reads, mut writes) = (Vec::new(), Vec::new());
-    let (mut floor, mut highest, mut kind) = (0, 0, None);
-    // No token shows what a deletion depends on: that nothing points at the record any longer.
-    let keeps_order = |record: &Record| work.order.is_kept || (record.mode == Mode::Delete && !lookups.all.is_empty());
-    for pending in batch.iter_mut() {
-        let record = &*pending.record;
-        let in_file_order = |level| SortKey { level, table: 0, within: [0, record.position.number] };
+/// Sorts into the order of writing. The records that have an early outcome are the last level.
+pub fn sort(all: &mut [PendingRecord<'_>], pipeline: &BoundPipeline, pass: Pass, order: &WriteOrder) {
+    all.sort_unstable_by_key(PendingRecord::number);
+    let lookups = Lookup::all(pipeline, pass);
+    // No resource shows what a deletion depends on, or what it frees through the rows that go with it.
+    let orders_deletions = !lookups.is_empty() || pipeline.roots.iter().any(|&root| order.keeps_file_order(root));
+    let mut next_of_key: HashMap<u64, u32> = HashMap::with_capacity_and_hasher(all.len(), Default::default());
+    let mut resources: HashMap<u64, Availability> = HashMap::default();
+    let mut access = ResourceAccess::default();
+    // The lowest level for each table's next record, and the highest level so far.
+    let mut floors = vec![0; pipeline.tables.len()];
+    let mut highest = 0;
+    let mut last_barrier = None;
+    for PendingRecord { record, sort_key, .. } in all.iter_mut() {
+        let in_file_order = [0, record.position.number];
         if record.early_outcome.is_some() {
-            pending.sort_key = in_file_order(u32::MAX);
+            *sort_key = SortKey { level: u32::MAX, table: 0, within_table: in_file_order };
             continue;
         }
-        let stands_apart = keeps_order(record);
-        let own_kind = stands_apart.then_some((record.table, record.mode == Mode::Delete));
-        if kind.replace(own_kind).is_some_and(|before| before != own_kind) {
-            floor = highest + 1;
+        // A run of such records follows all that came before it, and precedes all that comes after.
+        let is_deletion = record.mode == Mode::Delete;
+        let barrier = (order.is_strict || (is_deletion && orders_deletions)).then_some((record.table, is_deletion));
+        if last_barrier.is_some_and(|last| last != barrier) {
+            floors.fill(highest + 1);
         }
-        reads.clear();
-        writes.clear();
-        lookups.tokens(record, &mut reads, &mut writes);
-        let free = |token: &u64| tokens.get(token).copied().unwrap_or_default();
-        let waits =
-            reads.iter().map(|token| free(token).to_read).chain(writes.iter().map(|token| free(token).to_write));
-        let level = waits.fold(floor, u32::max);
+        last_barrier = Some(barrier);
+
+        access.find(record, &lookups, pipeline);
+        let availability = |resource: &u64| resources.get(resource).copied().unwrap_or_default();
+        let for_reads = access.reads.iter().map(|resource| availability(resource).to_read);
+        let for_writes = access.writes.iter().map(|resource| availability(resource).to_write);
         // Only the writers of one key exclude each other. Those of one looked-up table do not.
-        let own = keys.entry(record.key_hash).or_default();
-        let level = level.max(*own);
-        *own = level + 1;
-        for &token in &reads {
-            let free = tokens.entry(token).or_default();
-            free.to_write = free.to_write.max(level + 1);
+        let next = next_of_key.entry(record.key_hash).or_default();
+        let level = for_reads.chain(for_writes).fold(floors[record.table].max(*next), u32::max);
+        *next = level + 1;
+        for &resource in &access.reads {
+            let availability = resources.entry(resource).or_default();
+            availability.to_write = availability.to_write.max(level + 1);
         }
-        for &token in &writes {
-            let free = tokens.entry(token).or_default();
-            free.to_read = free.to_read.max(level + 1);
+        for &resource in &access.writes {
+            let availability = resources.entry(resource).or_default();
+            availability.to_read = availability.to_read.max(level + 1);
         }
-        let in_key_order = SortKey { level, table: record.table as u32, within: record.key_prefix };
-        (pending.sort_key, highest) =
-            (if stands_apart { in_file_order(level) } else { in_key_order }, highest.max(level));
-        floor = if stands_apart { level } else { floor };
+        highest = highest.max(level);
+        *sort_key = SortKey { level, table: record.table as u32, within_table: record.key_prefix };
+        if barrier.is_some() || order.keeps_file_order(record.table) {
+            sort_key.within_table = in_file_order;
+            floors[record.table] = level;
+        }
     }
-    batch.sort_unstable_by_key(|pending| pending.sort_key);
-    for tied in batch.chunk_by_mut(|a, b| a.sort_key == b.sort_key).filter(|tied| tied.len() > 1) {
-        let table = &work.pipeline.tables[tied[0].record.table];
+    all.sort_unstable_by_key(|pending| pending.sort_key);
+    for tied in all.chunk_by_mut(|a, b| a.sort_key == b.sort_key).filter(|tied| tied.len() > 1) {
+        let table = &pipeline.tables[tied[0].record.table];
         tied.sort_unstable_by(|a, b| a.record.row.compare_keys(&b.record.row, table));
     }
 }
 
-/// The look-ups that a bulker resolves.
-struct Lookups<'a> {
-    work: Work<'a>,
-    all: Vec<Lookup<'a>>,
-}
-
+/// A lookup that a bulker resolves.
 struct Lookup<'a> {
     reference: &'a Reference,
-    /// The tables that write its target.
+    /// The top-level tables whose records write its target.
     writers: Vec<TableId>,
-    /// The key fields that it matches on, if it matches on nothing else. Otherwise it has one token for all rows.
+    /// The key fields that it matches on, if it matches on nothing else. Otherwise all rows are one resource.
     fields: Option<Vec<usize>>,
 }
 
-impl<'a> Lookups<'a> {
-    fn of(work: Work<'a>) -> Self {
-        let pipeline = work.pipeline;
-        let references =
-            || pipeline.references().map(|(.., reference)| reference).filter(|r| r.resolved_by == ResolvedBy::Bulker);
-        let lookup = |reference: &'a Reference| {
-            let writes =
-                |&id: &TableId| pipeline.tables[id].into == reference.target && pipeline.tables[id].pass == work.pass;
-            let writers: Vec<TableId> = (0..pipeline.tables.len()).filter(writes).collect();
-            let is_created =
-                references().any(|other| other.missing == OnMissing::Create && other.target == reference.target);
-            let fields = match writers.as_slice() {
-                &[only] if pipeline.tables[only].parent.is_none() && !is_created => {
-                    let (table, column_map, db_table) =
-                        (&pipeline.tables[only], &work.schema.column_maps[only], work.schema.db_table(only));
-                    let is_plain = |field: usize| {
-                        table.fields[field].reference.is_none() && !db_table.columns[column_map.fields[field]].folds
-                    };
-                    let in_key = |(column, spec): &(String, crate::descriptor::ValueSpec)| {
-                        let is_match = |&field: &usize| {
-                            table.fields[field].name == *column && table.fields[field].spec.kind == spec.kind
-                        };
-                        table.key.iter().copied().find(is_match).filter(|&field| is_plain(field))
-                    };
-                    reference.matches.iter().map(in_key).collect()
-                }
-                _ => None,
-            };
-            Lookup { reference, writers, fields }
-        };
-        Self { work, all: references().map(lookup).collect() }
+impl<'a> Lookup<'a> {
+    fn all(pipeline: &'a BoundPipeline, pass: Pass) -> Vec<Self> {
+        let references = pipeline.references().map(|(.., reference)| reference);
+        let by_bulker = references.filter(|reference| reference.resolved_by == ResolvedBy::Bulker);
+        by_bulker.map(|reference| Self::new(reference, pipeline, pass)).collect()
     }
 
-    fn tokens(&self, record: &Record, reads: &mut Vec<u64>, writes: &mut Vec<u64>) {
-        if self.all.is_empty() {
+    fn new(reference: &'a Reference, pipeline: &BoundPipeline, pass: Pass) -> Self {
+        let writes = |&id: &TableId| pipeline.tables[id].into == reference.target && pipeline.tables[id].pass == pass;
+        let writers: Vec<TableId> = (0..pipeline.tables.len()).filter(writes).collect();
+        let creates = |other: &Reference| other.missing == OnMissing::Create && other.target == reference.target;
+        let is_created = pipeline.references().any(|(.., other)| creates(other));
+        let fields = match *writers {
+            [only] if pipeline.tables[only].parent.is_none() && !is_created => {
+                reference.matches.iter().map(|(column, spec)| key_field(pipeline.table(only), column, spec)).collect()
+            }
+            _ => None,
+        };
+        Self { reference, writers: writers.into_iter().map(|id| pipeline.root_of(id)).collect(), fields }
+    }
+
+    fn resource<'v>(&self, values: impl Iterator<Item = &'v Value>) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        self.reference.index.hash(&mut hasher);
+        for value in values {
+            value.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
+/// The key field that a `match` names, if the database compares the two as impex does.
+fn key_field(
+    BoundTable { table, column_map, db_table }: BoundTable<'_>,
+    column: &str,
+    spec: &ValueSpec,
+) -> Option<usize> {
+    let index = table.key.iter().copied().find(|&field| table.fields[field].name == column)?;
+    let field = &table.fields[index];
+    let is_exact = field.spec.kind == spec.kind
+        && field.reference.is_none()
+        && !db_table.columns[column_map.fields[index]].has_loose_collation;
+    is_exact.then_some(index)
+}
+
+/// The resources of one record.
+#[derive(Default)]
+struct ResourceAccess {
+    reads: Vec<u64>,
+    writes: Vec<u64>,
+}
+
+impl ResourceAccess {
+    fn find(&mut self, record: &Record, lookups: &[Lookup<'_>], pipeline: &Pipeline) {
+        if lookups.is_empty() {
             return;
         }
-        for lookup in &self.all {
-            let is_below = |&writer: &TableId| self.work.pipeline.lineage(writer).any(|id| id == record.table);
-            if lookup.writers.iter().any(is_below) {
-                writes.push(lookup.token(lookup.fields.iter().flatten().map(|&field| record.row.value(field))));
-            }
+        self.reads.clear();
+        self.writes.clear();
+        for lookup in lookups.iter().filter(|lookup| lookup.writers.contains(&record.table)) {
+            self.writes.push(lookup.resource(lookup.fields.iter().flatten().map(|&field| record.row.value(field))));
         }
         record.row.walk(record.table, &mut |table, row| {
             for deferred in &row.deferred {
                 let Deferred::Reference { field, lookup_key } = deferred else { continue };
-                let Some(own) = &self.work.pipeline.tables[table].fields[*field].reference else { continue };
-                for lookup in &self.all {
-                    let other = lookup.reference;
+                let Some(own) = &pipeline.tables[table].fields[*field].reference else { continue };
+                for lookup @ Lookup { reference: other, .. } in lookups {
                     if other.index == own.index {
-                        reads.push(lookup.token(lookup_key.iter().filter(|_| lookup.fields.is_some())));
+                        self.reads.push(lookup.resource(lookup_key.iter().filter(|_| lookup.fields.is_some())));
                     } else if own.missing == OnMissing::Create
                         && other.target == own.target
                         && other.missing != OnMissing::Create
                     {
-                        writes.push(lookup.token(std::iter::empty()));
+                        self.writes.push(lookup.resource(std::iter::empty()));
                     }
                 }
             }
         });
-    }
-}
-
-impl Lookup<'_> {
-    fn token<'v>(&self, values: impl Iterator<Item = &'v Value>) -> u64 {
-        let mut hasher = FixedState::default().build_hasher();
-        self.reference.index.hash(&mut hasher);
-        values.for_each(|value| value.hash(&mut hasher));
-        hasher.finish()
     }
 }

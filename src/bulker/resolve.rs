@@ -2,143 +2,135 @@
 
 use foldhash::HashMap;
 
-use super::batch::BatchWriter;
+use super::pending::{PendingRecord, RecordResult};
+use super::rows::{is_placeholder, placeholder};
+use super::targets::TargetCache;
 use super::write::RowWriter;
-use super::{PendingRecord, RecordResult, WriteError};
 use crate::common::DbResult;
-use crate::db::{DbTransaction, find};
-use crate::descriptor::{OnMissing, Pass, Reference, ResolvedBy, TableId};
+use crate::context::{PassContext, RunContext};
+use crate::db::{BoundPipeline, DbTransaction};
+use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableId};
 use crate::ledger::journal::{self, RecordIndex, RowImage, TableChange};
 use crate::model::{Key, Mode, Outcome, Value};
 use crate::plan::{Action, Change, Deferred, Match, Row, no_single_match};
 
-/// The rows that `missing = "create"` would make: for each placeholder, the reference and its probe.
+/// The rows that `missing = "create"` would make: for each placeholder, the reference and its lookup key.
 #[derive(Default)]
 pub struct MissingRows(HashMap<Value, (usize, Key)>);
 
-/// Stands for the id of a row that is not there yet. No file can give this value, since it holds a NUL.
-fn placeholder(reference: usize, number: usize) -> Value {
-    Value::from(&*format!("\0{reference}.{number}"))
-}
-
-pub fn is_placeholder(value: &Value) -> bool {
-    matches!(value, Value::Text(text) if text.starts_with('\0'))
-}
-
 /// What one reference of one row matches.
-struct Answer {
+struct Resolution {
     found: Match,
-    /// The same for equal probes that had to be sought.
+    /// The same for equal lookup keys that had to be sought.
     number: usize,
 }
 
-impl BatchWriter<'_> {
-    /// Starts each task's verdict anew, with the problems of its references.
-    pub(super) fn resolve(
-        self,
-        tx: &mut DbTransaction<'_>,
-        batch: &mut [PendingRecord<'_>],
-    ) -> Result<MissingRows, WriteError> {
-        batch.iter_mut().for_each(|pending| pending.result = RecordResult::of(Outcome::Ignored));
-        let mut missing = MissingRows::default();
-        if self.work.pipeline.references().all(|(.., reference)| !self.resolves(reference)) {
-            return Ok(missing);
-        }
-        let mut asked = Vec::new();
-        for PendingRecord { record, .. } in batch.iter() {
-            record.row.walk(record.table, &mut |table, row| {
-                asked.extend(
-                    self.references(table, &row.deferred).map(|(_, reference, lookup_key)| (reference, lookup_key)),
-                )
-            });
-        }
-        let mut answers = self.answer(tx, &asked)?.into_iter();
-        for PendingRecord { record, result, .. } in batch {
-            self.fill(record.table, &mut record.row, record.mode, (&mut answers, &mut missing), result);
-        }
-        Ok(missing)
+/// Starts each record's result anew, with the problems of its references.
+pub fn references(
+    context: &PassContext<'_>,
+    cache: &mut TargetCache,
+    tx: &mut DbTransaction<'_>,
+    batch: &mut [PendingRecord<'_>],
+) -> DbResult<MissingRows> {
+    for pending in batch.iter_mut() {
+        pending.result = RecordResult::new(Outcome::Ignored);
     }
+    let PassContext { run: RunContext { pipeline, .. }, pass, .. } = *context;
+    if !pipeline.references().any(|(.., reference)| is_resolved_in(reference, pass)) {
+        return Ok(MissingRows::default());
+    }
+    let mut asked = Vec::new();
+    for PendingRecord { record, .. } in batch.iter() {
+        record.row.walk(record.table, &mut |table, row| {
+            asked.extend(
+                needed(&pipeline.tables[table], &row.deferred, pass).map(|(_, reference, key)| (reference, key)),
+            );
+        });
+    }
+    let resolutions = look_up(pipeline, cache, tx, &asked)?.into_iter();
+    let mut filler = Filler { pipeline, pass, resolutions, missing: MissingRows::default() };
+    for PendingRecord { record, result, .. } in batch {
+        filler.fill(record.table, &mut record.row, record.mode, result);
+    }
+    Ok(filler.missing)
+}
 
-    /// Seeks each distinct probe whose target is not known, in the order of their values.
-    fn answer(self, tx: &mut DbTransaction<'_>, asked: &[(&Reference, &Key)]) -> DbResult<Vec<Answer>> {
-        let mut known = self.known.borrow_mut();
-        let mut answers: Vec<Answer> = known.find(asked).map(|found| Answer { found, number: 0 }).collect();
-        let mut open: Vec<usize> = (0..asked.len()).filter(|&own| matches!(answers[own].found, Match::None)).collect();
-        open.sort_unstable_by_key(|&own| (asked[own].0.index, asked[own].1));
-        for of_reference in open.chunk_by(|&a, &b| asked[a].0.index == asked[b].0.index) {
-            let reference = asked[of_reference[0]].0;
-            let alike: Vec<&[usize]> = of_reference.chunk_by(|&a, &b| asked[a].1 == asked[b].1).collect();
-            let lookup_keys: Vec<Key> = alike.iter().map(|alike| asked[alike[0]].1.clone()).collect();
-            let matches = match &self.work.schema.targets[reference.index] {
-                None => vec![Match::None; lookup_keys.len()],
-                Some(target) => {
-                    let db_table = &self.work.schema.db_tables[target.db_table];
-                    find(target, &lookup_keys, &mut |by, lookup_keys, select, each| {
-                        tx.fetch(db_table, by, lookup_keys, select, each)
-                    })?
-                }
-            };
-            for (number, (found, alike)) in matches.iter().zip(alike).enumerate() {
-                known.learn(self.work.pipeline, reference, &lookup_keys[number], found);
-                alike.iter().for_each(|&own| answers[own] = Answer { found: found.clone(), number });
+fn is_resolved_in(reference: &Reference, pass: Pass) -> bool {
+    reference.resolved_by == ResolvedBy::Bulker || (reference.is_ref() && pass == Pass::Relations)
+}
+
+/// A row's references that a pass needs, each after its field: those that it writes, and those in the key.
+fn needed<'r>(
+    table: &'r Table,
+    deferred: &'r [Deferred],
+    pass: Pass,
+) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
+    deferred.iter().filter_map(move |deferred| {
+        let Deferred::Reference { field: index, lookup_key } = deferred else { return None };
+        let field = &table.fields[*index];
+        let reference = field.reference.as_ref()?;
+        let is_needed = table.key.contains(index) || table.writes(field, pass);
+        (is_needed && is_resolved_in(reference, pass)).then_some((*index, reference, lookup_key))
+    })
+}
+
+/// Seeks each distinct lookup key whose target is not cached, in the order of their values.
+fn look_up(
+    pipeline: &BoundPipeline,
+    cache: &mut TargetCache,
+    tx: &mut DbTransaction<'_>,
+    asked: &[(&Reference, &Key)],
+) -> DbResult<Vec<Resolution>> {
+    let mut resolutions: Vec<Resolution> = cache.find(asked).map(|found| Resolution { found, number: 0 }).collect();
+    let mut open: Vec<usize> =
+        (0..asked.len()).filter(|&index| matches!(resolutions[index].found, Match::None)).collect();
+    open.sort_unstable_by_key(|&index| (asked[index].0.index, asked[index].1));
+    for of_reference in open.chunk_by(|&a, &b| asked[a].0.index == asked[b].0.index) {
+        let (reference, _) = asked[of_reference[0]];
+        let groups: Vec<&[usize]> = of_reference.chunk_by(|&a, &b| asked[a].1 == asked[b].1).collect();
+        let keys: Vec<Key> = groups.iter().map(|group| asked[group[0]].1.clone()).collect();
+        for (number, found) in pipeline.find_targets(tx, reference.index, &keys)?.into_iter().enumerate() {
+            cache.insert(pipeline, reference, &keys[number], &found);
+            for &index in groups[number] {
+                resolutions[index] = Resolution { found: found.clone(), number };
             }
         }
-        Ok(answers)
     }
+    Ok(resolutions)
+}
 
-    fn resolves(self, reference: &Reference) -> bool {
-        reference.resolved_by == ResolvedBy::Bulker || (reference.is_ref() && self.work.pass == Pass::Relations)
-    }
+/// Puts resolutions into their rows, in the order of [`Row::walk`].
+struct Filler<'a> {
+    pipeline: &'a Pipeline,
+    pass: Pass,
+    resolutions: std::vec::IntoIter<Resolution>,
+    missing: MissingRows,
+}
 
-    /// A row's references that this pass needs: those that it writes, and those in the key.
-    fn references<'r>(
-        &'r self,
-        table: TableId,
-        deferred: &'r [Deferred],
-    ) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
-        let table = &self.work.pipeline.tables[table];
-        deferred.iter().filter_map(move |deferred| {
-            let Deferred::Reference { field: index, lookup_key } = deferred else { return None };
-            let field = &table.fields[*index];
-            let is_needed = table.key.contains(index) || table.writes(field, self.work.pass);
-            field
-                .reference
-                .as_ref()
-                .filter(|reference| is_needed && self.resolves(reference))
-                .map(|reference| (*index, reference, lookup_key))
-        })
-    }
-
-    /// Takes the answers in the order of [`Row::walk`].
-    fn fill(
-        self,
-        id: TableId,
-        row: &mut Row,
-        mode: Mode,
-        (answers, missing): (&mut impl Iterator<Item = Answer>, &mut MissingRows),
-        result: &mut RecordResult,
-    ) {
-        let table = &self.work.pipeline.tables[id];
-        let writes = mode.stores();
-        let asked = self.references(id, &row.deferred);
-        for ((field, reference, lookup_key), Answer { found, number }) in asked.zip(&mut *answers) {
-            if !writes && !table.key.contains(&field) {
+impl Filler<'_> {
+    fn fill(&mut self, id: TableId, row: &mut Row, mode: Mode, result: &mut RecordResult) {
+        let table = &self.pipeline.tables[id];
+        for ((field, reference, key), Resolution { found, number }) in
+            needed(table, &row.deferred, self.pass).zip(&mut self.resolutions)
+        {
+            if !mode.stores() && !table.key.contains(&field) {
                 continue;
             }
             row.values[field] = match (&found, reference.missing) {
                 (Match::One(found), _) => found.first().cloned(),
                 (Match::None, OnMissing::Null) => Some(Value::Null),
-                (Match::None, _) if !writes => None,
+                (Match::None, _) if !mode.stores() => None,
                 (Match::None, OnMissing::Create) => {
-                    missing.0.insert(placeholder(reference.index, number), (reference.index, lookup_key.clone()));
-                    Some(placeholder(reference.index, number))
+                    let id = placeholder(reference.index, number);
+                    self.missing.0.insert(id.clone(), (reference.index, key.clone()));
+                    Some(id)
                 }
                 (other, _) => {
-                    match no_single_match(reference, lookup_key, other) {
+                    match no_single_match(reference, key, other) {
                         Some(problem) => {
                             result.problems.push(*problem.at(&table.name, &table.fields[field].name).line(row.line))
                         }
-                        None => result.ignored += 1,
+                        None => result.ignored_references += 1,
                     }
                     None
                 }
@@ -146,8 +138,8 @@ impl BatchWriter<'_> {
         }
         for list in &mut row.lists {
             for child in &mut list.rows {
-                let own = child.mode.or(list.mode).filter(|_| writes).unwrap_or(mode);
-                self.fill(list.table, child, own, (answers, missing), result);
+                let child_mode = child.mode.or(list.mode).filter(|_| mode.stores()).unwrap_or(mode);
+                self.fill(list.table, child, child_mode, result);
             }
         }
     }
@@ -155,49 +147,56 @@ impl BatchWriter<'_> {
 
 impl MissingRows {
     /// Creates the rows that the changes point at, and tells whether there were any.
-    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut RowWriter<'_, '_>) -> Result<bool, WriteError> {
+    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut RowWriter<'_, '_>) -> DbResult<bool> {
+        if self.0.is_empty() {
+            return Ok(false);
+        }
         let mut needed = Vec::new();
-        let mut waiting: Vec<(RecordIndex, &Change<'_>)> = (0..).zip(changes).filter(|_| !self.0.is_empty()).collect();
-        waiting.reverse();
-        while let Some((record_index, change)) = waiting.pop() {
-            let mut take = |value: &Value| {
-                let missing = is_placeholder(value).then(|| self.0.remove(value)).flatten();
-                needed.extend(missing.map(|(reference, lookup_key)| (reference, lookup_key, record_index)))
-            };
-            match &change.action {
-                Action::Insert { values, .. } => values.iter().flatten().for_each(take),
-                Action::Update { fields, .. } => fields.iter().for_each(|(_, value)| take(value)),
-                Action::Delete { .. } => {}
-            }
-            waiting.extend(change.children.iter().map(|child| (record_index, child)));
+        for (record_index, change) in (0..).zip(changes) {
+            change.walk(&mut |change| {
+                let values: Vec<&Value> = match &change.action {
+                    Action::Insert { values, .. } => values.iter().flatten().collect(),
+                    Action::Update { fields, .. } => fields.iter().map(|(_, value)| value).collect(),
+                    Action::Delete { .. } => Vec::new(),
+                };
+                for value in values.into_iter().filter(|value| is_placeholder(value)) {
+                    if let Some((reference, key)) = self.0.remove(value) {
+                        needed.push((reference, key, record_index));
+                    }
+                }
+            });
         }
         needed.sort_unstable();
-        for group in needed.chunk_by(|a, b| a.0 == b.0) {
-            let Some(target) = &writer.work.schema.targets[group[0].0] else { continue };
-            let db_table = &writer.work.schema.db_tables[target.db_table];
-            // Another reference may just have created the same rows.
-            let lookup_keys: Vec<Key> = group.iter().map(|(_, lookup_key, _)| lookup_key.clone()).collect();
-            let matches = find(target, &lookup_keys, &mut |by, lookup_keys, select, each| {
-                writer.tx.fetch(db_table, by, lookup_keys, select, each)
-            })?;
-            let mut table_change =
-                TableChange::new(target.db_table, journal::Action::Insert, &target.matches, &target.matches);
-            (table_change.columns, table_change.is_shared) = (target.matches.clone(), true);
-            for ((_, lookup_key, record_index), _) in
-                group.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None))
-            {
-                table_change.rows.push(journal::Row {
-                    record_index: *record_index,
-                    lookup_key: lookup_key.clone(),
-                    image: RowImage::Whole(lookup_key.to_vec()),
-                });
-            }
-            writer.counts.table(&db_table.name).inserted +=
-                writer.tx.insert(db_table, &target.matches, &table_change.lookup_keys())? as i64;
-            if writer.recorder.is_on() {
-                writer.recorder.add_written(writer.tx, table_change, false)?;
-            }
+        for rows in needed.chunk_by(|a, b| a.0 == b.0) {
+            create(writer, rows[0].0, rows)?;
         }
         Ok(!needed.is_empty())
     }
+}
+
+fn create(writer: &mut RowWriter<'_, '_>, reference: usize, rows: &[(usize, Key, RecordIndex)]) -> DbResult<()> {
+    let schema = &writer.pipeline.schema;
+    let Some(target) = &schema.targets[reference] else { return Ok(()) };
+    let db_table = &schema.db_tables[target.db_table];
+    // Another reference may just have created the same rows.
+    let keys: Vec<Key> = rows.iter().map(|(_, key, _)| key.clone()).collect();
+    let matches = writer.pipeline.find_targets(writer.tx, reference, &keys)?;
+    let mut change = TableChange::new(target.db_table, journal::Action::Insert, &target.matches, &target.matches);
+    change.columns = target.matches.clone();
+    change.is_shared = true;
+    for ((_, key, record_index), found) in rows.iter().zip(matches) {
+        if matches!(found, Match::None) {
+            change.rows.push(journal::Row {
+                record_index: *record_index,
+                lookup_key: key.clone(),
+                image: RowImage::Whole(key.to_vec()),
+            });
+        }
+    }
+    let inserted = writer.tx.insert(db_table, &target.matches, &change.lookup_keys())?;
+    writer.counts.table(&db_table.name).inserted += inserted as i64;
+    if writer.recorder.is_on() {
+        writer.recorder.add_written(writer.tx, change, false)?;
+    }
+    Ok(())
 }

@@ -15,9 +15,9 @@ const CAPACITY: usize = 450_000;
 
 /// By a 128-bit hash of the reference and its probe, which takes a third of their room.
 #[derive(Default)]
-pub struct KnownTargets(HashMap<[u64; 2], i64>);
+pub struct TargetCache(HashMap<[u64; 2], i64>);
 
-impl KnownTargets {
+impl TargetCache {
     /// [`Match::None`] for what is not known. The table is read in a loop of its own, to wait for memory less often.
     pub fn find(&self, asked: &[(&Reference, &Key)]) -> impl Iterator<Item = Match> + use<> {
         let hashes: Vec<_> = asked
@@ -29,7 +29,7 @@ impl KnownTargets {
     }
 
     /// Keeps only what cannot change before the pass ends.
-    pub fn learn(&mut self, pipeline: &Pipeline, reference: &Reference, lookup_key: &[Value], found: &Match) {
+    pub fn insert(&mut self, pipeline: &Pipeline, reference: &Reference, lookup_key: &[Value], found: &Match) {
         if let Match::One(identity) = found
             && let [Value::Integer(id), ..] = **identity
             && self.0.len() < CAPACITY

@@ -16,7 +16,7 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let mut pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
+        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
         global.engine()?.extensions.bind(&pipeline)?;
         for crate::common::Diagnostic { line, message, remedy } in crate::export::ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
@@ -24,7 +24,8 @@ impl Check {
         let address = global.address()?;
         let mut fits = String::new();
         if let Some(database) = Database::open_to_read(&address)? {
-            preview(&mut pipeline, &address, Some(&database))?
+            preview(&pipeline, &address, Some(&database))?
+                .schema
                 .notices
                 .iter()
                 .for_each(|notice| remark("warning", notice));

@@ -24,7 +24,7 @@ impl Config {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
         let settings =
-            Settings::resolve(&pipeline, &global.home(), global.address()?.dialect(), &self.settings.into())?;
+            Settings::resolve(&pipeline, &global.home(), global.address()?.capabilities(), &self.settings.into())?;
         settings.warnings.iter().for_each(|warning| remark("warning", warning));
         let passes = Pass::ALL.iter().map(|&pass| (pipeline.pass_id(pass), &settings.of(pass).effective));
         if self.json {

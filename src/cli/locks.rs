@@ -16,7 +16,7 @@ pub struct Locks {
 
 impl Locks {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let mut holders = lock::registry(&global.address()?).holders()?;
+        let mut holders = lock::holders_at(&global.address()?)?;
         holders.retain(|holder| !holder.claims.is_empty());
         holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
         let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));

@@ -183,7 +183,7 @@ impl GlobalArgs {
     fn address(&self) -> Result<Address, Error> {
         self.db
             .as_deref()
-            .map_or_else(|| Ok(Address::Sqlite(self.home().default_database())), Address::parse)
+            .map_or_else(|| Ok(Address::file(self.home().default_database())), Address::parse)
             .map_err(Error::Usage)
     }
 }

@@ -4,7 +4,6 @@ use super::foreground::{ForegroundArgs, PreviewArgs};
 use super::{Exit, GlobalArgs, assignment};
 use crate::common::{Error, FileContext};
 use crate::config::Configuration;
-use crate::db::Address;
 use crate::engine::{self, Engine, PruneLimit, ResumableRun, ResumeOptions};
 use crate::ledger::RunId;
 
@@ -48,11 +47,10 @@ impl Resume {
             return super::submit::follow(&state, self.id, &ForegroundArgs { wait: true, ..self.foreground });
         }
         job.amend(resume_options)?;
-        if let Address::Sqlite(path) = &mut engine.address {
-            *path = path.canonicalize().on_file("read", path)?;
-        }
+        engine.address = engine.address.absolute();
         std::env::set_current_dir(&job.folder).on_file("enter", &job.folder)?;
         let engine = Engine { configuration: Configuration::read(&job.home)?, home: job.home, ..engine };
-        self.foreground.run_in_foreground(&engine, &PreviewArgs::default(), |control| run.resume(&job.task, control))
+        self.foreground
+            .run_in_foreground(&engine, &PreviewArgs::default(), |control| engine::resume(&run, &job.task, control))
     }
 }

@@ -26,9 +26,9 @@ impl Schema {
         let Some(name) = self.pipeline else {
             return print_json(&descriptor::json_schema(crate::config::SettingKey::ALL)).map(|()| Exit::Success);
         };
-        let (mut pipeline, address) = (descriptor::find(&name, &global.home())?.compile()?, global.address()?);
+        let (pipeline, address) = (descriptor::find(&name, &global.home())?.compile()?, global.address()?);
         let database = if self.empty { None } else { Database::open_to_read(&address)? };
-        match preview(&mut pipeline, &address, database.as_ref())?.statements.as_slice() {
+        match preview(&pipeline, &address, database.as_ref())?.schema.statements.as_slice() {
             [] => print("-- The tables are as the descriptor needs them.\n"),
             statements => print(&(statements.join(";\n") + ";\n")),
         }?;

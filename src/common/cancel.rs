@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::{DbError, DbResult};
+
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken {
     pub is_cancelled: Arc<AtomicBool>,
@@ -18,6 +20,10 @@ impl CancelToken {
 
     pub fn is_cancelled(&self) -> bool {
         self.is_cancelled.load(Relaxed)
+    }
+
+    pub fn check(&self) -> DbResult<()> {
+        if self.is_cancelled() { Err(DbError::Cancelled) } else { Ok(()) }
     }
 
     pub fn observe(&self) {

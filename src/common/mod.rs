@@ -22,6 +22,6 @@ pub use home::{DEFAULT_UNIT, Home};
 pub use keyword::Keyword;
 
 pub use progress::{Progress, ProgressCell};
-pub use resource::{Claim, Resource};
+pub use resource::{Claim, HolderId, Resource};
 pub use tally::{MAX_NAMES, Tally};
-pub use text::{printable, suggest};
+pub use text::{one_line, printable, suggest};

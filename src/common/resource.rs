@@ -5,6 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+/// Stands for one process as the holder of locks and of a run. It is random and positive.
+pub type HolderId = i64;
+
 const IMPORT: &str = "Import";
 const DATABASE: &str = "Database";
 const FILE: &str = "File";

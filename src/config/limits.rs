@@ -9,3 +9,9 @@ pub struct InputLimits {
     /// How many times its size an archive may hold.
     pub expansion: u64,
 }
+
+impl Default for InputLimits {
+    fn default() -> Self {
+        Self { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 }
+    }
+}

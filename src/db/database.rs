@@ -1,13 +1,16 @@
-//! A database as a run's threads share it: transactions, and patience with deadlocks and outages.
+//! A database as a run's threads share it: transactions, and retries after deadlocks and outages.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::pool::{Pool, Pooled};
-use super::{Access, Address, Cells, ColumnId, Connection, DbTransaction, Dialect, TableInfo};
+use super::backend::{Access, Address, Connection};
+use super::batch::Cells;
+use super::pool::{Pool, PooledConnection};
+use super::table_info::{ColumnId, TableInfo};
+use super::transaction::DbTransaction;
 use crate::common::{AsDbError, CancelToken, DbError, DbResult};
 use crate::model::Value;
 
@@ -15,22 +18,23 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Database {
     pub address: Address,
+    access: Access,
     /// How long a deadlock or an outage is retried.
-    pub retry_timeout: Duration,
+    retry_timeout: Duration,
     /// Ends the wait for an outage to pass.
-    pub cancel_token: CancelToken,
-    /// Set once the patience is spent, so that what winds the run up does not wait all over again.
+    cancel_token: CancelToken,
+    /// Set once the retries are spent, so that what winds the run up does not wait all over again.
     has_given_up: AtomicBool,
     pool: Pool,
-    /// SQLite's writers take turns here, which is fair and never times out. So do all within [`Self::atomically`].
-    turn: Mutex<Option<OuterTransaction>>,
+    /// Threads take turns here within [`Self::atomically`]. So do the writers of a database that has only one.
+    outer: Mutex<Option<OuterTransaction>>,
     /// What a dry run's scratch database stands in for.
     original: Option<Box<Database>>,
 }
 
 /// A transaction within which all others are savepoints.
 struct OuterTransaction {
-    connection: Pooled,
+    managed: PooledConnection,
     /// Why it has ended before its time.
     lost: Option<DbError>,
 }
@@ -39,29 +43,42 @@ impl Database {
     pub fn open(address: &Address, access: Access) -> DbResult<Self> {
         let pool = Pool::new(address, access);
         pool.get()?;
-        let retry_timeout = Duration::from_secs(60);
         Ok(Self {
             address: address.clone(),
-            retry_timeout,
+            access,
+            retry_timeout: Duration::from_secs(60),
             cancel_token: CancelToken::default(),
             has_given_up: false.into(),
             pool,
-            turn: Mutex::default(),
+            outer: Mutex::default(),
             original: None,
         })
     }
 
-    /// None for a SQLite file that does not exist.
+    /// None for a database that does not exist yet.
     pub fn open_to_read(address: &Address) -> DbResult<Option<Self>> {
-        match address {
-            Address::Sqlite(path) if !path.exists() => Ok(None),
-            _ => Self::open(address, Access::Read).map(Some),
-        }
+        if address.backend.exists(address) { Self::open(address, Access::Read).map(Some) } else { Ok(None) }
+    }
+
+    pub fn with_retry_timeout(self, retry_timeout: Duration) -> Self {
+        Self { retry_timeout, ..self }
+    }
+
+    pub fn with_cancel_token(self, cancel_token: &CancelToken) -> Self {
+        Self { cancel_token: cancel_token.clone(), ..self }
     }
 
     /// Makes this database show the original's rows, and keep all changes to itself.
-    pub fn standing_in_for(self, original: Option<Self>) -> Self {
+    pub fn overlaying(self, original: Option<Self>) -> Self {
         Self { original: original.map(Box::new), ..self }
+    }
+
+    pub fn cancel_token(&self) -> &CancelToken {
+        &self.cancel_token
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        self.access == Access::Scratch
     }
 
     pub fn original(&self) -> Option<&Self> {
@@ -69,33 +86,43 @@ impl Database {
     }
 
     /// Queries outside a transaction, again if the connection is lost.
-    pub fn read<T>(&self, mut query: impl FnMut(&mut Connection) -> DbResult<T>) -> DbResult<T> {
-        if let Some(outer) = &mut *self.turn() {
+    pub fn read<T>(&self, mut query: impl FnMut(&mut dyn Connection) -> DbResult<T>) -> DbResult<T> {
+        if let Some(outer) = &mut *self.outer.lock() {
             return query(outer.connection()?);
         }
         self.retry(&CancelToken::default(), || {
-            let mut connection = self.pool.get()?;
-            query(&mut connection).map_err(|error| connection.execute("SELECT 1").err().map_or(error, lost))
+            let connection = &mut *self.pool.get()?.connection;
+            let result = query(connection);
+            if result.is_err()
+                && let Err(error) = connection.execute("SELECT 1")
+            {
+                return Err(if error.is_transient() { error } else { DbError::Lost(error.to_string()) });
+            }
+            result
         })
     }
 
-    /// The rows that match each probe, with its position, as a run would see them now.
+    /// The same for the user's rows, as a run would see them now.
+    pub fn read_rows<T>(&self, mut query: impl FnMut(&mut DbTransaction<'_>) -> DbResult<T>) -> DbResult<T> {
+        match self.original {
+            Some(_) => self.write(query),
+            None => self.read(|connection| query(&mut DbTransaction::new(connection, None))),
+        }
+    }
+
+    /// The rows that match each key, with its position.
     pub fn fetch(
         &self,
-        db_table: &TableInfo,
+        table: &TableInfo,
         by: &[ColumnId],
-        lookup_keys: &Cells<'_>,
+        keys: &Cells<'_>,
         select: &[ColumnId],
     ) -> DbResult<Vec<(usize, Vec<Value>)>> {
-        let fetch = |tx: &mut DbTransaction<'_>| {
+        self.read_rows(|tx| {
             let mut rows = Vec::new();
-            tx.fetch(db_table, by, lookup_keys, select, &mut |lookup_key, row| rows.push((lookup_key, row)))
-                .map(|()| rows)
-        };
-        match self.original {
-            Some(_) => self.write(fetch),
-            None => self.read(|connection| fetch(&mut DbTransaction { connection, original: None })),
-        }
+            tx.fetch(table, by, keys, select, &mut |position, row| rows.push((position, row)))?;
+            Ok(rows)
+        })
     }
 
     /// A transaction that is tried again. Its work must bear being done twice, since a COMMIT's reply may be lost.
@@ -103,13 +130,14 @@ impl Database {
         self.retry(&CancelToken::default(), || self.transaction(&mut work))
     }
 
-    /// Makes attempts, with growing pauses, for as long as they fail for a cause that may pass.
+    /// Makes attempts, with growing pauses, for as long as they fail for a transient cause.
     pub fn retry<T, E: AsDbError>(
         &self,
         cancel_token: &CancelToken,
         mut attempt: impl FnMut() -> Result<T, E>,
     ) -> Result<T, E> {
-        let (mut pause, mut since) = (Duration::from_millis(10), None);
+        let mut pause = Duration::from_millis(10);
+        let mut first_failure = None;
         loop {
             let result = attempt();
             let Some(cause) = result.as_ref().err().and_then(E::as_db_error) else {
@@ -120,12 +148,15 @@ impl Database {
             if cancel_token.is_cancelled() || (is_outage && self.cancel_token.is_cancelled()) {
                 return Err(DbError::Cancelled.into());
             }
-            let is_first = since.is_none();
-            let is_late = since.get_or_insert_with(Instant::now).elapsed() >= self.retry_timeout;
-            if !cause.is_transient() || self.has_given_up.fetch_or(is_late, Relaxed) || is_late {
+            if !cause.is_transient() {
                 return result;
             }
+            let is_first = first_failure.is_none();
+            if first_failure.get_or_insert_with(Instant::now).elapsed() >= self.retry_timeout {
+                self.has_given_up.store(true, Relaxed);
+            }
             match cause {
+                _ if self.has_given_up.load(Relaxed) => return result,
                 DbError::Lost(_) if is_first => tracing::warn!("{cause}; trying again"),
                 _ => tracing::debug!("trying again after: {cause}"),
             }
@@ -140,24 +171,18 @@ impl Database {
         work: impl FnOnce(&mut DbTransaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut original = self.original().map(|original| original.pool.get()).transpose()?;
-        let (original, mut turn) = (original.as_deref_mut(), self.turn());
+        let original = original.as_mut().map(|managed| &mut *managed.connection);
+        let mut turn = self.outer.lock();
         if let Some(outer) = &mut *turn {
-            return DbTransaction { connection: outer.connection()?, original }.savepoint(work).unwrap_or_else(
-                |error| {
-                    let cause = match error.as_db_error() {
-                        None => DbError::RolledBack("it refused a record".into()),
-                        Some(DbError::Refused(cause)) => DbError::RolledBack(cause.clone()),
-                        Some(cause) => DbError::Failed(format!("it rolled back the whole transaction: {cause}")),
-                    };
-                    Err(outer.lost.insert(cause).clone().into())
-                },
-            );
+            let result = DbTransaction::new(outer.connection()?, original).savepoint(work);
+            return result.unwrap_or_else(|error| Err(outer.fail(error.as_db_error()).into()));
         }
-        let _turn = (self.address.dialect() == Dialect::Sqlite).then_some(turn);
-        let connection = &mut *self.pool.get()?;
-        connection.begin()?;
-        let result = work(&mut DbTransaction { connection, original });
-        connection.end(result)
+        if self.address.capabilities().concurrent_writers {
+            drop(turn);
+        }
+        let mut managed = self.pool.begin()?;
+        let result = work(&mut DbTransaction::new(&mut *managed.connection, original));
+        managed.end(result)
     }
 
     /// Makes one transaction of all that any thread does meanwhile. It commits if the work succeeds.
@@ -166,27 +191,33 @@ impl Database {
         cancel_token: &CancelToken,
         work: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        if self.turn().is_some() {
+        if self.outer.lock().is_some() {
             return work();
         }
-        let begin = || self.pool.get().and_then(|mut connection| connection.begin().map(|()| connection));
-        *self.turn() = Some(OuterTransaction { connection: self.retry(cancel_token, begin)?, lost: None });
+        let managed = self.retry(cancel_token, || self.pool.begin())?;
+        *self.outer.lock() = Some(OuterTransaction { managed, lost: None });
         let result = work();
-        let Some(OuterTransaction { mut connection, lost }) = self.turn().take() else { return result };
-        connection.end(result.and_then(|value| lost.map_or(Ok(value), |cause| Err(cause.into()))))
-    }
-
-    fn turn(&self) -> MutexGuard<'_, Option<OuterTransaction>> {
-        self.turn.lock()
+        let Some(OuterTransaction { mut managed, lost }) = self.outer.lock().take() else { return result };
+        match (result, lost) {
+            (Ok(_), Some(cause)) => managed.end(Err(cause.into())),
+            (result, _) => managed.end(result),
+        }
     }
 }
 
 impl OuterTransaction {
-    fn connection(&mut self) -> DbResult<&mut Connection> {
-        self.lost.clone().map_or(Ok(&mut self.connection), Err)
+    fn connection(&mut self) -> DbResult<&mut dyn Connection> {
+        self.lost.clone().map_or(Ok(&mut *self.managed.connection), Err)
     }
-}
 
-fn lost(error: DbError) -> DbError {
-    if error.is_transient() { error } else { DbError::Lost(error.to_string()) }
+    /// Notes that an error within a savepoint has ended the whole transaction.
+    fn fail(&mut self, cause: Option<&DbError>) -> DbError {
+        let error = match cause {
+            None => DbError::RolledBack("it refused a record".into()),
+            Some(DbError::Refused(cause)) => DbError::RolledBack(cause.clone()),
+            Some(cause) => DbError::Failed(format!("it rolled back the whole transaction: {cause}")),
+        };
+        self.lost = Some(error.clone());
+        error
+    }
 }

@@ -3,27 +3,25 @@
 use std::sync::Arc;
 
 use crossbeam::queue::SegQueue;
-use diesel::r2d2::{self, ManageConnection, PooledConnection};
+use diesel::r2d2::{self, ManageConnection};
 
-use super::{Address, Connection};
-use crate::common::{DbError, DbResult};
+use super::backend::{Access, Address, Connection};
+use crate::common::{AsDbError, DbError, DbResult, fail_point};
 
 /// Above what any run has threads for.
 const MAX_CONNECTIONS: u32 = 256;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Access {
-    Read,
-    Write,
-    /// A file that is thrown away after the run, and so need not survive a crash.
-    Scratch,
-}
-
-pub type Pooled = PooledConnection<Manager>;
+pub type PooledConnection = r2d2::PooledConnection<Manager>;
 
 pub struct Pool {
     inner: r2d2::Pool<Manager>,
     manager: Manager,
+}
+
+pub struct ManagedConnection {
+    pub connection: Box<dyn Connection>,
+    /// Still set after a panic, or a rollback that failed. The pool then closes the connection.
+    in_transaction: bool,
 }
 
 #[derive(Clone)]
@@ -31,23 +29,26 @@ pub struct Manager {
     address: Address,
     access: Access,
     /// Opened by the threads that need them. r2d2 would try again and again, and not tell why it fails.
-    opened: Arc<SegQueue<Connection>>,
+    opened: Arc<SegQueue<ManagedConnection>>,
 }
 
 impl ManageConnection for Manager {
-    type Connection = Connection;
+    type Connection = ManagedConnection;
     type Error = DbError;
 
-    fn connect(&self) -> DbResult<Connection> {
-        self.opened.pop().map_or_else(|| Connection::open(&self.address, self.access), Ok)
+    fn connect(&self) -> DbResult<ManagedConnection> {
+        match self.opened.pop() {
+            Some(opened) => Ok(opened),
+            None => Ok(ManagedConnection { connection: self.address.connect(self.access)?, in_transaction: false }),
+        }
     }
 
-    fn is_valid(&self, connection: &mut Connection) -> DbResult<()> {
-        connection.execute("SELECT 1")
+    fn is_valid(&self, managed: &mut ManagedConnection) -> DbResult<()> {
+        managed.connection.execute("SELECT 1")
     }
 
-    fn has_broken(&self, connection: &mut Connection) -> bool {
-        connection.in_transaction
+    fn has_broken(&self, managed: &mut ManagedConnection) -> bool {
+        managed.in_transaction
     }
 }
 
@@ -58,11 +59,46 @@ impl Pool {
         Self { inner: builder.build_unchecked(manager.clone()), manager }
     }
 
-    pub fn get(&self) -> DbResult<Pooled> {
+    pub fn get(&self) -> DbResult<PooledConnection> {
         if let Some(idle) = self.inner.try_get() {
             return Ok(idle);
         }
         self.manager.opened.push(self.manager.connect()?);
         self.inner.get().map_err(|error| DbError::Lost(error.to_string()))
+    }
+
+    /// A connection whose transaction has begun.
+    pub fn begin(&self) -> DbResult<PooledConnection> {
+        let mut managed = self.get()?;
+        managed.connection.begin()?;
+        managed.in_transaction = true;
+        Ok(managed)
+    }
+}
+
+impl ManagedConnection {
+    /// Commits if the work has succeeded, and else rolls back.
+    pub fn end<T, E: AsDbError>(&mut self, mut result: Result<T, E>) -> Result<T, E> {
+        fail_point();
+        if result.is_ok()
+            && let Err(error) = self.connection.commit()
+        {
+            result = Err(error.into());
+        }
+        fail_point();
+        let Err(error) = result else {
+            self.in_transaction = false;
+            return result;
+        };
+        let rolled_back = self.connection.rollback();
+        self.in_transaction = rolled_back.is_err();
+        match error.as_db_error() {
+            Some(DbError::Lost(_)) => Err(error),
+            // However the loss showed, no record is to blame.
+            cause if rolled_back.is_err() => {
+                Err(DbError::Lost(cause.map_or("it was closed".into(), DbError::to_string)).into())
+            }
+            _ => Err(error),
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! A table as the database has it, or is about to have it.
 
-use super::{Dialect, quote};
 use crate::descriptor::{ColumnDefault, TableName};
 use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
 
 /// The unique index on the key of a table that impex made. Only such a table gains columns.
 pub const KEY_INDEX_PREFIX: &str = "impex_key_";
+
+const MAX_NAME_BYTES: usize = 63;
 
 /// An index into [`TableInfo::columns`].
 pub type ColumnId = usize;
@@ -26,7 +27,7 @@ pub struct TableInfo {
     pub is_new: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
     pub type_name: String,
@@ -34,8 +35,8 @@ pub struct Column {
     pub kind: Kind,
     /// What its type holds. None if it takes anything.
     pub storage: Option<Kind>,
-    /// PostgreSQL's name for its type without a length, to which a cast would cut in silence.
-    pub cast: String,
+    /// Its type without a length, to which a cast would cut in silence.
+    pub base_type: String,
     pub limits: ColumnLimits,
     pub not_null: bool,
     /// As SQL.
@@ -46,7 +47,7 @@ pub struct Column {
     /// Whether it follows from other columns, so that not even an undo can write it.
     pub is_computed: bool,
     /// Whether its collation takes different texts for equal.
-    pub folds: bool,
+    pub has_loose_collation: bool,
     /// Whether this run is to add it.
     pub is_new: bool,
 }
@@ -70,7 +71,7 @@ pub struct ForeignKey {
 /// Another table's foreign key, of one column, by which the database deletes its rows or nulls that column.
 #[derive(Clone, Debug)]
 pub struct IncomingForeignKey {
-    pub holder: TableName,
+    pub referrer: TableName,
     pub column: String,
     pub target: ColumnId,
     pub cascades: bool,
@@ -84,10 +85,6 @@ impl TableInfo {
     pub fn column(&self, name: &str) -> Option<ColumnId> {
         let position = |same: fn(&str, &str) -> bool| self.columns.iter().position(|column| same(&column.name, name));
         position(|a, b| a == b).or_else(|| position(str::eq_ignore_ascii_case))
-    }
-
-    pub fn quoted(&self, columns: &[ColumnId]) -> String {
-        columns.iter().map(|&column| quote(&self.columns[column].name)).collect::<Vec<_>>().join(", ")
     }
 
     /// The columns that people know a row by, as far as the database tells.
@@ -106,60 +103,53 @@ impl TableInfo {
         (0..self.columns.len()).filter(|&column| !self.columns[column].is_computed).collect()
     }
 
+    pub(super) fn pick(&self, columns: &[ColumnId]) -> Vec<&Column> {
+        columns.iter().map(|&column| &self.columns[column]).collect()
+    }
+
+    /// A long name ends in a hash, since a database may cut it in silence.
+    pub(super) fn index_name(&self, prefix: &str, columns: &[ColumnId]) -> String {
+        let columns: String = columns.iter().flat_map(|&column| [":", &self.columns[column].name]).collect();
+        let name = format!("{prefix}{}{columns}", self.name);
+        if name.len() <= MAX_NAME_BYTES {
+            return name;
+        }
+        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
+        format!("{}{hash:08x}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 8)])
+    }
+
     pub fn key_index(&self) -> Option<&Index> {
         self.indexes.iter().find(|index| index.name.starts_with(KEY_INDEX_PREFIX))
     }
 }
 
 impl Column {
-    /// A column of this type. SQLite ignores lengths and precisions, but impex holds values to them on both databases.
-    pub fn declared(name: &str, type_name: &str, dialect: Dialect) -> Self {
+    /// `storage` tells what a type holds, by its name without arguments. Lengths and precisions hold on any database.
+    pub(super) fn new(name: &str, type_name: &str, storage: fn(&str) -> (Option<Kind>, ColumnLimits)) -> Self {
         let lower = type_name.to_ascii_lowercase();
         let (start, rest) = lower.split_once('(').unwrap_or((&lower, ")"));
         let (arguments, end) = rest.split_once(')').unwrap_or_default();
         let arguments: Vec<u32> = arguments.split(',').map_while(|number| number.trim().parse().ok()).collect();
-        let base = format!("{}{end}", start.trim_end());
-        let (storage, mut limits) = match dialect {
-            Dialect::Sqlite => super::sqlite::storage(&base),
-            Dialect::Postgres => super::postgres::storage(&base),
-        };
+        let base_type = format!("{}{end}", start.trim_end());
+        let (storage, mut limits) = storage(&base_type);
         match (storage, arguments.as_slice()) {
-            (Some(Kind::Text), &[length]) if base.contains("char") => limits.max_length = Some(length as usize),
+            (Some(Kind::Text), &[length]) if base_type.contains("char") => limits.max_length = Some(length as usize),
             (Some(Kind::Decimal), &[digits, ref rest @ ..]) => {
                 let scale = rest.first().copied().unwrap_or(0);
-                (limits.scale, limits.whole_digits) = (Some(scale), Some(digits.saturating_sub(scale)));
+                limits.scale = Some(scale);
+                limits.whole_digits = Some(digits.saturating_sub(scale));
             }
             (Some(Kind::Timestamp), &[digits]) => limits.second_digits = Some(digits),
             _ => {}
         }
-        Self {
-            name: name.into(),
-            type_name: type_name.into(),
-            kind: storage.unwrap_or(Kind::Text),
-            storage,
-            cast: base,
-            limits,
-            not_null: false,
-            default: None,
-            is_generated: false,
-            is_read_only: false,
-            is_computed: false,
-            folds: false,
-            is_new: false,
-        }
+        let kind = storage.unwrap_or(Kind::Text);
+        Self { name: name.into(), type_name: type_name.into(), kind, storage, base_type, limits, ..Self::default() }
     }
 
-    /// Whether a value that is written comes back as it is. PostgreSQL respells JSON, for one.
-    pub fn reads_back(&self, dialect: Dialect) -> bool {
-        dialect == Dialect::Sqlite
-            || self.storage != Some(Kind::Text)
-            || ["text", "character varying"].contains(&&*self.cast)
-    }
-
-    /// Whether a value that was read as [`Self::kind`] is sure to be what the database holds.
-    pub fn is_verbatim(&self, value: &Value, dialect: Dialect) -> bool {
-        let is_plain = dialect == Dialect::Postgres || matches!(self.kind, Kind::Text | Kind::Integer);
-        value.is_null() || (is_plain && self.storage == Some(self.kind))
+    /// Whether the database takes no two values for equal that impex tells apart.
+    pub fn compares_exactly(&self) -> bool {
+        let is_plain_text = ["text", "varchar", "character varying"].contains(&&*self.base_type);
+        !self.has_loose_collation && self.storage == Some(self.kind) && (self.kind != Kind::Text || is_plain_text)
     }
 
     /// Reads a value as [`Self::kind`], however it was stored or spelled.
@@ -201,7 +191,10 @@ mod tests {
             ("date", "NULL", Some("")),
         ];
         for (type_name, sql, expected) in cases {
-            let column = Column { default: Some(sql.into()), ..Column::declared("c", type_name, Dialect::Postgres) };
+            let column = Column {
+                default: Some(sql.into()),
+                ..crate::db::Address::parse("postgres://").unwrap().backend.column("c", type_name)
+            };
             let found = if let ColumnDefault::Constant(value) = column.default_value() {
                 Some(value.to_string())
             } else {

@@ -246,6 +246,11 @@ impl Pipeline {
         std::iter::successors(Some(table), |&id| self.tables[id].parent)
     }
 
+    /// The top-level table that a table lies below, or is.
+    pub fn root_of(&self, table: TableId) -> TableId {
+        self.lineage(table).last().unwrap_or(table)
+    }
+
     /// Every reference, in the order of [`Reference::index`].
     pub fn references(&self) -> impl Iterator<Item = (&Table, &Field, &Reference)> {
         let fields = self.tables.iter().flat_map(|table| table.fields.iter().map(move |field| (table, field)));

@@ -1,11 +1,13 @@
 //! What follows from all tables together: where references point, who resolves them, and which pass writes what.
 
 use super::document::Document;
-use super::{OnMissing, Pass, Pipeline, ResolvedBy, Table, TableId, TableName};
+use super::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableId, TableName};
+use crate::common::Diagnostics;
 use crate::model::expression::{Expression, Input};
 
 pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
     resolve_targets(pipeline);
+    choose_resolvers(pipeline);
     for id in 0..pipeline.tables.len() {
         let table = &pipeline.tables[id];
         if table.is_link() || table.parent.is_some_and(|parent| pipeline.tables[parent].pass == Pass::Relations) {
@@ -17,6 +19,28 @@ pub(super) fn relate(pipeline: &mut Pipeline, document: &Document<'_>) {
     for (table, field) in inputs.collect::<Vec<_>>() {
         pipeline.tables[table].fields[field].is_input = true;
     }
+    check(pipeline, document);
+}
+
+impl Pipeline {
+    /// A copy in which each table has one name, however it was spelled. That decides who resolves a lookup.
+    pub fn with_table_names(&self, name_of: impl Fn(&TableName) -> TableName) -> Result<Self, Diagnostics> {
+        let mut pipeline = self.clone();
+        for table in &mut pipeline.tables {
+            table.into = name_of(&table.into);
+        }
+        for reference in references_mut(&mut pipeline) {
+            reference.target = name_of(&reference.target);
+        }
+        choose_resolvers(&mut pipeline);
+        let document = Document::new("");
+        check(&pipeline, &document);
+        Diagnostics::check(&self.origin, document.take_diagnostics())?;
+        Ok(pipeline)
+    }
+}
+
+fn check(pipeline: &Pipeline, document: &Document<'_>) {
     for (id, table) in pipeline.tables.iter().enumerate() {
         check_columns(pipeline, table, document);
         check_references(pipeline, table, document);
@@ -32,22 +56,30 @@ pub(super) fn mark_relations(pipeline: &mut Pipeline) {
     }
 }
 
+fn references_mut(pipeline: &mut Pipeline) -> impl Iterator<Item = &mut Reference> {
+    pipeline.tables.iter_mut().flat_map(|table| &mut table.fields).filter_map(|field| field.reference.as_mut())
+}
+
+/// Numbers the references, and puts a section's table in place of its name.
 fn resolve_targets(pipeline: &mut Pipeline) {
     let sections: Vec<(String, TableName)> = pipeline.tables.iter().map(|t| (t.name.clone(), t.into.clone())).collect();
-    let fields = pipeline.tables.iter_mut().flat_map(|table| &mut table.fields);
-    let mut references: Vec<_> = fields.filter_map(|field| field.reference.as_mut()).collect();
-    let mut written: Vec<TableName> = sections.iter().map(|(_, into)| into.clone()).collect();
-    for (index, reference) in references.iter_mut().enumerate() {
+    for (index, reference) in references_mut(pipeline).enumerate() {
         reference.index = index;
         if let Some((_, into)) = sections.iter().find(|(name, _)| *name == reference.target.to_string()) {
             reference.target = into.clone();
         }
-        written.extend((reference.missing == OnMissing::Create).then(|| reference.target.clone()));
     }
-    for lookup in
-        references.iter_mut().filter(|r| r.resolved_by == ResolvedBy::Validator && written.contains(&r.target))
-    {
-        lookup.resolved_by = ResolvedBy::Bulker;
+}
+
+/// A validator caches what it finds, so it must not look into a table that the run writes.
+fn choose_resolvers(pipeline: &mut Pipeline) {
+    let mut written: Vec<TableName> = pipeline.tables.iter().map(|table| table.into.clone()).collect();
+    let creating = pipeline.references().filter(|(.., reference)| reference.missing == OnMissing::Create);
+    written.extend(creating.map(|(.., reference)| reference.target.clone()));
+    for reference in references_mut(pipeline) {
+        if reference.resolved_by == ResolvedBy::Validator && written.contains(&reference.target) {
+            reference.resolved_by = ResolvedBy::Bulker;
+        }
     }
 }
 

@@ -49,7 +49,7 @@ impl Engine {
     /// If the home has an `impex.toml` with a mistake.
     pub fn new(home: impl Into<PathBuf>) -> Result<Self, Error> {
         let home = Home(home.into());
-        let (address, configuration) = (Address::Sqlite(home.default_database()), Configuration::read(&home)?);
+        let (address, configuration) = (Address::file(home.default_database()), Configuration::read(&home)?);
         Ok(Self { home, address, configuration, extensions: Extensions::default() })
     }
 

@@ -1,70 +1,20 @@
 //! An export as a run. It changes no table, so one that did not finish resumes from its start.
 
 use std::io;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-
 use super::job::{Job, ResumableRun, Task};
-use super::prepare::PreparedPipeline;
 use super::session::{RunSession, RunSetup};
-use super::{Engine, ImportRequest, RunControl, RunResult, preview};
-use crate::common::{Claim, DbError, Diagnostic, Error, FileContext};
+use super::{Destination, ExportRequest, RunControl, RunResult, preview};
+use crate::common::{DbError, Diagnostic, Error, FileContext};
 use crate::db::{Database, Schema};
-use crate::descriptor::{self, Descriptor, Format, Pass};
-use crate::export::{AtomicFile, Changed, ExportFilter, ExportMapping, Exporter, Output, OutputOptions, Style};
+use crate::descriptor::{Format, Pass};
+use crate::export::{AtomicFile, Changed, ExportFilter, ExportMapping, Exporter, Output, Style};
 use crate::ledger::journal::Page;
-use crate::ledger::{self, PassReport, Report, RunId, RunKind, seconds_since};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ExportRequest {
-    /// Its pipeline, unit, parameters and settings.
-    pub base: ImportRequest,
-    pub destination: Destination,
-    pub layout: OutputOptions,
-    /// Fields, each with its value.
-    pub conditions: Vec<(String, String)>,
-    pub since: Option<RunId>,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub enum Destination {
-    /// The home's `export`.
-    #[default]
-    Home,
-    File(PathBuf),
-    StandardOutput,
-}
+use crate::ledger::{self, PassReport, Report, seconds_since};
 
 pub fn export(request: &ExportRequest, control: &RunControl<'_>) -> RunResult {
-    control.ended(request.report(), |report| start(request, control, None, report))
-}
-
-impl ExportRequest {
-    pub fn report(&self) -> Report {
-        Report { kind: RunKind::Export, ..Report::new(&self.base.pipeline, &self.base.unit, Vec::new()) }
-    }
-
-    /// Checks all that can be without a database.
-    pub fn prepare(&self, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
-        let (base, descriptor) =
-            (ImportRequest { is_export: true, ..self.base.clone() }, self.base.descriptor(engine)?);
-        let mut prepared = base.prepare_with(&descriptor, engine, now)?;
-        let has_rows = self.layout.template.is_none() && self.layout.format.is_some_and(Format::has_rows);
-        if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| has_rows) {
-            let other = base.descriptors.get(1).cloned().map_or_else(|| descriptor::find(other, &engine.home), Ok)?;
-            prepared = base.prepare_with(&Descriptor { name: descriptor.name, ..other }, engine, now)?;
-            prepared.warnings.push(format!("CSV and xlsx hold only what {} maps", prepared.pipeline.origin));
-        }
-        self.layout.encoding(&prepared.pipeline).map(|_| prepared)
-    }
-
-    /// They keep out imports, so that the file never shows half of one.
-    pub fn claims(&self, prepared: &PreparedPipeline) -> Vec<Claim> {
-        prepared.pipeline.claims(&self.base.unit).into_iter().map(Claim::shared).collect()
-    }
+    control.supervise(request.report(), |report| start(request, control, None, report))
 }
 
 pub(super) fn start(
@@ -73,44 +23,38 @@ pub(super) fn start(
     resumed: Option<&ResumableRun>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let (mut prepared, address) = (request.prepare(control.engine, &report.started)?, control.address());
+    let address = control.address();
+    let prepared = request.prepare(control.engine, &report.started)?;
+    let settings = prepared.settings.of(Pass::Data);
     report.pipeline.clone_from(&prepared.pipeline.name);
-    let mut schema = preview(&mut prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
-    if prepared.pipeline.roots.iter().all(|&root| schema.db_table(root).is_new) {
+    let pipeline = preview(&prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
+    if pipeline.roots.iter().all(|&root| pipeline.schema.db_table(root).is_new) {
         return Err(Error::Precondition(format!(
             "{address} has no table of {}; import a file first, or check --db",
             report.pipeline
         )));
     }
-    ExportFilter::new(&ExportMapping::own(&prepared.pipeline), &schema, &request.conditions).map_err(Error::Usage)?;
-    let job = resumed.map_or_else(
-        || Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone()))),
-        |run| Ok(run.job.clone()),
-    )?;
-    let setup = RunSetup::new(control, prepared.settings.of(Pass::Data), resumed.map(|run| &run.stored_run), report)?;
-    prepared.warnings.iter().for_each(|warning| report.notice(warning.clone()));
+    ExportFilter::new(&ExportMapping::own(&pipeline), &pipeline.schema, &request.conditions).map_err(Error::Usage)?;
+    let job = match resumed {
+        Some(run) => run.job.clone(),
+        None => Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone())))?,
+    };
+    let setup = RunSetup::new(control, settings, resumed.map(|run| &run.stored_run), report)?;
+    report.add_notices(&prepared.warnings);
     let (session, ()) = setup.real(&job, report, |_| Ok(()))?;
-    let (mut fitted, started) = (prepared.pipeline.clone(), Instant::now());
-    let result = preview(&mut fitted, address, Some(&session.database)).and_then(|locked| {
-        schema = locked;
-        write(
-            request,
-            &ExportMapping::new(&fitted, request.layout.style(&fitted)),
-            &schema,
-            &session,
-            prepared.settings.of(Pass::Data).batch_size,
-            report,
-        )
+    let started = Instant::now();
+    // The tables may have changed while it waited for its locks.
+    let result = preview(&prepared.pipeline, address, Some(&session.database)).and_then(|pipeline| {
+        let mapping = ExportMapping::new(&pipeline, request.layout.style(&pipeline));
+        write(request, &mapping, &pipeline.schema, &session, settings.batch_size, report)
     });
     report.passes.push(PassReport { id: "Export".into(), seconds: seconds_since(started), ..PassReport::default() });
     report.conclude(false);
-    session.finish(
-        report,
-        result.map_err(|error| match error {
-            Error::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => DbError::Cancelled.into(),
-            other => other,
-        }),
-    )
+    let result = match result {
+        Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Err(DbError::Cancelled.into()),
+        result => result,
+    };
+    session.finish(report, result)
 }
 
 fn write(
@@ -131,9 +75,9 @@ fn write(
     }
     // An empty page marks the place in history from which a later `--since` goes on.
     session.database.write(|tx| ledger::journal::add(tx.connection, run, Page::default()))?;
-    let mut connections = crate::db::snapshot(control.address(), Exporter::connections(mapping))?;
+    let mut connections = control.address().snapshot(Exporter::connections(mapping))?;
     let mut filter = ExportFilter::new(mapping, schema, &request.conditions).map_err(Error::Usage)?;
-    filter.changed = request.since.map(|since| Changed::since(&mut connections[0], since, pipeline)).transpose()?;
+    filter.changed = request.since.map(|since| Changed::since(&mut *connections[0], since, pipeline)).transpose()?;
 
     let path = match &request.destination {
         Destination::Home => {

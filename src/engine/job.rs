@@ -1,14 +1,11 @@
-//! What the ledger keeps so that a run can be started by a worker or resumed, and the resumption itself.
-//!
-//! A resumed run starts over and leaves out the records that its checkpoints have, so thread counts may differ.
+//! What the ledger keeps so that a run can be started by a worker or resumed.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::prepare::PreparedPipeline;
-use super::{Engine, ImportRequest, PruneLimit, RunControl, RunResult, UndoRequest, import, undo};
+use super::request::PreparedPipeline;
+use super::{Engine, ImportRequest, PruneLimit, UndoRequest};
 use crate::common::{Claim, DbResult, Error, FileContext, Home, Keyword};
 use crate::config::{DefaultMode, SettingKey};
 use crate::db::Connection;
@@ -77,7 +74,7 @@ impl Job {
         })
     }
 
-    pub fn of(connection: &mut Connection, stored_run: &StoredRun) -> DbResult<Self> {
+    pub fn of(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbResult<Self> {
         let mut job: Self = from_json(&stored_run.job)?;
         if let Some(params) = job.task.params() {
             *params = parameters::of(connection, stored_run.id)?;
@@ -85,7 +82,7 @@ impl Job {
         Ok(job)
     }
 
-    pub fn store_params(&self, connection: &mut Connection, run: RunId) -> DbResult<()> {
+    pub fn store_params(&self, connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
         self.task.clone().params().map_or(Ok(()), |params| parameters::add(connection, run, params))
     }
 
@@ -126,7 +123,8 @@ impl RunFingerprint {
         Ok(Self { descriptor: pipeline.fingerprint, inputs, modes: settings.modes() })
     }
 
-    pub fn hold_to(
+    /// Fails if something has changed, and else gives the settings the modes that the run began with.
+    pub fn enforce(
         &self,
         stored_run: &StoredRun,
         prepared: &mut PreparedPipeline,
@@ -151,13 +149,13 @@ impl RunFingerprint {
     }
 }
 
-fn needs_input(run: RunId) -> Error {
+pub(super) fn needs_input(run: RunId) -> Error {
     Error::Precondition(format!("run {run} read standard input; pipe the very same into `impex resume {run}`"))
 }
 
 impl ResumableRun {
     /// Fails unless the run can be resumed.
-    pub fn of(connection: &mut Connection, stored_run: StoredRun) -> Result<Self, Error> {
+    pub fn of(connection: &mut dyn Connection, stored_run: StoredRun) -> Result<Self, Error> {
         let (run, undo) = (stored_run.id, ledger::runs::undone_by(connection, stored_run.id)?);
         let hindrance = match (stored_run.report.status, stored_run.history, undo) {
             (Status::Running, ..) => "is still running; wait for it, or cancel it".into(),
@@ -170,17 +168,5 @@ impl ResumableRun {
             _ => return Ok(Self { job: Job::of(connection, &stored_run)?, stored_run }),
         };
         Err(Error::Precondition(format!("run {run} {hindrance}")))
-    }
-
-    /// Carries out the job's task, as it is or as it was amended. Its folder has to be the current one.
-    pub fn resume(&self, task: &Task, control: &RunControl<'_>) -> RunResult {
-        control.ended(self.stored_run.report.afresh(Status::Running), |report| match task {
-            Task::Import(request) if request.files.iter().any(|file| file == "-") && std::io::stdin().is_terminal() => {
-                Err(needs_input(self.stored_run.id))
-            }
-            Task::Import(request) => import::start(request, control, Some(self), report),
-            Task::Undo(request) => undo::start(request, control, Some(self), report),
-            Task::Export(request) => super::export::start(request, control, Some(self), report),
-        })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::common::{DbError, DbResult, Error};
-use crate::db::{Access, Address, Connection, Database};
+use crate::db::{Access, Address, Connection, Database, migrations};
 use crate::ledger::runs::{self, FencingToken, Filter, StoredRun};
 use crate::ledger::{self, Report, RunId, jobs, lock};
 use crate::model::Status;
@@ -11,7 +11,7 @@ use crate::model::Status;
 /// None if impex has never run there.
 pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
     let Some(database) = Database::open_to_read(address)? else { return Ok(None) };
-    Ok(database.read(ledger::exists)?.then_some(database))
+    Ok(database.read(migrations::has_ledger)?.then_some(database))
 }
 
 /// The newest first. One whose process has died is `crashed`.
@@ -24,7 +24,7 @@ pub fn list(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<
     let mut running = entries.iter_mut().filter(|stored_run| stored_run.report.status == Status::Running).peekable();
     let alive = if running.peek().is_some() { lock::holders(database)? } else { Vec::new() };
     for stored_run in running {
-        if let Some(holder) = alive.iter().find(|holder| holder.token == stored_run.holder) {
+        if let Some(holder) = alive.iter().find(|holder| holder.id == stored_run.holder) {
             stored_run.progress.clone_from(&holder.progress);
             continue;
         }
@@ -54,7 +54,7 @@ pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Erro
 }
 
 /// Takes a run in the queue from whoever had it when it was read, and reads it again once nobody can commit for it.
-pub fn take_over(connection: &mut Connection, stored_run: &StoredRun) -> DbResult<(FencingToken, Report)> {
+pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbResult<(FencingToken, Report)> {
     let fence = runs::take_over(connection, stored_run, ledger::random_id())?;
     ledger::chunks::clear(connection, stored_run.id)?;
     let again = runs::find(connection, stored_run.id)?.filter(|again| again.is_in_queue);
@@ -63,8 +63,9 @@ pub fn take_over(connection: &mut Connection, stored_run: &StoredRun) -> DbResul
 
 /// Asks a run to stop, and gives its report once it has, or once the wait is over.
 pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, Error> {
-    let ((database, mut stored_run), mut registry, asked) =
-        (find(address, run)?, lock::registry(address), Instant::now());
+    let (database, mut stored_run) = find(address, run)?;
+    let mut registry = address.lock_registry();
+    let asked = Instant::now();
     if !stored_run.report.status.is_open() && !stored_run.is_in_queue {
         return Err(Error::Precondition(format!(
             "run {run} is not running; its status is {}",
@@ -72,8 +73,8 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
         )));
     }
     loop {
-        if registry.holders()?.iter().any(|alive| alive.token == stored_run.holder) {
-            registry.ask_to_cancel(stored_run.holder)?;
+        if lock::holders(&database)?.iter().any(|alive| alive.id == stored_run.holder) {
+            registry.request_cancel(stored_run.holder)?;
         } else if stored_run.is_in_queue {
             withdraw(address, &stored_run)?;
         } else {

@@ -14,11 +14,11 @@ use super::notify::Notifications;
 use super::{DiffSink, RunControl};
 use crate::common::{DbError, Error, FileContext};
 use crate::config::{FILE_ONLY, Log, PassSettings};
-use crate::db::{Access, Address, Connection, Database, Schema, create_overlay};
+use crate::db::{Access, Address, Connection, Database, Schema, create_overlay, migrations};
 use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken, History, StoredRun};
-use crate::ledger::{self, Report, problems, seconds_since, to_json};
+use crate::ledger::{Report, problems, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
 
@@ -72,22 +72,22 @@ impl<'a> RunSetup<'a> {
         self,
         job: &Job,
         report: &mut Report,
-        mut ready: impl FnMut(&mut Connection) -> Result<T, Error>,
+        mut ready: impl FnMut(&mut dyn Connection) -> Result<T, Error>,
     ) -> Result<(RunSession<'a>, T), Error> {
         let RunControl { waits, assignment, handle, .. } = *self.control;
         let (address, cancel_token) = (self.control.address(), self.control.cancel_token());
         let mut enter = || {
-            let database = self.patient(Database::open(address, Access::Write)?);
-            database.read(ledger::exists)?;
+            let database = self.with_retries(Database::open(address, Access::Write)?);
+            database.read(migrations::has_ledger)?;
             let holder = Holder::new(&report.pipeline, job.claims.clone());
-            let token = assignment.map_or(holder.token, |assignment| assignment.lock_guard.token);
+            let token = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
             let lock_guard =
                 assignment.is_none().then(|| LockGuard::acquire(address, holder, waits, cancel_token)).transpose()?;
             let history = if self.settings.keeps_history { History::Kept } else { History::Off };
-            let mut work = |connection: &mut Connection| {
+            let mut work = |connection: &mut dyn Connection| {
                 let taken =
                     self.resumed.map(|stored_run| runs::take_over(connection, stored_run, token)).transpose()?;
-                ledger::set_up(connection)?;
+                migrations::migrate(connection)?;
                 let (readied, text) = (ready(connection)?, to_json(job)?);
                 let fence =
                     taken.map_or_else(|| runs::start(connection, report, &text, history, (token, token)), Ok)?;
@@ -114,20 +114,18 @@ impl<'a> RunSetup<'a> {
         let temp = &self.control.engine.home.temp();
         let scratch = TempDir::with_prefix_in("dry-", temp).on_file("write into", temp)?;
         let database =
-            self.patient(Database::open(&Address::Sqlite(scratch.path().join("scratch.db")), Access::Scratch)?);
+            self.with_retries(Database::open(&Address::file(scratch.path().join("scratch.db")), Access::Scratch)?);
         database.transaction(|tx| {
-            ledger::migrate(tx.connection)?;
-            create_overlay(tx.connection, schema.searches())
+            migrations::migrate(tx.connection)?;
+            create_overlay(tx.connection, schema.overlay_tables())
         })?;
         tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
-        let (database, fence) = (database.standing_in_for(original), FencingToken::new(0, runs::NOBODY));
+        let (database, fence) = (database.overlaying(original), FencingToken::new(0, runs::NOBODY));
         Ok(RunSession { setup: self, database, fence, lock_guard: None, _scratch: Some(scratch) })
     }
 
-    pub fn patient(&self, mut database: Database) -> Database {
-        (database.retry_timeout, database.cancel_token) =
-            (self.settings.retry_timeout, self.control.cancel_token().clone());
-        database
+    pub fn with_retries(&self, database: Database) -> Database {
+        database.with_retry_timeout(self.settings.retry_timeout).with_cancel_token(self.control.cancel_token())
     }
 }
 
@@ -158,14 +156,9 @@ impl RunSession<'_> {
     }
 
     /// Writes the error and reject files, and gives the caller a dry run's changes.
-    pub fn publish(
-        &self,
-        schema: &Schema,
-        sources: &[Source<'_>],
-        names: &[String],
-        report: &mut Report,
-    ) -> Result<(), Error> {
+    pub fn publish(&self, schema: &Schema, sources: &[Source<'_>], report: &mut Report) -> Result<(), Error> {
         let (database, run, RunSetup { control, folder, .. }) = (&self.database, self.fence.run, &self.setup);
+        let names = &report.inputs;
         if report.counts.has_errors() || report.counts.warnings > 0 {
             ErrorFiles { database, run, names, sources, folder }.write(&mut report.files)?;
         }

@@ -15,7 +15,7 @@ use crate::model::Value;
 pub struct Changed(Vec<u64>);
 
 impl Changed {
-    pub fn since(connection: &mut Connection, run: RunId, pipeline: &Pipeline) -> Result<Self, Error> {
+    pub fn since(connection: &mut dyn Connection, run: RunId, pipeline: &Pipeline) -> Result<Self, Error> {
         if runs::find(connection, run)?.is_none() {
             return Err(Error::Usage(format!("--since: there is no run {run}; `impex runs` lists them")));
         }

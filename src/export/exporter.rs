@@ -45,7 +45,7 @@ impl<'b> Exporter<'b> {
     }
 
     /// Tells how many records were written, and how many rows found no room.
-    pub fn write(&self, connections: &mut [Connection], sink: &mut dyn Sink<'b>) -> Result<(u64, u64), Error> {
+    pub fn write(&self, connections: &mut [Box<dyn Connection>], sink: &mut dyn Sink<'b>) -> Result<(u64, u64), Error> {
         let (ExportMapping { pipeline, parts, .. }, mut total) = (self.mapping, 0);
         for query in pipeline.roots.iter().filter_map(|&root| self.filter.query(root)) {
             total += connections[0].count(&query)?;
@@ -82,7 +82,12 @@ impl<'b> Exporter<'b> {
 
 impl<'b> Writer<'_, 'b> {
     /// For a table that lies within another, this writes the records that belong to none.
-    fn table(&mut self, table: TableId, form: Option<usize>, connections: &mut [Connection]) -> Result<(), Error> {
+    fn table(
+        &mut self,
+        table: TableId,
+        form: Option<usize>,
+        connections: &mut [Box<dyn Connection>],
+    ) -> Result<(), Error> {
         let Exporter { mapping, schema, filter, page_size, .. } = *self.walk;
         let reader = Reader { mapping, schema, filter, page_size };
         std::thread::scope(|scope| {

@@ -48,7 +48,7 @@ impl Reader<'_> {
         self,
         table: TableId,
         query: Option<OrderedQuery<'_>>,
-        [stream, other]: &mut [Connection; 2],
+        [stream, other]: &mut [Box<dyn Connection>; 2],
         mut each: impl FnMut(Vec<Row>) -> bool,
     ) -> DbResult<()> {
         let Some(query) = query else { return Ok(()) };
@@ -56,17 +56,17 @@ impl Reader<'_> {
         stream.read_ordered(&query, &self.columns(table), &mut |values| {
             page.push(self.row(table, &[], values));
             if page.len() == self.page_size {
-                result = self.complete(table, std::mem::take(&mut page), other).map(&mut each);
+                result = self.complete(table, std::mem::take(&mut page), &mut **other).map(&mut each);
             }
             matches!(result, Ok(true))
         })?;
         if result? {
-            each(self.complete(table, page, other)?);
+            each(self.complete(table, page, &mut **other)?);
         }
         Ok(())
     }
 
-    fn complete(self, table: TableId, mut page: Vec<Row>, connection: &mut Connection) -> DbResult<Vec<Row>> {
+    fn complete(self, table: TableId, mut page: Vec<Row>, connection: &mut dyn Connection) -> DbResult<Vec<Row>> {
         self.find_targets(table, &mut page.iter_mut().collect::<Vec<_>>(), connection)?;
         page.retain_mut(|row| self.filter.keeps(table, row));
         self.fetch_lists(table, &mut page.iter_mut().collect::<Vec<_>>(), connection).map(|()| page)
@@ -98,7 +98,7 @@ impl Reader<'_> {
         Row { values, identity, targets: Vec::new(), lists: Vec::new(), is_chosen: true }
     }
 
-    fn find_targets(self, table: TableId, rows: &mut [&mut Row], connection: &mut Connection) -> DbResult<()> {
+    fn find_targets(self, table: TableId, rows: &mut [&mut Row], connection: &mut dyn Connection) -> DbResult<()> {
         for (index, field) in self.mapping.pipeline.tables[table].stored_fields().iter().enumerate() {
             let Some(target) =
                 field.reference.as_ref().and_then(|reference| self.schema.targets[reference.index].as_ref())
@@ -123,7 +123,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn fetch_lists(self, table: TableId, parents: &mut [&mut Row], connection: &mut Connection) -> DbResult<()> {
+    fn fetch_lists(self, table: TableId, parents: &mut [&mut Row], connection: &mut dyn Connection) -> DbResult<()> {
         let tables = &self.mapping.pipeline.tables;
         for &child in &tables[table].children {
             let (part, db_table, key) = (&self.mapping.parts[child], self.schema.db_table(child), &tables[child].key);

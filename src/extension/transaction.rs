@@ -7,7 +7,7 @@ use crate::common::DbError;
 use crate::db::{Connection, on_backend};
 
 /// What is written here commits with the records, or not at all. History does not have it, so an undo leaves it.
-pub struct Transaction<'a>(pub(crate) &'a mut Connection);
+pub struct Transaction<'a>(pub(crate) &'a mut dyn Connection);
 
 /// Rejects a record. One that stems from a deadlock or an outage has the transaction tried again instead.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +40,6 @@ impl Transaction<'_> {
             let query = diesel::sql_query(sql).into_boxed();
             parameters.iter().fold(query, |query, &parameter| query.bind::<Text, _>(parameter)).execute(c)
         });
-        changed.map_err(|error| Refusal(Cause::Db(error.into())))
+        changed.map_err(|error| Refusal(Cause::Db(error)))
     }
 }

@@ -2,11 +2,11 @@
 
 use diesel::prelude::*;
 
+use super::RunId;
 use super::contents::{self, FileId};
 use super::tables::impex_chunk::dsl::{crashes, file, holder, impex_chunk, number, outcome, run_id};
-use super::{HolderId, RunId, wakeup};
-use crate::common::{DbResult, Keyword};
-use crate::db::{Connection, RawConnection, on_backend};
+use crate::common::{DbResult, HolderId, Keyword};
+use crate::db::{Connection, Locking, RowLock, on_backend};
 use crate::descriptor::Pass;
 
 pub const FREE: HolderId = 0;
@@ -25,7 +25,7 @@ pub struct Chunk {
 }
 
 /// Offers a chunk for each file, in place of those of the pass before.
-pub fn offer(connection: &mut Connection, run: RunId, pass: Pass, files: &[FileId]) -> DbResult<()> {
+pub fn offer(connection: &mut dyn Connection, run: RunId, pass: Pass, files: &[FileId]) -> DbResult<()> {
     let chunk = |(position, &id)| Chunk {
         run_id: run,
         number: position,
@@ -41,50 +41,46 @@ pub fn offer(connection: &mut Connection, run: RunId, pass: Pass, files: &[FileI
         rows.chunks(super::ROWS_PER_STATEMENT)
             .try_for_each(|rows| diesel::insert_into(impex_chunk).values(rows).execute(c).map(drop))
     })?;
-    wakeup::ring(connection)
+    connection.notify()
 }
 
-pub fn of(connection: &mut Connection, run: RunId) -> DbResult<Vec<Chunk>> {
-    Ok(on_backend!(connection, |c| impex_chunk.filter(run_id.eq(run)).order(number).load(c))?)
+pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Chunk>> {
+    on_backend!(connection, |c| impex_chunk.filter(run_id.eq(run)).order(number).load(c))
 }
 
-pub fn runs_with_free_ones(connection: &mut Connection) -> DbResult<Vec<RunId>> {
-    Ok(on_backend!(connection, |c| impex_chunk.filter(holder.eq(FREE)).select(run_id).distinct().load(c))?)
+pub fn runs_with_free_ones(connection: &mut dyn Connection) -> DbResult<Vec<RunId>> {
+    on_backend!(connection, |c| impex_chunk.filter(holder.eq(FREE)).select(run_id).distinct().load(c))
 }
 
 /// A free chunk, or the one that an attempt whose reply was lost has claimed.
-pub fn claim(connection: &mut Connection, run: RunId, own: HolderId) -> DbResult<Option<Chunk>> {
+pub fn claim(connection: &mut dyn Connection, run: RunId, own: HolderId) -> DbResult<Option<Chunk>> {
     let open = impex_chunk.filter(run_id.eq(run).and(holder.eq_any([FREE, own])).and(outcome.is_null()));
     let open = open.order((holder.desc(), number)).limit(1);
-    let found: Vec<Chunk> = match &mut connection.backend {
-        RawConnection::Sqlite(connection) => open.load(connection),
-        RawConnection::Postgres(connection) => open.for_update().skip_locked().load(connection),
-    }?;
+    let locking = Locking(open, connection.backend().lock_rows(RowLock::UpdateSkipLocked));
+    let found: Vec<Chunk> = on_backend!(connection, |c| locking.load(c))?;
     let Some(chunk) = found.into_iter().next() else { return Ok(None) };
     on_backend!(connection, |c| diesel::update(impex_chunk.find((run, chunk.number))).set(holder.eq(own)).execute(c))?;
     Ok(Some(Chunk { holder: own, ..chunk }))
 }
 
 /// Whether the holder still has the chunk. If so, it keeps it until the transaction ends.
-pub fn is_held(connection: &mut Connection, run: RunId, (chunk, own): (i64, HolderId)) -> DbResult<bool> {
+pub fn is_held(connection: &mut dyn Connection, run: RunId, (chunk, own): (i64, HolderId)) -> DbResult<bool> {
     let query = impex_chunk.find((run, chunk)).filter(holder.eq(own)).select(number);
-    let found: Vec<i64> = match &mut connection.backend {
-        RawConnection::Sqlite(connection) => query.load(connection),
-        RawConnection::Postgres(connection) => query.for_share().load(connection),
-    }?;
+    let locking = Locking(query, connection.backend().lock_rows(RowLock::Share));
+    let found: Vec<i64> = on_backend!(connection, |c| locking.load(c))?;
     Ok(!found.is_empty())
 }
 
 /// Stores what has become of a chunk, unless it has been taken from its holder.
-pub fn update(connection: &mut Connection, before: &Chunk, after: &Chunk) -> DbResult<()> {
+pub fn update(connection: &mut dyn Connection, before: &Chunk, after: &Chunk) -> DbResult<()> {
     let row = impex_chunk.find((before.run_id, before.number)).filter(holder.eq(before.holder).and(outcome.is_null()));
     let values = (holder.eq(after.holder), crashes.eq(after.crashes), outcome.eq(&after.outcome));
     on_backend!(connection, |c| diesel::update(row).set(values).execute(c))?;
-    if after.holder == FREE { wakeup::ring(connection) } else { Ok(()) }
+    if after.holder == FREE { connection.notify() } else { Ok(()) }
 }
 
 /// Waits for the transactions that their holders have open, after which none of them can commit.
-pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     let own = impex_chunk.filter(run_id.eq(run));
     let files: Vec<FileId> = on_backend!(connection, |c| own.select(file).load(c))?;
     on_backend!(connection, |c| diesel::delete(own).execute(c))?;

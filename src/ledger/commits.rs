@@ -7,8 +7,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
 use super::{Counts, RunId, damaged, from_json, to_json};
 use crate::common::{DbResult, Keyword};
-use crate::db::{Connection, on_backend};
-use crate::descriptor::Pass;
+use crate::db::{Connection, insert_if_absent, on_backend};
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -24,12 +23,6 @@ pub enum Phase {
     /// Marks a transaction that encloses others.
     #[strum(serialize = "enclosing")]
     OuterTransaction,
-}
-
-impl From<Pass> for Phase {
-    fn from(pass: Pass) -> Self {
-        if pass == Pass::Data { Self::Data } else { Self::Relations }
-    }
 }
 
 impl Phase {
@@ -69,14 +62,13 @@ impl Checkpoint {
     }
 }
 
-/// False if the transaction has committed before. PostgreSQL waits here for an earlier attempt that is still open.
-pub fn claim(connection: &mut Connection, id: CommitId) -> DbResult<bool> {
+/// False if the transaction has committed before. It waits for an earlier attempt that is still open.
+pub fn claim(connection: &mut dyn Connection, id: CommitId) -> DbResult<bool> {
     let key = (run_id.eq(id.run), phase.eq(id.phase.as_str()), first_record.eq(id.first_record as i64));
-    let insert = diesel::insert_into(impex_commit).values((key, counts.eq(""), records.eq(Vec::<u8>::new())));
-    Ok(on_backend!(connection, |c| insert.on_conflict_do_nothing().execute(c))? == 1)
+    Ok(insert_if_absent!(connection, impex_commit, (key, counts.eq(""), records.eq(Vec::<u8>::new())))? == 1)
 }
 
-pub fn complete(connection: &mut Connection, id: CommitId, checkpoint: &Checkpoint) -> DbResult<()> {
+pub fn complete(connection: &mut dyn Connection, id: CommitId, checkpoint: &Checkpoint) -> DbResult<()> {
     let mut bytes = Vec::new();
     for set in [&checkpoint.done, &checkpoint.loaded, &checkpoint.unchanged] {
         set.serialize_into(&mut bytes).map_err(|error| damaged(&error))?;
@@ -88,7 +80,7 @@ pub fn complete(connection: &mut Connection, id: CommitId, checkpoint: &Checkpoi
 }
 
 /// All that a phase has committed.
-pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> DbResult<Checkpoint> {
+pub fn total(connection: &mut dyn Connection, run: RunId, of: Phase) -> DbResult<Checkpoint> {
     let query = impex_commit.filter(run_id.eq(run).and(phase.eq(of.as_str()))).order(first_record);
     let mut total = Checkpoint::default();
     for (text, bytes) in on_backend!(connection, |c| query.select((counts, records)).load::<(String, Vec<u8>)>(c))? {
@@ -99,7 +91,7 @@ pub fn total(connection: &mut Connection, run: RunId, of: Phase) -> DbResult<Che
     Ok(total)
 }
 
-pub fn counts_of(connection: &mut Connection, run: RunId) -> DbResult<Counts> {
+pub fn counts_of(connection: &mut dyn Connection, run: RunId) -> DbResult<Counts> {
     let mut total = Counts::default();
     for text in on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).select(counts).load::<String>(c))? {
         total.add(&from_json(&text)?);
@@ -107,7 +99,7 @@ pub fn counts_of(connection: &mut Connection, run: RunId) -> DbResult<Counts> {
     Ok(total)
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_commit.filter(run_id.eq(run))).execute(c))?;
     Ok(())
 }
@@ -119,6 +111,6 @@ pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
     RoaringTreemap::from_sorted_iter(numbers).unwrap_or_default()
 }
 
-pub fn count(connection: &mut Connection, run: RunId) -> DbResult<i64> {
-    Ok(on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).count().get_result(c))?)
+pub fn count(connection: &mut dyn Connection, run: RunId) -> DbResult<i64> {
+    on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).count().get_result(c))
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::tables::{impex_block, impex_chunk, impex_content};
 use super::{Role, RunId, from_keyword};
 use crate::common::{DbError, DbResult, Error, Keyword};
-use crate::db::{Connection, Database, on_backend};
+use crate::db::{Connection, Database, insert_if_absent, on_backend};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const BLOCKS_PER_TRANSACTION: usize = 16;
@@ -67,22 +67,19 @@ pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Resu
     Ok(())
 }
 
-pub fn add_block(connection: &mut Connection, file: FileId, number: i64, bytes: &[u8]) -> DbResult<()> {
+pub fn add_block(connection: &mut dyn Connection, file: FileId, number: i64, bytes: &[u8]) -> DbResult<()> {
     let row = (impex_block::file.eq(file), impex_block::number.eq(number), impex_block::bytes.eq(bytes));
-    on_backend!(connection, |c| diesel::insert_into(impex_block::table)
-        .values(row)
-        .on_conflict_do_nothing()
-        .execute(c))?;
+    insert_if_absent!(connection, impex_block::table, row)?;
     Ok(())
 }
 
-pub fn block(connection: &mut Connection, file: FileId, number: i64) -> DbResult<Option<Vec<u8>>> {
+pub fn block(connection: &mut dyn Connection, file: FileId, number: i64) -> DbResult<Option<Vec<u8>>> {
     let query = impex_block::table.find((file, number)).select(impex_block::bytes);
-    Ok(on_backend!(connection, |c| query.first(c)).optional()?)
+    on_backend!(connection, |c| query.first(c).optional())
 }
 
 /// The inputs first, in their order.
-pub fn of(connection: &mut Connection, run: RunId) -> DbResult<Vec<Content>> {
+pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Content>> {
     let query = impex_content::table.filter(impex_content::run_id.eq(run)).order(impex_content::position);
     let query = query.select((impex_content::role, impex_content::name, impex_content::size, impex_content::file));
     let rows: Vec<(String, String, i64, FileId)> = on_backend!(connection, |c| query.load(c))?;
@@ -92,7 +89,7 @@ pub fn of(connection: &mut Connection, run: RunId) -> DbResult<Vec<Content>> {
 }
 
 /// Makes these all of the run's contents.
-pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> DbResult<()> {
+pub fn set(connection: &mut dyn Connection, run: RunId, contents: &[Content]) -> DbResult<()> {
     let earlier: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
     on_backend!(connection, |c| diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))).execute(c))?;
     for (position, Content { role, name, size, file }) in (0_i64..).zip(contents) {
@@ -112,7 +109,7 @@ pub fn set(connection: &mut Connection, run: RunId, contents: &[Content]) -> DbR
 }
 
 /// Spares those that some run has: a preview and its import share their input.
-pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> DbResult<()> {
+pub fn drop_unused(connection: &mut dyn Connection, files: &[FileId]) -> DbResult<()> {
     if !files.is_empty() {
         let unused = impex_block::file.ne_all(impex_content::table.select(impex_content::file));
         on_backend!(connection, |c| diesel::delete(
@@ -124,7 +121,7 @@ pub fn drop_unused(connection: &mut Connection, files: &[FileId]) -> DbResult<()
 }
 
 /// Drops what processes that died more than a day ago had stored for no run.
-pub fn sweep(connection: &mut Connection) -> DbResult<()> {
+pub fn sweep(connection: &mut dyn Connection) -> DbResult<()> {
     let orphans = impex_block::table
         .filter(impex_block::file.lt(new_file() - (86_400 << RANDOM_BITS)))
         .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))

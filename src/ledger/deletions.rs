@@ -17,7 +17,7 @@ struct Deletion {
     record: i64,
 }
 
-pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> DbResult<()> {
+pub fn add(connection: &mut dyn Connection, run: RunId, records: &[&Record]) -> DbResult<()> {
     for chunk in records.chunks(ROWS_PER_STATEMENT) {
         let row = |deleted: &&Record| Deletion {
             run_id: run,
@@ -31,7 +31,7 @@ pub fn add(connection: &mut Connection, run: RunId, records: &[&Record]) -> DbRe
 }
 
 /// The number of the last record that deleted each of these keys, if any did.
-pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> DbResult<HashMap<u64, u64>> {
+pub fn last(connection: &mut dyn Connection, run: RunId, hashes: &[u64]) -> DbResult<HashMap<u64, u64>> {
     let mut last = HashMap::default();
     for chunk in hashes.chunks(ROWS_PER_STATEMENT) {
         let query = impex_deletion.filter(run_id.eq(run).and(key_hash.eq_any(chunk.iter().map(|&hash| hash as i64))));
@@ -42,7 +42,7 @@ pub fn last(connection: &mut Connection, run: RunId, hashes: &[u64]) -> DbResult
     Ok(last)
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_deletion.filter(run_id.eq(run))).execute(c))?;
     Ok(())
 }

@@ -6,11 +6,11 @@ use diesel::prelude::*;
 use diesel::sql_types::{BigInt, Bool, Nullable, Text};
 use strum::{Display, IntoStaticStr, VariantArray};
 
+use super::ROWS_PER_STATEMENT;
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
-use super::{ROWS_PER_STATEMENT, wakeup};
 use crate::common::host::now;
 use crate::common::{DbResult, Keyword};
-use crate::db::{Connection, RawConnection, on_backend};
+use crate::db::{Connection, insert_if_absent, on_backend};
 
 /// A key always takes the same lane, and a lane has one transaction at a time. This number is part of the format.
 pub const PARTITIONS: i64 = 8;
@@ -93,13 +93,10 @@ pub fn partition_of(key: &str) -> i64 {
 }
 
 /// Stores those of one unit whose ids are new, in their order, and tells how many that were.
-pub fn add(connection: &mut Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
+pub fn add(connection: &mut dyn Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
     let mut added = 0;
     for chunk in entries.chunks(ROWS_PER_STATEMENT) {
-        added += on_backend!(connection, |c| diesel::insert_into(inbox::table)
-            .values(chunk)
-            .on_conflict_do_nothing()
-            .execute(c))?;
+        added += insert_if_absent!(connection, inbox::table, chunk)?;
         // The archive is asked afterwards, since an entry may move there while the insert waits for it.
         let ids = chunk.iter().map(|entry| entry.id.as_str());
         let known = archive::table.filter(archive::unit.eq(unit).and(archive::id.eq_any(ids))).select(archive::id);
@@ -109,7 +106,7 @@ pub fn add(connection: &mut Connection, unit: &str, entries: &[NewEntry]) -> DbR
             added = added.saturating_sub(on_backend!(connection, |c| diesel::delete(repeats).execute(c))?);
         }
     }
-    wakeup::ring(connection).map(|()| added)
+    connection.notify().map(|()| added)
 }
 
 fn is_ready() -> SqlLiteral<Bool> {
@@ -119,26 +116,22 @@ fn is_ready() -> SqlLiteral<Bool> {
 }
 
 /// Those that have something to apply.
-pub fn ready_streams(connection: &mut Connection) -> DbResult<Vec<Stream>> {
+pub fn ready_streams(connection: &mut dyn Connection) -> DbResult<Vec<Stream>> {
     let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
-    Ok(on_backend!(connection, |c| query.load(c))?)
+    on_backend!(connection, |c| query.load(c))
 }
 
 /// The next entries of some lanes, which are the caller's until its transaction ends. None if one is another's.
 pub fn take(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     stream: &Stream,
     partitions: &[i64],
     limit: usize,
 ) -> DbResult<Vec<StoredEntry>> {
-    if let RawConnection::Postgres(connection) = &mut connection.backend {
-        let name = xxhash_rust::xxh3::xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
-        for partition in partitions {
-            if !diesel::select(sql::<Bool>(&format!("pg_try_advisory_xact_lock({name}, {partition})")))
-                .get_result(connection)?
-            {
-                return Ok(Vec::new());
-            }
+    let group = xxhash_rust::xxh3::xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
+    for &partition in partitions {
+        if !connection.try_lock_key(group, partition as i32)? {
+            return Ok(Vec::new());
         }
     }
     let own =
@@ -163,7 +156,7 @@ pub fn take(
     })
 }
 
-pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: EntryStatus) -> DbResult<()> {
+pub fn move_to_archive(connection: &mut dyn Connection, numbers: &[i64], status: EntryStatus) -> DbResult<()> {
     let (rows, finished) = (inbox::table.filter(inbox::number.eq_any(numbers)), Some(now()));
     let moved = rows.clone().select(columns!(
         inbox,
@@ -178,7 +171,7 @@ pub fn move_to_archive(connection: &mut Connection, numbers: &[i64], status: Ent
     Ok(())
 }
 
-pub fn fail(connection: &mut Connection, number: i64, error: &str, is_blocking: bool) -> DbResult<()> {
+pub fn fail(connection: &mut dyn Connection, number: i64, error: &str, is_blocking: bool) -> DbResult<()> {
     let values = (
         inbox::status.eq(EntryStatus::Error.as_str()),
         inbox::error.eq(error.replace('\0', "\u{fffd}")),
@@ -190,7 +183,7 @@ pub fn fail(connection: &mut Connection, number: i64, error: &str, is_blocking: 
 }
 
 /// Gives an entry in error its corrected mode and data, and a status. False if it is no longer in error.
-pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntryStatus) -> DbResult<bool> {
+pub fn correct(connection: &mut dyn Connection, entry: &StoredEntry, status: EntryStatus) -> DbResult<bool> {
     let row = inbox::table.find(entry.number).filter(inbox::status.eq(EntryStatus::Error.as_str()));
     let update = diesel::update(row).set((inbox::mode.eq(&entry.mode), inbox::data.eq(&entry.data)));
     let is_in_error = on_backend!(connection, |c| update.execute(c))? == 1;
@@ -207,11 +200,11 @@ pub fn correct(connection: &mut Connection, entry: &StoredEntry, status: EntrySt
         EntryStatus::Discarded if is_in_error => move_to_archive(connection, &[entry.number], status)?,
         _ => {}
     }
-    wakeup::ring(connection).map(|()| is_in_error)
+    connection.notify().map(|()| is_in_error)
 }
 
 /// The oldest first.
-pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> DbResult<Vec<StoredEntry>> {
+pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: usize) -> DbResult<Vec<StoredEntry>> {
     let data = if filter.id.is_some() {
         "data".into()
     } else {
@@ -258,7 +251,7 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: usize) -> D
 }
 
 /// Of those in the inbox.
-pub fn count(connection: &mut Connection, status: EntryStatus, unit: Option<&str>) -> DbResult<i64> {
+pub fn count(connection: &mut dyn Connection, status: EntryStatus, unit: Option<&str>) -> DbResult<i64> {
     let all = inbox::table.filter(inbox::status.eq(status.as_str()));
     Ok(on_backend!(connection, |c| match unit {
         Some(unit) => all.filter(inbox::unit.eq(unit)).count().get_result(c),
@@ -267,7 +260,7 @@ pub fn count(connection: &mut Connection, status: EntryStatus, unit: Option<&str
 }
 
 /// Forgets the data of old archived entries. Their ids stay, so that none is applied again.
-pub fn purge(connection: &mut Connection, before: &str) -> DbResult<()> {
+pub fn purge(connection: &mut dyn Connection, before: &str) -> DbResult<()> {
     let old = archive::table.filter(archive::finished.le(before).and(archive::data.ne("null")));
     on_backend!(connection, |c| diesel::update(old).set(archive::data.eq("null")).execute(c))?;
     Ok(())

@@ -3,9 +3,9 @@
 use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
-use super::{HolderId, RunId, chunks, from_json, to_json, wakeup};
-use crate::common::{Claim, DbResult};
-use crate::db::{Connection, RawConnection, on_backend};
+use super::{RunId, chunks, from_json, to_json};
+use crate::common::{Claim, DbResult, HolderId};
+use crate::db::{Connection, Locking, RowLock, insert_if_absent, on_backend};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueuedJob {
@@ -23,7 +23,7 @@ pub struct QueuedJob {
     pub commits: i64,
 }
 
-pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Claim]) -> DbResult<()> {
+pub fn add(connection: &mut dyn Connection, run: RunId, priority: i64, claims: &[Claim]) -> DbResult<()> {
     let row = (
         impex_job::run_id.eq(run),
         impex_job::priority.eq(priority),
@@ -33,12 +33,12 @@ pub fn add(connection: &mut Connection, run: RunId, priority: i64, claims: &[Cla
         impex_job::crashes.eq(0),
         impex_job::commits.eq(0),
     );
-    on_backend!(connection, |c| diesel::insert_into(impex_job::table).values(row).on_conflict_do_nothing().execute(c))?;
-    wakeup::ring(connection)
+    insert_if_absent!(connection, impex_job::table, row)?;
+    connection.notify()
 }
 
 /// The highest priority first, and then the oldest.
-pub fn all(connection: &mut Connection) -> DbResult<Vec<QueuedJob>> {
+pub fn all(connection: &mut dyn Connection) -> DbResult<Vec<QueuedJob>> {
     type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, HolderId);
     let query = impex_job::table
         .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
@@ -60,17 +60,15 @@ pub fn all(connection: &mut Connection) -> DbResult<Vec<QueuedJob>> {
     on_backend!(connection, |c| query.load::<Row>(c))?.into_iter().map(read).collect()
 }
 
-pub fn count(connection: &mut Connection) -> DbResult<i64> {
-    Ok(on_backend!(connection, |c| impex_job::table.count().get_result(c))?)
+pub fn count(connection: &mut dyn Connection) -> DbResult<i64> {
+    on_backend!(connection, |c| impex_job::table.count().get_result(c))
 }
 
 /// False if another worker has the job, or is just taking it.
-pub fn claim(connection: &mut Connection, run: RunId, holder: HolderId) -> DbResult<bool> {
+pub fn claim(connection: &mut dyn Connection, run: RunId, holder: HolderId) -> DbResult<bool> {
     let free = impex_job::table.find(run).filter(impex_job::is_claimed.eq(false)).select(impex_job::run_id);
-    let found: Vec<RunId> = match &mut connection.backend {
-        RawConnection::Sqlite(connection) => free.load(connection),
-        RawConnection::Postgres(connection) => free.for_update().skip_locked().load(connection),
-    }?;
+    let locking = Locking(free, connection.backend().lock_rows(RowLock::UpdateSkipLocked));
+    let found: Vec<RunId> = on_backend!(connection, |c| locking.load(c))?;
     if !found.is_empty() {
         on_backend!(connection, |c| {
             diesel::update(impex_job::table.find(run)).set(impex_job::is_claimed.eq(true)).execute(c)?;
@@ -81,22 +79,22 @@ pub fn claim(connection: &mut Connection, run: RunId, holder: HolderId) -> DbRes
 }
 
 /// Lets any worker take it again.
-pub fn release(connection: &mut Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> DbResult<()> {
+pub fn release(connection: &mut dyn Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> DbResult<()> {
     let values = (impex_job::is_claimed.eq(false), impex_job::crashes.eq(crashes), impex_job::commits.eq(commits));
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     chunks::clear(connection, *run)?;
-    wakeup::ring(connection)
+    connection.notify()
 }
 
 /// The next worker ends it, and needs no lock for that.
-pub fn cancel(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn cancel(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     let values = (impex_job::is_cancelled.eq(true), impex_job::claims.eq("[]"));
     on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
     Ok(())
 }
 
-pub fn remove(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn remove(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_job::table.find(run)).execute(c))?;
     chunks::clear(connection, run)?;
-    wakeup::ring(connection)
+    connection.notify()
 }

@@ -5,11 +5,9 @@ pub mod commits;
 pub mod contents;
 pub mod deletions;
 pub mod entries;
-pub mod holders;
 pub mod jobs;
 pub mod journal;
 pub mod lock;
-mod migrate;
 pub mod outbox;
 pub mod parameters;
 pub mod problems;
@@ -18,21 +16,16 @@ mod report;
 pub mod runs;
 mod tables;
 pub mod tokens;
-pub mod wakeup;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::common::{DbError, DbResult, Keyword};
+use crate::common::{DbError, DbResult, HolderId, Keyword};
 
-pub use migrate::{exists, is_current, migrate, set_up};
 pub use report::{
     Counts, Files, PassReport, Records, Report, Role, RunId, RunKind, Scorecard, Stage, StageReport, seconds_since,
     table,
 };
-
-/// Stands for one process as the holder of locks and of a run. It is random and positive.
-pub type HolderId = i64;
 
 /// Keeps a statement's binds within both databases' limits.
 const ROWS_PER_STATEMENT: usize = 1000;

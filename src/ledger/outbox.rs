@@ -4,7 +4,7 @@ use diesel::prelude::*;
 
 use super::tables::impex_outbox::dsl::{attempts, channel, due, id, impex_outbox};
 use crate::common::DbResult;
-use crate::db::{Connection, on_backend};
+use crate::db::{Connection, insert_if_absent, on_backend};
 
 #[derive(Insertable, Queryable)]
 #[diesel(table_name = super::tables::impex_outbox)]
@@ -17,33 +17,33 @@ pub struct Notification {
     pub due: i64,
 }
 
-pub fn add(connection: &mut Connection, new: &Notification) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::insert_into(impex_outbox).values(new).on_conflict_do_nothing().execute(c))?;
+pub fn add(connection: &mut dyn Connection, new: &Notification) -> DbResult<()> {
+    insert_if_absent!(connection, impex_outbox, new)?;
     Ok(())
 }
 
 /// The one that has been due for longest.
-pub fn next(connection: &mut Connection, on: &str, now: i64) -> DbResult<Option<Notification>> {
+pub fn next(connection: &mut dyn Connection, on: &str, now: i64) -> DbResult<Option<Notification>> {
     let query = impex_outbox.filter(channel.eq(on).and(due.le(now))).order((due, id));
-    Ok(on_backend!(connection, |c| query.first(c)).optional()?)
+    on_backend!(connection, |c| query.first(c).optional())
 }
 
 /// False if another process has done so since it was read.
-pub fn postpone(connection: &mut Connection, read: &Notification, until: i64) -> DbResult<bool> {
+pub fn postpone(connection: &mut dyn Connection, read: &Notification, until: i64) -> DbResult<bool> {
     let update = diesel::update(impex_outbox.find(read.id).filter(attempts.eq(read.attempts)));
     Ok(on_backend!(connection, |c| update.set((attempts.eq(read.attempts + 1), due.eq(until))).execute(c))? == 1)
 }
 
-pub fn reschedule(connection: &mut Connection, failed: i64, until: i64) -> DbResult<()> {
+pub fn reschedule(connection: &mut dyn Connection, failed: i64, until: i64) -> DbResult<()> {
     on_backend!(connection, |c| diesel::update(impex_outbox.find(failed)).set(due.eq(until)).execute(c))?;
     Ok(())
 }
 
-pub fn remove(connection: &mut Connection, delivered: i64) -> DbResult<()> {
+pub fn remove(connection: &mut dyn Connection, delivered: i64) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_outbox.find(delivered)).execute(c))?;
     Ok(())
 }
 
-pub fn count(connection: &mut Connection) -> DbResult<i64> {
-    Ok(on_backend!(connection, |c| impex_outbox.count().get_result(c))?)
+pub fn count(connection: &mut dyn Connection) -> DbResult<i64> {
+    on_backend!(connection, |c| impex_outbox.count().get_result(c))
 }

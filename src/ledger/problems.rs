@@ -28,7 +28,7 @@ pub struct StoredProblem {
     pub reason: String,
 }
 
-pub fn add(connection: &mut Connection, problems: &[StoredProblem]) -> DbResult<()> {
+pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbResult<()> {
     for chunk in problems.chunks(ROWS_PER_STATEMENT) {
         on_backend!(connection, |c| diesel::insert_into(impex_problem::table).values(chunk).execute(c))?;
     }
@@ -37,7 +37,7 @@ pub fn add(connection: &mut Connection, problems: &[StoredProblem]) -> DbResult<
 
 /// The next problems in file order, after a record and position.
 pub fn page(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     run: RunId,
     (record, position): (i64, i64),
     limit: i64,
@@ -47,10 +47,10 @@ pub fn page(
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
         .order((impex_problem::record, impex_problem::position))
         .limit(limit);
-    Ok(on_backend!(connection, |c| query.load(c))?)
+    on_backend!(connection, |c| query.load(c))
 }
 
-pub fn clear(connection: &mut Connection, run: RunId) -> DbResult<()> {
+pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     on_backend!(connection, |c| diesel::delete(impex_problem::table.filter(impex_problem::run_id.eq(run))).execute(c))?;
     Ok(())
 }

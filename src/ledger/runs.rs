@@ -4,12 +4,9 @@ use diesel::prelude::*;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::{impex_job, impex_run};
-use super::{
-    HolderId, Report, RunId, chunks, commits, contents, deletions, from_json, from_keyword, holders, journal, problems,
-    to_json,
-};
-use crate::common::{DbError, DbResult, Keyword};
-use crate::db::{Connection, Dialect, RawConnection, on_backend};
+use super::{Report, RunId, chunks, commits, contents, deletions, from_json, from_keyword, journal, problems, to_json};
+use crate::common::{DbError, DbResult, HolderId, Keyword};
+use crate::db::{Connection, Locking, RowLock, insert_if_absent, on_backend};
 use crate::model::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
@@ -66,7 +63,7 @@ pub struct Filter<'a> {
 
 /// Enters a run, unless one with this ticket is there.
 pub fn start(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     report: &Report,
     job: &str,
     history: History,
@@ -87,13 +84,13 @@ pub fn start(
         impex_run::undoes.eq(report.undoes.filter(|_| !report.dry_run)),
         impex_run::idempotency_key.eq(idempotency_key),
     );
-    on_backend!(connection, |c| diesel::insert_into(impex_run::table).values(row).on_conflict_do_nothing().execute(c))?;
+    insert_if_absent!(connection, impex_run::table, row)?;
     Ok(FencingToken::new(by_idempotency_key(connection, idempotency_key)?.ok_or(DbError::TakenOver)?, holder))
 }
 
-pub fn by_idempotency_key(connection: &mut Connection, idempotency_key: i64) -> DbResult<Option<RunId>> {
+pub fn by_idempotency_key(connection: &mut dyn Connection, idempotency_key: i64) -> DbResult<Option<RunId>> {
     let query = impex_run::table.filter(impex_run::idempotency_key.eq(idempotency_key)).select(impex_run::id);
-    Ok(on_backend!(connection, |c| query.first(c)).optional()?)
+    on_backend!(connection, |c| query.first(c).optional())
 }
 
 /// The ticket of the one run that there may be for a purpose. It is negative, unlike any token.
@@ -101,14 +98,14 @@ pub fn idempotency_key_for(purpose: &[&str]) -> i64 {
     xxhash_rust::xxh3::xxh3_64(purpose.join("\0").as_bytes()) as i64 | i64::MIN
 }
 
-pub fn set_job(connection: &mut Connection, run: RunId, job: &str, history: History) -> DbResult<()> {
+pub fn set_job(connection: &mut dyn Connection, run: RunId, job: &str, history: History) -> DbResult<()> {
     let values = (impex_run::job.eq(job), impex_run::history.eq(history.as_str()));
     on_backend!(connection, |c| diesel::update(impex_run::table.find(run)).set(values).execute(c))?;
     Ok(())
 }
 
 /// Takes a run from the holder that it had when it was read, once that one's open transactions have ended.
-pub fn take_over(connection: &mut Connection, stored_run: &StoredRun, holder: HolderId) -> DbResult<FencingToken> {
+pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun, holder: HolderId) -> DbResult<FencingToken> {
     let row = impex_run::table.find(stored_run.id).filter(impex_run::holder.eq_any([stored_run.holder, holder]));
     match on_backend!(connection, |c| diesel::update(row).set(impex_run::holder.eq(holder)).execute(c))? {
         0 => Err(DbError::TakenOver),
@@ -117,19 +114,17 @@ pub fn take_over(connection: &mut Connection, stored_run: &StoredRun, holder: Ho
 }
 
 /// Starts each of a run's transactions: fails unless the process still has the run and its locks.
-pub fn confirm(connection: &mut Connection, FencingToken { run, holder, chunk }: FencingToken) -> DbResult<()> {
+pub fn confirm(connection: &mut dyn Connection, FencingToken { run, holder, chunk }: FencingToken) -> DbResult<()> {
     if holder == NOBODY {
         return Ok(());
     }
     let query = impex_run::table.find(run).select(impex_run::holder);
-    let current: HolderId = match &mut connection.backend {
-        RawConnection::Sqlite(connection) => query.first(connection),
-        RawConnection::Postgres(connection) => query.for_share().first(connection),
-    }?;
+    let locking = Locking(query, connection.backend().lock_rows(RowLock::Share));
+    let current: HolderId = on_backend!(connection, |c| locking.get_result(c))?;
     if current != holder || !chunk.map_or(Ok(true), |chunk| chunks::is_held(connection, run, chunk))? {
         return Err(DbError::TakenOver);
     }
-    if connection.dialect() == Dialect::Postgres && holders::is_asked_to_cancel(connection, holder)?.is_none() {
+    if connection.has_lost_locks(holder)? {
         // The holder may take its locks again, but one who only helps must not wait for that.
         let is_helper = chunk.is_some_and(|(_, own)| own != holder);
         return Err(if is_helper { DbError::TakenOver } else { DbError::Lost("the run's locks went with it".into()) });
@@ -139,7 +134,7 @@ pub fn confirm(connection: &mut Connection, FencingToken { run, holder, chunk }:
 
 /// Stores the report. A run that has read all its input needs its checkpoints no longer.
 pub fn update(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     FencingToken { run, holder, .. }: FencingToken,
     report: &Report,
 ) -> DbResult<()> {
@@ -160,7 +155,7 @@ pub fn update(
 }
 
 /// Leaves only the report.
-pub fn purge(connection: &mut Connection, fence: FencingToken, report: &Report) -> DbResult<()> {
+pub fn purge(connection: &mut dyn Connection, fence: FencingToken, report: &Report) -> DbResult<()> {
     let run = fence.run;
     update(connection, fence, report)?;
     commits::clear(connection, run)?;
@@ -174,7 +169,7 @@ pub fn purge(connection: &mut Connection, fence: FencingToken, report: &Report) 
 }
 
 /// Adds to the report of a run that has no holder, after the transactions that are doing the same.
-pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut Report)) -> DbResult<()> {
+pub fn amend(connection: &mut dyn Connection, run: RunId, change: impl FnOnce(&mut Report)) -> DbResult<()> {
     on_backend!(connection, |c| diesel::update(impex_run::table.find(run))
         .set(impex_run::holder.eq(NOBODY))
         .execute(c))?;
@@ -184,7 +179,7 @@ pub fn amend(connection: &mut Connection, run: RunId, change: impl FnOnce(&mut R
 }
 
 /// The newest first.
-pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> DbResult<Vec<StoredRun>> {
+pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: i64) -> DbResult<Vec<StoredRun>> {
     type Row = (RunId, String, String, HolderId, String, bool);
     let is_in_queue = diesel::dsl::exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
     let columns =
@@ -219,14 +214,14 @@ pub fn list(connection: &mut Connection, filter: &Filter<'_>, limit: i64) -> DbR
     rows.into_iter().map(read).collect()
 }
 
-pub fn find(connection: &mut Connection, run: RunId) -> DbResult<Option<StoredRun>> {
+pub fn find(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<StoredRun>> {
     Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
         .pop()
         .filter(|stored_run| stored_run.id == run))
 }
 
 /// How many runs there are of each pipeline and status.
-pub fn census(connection: &mut Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
+pub fn census(connection: &mut dyn Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
     let groups = (impex_run::pipeline, impex_run::status);
     let all = impex_run::table.group_by(groups).select((groups.0, groups.1, diesel::dsl::count_star())).order(groups);
     Ok(on_backend!(connection, |c| match unit {
@@ -236,13 +231,13 @@ pub fn census(connection: &mut Connection, unit: Option<&str>) -> DbResult<Vec<(
 }
 
 /// The runs that have not been purged, oldest first, with the time of their start.
-pub fn unpurged(connection: &mut Connection) -> DbResult<Vec<(RunId, String)>> {
+pub fn unpurged(connection: &mut dyn Connection) -> DbResult<Vec<(RunId, String)>> {
     let query = impex_run::table.filter(impex_run::history.ne(History::Purged.as_str())).order(impex_run::id);
-    Ok(on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))?)
+    on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))
 }
 
 /// The latest undo of a run that is in force, and whether it left nothing out.
-pub fn undone_by(connection: &mut Connection, run: RunId) -> DbResult<Option<(RunId, bool)>> {
+pub fn undone_by(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<(RunId, bool)>> {
     let query = impex_run::table.filter(impex_run::undoes.eq(run)).order(impex_run::id.desc());
     let query = query.filter(impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]));
     let undos: Vec<(RunId, String)> =

@@ -1,12 +1,6 @@
 //! The tables of `schema/`, for diesel's typed queries.
 
 diesel::table! {
-    impex_migration (version) {
-        version -> Text,
-    }
-}
-
-diesel::table! {
     impex_run {
         id -> BigInt,
         pipeline -> Text,
@@ -42,14 +36,6 @@ diesel::table! {
 }
 
 diesel::table! {
-    impex_holder (token) {
-        token -> BigInt,
-        holder -> Text,
-        is_cancelled -> Bool,
-    }
-}
-
-diesel::table! {
     impex_problem (run_id, record, position) {
         run_id -> BigInt,
         record -> BigInt,
@@ -76,9 +62,12 @@ diesel::table! {
 }
 
 diesel::table! {
-    impex_pointer (holder, holder_columns, target) {
-        holder -> Text,
-        holder_columns -> Text,
+    #[sql_name = "impex_pointer"]
+    impex_reference (referrer, referrer_columns, target) {
+        #[sql_name = "holder"]
+        referrer -> Text,
+        #[sql_name = "holder_columns"]
+        referrer_columns -> Text,
         target -> Text,
         target_columns -> Text,
         kind -> Text,

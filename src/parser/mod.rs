@@ -2,10 +2,10 @@
 
 mod document;
 mod input;
+mod replay_buffer;
+mod stage;
 mod table;
 mod unpack;
-
-mod replay_buffer;
 
 use std::io::Write;
 
@@ -17,6 +17,7 @@ use crate::plan::RecordBatch;
 
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
+pub use stage::{Sources, run};
 pub use table::sheet::sheet_names;
 pub use table::{GUARD_HEADING, ROW, guard_formula};
 pub use unpack::{Unpacker, format_by_extension};

@@ -16,7 +16,7 @@ use crate::model::{Code, Mode, Outcome, Problem, Value};
 
 pub use batch::{ParsedBatch, RawRecord, RecordBatch};
 pub use lookup::{Match, no_single_match};
-pub use record::{Deferred, List, Position, Record, Row, StoredRow, join, warm};
+pub use record::{Deferred, List, Position, Record, Row, StoredRow, join, prefetch};
 pub use values::{check_rule, compute, inserted_value};
 
 #[derive(Debug)]
@@ -42,6 +42,16 @@ pub enum Action<'a> {
     Update { stored: &'a StoredRow, fields: Vec<(usize, Value)> },
     /// The rows below it go along.
     Delete { stored: &'a StoredRow },
+}
+
+impl Change<'_> {
+    /// Visits this change and all below it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        for child in &self.children {
+            child.walk(visit);
+        }
+    }
 }
 
 type Planned<T> = Result<T, Box<Problem>>;

@@ -134,13 +134,13 @@ impl Record {
 
 /// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
 /// pointer waits for many of them at once.
-pub fn warm<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
+pub fn prefetch<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
     let own = |record: &Record| {
         record.position.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table
     };
     black_box(records.clone().fold(0, |all, record| all ^ own(record)));
     black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
-    records.for_each(|record| record.row.warm());
+    records.for_each(|record| record.row.prefetch());
 }
 
 pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
@@ -189,6 +189,10 @@ impl Row {
     }
 
     /// A key field's value. What a reference matches on stands in for it.
+    pub fn key<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Value> {
+        table.key.iter().map(|&field| self.value(field))
+    }
+
     pub fn key_part(&self, field: usize) -> &[Value] {
         self.lookup_key(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
     }
@@ -209,13 +213,13 @@ impl Row {
         self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
     }
 
-    fn warm(&self) {
+    fn prefetch(&self) {
         let ends = |value: &Value| match value {
             Value::Text(text) => text.bytes().next().unwrap_or(0) ^ text.bytes().next_back().unwrap_or(0),
             _ => 0,
         };
         black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
-        self.lists.iter().flat_map(|list| &list.rows).for_each(Self::warm);
+        self.lists.iter().flat_map(|list| &list.rows).for_each(Self::prefetch);
     }
 
     fn size(&self) -> usize {

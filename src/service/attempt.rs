@@ -33,7 +33,7 @@ struct JobAttempt<'a> {
 pub fn carry_out(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let (engine, assignment) =
         assign(state, Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) }, handle)?;
-    let turn = JobAttempt { state, job, fence: FencingToken::new(job.run, assignment.lock_guard.token), assignment };
+    let turn = JobAttempt { state, job, fence: FencingToken::new(job.run, assignment.lock_guard.holder), assignment };
     let Some(run) = state.database.write(|tx| turn.claim(tx.connection))? else { return Ok(()) };
     tracing::info!("run {} of {} starts", job.run, job.pipeline);
     turn.assignment.lock_guard.name_run(job.run, &handle.progress_cell);
@@ -70,14 +70,14 @@ fn assign(state: &AppState, holder: Holder, handle: &Handle) -> Result<(Engine, 
     Ok((engine, WorkerAssignment { lock_guard, threads, problems: Mutex::default() }))
 }
 
-fn read(connection: &mut Connection, job: &QueuedJob) -> DbResult<ResumableRun> {
+fn read(connection: &mut dyn Connection, job: &QueuedJob) -> DbResult<ResumableRun> {
     let stored_run = runs::find(connection, job.run)?.ok_or(DbError::TakenOver)?;
     Ok(ResumableRun { job: engine::Job::of(connection, &stored_run)?, stored_run })
 }
 
 impl JobAttempt<'_> {
     /// None if another worker has the job.
-    fn claim(&self, connection: &mut Connection) -> DbResult<Option<ResumableRun>> {
+    fn claim(&self, connection: &mut dyn Connection) -> DbResult<Option<ResumableRun>> {
         jobs::claim(connection, self.job.run, self.fence.holder)?;
         let mut run = read(connection, self.job)?;
         if run.stored_run.holder != self.fence.holder {
@@ -110,14 +110,14 @@ impl JobAttempt<'_> {
             }
         }
         if !run.stored_run.report.dry_run {
-            return Ok(run.resume(&task, &control));
+            return Ok(engine::resume(&run, &task, &control));
         }
         database.write(|tx| runs::update(tx.connection, self.fence, &run.stored_run.report.afresh(Status::Running)))?;
         let path = folder.path().join(CHANGES);
         let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
         let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", &path);
         let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
-        let (mut report, result) = run.resume(&task, &RunControl { diff, ..control });
+        let (mut report, result) = engine::resume(&run, &task, &RunControl { diff, ..control });
         changes.into_inner().flush().on_file("write", &path)?;
         report.files.changes = report
             .files

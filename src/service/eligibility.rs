@@ -55,8 +55,8 @@ pub fn waits<'j>(jobs: &'j [QueuedJob], holders: &[Holder]) -> Vec<(&'j QueuedJo
         }
         let held = holders
             .iter()
-            .filter(|holder| !holder.yields)
-            .find_map(|holder| holder.hindrance(&job.claims))
+            .filter(|holder| !holder.is_preemptible)
+            .find_map(|holder| holder.conflict(&job.claims))
             .map(Wait::Lock);
         all.push((
             job,
@@ -103,9 +103,12 @@ mod tests {
             job(6, &[table("d")]),
             job(7, &[table("e")]),
         ];
-        let holder = |name, yields| Holder { yields, ..Holder::new("backup", vec![Claim::exclusive(table(name))]) };
+        let holder = |name, is_preemptible| Holder {
+            is_preemptible,
+            ..Holder::new("backup", vec![Claim::exclusive(table(name))])
+        };
         let holders = [holder("d", false), holder("e", true)];
-        let locked = Wait::Lock(holders[0].hindrance(&jobs[5].claims).unwrap());
+        let locked = Wait::Lock(holders[0].conflict(&jobs[5].claims).unwrap());
         let found: Vec<Wait> = waits(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
         assert_eq!(
             found,

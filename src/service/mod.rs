@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use crate::common::{CancelToken, Error};
 use crate::config::{Log, PassSettings};
-use crate::db::Dialect;
 use crate::engine::{Engine, notify};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::{jobs, tokens};
@@ -43,9 +42,9 @@ pub fn serve(
     drains: bool,
     cancel_token: &CancelToken,
 ) -> Result<(), Error> {
-    let (dialect, sizes) = (engine.address.dialect(), engine.configuration.service.clone());
+    let (capabilities, sizes) = (engine.address.capabilities(), engine.configuration.service.clone());
     let _ = tracing::dispatcher::set_global_default(
-        Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(dialect)),
+        Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(capabilities)),
     );
     engine.open()?;
     let holder = Holder {
@@ -70,7 +69,7 @@ pub fn serve(
             ("outbox", Box::new(|| keep_delivering(state))),
         ];
         // SQLite has one writer.
-        for _ in 0..if dialect == Dialect::Sqlite { 1 } else { sizes.entry_threads.get() } {
+        for _ in 0..if capabilities.concurrent_writers { sizes.entry_threads.get() } else { 1 } {
             threads.push(("inbox", Box::new(|| inbox.work())));
         }
         let spawn = |(name, work): (&str, _)| {

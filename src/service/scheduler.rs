@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use super::eligibility::{Pool, Wait, waits};
 use super::wakeup::LONGEST_WAIT;
 use super::{AppState, attempt};
-use crate::common::{DbError, Error};
+use crate::common::{DbError, Error, HolderId};
 use crate::engine::notify::Notifications;
 use crate::engine::{self, Handle, MAX_CRASHES};
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{self, Holder};
-use crate::ledger::{HolderId, RunId, chunks, commits, runs};
+use crate::ledger::{RunId, chunks, commits, runs};
 use crate::model::Status;
 
 /// No bell rings when a lock is freed or a worker dies, so a queue that is not empty is looked at this often.
@@ -84,7 +84,7 @@ impl<'d> Scheduler<'d> {
             self.start(scope, job, Part::Whole)?;
         }
         let shared = self.state.reader.read(chunks::runs_with_free_ones)?;
-        let is_led = |job: &&QueuedJob| holders.iter().any(|holder| Some(holder.token) == job.holder);
+        let is_led = |job: &&QueuedJob| holders.iter().any(|holder| Some(holder.id) == job.holder);
         all.iter()
             .filter(|job| shared.contains(&job.run))
             .filter(is_led)
@@ -129,7 +129,7 @@ impl<'d> Scheduler<'d> {
     fn reap(&mut self, all: &[QueuedJob], alive: &[Holder]) -> Result<(), Error> {
         let earlier = std::mem::take(&mut self.missing);
         for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
-            if alive.iter().all(|holder| holder.token != token) && !self.has(job.run, Part::Whole) {
+            if alive.iter().all(|holder| holder.id != token) && !self.has(job.run, Part::Whole) {
                 let since =
                     *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
                 match (since.elapsed() >= GRACE).then(|| self.take_back(job, token)) {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::wakeup::Wakeup;
 use crate::common::{CancelToken, Claim, DbResult, Error, Resource};
-use crate::db::{Access, Database};
+use crate::db::{Access, Connection, Database};
 use crate::descriptor::{self, Pass};
 use crate::engine::{
     self, Destination, Engine, ExportRequest, ImportRequest, Job, ResumableRun, ResumeOptions, Task, UndoRequest,
@@ -42,8 +42,8 @@ pub struct Submission {
 
 impl AppState {
     pub fn open(engine: Engine) -> Result<Self, Error> {
-        let (mut database, mut reader) = (engine.open()?, Database::open(&engine.address, Access::Read)?);
-        (database.retry_timeout, reader.retry_timeout) = (WRITER_RETRY_TIMEOUT, READER_RETRY_TIMEOUT);
+        let database = engine.open()?.with_retry_timeout(WRITER_RETRY_TIMEOUT);
+        let reader = Database::open(&engine.address, Access::Read)?.with_retry_timeout(READER_RETRY_TIMEOUT);
         Ok(Self {
             engine,
             database,
@@ -54,9 +54,8 @@ impl AppState {
         })
     }
 
-    pub(super) fn until(mut self, cancel_token: &CancelToken) -> Self {
-        (self.cancel_token, self.database.cancel_token) = (cancel_token.clone(), cancel_token.clone());
-        self
+    pub(super) fn until(self, cancel_token: &CancelToken) -> Self {
+        Self { cancel_token: cancel_token.clone(), database: self.database.with_cancel_token(cancel_token), ..self }
     }
 
     /// A dry run keeps so many `changes`.
@@ -221,7 +220,7 @@ impl Submission {
         }
     }
 
-    fn drop_unused(&self, connection: &mut crate::db::Connection) -> DbResult<()> {
+    fn drop_unused(&self, connection: &mut dyn Connection) -> DbResult<()> {
         contents::drop_unused(connection, &self.inputs.iter().map(|input| input.file).collect::<Vec<_>>())
     }
 }

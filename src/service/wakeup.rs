@@ -6,9 +6,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::AppState;
 use crate::common::DbResult;
-use crate::db::{Access, Connection, Dialect};
-use crate::ledger::holders;
-use crate::ledger::wakeup::Listener;
+use crate::db::Access;
 
 /// How long a thread waits for a ring before it looks all the same.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -53,15 +51,16 @@ pub fn listen(state: &AppState) {
 }
 
 fn follow(state: &AppState) -> DbResult<()> {
-    let (mut listener, mut swept) =
-        (Listener::new(Connection::open(&state.engine.address, Access::Read)?)?, Instant::now());
+    let mut connection = state.engine.address.connect(Access::Read)?;
+    connection.listen()?;
+    let mut swept = Instant::now();
     state.wakeup.ring();
     while !state.cancel_token.is_cancelled() {
-        if listener.has_rung()? {
+        if connection.is_notified()? {
             state.wakeup.ring();
         }
-        if listener.connection.dialect() == Dialect::Postgres && swept.elapsed() >= SWEEP_INTERVAL {
-            holders::end_orphaned_sessions(&mut listener.connection)?;
+        if swept.elapsed() >= SWEEP_INTERVAL {
+            connection.end_expired_sessions()?;
             swept = Instant::now();
         }
         std::thread::sleep(INTERVAL);

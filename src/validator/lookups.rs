@@ -12,17 +12,17 @@ use crate::plan::Match;
 const CAPACITY: usize = 100_000;
 
 /// Takes a reference's index and probes, and gives a match for each.
-pub type Finder<'a> = dyn Fn(usize, &[Key]) -> Result<Vec<Match>, DbError> + Sync + 'a;
+pub type Finder<'a> = Box<dyn Fn(usize, &[Key]) -> Result<Vec<Match>, DbError> + 'a>;
 
 pub struct Lookups<'a> {
-    finder: &'a Finder<'a>,
+    finder: Finder<'a>,
     cache: HashMap<(usize, Key), Match>,
     missed: BTreeMap<usize, Vec<Key>>,
     has_missed: bool,
 }
 
 impl<'a> Lookups<'a> {
-    pub fn new(finder: &'a Finder<'a>) -> Self {
+    pub fn new(finder: Finder<'a>) -> Self {
         Self { finder, cache: HashMap::default(), missed: BTreeMap::new(), has_missed: false }
     }
 

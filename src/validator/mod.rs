@@ -4,44 +4,48 @@ mod field;
 mod lookups;
 mod merge;
 mod row;
+mod stage;
 
 use crate::common::DbError;
 use crate::config::DefaultMode;
+use crate::context::InputSummary;
 use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
-use crate::model::unread::{Unread, UnreadCollector};
+use crate::model::unread::UnreadCollector;
 use crate::model::{Code, Level, Mode, Outcome, Problem, refusal};
 use crate::plan::{Deferred, ParsedBatch, Planner, Position, RawRecord, Record, Row};
+use lookups::{Finder, Lookups};
 use row::RowMapper;
 
-pub use lookups::{Finder, Lookups};
+pub use stage::run;
 
 pub struct Validator<'a> {
     pipeline: &'a Pipeline,
     pass: Pass,
     pub mode: DefaultMode,
     lookups: Lookups<'a>,
-    pub unread: Unread,
-    /// How many records were omitted because neither they nor the run named a mode.
-    pub without_mode: u64,
+    summary: InputSummary,
     /// Whether every record is read as if it were to be deleted, so that only a fault of its key refuses it.
     pub reads_only_keys: bool,
-    pub extension: Option<&'a dyn extension::Validator>,
+    extension: Option<&'a dyn extension::Validator>,
 }
 
 impl<'a> Validator<'a> {
-    pub fn new(pipeline: &'a Pipeline, pass: Pass, mode: DefaultMode, finder: &'a Finder<'a>) -> Self {
+    pub fn new(pipeline: &'a Pipeline, pass: Pass, mode: DefaultMode, finder: Finder<'a>) -> Self {
         Self {
             pipeline,
             pass,
             mode,
             lookups: Lookups::new(finder),
-            unread: Unread::default(),
-            without_mode: 0,
+            summary: InputSummary::default(),
             reads_only_keys: false,
             extension: None,
         }
+    }
+
+    pub fn finish(self) -> InputSummary {
+        self.summary
     }
 
     /// The records in file order. `wanted` tells by a record's number whether to bother with it.
@@ -66,7 +70,7 @@ impl<'a> Validator<'a> {
                 let without_mode =
                     |record: &&Record| record.row.mode.is_none() && record.early_outcome != Some(Outcome::Ignored);
                 if self.mode == DefaultMode::Unset {
-                    self.without_mode += added.iter().filter(without_mode).count() as u64;
+                    self.summary.without_mode += added.iter().filter(without_mode).count() as u64;
                 }
                 if self.pass == Pass::Data
                     && !node.is_tabular()
@@ -79,7 +83,7 @@ impl<'a> Validator<'a> {
             });
             self.lookups.fetch_missed()?;
         }
-        unused.count_into(&mut self.unread);
+        unused.count_into(&mut self.summary.unread);
         if !records.is_sorted_by_key(|record| record.position.number) {
             records.sort_by_key(|record| record.position.number);
         }
@@ -130,6 +134,7 @@ impl<'a> Validator<'a> {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
         }
         if let (Some(extension), Some(row)) = (self.extension, &mut row)
+            && !self.reads_only_keys
             && self.pass == Pass::Data
             && named != Mode::Delete
             && refusal(&problems).is_none()

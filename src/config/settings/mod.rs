@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::common::{Diagnostic, Diagnostics, Error, Home, Keyword};
-use crate::db::Dialect;
+use crate::db::{Address, Capabilities};
 use crate::descriptor::{Descriptor, Pass, Pipeline};
 use crate::model::Mode;
 use layers::{Assignment, Layer};
@@ -40,7 +40,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn resolve(pipeline: &Pipeline, home: &Home, dialect: Dialect, overrides: &Overrides) -> Result<Self, Error> {
+    pub fn resolve(
+        pipeline: &Pipeline,
+        home: &Home,
+        database: Capabilities,
+        overrides: &Overrides,
+    ) -> Result<Self, Error> {
         let mut assignments = assignments(pipeline, home, overrides)?;
         let mut warnings = Vec::new();
         assignments.retain(|assignment| {
@@ -48,7 +53,7 @@ impl Settings {
             let address = assignment.address(pipeline);
             address.map_err(|remedy| warnings.push(format!("{origin}: unknown setting `{key}`; {remedy}"))).is_ok()
         });
-        let mut passes = [(); 2].map(|()| PassSettings::defaults(dialect));
+        let mut passes = [(); 2].map(|()| PassSettings::defaults(database));
         for (settings, &pass) in passes.iter_mut().zip(Pass::ALL) {
             let addressed =
                 assignments.iter().filter_map(|assignment| Some((assignment, assignment.address(pipeline).ok()?)));
@@ -81,6 +86,14 @@ impl Settings {
         for settings in &mut self.passes {
             settings.bulkers = settings.bulkers.min(threads / 2).max(1);
             settings.validators = settings.validators.min(threads.saturating_sub(1 + settings.bulkers)).max(1);
+        }
+    }
+
+    /// Each entry has its own mode, and none has assets.
+    pub fn adapt_to_entries(&mut self) {
+        for settings in &mut self.passes {
+            settings.mode = DefaultMode::Unset;
+            settings.assets.source = None;
         }
     }
 
@@ -129,7 +142,8 @@ fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
         let (message, remedy) = match assignment.address(pipeline) {
             Err(remedy) => (format!("unknown setting `{}`", entry.key), remedy),
             Ok((key, _)) => {
-                let remedy = PassSettings::defaults(Dialect::Sqlite).set(key, &entry.value, "").err()?;
+                let remedy =
+                    PassSettings::defaults(Address::file("".into()).capabilities()).set(key, &entry.value, "").err()?;
                 (cannot_be(key, &entry.value), remedy)
             }
         };

@@ -9,7 +9,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::common::Keyword;
 use crate::config::{AssetSettings, AssetSource, InputLimits};
-use crate::db::{Dialect, InsertMethod};
+use crate::db::{Capabilities, InsertMethod};
 use crate::model::Mode;
 
 const MAX_THREADS: u64 = 64;
@@ -101,20 +101,18 @@ pub struct Effective {
 }
 
 impl PassSettings {
-    pub fn defaults(dialect: Dialect) -> Self {
+    pub fn defaults(database: Capabilities) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // A small batch stays in the processor's cache; a large one saves round trips.
-        let (batch_size, batches, megabytes) = if dialect == Dialect::Sqlite { (512, 200, 64) } else { (2000, 50, 48) };
         let mut settings = Self {
             mode: DefaultMode::Unset,
             validators: (cores / 2).clamp(1, 4),
-            bulkers: if dialect == Dialect::Sqlite { 1 } else { cores.clamp(2, 4) },
-            batch_size,
-            commit_size: batches,
-            queue_size: batches,
-            buffer_bytes: megabytes << 20,
+            bulkers: if database.concurrent_writers { cores.clamp(2, 4) } else { 1 },
+            batch_size: database.batch_size,
+            commit_size: database.commit_size,
+            queue_size: database.commit_size,
+            buffer_bytes: database.buffer_megabytes << 20,
             chunk_size: 50_000,
-            limits: InputLimits { record_bytes: 16 << 20, depth: 256, columns: 16_384, expansion: 200 },
+            limits: InputLimits::default(),
             max_errors: None,
             retry_timeout: Duration::from_secs(60),
             keeps_history: true,

@@ -1,14 +1,21 @@
-//! Reads a table's shape from PostgreSQL.
+//! Reads the catalogue of PostgreSQL.
 
-use diesel::PgConnection;
 use diesel::connection::DefaultLoadingMode;
+use diesel::{PgConnection, QueryResult};
 
+use super::Postgres;
 use super::statement::Statement;
-use crate::common::DbResult;
-use crate::db::rows::ValueBatch;
-use crate::db::{Column, Dialect, ForeignKey, IncomingForeignKey, Index, TableInfo};
+use crate::db::backend::Backend;
+use crate::db::batch::ValueBatch;
+use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
+use crate::db::{Column, TableInfo};
 use crate::descriptor::TableName;
 use crate::model::{ColumnLimits, Kind, Value};
+
+const SCHEMA: &str = "
+    SELECT coalesce(
+      (SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = to_regclass($1[1])),
+      current_schema())::text";
 
 /// A partition's own triggers count too.
 const TABLE: &str = "
@@ -62,23 +69,23 @@ const INCOMING_FOREIGN_KEYS: &str = "
         AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
         AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)";
 
-pub fn table_info(connection: &mut PgConnection, table: &TableName) -> DbResult<Option<TableInfo>> {
-    let name = &Dialect::Postgres.quote_table(table);
+pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
+    let name = &Postgres.quote_table(table);
     let Some(flags) = texts(connection, TABLE, name)?.pop() else { return Ok(None) };
     let [is_view, refuses_copy, has_triggers] = flags.map(|flag| flag == "true");
     let mut db_table = TableInfo { is_view, refuses_copy, has_triggers, ..TableInfo::new(table.clone()) };
-    for [name, type_name, cast, not_null, default, generated, always, computed, folds] in
+    for [name, type_name, base_type, not_null, default, generated, always, computed, has_loose_collation] in
         texts(connection, COLUMNS, name)?
     {
         db_table.columns.push(Column {
-            cast,
+            base_type,
             not_null: not_null == "true",
             default: Some(default).filter(|default| !default.is_empty()),
             is_generated: generated == "true",
             is_read_only: always == "true" || computed == "true",
             is_computed: computed == "true",
-            folds: folds == "true",
-            ..Column::declared(&name, &type_name, Dialect::Postgres)
+            has_loose_collation: has_loose_collation == "true",
+            ..column(&name, &type_name)
         });
     }
     for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
@@ -98,11 +105,11 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> DbResult<
     for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
         db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
     }
-    for [schema, holder, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
-        let holder = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: holder };
+    for [schema, referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
+        let referrer = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: referrer };
         let target = db_table.column(&target);
         db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
-            holder,
+            referrer,
             column,
             target,
             cascades: action == "c",
@@ -111,17 +118,23 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> DbResult<
     Ok(Some(db_table))
 }
 
-pub fn has_schema(connection: &mut PgConnection, schema: &str) -> DbResult<bool> {
-    Ok(!texts::<1>(connection, "SELECT '' FROM pg_namespace WHERE nspname = $1[1]", schema)?.is_empty())
+/// With the schema in which the search path finds the table, or would create it.
+pub fn qualify(connection: &mut PgConnection, table: &TableName) -> QueryResult<TableName> {
+    let found = texts(connection, SCHEMA, &Postgres.quote_table(table))?.pop();
+    Ok(TableName { schema: table.schema.clone().or(found.map(|[schema]| schema)), name: table.name.clone() })
 }
 
-pub fn major_version(connection: &mut PgConnection) -> DbResult<u32> {
+pub fn lacks_schema(connection: &mut PgConnection, schema: &str) -> QueryResult<bool> {
+    Ok(texts::<1>(connection, "SELECT '' FROM pg_namespace WHERE nspname = $1[1]", schema)?.is_empty())
+}
+
+pub fn major_version(connection: &mut PgConnection) -> QueryResult<u32> {
     let rows = texts(connection, "SELECT current_setting($1[1])", "server_version_num")?;
     Ok(rows.first().and_then(|[number]| number.parse::<u32>().ok()).unwrap_or(0) / 10_000)
 }
 
 /// What a type holds. Any type that impex does not know reads its own text.
-pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
+fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
     let integer = |bits| (Some(Kind::Integer), ColumnLimits { integer_bits: Some(bits), ..ColumnLimits::default() });
     let float = |bits| (Some(Kind::Float), ColumnLimits { float_bits: Some(bits), ..ColumnLimits::default() });
     let plain = |kind| (Some(kind), ColumnLimits::default());
@@ -140,14 +153,18 @@ pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
 }
 
 /// The rows of a query whose one parameter is `$1[1]`. Null is empty.
-fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> DbResult<Vec<[String; N]>> {
-    let batch =
-        ValueBatch { columns: &[&Column::declared("", "text", Dialect::Postgres)], cells: &[&Value::from(parameter)] };
+fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> QueryResult<Vec<[String; N]>> {
+    let batch = ValueBatch { columns: &[&column("", "text")], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {
         rows.push(std::array::from_fn(|index| {
-            row(index, &mut |bytes| Value::from(&*String::from_utf8_lossy(bytes))).to_string()
+            row(index, &|bytes| (*String::from_utf8_lossy(bytes)).into()).to_string()
         }));
+        true
     })?;
     Ok(rows)
+}
+
+pub fn column(name: &str, type_name: &str) -> Column {
+    Column::new(name, type_name, storage)
 }

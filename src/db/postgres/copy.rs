@@ -12,8 +12,7 @@ use diesel::sql_types::Text;
 use diesel::{PgConnection, QueryResult};
 
 use super::statement::spell;
-use crate::common::DbResult;
-use crate::db::rows::ValueBatch;
+use crate::db::batch::ValueBatch;
 use crate::model::Value;
 
 /// The server works on one piece while the next is spelled.
@@ -39,12 +38,12 @@ impl CopyTarget for Target {
 }
 
 /// `target` is the table with its list of columns.
-pub fn copy(connection: &mut PgConnection, target: String, batch: ValueBatch<'_>) -> DbResult<usize> {
+pub fn copy(connection: &mut PgConnection, target: String, batch: ValueBatch<'_>) -> QueryResult<usize> {
     TARGET.set(target);
     let send = |out: &mut dyn Write| {
         write_rows(batch, out).map_err(|error| diesel::result::Error::SerializationError(error.into()))
     };
-    Ok(diesel::copy_from(any_table::table).from_raw_data(Target, send).execute(connection)?)
+    diesel::copy_from(any_table::table).from_raw_data(Target, send).execute(connection)
 }
 
 fn write_rows(batch: ValueBatch<'_>, out: &mut dyn Write) -> io::Result<()> {

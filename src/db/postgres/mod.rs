@@ -1,102 +1,130 @@
-//! PostgreSQL: a batch is one array of text for each column, and new rows go through COPY.
+//! PostgreSQL: many writers, and workers on many hosts.
 
 mod catalog;
+mod connection;
 mod copy;
+mod error;
+mod locks;
 mod statement;
+mod url;
 
-use diesel::connection::{DefaultLoadingMode, SimpleConnection};
-use diesel::pg::PgRowByRowLoadingMode;
-use diesel::{Connection, PgConnection, RunQueryDsl};
+use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
-use super::rows::{ReadMode, RowCallback, SqlTemplate, ValueBatch};
-use super::{Access, Column};
-use crate::common::DbResult;
-use crate::model::Value;
-use statement::{Columns, Statement};
+use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
+use super::table_info::{Column, ColumnId, Index, TableInfo};
+use crate::common::{DbError, DbResult};
+use crate::descriptor::TableName;
+use crate::model::Kind;
+use connection::PostgresSession;
+use locks::LockTable;
 
-pub(super) use catalog::{has_schema, storage, table_info};
-pub(super) use copy::copy;
+pub struct Postgres;
 
-/// The first with `NULLS NOT DISTINCT`.
-const OLDEST_VERSION: u32 = 15;
-
-/// Values are read back as text, so its spelling must not depend on the server's configuration.
-/// The rest keep a batch of probes on the index, also of a table that was empty when the statement was prepared,
-/// and spare it a compilation that costs more than it does.
-const SESSION: &str = "SET DateStyle = ISO; SET extra_float_digits = 1;
-    SET random_page_cost = 1.1; SET plan_cache_mode = force_custom_plan; SET jit = off";
-
-/// Lets the server notice a dead client, and free its locks: at once if the process died, within a minute if its host did.
-const VIGILANCE: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
-
-/// Fails with the message.
-pub(super) fn open(url: &str, access: Access) -> Result<PgConnection, String> {
-    let mut connection = PgConnection::establish(url).map_err(|error| error.to_string())?;
-    let read_only = if access == Access::Read { "; SET default_transaction_read_only = on" } else { "" };
-    connection.batch_execute(&format!("{SESSION}; {VIGILANCE}{read_only}")).map_err(|error| error.to_string())?;
-    // A server on Windows has no such check.
-    let _ = connection.batch_execute("SET client_connection_check_interval = 1000");
-    match catalog::major_version(&mut connection).map_err(|error| error.to_string())? {
-        version if version < OLDEST_VERSION => {
-            Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later"))
-        }
-        _ => Ok(connection),
+impl Backend for Postgres {
+    /// A large batch saves round trips.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { concurrent_writers: true, batch_size: 2000, commit_size: 50, buffer_megabytes: 48 }
     }
-}
 
-pub(super) fn execute(connection: &mut PgConnection, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
-    Ok(statement(sql, batch).execute(connection)?)
-}
+    fn migrations(&self) -> EmbeddedMigrations {
+        const MIGRATIONS: EmbeddedMigrations = embed_migrations!("schema/postgres");
+        MIGRATIONS
+    }
 
-pub(super) fn fetch(
-    connection: &mut PgConnection,
-    sql: SqlTemplate<'_>,
-    batch: ValueBatch<'_>,
-    select: &[&Column],
-    reading: ReadMode,
-    each: RowCallback<'_>,
-) -> DbResult<()> {
-    let receive = |row: Columns<'_>| {
-        let Some(position) = row(0, &mut |bytes| {
-            bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
-        })
-        .as_integer() else {
-            return;
-        };
-        let read = |(index, column): (usize, &&Column)| {
-            let kind = column.storage.filter(|_| reading == ReadMode::Verbatim).unwrap_or(column.kind);
-            row(index, &mut |bytes| kind.read_stored(&String::from_utf8_lossy(bytes)))
-        };
-        each(position as usize - 1, (1..).zip(select).map(read).collect());
-    };
-    Ok(match reading {
-        ReadMode::Streamed => statement(sql, batch).each_row::<PgRowByRowLoadingMode>(connection, receive),
-        _ => statement(sql, batch).each_row::<DefaultLoadingMode>(connection, receive),
-    }?)
-}
+    fn classify_error(&self, error: diesel::result::Error) -> DbError {
+        error::classify(error)
+    }
 
-pub(super) fn stream(
-    connection: &mut PgConnection,
-    sql: String,
-    batch: ValueBatch<'_>,
-    select: &[&Column],
-    each: &mut dyn FnMut(Vec<Value>) -> bool,
-) -> DbResult<()> {
-    Ok(Statement::new(sql, batch).each_row_while::<PgRowByRowLoadingMode>(connection, |row| {
-        let read = |(index, column): (usize, &&Column)| {
-            row(index, &mut |bytes| column.kind.read_stored(&String::from_utf8_lossy(bytes)))
-        };
-        each(select.iter().enumerate().map(read).collect())
-    })?)
-}
+    fn display(&self, address: &Address) -> String {
+        url::display(&address.location.to_string_lossy())
+    }
 
-fn statement<'a>(sql: SqlTemplate<'_>, batch: ValueBatch<'a>) -> Statement<'a> {
-    let list = |count: usize, prefix: &str| {
-        (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ")
-    };
-    let width = batch.columns.len();
-    Statement::new(
-        sql(&format!("unnest({}) WITH ORDINALITY AS v({})", list(width, "$"), list(width + 1, "column"))),
-        batch,
-    )
+    fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>, String> {
+        Ok(Box::new(PostgresSession::open(address, access)?))
+    }
+
+    fn snapshot(&self, address: &Address, count: usize) -> DbResult<Vec<Box<dyn Connection>>> {
+        let mut all: Vec<Box<dyn Connection>> = Vec::new();
+        let mut snapshot = None;
+        for _ in 0..count {
+            let mut session =
+                PostgresSession::open(address, Access::Read).map_err(|cause| address.unreachable(&cause))?;
+            session
+                .execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0")?;
+            match &snapshot {
+                None => snapshot = Some(session.export_snapshot()?),
+                Some(name) => session.execute(&format!("SET TRANSACTION SNAPSHOT '{name}'"))?,
+            }
+            all.push(Box::new(session));
+        }
+        Ok(all)
+    }
+
+    fn lock_registry(&self, address: &Address) -> Box<dyn LockRegistry> {
+        Box::new(LockTable::new(address))
+    }
+
+    fn quote_table(&self, table: &TableName) -> String {
+        match &table.schema {
+            Some(schema) => format!("{}.{}", self.quote(schema), self.quote(&table.name)),
+            None => self.quote(&table.name),
+        }
+    }
+
+    fn type_name(&self, kind: Kind) -> &'static str {
+        match kind {
+            Kind::Text => "text",
+            Kind::Integer => "bigint",
+            Kind::Decimal => "numeric",
+            Kind::Float => "double precision",
+            Kind::Boolean => "boolean",
+            Kind::Date => "date",
+            Kind::Timestamp => "timestamp with time zone",
+        }
+    }
+
+    fn id_definition(&self) -> &'static str {
+        "bigint GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY"
+    }
+
+    fn column(&self, name: &str, type_name: &str) -> Column {
+        catalog::column(name, type_name)
+    }
+
+    /// A type that impex only knows as text may respell it, as JSON does.
+    fn round_trips(&self, column: &Column) -> bool {
+        column.storage != Some(Kind::Text) || ["text", "character varying"].contains(&&*column.base_type)
+    }
+
+    fn reads_verbatim(&self, column: &Column) -> bool {
+        column.storage == Some(column.kind)
+    }
+
+    fn create_key_index(&self, table: &TableInfo, index: &Index, _: &[ColumnId]) -> Vec<String> {
+        vec![self.create_index(table, index) + " NULLS NOT DISTINCT"]
+    }
+
+    fn batch_value(&self, position: usize, column: &Column) -> String {
+        format!("v.column{position}::{}", column.base_type)
+    }
+
+    fn parameter(&self, position: usize, column: &Column) -> String {
+        format!("(${position}[1])::{}", column.base_type)
+    }
+
+    fn selected(&self, expression: &str) -> String {
+        format!("{expression}::text")
+    }
+
+    fn lock_rows(&self, lock: RowLock) -> &'static str {
+        match lock {
+            RowLock::Share => " FOR SHARE",
+            RowLock::Update => " FOR UPDATE OF t",
+            RowLock::UpdateSkipLocked => " FOR UPDATE SKIP LOCKED",
+        }
+    }
+
+    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String {
+        format!("ANALYZE (SKIP_LOCKED) {} ({})", self.quote_table(&table.name), self.quote_columns(table, columns))
+    }
 }

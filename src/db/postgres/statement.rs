@@ -10,11 +10,11 @@ use diesel::serialize::{self, IsNull, Output, ToSql};
 use diesel::sql_types::{Array, Nullable, Text, Untyped};
 use diesel::{PgConnection, QueryResult, RunQueryDsl};
 
-use crate::db::rows::ValueBatch;
+use crate::db::batch::ValueBatch;
 use crate::model::Value;
 
 /// Gives the value of a column of the current row, with a function that reads its bytes.
-pub type Columns<'a> = &'a dyn Fn(usize, &mut dyn FnMut(&[u8]) -> Value) -> Value;
+pub type RowReader<'a> = &'a dyn Fn(usize, &dyn Fn(&[u8]) -> Value) -> Value;
 
 pub struct Statement<'a> {
     sql: String,
@@ -29,31 +29,23 @@ impl<'a> Statement<'a> {
         Self { sql, arrays: (0..width).map(array).collect() }
     }
 
-    pub fn each_row<Mode>(self, connection: &mut PgConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()>
-    where
-        PgConnection: LoadConnection<Mode, Backend = Pg>,
-    {
-        self.each_row_while::<Mode>(connection, |row| {
-            each(row);
-            true
-        })
-    }
-
-    pub fn each_row_while<Mode>(
+    /// Goes on for as long as `each` asks for more.
+    pub fn each_row<Mode>(
         self,
         connection: &mut PgConnection,
-        mut each: impl FnMut(Columns<'_>) -> bool,
+        mut each: impl FnMut(RowReader<'_>) -> bool,
     ) -> QueryResult<()>
     where
         PgConnection: LoadConnection<Mode, Backend = Pg>,
     {
         for row in LoadConnection::<Mode>::load(connection, self)? {
             let row = row?;
-            if !each(&|index, read| {
+            let read_column: RowReader<'_> = &|index, read| {
                 row.get(index)
                     .and_then(|field| field.value().map(|value| read(value.as_bytes())))
                     .unwrap_or(Value::Null)
-            }) {
+            };
+            if !each(read_column) {
                 break;
             }
         }

@@ -1,22 +1,45 @@
-//! Fits a pipeline to a database: which column holds what, what has to be created, and what does not match.
+//! Binds a pipeline to a database: which column holds what, what has to be created, and what does not match.
 //!
-//! Fitting only reads. A dry run and `impex check` thus see what a run would, without [`Schema::statements`].
+//! Binding only reads. A dry run and `impex check` thus see what a run would, without [`Schema::statements`].
 
 mod bind;
 mod column;
 mod ddl;
+mod loader;
 mod order;
 mod references;
 
-use super::{ColumnId, TableInfo};
-use crate::descriptor::{TableId, TableName};
+use std::collections::BTreeMap;
+use std::ops::Deref;
 
-pub use bind::{bind, introspect};
+use foldhash::HashMap;
+
+use super::overlay::OverlayTable;
+use super::table_info::{ColumnId, TableInfo};
+use super::transaction::DbTransaction;
+use crate::common::DbResult;
+use crate::descriptor::{Pipeline, Table, TableId, TableName};
+use crate::model::{Key, Value};
+use crate::plan::Match;
+
+pub use bind::bind;
+pub use loader::introspect;
 pub use order::WriteOrder;
-pub use references::{BoundReference, DeclaredReference, ReferenceKind};
+pub use references::{BoundReference, DbTableId, DeclaredReference, ReferenceKind};
 
-/// An index into [`Schema::db_tables`].
-pub type DbTableId = usize;
+/// A pipeline whose fields have the types, limits and defaults of their columns.
+pub struct BoundPipeline {
+    pipeline: Pipeline,
+    pub schema: Schema,
+}
+
+/// One table of a bound pipeline.
+#[derive(Clone, Copy)]
+pub struct BoundTable<'a> {
+    pub table: &'a Table,
+    pub column_map: &'a ColumnMap,
+    pub db_table: &'a TableInfo,
+}
 
 #[derive(Debug, Default)]
 pub struct Schema {
@@ -32,6 +55,8 @@ pub struct Schema {
     /// The SQL that creates and extends tables.
     pub statements: Vec<String>,
     pub notices: Vec<String>,
+    /// For each name that was met, the one that its table has here.
+    spellings: HashMap<TableName, TableName>,
 }
 
 /// The columns of one table of the pipeline.
@@ -47,7 +72,7 @@ pub struct ColumnMap {
     /// The columns in which the scorecard looks for duplicates.
     pub compared: Vec<ColumnId>,
     /// Whether the database itself refuses a second row with the same key, null parts aside.
-    pub guards_key: bool,
+    pub has_unique_key: bool,
 }
 
 /// Where a reference finds its row.
@@ -59,6 +84,48 @@ pub struct LookupTarget {
     pub select: Vec<ColumnId>,
 }
 
+impl Deref for BoundPipeline {
+    type Target = Pipeline;
+
+    fn deref(&self) -> &Pipeline {
+        &self.pipeline
+    }
+}
+
+impl BoundPipeline {
+    pub fn table(&self, id: TableId) -> BoundTable<'_> {
+        BoundTable {
+            table: &self.tables[id],
+            column_map: &self.schema.column_maps[id],
+            db_table: self.schema.db_table(id),
+        }
+    }
+
+    /// See [`Pipeline::set_params`].
+    pub fn set_params(&mut self, given: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
+        self.pipeline.set_params(given)
+    }
+
+    /// What each lookup key matches in a reference's target.
+    pub fn find_targets(&self, tx: &mut DbTransaction<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
+        let mut matches = vec![Match::None; keys.len()];
+        if let Some(target) = &self.schema.targets[reference] {
+            let keys: Vec<&Value> = keys.iter().flatten().collect();
+            tx.fetch(
+                &self.schema.db_tables[target.db_table],
+                &target.matches,
+                &keys,
+                &target.select,
+                &mut |key, row| {
+                    matches[key] =
+                        if matches!(matches[key], Match::None) { Match::One(row.into()) } else { Match::Several };
+                },
+            )?;
+        }
+        Ok(matches)
+    }
+}
+
 impl ColumnMap {
     pub fn identity(&self) -> &[ColumnId] {
         self.id.as_ref().map_or(&self.key, std::slice::from_ref)
@@ -67,31 +134,40 @@ impl ColumnMap {
 
 impl Schema {
     pub fn find(&self, name: &TableName) -> Option<DbTableId> {
+        let name = self.spellings.get(name)?;
         self.db_tables.iter().position(|db_table| db_table.name == *name)
-    }
-
-    /// Each table with its generated id, and the lists of columns that its rows are found by.
-    pub fn searches(&self) -> impl Iterator<Item = (&TableInfo, Option<ColumnId>, Vec<&[ColumnId]>)> {
-        self.db_tables.iter().enumerate().map(|(id, db_table)| {
-            let column_maps = || self.column_maps.iter().filter(move |column_map| column_map.db_table == id);
-            let targets = || self.targets.iter().flatten().filter(move |target| target.db_table == id);
-            let bound_references = self.bound_references.iter().filter(|reference| reference.holder == id);
-            let identities =
-                targets().map(|target| target.select[0]).filter(|&column| db_table.columns[column].is_generated);
-            let mut searches: Vec<&[ColumnId]> = column_maps().map(|column_map| &*column_map.key).collect();
-            searches.extend(targets().map(|target| &*target.matches));
-            searches.extend(column_maps().flat_map(|column_map| column_map.compared.chunks(1)));
-            searches.extend(bound_references.map(|reference| &*reference.columns));
-            // Without a pipeline, rows are found as the database would find them.
-            let indexes = db_table.indexes.iter().filter(|_| column_maps().next().is_none());
-            searches.extend(indexes.map(|index| &*index.columns));
-            searches.sort_unstable();
-            searches.dedup();
-            (db_table, column_maps().filter_map(|column_map| column_map.id).chain(identities).next(), searches)
-        })
     }
 
     pub fn db_table(&self, table: TableId) -> &TableInfo {
         &self.db_tables[self.column_maps[table].db_table]
+    }
+
+    pub fn references_from(&self, referrer: DbTableId) -> impl Iterator<Item = &BoundReference> {
+        self.bound_references.iter().filter(move |reference| reference.referrer == referrer)
+    }
+
+    /// Whether a table's rows count as relations.
+    pub fn holds_links(&self, table: DbTableId) -> bool {
+        self.references_from(table).any(|reference| reference.kind == ReferenceKind::Link)
+    }
+
+    /// The tables for a dry run's scratch database.
+    pub fn overlay_tables(&self) -> impl Iterator<Item = OverlayTable<'_>> {
+        self.db_tables.iter().enumerate().map(|(id, db_table)| {
+            let maps = || self.column_maps.iter().filter(move |map| map.db_table == id);
+            let targets = || self.targets.iter().flatten().filter(move |target| target.db_table == id);
+            let mut indexes: Vec<&[ColumnId]> = maps().map(|map| &*map.key).collect();
+            if indexes.is_empty() {
+                // Without a pipeline, rows are found as the database would find them.
+                indexes.extend(db_table.indexes.iter().map(|index| &*index.columns));
+            }
+            indexes.extend(targets().map(|target| &*target.matches));
+            indexes.extend(maps().flat_map(|map| map.compared.chunks(1)));
+            indexes.extend(self.references_from(id).map(|reference| &*reference.columns));
+            indexes.sort_unstable();
+            indexes.dedup();
+            let pointed_at = targets().map(|target| target.select[0]).find(|&id| db_table.columns[id].is_generated);
+            OverlayTable { db_table, generated_id: maps().find_map(|map| map.id).or(pointed_at), indexes }
+        })
     }
 }

@@ -1,114 +1,153 @@
 //! How far a pass may depart from file order without changing its result.
 
-use crate::db::{ColumnId, Index, KEY_INDEX_PREFIX, Schema};
-use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, TableId};
+use super::{BoundPipeline, BoundTable};
+use crate::db::table_info::{ColumnId, Index, KEY_INDEX_PREFIX};
+use crate::descriptor::{ColumnDefault, Field, OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableId};
 
 #[derive(Debug, Default)]
 pub struct WriteOrder {
     /// Why records with different keys affect each other, so that there can be only one bulker.
     pub one_bulker: Option<String>,
-    /// Whether a bulker has to keep file order, and may not sort by key.
-    pub is_kept: bool,
-    /// For each table, the fields on which the rows of different records can collide.
-    pub conflicting: Vec<Vec<usize>>,
+    /// Whether any record may affect any other, so that all keep file order.
+    pub is_strict: bool,
+    /// One for each table.
+    pub unique_fields: Vec<UniqueFields>,
+    /// For each table, whether its records can collide on a unique value.
+    can_collide: Vec<bool>,
+}
+
+/// A table's fields under unique constraints beside its key's.
+#[derive(Clone, Debug, Default)]
+pub struct UniqueFields {
+    pub fields: Vec<usize>,
+    /// Whether two rows can collide only where impex takes their values for equal.
+    pub is_comparable: bool,
+    /// Whether a table below this one has such fields too.
+    pub has_more_below: bool,
 }
 
 impl WriteOrder {
-    pub fn of(schema: &Schema, pipeline: &Pipeline, pass: Pass) -> Self {
-        let mut order = Self { conflicting: vec![Vec::new(); pipeline.tables.len()], ..Self::default() };
-        let is_written =
-            |&id: &TableId| pipeline.tables[id].fields.iter().any(|field| pipeline.tables[id].writes(field, pass));
-        let written: Vec<TableId> = (0..pipeline.tables.len()).filter(is_written).collect();
+    pub fn of(pipeline: &BoundPipeline, pass: Pass) -> Self {
+        let count = pipeline.tables.len();
+        let mut order = Self {
+            unique_fields: vec![UniqueFields::default(); count],
+            can_collide: vec![false; count],
+            ..Self::default()
+        };
+        let is_written = |table: &Table| table.fields.iter().any(|field| table.writes(field, pass));
+        let written: Vec<TableId> = (0..count).filter(|&id| is_written(&pipeline.tables[id])).collect();
         for &id in &written {
-            let (table, column_map) = (&pipeline.tables[id], &schema.column_maps[id]);
-            let references = || table.fields.iter().flat_map(|field| &field.reference);
-            order.is_kept |=
-                !table.group_by.is_empty() || references().any(|reference| reference.exclusive && table.pass == pass);
+            let table = &pipeline.tables[id];
+            let references = || table.fields.iter().flat_map(|field| &field.reference).filter(|_| table.pass == pass);
+            order.is_strict |= !table.group_by.is_empty() || references().any(|reference| reference.exclusive);
             if pipeline.lineage(id).any(|above| pipeline.tables[above].independent) {
                 continue;
             }
-            let uniques: Vec<&Index> = conflicting_indexes(schema, id).collect();
-            let is_conflicting = |column: ColumnId| {
-                uniques.iter().any(|i| i.is_partial || i.columns.is_empty() || i.columns.contains(&column))
+            let indexes: Vec<&Index> = second_unique_indexes(pipeline.table(id)).collect();
+            if !indexes.is_empty() {
+                order.add_unique_fields(pipeline, id, &indexes);
+            }
+            let strict_reason = strict_reason(pipeline, id, pass, &written);
+            order.is_strict |= strict_reason.is_some();
+            let lookup = references().find(|reference| sees_writes(pipeline, reference, pass, &written));
+            let reason = match (strict_reason, lookup) {
+                (Some(reason), _) => reason.into(),
+                _ if !indexes.is_empty() => "has a second unique constraint".into(),
+                (_, Some(lookup)) => format!("looks up `{}`, which the run writes", lookup.target),
+                _ => continue,
             };
-            order.conflicting[id] =
-                (0..column_map.fields.len()).filter(|&field| is_conflicting(column_map.fields[field])).collect();
-            let conflict = conflict_reason(schema, pipeline, id, pass, &written, !uniques.is_empty());
-            order.is_kept |= conflict.is_some();
-            let sees_writes = |reference: &&Reference| {
-                let is_target = |&other: &TableId| {
-                    pipeline.tables[other].into == reference.target && pipeline.tables[other].pass == pass
-                };
-                let creates = |(other, _, reference2): (&crate::descriptor::Table, _, &Reference)| {
-                    other.pass == pass
-                        && reference2.missing == OnMissing::Create
-                        && reference2.target == reference.target
-                };
-                reference.resolved_by == ResolvedBy::Bulker
-                    && table.pass == pass
-                    && (written.iter().any(is_target) || pipeline.references().any(creates))
-            };
-            let looks_up = references()
-                .find(sees_writes)
-                .map(|lookup| format!("looks up `{}`, which the run writes", lookup.target));
-            let reason = conflict.map(String::from).or(looks_up).map(|reason| format!("`{}` {reason}", table.into));
-            order.one_bulker = order.one_bulker.or(reason);
+            order.one_bulker.get_or_insert(format!("`{}` {reason}", table.into));
         }
         order
     }
+
+    /// Whether a table's rows are written in file order, and not sorted by key.
+    pub fn keeps_file_order(&self, table: TableId) -> bool {
+        self.is_strict || self.can_collide[table]
+    }
+
+    fn add_unique_fields(&mut self, pipeline: &BoundPipeline, id: TableId, indexes: &[&Index]) {
+        let BoundTable { table, column_map, db_table } = pipeline.table(id);
+        let is_opaque = |index: &&Index| {
+            index.is_partial
+                || index.columns.is_empty()
+                || index.columns.iter().any(|&id| db_table.columns[id].is_computed)
+        };
+        let has_opaque = indexes.iter().any(is_opaque);
+        let unique = &mut self.unique_fields[id];
+        unique.is_comparable = !has_opaque;
+        for (field, &column) in column_map.fields.iter().enumerate() {
+            if has_opaque || indexes.iter().any(|index| index.columns.contains(&column)) {
+                unique.fields.push(field);
+                unique.is_comparable &= db_table.columns[column].compares_exactly()
+                    && table.fields[field].column_default != ColumnDefault::Computed;
+            }
+        }
+        for above in pipeline.lineage(id).skip(1) {
+            self.unique_fields[above].has_more_below = true;
+        }
+        let root = pipeline.root_of(id);
+        let is_of_other_root = |other: TableId| pipeline.root_of(other) != root;
+        for (other, other_map) in pipeline.schema.column_maps.iter().enumerate() {
+            self.can_collide[other] |= !is_of_other_root(other);
+            // Another section may take the table's values. Or it frees them, when rows of its lists take rows here along.
+            let is_pointed_at = pipeline
+                .schema
+                .references_from(column_map.db_table)
+                .any(|reference| reference.target == other_map.db_table && reference.columns != column_map.parent);
+            self.is_strict |= other != id && other_map.db_table == column_map.db_table;
+            self.is_strict |= is_pointed_at && pipeline.tables[other].parent.is_some();
+        }
+    }
 }
 
-fn conflict_reason(
-    schema: &Schema,
-    pipeline: &Pipeline,
-    id: TableId,
-    pass: Pass,
-    written: &[TableId],
-    has_second_unique: bool,
-) -> Option<&'static str> {
-    let (table, column_map, db_table) = (&pipeline.tables[id], &schema.column_maps[id], schema.db_table(id));
+/// Whether a lookup's target is written by the same pass.
+fn sees_writes(pipeline: &Pipeline, lookup: &Reference, pass: Pass, written: &[TableId]) -> bool {
+    let is_target = |&id: &TableId| pipeline.tables[id].into == lookup.target && pipeline.tables[id].pass == pass;
+    let creates = |(table, _, other): (&Table, _, &Reference)| {
+        table.pass == pass && other.missing == OnMissing::Create && other.target == lookup.target
+    };
+    lookup.resolved_by == ResolvedBy::Bulker && (written.iter().any(is_target) || pipeline.references().any(creates))
+}
+
+/// Why a table's rows may affect any other record.
+fn strict_reason(pipeline: &BoundPipeline, id: TableId, pass: Pass, written: &[TableId]) -> Option<&'static str> {
+    let BoundTable { table, column_map, db_table } = pipeline.table(id);
     let is_record = table.parent.is_none();
     let is_managed = |column: ColumnId| {
-        let is_reference =
-            |(field, &own): (&crate::descriptor::Field, &ColumnId)| own == column && field.reference.is_some();
+        let is_reference = |(field, &own): (&Field, &ColumnId)| own == column && field.reference.is_some();
         column_map.parent.contains(&column) || table.fields.iter().zip(&column_map.fields).any(is_reference)
     };
     let is_written =
         |name: &str| written.iter().any(|&other| pipeline.tables[other].into.name.eq_ignore_ascii_case(name));
     let points_within = db_table.foreign_keys.iter().any(|key| !is_managed(key.column) && is_written(&key.target));
-    let has_other_key =
-        schema.column_maps.iter().any(|other| other.db_table == column_map.db_table && other.key != column_map.key);
-    let may_miss = |&field: &usize| {
-        table.fields[field]
-            .reference
-            .as_ref()
-            .is_some_and(|r| r.resolved_by == ResolvedBy::Bulker && r.missing == OnMissing::Null)
-    };
+    let has_loose_key = column_map.key.iter().any(|&column| db_table.columns[column].has_loose_collation);
+    let mut all_maps = pipeline.schema.column_maps.iter();
+    let has_other_key = all_maps.any(|other| other.db_table == column_map.db_table && other.key != column_map.key);
+    let mut key_lookups = table.key.iter().flat_map(|&field| &table.fields[field].reference);
+    let may_miss =
+        key_lookups.any(|lookup| lookup.resolved_by == ResolvedBy::Bulker && lookup.missing == OnMissing::Null);
     let reasons = [
         (db_table.has_triggers, "has a trigger"),
-        (has_second_unique, "has a second unique constraint"),
-        (
-            is_record && column_map.key.iter().any(|&column| db_table.columns[column].folds),
-            "has a collation that equates different keys",
-        ),
+        (is_record && has_loose_key, "has a collation that equates different keys"),
         (points_within && pass == Pass::Data, "has a foreign key into a table that the run writes"),
         (is_record && has_other_key, "is written under two different keys"),
-        (is_record && table.key.iter().any(may_miss), "has a key that different look-ups can leave null"),
+        (is_record && may_miss, "has a key that different look-ups can leave null"),
         (table.group_by.iter().any(|field| !table.key.contains(field)), "has a `group_by` outside its key"),
     ];
     reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
 }
 
 /// The unique indexes that do not cover a record's key, a row's parent or a generated id.
-fn conflicting_indexes(schema: &Schema, id: TableId) -> impl Iterator<Item = &Index> {
-    let (column_map, db_table) = (&schema.column_maps[id], schema.db_table(id));
+fn second_unique_indexes(BoundTable { column_map, db_table, .. }: BoundTable<'_>) -> impl Iterator<Item = &Index> {
     let own = if column_map.parent.is_empty() { &column_map.key } else { &column_map.parent };
+    let is_id = |column: &ColumnId| {
+        let is_generated = db_table.columns[*column].is_generated && !column_map.fields.contains(column);
+        column_map.id == Some(*column) || (is_generated && db_table.primary_key.contains(column))
+    };
     db_table.indexes.iter().filter(move |index| {
         let is_auxiliary = index.name.starts_with("impex_") && !index.name.starts_with(KEY_INDEX_PREFIX);
-        let is_generated =
-            |column: &ColumnId| db_table.columns[*column].is_generated && !column_map.fields.contains(column);
-        let has_id = column_map.id.is_some_and(|id| index.columns.contains(&id))
-            || index.columns.iter().any(|c| db_table.primary_key.contains(c) && is_generated(c));
-        index.is_unique && !is_auxiliary && !has_id && !own.iter().all(|column| index.columns.contains(column))
+        let covers_own = own.iter().all(|column| index.columns.contains(column));
+        index.is_unique && !is_auxiliary && !index.columns.iter().any(is_id) && !covers_own
     })
 }

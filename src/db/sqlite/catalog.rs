@@ -1,11 +1,11 @@
-//! Reads a table's shape from SQLite.
+//! Reads the catalogue of SQLite.
 
-use diesel::SqliteConnection;
+use diesel::{QueryResult, SqliteConnection};
 
 use super::statement::Statement;
-use crate::common::DbResult;
-use crate::db::rows::ValueBatch;
-use crate::db::{Column, Dialect, ForeignKey, IncomingForeignKey, Index, TableInfo};
+use crate::db::batch::ValueBatch;
+use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
+use crate::db::{Column, TableInfo};
 use crate::descriptor::TableName;
 use crate::model::{ColumnLimits, Kind, Value};
 
@@ -14,8 +14,8 @@ const INCOMING_FOREIGN_KEYS: &str = r#"
     WHERE type = 'table' AND "table" = ? COLLATE NOCASE AND on_delete IN ('CASCADE', 'SET NULL')
     GROUP BY name, id HAVING count(*) = 1"#;
 
-pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> DbResult<Option<TableInfo>> {
-    let name = &super::table_name(table);
+pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
+    let name = &table_name(table);
     let objects = texts(connection, "SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", name)?;
     let has = |kind: &str| objects.iter().any(|[found]| found == kind);
     if !has("table") && !has("view") {
@@ -32,18 +32,18 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> DbRes
             is_generated: hidden != "0",
             is_read_only: hidden != "0",
             is_computed: hidden != "0",
-            ..Column::declared(&name, &type_name, Dialect::Sqlite)
+            ..column(&name, &type_name)
         });
     }
     add_indexes(connection, name, &mut db_table)?;
     for [column, target] in texts(connection, r#"SELECT "from", "table" FROM pragma_foreign_key_list(?)"#, name)? {
         db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
     }
-    for [holder, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
+    for [referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
         let target = if target.is_empty() { db_table.primary_key.first().copied() } else { db_table.column(&target) };
-        let holder = TableName { schema: None, name: holder };
+        let referrer = TableName { schema: None, name: referrer };
         db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
-            holder,
+            referrer,
             column,
             target,
             cascades: action == "CASCADE",
@@ -52,16 +52,16 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> DbRes
     Ok(Some(db_table))
 }
 
-fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut TableInfo) -> DbResult<()> {
+fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut TableInfo) -> QueryResult<()> {
     let mut has_key_index = false;
     let sql = r#"SELECT name, "unique", partial, origin FROM pragma_index_list(?)"#;
     for [name, unique, partial, origin] in texts(connection, sql, table)? {
         let mut columns = Vec::new();
         for [column, collation] in texts(connection, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key", &name)? {
             let column = db_table.column(&column);
-            column
-                .iter()
-                .for_each(|&column| db_table.columns[column].folds |= !collation.eq_ignore_ascii_case("binary"));
+            column.iter().for_each(|&column| {
+                db_table.columns[column].has_loose_collation |= !collation.eq_ignore_ascii_case("binary")
+            });
             columns.push(column);
         }
         let columns = columns.into_iter().collect::<Option<_>>().unwrap_or_default();
@@ -77,7 +77,7 @@ fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut Ta
 }
 
 /// What a declared type holds, by SQLite's rules of affinity and then by its name.
-pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
+fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
     let has = |parts: &[&str]| parts.iter().any(|part| type_name.contains(part));
     let numeric =
         ColumnLimits { float_bits: Some(64), integer_bits: Some(64), retypes_text: true, ..ColumnLimits::default() };
@@ -95,11 +95,25 @@ pub fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
 }
 
 /// The rows of a query with one parameter. Null is empty.
-fn texts<const N: usize>(connection: &mut SqliteConnection, sql: &str, parameter: &str) -> DbResult<Vec<[String; N]>> {
-    let batch =
-        ValueBatch { columns: &[&Column::declared("", "text", Dialect::Sqlite)], cells: &[&Value::from(parameter)] };
+fn texts<const N: usize>(
+    connection: &mut SqliteConnection,
+    sql: &str,
+    parameter: &str,
+) -> QueryResult<Vec<[String; N]>> {
+    let batch = ValueBatch { columns: &[&column("", "text")], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
-    Statement { sql, batch, is_cached: true }
-        .each_row(connection, |row| rows.push(std::array::from_fn(|index| row(index, Some(Kind::Text)).to_string())))?;
+    Statement { sql, batch, is_cached: true }.each_row(connection, |row| {
+        rows.push(std::array::from_fn(|index| row(index, Some(Kind::Text)).to_string()));
+        true
+    })?;
     Ok(rows)
+}
+
+pub fn column(name: &str, type_name: &str) -> Column {
+    Column::new(name, type_name, storage)
+}
+
+/// SQLite has no schemas, so one is part of the name.
+pub fn table_name(table: &TableName) -> String {
+    if table.schema.as_deref() == Some("main") { table.name.clone() } else { table.to_string() }
 }

@@ -1,146 +1,152 @@
-//! SQLite: a batch is a list of `VALUES`, cut into a few fixed sizes so that prepared statements are used again.
+//! SQLite: one writer at a time, and processes that share a host.
 
 mod catalog;
+mod connection;
+mod error;
+mod locks;
 mod statement;
+mod writer_queue;
 
 use std::path::Path;
-use std::time::Duration;
 
-use diesel::connection::SimpleConnection;
-use diesel::{Connection, RunQueryDsl, SqliteConnection};
+use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
-use super::rows::{ReadMode, RowCallback, SqlTemplate, ValueBatch};
-use super::{Access, Column, TableInfo};
-use crate::common::DbResult;
+use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
+use super::table_info::{Column, ColumnId, Index, TableInfo};
+use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
-use crate::model::Value;
-use statement::Statement;
+use crate::model::Kind;
+use connection::SqliteSession;
+use locks::LockFolder;
 
-pub(super) use catalog::{storage, table_info};
+const SNAPSHOT_ATTEMPTS: usize = 1000;
 
-const MAX_ROWS: usize = 128;
-const MAX_BINDS: usize = 32_766;
+pub struct Sqlite;
 
-/// Fails with the message.
-pub(super) fn open(path: &Path, access: Access) -> Result<SqliteConnection, String> {
-    let name = path.to_str().ok_or("its path is not UTF-8")?;
-    let escaped = name.replace('%', "%25").replace('?', "%3f").replace('#', "%23");
-    let authority = if path.has_root() { "//" } else { "" };
-    let uri = format!("file:{authority}{escaped}?mode={}", if access == Access::Read { "rw" } else { "rwc" });
-    let mut connection =
-        SqliteConnection::establish(&uri).map_err(|error| format!("{error}; check the path and its folder"))?;
-    let own = match access {
-        Access::Read => "PRAGMA query_only = ON; SELECT 1 FROM sqlite_schema",
-        // Each commit changes much of the key's index, which a later checkpoint then has to copy only once.
-        Access::Write => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192",
-        Access::Scratch => "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF",
-    };
-    // Records come in key order, so memory does more for larger commits than in a larger cache.
-    let pragmas = format!(
-        "PRAGMA busy_timeout = 500; PRAGMA page_size = 16384; PRAGMA cache_size = -24576;
-         PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON; {own}"
-    );
-    // Two processes that both switch a new file to WAL do not wait for each other.
-    let mut attempts = 0..100;
-    loop {
-        match connection.batch_execute(&pragmas).map_err(|error| error.to_string()) {
-            Err(message) if message.contains("locked") && attempts.next().is_some() => {
-                std::thread::sleep(Duration::from_millis(10))
+impl Backend for Sqlite {
+    /// A small batch stays in the processor's cache.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { concurrent_writers: false, batch_size: 512, commit_size: 200, buffer_megabytes: 64 }
+    }
+
+    fn migrations(&self) -> EmbeddedMigrations {
+        const MIGRATIONS: EmbeddedMigrations = embed_migrations!("schema/sqlite");
+        MIGRATIONS
+    }
+
+    fn classify_error(&self, error: diesel::result::Error) -> DbError {
+        error::classify(error)
+    }
+
+    fn display(&self, address: &Address) -> String {
+        address.location.display().to_string()
+    }
+
+    fn exists(&self, address: &Address) -> bool {
+        Path::new(&address.location).exists()
+    }
+
+    fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>, String> {
+        Ok(Box::new(SqliteSession::open(address.location.as_ref(), access)?))
+    }
+
+    /// SQLite cannot hand a snapshot on. Those taken with no commit between them are the same.
+    fn snapshot(&self, address: &Address, count: usize) -> DbResult<Vec<Box<dyn Connection>>> {
+        let mut all: Vec<_> = (0..count).map(|_| address.connect(Access::Read)).collect::<DbResult<_>>()?;
+        let Some(last) = count.checked_sub(1) else { return Ok(all) };
+        for _ in 0..SNAPSHOT_ATTEMPTS {
+            all[last].listen()?;
+            for connection in &mut all {
+                connection.execute("PRAGMA temp_store = FILE; BEGIN; SELECT 1 FROM sqlite_schema")?;
             }
-            result => return result.map(|()| connection),
+            if !all[last].is_notified()? {
+                return Ok(all);
+            }
+            all.iter_mut().try_for_each(|connection| connection.rollback())?;
+        }
+        Err(DbError::Contended("others commit without a pause".into()))
+    }
+
+    fn lock_registry(&self, address: &Address) -> Box<dyn LockRegistry> {
+        Box::new(LockFolder::beside(address.location.as_ref()))
+    }
+
+    fn quote_table(&self, table: &TableName) -> String {
+        self.quote(&catalog::table_name(table))
+    }
+
+    fn canonical_name(&self, table: &TableName) -> TableName {
+        TableName { schema: None, name: catalog::table_name(table).to_ascii_lowercase() }
+    }
+
+    fn type_name(&self, kind: Kind) -> &'static str {
+        match kind {
+            Kind::Text => "text",
+            Kind::Integer => "integer",
+            Kind::Decimal => "numeric",
+            Kind::Float => "double precision",
+            Kind::Boolean => "boolean",
+            Kind::Date => "date",
+            Kind::Timestamp => "timestamp",
         }
     }
-}
 
-pub(super) fn table_name(table: &TableName) -> String {
-    if table.schema.as_deref() == Some("main") { table.name.clone() } else { table.to_string() }
-}
-
-/// FAIL spares the statement journal, since a failure is always rolled back, and overrules a table's own
-/// `ON CONFLICT`, which would lose rows in silence. It would overrule the statements in a trigger too.
-pub(super) fn conflict_policy(db_table: &TableInfo) -> &'static str {
-    if db_table.has_triggers { "" } else { "OR FAIL " }
-}
-
-pub(super) fn insert(
-    connection: &mut SqliteConnection,
-    db_table: &TableInfo,
-    target: &str,
-    batch: ValueBatch<'_>,
-) -> DbResult<usize> {
-    let policy = conflict_policy(db_table);
-    let sql = |rows: usize| format!("INSERT {policy}INTO {target} VALUES {}", values(batch, rows, false));
-    in_chunks(batch, &sql, |statement, _| Ok(statement.execute(connection)?))
-}
-
-pub(super) fn execute(
-    connection: &mut SqliteConnection,
-    sql: SqlTemplate<'_>,
-    batch: ValueBatch<'_>,
-) -> DbResult<usize> {
-    let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, false)));
-    // Updates differ by their columns without end, and diesel's cache never forgets a statement.
-    let is_cached = |statement: &Statement<'_>| statement.batch.cells.len() <= 4 * MAX_ROWS && batch.columns.len() <= 4;
-    in_chunks(batch, &sql, |statement, _| {
-        Ok(Statement { is_cached: is_cached(&statement), ..statement }.execute(connection)?)
-    })
-}
-
-pub(super) fn fetch(
-    connection: &mut SqliteConnection,
-    sql: SqlTemplate<'_>,
-    batch: ValueBatch<'_>,
-    select: &[&Column],
-    reading: ReadMode,
-    each: RowCallback<'_>,
-) -> DbResult<()> {
-    let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", values(batch, rows, true)));
-    let load = |statement: Statement<'_>, first: usize| {
-        statement.each_row(connection, |row| {
-            let Value::Integer(position) = row(0, None) else { return };
-            let read =
-                |(index, column): (usize, &&Column)| row(index, (reading != ReadMode::Verbatim).then_some(column.kind));
-            each(first + position as usize, (1..).zip(select).map(read).collect());
-        })?;
-        Ok(0)
-    };
-    in_chunks(batch, &sql, load).map(drop)
-}
-
-pub(super) fn stream(
-    connection: &mut SqliteConnection,
-    sql: &str,
-    batch: ValueBatch<'_>,
-    select: &[&Column],
-    each: &mut dyn FnMut(Vec<Value>) -> bool,
-) -> DbResult<()> {
-    Ok(Statement { sql, batch, is_cached: false }.each_row_while(connection, |row| {
-        each(select.iter().enumerate().map(|(index, column)| row(index, Some(column.kind))).collect())
-    })?)
-}
-
-/// Runs a statement for each chunk, with the position of its first row, and adds up the results.
-fn in_chunks(
-    batch: ValueBatch<'_>,
-    sql: &dyn Fn(usize) -> String,
-    mut run: impl FnMut(Statement<'_>, usize) -> DbResult<usize>,
-) -> DbResult<usize> {
-    let width = batch.columns.len();
-    let (mut first, mut total, mut text) = (0, 0, (0, String::new()));
-    while let Some(power) = (batch.cells.len() / width - first).min(MAX_ROWS).min(MAX_BINDS / width).checked_ilog2() {
-        let rows = 1 << power;
-        if text.0 != rows {
-            text = (rows, sql(rows));
-        }
-        let batch = ValueBatch { cells: &batch.cells[first * width..][..rows * width], ..batch };
-        total += run(Statement { sql: &text.1, batch, is_cached: true }, first)?;
-        first += rows;
+    fn id_definition(&self) -> &'static str {
+        "integer PRIMARY KEY AUTOINCREMENT"
     }
-    Ok(total)
-}
 
-fn values(batch: ValueBatch<'_>, rows: usize, numbered: bool) -> String {
-    let marks = vec!["?"; batch.columns.len()].join(",");
-    let row = |position: usize| if numbered { format!("({marks},{position})") } else { format!("({marks})") };
-    (0..rows).map(row).collect::<Vec<_>>().join(",")
+    fn column(&self, name: &str, type_name: &str) -> Column {
+        catalog::column(name, type_name)
+    }
+
+    fn round_trips(&self, _: &Column) -> bool {
+        true
+    }
+
+    /// Any column may hold a date or a number in many forms.
+    fn reads_verbatim(&self, column: &Column) -> bool {
+        matches!(column.kind, Kind::Text | Kind::Integer) && column.storage == Some(column.kind)
+    }
+
+    /// SQLite's nulls are always distinct, so the rows that have one get a second index.
+    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String> {
+        let mut statements = vec![self.create_index(table, index)];
+        if !nullable.is_empty() {
+            let quote = |&column: &ColumnId| self.quote_columns(table, &[column]);
+            let parts: Vec<_> = index.columns.iter().map(|column| format!("ifnull({}, x'')", quote(column))).collect();
+            let tests: Vec<_> = nullable.iter().map(|column| format!("{} IS NULL", quote(column))).collect();
+            let name = self.quote(&table.index_name("impex_null_", &[]));
+            let table = self.quote_table(&table.name);
+            statements.push(format!(
+                "CREATE UNIQUE INDEX {name} ON {table} ({}) WHERE {}",
+                parts.join(", "),
+                tests.join(" OR ")
+            ));
+        }
+        statements
+    }
+
+    fn batch_value(&self, position: usize, _: &Column) -> String {
+        format!("v.column{position}")
+    }
+
+    fn parameter(&self, _: usize, _: &Column) -> String {
+        "?".into()
+    }
+
+    fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {
+        let policy = statement::conflict_policy(table);
+        format!(
+            "UPDATE {policy}{} AS t SET {assignments} FROM {batch} WHERE {condition}",
+            self.quote_table(&table.name)
+        )
+    }
+
+    fn lock_rows(&self, _: RowLock) -> &'static str {
+        ""
+    }
+
+    fn analyze(&self, table: &TableInfo, _: &[ColumnId]) -> String {
+        format!("PRAGMA analysis_limit = 1000; ANALYZE {}", self.quote_table(&table.name))
+    }
 }

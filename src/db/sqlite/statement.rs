@@ -9,11 +9,12 @@ use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
 use diesel::{QueryResult, RunQueryDsl, SqliteConnection};
 use rust_decimal::prelude::ToPrimitive;
 
-use crate::db::rows::ValueBatch;
+use crate::db::batch::ValueBatch;
+use crate::db::table_info::TableInfo;
 use crate::model::{Float, Kind, Value, exact_float};
 
 /// Reads a column of the current row, as a kind or as it is stored.
-type Columns<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
+pub type RowReader<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
 
 pub struct Statement<'a> {
     pub sql: &'a str,
@@ -22,23 +23,18 @@ pub struct Statement<'a> {
 }
 
 impl Statement<'_> {
-    pub fn each_row(self, connection: &mut SqliteConnection, mut each: impl FnMut(Columns<'_>)) -> QueryResult<()> {
-        self.each_row_while(connection, |row| {
-            each(row);
-            true
-        })
-    }
-
-    pub fn each_row_while(
+    /// Goes on for as long as `each` asks for more.
+    pub fn each_row(
         self,
         connection: &mut SqliteConnection,
-        mut each: impl FnMut(Columns<'_>) -> bool,
+        mut each: impl FnMut(RowReader<'_>) -> bool,
     ) -> QueryResult<()> {
         for row in LoadConnection::<DefaultLoadingMode>::load(connection, self)? {
             let row = row?;
-            if !each(&|index, kind| {
+            let read_column: RowReader<'_> = &|index, kind| {
                 row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null)
-            }) {
+            };
+            if !each(read_column) {
                 break;
             }
         }
@@ -139,4 +135,10 @@ fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
         (_, None) => Value::Blob(value.read_blob().into()),
         (_, Some(kind)) => kind.read_stored(&String::from_utf8_lossy(value.read_blob())),
     }
+}
+
+/// FAIL spares the statement journal, since a failure is always rolled back, and overrules a table's own
+/// `ON CONFLICT`, which would lose rows in silence. It would overrule the statements in a trigger too.
+pub fn conflict_policy(table: &TableInfo) -> &'static str {
+    if table.has_triggers { "" } else { "OR FAIL " }
 }

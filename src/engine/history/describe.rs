@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::{RecordChange, RowChange};
 use crate::common::DbResult;
-use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_made_up};
+use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_placeholder_id};
 use crate::descriptor::TableName;
 use crate::ledger::journal::{Action, Page, RecordHeader, Row, RowImage, TableChange};
 use crate::model::Value;
@@ -60,11 +60,12 @@ impl Describer<'_> {
     fn labels(&self, page: &Page) -> DbResult<Labels> {
         let mut labels = Labels::default();
         for reference in self.schema.bound_references.iter().filter(|reference| reference.columns.len() == 1) {
-            let holder = &self.schema.db_tables[reference.holder];
-            let Some(table) = page.tables.iter().position(|table| TableName::parse(&table.name) == holder.name) else {
+            let referrer = &self.schema.db_tables[reference.referrer];
+            let Some(table) = page.tables.iter().position(|table| TableName::parse(&table.name) == referrer.name)
+            else {
                 continue;
             };
-            let name = &holder.columns[reference.columns[0]].name;
+            let name = &referrer.columns[reference.columns[0]].name;
             let Some(column) = page.tables[table].columns.iter().position(|(own, _)| own == name) else { continue };
             let table_changes = page.table_changes.iter().filter(|table_change| table_change.table == table);
             let cells = table_changes
@@ -77,7 +78,7 @@ impl Describer<'_> {
             // A preview still finds the rows that it has deleted.
             for database in [Some(self.database), self.database.original()].into_iter().flatten() {
                 found.extend(self.keys(database, reference, &ids)?);
-                ids.retain(|id| !found.contains_key(*id) && !is_made_up(id));
+                ids.retain(|id| !found.contains_key(*id) && !is_placeholder_id(id));
             }
         }
         Ok(labels)
@@ -90,7 +91,7 @@ impl Describer<'_> {
             self.schema
                 .bound_references
                 .iter()
-                .any(|other| other.holder == reference.target && other.columns.contains(column))
+                .any(|other| other.referrer == reference.target && other.columns.contains(column))
         };
         let key: Vec<ColumnId> = target.natural_key().iter().copied().filter(|column| !points(column)).collect();
         let rows = database.fetch(target, &reference.target_columns, ids, &key)?;

@@ -9,8 +9,8 @@ mod text;
 use std::path::Path;
 
 use crate::common::Error;
-use crate::config::PassSettings;
-use crate::db::{Dialect, TableInfo};
+use crate::config::InputLimits;
+use crate::db::TableInfo;
 use crate::descriptor::{self, Pipeline};
 use crate::model::unread::Unread;
 use crate::parser::{Input, Source, Unpacker, outline, sheet_names};
@@ -37,8 +37,7 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&TableInfo
     for (key, value) in &given {
         source.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
     }
-    let (mut pipeline, limits) =
-        (Pipeline::blank(source.clone(), &[])?, PassSettings::defaults(Dialect::Sqlite).limits);
+    let (mut pipeline, limits) = (Pipeline::blank(source.clone(), &[])?, InputLimits::default());
     let unpacker = Unpacker { temp: &std::env::temp_dir(), limits };
     let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
     let (mut sheets, input) = (sheet_names(&first.path), Input::new(first, &pipeline, &unpacker)?);

@@ -48,7 +48,7 @@ impl Notifications {
         self.0.is_empty()
     }
 
-    pub fn enqueue(&self, connection: &mut Connection) -> DbResult<()> {
+    pub fn enqueue(&self, connection: &mut dyn Connection) -> DbResult<()> {
         self.0.iter().try_for_each(|notification| outbox::add(connection, notification))
     }
 

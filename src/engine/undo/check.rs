@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::common::DbResult;
-use crate::db::{BoundReference, ColumnId, DbTransaction, Schema, TableInfo, is_made_up};
+use crate::db::{BoundReference, ColumnId, DbTransaction, Schema, TableInfo, is_placeholder_id};
 use crate::descriptor::ColumnDefault;
 use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum, distinct};
 use crate::model::{Code, Key, Problem, Value};
@@ -43,7 +43,7 @@ struct Check<'a, 'c> {
 
 impl Check<'_, '_> {
     fn inserted(&mut self) -> DbResult<()> {
-        let (table_change, db_table, dialect) = (self.table_change, self.db_table, self.tx.connection.dialect());
+        let (table_change, db_table, backend) = (self.table_change, self.db_table, self.tx.connection.backend());
         let mut expected: HashMap<&Key, (u32, u32)> = HashMap::default();
         for row in &table_change.rows {
             let (rows, sum) = match &row.image {
@@ -64,7 +64,7 @@ impl Check<'_, '_> {
         }
         // What the run left to the database's defaults must not have been filled since.
         let default = |id: ColumnId| match db_table.columns[id].default_value() {
-            ColumnDefault::Constant(value) if !db_table.has_triggers && db_table.columns[id].reads_back(dialect) => {
+            ColumnDefault::Constant(value) if !db_table.has_triggers && backend.round_trips(&db_table.columns[id]) => {
                 Some((id, value))
             }
             _ => None,
@@ -135,12 +135,12 @@ impl Check<'_, '_> {
                     },
                 )?;
             }
-            let ((rows, values), holder) =
-                (&known[&*reference.target_columns], &self.schema.db_tables[reference.holder]);
+            let ((rows, values), referrer) =
+                (&known[&*reference.target_columns], &self.schema.db_tables[reference.referrer]);
             let cause =
-                format!("`{}` of `{}` points at it by now", holder.columns[reference.columns[0]].name, holder.name);
+                format!("`{}` of `{}` points at it by now", referrer.columns[reference.columns[0]].name, referrer.name);
             self.tx.fetch(
-                holder,
+                referrer,
                 &reference.columns,
                 &values.iter().collect::<Vec<_>>(),
                 &[],
@@ -156,7 +156,7 @@ impl Check<'_, '_> {
     fn targets(&mut self) -> DbResult<()> {
         let table_change = self.table_change;
         for BoundReference { columns, target, target_columns, .. } in
-            self.schema.bound_references.iter().filter(|own| own.holder == table_change.table)
+            self.schema.bound_references.iter().filter(|own| own.referrer == table_change.table)
         {
             let old = |columns: &[ColumnId], row| {
                 columns.iter().map(|&column| old_value(table_change, row, column)).collect::<Option<Vec<_>>>()
@@ -168,7 +168,8 @@ impl Check<'_, '_> {
                 .filter_map(|row| old(target_columns, row))
                 .collect();
             let is_needed = |lookup_key: &Vec<&Value>| {
-                !lookup_key.iter().all(|part| part.is_null() || is_made_up(part)) && !restored.contains(lookup_key)
+                !lookup_key.iter().all(|part| part.is_null() || is_placeholder_id(part))
+                    && !restored.contains(lookup_key)
             };
             let lookup_keys = table_change
                 .rows

@@ -7,29 +7,19 @@ mod tables;
 
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-
 use super::job::{Job, ResumableRun, Task};
 use super::session::{RunSession, RunSetup};
-use super::{RunControl, RunResult, runs};
+use super::{RunControl, RunResult, UndoRequest, runs};
 use crate::common::{Claim, DbError, Error, Keyword};
 use crate::config::PassSettings;
 use crate::db::{Connection, Database, DbTransaction, Schema};
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::journal::{self, JournalDetail, PageId};
 use crate::ledger::runs::{History, StoredRun};
-use crate::ledger::{self, Counts, PassReport, Report, RunId, RunKind, from_json, problems, seconds_since};
+use crate::ledger::{self, Counts, PassReport, Report, RunKind, from_json, problems, seconds_since};
 use crate::model::{Code, Status};
 use reversal::{Conflicts, MAX_LISTED, Reversal};
 use tables::Touched;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct UndoRequest {
-    pub run: RunId,
-
-    pub dry_run: bool,
-    pub skips_conflicts: bool,
-}
 
 pub fn undo(request: &UndoRequest, control: &RunControl<'_>) -> RunResult {
     let report = Report {
@@ -38,11 +28,11 @@ pub fn undo(request: &UndoRequest, control: &RunControl<'_>) -> RunResult {
         undoes: Some(request.run),
         ..Report::new("", "", Vec::new())
     };
-    control.ended(report, |report| start(request, control, None, report))
+    control.supervise(report, |report| start(request, control, None, report))
 }
 
 /// The locks that an undo of the run takes. Fails if it cannot be undone.
-pub fn undo_claims(connection: &mut Connection, original: &StoredRun) -> Result<Vec<Claim>, Error> {
+pub fn undo_claims(connection: &mut dyn Connection, original: &StoredRun) -> Result<Vec<Claim>, Error> {
     check_undoable(connection, original)?;
     let mut claims = from_json::<Job>(&original.job)?.claims;
     claims.retain(|claim| !claim.resource.is_file() && !claim.resource.is_queue());
@@ -62,7 +52,7 @@ pub(super) fn start(
     for &page in &pages {
         touched.add(reader.read(|connection| journal::read(connection, page))?);
     }
-    let settings = PassSettings::defaults(control.address().dialect());
+    let settings = PassSettings::defaults(control.address().capabilities());
     let setup = RunSetup::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
     let (session, schema) = if request.dry_run {
         let schema = reader.read(|connection| touched.introspect(connection))?;
@@ -91,12 +81,12 @@ pub(super) fn start(
         ..PassReport::default()
     });
     report.conclude(false);
-    let result = result.and(session.publish(&schema, &[], &report.inputs.clone(), report));
+    let result = result.and(session.publish(&schema, &[], report));
     session.finish(report, result)
 }
 
 fn check_undoable(
-    connection: &mut Connection,
+    connection: &mut dyn Connection,
     StoredRun { id, report, history, is_in_queue, .. }: &StoredRun,
 ) -> Result<(), Error> {
     let hindrance = match (report.status, history, ledger::runs::undone_by(connection, *id)?) {
@@ -190,7 +180,7 @@ impl Undo<'_> {
         Ok(commits::complete(tx.connection, id, &Checkpoint { counts: counts.clone(), ..Checkpoint::default() })?)
     }
 
-    fn list(&self, connection: &mut Connection, conflicts: &Conflicts) -> Result<(), DbError> {
+    fn list(&self, connection: &mut dyn Connection, conflicts: &Conflicts) -> Result<(), DbError> {
         problems::clear(connection, self.session.fence.run)?;
         problems::add(connection, &conflicts.listed)
     }

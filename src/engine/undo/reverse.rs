@@ -55,7 +55,8 @@ impl Reversal<'_> {
             recorder.add_deletions(
                 tx,
                 inverse,
-                (&table_change.by, &lookup_keys),
+                &table_change.by,
+                &lookup_keys,
                 &distinct.iter().map(|row| row.record_index).collect::<Vec<_>>(),
             )?;
             return tx.delete(db_table, &table_change.by, &lookup_keys);
@@ -77,7 +78,10 @@ impl Reversal<'_> {
 
     fn count(&mut self, table_change: &TableChange, rows: &[Row], written: i64) {
         let declared_references = |kind| {
-            self.schema.bound_references.iter().filter(move |own| own.holder == table_change.table && own.kind == kind)
+            self.schema
+                .bound_references
+                .iter()
+                .filter(move |own| own.referrer == table_change.table && own.kind == kind)
         };
         let (table, relations) = (
             self.counts.tables.entry(self.schema.db_tables[table_change.table].name.to_string()).or_default(),

@@ -20,7 +20,7 @@ impl Touched {
         }
     }
 
-    pub fn introspect(&self, connection: &mut Connection) -> DbResult<Schema> {
+    pub fn introspect(&self, connection: &mut dyn Connection) -> DbResult<Schema> {
         let known = ledger::references::all(connection)?;
         let tables: Vec<TableName> = self.0.keys().map(|name| TableName::parse(name)).collect();
         let mut schema = crate::db::introspect(connection, &tables, known)?;

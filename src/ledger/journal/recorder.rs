@@ -13,6 +13,12 @@ pub enum JournalDetail {
     Full,
 }
 
+impl JournalDetail {
+    pub fn of(keeps_history: bool) -> Self {
+        if keeps_history { Self::Compact } else { Self::Off }
+    }
+}
+
 pub struct Recorder<'a> {
     db_tables: &'a [TableInfo],
     pub detail: JournalDetail,
@@ -55,7 +61,7 @@ impl<'a> Recorder<'a> {
         mut table_change: TableChange,
         is_incomplete: bool,
     ) -> DbResult<()> {
-        let (db_table, dialect) = (&self.db_tables[table_change.table], tx.connection.dialect());
+        let (db_table, backend) = (&self.db_tables[table_change.table], tx.connection.backend());
         let columns = if table_change.action == Action::Update {
             changed_columns(&table_change)
         } else {
@@ -63,7 +69,7 @@ impl<'a> Recorder<'a> {
         };
         if is_incomplete
             || db_table.has_triggers
-            || columns.iter().any(|&column| !db_table.columns[column].reads_back(dialect))
+            || columns.iter().any(|&column| !backend.round_trips(&db_table.columns[column]))
         {
             read_back(tx, db_table, &columns, &mut table_change)?;
         }
@@ -73,8 +79,9 @@ impl<'a> Recorder<'a> {
 
     /// Makes the old values of an update that is about to happen those that would put back the very same.
     pub fn keep_verbatim(&self, tx: &mut DbTransaction<'_>, table_change: &mut TableChange) -> DbResult<()> {
-        let (db_table, dialect) = (&self.db_tables[table_change.table], tx.connection.dialect());
-        let is_doubtful = |cell: &CellChange| !db_table.columns[cell.column].is_verbatim(&cell.old, dialect);
+        let (db_table, backend) = (&self.db_tables[table_change.table], tx.connection.backend());
+        let is_doubtful =
+            |cell: &CellChange| !cell.old.is_null() && !backend.reads_verbatim(&db_table.columns[cell.column]);
         let mut rows: Vec<&mut Row> =
             table_change.rows.iter_mut().filter(|row| row.cells().iter().any(is_doubtful)).collect();
         let columns = distinct(rows.iter().flat_map(|row| row.cells()).filter(|cell| is_doubtful(cell)));
@@ -92,7 +99,8 @@ impl<'a> Recorder<'a> {
         &mut self,
         tx: &mut DbTransaction<'_>,
         mut table_change: TableChange,
-        (by, lookup_keys): (&[ColumnId], &Cells<'_>),
+        by: &[ColumnId],
+        lookup_keys: &Cells<'_>,
         record_indexes: &[RecordIndex],
     ) -> DbResult<()> {
         if !self.is_on() {
@@ -123,7 +131,8 @@ impl<'a> Recorder<'a> {
     pub fn add_nulled(
         &mut self,
         tx: &mut DbTransaction<'_>,
-        (table, column): (DbTableId, ColumnId),
+        table: DbTableId,
+        column: ColumnId,
         values: &Cells<'_>,
         record_indexes: &[RecordIndex],
     ) -> DbResult<()> {

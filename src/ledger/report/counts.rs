@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::descriptor::TableName;
 use crate::ledger::Scorecard;
-use crate::model::Outcome;
+use crate::model::{Outcome, Value};
 
 /// Declares a struct of counts that can be added up and listed.
 macro_rules! counts {
@@ -107,7 +107,22 @@ impl Counts {
     }
 }
 
+impl Relations {
+    /// Counts the change of a `ref`.
+    pub fn count_change(&mut self, old: &Value, new: &Value) {
+        match (old.is_null(), new.is_null()) {
+            (true, _) => self.added += 1,
+            (_, true) => self.removed += 1,
+            _ => self.updated += 1,
+        }
+    }
+}
+
 impl Records {
+    pub(crate) fn refused(&self) -> i64 {
+        self.rejected + self.unmapped
+    }
+
     /// Keeps `read` the sum of the others.
     pub(crate) fn count(&mut self, outcome: Outcome, records: i64) {
         self.read += records;

@@ -118,6 +118,12 @@ impl Report {
     }
 
     /// Logs a notice, and keeps it.
+    pub fn add_notices(&mut self, texts: &[String]) {
+        for text in texts {
+            self.notice(text.clone());
+        }
+    }
+
     pub fn notice(&mut self, text: String) {
         if !self.notices.contains(&text) {
             tracing::warn!("{text}");

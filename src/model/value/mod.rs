@@ -26,10 +26,11 @@ pub use parse::ValueError;
 pub type Key = SmallVec<[Value; 2]>;
 
 /// A field's `type`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
+    #[default]
     Text,
     Integer,
     Decimal,

@@ -20,7 +20,7 @@ impl Handlers<'_> {
         let pool = |&pool: &Pool| {
             let is_shown = |job: &QueuedJob| Pool::of(job) == pool && self.caller.sees(&job.unit);
             let running = all.iter().filter(|job| job.holder.is_some() && is_shown(job)).map(|job| {
-                let holder = holders.iter().find(|holder| Some(holder.token) == job.holder);
+                let holder = holders.iter().find(|holder| Some(holder.id) == job.holder);
                 json!({"run": job.run, "pipeline": job.pipeline, "unit": job.unit, "priority": job.priority,
                     "host": holder.map(|holder| &holder.host), "process": holder.map(|holder| holder.process), "progress": holder.map(|holder| &holder.progress)})
             });

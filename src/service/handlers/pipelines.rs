@@ -54,7 +54,7 @@ impl Handlers<'_> {
 
     fn brief(self, pipeline: &Pipeline) -> Json {
         let (engine, queue_options) = (&self.state.engine, &pipeline.queue_options);
-        let settings = Settings::resolve(pipeline, &engine.home, engine.address.dialect(), &Overrides::default());
+        let settings = Settings::resolve(pipeline, &engine.home, engine.address.capabilities(), &Overrides::default());
         let mode = settings.ok().and_then(|settings| settings.of(Pass::Data).mode.named());
         let params = pipeline.params.iter().filter(|(name, _)| !["unit", "now"].contains(&name.as_str()));
         let params = params.map(|(name, Param { kind, required, value, description, .. })| {

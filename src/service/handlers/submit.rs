@@ -118,7 +118,7 @@ impl Handlers<'_> {
     pub fn cancel(self, run: RunId, options: Options) -> ApiResult<RunId> {
         self.find(run)?;
         options.finish()?;
-        Ok(engine::cancel(&self.state.engine.address.under(None), run, CANCEL_WAIT).map(|_| run)?)
+        Ok(engine::cancel(&self.state.engine.address.with_lease(None), run, CANCEL_WAIT).map(|_| run)?)
     }
 
     fn request(self, options: &mut Options) -> ApiResult<ImportRequest> {

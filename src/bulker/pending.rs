@@ -1,0 +1,62 @@
+//! A record within one commit.
+
+use crate::model::{Code, Outcome, Problem, refusal};
+use crate::plan::Record;
+
+pub struct PendingRecord<'r> {
+    pub record: &'r mut Record,
+    pub sort_key: SortKey,
+    pub result: RecordResult,
+}
+
+/// A record's place in the order of writing.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey {
+    /// Its dependency level.
+    pub level: u32,
+    pub table: u32,
+    /// The start of its key, since in key order each page of the key's index is touched once. Or else its number.
+    pub within_table: [u64; 2],
+}
+
+/// What the latest attempt made of a record.
+pub struct RecordResult {
+    pub outcome: Outcome,
+    pub problems: Vec<Problem>,
+    /// Its unresolved references under `missing = "ignore"`.
+    pub ignored_references: u32,
+}
+
+impl<'r> PendingRecord<'r> {
+    pub fn new(record: &'r mut Record) -> Self {
+        Self { record, sort_key: SortKey::default(), result: RecordResult::new(Outcome::Ignored) }
+    }
+
+    pub fn number(&self) -> u64 {
+        self.record.position.number
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.record.early_outcome.unwrap_or(self.result.outcome)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        let of_attempt = if self.record.early_outcome.is_none() { &*self.result.problems } else { &[] };
+        self.record.problems.iter().chain(of_attempt)
+    }
+}
+
+impl RecordResult {
+    pub fn new(outcome: Outcome) -> Self {
+        Self { outcome, problems: Vec::new(), ignored_references: 0 }
+    }
+
+    pub fn refused(problem: Problem) -> Self {
+        let problems = vec![problem];
+        Self { outcome: refusal(&problems).unwrap_or(Outcome::Rejected), problems, ignored_references: 0 }
+    }
+
+    pub fn has_problem(&self, code: Code) -> bool {
+        self.problems.iter().any(|problem| problem.code == code)
+    }
+}

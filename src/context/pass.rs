@@ -1,0 +1,128 @@
+//! One pass over a run's records: which ones it takes, and under which settings.
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::RunContext;
+use super::state::PassState;
+use crate::common::DbResult;
+use crate::config::{DefaultMode, PassSettings, Settings};
+use crate::db::WriteOrder;
+use crate::descriptor::{Pass, Pipeline, Table};
+use crate::ledger::commits::{Checkpoint, Phase};
+use crate::model::Mode;
+use crate::model::unread::Unread;
+use crate::plan::Record;
+
+#[derive(Clone)]
+pub enum PassKind {
+    Data,
+    /// Follows the same run's data pass, which has committed this.
+    Relations(Box<Checkpoint>),
+    /// `--pass relations`
+    RelationsOnly,
+    /// Deletes the stored records that the files do not name.
+    Prune,
+}
+
+pub struct PassContext<'a> {
+    pub run: RunContext<'a>,
+    pub kind: PassKind,
+    /// Whose tables and fields it writes.
+    pub pass: Pass,
+    pub settings: PassSettings,
+    pub order: WriteOrder,
+    pub state: PassState,
+    pub summary: Mutex<InputSummary>,
+}
+
+/// What the parser and the validators find out about the files as a whole.
+#[derive(Default, Serialize, Deserialize)]
+pub struct InputSummary {
+    pub unread: Unread,
+    /// The records that were omitted because neither they nor the run named a mode.
+    pub without_mode: u64,
+    pub warnings: Vec<String>,
+}
+
+impl PassKind {
+    /// The pass that a run begins with, if it is limited to one or not.
+    pub fn first(only: Option<Pass>) -> Self {
+        if only == Some(Pass::Relations) { Self::RelationsOnly } else { Self::Data }
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self {
+            Self::Data => Phase::Data,
+            Self::Relations(_) | Self::RelationsOnly => Phase::Relations,
+            Self::Prune => Phase::Prune,
+        }
+    }
+
+    pub fn is_prune(&self) -> bool {
+        matches!(self, Self::Prune)
+    }
+}
+
+impl<'a> PassContext<'a> {
+    /// Reads what earlier processes have committed of the pass.
+    pub fn new(run: RunContext<'a>, kind: PassKind, all_settings: &Settings) -> DbResult<Self> {
+        let pass = if kind.phase() == Phase::Relations { Pass::Relations } else { Pass::Data };
+        let order = WriteOrder::of(run.pipeline, pass);
+        let mut settings = all_settings.of(pass).clone();
+        match kind {
+            PassKind::Relations(_) if settings.mode == DefaultMode::Unset => {
+                settings.mode = all_settings.of(Pass::Data).mode
+            }
+            PassKind::Prune => settings.mode = DefaultMode::Set(Mode::Delete),
+            _ => {}
+        }
+        if order.one_bulker.is_some() || kind.is_prune() {
+            settings.bulkers = 1;
+        }
+        if run.is_dry {
+            settings.assets.source = None;
+        }
+        let state = run.database.read(|connection| PassState::load(connection, run.fence.run, kind.phase()))?;
+        Ok(Self { run, kind, pass, settings, order, state, summary: Mutex::default() })
+    }
+
+    /// Whether a record is worth validating. The relation pass leaves out what the data pass did not load.
+    pub fn wants(&self, number: u64) -> bool {
+        let PassKind::Relations(data_pass) = &self.kind else { return true };
+        let Pipeline { tables, roots, .. } = &**self.run.pipeline;
+        tables[roots[number as usize % roots.len()]].has_relations && data_pass.loaded.contains(number)
+    }
+
+    /// Whether a validated record goes on to a bulker. The relation pass leaves out one that cannot change a relation.
+    pub fn concerns(&self, record: &Record) -> bool {
+        !matches!(self.kind, PassKind::Relations(_))
+            || record.mode.clears_absent()
+            || !record.problems.is_empty()
+            || record.names_relations(self.run.pipeline)
+    }
+
+    /// Whether its records have assets to fetch, or duplicates to look for, once they are committed.
+    pub fn has_post_commit(&self) -> bool {
+        let fetches =
+            |table: &Table| self.settings.assets.source.is_some() && table.fields.iter().any(|field| field.is_fetched);
+        let mut written = self.run.pipeline.tables.iter().filter(|table| table.is_written_in(self.pass));
+        written.any(|table| !table.scorecard.duplicates.is_empty() || fetches(table))
+    }
+
+    /// The records that the run has refused so far, for MaxErrors.
+    pub fn refused(&self) -> u64 {
+        self.state.with_counts(|own| match &self.kind {
+            PassKind::Relations(data_pass) => data_pass.counts.records.refused() + own.relations.rejected,
+            _ => own.records.refused(),
+        }) as u64
+    }
+}
+
+impl InputSummary {
+    pub fn merge(&mut self, other: Self) {
+        self.unread.merge(&other.unread);
+        self.without_mode += other.without_mode;
+        self.warnings.extend(other.warnings);
+    }
+}

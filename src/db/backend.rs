@@ -1,0 +1,340 @@
+//! All that differs between databases: a [`Backend`], and the [`Connection`]s and [`LockRegistry`] that it opens.
+//!
+//! Provided methods give standard SQL. The suite in `conformance.rs` checks what the comments here promise.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::time::Duration;
+
+use diesel::connection::SimpleConnection;
+use diesel::{PgConnection, SqliteConnection};
+use diesel_migrations::EmbeddedMigrations;
+
+use super::batch::{InsertMethod, ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use super::diesel_ext::on_backend;
+use super::table_info::{Column, ColumnId, Index, TableInfo};
+use crate::common::{DbError, DbResult, Error, HolderId, one_line};
+use crate::descriptor::TableName;
+use crate::model::{Kind, Value};
+
+pub trait Backend: Sync {
+    fn capabilities(&self) -> Capabilities;
+
+    /// The ledger's. All backends have the same versions.
+    fn migrations(&self) -> EmbeddedMigrations;
+
+    /// Decides whose fault an error is. Only what a record's values can cause may be [`DbError::Refused`].
+    fn classify_error(&self, error: diesel::result::Error) -> DbError;
+
+    // Connecting
+
+    /// The address without its password.
+    fn display(&self, address: &Address) -> String;
+
+    /// False if connecting to write would create the database.
+    fn exists(&self, _address: &Address) -> bool {
+        true
+    }
+
+    /// Fails with the cause, which holds no password.
+    fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>, String>;
+
+    /// Connections that all see the database of one moment, until they are dropped.
+    fn snapshot(&self, address: &Address, count: usize) -> DbResult<Vec<Box<dyn Connection>>>;
+
+    fn lock_registry(&self, address: &Address) -> Box<dyn LockRegistry>;
+
+    // Names, types and DDL
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn quote_table(&self, table: &TableName) -> String;
+
+    fn quote_columns(&self, table: &TableInfo, columns: &[ColumnId]) -> String {
+        columns.iter().map(|&column| self.quote(&table.columns[column].name)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Equal for two spellings of one table, as far as that shows without a connection.
+    fn canonical_name(&self, table: &TableName) -> TableName {
+        table.clone()
+    }
+
+    /// The type of a column that impex creates.
+    fn type_name(&self, kind: Kind) -> &'static str;
+
+    /// The definition of a generated id, which is never given out twice.
+    fn id_definition(&self) -> &'static str;
+
+    /// A column of a declared type, with what that type can hold.
+    fn column(&self, name: &str, type_name: &str) -> Column;
+
+    /// Whether a value that is written into the column comes back as it is.
+    fn round_trips(&self, column: &Column) -> bool;
+
+    /// Whether a value that is read as [`Column::kind`] is sure to be what the column holds.
+    fn reads_verbatim(&self, column: &Column) -> bool;
+
+    /// A partial index leaves out the rows in which its column is null.
+    fn create_index(&self, table: &TableInfo, index: &Index) -> String {
+        let unique = if index.is_unique { "UNIQUE " } else { "" };
+        let columns = self.quote_columns(table, &index.columns);
+        let condition = if index.is_partial { format!(" WHERE {columns} IS NOT NULL") } else { String::new() };
+        let name = self.quote(&index.name);
+        format!("CREATE {unique}INDEX {name} ON {} ({columns}){condition}", self.quote_table(&table.name))
+    }
+
+    /// The statements for a unique index under which null equals null in the `nullable` columns.
+    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String>;
+
+    // Parts of statements on rows
+
+    /// A column of the batch `v`, in the type of the table's column. Positions count from 1.
+    fn batch_value(&self, position: usize, column: &Column) -> String;
+
+    /// A parameter of [`Connection::stream`], in the type of a column. Positions count from 1.
+    fn parameter(&self, position: usize, column: &Column) -> String;
+
+    /// An expression in the form in which the connection reads it.
+    fn selected(&self, expression: &str) -> String {
+        expression.into()
+    }
+
+    /// Updates the table `t` from the batch `v`.
+    fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {
+        format!("UPDATE {} AS t SET {assignments} FROM {batch} WHERE {condition}", self.quote_table(&table.name))
+    }
+
+    /// What ends a SELECT that locks its rows. It is empty where a transaction locks the whole database.
+    fn lock_rows(&self, lock: RowLock) -> &'static str;
+
+    /// Refreshes the planner's statistics on these columns.
+    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String;
+}
+
+pub trait Connection: Send + 'static {
+    fn backend(&self) -> &'static dyn Backend;
+
+    fn raw(&mut self) -> RawConnection<'_>;
+
+    /// Runs statements that have no parameters.
+    fn execute(&mut self, sql: &str) -> DbResult<()> {
+        on_backend!(self, |c| c.batch_execute(sql))
+    }
+
+    // Catalogue
+
+    /// None if there is no such table.
+    fn table_info(&mut self, table: &TableName) -> DbResult<Option<TableInfo>>;
+
+    /// Equal for two spellings of one table, also of one that has yet to be created.
+    fn canonical_name(&mut self, table: &TableName) -> DbResult<TableName> {
+        Ok(self.backend().canonical_name(table))
+    }
+
+    /// Whether a table's schema would have to be created first.
+    fn lacks_schema(&mut self, schema: &str) -> DbResult<bool>;
+
+    /// Changes the schema without ending the open transaction. Where DDL commits, that takes another connection.
+    fn execute_ddl(&mut self, sql: &str) -> DbResult<()> {
+        self.execute(sql)
+    }
+
+    // Rows
+
+    /// Inserts the rows in their order, and tells how many the database took.
+    fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, method: InsertMethod) -> DbResult<usize>;
+
+    /// Runs an UPDATE or a DELETE, and tells how many rows it matched.
+    fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize>;
+
+    /// Runs a SELECT of the batch's last column and then of `select`. That extra column numbers the batch's rows.
+    fn query_batch(
+        &mut self,
+        sql: SqlTemplate<'_>,
+        batch: ValueBatch<'_>,
+        select: &[&Column],
+        mode: ReadMode,
+        each: RowCallback<'_>,
+    ) -> DbResult<()>;
+
+    /// Gives the rows of a query one by one, for as long as `each` asks for more.
+    fn stream(
+        &mut self,
+        sql: &str,
+        parameters: ValueBatch<'_>,
+        select: &[&Column],
+        each: &mut dyn FnMut(Vec<Value>) -> bool,
+    ) -> DbResult<()>;
+
+    // Transactions
+
+    /// Each statement of the transaction sees all that was committed before it.
+    fn begin(&mut self) -> DbResult<()>;
+
+    fn commit(&mut self) -> DbResult<()> {
+        self.execute("COMMIT")
+    }
+
+    /// Accepts a transaction that the database has ended already. After an error the connection is unusable.
+    fn rollback(&mut self) -> DbResult<()> {
+        self.execute("ROLLBACK")
+    }
+
+    fn savepoint(&mut self) -> DbResult<()> {
+        self.execute("SAVEPOINT impex")
+    }
+
+    fn release_savepoint(&mut self) -> DbResult<()> {
+        self.execute("RELEASE SAVEPOINT impex")
+    }
+
+    /// Takes back the innermost savepoint, and releases it. False if the database has ended the whole transaction.
+    fn rollback_savepoint(&mut self) -> DbResult<bool> {
+        self.execute("ROLLBACK TO SAVEPOINT impex; RELEASE SAVEPOINT impex")?;
+        Ok(true)
+    }
+
+    // Coordination
+
+    /// Others who ask for this key wait until the transaction ends.
+    fn lock_key(&mut self, key: i64) -> DbResult<()>;
+
+    /// The same without waiting, for a key in two parts. False if another transaction has it.
+    fn try_lock_key(&mut self, group: i32, member: i32) -> DbResult<bool>;
+
+    /// [`LockRegistry::holders`] without a further connection.
+    fn lock_holders(&mut self) -> DbResult<Vec<String>>;
+
+    /// Whether a holder has lost its locks although its process may still be at work.
+    fn has_lost_locks(&mut self, holder: HolderId) -> DbResult<bool>;
+
+    /// Ends the sessions whose [`Lease`] is over, so that a paused worker's transactions hold nobody up.
+    fn end_expired_sessions(&mut self) -> DbResult<()>;
+
+    /// Tells the listeners, when the transaction commits.
+    fn notify(&mut self) -> DbResult<()>;
+
+    fn listen(&mut self) -> DbResult<()>;
+
+    /// Whether there may have been a notification since the last call. This never waits.
+    fn is_notified(&mut self) -> DbResult<bool>;
+}
+
+/// Fails if the entries of the living holders leave no room for a new one.
+pub type Admission<'a> = &'a mut dyn FnMut(&[String]) -> Result<(), Error>;
+
+/// Where the holders of locks meet across processes. An entry goes when its registry is dropped or its process dies.
+pub trait LockRegistry: Send {
+    /// The entries of the living holders. This writes nothing.
+    fn holders(&mut self) -> Result<Vec<String>, Error>;
+
+    /// Enters a holder, or updates its entry, with no other doing so meanwhile.
+    fn enter(&mut self, holder: HolderId, entry: &str, admit: Admission<'_>) -> Result<(), Error>;
+
+    fn request_cancel(&mut self, holder: HolderId) -> Result<(), Error>;
+
+    /// For the holder that was entered here. An error means that its locks are gone.
+    fn is_cancel_requested(&mut self, holder: HolderId) -> Result<bool, Error>;
+
+    /// Wakes the holder's transactions that wait for another's rows.
+    fn interrupt(&mut self) -> Result<(), Error>;
+}
+
+/// What the rest of impex may ask about a database.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    /// Whether several transactions can write at once.
+    pub concurrent_writers: bool,
+    /// The defaults of the settings BatchSize, CommitSize and BufferSize.
+    pub batch_size: usize,
+    pub commit_size: usize,
+    pub buffer_megabytes: usize,
+}
+
+/// For diesel's typed queries: see [`on_backend`].
+pub enum RawConnection<'c> {
+    Sqlite(&'c mut SqliteConnection),
+    Postgres(&'c mut PgConnection),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+    /// For a database that is thrown away after the run, and so need not survive a crash.
+    Scratch,
+}
+
+/// Each lasts until the transaction ends.
+#[derive(Clone, Copy)]
+pub enum RowLock {
+    Share,
+    /// Of the table `t` alone.
+    Update,
+    /// Leaves out the rows that another transaction has locked.
+    UpdateSkipLocked,
+}
+
+/// Where a database is. Its password is never shown.
+#[derive(Clone)]
+pub struct Address {
+    pub backend: &'static dyn Backend,
+    /// A path or a URL.
+    pub(super) location: OsString,
+    /// Marks the connections that were opened from this value or its clones: those of one run.
+    pub(super) session_tag: u32,
+    pub(super) lease: Option<Lease>,
+}
+
+/// Ties a worker's sessions to a holder, which dies if it is silent for the term. Only a server needs that.
+#[derive(Clone, Copy)]
+pub struct Lease {
+    pub holder: HolderId,
+    pub term: Duration,
+}
+
+impl Address {
+    pub(super) fn new(backend: &'static dyn Backend, location: impl Into<OsString>) -> Self {
+        Self { backend, location: location.into(), session_tag: fastrand::u32(..), lease: None }
+    }
+
+    pub fn absolute(&self) -> Self {
+        if self.backend.capabilities().concurrent_writers {
+            self.clone()
+        } else {
+            Self::new(self.backend, std::path::absolute(&self.location).unwrap_or_default())
+        }
+    }
+
+    pub fn with_lease(&self, lease: Option<Lease>) -> Self {
+        Self { lease, ..self.clone() }
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        self.backend.capabilities()
+    }
+
+    pub fn connect(&self, access: Access) -> DbResult<Box<dyn Connection>> {
+        self.backend.connect(self, access).map_err(|cause| self.unreachable(&cause))
+    }
+
+    pub fn snapshot(&self, count: usize) -> DbResult<Vec<Box<dyn Connection>>> {
+        self.backend.snapshot(self, count)
+    }
+
+    pub fn lock_registry(&self) -> Box<dyn LockRegistry> {
+        self.backend.lock_registry(self)
+    }
+
+    pub(super) fn unreachable(&self, cause: &str) -> DbError {
+        DbError::Unreachable { address: self.to_string(), message: one_line(cause) }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.backend.display(self))
+    }
+}

@@ -1,0 +1,39 @@
+//! Batches of values on their way to a database, and how rows come back.
+
+use strum::{Display, IntoStaticStr, VariantArray};
+
+use super::table_info::Column;
+use crate::model::Value;
+
+/// Rows of equal width, one after the other.
+pub type Cells<'a> = [&'a Value];
+
+#[derive(Clone, Copy)]
+pub struct ValueBatch<'a> {
+    pub columns: &'a [&'a Column],
+    pub cells: &'a Cells<'a>,
+}
+
+/// Gives a statement, from the SQL that stands for the batch: a table `v` of `column1`, `column2` and so on.
+pub type SqlTemplate<'a> = &'a dyn Fn(&str) -> String;
+
+/// Takes a row's position in the batch, and the values found for it.
+pub type RowCallback<'a> = &'a mut dyn FnMut(usize, Vec<Value>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReadMode {
+    /// As each column's [`Column::kind`].
+    Typed,
+    /// The same, without holding all rows at once.
+    Streamed,
+    /// As the database holds them, and locked, since they are about to change.
+    Verbatim,
+}
+
+/// How new rows reach a database that has more than one way.
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum InsertMethod {
+    Copy,
+    Insert,
+}

@@ -1,0 +1,51 @@
+//! Lets diesel's typed queries, such as the ledger's, run on every backend.
+
+use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
+use diesel::{QueryResult, RunQueryDsl};
+
+/// Compiles diesel queries once for each backend, and classifies their error.
+macro_rules! on_backend {
+    ($connection:expr, |$raw:ident| $body:expr) => {{
+        let backend = $connection.backend();
+        #[allow(clippy::redundant_closure_call, reason = "`?` in the body has to end the body alone")]
+        let result: diesel::QueryResult<_> = match $connection.raw() {
+            $crate::db::RawConnection::Sqlite($raw) => (|| $body)(),
+            $crate::db::RawConnection::Postgres($raw) => (|| $body)(),
+        };
+        result.map_err(|error| backend.classify_error(error))
+    }};
+}
+pub(crate) use on_backend;
+
+/// Inserts the rows whose keys are free, and tells how many those were. It waits for another's open insert of a key.
+macro_rules! insert_if_absent {
+    ($connection:expr, $table:expr, $rows:expr) => {
+        $crate::db::on_backend!($connection, |c| diesel::insert_into($table)
+            .values($rows)
+            .on_conflict_do_nothing()
+            .execute(c))
+    };
+}
+pub(crate) use insert_if_absent;
+
+/// A SELECT, and the clause by which a backend locks its rows.
+pub struct Locking<Q>(pub Q, pub &'static str);
+
+impl<Q: Query> Query for Locking<Q> {
+    type SqlType = Q::SqlType;
+}
+
+impl<Q> QueryId for Locking<Q> {
+    type QueryId = ();
+    const HAS_STATIC_QUERY_ID: bool = false;
+}
+
+impl<Q, C> RunQueryDsl<C> for Locking<Q> {}
+
+impl<DB: diesel::backend::Backend, Q: QueryFragment<DB>> QueryFragment<DB> for Locking<Q> {
+    fn walk_ast<'b>(&'b self, mut pass: AstPass<'_, 'b, DB>) -> QueryResult<()> {
+        self.0.walk_ast(pass.reborrow())?;
+        pass.push_sql(self.1);
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! A connection to PostgreSQL. A batch is one array of text for each column, and new rows go through COPY.
+
+use diesel::connection::{DefaultLoadingMode, SimpleConnection};
+use diesel::dsl::sql;
+use diesel::pg::PgRowByRowLoadingMode;
+use diesel::sql_types::{Bool, Text};
+use diesel::{Connection as _, PgConnection, RunQueryDsl};
+
+use super::error::classify;
+use super::statement::{RowReader, Statement};
+use super::{Postgres, catalog, copy, locks, url};
+use crate::common::{DbResult, HolderId};
+use crate::db::backend::{Access, Address, Backend, Connection, RawConnection};
+use crate::db::batch::{InsertMethod, ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use crate::db::table_info::{Column, TableInfo};
+use crate::descriptor::TableName;
+use crate::model::{Kind, Value};
+
+/// The first with `NULLS NOT DISTINCT`.
+const OLDEST_VERSION: u32 = 15;
+
+/// Values are read back as text, so its spelling must not depend on the server's configuration.
+const SPELLING: &str = "SET DateStyle = ISO; SET extra_float_digits = 1";
+
+/// These keep a batch of keys on the index, also of a table that was empty when the statement was prepared,
+/// and spare it a compilation that costs more than it does.
+const PLANNER: &str = "SET random_page_cost = 1.1; SET plan_cache_mode = force_custom_plan; SET jit = off";
+
+/// Lets the server notice within a minute that a client's host has died, and free its locks.
+const KEEPALIVES: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
+
+pub struct PostgresSession(PgConnection);
+
+impl PostgresSession {
+    /// Fails with the cause.
+    pub fn open(address: &Address, access: Access) -> Result<Self, String> {
+        let connection = establish(address, access);
+        connection
+            .map(Self)
+            .map_err(|error| url::hide_passwords(&address.location.to_string_lossy(), &error.to_string()))
+    }
+
+    pub fn export_snapshot(&mut self) -> DbResult<String> {
+        diesel::select(sql::<Text>("pg_export_snapshot()")).get_result(&mut self.0).map_err(classify)
+    }
+}
+
+fn establish(address: &Address, access: Access) -> Result<PgConnection, Box<dyn std::error::Error>> {
+    let mut connection = PgConnection::establish(&url::with_defaults(address))?;
+    let mut settings = format!("{SPELLING}; {PLANNER}; {KEEPALIVES}");
+    if access == Access::Read {
+        settings += "; SET default_transaction_read_only = on";
+    }
+    if let Some(lease) = address.lease {
+        settings += &format!("; SET application_name = '{}{}'", locks::LEASED_SESSION, lease.holder);
+    }
+    connection.batch_execute(&settings)?;
+    // This notices a dead process at once. A server on Windows has no such check.
+    let _ = connection.batch_execute("SET client_connection_check_interval = 1000");
+    match catalog::major_version(&mut connection)? {
+        OLDEST_VERSION.. => Ok(connection),
+        version => Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later").into()),
+    }
+}
+
+impl Connection for PostgresSession {
+    fn backend(&self) -> &'static dyn Backend {
+        &Postgres
+    }
+
+    fn raw(&mut self) -> RawConnection<'_> {
+        RawConnection::Postgres(&mut self.0)
+    }
+
+    fn table_info(&mut self, table: &TableName) -> DbResult<Option<TableInfo>> {
+        catalog::table_info(&mut self.0, table).map_err(classify)
+    }
+
+    fn canonical_name(&mut self, table: &TableName) -> DbResult<TableName> {
+        catalog::qualify(&mut self.0, table).map_err(classify)
+    }
+
+    fn lacks_schema(&mut self, schema: &str) -> DbResult<bool> {
+        catalog::lacks_schema(&mut self.0, schema).map_err(classify)
+    }
+
+    fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, method: InsertMethod) -> DbResult<usize> {
+        let columns: Vec<String> = batch.columns.iter().map(|column| Postgres.quote(&column.name)).collect();
+        let target = format!("{} ({})", Postgres.quote_table(&table.name), columns.join(", "));
+        if method == InsertMethod::Copy && !table.refuses_copy {
+            return copy::copy(&mut self.0, target, batch).map_err(classify);
+        }
+        let values: Vec<_> =
+            (1..).zip(batch.columns).map(|(position, column)| Postgres.batch_value(position, column)).collect();
+        // As COPY does, for an undo that puts back ids.
+        let overriding =
+            if batch.columns.iter().any(|column| column.is_read_only) { "OVERRIDING SYSTEM VALUE " } else { "" };
+        self.execute_batch(
+            &|v| format!("INSERT INTO {target} {overriding}SELECT {} FROM {v}", values.join(", ")),
+            batch,
+        )
+    }
+
+    fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
+        unnested(sql, batch).execute(&mut self.0).map_err(classify)
+    }
+
+    fn query_batch(
+        &mut self,
+        sql: SqlTemplate<'_>,
+        batch: ValueBatch<'_>,
+        select: &[&Column],
+        mode: ReadMode,
+        each: RowCallback<'_>,
+    ) -> DbResult<()> {
+        let kind = |column: &Column| column.storage.filter(|_| mode == ReadMode::Verbatim).unwrap_or(column.kind);
+        let receive = |row: RowReader<'_>| {
+            let ordinal = row(0, &|bytes| {
+                bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
+            });
+            if let Value::Integer(ordinal) = ordinal {
+                let values = (1..).zip(select).map(|(index, column)| read(row, index, kind(column)));
+                each(ordinal as usize - 1, values.collect());
+            }
+            true
+        };
+        let result = match mode {
+            ReadMode::Streamed => unnested(sql, batch).each_row::<PgRowByRowLoadingMode>(&mut self.0, receive),
+            _ => unnested(sql, batch).each_row::<DefaultLoadingMode>(&mut self.0, receive),
+        };
+        result.map_err(classify)
+    }
+
+    fn stream(
+        &mut self,
+        sql: &str,
+        parameters: ValueBatch<'_>,
+        select: &[&Column],
+        each: &mut dyn FnMut(Vec<Value>) -> bool,
+    ) -> DbResult<()> {
+        let result = Statement::new(sql.into(), parameters).each_row::<PgRowByRowLoadingMode>(&mut self.0, |row| {
+            each(select.iter().enumerate().map(|(index, column)| read(row, index, column.kind)).collect())
+        });
+        result.map_err(classify)
+    }
+
+    fn begin(&mut self) -> DbResult<()> {
+        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+    }
+
+    fn lock_key(&mut self, key: i64) -> DbResult<()> {
+        self.execute(&format!("SELECT pg_advisory_xact_lock({key})"))
+    }
+
+    fn try_lock_key(&mut self, group: i32, member: i32) -> DbResult<bool> {
+        let query = diesel::select(sql::<Bool>(&format!("pg_try_advisory_xact_lock({group}, {member})")));
+        query.get_result(&mut self.0).map_err(classify)
+    }
+
+    fn lock_holders(&mut self) -> DbResult<Vec<String>> {
+        locks::living_holders(self)
+    }
+
+    fn has_lost_locks(&mut self, holder: HolderId) -> DbResult<bool> {
+        Ok(locks::is_cancel_requested(self, holder)?.is_none())
+    }
+
+    fn end_expired_sessions(&mut self) -> DbResult<()> {
+        locks::end_expired_sessions(self)
+    }
+
+    fn notify(&mut self) -> DbResult<()> {
+        self.execute("NOTIFY impex")
+    }
+
+    fn listen(&mut self) -> DbResult<()> {
+        self.execute("LISTEN impex")
+    }
+
+    fn is_notified(&mut self) -> DbResult<bool> {
+        let notifications: Result<Vec<_>, _> = self.0.notifications_iter().collect();
+        Ok(!notifications.map_err(classify)?.is_empty())
+    }
+}
+
+fn read(row: RowReader<'_>, index: usize, kind: Kind) -> Value {
+    row(index, &|bytes| kind.read_stored(&String::from_utf8_lossy(bytes)))
+}
+
+fn unnested<'a>(sql: SqlTemplate<'_>, batch: ValueBatch<'a>) -> Statement<'a> {
+    let list = |prefix: &str, count: usize| {
+        (1..=count).map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(", ")
+    };
+    let width = batch.columns.len();
+    let source = format!("unnest({}) WITH ORDINALITY AS v({})", list("$", width), list("column", width + 1));
+    Statement::new(sql(&source), batch)
+}

@@ -1,0 +1,93 @@
+//! Streams whole tables in order.
+
+use super::backend::Connection;
+use super::batch::ValueBatch;
+use super::table_info::{Column, ColumnId, TableInfo};
+use crate::common::DbResult;
+use crate::model::Value;
+
+/// Some rows of a table, and the columns that order them.
+#[derive(Clone)]
+pub struct Selection<'a> {
+    pub db_table: &'a TableInfo,
+    pub conditions: Vec<(ColumnId, Value)>,
+    pub order: &'a [ColumnId],
+}
+
+pub struct OrderedQuery<'a> {
+    pub rows: Selection<'a>,
+    /// Keeps the rows that point at one of these, in their order: the own column, the other's, and the other rows.
+    pub within: Option<(ColumnId, ColumnId, Selection<'a>)>,
+}
+
+impl OrderedQuery<'_> {
+    /// Each table with its alias.
+    fn tables(&self) -> impl Iterator<Item = (&'static str, &Selection<'_>)> {
+        self.within.iter().map(|(.., outer)| ("o", outer)).chain([("t", &self.rows)])
+    }
+}
+
+impl dyn Connection {
+    /// Streams the rows for as long as `each` asks for more.
+    pub fn read_ordered(
+        &mut self,
+        query: &OrderedQuery<'_>,
+        select: &[ColumnId],
+        each: &mut dyn FnMut(Vec<Value>) -> bool,
+    ) -> DbResult<()> {
+        let backend = self.backend();
+        let select = query.rows.db_table.pick(select);
+        let selected = select.iter().map(|column| backend.selected(&format!("t.{}", backend.quote(&column.name))));
+        let mut order = Vec::new();
+        for (alias, selection) in query.tables() {
+            let columns = selection.db_table.pick(selection.order);
+            order.extend(columns.iter().map(|column| format!("{alias}.{}", backend.quote(&column.name))));
+        }
+        let ending = format!("ORDER BY {}", order.join(", "));
+        self.select_from(query, &selected.collect::<Vec<_>>().join(", "), &select, &ending, each)
+    }
+
+    pub fn count(&mut self, query: &OrderedQuery<'_>) -> DbResult<u64> {
+        let backend = self.backend();
+        let mut count = 0;
+        self.select_from(query, &backend.selected("count(*)"), &[&backend.column("", "bigint")], "", &mut |row| {
+            count = row[0].as_integer().unwrap_or(0) as u64;
+            true
+        })?;
+        Ok(count)
+    }
+
+    fn select_from(
+        &mut self,
+        query: &OrderedQuery<'_>,
+        selected: &str,
+        select: &[&Column],
+        ending: &str,
+        each: &mut dyn FnMut(Vec<Value>) -> bool,
+    ) -> DbResult<()> {
+        let backend = self.backend();
+        let mut sql = format!("SELECT {selected} FROM {} AS t", backend.quote_table(&query.rows.db_table.name));
+        if let Some((own, other, Selection { db_table, .. })) = &query.within {
+            let own = backend.quote_columns(query.rows.db_table, &[*own]);
+            let other = backend.quote_columns(db_table, &[*other]);
+            sql += &format!(" JOIN {} AS o ON t.{own} = o.{other}", backend.quote_table(&db_table.name));
+        }
+        sql += " WHERE true";
+        let mut columns = Vec::new();
+        let mut cells = Vec::new();
+        for (alias, Selection { db_table, conditions, .. }) in query.tables() {
+            for (column, value) in conditions {
+                let column = &db_table.columns[*column];
+                sql += &format!(" AND {alias}.{}", backend.quote(&column.name));
+                if value.is_null() {
+                    sql += " IS NULL";
+                } else {
+                    columns.push(column);
+                    cells.push(value);
+                    sql += &format!(" = {}", backend.parameter(cells.len(), column));
+                }
+            }
+        }
+        self.stream(&format!("{sql} {ending}"), ValueBatch { columns: &columns, cells: &cells }, select, each)
+    }
+}

@@ -1,0 +1,8 @@
+//! Entries: single records that are posted to the inbox, and applied in batches.
+
+mod parse;
+mod validator;
+mod worker;
+
+pub use validator::{EntryValidator, PostedEntry, store_entries};
+pub use worker::EntryWorker;

@@ -1,0 +1,173 @@
+//! Partitions a run's inputs into chunks, so that the records of one key or group are in one chunk, in file order.
+//!
+//! A chunk is stored as blocks of the record tree: a worker reads its own records only, whatever the format.
+
+use parking_lot::Mutex;
+
+use super::stages::Stages;
+use crate::common::{DbError, DbResult, Error, SourceError};
+use crate::config::Log;
+use crate::context::{Parsed, PassContext, RoundRobinSender, RunContext, send_each};
+use crate::ledger::contents::{self, FileId};
+use crate::ledger::{chunks, runs};
+use crate::model::tree::NodeId;
+use crate::parser::{self, Sources};
+use crate::plan::{ParsedBatch, RawRecord, Record, RecordBatch};
+use crate::validator::Validator;
+
+/// A block of each is in memory while they are written.
+const MAX_CHUNKS: u64 = 256;
+const BLOCK_BYTES: usize = 256 << 10;
+const SAMPLED_RECORDS: usize = 2000;
+
+pub struct Chunks {
+    pub files: Vec<FileId>,
+    /// Why the inputs were not read to their end.
+    pub source_error: Option<SourceError>,
+}
+
+struct ChunkWriter<'a> {
+    run: RunContext<'a>,
+    file: FileId,
+    stored_blocks: i64,
+    block: ParsedBatch,
+    /// See [`RecordBatch::add_copy`].
+    last_parent: Option<(u32, NodeId)>,
+}
+
+impl Chunks {
+    /// None if there would be only one.
+    pub fn partition(context: &PassContext<'_>, sources: &Sources<'_>, log: &Log) -> Result<Option<Self>, Error> {
+        let count = estimate(context, sources).min(MAX_CHUNKS);
+        if count < 2 {
+            return Ok(None);
+        }
+        let mut chunks = Self { files: (0..count).map(|_| contents::new_file()).collect(), source_error: None };
+        if let Err(error) = chunks.write(context, sources, log) {
+            chunks.discard(context.run);
+            return Err(error);
+        }
+        Ok(Some(chunks))
+    }
+
+    fn write(&mut self, context: &PassContext<'_>, sources: &Sources<'_>, log: &Log) -> Result<(), Error> {
+        let run = context.run;
+        let writer = |&file| ChunkWriter { run, file, stored_blocks: 0, block: empty_block(run), last_parent: None };
+        let writers: Mutex<Vec<_>> = Mutex::new(self.files.iter().map(writer).collect());
+        let _bar = log.show_progress("Cutting", sources.size());
+        let read = Stages { bulkers: 1, queue_size: 1, ..Stages::of(context) }.run(
+            |output| parser::run(context, sources, output),
+            |input, output| {
+                let mut validator = Validator::of(context);
+                validator.reads_only_keys = true;
+                for message in input {
+                    let records = validator.validate(&message.parsed, |_| true)?;
+                    if !send_each(&output, [(message, records)]) {
+                        break;
+                    }
+                }
+                Ok(())
+            },
+            |input| {
+                for (message, records) in input {
+                    distribute(run, &message.parsed, &records, &mut writers.lock())?;
+                    log.advance(records.len() as u64, message.advance.bytes);
+                }
+                Ok(())
+            },
+        );
+        match read {
+            Err(Error::Source(error)) => self.source_error = Some(error),
+            read => read?,
+        }
+        Ok(writers.into_inner().iter_mut().try_for_each(ChunkWriter::flush)?)
+    }
+
+    /// What cannot be dropped now is left to a purge.
+    pub fn discard(&self, RunContext { database, fence, .. }: RunContext<'_>) {
+        let _ = database.transaction(|tx| {
+            if runs::confirm(tx.connection, fence).is_ok() {
+                chunks::clear(tx.connection, fence.run)?;
+            }
+            contents::drop_unused(tx.connection, &self.files)
+        });
+    }
+}
+
+/// How many chunks there should be, going by the size of the first records.
+fn estimate(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
+    let mut batch = RecordBatch::new(context.run.pipeline, SAMPLED_RECORDS);
+    if let Some(Ok(mut reader)) = sources.files.first().map(|source| source.open()) {
+        // The pass itself reports a break in the file.
+        let _ = reader.fill(&mut batch);
+    }
+    let (Some(first), Some(last)) = (batch.raw_records.first(), batch.raw_records.last()) else { return 0 };
+    let per_record = (last.span.end - first.span.start).max(1) as f64 / batch.raw_records.len() as f64;
+    (sources.size() as f64 / per_record / context.settings.chunk_size as f64).round() as u64
+}
+
+fn distribute(
+    run: RunContext<'_>,
+    parsed: &ParsedBatch,
+    records: &[Record],
+    writers: &mut [ChunkWriter<'_>],
+) -> DbResult<()> {
+    let roots = &run.pipeline.roots;
+    for writer in writers.iter_mut() {
+        if writer.block.file != parsed.file || writer.block.batch.tree.size() >= BLOCK_BYTES {
+            writer.flush()?;
+        }
+        writer.block.file = parsed.file;
+        writer.last_parent = None;
+    }
+    for record in records {
+        let ordinal = record.position.number / roots.len() as u64;
+        let raw = &parsed.batch.raw_records[(ordinal - parsed.ordinals[0]) as usize];
+        // A row may be a record of several tables, each with a chunk of its own.
+        let repeats = roots.iter().copied().filter(|&root| root != record.table).collect();
+        // The hash's low bits choose the bulker.
+        let writer = &mut writers[(record.group_hash(run.pipeline) >> 32) as usize % writers.len()];
+        writer.block.batch.add_copy(&parsed.batch, RawRecord { repeats, ..raw.clone() }, &mut writer.last_parent);
+        writer.block.ordinals.push(ordinal);
+    }
+    Ok(())
+}
+
+impl ChunkWriter<'_> {
+    fn flush(&mut self) -> DbResult<()> {
+        if !self.block.ordinals.is_empty() {
+            let bytes = postcard::to_allocvec(&self.block).map_err(unreadable)?;
+            self.block = empty_block(self.run);
+            self.run.database.write(|tx| contents::add_block(tx.connection, self.file, self.stored_blocks, &bytes))?;
+            self.stored_blocks += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Stands in for the parser: it sends a chunk's blocks.
+pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Parsed>) -> Result<(), Error> {
+    for number in 0.. {
+        run.cancel_token.check()?;
+        let Some(bytes) = run.database.read(|connection| contents::block(connection, file, number))? else { break };
+        let stored: ParsedBatch = postcard::from_bytes(&bytes).map_err(unreadable)?;
+        // Copying gives the names the numbers that they have in this process's paths.
+        let mut batch = RecordBatch::new(run.pipeline, 0);
+        let mut last_parent = None;
+        for raw in &stored.batch.raw_records {
+            batch.add_copy(&stored.batch, raw.clone(), &mut last_parent);
+        }
+        if !output.send_batch(ParsedBatch { batch, ..stored }, 0) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn empty_block(run: RunContext<'_>) -> ParsedBatch {
+    ParsedBatch { batch: RecordBatch::new(run.pipeline, 0), file: 0, ordinals: Vec::new() }
+}
+
+fn unreadable(error: postcard::Error) -> DbError {
+    DbError::Failed(format!("a chunk cannot be read: {error}; give all workers the same version"))
+}

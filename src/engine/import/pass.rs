@@ -1,0 +1,47 @@
+//! Wires the three stages together for one pass.
+
+use super::stages::Stages;
+use crate::bulker::{self, Fetcher};
+use crate::common::{Error, Home};
+use crate::config::Log;
+use crate::context::{Parsed, PassContext, RoundRobinSender, Validated};
+use crate::parser::{self, Sources};
+use crate::plan::Record;
+use crate::validator;
+
+/// Writes the records that `parse` sends.
+pub fn write(
+    context: &PassContext<'_>,
+    stages: &Stages,
+    home: &Home,
+    log: &Log,
+    parse: impl FnOnce(RoundRobinSender<Parsed>) -> Result<(), Error> + Send,
+) -> Result<(), Error> {
+    let fetcher = Fetcher::new(&context.settings.assets, home.assets());
+    let refused = context.refused();
+    stages.run(
+        parse,
+        |input, bulkers| validator::run(context, input, &bulkers),
+        |input| bulker::run(context, fetcher.as_ref(), input, refused, log),
+    )
+}
+
+/// Gives each batch's records to a function instead of a bulker.
+pub fn read(
+    context: &PassContext<'_>,
+    sources: &Sources<'_>,
+    log: &Log,
+    each: impl Fn(Vec<Record>) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    Stages::of(context).run(
+        |output| parser::run(context, sources, output),
+        |input, bulkers| validator::run(context, input, &bulkers),
+        |input| {
+            for Validated { records, advance, permit: _permit, .. } in input {
+                each(records)?;
+                log.advance(advance.records, advance.bytes);
+            }
+            Ok(())
+        },
+    )
+}

@@ -1,0 +1,187 @@
+//! Full sync: deletes the stored records that the files do not name.
+//!
+//! The files are read once more, for their keys alone, and the database itself finds each key's row: only it knows which
+//! keys it takes for equal. The rest of the scope is then deleted as DELETE records would be, in one transaction.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use parking_lot::Mutex;
+
+use super::{Import, pass};
+use crate::bulker::{self, Bulker};
+use crate::common::Error;
+use crate::context::{PassContext, PassKind, RunContext};
+use crate::db::{BoundTable, ColumnId, is_placeholder_id};
+use crate::descriptor::{Pass, TableId};
+use crate::engine::PruneLimit;
+use crate::ledger::Report;
+use crate::ledger::commits::Phase;
+use crate::model::{Key, Mode, Value};
+use crate::plan::{Position, Record, Row};
+
+/// Pruned records are numbered from here, after those of any file.
+const FIRST_NUMBER: u64 = 1 << 48;
+
+/// What the files say of one table.
+#[derive(Clone, Default)]
+struct Named {
+    /// Hashes of the rows' identities. A collision would spare a record, and never cost one.
+    rows: Vec<u64>,
+    scopes: BTreeSet<Key>,
+}
+
+/// A stored record that no file names.
+struct Unnamed {
+    identity: Key,
+    key: Key,
+}
+
+impl Import<'_> {
+    pub(super) fn prune(&self, limit: PruneLimit, report: &mut Report) -> Result<(), Error> {
+        if self.lacks_mode {
+            return Err(refusal("records were omitted for want of a valid mode; choose one"));
+        }
+        let earlier = self.run.committed(Phase::Prune)?;
+        if !earlier.done.is_empty() {
+            report.counts.add(&earlier.counts);
+            return Ok(());
+        }
+        if report.counts.records.read == 0 {
+            return Err(refusal("the files have no records; delete them with DELETE if that is meant"));
+        }
+        let context = PassContext::new(self.run, PassKind::Prune, self.settings)?;
+        let named = self.named(&context)?;
+        let mut to_delete = Vec::new();
+        // Later tables may look up earlier ones.
+        for &table in self.run.pipeline.roots.iter().rev() {
+            let (unnamed, mut stored) = self.unnamed(table, &named)?;
+            let name = &self.run.pipeline.tables[table].into;
+            let count = unnamed.len() as u64;
+            if !self.run.is_dry {
+                let rows = report.counts.table(name);
+                stored = stored.saturating_add_signed(rows.deleted - rows.inserted).max(count);
+            }
+            let is_too_many = match limit {
+                PruneLimit::Records(most) => to_delete.len() as u64 + count > most,
+                PruneLimit::Percent(most) => count as f64 * 100.0 > stored as f64 * most,
+            };
+            if is_too_many {
+                return Err(refusal(&format!(
+                    "{count} of {stored} records of `{name}` would go, and --max-prune is {limit}; check that the files are complete, or raise it"
+                )));
+            }
+            to_delete.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
+        }
+        self.session.atomically(1, || {
+            let mut records = (FIRST_NUMBER..)
+                .zip(to_delete)
+                .map(|(number, (table, key))| self.deletion(number, table, key))
+                .peekable();
+            let mut bulker = Bulker::new(&context, None);
+            while records.peek().is_some() {
+                bulker.commit(&mut records.by_ref().take(context.settings.batch_size).collect::<Vec<_>>())?;
+            }
+            Ok(())
+        })?;
+        report.counts.add(&context.state.committed().counts);
+        Ok(())
+    }
+
+    /// One for each of the pipeline's tables.
+    fn named(&self, context: &PassContext<'_>) -> Result<Vec<Named>, Error> {
+        let tables = &self.run.pipeline.tables;
+        let named = Mutex::new(vec![Named::default(); tables.len()]);
+        let sources = self.sources(Pass::Data);
+        let log = &self.session.setup.log;
+        let _bar = log.show_progress("Prune", sources.size());
+        pass::read(context, &sources, log, |mut records| {
+            for Record { position, problems, .. } in &records {
+                if let Some(problem) = problems.iter().find(|problem| problem.refuses()) {
+                    let file = &self.inputs[position.file as usize].name;
+                    return Err(refusal(&format!(
+                        "the key at {file}:{} cannot be read: {}",
+                        position.line, problem.reason
+                    )));
+                }
+            }
+            records.retain(|record| record.early_outcome.is_none());
+            let identities = bulker::identify(context, &mut records)?;
+            let mut named = named.lock();
+            for (Record { table, row, .. }, identity) in records.iter().zip(identities) {
+                if let Some(fields) = &tables[*table].prune_scope {
+                    let scope: Option<Key> = fields.iter().map(|&field| row.values[field].clone()).collect();
+                    named[*table].scopes.extend(scope);
+                }
+                named[*table].rows.extend(identity.map(|identity| hash(&identity)));
+            }
+            Ok(())
+        })?;
+        let mut named = named.into_inner();
+        for table in &mut named {
+            table.rows.sort_unstable();
+        }
+        Ok(named)
+    }
+
+    /// The records to delete, the latest first, and how many the scope has. A dry run counts them as they were before it.
+    fn unnamed(&self, id: TableId, named: &[Named]) -> Result<(Vec<Unnamed>, u64), Error> {
+        let RunContext { pipeline, database, is_dry, .. } = self.run;
+        let BoundTable { table, column_map, db_table } = pipeline.table(id);
+        let by: Vec<ColumnId> = table.prune_scope.iter().flatten().map(|&field| column_map.fields[field]).collect();
+        let select = [column_map.identity(), &column_map.key].concat();
+        let is_missing = is_dry && by.iter().chain(&select).any(|&column| db_table.columns[column].is_new);
+        if named[id].scopes.is_empty() || is_missing {
+            return Ok((Vec::new(), 0));
+        }
+        let scopes: Vec<&Value> =
+            named[id].scopes.iter().filter(|scope| !scope.iter().any(is_placeholder_id)).flatten().collect();
+        let is_named = |identity: &[Value]| {
+            let mut sections = named.iter().zip(&pipeline.schema.column_maps);
+            sections.any(|(named, other)| {
+                other.db_table == column_map.db_table && named.rows.binary_search(&hash(identity)).is_ok()
+            })
+        };
+        let mut unnamed = Vec::new();
+        let mut stored = 0;
+        database.original().unwrap_or(database).read(|connection| {
+            // This may be a second attempt.
+            unnamed.clear();
+            stored = 0;
+            connection.scan(db_table, &by, &scopes, &select, &mut |_, mut identity| {
+                let key = identity.split_off(column_map.identity().len());
+                if !is_named(&identity) {
+                    unnamed.push(Unnamed { identity: identity.into_iter().collect(), key: key.into_iter().collect() });
+                }
+                stored += 1;
+            })
+        })?;
+        if is_dry {
+            let identities: Vec<&Value> = unnamed.iter().flat_map(|row| &row.identity).collect();
+            let left = database.fetch(db_table, column_map.identity(), &identities, &[])?;
+            let left: BTreeSet<usize> = left.into_iter().map(|(position, _)| position).collect();
+            unnamed = (0..).zip(unnamed).filter(|(position, _)| left.contains(position)).map(|(_, row)| row).collect();
+        }
+        unnamed.sort_unstable_by(|a, b| b.identity.cmp(&a.identity));
+        self.run.cancel_token.check()?;
+        Ok((unnamed, stored))
+    }
+
+    fn deletion(&self, number: u64, id: TableId, key: Key) -> Record {
+        let table = &self.run.pipeline.tables[id];
+        let mut row = Row { values: vec![None; table.fields.len()].into(), ..Row::default() };
+        for (&field, part) in table.key.iter().zip(key) {
+            row.values[field] = Some(part);
+        }
+        Record::new(Position { number, ..Position::default() }, self.run.pipeline, id, Mode::Delete, row)
+    }
+}
+
+fn hash(identity: &[Value]) -> u64 {
+    FixedState::default().hash_one(identity)
+}
+
+fn refusal(cause: &str) -> Error {
+    Error::Precondition(format!("nothing was pruned, because {cause}"))
+}

@@ -1,0 +1,20 @@
+//! What a run is asked to do. The ledger stores a request as JSON, so its fields keep their names.
+
+mod export;
+mod import;
+mod prune_limit;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::RunId;
+
+pub use export::{Destination, ExportRequest};
+pub use import::{ImportRequest, PreparedPipeline};
+pub use prune_limit::PruneLimit;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UndoRequest {
+    pub run: RunId,
+    pub dry_run: bool,
+    pub skips_conflicts: bool,
+}

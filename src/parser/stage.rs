@@ -1,0 +1,109 @@
+//! The parser thread: it reads a run's files, in order, into batches for the validators.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{FileSummary, Source};
+use crate::common::{Error, SourceError};
+use crate::context::{InputSummary, Parsed, PassContext, RoundRobinSender};
+use crate::descriptor::{Pass, Pipeline};
+use crate::model::unread::Unread;
+use crate::plan::{ParsedBatch, RecordBatch};
+
+/// The files of a run.
+pub struct Sources<'a> {
+    pub files: Vec<Source<'a>>,
+    /// Whether a file may have no records.
+    pub allow_empty: bool,
+}
+
+impl Sources<'_> {
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|source| source.input.size).sum()
+    }
+}
+
+pub fn run(
+    context: &PassContext<'_>,
+    sources: &Sources<'_>,
+    mut output: RoundRobinSender<Parsed>,
+) -> Result<(), Error> {
+    let pipeline = context.run.pipeline;
+    let mut next_ordinal = 0;
+    for (file, source) in (0..).zip(&sources.files) {
+        let mut reader = source.open()?;
+        let first_ordinal = next_ordinal;
+        let mut counts = vec![0; pipeline.tables.len()];
+        let mut bytes_sent = 0;
+        let mut batch = RecordBatch::new(pipeline, context.settings.batch_size);
+        loop {
+            context.run.cancel_token.check()?;
+            // After a break in the file, the whole records before it still go on.
+            let has_more = reader.fill(&mut batch);
+            count_records(pipeline, &batch, &mut counts);
+            let ordinals = next_ordinal..next_ordinal + batch.raw_records.len() as u64;
+            next_ordinal = ordinals.end;
+            let bytes = source.input.position.load(Relaxed).saturating_sub(bytes_sent);
+            bytes_sent += bytes;
+            let next = batch.successor(pipeline);
+            if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, bytes) {
+                return Ok(());
+            }
+            if !has_more? {
+                break;
+            }
+            batch = next;
+        }
+        let summary = reader.summary();
+        if next_ordinal == first_ordinal && !sources.allow_empty {
+            return Err(no_records(*source, &summary.unread).into());
+        }
+        if context.pass == Pass::Data {
+            let warnings = wrong_counts(*source, &summary, &counts);
+            context.summary.lock().merge(InputSummary { unread: summary.unread, warnings, without_mode: 0 });
+        }
+    }
+    Ok(())
+}
+
+/// Counts the records of the tables whose files say how many they have.
+fn count_records(pipeline: &Pipeline, batch: &RecordBatch, counts: &mut [usize]) {
+    for (table, count) in pipeline.tables.iter().zip(counts) {
+        if table.count.is_some()
+            && let Some(at) = &table.at
+        {
+            *count += batch.raw_records.iter().filter(|raw| at.leads_to(batch.tree.node(raw.node))).count();
+        }
+    }
+}
+
+fn wrong_counts(source: Source<'_>, summary: &FileSummary, counts: &[usize]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (table, said) in &summary.counts {
+        let found = counts[*table];
+        if !said.is_empty() && said.parse() != Ok(found) {
+            let file = &source.input.name;
+            let name = &source.pipeline.tables[*table].name;
+            warnings.push(format!(
+                "{file} says that it has {said} records of `{name}`, but has {found}; check that it is complete"
+            ));
+        }
+    }
+    warnings
+}
+
+fn no_records(source: Source<'_>, unread: &Unread) -> SourceError {
+    let pipeline = source.pipeline;
+    let paths = pipeline.roots.iter().filter_map(|&root| pipeline.tables[root].at.as_ref());
+    let paths: Vec<&str> = paths.map(|at| at.text.as_str()).collect();
+    let expected = if paths.is_empty() { String::new() } else { format!(" at {}", paths.join(" or ")) };
+    let elements = unread.0.iter().filter(|(path, _)| !path.starts_with('@'));
+    let elements: Vec<String> = elements.take(8).map(|(path, count)| format!("{path} ({count})")).collect();
+    let found = if source.input.size == 0 {
+        "it is empty".into()
+    } else if elements.is_empty() {
+        "it holds at most a header".into()
+    } else {
+        format!("it holds {}", elements.join(", "))
+    };
+    source.error(None, format!("no records{expected}; {found}; check the pipeline, or pass --allow-empty"))
+}

@@ -1,0 +1,86 @@
+//! A validator thread: it validates the parser's batches, and splits each among the bulkers.
+
+use std::sync::Arc;
+
+use flume::Sender;
+
+use super::Validator;
+use crate::common::{DbError, DbResult, Error};
+use crate::context::{
+    Advance, MemoryBudget, Parsed, PassContext, RoundRobinReceiver, RunContext, Validated, send_each,
+};
+use crate::model::{Key, Outcome};
+use crate::plan::{Match, Record};
+
+pub fn run(
+    context: &PassContext<'_>,
+    input: RoundRobinReceiver<Parsed>,
+    bulkers: &[Sender<Validated>],
+) -> Result<(), Error> {
+    let mut validator = Validator::of(context);
+    for Parsed { parsed, advance, permit } in input {
+        let mut records = validator.validate(&parsed, |number| context.wants(number))?;
+        drop(parsed);
+        // What is done is validated all the same, since the report tells what the whole file holds.
+        let has_post_commit = context.has_post_commit();
+        let is_open =
+            |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number));
+        records.retain(|record| context.concerns(record) && is_open(record.position.number));
+        if !send_each(bulkers, split(context, records, advance, &permit.budget)) {
+            break;
+        }
+    }
+    context.summary.lock().merge(validator.finish());
+    Ok(())
+}
+
+impl<'a> Validator<'a> {
+    pub fn of(context: &'a PassContext<'a>) -> Self {
+        let run = context.run;
+        let finder = Box::new(move |reference, keys: &[Key]| look_up(run, reference, keys));
+        Self {
+            reads_only_keys: context.kind.is_prune(),
+            extension: run.extensions.validator.as_deref(),
+            ..Self::new(run.pipeline, context.pass, context.settings.mode, finder)
+        }
+    }
+}
+
+/// Records of one key, or of one group, go to the same bulker.
+fn split(
+    context: &PassContext<'_>,
+    records: Vec<Record>,
+    advance: Advance,
+    budget: &Arc<MemoryBudget>,
+) -> impl Iterator<Item = Validated> {
+    let refused = records.iter().filter(|record| record.early_outcome.is_some_and(Outcome::is_refused));
+    let refused: Arc<[u64]> = refused.map(|record| record.position.number).collect();
+    let count = context.settings.bulkers as u64;
+    let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
+    if let [only] = parts.as_mut_slice() {
+        *only = records;
+    } else {
+        for record in records {
+            parts[(record.group_hash(context.run.pipeline) % count) as usize].push(record);
+        }
+    }
+    (0..).zip(parts).map(move |(number, records)| Validated {
+        permit: budget.acquire(records.iter().map(Record::size).sum()),
+        records,
+        refused: refused.clone(),
+        advance: Advance { records: (advance.records + number) / count, bytes: (advance.bytes + number) / count },
+    })
+}
+
+fn look_up(run: RunContext<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
+    let Some(database) = run.lookup_database else { return Ok(vec![Match::None; keys.len()]) };
+    match database.read_rows(|tx| run.pipeline.find_targets(tx, reference, keys)) {
+        // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
+        Err(DbError::Refused(_)) if keys.len() == 1 => Ok(vec![Match::None]),
+        Err(DbError::Refused(_)) => {
+            let (earlier, later) = keys.split_at(keys.len() / 2);
+            Ok([look_up(run, reference, earlier)?, look_up(run, reference, later)?].concat())
+        }
+        found => found,
+    }
+}
