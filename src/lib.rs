@@ -1,6 +1,7 @@
 //! Bulk import of catalogue files into SQLite and PostgreSQL that accounts for every record.
 //!
-//! An [`Engine`] loads a [`Pipeline`], which makes an [`Import`]. Its [`Handle`] follows and cancels it.
+//! An [`Engine`] loads a [`Pipeline`], which makes an [`Import`] or an [`Export`]. The engine also makes a [`Resume`] or
+//! an [`Undo`] of an earlier run. Each has a [`Handle`], which follows and cancels it.
 //!
 //! ```
 //! # let home = tempfile::tempdir()?;
@@ -47,7 +48,7 @@ mod service;
 mod validator;
 
 pub use common::Progress;
-pub use engine::api::{Error, Import, Pipeline, Report};
-pub use engine::{Engine, Handle};
+pub use engine::api::{Error, Export, Import, Pipeline, Report, Resume, Undo};
+pub use engine::{Engine, Handle, PruneLimit};
 pub use ledger::Records;
 pub use model::{Mode, Outcome, Status};

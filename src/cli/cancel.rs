@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::RunId;
@@ -22,8 +23,9 @@ pub struct Cancel {
 }
 
 impl Cancel {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let (id, report) = (self.id, engine::cancel(&global.address()?, self.id, WAIT)?);
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let id = self.id;
+        let report = engine::cancel(&global.address()?, id, WAIT)?;
         match report.status {
             _ if self.json => print_json(&report),
             Status::Cancelled => print(&format!("Run {id} is cancelled; `impex resume {id}` finishes it.\n")),
@@ -31,7 +33,6 @@ impl Cancel {
                 print(&format!("Run {id} has been asked to stop; `impex runs {id}` shows when it has.\n"))
             }
             status => print(&format!("Run {id} ended as {status} before it could be cancelled.\n")),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }

@@ -1,10 +1,11 @@
 use clap::Args;
 
-use super::{Exit, GlobalArgs, print, remark};
-use crate::common::Error;
+use super::args::GlobalArgs;
+use super::output::{print, remark};
+use crate::common::{Diagnostic, Error};
 use crate::db::Database;
-use crate::descriptor;
-use crate::engine::preview;
+use crate::engine::{Engine, preview};
+use crate::export::ExportMapping;
 
 /// Shows every mistake in a descriptor, and where it does not fit the database, if that exists
 #[derive(Args)]
@@ -15,23 +16,19 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
-        global.engine()?.extensions.bind(&pipeline)?;
-        for crate::common::Diagnostic { line, message, remedy } in crate::export::ExportMapping::own(&pipeline).gaps {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let pipeline = global.pipeline(&self.pipeline)?;
+        let Engine { extensions, address, .. } = global.engine()?;
+        extensions.bind(&pipeline)?;
+        for Diagnostic { line, message, remedy } in ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
         }
-        let address = global.address()?;
-        let mut fits = String::new();
-        if let Some(database) = Database::open_to_read(&address)? {
-            preview(&pipeline, &address, Some(&database))?
-                .schema
-                .notices
-                .iter()
-                .for_each(|notice| remark("warning", notice));
-            fits = format!(", and fits {address}");
+        let Some(database) = Database::open_to_read(&address)? else {
+            return print(&format!("{} has no mistakes\n", pipeline.origin));
+        };
+        for notice in preview(&pipeline, &address, Some(&database))?.schema.notices {
+            remark("warning", &notice);
         }
-        print(&format!("{} has no mistakes{fits}\n", pipeline.origin))?;
-        Ok(Exit::Success)
+        print(&format!("{} has no mistakes, and fits {address}\n", pipeline.origin))
     }
 }

@@ -1,7 +1,9 @@
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
-use super::{Cli, Exit, GlobalArgs, print};
+use super::Cli;
+use super::args::GlobalArgs;
+use super::output::print;
 use crate::common::Error;
 
 /// Prints completions for a shell
@@ -12,9 +14,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self, _: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, _: &GlobalArgs) -> Result<(), Error> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "impex", &mut script);
-        print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+        print(&String::from_utf8_lossy(&script))
     }
 }

@@ -1,11 +1,11 @@
 use clap::Args;
 use serde_json::{Map, json};
 
-use super::{Exit, GlobalArgs, SettingArgs, print, print_json, remark};
+use super::args::{GlobalArgs, SettingArgs};
+use super::output::{print_json, print_table, remark};
 use crate::common::{Error, Keyword};
 use crate::config::{Effective, Settings};
-use crate::descriptor::{self, Pass};
-use crate::ledger::table;
+use crate::descriptor::Pass;
 
 /// Shows each pass's effective settings, and where each came from
 #[derive(Args)]
@@ -21,29 +21,28 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
-        let settings =
-            Settings::resolve(&pipeline, &global.home(), global.address()?.capabilities(), &self.settings.into())?;
-        settings.warnings.iter().for_each(|warning| remark("warning", warning));
-        let passes = Pass::ALL.iter().map(|&pass| (pipeline.pass_id(pass), &settings.of(pass).effective));
-        if self.json {
-            let entry = |Effective { key, value, origin }: &Effective| {
-                (key.to_string(), json!({"value": value, "origin": origin}))
-            };
-            let passes = passes.map(
-                |(id, effective)| json!({"id": id, "settings": effective.iter().map(entry).collect::<Map<_, _>>()}),
-            );
-            print_json(&json!({"pipeline": pipeline.name, "passes": passes.collect::<Vec<_>>()}))?;
-        } else {
-            let mut rows = vec![["pass", "setting", "value", "origin"].map(String::from).to_vec()];
-            for (id, effective) in passes {
-                rows.extend(
-                    effective.iter().map(|e| vec![id.into(), e.key.to_string(), e.value.clone(), e.origin.clone()]),
-                );
-            }
-            print(&table(&rows))?;
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let pipeline = global.pipeline(&self.pipeline)?;
+        let capabilities = global.address()?.capabilities();
+        let settings = Settings::resolve(&pipeline, &global.home(), capabilities, &self.settings.into())?;
+        for warning in &settings.warnings {
+            remark("warning", warning);
         }
-        Ok(Exit::Success)
+        let mut rows = Vec::new();
+        let mut passes = Vec::new();
+        for &pass in Pass::ALL {
+            let id = pipeline.pass_id(pass);
+            let mut by_key = Map::new();
+            for Effective { key, value, origin } in &settings.of(pass).effective {
+                rows.push(vec![id.into(), key.to_string(), value.clone(), origin.clone()]);
+                by_key.insert(key.to_string(), json!({"value": value, "origin": origin}));
+            }
+            passes.push(json!({"id": id, "settings": by_key}));
+        }
+        if self.json {
+            print_json(&json!({"pipeline": pipeline.name, "passes": passes}))
+        } else {
+            print_table("pass setting value origin", rows)
+        }
     }
 }

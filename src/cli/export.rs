@@ -3,11 +3,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::args::{GlobalArgs, SettingArgs, assignment, word};
 use super::foreground::{ForegroundArgs, PreviewArgs};
-use super::{Exit, GlobalArgs, SettingArgs, assignment, word};
+use super::output::Exit;
 use crate::common::Error;
 use crate::descriptor::Format;
-use crate::engine::{self, Destination, ExportRequest, ImportRequest};
+use crate::engine::{Destination, ExportRequest, ImportRequest, api};
 use crate::export::{OutputOptions, Template};
 use crate::ledger::RunId;
 
@@ -63,53 +64,46 @@ pub struct Export {
 
 impl Export {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let (engine, params) = (global.engine()?, self.param.into_iter().collect());
-        let template = self.template.as_deref().map(Template::find).transpose()?;
-        let mut layout = OutputOptions {
+        let engine = global.engine()?;
+        let layout = OutputOptions {
             format: self.format,
-            template,
+            template: self.template.as_deref().map(Template::find).transpose()?,
             indent: self.indent,
             encoding: self.encoding,
             is_gzipped: self.gzip,
             is_raw: self.raw,
         };
-        let (name, mut source) =
-            (self.output.as_ref().map(|file| file.to_string_lossy().to_lowercase()).unwrap_or_default(), self.source);
-        if [".zip", ".xls", ".ods"].iter().any(|extension| name.ends_with(extension)) {
-            return Err(Error::Usage("impex writes no zip, xls or ods; name the file .gz or .xlsx".into()));
-        }
-        layout.follow(&name);
-        source.splice(..0, name.trim_end_matches(".gz").ends_with(".tsv").then(|| ("delimiter".into(), "tab".into())));
-        let destination = match self.output {
-            Some(file) if file != *"-" => Destination::File(file),
-            None if self.foreground.json => Destination::Home,
-            Some(_) if self.foreground.json => {
-                return Err(Error::Usage("--json takes standard output; give -o a file".into()));
-            }
-            _ => Destination::StandardOutput,
-        };
+        let params = self.param.into_iter().collect();
         let base = ImportRequest {
             pipeline: self.pipeline,
             unit: global.unit(&params)?,
             params,
-            source,
+            source: self.source,
             overrides: self.settings.into(),
             ..ImportRequest::default()
         };
-        let request = ExportRequest { base, destination, layout, conditions: self.conditions, since: self.since };
+        let destination = Destination::StandardOutput;
+        let mut request = ExportRequest { base, destination, layout, conditions: self.conditions, since: self.since };
+        match (self.output, self.foreground.json) {
+            (Some(file), _) if file != *"-" => request.set_file(file)?,
+            (Some(_), true) => return Err(Error::Usage("--json takes standard output; give -o a file".into())),
+            (None, true) => request.destination = Destination::Home,
+            (_, false) => {}
+        }
         #[cfg(feature = "service")]
         if self.submit {
             let state = crate::service::AppState::open(engine)?;
-            return super::submit::follow(
-                &state,
-                state.submit_export(request, &crate::common::host::user())?,
-                &self.foreground,
-            );
+            let run = state.submit_export(request, &crate::common::host::user())?;
+            return super::submit::follow(&state, run, &self.foreground);
         }
-        self.foreground.run_in_foreground(&engine, &PreviewArgs::default(), |control| {
-            let (mut report, result) = engine::export(&request, control);
-            if request.destination == Destination::StandardOutput && !report.passes.is_empty() {
-                let _ = result.is_ok().then(|| write!(std::io::stderr(), "{report}"));
+        let takes_stdout = request.destination == Destination::StandardOutput;
+        self.foreground.run(&engine, &PreviewArgs::default(), |control| {
+            let (mut report, result) = api::Export::new(&engine, request).run_under(control);
+            if takes_stdout {
+                if result.is_ok() {
+                    let _ = write!(std::io::stderr(), "{report}");
+                }
+                // A report without passes is not shown.
                 report.passes.clear();
             }
             (report, result)

@@ -1,8 +1,8 @@
 use clap::Args;
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json};
 use crate::common::{Error, printable};
-use crate::descriptor;
 use crate::engine::{self, history};
 
 /// Shows which runs changed a record, and how
@@ -20,26 +20,28 @@ pub struct History {
 }
 
 impl History {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let pipeline = descriptor::find(&self.pipeline, &global.home())?.compile()?;
-        let found =
-            engine::open_ledger(&global.address()?)?.map(|database| history::search(&database, &pipeline, &self.key));
-        let mut events = found.transpose()?.unwrap_or_default();
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let pipeline = global.pipeline(&self.pipeline)?;
+        let mut events = match engine::open_ledger(&global.address()?)? {
+            Some(database) => history::search(&database, &pipeline, &self.key)?,
+            None => Vec::new(),
+        };
         events.retain(|event| global.unit.as_ref().is_none_or(|unit| *unit == event.unit));
         if self.json {
-            return print_json(&events).map(|()| Exit::Success);
+            return print_json(&events);
         }
         if events.is_empty() {
-            let keys = pipeline.roots.iter().map(|&root| pipeline.tables[root].key_columns().join(" "));
-            let (key, keys) = (printable(&self.key.join(" ")), keys.collect::<Vec<_>>().join("` or `"));
-            print(&format!("History has no change of {key}. A key of {} is `{keys}`.\n", pipeline.name))?;
+            let given = printable(&self.key.join(" "));
+            let keys: Vec<_> =
+                pipeline.roots.iter().map(|&root| pipeline.tables[root].key_columns().join(" ")).collect();
+            let keys = keys.join("` or `");
+            return print(&format!("History has no change of {given}. A key of {} is `{keys}`.\n", pipeline.name));
         }
-        for (position, history::Event { run, pipeline, started, user, undoes, change, .. }) in events.iter().enumerate()
-        {
+        let describe = |history::Event { run, pipeline, started, user, undoes, change, .. }: &history::Event| {
             let undoes = undoes.map(|run| format!(", undoing run {run}")).unwrap_or_default();
             let heading = printable(&format!("Run {run} of {pipeline}, {started}, by {user}{undoes}"));
-            print(&format!("{}{heading}\n{change}", if position > 0 { "\n" } else { "" }))?;
-        }
-        Ok(Exit::Success)
+            format!("{heading}\n{change}")
+        };
+        print(&events.iter().map(describe).collect::<Vec<_>>().join("\n"))
     }
 }

@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Exit, GlobalArgs, assignment, print};
+use super::args::{GlobalArgs, assignment};
+use super::output::print;
 use crate::common::Error;
-use crate::db::Database;
-use crate::descriptor::TableName;
+use crate::engine::infer;
 
 /// Drafts a descriptor from a file
 #[derive(Args)]
@@ -22,16 +22,12 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let db_table = |name: &String| {
-            let address = global.address()?;
-            let db_table = Database::open_to_read(&address)?
-                .map(|database| database.read(|connection| connection.table_info(&TableName::parse(name))));
-            db_table.transpose()?.flatten().ok_or_else(|| {
-                Error::Usage(format!("{address} has no table `{name}`; check --db, or leave out --table"))
-            })
-        };
-        let table = self.table.as_ref().map(db_table).transpose()?;
-        print(&crate::engine::infer::draft(&self.file, self.source, table.as_ref())?).map(|()| Exit::Success)
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let mut table = None;
+        if let Some(name) = &self.table {
+            let message = format!("{} has no table `{name}`; check --db, or leave out --table", global.address()?);
+            table = Some(global.table_info(name)?.ok_or(Error::Usage(message))?);
+        }
+        print(&infer::draft(&self.file, self.source, table.as_ref())?)
     }
 }

@@ -7,11 +7,10 @@ use std::time::Duration;
 use clap::Args;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::foreground::stop_on_signals;
-use super::{Exit, GlobalArgs};
+use super::args::GlobalArgs;
+use super::foreground::cancel_on_signals;
+use super::output::Exit;
 use crate::common::{Claim, Error, FileContext, Resource};
-use crate::db::{Address, Database};
-use crate::descriptor::TableName;
 use crate::ledger::lock::{Holder, LockGuard};
 
 /// Holds locks while a command runs, and exits as the command does
@@ -30,47 +29,44 @@ pub struct Lock {
 
 impl Lock {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let (address, program) = (global.address()?, Path::new(&self.command[0]));
-        let claim = |name: &String| {
-            let resource = resource(name, &address)?;
-            Ok(Claim::exclusive(global.unit.iter().fold(resource, |resource, unit| resource.in_unit(unit))))
-        };
-        let claims = self.resources.iter().map(claim).collect::<Result<_, Error>>()?;
+        let address = global.address()?;
+        let claims = self.resources.iter().map(|name| claim(name, global)).collect::<Result<_, _>>()?;
         if global.db.is_none() {
             std::fs::create_dir_all(&global.home).on_file("create", &global.home)?;
         }
+        let program = Path::new(&self.command[0]);
         // The arguments may hold a password.
-        let (holder, cancel_token) =
-            (Holder::new(&format!("impex lock -- {}", program.display()), claims), stop_on_signals()?);
+        let holder = Holder::new(&format!("impex lock -- {}", program.display()), claims);
+        let cancel_token = cancel_on_signals()?;
         let lock_guard = LockGuard::acquire(&address, holder, self.wait, &cancel_token)?;
         let mut child = Command::new(program).args(&self.command[1..]).spawn().on_file("start", program)?;
-        let mut is_told = false;
+        let mut is_signalled = false;
         let status = loop {
             if let Some(status) = child.try_wait()? {
                 break status;
             }
-            if cancel_token.is_cancelled() && !std::mem::replace(&mut is_told, true) {
+            if cancel_token.is_cancelled() && !is_signalled {
                 let _ = kill_process(Pid::from_child(&child), Signal::TERM);
+                is_signalled = true;
             }
             std::thread::sleep(Duration::from_millis(20));
         };
         lock_guard.check()?;
-        Ok(Exit::Passed(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+        Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
     }
 }
 
 /// A misspelt name would lock nothing that any run asks for, so a bare one has to be a table.
-fn resource(name: &str, address: &Address) -> Result<Resource, Error> {
-    let resource =
-        Resource::parse(name).map_err(|remedy| Error::Usage(format!("`{name}` is no resource; {remedy}")))?;
-    if resource.is_table() && !name.contains('/') {
-        let db_table = Database::open_to_read(address)?
-            .map(|database| database.read(|connection| connection.table_info(&TableName::parse(name))));
-        if db_table.transpose()?.flatten().is_none() {
-            return Err(Error::Usage(format!(
-                "there is no table `{name}`; give Import, Database, a name that ends in Import, a table, or Database/{name}"
-            )));
-        }
+fn claim(name: &str, global: &GlobalArgs) -> Result<Claim, Error> {
+    let unknown = |remedy| Error::Usage(format!("`{name}` is no resource; {remedy}"));
+    let mut resource = Resource::parse(name).map_err(unknown)?;
+    if resource.is_table() && !name.contains('/') && global.table_info(name)?.is_none() {
+        return Err(Error::Usage(format!(
+            "there is no table `{name}`; give Import, Database, a name that ends in Import, a table, or Database/{name}"
+        )));
     }
-    Ok(resource)
+    if let Some(unit) = &global.unit {
+        resource = resource.in_unit(unit);
+    }
+    Ok(Claim::exclusive(resource))
 }

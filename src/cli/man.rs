@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory};
 
-use super::{Cli, Exit, GlobalArgs, print};
+use super::Cli;
+use super::args::GlobalArgs;
+use super::output::print;
 use crate::common::{Error, FileContext};
 
 /// Prints the man page, or writes one for each command
@@ -14,15 +16,13 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn execute(self, _: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, _: &GlobalArgs) -> Result<(), Error> {
         if let Some(folder) = &self.folder {
-            std::fs::create_dir_all(folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
-                .on_file("write into", folder)?;
-            return Ok(Exit::Success);
+            std::fs::create_dir_all(folder).on_file("write into", folder)?;
+            return clap_mangen::generate_to(Cli::command(), folder).on_file("write into", folder);
         }
         let mut page = Vec::new();
         clap_mangen::Man::new(Cli::command()).render(&mut page)?;
-        print(&String::from_utf8_lossy(&page)).map(|()| Exit::Success)
+        print(&String::from_utf8_lossy(&page))
     }
 }

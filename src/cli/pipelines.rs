@@ -1,10 +1,12 @@
+use std::path::Path;
+
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json, print_table};
 use crate::common::{Error, FileContext};
 use crate::descriptor::{self, Descriptor};
-use crate::ledger::table;
 
 /// Lists the pipelines in the home's config/, in ./pipelines/, and those that ship with impex
 #[derive(Args)]
@@ -19,39 +21,30 @@ pub struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         if let Some(name) = &self.copy {
             return copy(name);
         }
         let describe = |descriptor: Descriptor| {
-            let description = descriptor
-                .compile()
-                .map_or_else(|_| "(has mistakes; see impex check)".into(), |pipeline| pipeline.description);
-            vec![descriptor.name, description, descriptor.origin]
+            let description = descriptor.compile().map(|pipeline| pipeline.description);
+            vec![descriptor.name, description.unwrap_or("(has mistakes; see impex check)".into()), descriptor.origin]
         };
-        let rows: Vec<Vec<String>> = descriptor::available(&global.home()).into_iter().map(describe).collect();
+        let rows = descriptor::available(&global.home()).into_iter().map(describe);
         if self.json {
-            print_json(
-                &rows
-                    .iter()
-                    .map(|row| json!({"name": row[0], "description": row[1], "descriptor": row[2]}))
-                    .collect::<Vec<_>>(),
-            )?;
-        } else {
-            print(&table(&[vec![["pipeline", "description", "descriptor"].map(String::from).into()], rows].concat()))?;
+            let objects = rows.map(|row| json!({"name": row[0], "description": row[1], "descriptor": row[2]}));
+            return print_json(&objects.collect::<Vec<_>>());
         }
-        Ok(Exit::Success)
+        print_table("pipeline description descriptor", rows)
     }
 }
 
-fn copy(name: &str) -> Result<Exit, Error> {
-    let ((text, (sample, records)), descriptor) = (descriptor::sample(name)?, format!("{name}.toml"));
-    if let Some(taken) = [&descriptor, sample].into_iter().find(|file| std::path::Path::new(file).exists()) {
+fn copy(name: &str) -> Result<(), Error> {
+    let (text, (sample, records)) = descriptor::sample(name)?;
+    let descriptor = format!("{name}.toml");
+    if let Some(taken) = [&descriptor, sample].into_iter().find(|file| Path::new(file).exists()) {
         return Err(Error::Precondition(format!("{taken} is there already; move it away first")));
     }
-    [(descriptor.as_str(), text), (sample, records)]
-        .into_iter()
-        .try_for_each(|(file, text)| std::fs::write(file, text).on_file("write", file.as_ref()))?;
+    std::fs::write(&descriptor, text).on_file("write", descriptor.as_ref())?;
+    std::fs::write(sample, records).on_file("write", sample.as_ref())?;
     print(&format!("Wrote {descriptor} and {sample}. Try: impex run {descriptor} {sample} --mode UPDATE\n"))
-        .map(|()| Exit::Success)
 }

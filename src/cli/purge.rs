@@ -1,7 +1,8 @@
 use clap::Args;
 use jiff::{Span, Timestamp};
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::RunId;
@@ -22,15 +23,14 @@ pub struct Purge {
 }
 
 impl Purge {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let purged = engine::purge(&global.address()?, &global.home(), self.older_than, self.dry_run)?;
         if self.json {
-            return print_json(&purged).map(|()| Exit::Success);
+            return print_json(&purged);
         }
         let (verb, can) = if self.dry_run { ("Would purge", "could") } else { ("Purged", "can") };
         print(&format!("{verb} runs: {}. Folders and files: {}.\n", ranges(&purged.runs), purged.files.len()))?;
-        print(&format!("Runs that {can} no longer be undone: {}.\n", ranges(&purged.no_longer_undoable)))?;
-        Ok(Exit::Success)
+        print(&format!("Runs that {can} no longer be undone: {}.\n", ranges(&purged.no_longer_undoable)))
     }
 }
 
@@ -45,9 +45,6 @@ fn ranges(runs: &[RunId]) -> String {
         [first, _, .., last] => format!("{first} to {last}"),
         _ => runs.iter().map(RunId::to_string).collect::<Vec<_>>().join(", "),
     };
-    if runs.is_empty() {
-        "none".into()
-    } else {
-        runs.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(", ")
-    }
+    let ranges: Vec<String> = runs.chunk_by(|a, b| a + 1 == *b).map(range).collect();
+    if ranges.is_empty() { "none".into() } else { ranges.join(", ") }
 }

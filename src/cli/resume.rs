@@ -1,10 +1,10 @@
 use clap::Args;
 
+use super::args::{GlobalArgs, assignment};
 use super::foreground::{ForegroundArgs, PreviewArgs};
-use super::{Exit, GlobalArgs, assignment};
-use crate::common::{Error, FileContext};
-use crate::config::Configuration;
-use crate::engine::{self, Engine, PruneLimit, ResumableRun, ResumeOptions};
+use super::output::Exit;
+use crate::common::Error;
+use crate::engine::{PruneLimit, ResumeOptions, api};
 use crate::ledger::RunId;
 
 /// Finishes a run that crashed, failed or was cancelled, with its own files, mode and parameters
@@ -28,29 +28,20 @@ pub struct Resume {
 
 impl Resume {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let (mut engine, (database, stored_run)) = (global.engine()?, engine::find(&global.address()?, self.id)?);
-        let run = database.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))??;
-        if global.unit.as_ref().is_some_and(|unit| *unit != stored_run.report.unit) {
-            return Err(Error::Precondition(format!(
-                "run {} is of the unit {}; leave out --unit",
-                self.id, stored_run.report.unit
-            )));
+        let engine = global.engine()?;
+        let mut resume = api::Resume::find(&engine, self.id)?;
+        resume.options =
+            ResumeOptions { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts };
+        let unit = &resume.resumable.stored_run.report.unit;
+        if global.unit.as_ref().is_some_and(|given| given != unit) {
+            return Err(Error::Precondition(format!("run {} is of the unit {unit}; leave out --unit", self.id)));
         }
-        let (mut job, resume_options) = (
-            run.job.clone(),
-            ResumeOptions { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts },
-        );
         #[cfg(feature = "service")]
-        if job.priority.is_some() {
-            let state = crate::service::AppState::open(engine)?;
-            state.requeue(&stored_run, resume_options)?;
+        if resume.resumable.job.priority.is_some() {
+            let state = crate::service::AppState::open(engine.clone())?;
+            state.requeue(&resume.resumable.stored_run, resume.options)?;
             return super::submit::follow(&state, self.id, &ForegroundArgs { wait: true, ..self.foreground });
         }
-        job.amend(resume_options)?;
-        engine.address = engine.address.absolute();
-        std::env::set_current_dir(&job.folder).on_file("enter", &job.folder)?;
-        let engine = Engine { configuration: Configuration::read(&job.home)?, home: job.home, ..engine };
-        self.foreground
-            .run_in_foreground(&engine, &PreviewArgs::default(), |control| engine::resume(&run, &job.task, control))
+        self.foreground.run(&engine, &PreviewArgs::default(), |control| resume.run_under(control))
     }
 }

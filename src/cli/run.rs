@@ -3,10 +3,12 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::args::{GlobalArgs, SettingArgs, assignment};
 use super::foreground::{ForegroundArgs, PreviewArgs};
-use super::{Exit, GlobalArgs, SettingArgs, assignment};
+use super::output::Exit;
 use crate::common::Error;
 use crate::descriptor::Pass;
+use crate::engine::api::Import;
 use crate::engine::{ImportRequest, PruneLimit};
 
 /// Imports files through a pipeline
@@ -67,9 +69,9 @@ enum Passes {
 
 impl Run {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let (engine, (request, preview, foreground)) = (global.engine()?, self.options.into_parts(global)?);
-        let import = crate::Import::new(&engine, request);
-        foreground.run_in_foreground(&engine, &preview, |control| import.run_under(*control))
+        let engine = global.engine()?;
+        let (request, preview, foreground) = self.options.into_parts(global)?;
+        foreground.run(&engine, &preview, |control| Import::new(&engine, request).run_under(control))
     }
 }
 

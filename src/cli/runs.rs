@@ -1,10 +1,13 @@
 use clap::Args;
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json, print_table};
 use crate::common::Error;
 use crate::engine;
 use crate::ledger::runs::Filter;
-use crate::ledger::{Report, RunId, RunKind, table};
+use crate::ledger::{Records, Report, RunId, RunKind};
+
+const HEADINGS: &str = "run pipeline unit status started seconds read inserted updated deleted refused";
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]
@@ -21,54 +24,39 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let address = global.address()?;
         if let Some(id) = self.id {
             let report = engine::find(&address, id)?.1.report;
-            return if self.json { print_json(&report) } else { print(&report.details()) }.map(|()| Exit::Success);
+            return if self.json { print_json(&report) } else { print(&report.details()) };
         }
-        let entries = engine::open_ledger(&address)?.map(|database| {
-            engine::list(&database, &Filter { unit: global.unit.as_deref(), ..Filter::default() }, self.limit.into())
-        });
-        let reports: Vec<Report> =
-            entries.transpose()?.into_iter().flatten().map(|stored_run| stored_run.report).collect();
-        match reports.as_slice() {
-            _ if self.json => print_json(&reports),
-            [] => print(&format!("There are no runs in {address}.\n")),
-            _ => print(&list(&reports)),
-        }?;
-        Ok(Exit::Success)
+        let filter = Filter { unit: global.unit.as_deref(), ..Filter::default() };
+        let runs = match engine::open_ledger(&address)? {
+            Some(database) => engine::list(&database, &filter, self.limit.into())?,
+            None => Vec::new(),
+        };
+        let reports: Vec<Report> = runs.into_iter().map(|run| run.report).collect();
+        if self.json {
+            print_json(&reports)
+        } else if reports.is_empty() {
+            print(&format!("There are no runs in {address}.\n"))
+        } else {
+            print_table(HEADINGS, reports.iter().map(row))
+        }
     }
 }
 
-fn list(reports: &[Report]) -> String {
-    let headings = [
-        "run", "pipeline", "unit", "status", "started", "seconds", "read", "inserted", "updated", "deleted", "refused",
-    ];
-    let row = |report: &Report| {
-        let Report { pipeline, unit, status, started, seconds, counts, .. } = report;
-        let records = counts.records;
-        let texts = [
-            report.run.unwrap_or_default().to_string(),
-            match (report.undoes, report.kind) {
-                (Some(run), _) => format!("{pipeline} ({}undo of {run})", if report.dry_run { "dry " } else { "" }),
-                (_, RunKind::Import) if report.dry_run => format!("{pipeline} (dry run)"),
-                (_, RunKind::Import) => pipeline.clone(),
-                (_, kind) => format!("{pipeline} ({kind})"),
-            },
-            unit.clone(),
-            status.to_string(),
-            started.clone(),
-            format!("{seconds:.1}"),
-        ];
-        let numbers = [
-            records.read + counts.exported,
-            records.inserted,
-            records.updated,
-            records.deleted,
-            records.rejected + records.unmapped,
-        ];
-        texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
+fn row(report: &Report) -> Vec<String> {
+    let Report { run, pipeline, unit, status, started, seconds, counts, .. } = report;
+    let title = match (report.undoes, report.kind) {
+        (Some(run), _) => format!("{pipeline} ({}undo of {run})", if report.dry_run { "dry " } else { "" }),
+        (_, RunKind::Import) if report.dry_run => format!("{pipeline} (dry run)"),
+        (_, RunKind::Import) => pipeline.clone(),
+        (_, kind) => format!("{pipeline} ({kind})"),
     };
-    table(&[headings.map(String::from).to_vec()].into_iter().chain(reports.iter().map(row)).collect::<Vec<_>>())
+    let run = run.unwrap_or_default().to_string();
+    let texts = [run, title, unit.clone(), status.to_string(), started.clone(), format!("{seconds:.1}")];
+    let Records { read, inserted, updated, deleted, .. } = counts.records;
+    let numbers = [read + counts.exported, inserted, updated, deleted, counts.records.refused()];
+    texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
 }

@@ -1,7 +1,9 @@
 use clap::Args;
 
-use super::{Exit, GlobalArgs, print, print_json};
+use super::args::GlobalArgs;
+use super::output::{print, print_json};
 use crate::common::{Error, Keyword};
+use crate::config::SettingKey;
 use crate::db::Database;
 use crate::descriptor;
 use crate::engine::preview;
@@ -22,16 +24,14 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
-        let Some(name) = self.pipeline else {
-            return print_json(&descriptor::json_schema(crate::config::SettingKey::ALL)).map(|()| Exit::Success);
-        };
-        let (pipeline, address) = (descriptor::find(&name, &global.home())?.compile()?, global.address()?);
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        let Some(name) = self.pipeline else { return print_json(&descriptor::json_schema(SettingKey::ALL)) };
+        let pipeline = global.pipeline(&name)?;
+        let address = global.address()?;
         let database = if self.empty { None } else { Database::open_to_read(&address)? };
         match preview(&pipeline, &address, database.as_ref())?.schema.statements.as_slice() {
             [] => print("-- The tables are as the descriptor needs them.\n"),
             statements => print(&(statements.join(";\n") + ";\n")),
-        }?;
-        Ok(Exit::Success)
+        }
     }
 }

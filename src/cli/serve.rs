@@ -2,8 +2,8 @@ use std::net::TcpListener;
 
 use clap::Args;
 
-use super::foreground::stop_on_signals;
-use super::{Exit, GlobalArgs};
+use super::args::GlobalArgs;
+use super::foreground::cancel_on_signals;
 use crate::common::Error;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -21,13 +21,13 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let bind = |address: &str| {
             TcpListener::bind(address).map_err(|error| {
                 Error::Precondition(format!("cannot listen on {address}: {error}; choose another with --listen"))
             })
         };
         let listener = self.listen.as_deref().or((!self.drain).then_some(DEFAULT_ADDRESS)).map(bind).transpose()?;
-        crate::service::serve(global.engine()?, listener, self.drain, &stop_on_signals()?).map(|()| Exit::Success)
+        crate::service::serve(global.engine()?, listener, self.drain, &cancel_on_signals()?)
     }
 }

@@ -1,14 +1,15 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 
-use super::foreground::{ForegroundArgs, stop_on_signals};
+use super::args::GlobalArgs;
+use super::foreground::{ForegroundArgs, cancel_on_signals};
+use super::output::{Exit, print, print_json, remark};
 use super::run::Options;
-use super::{Exit, GlobalArgs, print, print_json, remark};
-use crate::common::{DbError, Error, FileContext, ProgressCell, printable};
+use crate::common::{DbError, Error, FileContext, ProgressCell, host, printable};
 use crate::config::Log;
 use crate::engine;
 use crate::ledger::{Report, RunId, contents, lock};
@@ -34,18 +35,20 @@ impl Submit {
         if preview.diff && !preview.dry_run {
             return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
         }
-        let open = |file: &PathBuf| -> Result<(String, Box<dyn Read>), Error> {
-            Ok(if file == "-" {
-                ("stdin".into(), Box::new(io::stdin()))
-            } else {
-                (file.display().to_string(), Box::new(File::open(file).on_file("read", file)?))
-            })
-        };
-        let (state, files) = (AppState::open(global.engine()?)?, request.files.clone());
-        let submission =
-            state.check_import(request, &crate::common::host::user(), if preview.diff { u64::MAX } else { 0 })?;
-        follow(&state, state.submit_import(submission, files.iter().map(open))?, &foreground)
+        let state = AppState::open(global.engine()?)?;
+        let files = request.files.clone();
+        let submission = state.check_import(request, &host::user(), if preview.diff { u64::MAX } else { 0 })?;
+        let run = state.submit_import(submission, files.iter().map(|file| open(file)))?;
+        follow(&state, run, &foreground)
     }
+}
+
+/// The file's name, and its content.
+fn open(file: &Path) -> Result<(String, Box<dyn Read>), Error> {
+    if file == "-" {
+        return Ok(("stdin".into(), Box::new(io::stdin())));
+    }
+    Ok((file.display().to_string(), Box::new(File::open(file).on_file("read", file)?)))
 }
 
 /// With `--wait`, until the run has left the queue.
@@ -54,35 +57,39 @@ pub fn follow(state: &AppState, run: RunId, foreground: &ForegroundArgs) -> Resu
         remark("note", "no worker is running; `impex serve` is one");
     }
     if !foreground.wait {
-        let report = engine::find(&state.engine.address, run)?.1.report;
-        return if foreground.json {
-            print_json(&report)
+        if foreground.json {
+            print_json(&engine::find(&state.engine.address, run)?.1.report)?;
         } else {
-            print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n"))
+            print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n"))?;
         }
-        .map(|()| Exit::Success);
+        return Ok(Exit::SUCCESS);
     }
     let mut report = wait(state, run)?;
     fetch_files(state, run, &mut report)?;
     if let Some(path) = &report.files.changes {
-        let changes =
-            serde_json::Deserializer::from_reader(BufReader::new(File::open(path).on_file("read", path)?)).into_iter();
-        changes.into_iter().try_for_each(|change| foreground.show_change(&change.on_file("read", path)?))?;
+        let file = BufReader::new(File::open(path).on_file("read", path)?);
+        for change in serde_json::Deserializer::from_reader(file).into_iter() {
+            foreground.show_change(&change.on_file("read", path)?)?;
+        }
     }
     foreground.show_report(&report, report.files.changes.is_some())?;
-    report.notices.iter().for_each(|notice| remark("warning", &printable(notice)));
+    for notice in &report.notices {
+        remark("warning", &printable(notice));
+    }
     Ok(match report.status {
-        Status::Success => Exit::Success,
-        Status::Partial => Exit::Partial,
-        Status::Cancelled => Exit::Cancelled,
+        Status::Success => Exit::SUCCESS,
+        Status::Partial => Exit::PARTIAL,
+        Status::Cancelled => Exit::CANCELLED,
         _ => Exit::after(&Error::Precondition(report.error.unwrap_or_default())),
     })
 }
 
 /// A signal cancels the run, as it would one of `impex run`.
 fn wait(state: &AppState, run: RunId) -> Result<Report, Error> {
-    let (cancel_token, progress_cell) = (stop_on_signals()?, ProgressCell::default());
-    let (log, mut bar) = (Log::create(None, &progress_cell, true)?, None);
+    let cancel_token = cancel_on_signals()?;
+    let progress_cell = ProgressCell::default();
+    let log = Log::create(None, &progress_cell, true)?;
+    let mut bar = None;
     cancel_token.observe();
     loop {
         let stored_run = engine::find_in(&state.database, run)?.ok_or(DbError::TakenOver)?;
@@ -98,10 +105,8 @@ fn wait(state: &AppState, run: RunId) -> Result<Report, Error> {
                 bar = Some(log.show_progress(&progress.pass, STEPS as u64));
             }
             let shown = progress_cell.read().unwrap_or_default();
-            log.advance(
-                progress.records.saturating_sub(shown.records),
-                ((progress.fraction - shown.fraction) * STEPS) as u64,
-            );
+            let steps = (progress.fraction - shown.fraction) * STEPS;
+            log.advance(progress.records.saturating_sub(shown.records), steps as u64);
         }
         std::thread::sleep(INTERVAL);
     }
@@ -109,18 +114,20 @@ fn wait(state: &AppState, run: RunId) -> Result<Report, Error> {
 
 /// Copies the files of a worker elsewhere into this home.
 fn fetch_files(state: &AppState, run: RunId, report: &mut Report) -> Result<(), Error> {
-    let (stored, mut folder) = (state.database.read(|connection| contents::of(connection, run))?, None::<PathBuf>);
+    let stored = state.database.read(|connection| contents::of(connection, run))?;
+    let mut folder = PathBuf::new();
     for (role, path) in report.files.each() {
-        let Some(name) = path.file_name().map(PathBuf::from) else { continue };
-        let content = stored.iter().find(|content| content.role == role && name == *content.name);
-        let Some(content) =
-            content.filter(|content| !path.metadata().is_ok_and(|own| own.len() == content.size as u64))
-        else {
+        let name = PathBuf::from(path.file_name().unwrap_or_default());
+        let Some(content) = stored.iter().find(|content| content.role == role && name == *content.name) else {
             continue;
         };
-        *path = folder
-            .insert(folder.clone().map_or_else(|| state.engine.home.new_run_folder(&format!("run-{run}")), Ok)?)
-            .join(name);
+        if path.metadata().is_ok_and(|own| own.len() == content.size as u64) {
+            continue;
+        }
+        if folder.as_os_str().is_empty() {
+            folder = state.engine.home.new_run_folder(&format!("run-{run}"))?;
+        }
+        *path = folder.join(name);
         contents::copy(&state.database, content, &mut File::create(&*path).on_file("create", path)?)?;
     }
     Ok(())

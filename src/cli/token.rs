@@ -1,8 +1,8 @@
 use clap::{Args, Subcommand};
 
-use super::{Exit, GlobalArgs, print, print_json, unit, word};
+use super::args::{GlobalArgs, name, word};
+use super::output::{print, print_json, print_table};
 use crate::common::Error;
-use crate::ledger::table;
 use crate::ledger::tokens::{self, Credential};
 use crate::service::{AppState, Role};
 
@@ -20,7 +20,7 @@ enum Action {
     #[command(after_help = "Example: impex token add ann --role viewer")]
     Add {
         /// Whose it is, as runs will show
-        #[arg(value_parser = unit)]
+        #[arg(value_parser = name)]
         name: String,
         /// A viewer reads; an operator also imports, cancels and undoes
         #[arg(long, value_name = "viewer|operator", value_parser = word::<Role>)]
@@ -39,29 +39,25 @@ enum Action {
 }
 
 impl Token {
-    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+    pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let state = AppState::open(global.engine()?)?;
-        let row =
-            |Credential { name, role, unit, created, .. }| vec![name, role, unit.unwrap_or("all".into()), created];
         match self.action {
             Action::Add { name, role } => print(&(state.add_token(&name, role, global.unit.clone())? + "\n")),
             Action::List { json: true } => print_json(&state.reader.read(tokens::all)?),
-            Action::List { .. } => {
-                let headings = ["name", "role", "unit", "created"].map(String::from).to_vec();
-                print(&table(
-                    &[headings]
-                        .into_iter()
-                        .chain(state.reader.read(tokens::all)?.into_iter().map(row))
-                        .collect::<Vec<_>>(),
-                ))
-            }
-            Action::Revoke { name } if state.database.write(|tx| tokens::revoke(tx.connection, &name))? => {
-                print(&format!("The token {name} is revoked.\n"))
+            Action::List { json: false } => {
+                print_table("name role unit created", state.reader.read(tokens::all)?.into_iter().map(row))
             }
             Action::Revoke { name } => {
-                Err(Error::Usage(format!("there is no token `{name}`; `impex token list` lists them")))
+                let was_known = state.database.write(|tx| tokens::revoke(tx.connection, &name))?;
+                if !was_known {
+                    return Err(Error::Usage(format!("there is no token `{name}`; `impex token list` lists them")));
+                }
+                print(&format!("The token {name} is revoked.\n"))
             }
-        }?;
-        Ok(Exit::Success)
+        }
     }
+}
+
+fn row(Credential { name, role, unit, created, .. }: Credential) -> Vec<String> {
+    vec![name, role, unit.unwrap_or("all".into()), created]
 }

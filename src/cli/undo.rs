@@ -1,9 +1,10 @@
 use clap::Args;
 
+use super::args::GlobalArgs;
 use super::foreground::{ForegroundArgs, PreviewArgs};
-use super::{Exit, GlobalArgs};
+use super::output::Exit;
 use crate::common::Error;
-use crate::engine::{self, UndoRequest};
+use crate::engine::{UndoRequest, api};
 use crate::ledger::RunId;
 
 /// Puts back what a run inserted, updated and deleted
@@ -24,7 +25,8 @@ pub struct Undo {
 
 impl Undo {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let engine = global.engine()?;
         let request = UndoRequest { run: self.id, dry_run: self.preview.dry_run, skips_conflicts: self.skip_conflicts };
-        self.foreground.run_in_foreground(&global.engine()?, &self.preview, |control| engine::undo(&request, control))
+        self.foreground.run(&engine, &self.preview, |control| api::Undo::new(&engine, request).run_under(control))
     }
 }

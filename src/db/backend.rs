@@ -300,14 +300,6 @@ impl Address {
         Self { backend, location: location.into(), session_tag: fastrand::u32(..), lease: None }
     }
 
-    pub fn absolute(&self) -> Self {
-        if self.backend.capabilities().concurrent_writers {
-            self.clone()
-        } else {
-            Self::new(self.backend, std::path::absolute(&self.location).unwrap_or_default())
-        }
-    }
-
     pub fn with_lease(&self, lease: Option<Lease>) -> Self {
         Self { lease, ..self.clone() }
     }

@@ -47,7 +47,7 @@ pub struct RunFingerprint {
 }
 
 /// What may differ.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ResumeOptions {
     pub set: Vec<(String, String)>,
     pub max_prune: Option<PruneLimit>,

@@ -18,11 +18,13 @@ mod runs;
 mod session;
 mod undo;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::common::{CancelToken, Error, Home, ProgressCell};
-use crate::config::Configuration;
+use crate::config::{Configuration, Overrides, Settings};
 use crate::db::{Access, Address, Database, Lease, migrations};
+use crate::descriptor::{self, Descriptor, Pipeline};
 use crate::extension::Extensions;
 use crate::ledger::lock::Holder;
 
@@ -42,6 +44,8 @@ pub use undo::{undo, undo_claims};
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) home: Home,
+    /// Where relative paths start. It is empty, unless a run is resumed.
+    pub(crate) folder: PathBuf,
     pub(crate) address: Address,
     pub(crate) extensions: Extensions,
     pub(crate) configuration: Configuration,
@@ -59,6 +63,14 @@ impl Engine {
     pub(crate) fn leased_to(&self, holder: &Holder) -> Self {
         let term = Duration::from_secs(self.configuration.service.lease_seconds.get());
         Self { address: self.address.with_lease(Some(Lease { holder: holder.id, term })), ..self.clone() }
+    }
+
+    pub(crate) fn find_descriptor(&self, pipeline: &str) -> Result<Descriptor, Error> {
+        descriptor::find(pipeline, &self.home)
+    }
+
+    pub(crate) fn settings(&self, pipeline: &Pipeline, overrides: &Overrides) -> Result<Settings, Error> {
+        Settings::resolve(pipeline, &self.home, self.address.capabilities(), overrides)
     }
 
     /// The database, with its ledger up to date.

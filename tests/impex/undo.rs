@@ -105,8 +105,8 @@ fn an_undo_that_is_killed_has_changed_nothing_and_is_resumed() {
     on_both(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.load("UPDATE", "sku\nA\nB\n");
-        let point = if sandbox.is_postgres() { 6 } else { 2 };
-        assert_eq!(sandbox.impex(&format!("IMPEX_KILL_AT={point} undo 1")).exit, -1);
+
+        assert_eq!(sandbox.impex("IMPEX_KILL_AT=2 undo 1").exit, -1);
         crate::support::wait_until("it shows", || sandbox.impex("runs 2 --json").json["status"] == "crashed");
         assert_eq!(sandbox.rows("SELECT sku FROM item"), ["A", "B"]);
         sandbox.impex("resume 2 --json").is(0, "2 deleted");

@@ -59,7 +59,10 @@ pub(super) fn start(
     resumed: Option<&ResumableRun>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let (mut prepared, inputs) = request.prepare(control, report)?;
+    let (mut prepared, inputs) = request.prepare(control.engine, report)?;
+    if let Some(assignment) = control.assignment {
+        prepared.settings.limit(assignment.threads);
+    }
     if let Some(ResumableRun { stored_run, job: Job { fingerprint: Some(fingerprint), .. } }) = resumed {
         fingerprint.enforce(stored_run, &mut prepared, &inputs)?;
     }

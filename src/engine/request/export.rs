@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::import::{ImportRequest, PreparedPipeline};
 use crate::common::{Claim, Error};
-use crate::descriptor::{self, Descriptor, Format};
+use crate::descriptor::Format;
 use crate::engine::Engine;
 use crate::export::OutputOptions;
 use crate::ledger::{Report, RunId, RunKind};
@@ -37,18 +37,31 @@ impl ExportRequest {
         Report { kind: RunKind::Export, ..Report::new(&self.base.pipeline, &self.base.unit, Vec::new()) }
     }
 
+    /// Takes from the file's name what has not been said.
+    pub fn set_file(&mut self, file: PathBuf) -> Result<(), Error> {
+        let name = file.to_string_lossy().to_lowercase();
+        if [".zip", ".xls", ".ods"].iter().any(|extension| name.ends_with(extension)) {
+            return Err(Error::Usage("impex writes no zip, xls or ods; name the file .gz or .xlsx".into()));
+        }
+        self.layout.follow(&name);
+        if name.trim_end_matches(".gz").ends_with(".tsv") {
+            self.base.source.insert(0, ("delimiter".into(), "tab".into()));
+        }
+        self.destination = Destination::File(file);
+        Ok(())
+    }
+
     /// Checks all that can be without a database.
     pub fn prepare(&self, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
-        let (base, descriptor) =
-            (ImportRequest { is_export: true, ..self.base.clone() }, self.base.descriptor(engine)?);
-        let mut prepared = base.prepare_with(&descriptor, engine, now)?;
+        let base = ImportRequest { is_export: true, ..self.base.clone() };
+        let mut prepared = base.prepare_with(&base.descriptor(engine)?, engine, now)?;
         let has_rows = self.layout.template.is_none() && self.layout.format.is_some_and(Format::has_rows);
-        if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| has_rows) {
-            let other = base.descriptors.get(1).cloned().map_or_else(|| descriptor::find(other, &engine.home), Ok)?;
-            prepared = base.prepare_with(&Descriptor { name: descriptor.name, ..other }, engine, now)?;
+        if has_rows && let Some(descriptor) = base.rows_descriptor(&prepared.pipeline, engine)? {
+            prepared = base.prepare_with(&descriptor, engine, now)?;
             prepared.warnings.push(format!("CSV and xlsx hold only what {} maps", prepared.pipeline.origin));
         }
-        self.layout.encoding(&prepared.pipeline).map(|_| prepared)
+        self.layout.encoding(&prepared.pipeline)?;
+        Ok(prepared)
     }
 
     /// They keep out imports, so that the file never shows half of one.

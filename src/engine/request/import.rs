@@ -1,22 +1,22 @@
-//! All that a run needs before it touches a database: its pipeline, settings and inputs.
+//! What an import is asked to do, and all that follows from that without a database: its pipeline, settings and inputs.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::PruneLimit;
-use crate::common::Error;
+use crate::common::{Error, host};
 use crate::config::{DefaultMode, Overrides, Settings};
-use crate::descriptor::{self, Descriptor, Pass, Pipeline};
-use crate::engine::{Engine, RunControl};
+use crate::descriptor::{Descriptor, Format, Pass, Pipeline};
+use crate::engine::Engine;
 use crate::extension::ResolvedExtensions;
 use crate::ledger::Report;
 use crate::ledger::parameters::Parameters;
 use crate::model::Mode;
 use crate::parser::{Input, Unpacker};
 
-/// What an import is asked to do.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ImportRequest {
@@ -58,86 +58,95 @@ pub struct PreparedPipeline {
 
 impl ImportRequest {
     pub fn input_names(&self) -> Vec<String> {
-        let name = |(position, file): (usize, &PathBuf)| {
-            self.names.get(position).cloned().unwrap_or_else(|| file.display().to_string())
-        };
-        self.files.iter().enumerate().map(name).collect()
+        let unnamed = self.files.iter().skip(self.names.len()).map(|file| file.display().to_string());
+        self.names.iter().take(self.files.len()).cloned().chain(unnamed).collect()
     }
 
     /// Takes copies of what it names on this host, but for its files, and checks all that can be without them.
     pub fn detach(&mut self, engine: &Engine) -> Result<PreparedPipeline, Error> {
         let descriptor = self.descriptor(engine)?;
-        let rows = descriptor.compile()?.source.rows.map(|name| descriptor::find(&name, &engine.home)).transpose()?;
+        let rows = descriptor.compile()?.source.rows.map(|name| engine.find_descriptor(&name)).transpose()?;
         self.descriptors = [descriptor].into_iter().chain(rows).collect();
         self.overrides.detach()?;
-        self.prepare_with(&self.descriptors[0], engine, &crate::common::host::now())
+        self.prepare_with(&self.descriptors[0], engine, &host::now())
     }
 
     pub fn descriptor(&self, engine: &Engine) -> Result<Descriptor, Error> {
-        self.descriptors.first().cloned().map_or_else(|| descriptor::find(&self.pipeline, &engine.home), Ok)
+        self.descriptors.first().cloned().map_or_else(|| engine.find_descriptor(&self.pipeline), Ok)
     }
 
-    pub fn prepare(
-        &self,
-        control: &RunControl<'_>,
-        report: &mut Report,
-    ) -> Result<(PreparedPipeline, Vec<Input>), Error> {
-        let (engine, descriptor) = (control.engine, self.descriptor(control.engine)?);
+    /// The descriptor that a pipeline leaves CSV and xlsx to, under the pipeline's name.
+    pub(super) fn rows_descriptor(&self, pipeline: &Pipeline, engine: &Engine) -> Result<Option<Descriptor>, Error> {
+        let Some(name) = &pipeline.source.rows else { return Ok(None) };
+        let descriptor = self.descriptors.get(1).cloned().map_or_else(|| engine.find_descriptor(name), Ok)?;
+        Ok(Some(Descriptor { name: pipeline.name.clone(), ..descriptor }))
+    }
+
+    pub fn prepare(&self, engine: &Engine, report: &mut Report) -> Result<(PreparedPipeline, Vec<Input>), Error> {
+        let descriptor = self.descriptor(engine)?;
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
         let unpacker = Unpacker { temp: &engine.home.temp(), limits: prepared.settings.of(Pass::Data).limits };
         let mut files = Vec::new();
         for (file, name) in self.files.iter().zip(self.input_names()) {
-            files.extend(unpacker.unpack(file, name)?);
+            let path = if file == "-" { file.clone() } else { engine.folder.join(file) };
+            files.extend(unpacker.unpack(&path, name)?);
         }
         if let Some(parser) = &prepared.extensions.parser {
-            let parse = |input: &mut dyn std::io::BufRead, out: &mut dyn std::io::Write| {
+            let parse = |input: &mut dyn BufRead, out: &mut dyn Write| {
                 parser.parse(input, &mut |record| writeln!(out, "{record}")).map_err(|error| error.to_string())
             };
             files = files.into_iter().map(|file| unpacker.parse(file, parse)).collect::<Result<_, _>>()?;
         }
-        let with_rows = files.iter().filter(|file| file.format.is_some_and(|format| format.has_rows())).count();
-        if let Some(other) = prepared.pipeline.source.rows.as_ref().filter(|_| with_rows > 0) {
-            if with_rows < files.len() {
-                return Err(Error::Usage(format!(
-                    "`{}` leaves CSV and xlsx files to `{other}`; give them a run of their own",
-                    descriptor.name
-                )));
-            }
-            let other = self.descriptors.get(1).cloned().map_or_else(|| descriptor::find(other, &engine.home), Ok)?;
-            prepared = self.prepare_with(&Descriptor { name: descriptor.name, ..other }, engine, &report.started)?;
+        let with_rows = files.iter().filter(|file| file.format.is_some_and(Format::has_rows)).count();
+        if let Some(other) = &prepared.pipeline.source.rows
+            && (1..files.len()).contains(&with_rows)
+        {
+            let name = descriptor.name;
+            return Err(Error::Usage(format!(
+                "`{name}` leaves CSV and xlsx files to `{other}`; give them a run of their own"
+            )));
         }
-        control.assignment.iter().for_each(|assignment| prepared.settings.limit(assignment.threads));
-        let inputs =
-            files.into_iter().map(|file| Input::new(file, &prepared.pipeline, &unpacker)).collect::<Result<_, _>>()?;
+        if with_rows > 0
+            && let Some(descriptor) = self.rows_descriptor(&prepared.pipeline, engine)?
+        {
+            prepared = self.prepare_with(&descriptor, engine, &report.started)?;
+        }
+        let inputs = files.into_iter().map(|file| Input::new(file, &prepared.pipeline, &unpacker));
+        let inputs = inputs.collect::<Result<_, _>>()?;
         Ok((prepared, inputs))
     }
 
     pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
         if self.prune.is_some() && (self.pass == Some(Pass::Relations) || !self.only.is_empty()) {
-            return Err(Error::Usage(
-                "--prune deletes whole records, so it goes with neither --only nor --pass relations".into(),
-            ));
+            let message = "--prune deletes whole records, so it goes with neither --only nor --pass relations";
+            return Err(Error::Usage(message.into()));
+        }
+        if let Some(limit @ PruneLimit::Percent(share)) = self.prune
+            && !(0.0..=100.0).contains(&share)
+        {
+            return Err(Error::Usage(format!("the limit for pruning is {limit}; give a share from 0% to 100%")));
         }
         let mut pipeline = descriptor.compile()?;
         for (key, value) in &self.source {
-            pipeline
-                .source
-                .set(key, value)
-                .map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
+            let wrong = |remedy| Error::Usage(format!("--source {key}={value}: {remedy}"));
+            pipeline.source.set(key, value).map_err(wrong)?;
         }
-        let settings = Settings::resolve(&pipeline, &engine.home, engine.address.capabilities(), &self.overrides)?;
+        let settings = engine.settings(&pipeline, &self.overrides)?;
         if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {
-            return Err(Error::Usage(
-                "--prune with DELETE would delete what the files name and what they do not; choose one".into(),
-            ));
+            let message = "--prune with DELETE would delete what the files name and what they do not; choose one";
+            return Err(Error::Usage(message.into()));
         }
         let mut params = BTreeMap::from([("now".into(), now.into())]);
         params.extend(self.params.clone());
         params.insert("unit".into(), self.unit.clone());
         if self.is_export {
-            params.keys().for_each(|name| _ = pipeline.params.entry(name.clone()).or_default());
-            pipeline.params.values_mut().for_each(|param| param.required = false);
+            for name in params.keys() {
+                pipeline.params.entry(name.clone()).or_default();
+            }
+            for param in pipeline.params.values_mut() {
+                param.required = false;
+            }
         }
         let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
         warnings.extend(settings.warnings.iter().cloned());

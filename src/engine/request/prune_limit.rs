@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// How much a run may prune. If more would go, it prunes nothing and fails.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum PruneLimit {
     /// In all tables together.
     Records(u64),
@@ -18,9 +20,7 @@ impl FromStr for PruneLimit {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let limit = match text.strip_suffix('%') {
-            Some(percent) => {
-                percent.trim().parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent)
-            }
+            Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Self::Percent),
             None => text.parse().ok().map(Self::Records),
         };
         limit.ok_or("give a number of records, as in 500, or a share up to 100%")
