@@ -1,10 +1,11 @@
-use crate::model::{prepare, stored};
+use crate::model::Scenario;
+use crate::model::items::Items;
 use crate::support::on_both;
 
 #[test]
 fn anything_short_of_success_takes_back_all_files_and_both_passes() {
     on_both(|sandbox| {
-        prepare(sandbox, false);
+        Items::CreatedBrands.prepare(sandbox);
         sandbox
             .write("first.xml", "<r><item sku='A'><name>a</name><brand>x</brand><successor>B</successor></item></r>");
         let run = |second: &str| {
@@ -20,7 +21,7 @@ fn anything_short_of_success_takes_back_all_files_and_both_passes() {
             ["1|item|B|successor_id|C|unresolved"]
         );
         run("").is(1, "1 omitted").says("second.xml");
-        assert!(stored(sandbox).iter().all(Vec::is_empty));
+        assert!(Items::CreatedBrands.stored(sandbox).iter().all(Vec::is_empty));
         run("</item>").is(0, "2 inserted").relations("1 added");
     });
 }
@@ -28,13 +29,13 @@ fn anything_short_of_success_takes_back_all_files_and_both_passes() {
 #[test]
 fn a_killed_atomic_run_has_written_nothing() {
     on_both(|sandbox| {
-        prepare(sandbox, false);
+        Items::CreatedBrands.prepare(sandbox);
         let items: String = (0..20).map(|sku| format!("<item sku='{sku}'><name>a</name></item>")).collect();
         sandbox.write("in.xml", format!("<r>{items}</r>"));
         let line = "IMPEX_KILL_AT=15 run p.toml in.xml --mode INITIAL --atomic --set BatchSize=1 --set CommitSize=1";
         assert_eq!(sandbox.impex(line).exit, -1);
         crate::support::wait_until("it shows", || sandbox.impex("runs 1 --json").json["status"] == "crashed");
-        assert!(stored(sandbox).iter().all(Vec::is_empty));
+        assert!(Items::CreatedBrands.stored(sandbox).iter().all(Vec::is_empty));
         sandbox.impex("resume 1 --json").is(0, "20 inserted");
     });
 }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::model::prepare;
+use crate::model::Scenario;
+use crate::model::items::Items;
 use crate::support::{Sandbox, on_both};
 
 const FIRST: &str = "<r><item sku='A'><name>a</name><prices><price currency='EUR'>1</price></prices></item>
@@ -12,7 +13,7 @@ const SECOND: &str = "<r><item sku='C'><name>c</name></item>
 #[test]
 fn a_diff_shows_each_records_changes_in_file_order() {
     on_both(|sandbox| {
-        prepare(sandbox, false);
+        Items::CreatedBrands.prepare(sandbox);
         sandbox.load("UPDATE", FIRST);
         let before = sandbox.dump(|_| true);
         let ran = sandbox.load("UPDATE --dry-run --diff", SECOND);
@@ -38,7 +39,7 @@ fn a_diff_shows_each_records_changes_in_file_order() {
 #[test]
 fn a_user_who_may_only_read_can_preview() {
     let Some(mut sandbox) = Sandbox::postgres() else { return };
-    prepare(&sandbox, false);
+    Items::CreatedBrands.prepare(&sandbox);
     sandbox.load("UPDATE", FIRST);
     sandbox.execute("CREATE ROLE reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader");
     sandbox.db = sandbox.db.replace("postgres@", "reader@");

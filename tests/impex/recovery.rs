@@ -1,101 +1,211 @@
 //! A run that is killed, cut off or out of space ends, once resumed, as an undisturbed one does.
 
+use std::cmp::Ordering;
 use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::model::files::{self, File};
-use crate::model::{for_seeded, prepare, stored};
+use crate::model::items::Items;
+use crate::model::{Run, Scenario, Settings, data_bulkers, for_seeded, load_and_check};
 use crate::support::postgres::SHARED;
 use crate::support::proxy::Proxy;
-use crate::support::{Ran, Sandbox, on_both};
+use crate::support::{Ran, Sandbox, on_both, wait_until};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', text = 'text', n = { type = 'integer' } }";
 
-/// All that a disturbance must not change.
-fn result(sandbox: &Sandbox, ran: &Ran) -> String {
-    // PostgreSQL's message quotes the refused row with its generated ids, and a sequence is not rolled back.
-    let ids = regex::Regex::new(r"\(\d+, (.*, 13), \w+, \w+\)").unwrap();
-    let is_there = |name: &str| ran.json["files"][name].to_string().contains('/');
-    let file = |name: &str| is_there(name).then(|| ids.replace_all(&ran.file(name), "($1)").into_owned());
-    let counts = ["status", "records", "relations", "tables", "scorecard", "warnings"].map(|name| &ran.json[name]);
-    let files = [file("errors"), file("rejects")].map(Option::unwrap_or_default).concat();
-    format!("{:#}\n{files}", json!([ran.exit, counts, stored(sandbox)]))
+/// A run to disturb, after one that fills the tables.
+#[derive(Clone, Debug)]
+struct Case<'s> {
+    scenario: &'s dyn Scenario,
+    first: Run,
+    disturbed: Run,
+}
+
+#[derive(Clone, Debug)]
+struct Kill {
+    point: u32,
+    /// Where the first resume is killed, if it gets that far.
+    resume_point: u32,
+    resume_bulkers: usize,
+}
+
+/// The disturbed run has many commits, and asks for several bulkers.
+fn case(scenario: &dyn Scenario) -> impl Strategy<Value = Case<'_>> {
+    (scenario.runs(2, 26..40), 2..5_usize).prop_map(move |(runs, bulkers)| {
+        let [first, mut disturbed] = runs.try_into().unwrap();
+        disturbed.settings = Settings { bulkers, batch_size: 3, commit_size: 1, ..disturbed.settings };
+        Case { scenario, first, disturbed }
+    })
+}
+
+prop_compose! {
+    fn kill()(point in 0..80_u32, resume_point in 0..20_u32, resume_bulkers in 1..5_usize) -> Kill {
+        Kill { point, resume_point, resume_bulkers }
+    }
+}
+
+impl Case<'_> {
+    /// Gives the number of the first run.
+    fn start_over(&self, sandbox: &Sandbox) -> Value {
+        self.scenario.prepare(sandbox);
+        sandbox.load(&self.first.options(), &self.first.text).json["run"].clone()
+    }
+
+    /// All that a disturbance must not change.
+    fn result(&self, sandbox: &Sandbox, ran: &Ran) -> String {
+        // PostgreSQL's message quotes the refused row with its generated ids, and a sequence is not rolled back.
+        let ids = regex::Regex::new(r"\(\d+, (.*, 13), \w+, \w+\)").unwrap();
+        let counts = ["status", "records", "relations", "tables", "scorecard", "warnings"].map(|name| &ran.json[name]);
+        let mut result = format!("{:#}\n", json!([counts, self.scenario.stored(sandbox)]));
+        for name in ["errors", "rejects"] {
+            if ran.json["files"][name].to_string().contains('/') {
+                result += &ids.replace_all(&ran.file(name), "($1)");
+            }
+        }
+        result
+    }
+
+    /// It is checked against the model, and so is the number of its bulkers.
+    fn undisturbed_result(&self, sandbox: &Sandbox) -> String {
+        self.start_over(sandbox);
+        let ran = load_and_check(sandbox, self.scenario, &self.disturbed);
+        self.result(sandbox, &ran)
+    }
+
+    /// Kills the run at `point` or, since no test knows what a point's number stands for, searches on from there.
+    ///
+    /// `locate` tells by a killed run's report whether it died before, at or after the wanted place.
+    /// Gives the report of the one that died there.
+    fn kill(&self, sandbox: &Sandbox, mut point: u32, locate: impl Fn(&Value) -> Ordering) -> Value {
+        let file = if self.disturbed.text.starts_with('<') { "in.xml" } else { "in.csv" };
+        let line = format!("run p.toml {file} --json --mode {}", self.disturbed.options());
+        let mut lowest = 0;
+        let mut too_late = None;
+        for _ in 0..50 {
+            let first_run = self.start_over(sandbox);
+            sandbox.write(file, &self.disturbed.text);
+            sandbox.impex(&format!("IMPEX_KILL_AT={point} {line}"));
+            let report = latest_report(sandbox);
+            let place = if report["run"] == first_run {
+                Ordering::Less
+            } else if report["status"] == "crashed" {
+                locate(&report)
+            } else {
+                Ordering::Greater
+            };
+            match place {
+                Ordering::Less => lowest = point + 1,
+                Ordering::Equal => return report,
+                Ordering::Greater => too_late = Some(point),
+            }
+            // Retries after a deadlock add points, so with several bulkers the bounds can miss the place.
+            if too_late == Some(lowest) {
+                lowest /= 2;
+                too_late = None;
+            }
+            point = too_late.map_or(2 * lowest, |too_late| lowest.midpoint(too_late));
+        }
+        panic!("no kill point lies at the wanted place");
+    }
+
+    /// Whether a killed run's commits hold all records of the file.
+    fn has_all_data(&self, report: &Value) -> bool {
+        report["records"]["read"] == self.disturbed.expected.outcomes.len()
+    }
+}
+
+/// The latest run's report, once the database has noticed that its process is gone.
+fn latest_report(sandbox: &Sandbox) -> Value {
+    let mut report = Value::Null;
+    wait_until("the run is no longer running", || {
+        report = sandbox.impex("runs --json --limit 1").json[0].clone();
+        report["status"] != "running"
+    });
+    report
 }
 
 #[track_caller]
 fn assert_same(found: &str, expected: &str, context: &str) {
-    found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected, "{context}"));
+    for (found, expected) in found.lines().zip(expected.lines()) {
+        assert_eq!(found, expected, "{context}");
+    }
     assert_eq!(found, expected, "{context}");
 }
 
-fn start_over(sandbox: &Sandbox, first: &File) {
-    prepare(sandbox, false);
-    sandbox.load(&first.options(), &first.xml());
-}
-
-fn small_commits(file: File) -> File {
-    File { settings: [file.settings[0], file.settings[1], 3, 1], ..file }
-}
-
-/// Each case kills at five points on each database, so `IMPEX_CASES=20` makes 200.
-#[test]
-fn a_killed_run_is_resumed_to_the_undisturbed_result() {
-    let kills = prop::collection::vec((0..70_u32, 0..20_u32, 1..4_u32), 5);
-    let long = || files::file().prop_filter("it is too short", |file| file.records.len() > 25).prop_map(small_commits);
+/// Kills each case's run at five points, and resumes it.
+fn kill_and_resume(scenario: &dyn Scenario, cases: u32) {
     on_both(|sandbox| {
-        for_seeded(3, &(files::file(), long(), kills.clone()), |(first, file, kills)| {
-            start_over(sandbox, &first);
-            let expected = result(sandbox, &sandbox.load(&file.options(), &file.xml()));
-            for (point, second_point, threads) in kills {
-                let line = format!("run p.toml in.xml --json --mode {}", file.options());
-                // A point beyond the run's end is brought forward. The first four come before there is a run.
-                let killed = |point: &u32| {
-                    start_over(sandbox, &first);
-                    sandbox.write("in.xml", file.xml());
-                    sandbox.impex(&format!("IMPEX_KILL_AT={} {line}", point + 6)).exit == -1
-                };
-                std::iter::successors(Some(point), |point| (*point > 0).then(|| point * 2 / 3)).find(killed).unwrap();
-                let run = settled(sandbox)["run"].clone();
-                let resume = format!("resume {run} --json --wait --set Bulker.NumberThreads={threads}");
-                for kill in [format!("IMPEX_KILL_AT={second_point}"), String::new()] {
-                    if settled(sandbox)["status"] == "crashed" {
-                        sandbox.impex(&format!("{kill} {resume}"));
-                    }
+        let strategy = (case(scenario), prop::collection::vec(kill(), 5));
+        let by_case = for_seeded(cases, &strategy, |(case, kills)| {
+            let expected = case.undisturbed_result(sandbox);
+            // For each kill between two commits of the data pass, how many bulkers finished that pass.
+            let mut finishing_bulkers = Vec::new();
+            for kill in kills {
+                let killed = case.kill(sandbox, kill.point, |_| Ordering::Equal);
+                let run = &killed["run"];
+                let resume = format!("resume {run} --json --wait --set Bulker.NumberThreads={}", kill.resume_bulkers);
+                sandbox.impex(&format!("IMPEX_KILL_AT={} {resume}", kill.resume_point));
+                if latest_report(sandbox)["status"] == "crashed" {
+                    let resumed = sandbox.impex(&resume);
+                    assert_eq!(resumed.exit, case.disturbed.expected.exit(), "{}", resumed.stderr);
                 }
-                let exit = if settled(sandbox)["status"] == "partial" { 3 } else { 0 };
-                let mut report = sandbox.impex(&format!("runs {run} --json"));
-                report.exit = exit;
-                assert_same(&result(sandbox, &report), &expected, &format!("killed at {point} and {second_point}"));
+                let finished = sandbox.impex(&format!("runs {run} --json"));
+                assert_same(&case.result(sandbox, &finished), &expected, &format!("{kill:?}"));
+                if killed["records"]["read"] != 0 && !case.has_all_data(&killed) {
+                    finishing_bulkers.push(data_bulkers(&finished));
+                }
             }
+            finishing_bulkers
         });
+        let finishing_bulkers = by_case.concat();
+        assert!(finishing_bulkers.len() >= by_case.len(), "too few kills fell within the data pass: {by_case:?}");
+        if sandbox.is_postgres() && scenario.allows_several_bulkers() {
+            let parallel = finishing_bulkers.iter().filter(|&&bulkers| bulkers > 1).count();
+            assert!(parallel >= by_case.len(), "too few data passes were finished by several bulkers: {by_case:?}");
+        }
     });
 }
 
-/// The latest run's report, once the database has noticed that its process is gone.
-fn settled(sandbox: &Sandbox) -> Value {
-    let latest = || sandbox.impex("runs --json --limit 1").json[0].clone();
-    crate::support::wait_until("the run is no longer running", || latest()["status"] != "running");
-    latest()
+#[test]
+fn a_killed_run_with_several_bulkers_is_resumed_to_the_undisturbed_result() {
+    kill_and_resume(&Items::KnownBrands, 2);
+}
+
+#[test]
+fn a_killed_run_that_creates_look_up_targets_is_resumed_to_the_undisturbed_result() {
+    kill_and_resume(&Items::CreatedBrands, 1);
+}
+
+fn cut_at_commits(scenario: &dyn Scenario, cases: u32) {
+    let Some(server) = SHARED.as_ref() else { return };
+    for_seeded(cases, &case(scenario), |case| {
+        let mut sandbox = Sandbox::on(server);
+        let expected = case.undisturbed_result(&sandbox);
+        case.start_over(&sandbox);
+
+        let proxy = Proxy::start(server.port, 4);
+        let direct = sandbox.db.clone();
+        sandbox.db = direct.replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port));
+        let ran = sandbox.load(&case.disturbed.options(), &case.disturbed.text);
+        sandbox.db = direct;
+
+        assert_eq!(ran.exit, case.disturbed.expected.exit(), "{}", ran.stderr);
+        assert_same(&case.result(&sandbox, &ran), &expected, &ran.stderr);
+        assert_eq!(data_bulkers(&ran) > 1, scenario.allows_several_bulkers());
+        assert!(proxy.cuts.load(Relaxed) >= 2);
+    });
 }
 
 #[test]
 fn a_connection_cut_at_commit_loses_nothing_and_counts_nothing_twice() {
-    let Some(server) = SHARED.as_ref() else { return };
-    for_seeded(4, &(files::file(), files::file().prop_map(small_commits)), |(first, file)| {
-        let (mut sandbox, proxy) = (Sandbox::on(server), Proxy::start(server.port, 4));
-        start_over(&sandbox, &first);
-        let expected = result(&sandbox, &sandbox.load(&file.options(), &file.xml()));
-        start_over(&sandbox, &first);
-        let (direct, port) = (sandbox.db.clone(), |port: u16| format!(":{port}/"));
-        sandbox.db = direct.replace(&port(server.port), &port(proxy.port));
-        let ran = sandbox.load(&file.options(), &file.xml());
-        sandbox.db = direct;
-        assert_same(&result(&sandbox, &ran), &expected, &ran.stderr);
-        assert!(proxy.cuts.load(Relaxed) >= 2);
-    });
+    cut_at_commits(&Items::CreatedBrands, 2);
+}
+
+#[test]
+fn connections_of_several_bulkers_cut_at_commit_lose_nothing_and_count_nothing_twice() {
+    cut_at_commits(&Items::KnownBrands, 3);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
-use crate::model::{files, for_seeded, prepare};
+use crate::model::items::Items;
+use crate::model::{Scenario, for_seeded};
 use crate::support::{Sandbox, on_both, sample};
 
 const ITEM: &str = r#"
@@ -13,16 +14,16 @@ fields = { sku = "sku", text = "text", n = { type = "integer" }, next_id = { ref
 #[test]
 fn undoing_random_runs_restores_every_table_exactly_and_so_does_undoing_the_undos() {
     on_both(|sandbox| {
-        let runs = prop::collection::vec((files::file(), any::<bool>()), 3);
-        for_seeded(10, &(any::<bool>(), runs), |(has_unique_names, runs)| {
-            prepare(sandbox, has_unique_names);
+        let variants = prop::sample::select(&[Items::KnownBrands, Items::CreatedBrands, Items::UniqueNames][..]);
+        let cases = variants.prop_flat_map(|items| (Just(items), items.runs(3, 1..40), any::<[bool; 3]>()));
+        for_seeded(10, &cases, |(items, runs, prunes)| {
+            items.prepare(sandbox);
             let mut steps = Vec::new();
-            for (file, prunes) in runs {
-                let (before, prune) = (sandbox.data(), if prunes { "--prune --max-prune 100%" } else { "" });
-                steps.push((
-                    sandbox.load(&format!("{} {prune}", file.options()), &file.xml()).json["run"].clone(),
-                    before,
-                ));
+            for (run, prunes) in runs.iter().zip(prunes) {
+                let before = sandbox.data();
+                let prune = if prunes { "--prune --max-prune 100%" } else { "" };
+                let ran = sandbox.load(&format!("{} {prune}", run.options()), &run.text);
+                steps.push((ran.json["run"].clone(), before));
             }
             for _ in 0..2 {
                 let undo = |(run, expected): (serde_json::Value, _)| {

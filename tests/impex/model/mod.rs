@@ -1,17 +1,35 @@
 //! Random files, thread counts and batch sizes give what a simple model gives, one record at a time.
 
-pub mod files;
-mod simple;
+pub mod items;
+mod run;
+
+use std::cell::RefCell;
+use std::fmt::Debug;
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Sandbox, on_both};
-use files::{DESCRIPTOR, File};
-use simple::Model;
+use crate::support::{Ran, Sandbox, on_both};
+use items::Items;
+pub use run::{Run, Settings};
 
-/// Runs a test on seeded cases. `IMPEX_CASES` asks for more of them.
-pub fn for_seeded<S: Strategy>(cases: u32, strategy: &S, test: impl Fn(S::Value)) {
+/// A descriptor, its tables, and a model of what files do to them.
+pub trait Scenario: Debug {
+    /// Writes `p.toml`, and puts the tables back to their start.
+    fn prepare(&self, sandbox: &Sandbox);
+
+    /// The sorted rows of each table, without ids.
+    fn stored(&self, sandbox: &Sandbox) -> Vec<Vec<String>>;
+
+    fn allows_several_bulkers(&self) -> bool;
+
+    /// Runs that follow one another from the start. `records` bounds the length of each file.
+    fn runs(&self, count: usize, records: Range<usize>) -> BoxedStrategy<Vec<Run>>;
+}
+
+/// Runs a test on seeded cases, and gives its results. `IMPEX_CASES` asks for more of them.
+pub fn for_seeded<S: Strategy, T>(cases: u32, strategy: &S, test: impl Fn(S::Value) -> T) -> Vec<T> {
     let cases = std::env::var("IMPEX_CASES").map_or(cases, |count| count.parse().unwrap());
     let config = Config {
         cases,
@@ -20,55 +38,98 @@ pub fn for_seeded<S: Strategy>(cases: u32, strategy: &S, test: impl Fn(S::Value)
         max_shrink_time: 10_000,
         ..Config::default()
     };
-    let result = TestRunner::new(config).run(strategy, |value| {
-        test(value);
+    let results = RefCell::new(Vec::new());
+    let verdict = TestRunner::new(config).run(strategy, |value| {
+        let result = test(value);
+        results.borrow_mut().push(result);
         Ok(())
     });
-    result.unwrap_or_else(|failure| panic!("{failure}"));
+    if let Err(failure) = verdict {
+        panic!("{failure}");
+    }
+    results.into_inner()
 }
 
-/// An empty table that refuses a stock of 13 and, if asked to, a name that another item has.
-pub fn prepare(sandbox: &Sandbox, has_unique_names: bool) {
-    sandbox.write("p.toml", DESCRIPTOR);
-    sandbox.execute(&format!(
-        "DROP TABLE IF EXISTS item; DROP TABLE IF EXISTS price; DROP TABLE IF EXISTS link; DROP TABLE IF EXISTS brand;
-         CREATE TABLE item (id ID, sku text UNIQUE, name text {}, stock integer CHECK (stock <> 13), brand_id bigint, successor_id bigint)",
-        if has_unique_names { "UNIQUE" } else { "" }
-    ));
+/// Loads a run's file, and compares the report and the tables with the model.
+pub fn load_and_check(sandbox: &Sandbox, scenario: &dyn Scenario, run: &Run) -> Ran {
+    let expected = &run.expected;
+    let ran = sandbox.load(&run.options(), &run.text).is(expected.exit(), &expected.records());
+    assert_eq!(ran.json["relations"]["unresolved"], expected.unresolved, "{scenario:?}");
+    assert_eq!(scenario.stored(sandbox), expected.stored, "{scenario:?}");
+    if sandbox.is_postgres() {
+        let bulkers = if scenario.allows_several_bulkers() { run.settings.bulkers } else { 1 };
+        assert_eq!(data_bulkers(&ran), bulkers, "the bulkers of {scenario:?}");
+    }
+    ran
 }
 
-/// All that is stored, without ids.
-pub fn stored(sandbox: &Sandbox) -> [Vec<String>; 4] {
-    [
-        "SELECT i.sku, i.name, i.stock, code, CASE WHEN i.successor_id IS NOT NULL THEN coalesce(s.sku, 'lost') END
-         FROM item i LEFT JOIN item s ON s.id = i.successor_id LEFT JOIN brand ON brand.id = i.brand_id",
-        "SELECT sku, currency, amount FROM price LEFT JOIN item ON item.id = item_id",
-        "SELECT i.sku, t.sku FROM link LEFT JOIN item i ON i.id = item_id LEFT JOIN item t ON t.id = target_id",
-        "SELECT code FROM brand",
-    ]
-    .map(|sql| sandbox.rows(sql))
+/// How many bulkers the data pass had, by its report.
+pub fn data_bulkers(ran: &Ran) -> usize {
+    ran.json["passes"][0]["bulkers"].as_u64().unwrap() as usize
+}
+
+/// What a run put to the test. A change to the generators must not leave the hard cases out unnoticed.
+struct Coverage {
+    had_several_bulkers: bool,
+    had_database_refusal: bool,
+    reused_unique_value: bool,
+}
+
+fn compare_with_model(sandbox: &Sandbox, scenario: &dyn Scenario, cases: u32, records: Range<usize>) -> Vec<Coverage> {
+    let by_case = for_seeded(cases, &scenario.runs(3, records), |runs| {
+        scenario.prepare(sandbox);
+        let mut coverage = Vec::new();
+        for run in runs {
+            let dry = sandbox.load(&format!("{} --dry-run", run.options()), &run.text);
+            let ran = load_and_check(sandbox, scenario, &run);
+            if !run.expected.has_database_refusal {
+                for counts in ["records", "relations", "tables"] {
+                    assert_eq!(dry.json[counts], ran.json[counts], "the dry run's {counts} of {scenario:?}");
+                }
+            }
+            coverage.push(Coverage {
+                had_several_bulkers: data_bulkers(&ran) > 1,
+                had_database_refusal: run.expected.has_database_refusal,
+                reused_unique_value: run.expected.reuses_unique_value,
+            });
+        }
+        coverage
+    });
+    by_case.into_iter().flatten().collect()
+}
+
+#[track_caller]
+fn assert_often(runs: &[Coverage], what: &str, holds: impl Fn(&Coverage) -> bool) {
+    let count = runs.iter().filter(|run| holds(run)).count();
+    assert!(4 * count >= runs.len(), "only {count} of {} runs {what}", runs.len());
+}
+
+fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
+    on_both(|sandbox| {
+        let runs = compare_with_model(sandbox, scenario, cases, 1..60);
+        if sandbox.is_postgres() {
+            assert_often(&runs, "had several bulkers", |run| run.had_several_bulkers);
+        }
+    });
 }
 
 #[test]
-fn the_result_is_that_of_one_record_at_a_time() {
+fn several_bulkers_give_the_result_of_one_record_at_a_time() {
+    compare_in_parallel(&Items::KnownBrands, 8);
+}
+
+#[test]
+fn look_ups_create_their_targets_as_one_record_at_a_time_would() {
     on_both(|sandbox| {
-        for_seeded(
-            25,
-            &(any::<bool>(), prop::collection::vec(files::file(), 3)),
-            |(has_unique_names, files): (bool, Vec<File>)| {
-                prepare(sandbox, has_unique_names);
-                let mut model = Model::new(has_unique_names);
-                for file in files {
-                    let expected = model.run(&file);
-                    let dry = sandbox.load(&format!("{} --dry-run", file.options()), &file.xml());
-                    let ran = sandbox.load(&file.options(), &file.xml()).is(expected.exit(), &expected.records());
-                    assert_eq!(ran.json["relations"]["unresolved"], expected.unresolved);
-                    assert_eq!(stored(sandbox), model.stored());
-                    for counts in ["records", "relations", "tables"].iter().filter(|_| !expected.needs_database) {
-                        assert_eq!(dry.json[counts], ran.json[counts], "the dry run's {counts}");
-                    }
-                }
-            },
-        );
+        let runs = compare_with_model(sandbox, &Items::CreatedBrands, 6, 1..60);
+        assert_often(&runs, "had a record that a constraint refused", |run| run.had_database_refusal);
+    });
+}
+
+#[test]
+fn a_unique_name_goes_to_the_first_record_that_asks_for_it() {
+    on_both(|sandbox| {
+        let runs = compare_with_model(sandbox, &Items::UniqueNames, 6, 1..60);
+        assert_often(&runs, "had a record that a constraint refused", |run| run.had_database_refusal);
     });
 }

@@ -1,0 +1,151 @@
+//! What all scenarios share: a run's file and settings, and what a model expects of it.
+
+use std::fmt;
+
+use proptest::prelude::*;
+use proptest::{option, sample};
+
+/// None is absent, and "" is empty.
+pub type Text = Option<&'static str>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Initial,
+    Ignore,
+    Update,
+    Replace,
+    Delete,
+    Omit,
+}
+
+/// In the order of the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Inserted,
+    Updated,
+    Unchanged,
+    Deleted,
+    Ignored,
+    Omitted,
+    Rejected,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub validators: usize,
+    pub bulkers: usize,
+    pub batch_size: usize,
+    pub commit_size: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Expected {
+    /// One for each record.
+    pub outcomes: Vec<Outcome>,
+    pub unresolved: usize,
+    /// The rows of each table after the run.
+    pub stored: Vec<Vec<String>>,
+    /// Whether a constraint refuses a record, which a dry run cannot know.
+    pub has_database_refusal: bool,
+    /// Whether a record takes a unique value that another record of the file has freed.
+    pub reuses_unique_value: bool,
+    pub changes_relations: bool,
+}
+
+#[derive(Clone)]
+pub struct Run {
+    pub mode: Mode,
+    pub settings: Settings,
+    pub text: String,
+    pub expected: Expected,
+}
+
+const MODES: &[Mode] =
+    &[Mode::Update, Mode::Update, Mode::Replace, Mode::Initial, Mode::Ignore, Mode::Delete, Mode::Omit];
+
+/// The mode of a whole run. Only records and rows are deleted or omitted, so that each file writes something.
+pub fn run_mode() -> impl Strategy<Value = Mode> {
+    sample::select(&[Mode::Update, Mode::Update, Mode::Replace, Mode::Initial, Mode::Ignore][..])
+}
+
+/// The mode that a record, a list or a row may name.
+pub fn own_mode(probability: f64) -> impl Strategy<Value = Option<Mode>> {
+    option::weighted(probability, sample::select(MODES))
+}
+
+pub fn text(probability: f64, choices: &'static [&'static str]) -> impl Strategy<Value = Text> {
+    option::weighted(probability, sample::select(choices))
+}
+
+prop_compose! {
+    pub fn settings()(
+        validators in 1..4_usize,
+        bulkers in 1..5_usize,
+        batch_size in sample::select(&[1, 2, 3, 7, 100, 100][..]),
+        commit_size in sample::select(&[1, 3, 50][..]),
+    ) -> Settings {
+        Settings { validators, bulkers, batch_size, commit_size }
+    }
+}
+
+/// A field after a record: an empty value clears it, and an absent one keeps it unless the mode is REPLACE.
+pub fn resulting(stored: Text, given: Text, mode: Mode) -> Text {
+    match given {
+        Some("") => None,
+        Some(_) => given,
+        None if mode == Mode::Replace => None,
+        None => stored,
+    }
+}
+
+/// A row as `Sandbox::rows` shows it.
+pub fn row(cells: &[Text]) -> String {
+    cells.iter().map(|cell| cell.unwrap_or("-")).collect::<Vec<_>>().join("|")
+}
+
+pub fn xml_element(name: &str, text: Text) -> String {
+    text.map(|text| format!("<{name}>{text}</{name}>")).unwrap_or_default()
+}
+
+pub fn xml_mode(mode: Option<Mode>) -> String {
+    mode.map(|mode| format!(" mode='{mode}'")).unwrap_or_default()
+}
+
+impl Run {
+    /// The mode and the settings, for `Sandbox::load`.
+    pub fn options(&self) -> String {
+        let Settings { validators, bulkers, batch_size, commit_size } = self.settings;
+        format!(
+            "{} --set Validator.NumberThreads={validators} --set Bulker.NumberThreads={bulkers} \
+             --set BatchSize={batch_size} --set CommitSize={commit_size}",
+            self.mode
+        )
+    }
+}
+
+impl Expected {
+    pub fn exit(&self) -> i32 {
+        if self.unresolved > 0 || self.outcomes.contains(&Outcome::Rejected) { 3 } else { 0 }
+    }
+
+    /// The counts, for `Ran::is`.
+    pub fn records(&self) -> String {
+        let mut outcomes = self.outcomes.clone();
+        outcomes.sort();
+        let counts = outcomes.chunk_by(|a, b| a == b).map(|equal| format!("{} {:?}", equal.len(), equal[0]));
+        counts.collect::<Vec<_>>().join(", ").to_lowercase()
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+/// Shows a failed case in a form that can be run by hand.
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "--mode {}\n{}\nexpected: {:?}", self.options(), self.text, self.expected.outcomes)
+    }
+}
