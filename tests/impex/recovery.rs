@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::model::items::Items;
+use crate::model::sites::{Constraints, Format, Sites};
 use crate::model::{Run, Scenario, Settings, data_bulkers, for_seeded, load_and_check};
 use crate::support::postgres::SHARED;
 use crate::support::proxy::Proxy;
@@ -176,6 +177,11 @@ fn a_killed_run_with_several_bulkers_is_resumed_to_the_undisturbed_result() {
 #[test]
 fn a_killed_run_that_creates_look_up_targets_is_resumed_to_the_undisturbed_result() {
     kill_and_resume(&Items::CreatedBrands, 1);
+}
+
+#[test]
+fn a_killed_run_over_interleaved_tables_with_unique_values_is_resumed_to_the_undisturbed_result() {
+    kill_and_resume(&Sites { format: Format::Csv, constraints: Constraints::Several }, 1);
 }
 
 fn cut_at_commits(scenario: &dyn Scenario, cases: u32) {

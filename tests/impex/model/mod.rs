@@ -2,6 +2,7 @@
 
 pub mod items;
 mod run;
+pub mod sites;
 
 use std::cell::RefCell;
 use std::fmt::Debug;
@@ -13,6 +14,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use crate::support::{Ran, Sandbox, on_both};
 use items::Items;
 pub use run::{Run, Settings};
+use sites::{Constraints, Format, Sites};
 
 /// A descriptor, its tables, and a model of what files do to them.
 pub trait Scenario: Debug {
@@ -113,6 +115,14 @@ fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
     });
 }
 
+fn compare_with_unique_values(format: Format, constraints: Constraints, cases: u32) {
+    on_both(|sandbox| {
+        let runs = compare_with_model(sandbox, &Sites { format, constraints }, cases, 60..150);
+        assert_often(&runs, "had a record that a constraint refused", |run| run.had_database_refusal);
+        assert_often(&runs, "took a unique value that another record had freed", |run| run.reused_unique_value);
+    });
+}
+
 #[test]
 fn several_bulkers_give_the_result_of_one_record_at_a_time() {
     compare_in_parallel(&Items::KnownBrands, 8);
@@ -132,4 +142,35 @@ fn a_unique_name_goes_to_the_first_record_that_asks_for_it() {
         let runs = compare_with_model(sandbox, &Items::UniqueNames, 6, 1..60);
         assert_often(&runs, "had a record that a constraint refused", |run| run.had_database_refusal);
     });
+}
+
+#[test]
+fn several_bulkers_write_interleaved_tables_from_xml() {
+    compare_in_parallel(&Sites { format: Format::Xml, constraints: Constraints::KeysOnly }, 3);
+}
+
+#[test]
+fn several_bulkers_write_interleaved_tables_from_csv() {
+    compare_in_parallel(&Sites { format: Format::Csv, constraints: Constraints::KeysOnly }, 3);
+}
+
+#[test]
+fn a_unique_column_is_freed_and_taken_in_file_order() {
+    compare_with_unique_values(Format::Xml, Constraints::Column, 3);
+}
+
+#[test]
+fn a_unique_pair_of_columns_is_freed_and_taken_in_file_order() {
+    compare_with_unique_values(Format::Xml, Constraints::Pair, 3);
+}
+
+#[test]
+fn a_unique_column_of_a_list_is_freed_and_taken_in_file_order() {
+    compare_with_unique_values(Format::Xml, Constraints::ChildColumn, 3);
+}
+
+#[test]
+fn unique_values_of_several_tables_are_freed_and_taken_in_file_order() {
+    compare_with_unique_values(Format::Xml, Constraints::Several, 2);
+    compare_with_unique_values(Format::Csv, Constraints::Several, 2);
 }
