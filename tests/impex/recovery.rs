@@ -184,6 +184,38 @@ fn a_killed_run_over_interleaved_tables_with_unique_values_is_resumed_to_the_und
     kill_and_resume(&Sites { format: Format::Csv, constraints: Constraints::Several }, 1);
 }
 
+#[test]
+fn a_run_that_is_killed_between_the_passes_is_resumed_to_the_undisturbed_result() {
+    on_both(|sandbox| {
+        let strategy = case(&Items::KnownBrands)
+            .prop_filter("the relation pass has nothing to do", |case| case.disturbed.expected.changes_relations);
+        for_seeded(1, &strategy, |case| {
+            let expected = case.undisturbed_result(sandbox);
+            let phases = |report: &Value| {
+                sandbox.rows(&format!("SELECT DISTINCT phase FROM impex_commit WHERE run_id = {}", report["run"]))
+            };
+            let killed = case.kill(sandbox, 64, |report| {
+                if !case.has_all_data(report) {
+                    Ordering::Less
+                } else if phases(report).contains(&"relations".into()) {
+                    Ordering::Greater
+                } else {
+                    Ordering::Equal
+                }
+            });
+            assert_eq!(phases(&killed), ["data"]);
+            assert_ne!(
+                case.scenario.stored(sandbox),
+                case.disturbed.expected.stored,
+                "the relations are still to come"
+            );
+            let resumed = sandbox.impex(&format!("resume {} --json --wait", killed["run"]));
+            assert_eq!(resumed.exit, case.disturbed.expected.exit(), "{}", resumed.stderr);
+            assert_same(&case.result(sandbox, &resumed), &expected, &resumed.stderr);
+        });
+    });
+}
+
 fn cut_at_commits(scenario: &dyn Scenario, cases: u32) {
     let Some(server) = SHARED.as_ref() else { return };
     for_seeded(cases, &case(scenario), |case| {
