@@ -7,11 +7,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::runs::{find_in, open_ledger};
-use crate::common::{Error, FileContext, Home};
-use crate::db::{Access, Address, Database};
-use crate::ledger::runs::{self, History};
-use crate::ledger::{self, Files, RunId, RunKind, contents, entries, journal};
+use crate::common::{DbResult, Error, FileContext, Home, host};
+use crate::db::{Access, Address, Connection, Database};
+use crate::ledger::runs::{self, History, StoredRun};
+use crate::ledger::{Files, Report, RunId, RunKind, contents, entries, journal, random_id};
 use crate::model::Status;
+
+/// How the names start of what a run keeps in the home's `temp`.
+const TEMP_PREFIXES: [&str; 3] = [".tmp", "dry-", "job-"];
 
 #[derive(Default, Serialize)]
 pub struct Purged {
@@ -24,70 +27,87 @@ pub struct Purged {
 
 /// Spares what is running. A path in the ledger is never followed: only this home's own folders go.
 pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) -> Result<Purged, Error> {
-    let (mut purged, mut spared, mut is_any_running) = (Purged::default(), Vec::new(), false);
+    let mut purged = Purged::default();
+    let mut spared_logs = Vec::new();
+    let mut is_any_running = false;
     if let Some(reader) = open_ledger(address)? {
-        let writer = (!is_dry).then(|| Database::open(address, Access::Write)).transpose()?;
+        let writer = if is_dry { None } else { Some(Database::open(address, Access::Write)?) };
         for (run, started) in reader.read(runs::unpurged)? {
-            let Some(mut stored_run) = find_in(&reader, run)? else { continue };
+            let Some(stored_run) = find_in(&reader, run)? else { continue };
             is_any_running |= matches!(stored_run.report.status, Status::Queued | Status::Running);
-            let is_todays =
-                stored_run.report.kind == RunKind::Entries && started.get(..10) == crate::common::host::now().get(..10);
-            if stored_run.report.status.is_open()
-                || stored_run.is_in_queue
-                || is_todays
-                || started.parse().is_ok_and(|started: Timestamp| started > before)
-            {
-                spared.extend(
-                    stored_run.report.files.log.as_ref().and_then(|log| log.parent()?.file_name()).map(PathBuf::from),
-                );
+            if is_in_use(&stored_run, &started) || started.parse().is_ok_and(|started: Timestamp| started > before) {
+                spared_logs.push(stored_run.report.files.log);
                 continue;
             }
-            let has_changes = stored_run.history == History::Kept
-                && matches!(stored_run.report.kind, RunKind::Import | RunKind::Undo)
-                && !reader.read(|connection| journal::pages(connection, run))?.is_empty();
-            let is_undone = matches!(reader.read(|connection| runs::undone_by(connection, run))?, Some((_, true)));
-            let token = ledger::random_id();
-            stored_run.report.files = Files::default();
-            writer.iter().try_for_each(|writer| {
-                writer.write(|tx| {
-                    let fence = runs::take_over(tx.connection, &stored_run, token)?;
-                    runs::purge(tx.connection, fence, &stored_run.report)
-                })
-            })?;
             purged.runs.push(run);
-            purged.no_longer_undoable.extend((has_changes && !is_undone).then_some(run));
+            if reader.read(|connection| is_undoable(connection, &stored_run))? {
+                purged.no_longer_undoable.push(run);
+            }
+            if let Some(writer) = &writer {
+                purge_run(writer, &stored_run)?;
+            }
         }
         if let Some(writer) = writer {
             writer.write(|tx| {
-                contents::sweep(tx.connection).and_then(|()| entries::purge(tx.connection, &format!("{before:.0}")))
+                contents::sweep(tx.connection)?;
+                entries::purge(tx.connection, &format!("{before:.0}"))
             })?;
         }
     }
-    let is_run_folder =
-        |path: &PathBuf| path.join("run.log").is_file() && !spared.iter().any(|name| path.ends_with(name));
-    let is_leftover = |path: &PathBuf| {
-        path.file_name()
-            .is_some_and(|name| [".tmp", "dry-", "job-"].iter().any(|start| name.to_string_lossy().starts_with(start)))
-    };
-    purged
-        .files
-        .extend(paths_in(&home.log()).filter(is_run_folder).filter(|folder| is_older(&folder.join("run.log"), before)));
-    purged
-        .files
-        .extend(paths_in(&home.temp()).filter(|path| !is_any_running && is_leftover(path) && is_older(path, before)));
+
+    let spared: Vec<_> = spared_logs.iter().flatten().filter_map(|log| log.parent()?.file_name()).collect();
+    let log_folders = paths_in(&home.log()).filter(|folder| !spared.iter().any(|name| folder.ends_with(name)));
+    purged.files.extend(log_folders.filter(|folder| has_old_log(folder, before)));
+    if !is_any_running {
+        purged.files.extend(paths_in(&home.temp()).filter(|path| is_temporary(path) && is_older(path, before)));
+    }
     purged.files.sort();
-    for path in purged.files.iter().filter(|_| !is_dry) {
-        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.on_file("remove", path)?;
+    if !is_dry {
+        for path in &purged.files {
+            let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+            removed.on_file("remove", path)?;
+        }
     }
     Ok(purged)
 }
 
-fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+/// The inbox adds to a day's run until the day ends.
+fn is_in_use(stored_run: &StoredRun, started: &str) -> bool {
+    let is_todays_entries = stored_run.report.kind == RunKind::Entries && started.get(..10) == host::now().get(..10);
+    stored_run.report.status.is_open() || stored_run.is_in_queue || is_todays_entries
+}
+
+fn is_undoable(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbResult<bool> {
+    Ok(stored_run.history == History::Kept
+        && matches!(stored_run.report.kind, RunKind::Import | RunKind::Undo)
+        && !journal::pages(connection, stored_run.id)?.is_empty()
+        && !matches!(runs::undone_by(connection, stored_run.id)?, Some((_, true))))
+}
+
+fn purge_run(writer: &Database, stored_run: &StoredRun) -> DbResult<()> {
+    let holder = random_id();
+    let report = Report { files: Files::default(), ..stored_run.report.clone() };
+    writer.write(|tx| {
+        let fence = runs::take_over(tx.connection, stored_run, holder)?;
+        runs::purge(tx.connection, fence, &report)
+    })
+}
+
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+fn has_old_log(folder: &Path, before: Timestamp) -> bool {
+    let log = folder.join("run.log");
+    log.is_file() && is_older(&log, before)
+}
+
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    TEMP_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
 fn is_older(path: &Path, before: Timestamp) -> bool {
-    fs::metadata(path)
-        .and_then(|metadata| metadata.modified())
-        .is_ok_and(|modified| Timestamp::try_from(modified).is_ok_and(|modified| modified <= before))
+    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| Timestamp::try_from(time).is_ok_and(|time| time <= before))
 }

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use crate::common::{DbError, DbResult, Error};
 use crate::db::{Access, Address, Connection, Database, migrations};
 use crate::ledger::runs::{self, FencingToken, Filter, StoredRun};
-use crate::ledger::{self, Report, RunId, jobs, lock};
+use crate::ledger::{Report, RunId, chunks, jobs, lock, random_id};
 use crate::model::Status;
+
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// None if impex has never run there.
 pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
@@ -16,34 +18,42 @@ pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
 
 /// The newest first. One whose process has died is `crashed`.
 pub fn list(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<StoredRun>, Error> {
-    // The ledger cannot tell those two apart, and has few of them.
-    let is_unclear = matches!(filter.status, Some(Status::Running | Status::Crashed));
-    let stored = Filter { status: if is_unclear { Some(Status::Running) } else { filter.status }, ..filter.clone() };
-    let mut entries =
-        database.read(|connection| runs::list(connection, &stored, if is_unclear { i64::MAX } else { limit }))?;
-    let mut running = entries.iter_mut().filter(|stored_run| stored_run.report.status == Status::Running).peekable();
-    let alive = if running.peek().is_some() { lock::holders(database)? } else { Vec::new() };
+    let mut stored_runs = if matches!(filter.status, Some(Status::Running | Status::Crashed)) {
+        // The ledger stores both as running, and has few of them.
+        let running = Filter { status: Some(Status::Running), ..filter.clone() };
+        database.read(|connection| runs::list(connection, &running, i64::MAX))?
+    } else {
+        database.read(|connection| runs::list(connection, filter, limit))?
+    };
+    check_holders(database, &mut stored_runs)?;
+    stored_runs.retain(|stored_run| filter.status.is_none_or(|status| status == stored_run.report.status));
+    stored_runs.truncate(limit as usize);
+    Ok(stored_runs)
+}
+
+/// Gives each running run its holder's progress, or marks it as crashed if the holder is dead.
+fn check_holders(database: &Database, stored_runs: &mut [StoredRun]) -> DbResult<()> {
+    let running: Vec<_> = stored_runs.iter_mut().filter(|run| run.report.status == Status::Running).collect();
+    let holders = if running.is_empty() { Vec::new() } else { lock::holders(database)? };
     for stored_run in running {
-        if let Some(holder) = alive.iter().find(|holder| holder.id == stored_run.holder) {
+        if let Some(holder) = holders.iter().find(|holder| holder.id == stored_run.holder) {
             stored_run.progress.clone_from(&holder.progress);
             continue;
         }
-        // It may have ended, or been resumed, between the two looks.
-        let Some(mut again) = database.read(|connection| runs::find(connection, stored_run.id))? else { continue };
-        if (again.report.status, again.holder) == (Status::Running, stored_run.holder) {
-            again.report.status = Status::Crashed;
+        // It may have ended, or been resumed, since it was read.
+        let Some(mut current) = database.read(|connection| runs::find(connection, stored_run.id))? else { continue };
+        if current.report.status == Status::Running && current.holder == stored_run.holder {
+            current.report.status = Status::Crashed;
         }
-        *stored_run = again;
+        *stored_run = current;
     }
-    entries.retain(|stored_run| filter.status.is_none_or(|status| status == stored_run.report.status));
-    entries.truncate(limit as usize);
-    Ok(entries)
+    Ok(())
 }
 
 pub fn find_in(database: &Database, run: RunId) -> Result<Option<StoredRun>, Error> {
-    Ok(list(database, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
-        .pop()
-        .filter(|stored_run| stored_run.id == run))
+    let mut found = database.read(|connection| runs::find(connection, run))?;
+    check_holders(database, found.as_mut_slice())?;
+    Ok(found)
 }
 
 pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Error> {
@@ -55,39 +65,36 @@ pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Erro
 
 /// Takes a run in the queue from whoever had it when it was read, and reads it again once nobody can commit for it.
 pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbResult<(FencingToken, Report)> {
-    let fence = runs::take_over(connection, stored_run, ledger::random_id())?;
-    ledger::chunks::clear(connection, stored_run.id)?;
-    let again = runs::find(connection, stored_run.id)?.filter(|again| again.is_in_queue);
-    again.map(|again| (fence, again.report)).ok_or(DbError::TakenOver)
+    let fence = runs::take_over(connection, stored_run, random_id())?;
+    chunks::clear(connection, stored_run.id)?;
+    let current = runs::find(connection, stored_run.id)?.filter(|current| current.is_in_queue);
+    Ok((fence, current.ok_or(DbError::TakenOver)?.report))
 }
 
 /// Asks a run to stop, and gives its report once it has, or once the wait is over.
 pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, Error> {
     let (database, mut stored_run) = find(address, run)?;
-    let mut registry = address.lock_registry();
-    let asked = Instant::now();
-    if !stored_run.report.status.is_open() && !stored_run.is_in_queue {
-        return Err(Error::Precondition(format!(
-            "run {run} is not running; its status is {}",
-            stored_run.report.status
-        )));
+    let status = stored_run.report.status;
+    if !status.is_open() && !stored_run.is_in_queue {
+        return Err(Error::Precondition(format!("run {run} is not running; its status is {status}")));
     }
+    let mut registry = address.lock_registry();
+    let started = Instant::now();
     loop {
-        if lock::holders(&database)?.iter().any(|alive| alive.id == stored_run.holder) {
+        if lock::holders(&database)?.iter().any(|holder| holder.id == stored_run.holder) {
             registry.request_cancel(stored_run.holder)?;
         } else if stored_run.is_in_queue {
             withdraw(address, &stored_run)?;
         } else {
             return Ok(find_in(&database, run)?.unwrap_or(stored_run).report);
         }
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(CANCEL_POLL_INTERVAL);
         stored_run = find_in(&database, run)?.unwrap_or(stored_run);
-        if asked.elapsed() >= wait {
+        if started.elapsed() >= wait {
             if stored_run.is_in_queue && !wait.is_zero() {
-                // The request to its holder would go with a worker that dies.
-                Database::open(address, Access::Write)?
-                    .transaction(|tx| jobs::cancel(tx.connection, run))
-                    .or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })?;
+                // The request in the lock registry is lost if the worker dies.
+                let marked = Database::open(address, Access::Write)?.transaction(|tx| jobs::cancel(tx.connection, run));
+                marked.or_else(|error| if error.is_transient() { Ok(()) } else { Err(error) })?;
             }
             return Ok(stored_run.report);
         }

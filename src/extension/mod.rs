@@ -10,7 +10,7 @@ mod transaction;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::common::{Diagnostic, Diagnostics};
+use crate::common::{Diagnostic, Diagnostics, suggest};
 use crate::descriptor::{ExtensionRef, Pipeline};
 
 pub use record::{Draft, Entry, Row, Written};
@@ -40,8 +40,9 @@ macro_rules! extensions {
 
             pub(crate) fn bind(&self, pipeline: &Pipeline) -> Result<ResolvedExtensions, Diagnostics> {
                 let mut diagnostics = Vec::new();
-                let bound = ResolvedExtensions { $($kind: find(&self.$kind, pipeline.hook(stringify!($kind)), &mut diagnostics),)+ };
-                Diagnostics::check(&pipeline.origin, diagnostics).map(|()| bound)
+                $(let $kind = find(&self.$kind, pipeline.hook(stringify!($kind)), &mut diagnostics);)+
+                Diagnostics::check(&pipeline.origin, diagnostics)?;
+                Ok(ResolvedExtensions { $($kind),+ })
             }
         }
     };
@@ -58,14 +59,15 @@ extensions!(
 
 fn find<T: ?Sized>(
     known: &BTreeMap<String, Arc<T>>,
-    hook: Option<&ExtensionRef>,
+    wanted: Option<&ExtensionRef>,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Arc<T>> {
-    let ExtensionRef { kind, name, line } = hook?;
+    let ExtensionRef { kind, name, line } = wanted?;
     if !known.contains_key(name) {
-        let remedy = match known.is_empty() {
-            true => "run the pipeline with the program that registers it".into(),
-            false => crate::common::suggest(name, known.keys().map(String::as_str)),
+        let remedy = if known.is_empty() {
+            "run the pipeline with the program that registers it".into()
+        } else {
+            suggest(name, known.keys().map(String::as_str))
         };
         diagnostics.push(Diagnostic::new(*line, format!("this program has no {kind} `{name}`"), remedy));
     }

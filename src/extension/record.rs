@@ -1,8 +1,9 @@
 //! What extensions see of records and entries. Values are text, spelled as in a report's changes.
 
-use crate::descriptor::{Pipeline, TableId};
-use crate::model::{Notation, Outcome};
-use crate::plan;
+use crate::common::DEFAULT_UNIT;
+use crate::descriptor::{Field, Pipeline, TableId};
+use crate::model::{Mode, Notation, Outcome};
+use crate::plan::{self, Deferred};
 
 /// A record, or one of its child rows, as the file gave it.
 #[derive(Clone, Copy)]
@@ -39,15 +40,15 @@ pub struct Entry {
     /// Its unit.
     pub unit: String,
     /// The mode that it or its pipeline names.
-    pub mode: crate::model::Mode,
+    pub mode: Mode,
     /// The record.
     pub data: serde_json::Value,
 }
 
 impl Entry {
     /// An entry for the unit `default`.
-    pub fn new(id: &str, key: &str, mode: crate::model::Mode, data: serde_json::Value) -> Self {
-        Self { id: id.into(), key: key.into(), unit: crate::common::DEFAULT_UNIT.into(), mode, data }
+    pub fn new(id: &str, key: &str, mode: Mode, data: serde_json::Value) -> Self {
+        Self { id: id.into(), key: key.into(), unit: DEFAULT_UNIT.into(), mode, data }
     }
 }
 
@@ -59,7 +60,7 @@ impl<'a> Row<'a> {
 
     /// None if the field is absent, null or unknown.
     pub fn get(self, field: &str) -> Option<String> {
-        let index = self.pipeline.tables[self.table].fields.iter().position(|own| own.name == field)?;
+        let index = self.pipeline.tables[self.table].fields.iter().position(|known| known.name == field)?;
         Some(self.row.value(index)).filter(|value| !value.is_null()).map(ToString::to_string)
     }
 
@@ -82,17 +83,13 @@ impl Draft<'_> {
     /// If the field is unknown, a reference or part of the key, or if its type or its column cannot hold the value.
     pub fn set(&mut self, field: &str, text: &str) -> Result<(), String> {
         let table = &self.pipeline.tables[self.table];
-        let found = table
-            .fields
-            .iter()
-            .enumerate()
-            .find(|(index, own)| own.name == field && own.reference.is_none() && !table.key.contains(index));
-        let (index, own) = found.ok_or_else(|| format!("`{field}` is no field that a validator can set"))?;
-        let value = own.spec.convert(text.trim(), Notation::Plain, &own.limits, &self.pipeline.source.value_format);
+        let can_set = |&index: &usize| table.fields[index].reference.is_none() && !table.key.contains(&index);
+        let found = table.fields.iter().position(|known| known.name == field).filter(can_set);
+        let index = found.ok_or_else(|| format!("`{field}` is no field that a validator can set"))?;
+        let Field { spec, limits, .. } = &table.fields[index];
+        let value = spec.convert(text.trim(), Notation::Plain, limits, &self.pipeline.source.value_format);
         self.row.values[index] = value.map_err(|problem| format!("{field}: {}", problem.reason))?;
-        self.row
-            .deferred
-            .retain(|deferred| !matches!(deferred, plan::Deferred::Expression { field, .. } if *field == index));
+        self.row.deferred.retain(|deferred| !matches!(deferred, Deferred::Expression { field, .. } if *field == index));
         Ok(())
     }
 }

@@ -1,14 +1,15 @@
-//! The chunks of a pass that workers share. They last as long as one worker's turn at the run.
+//! The chunks of a pass that workers share. They last for one attempt at the run.
 
 use diesel::prelude::*;
 
-use super::RunId;
 use super::contents::{self, FileId};
 use super::tables::impex_chunk::dsl::{crashes, file, holder, impex_chunk, number, outcome, run_id};
+use super::{ROWS_PER_STATEMENT, RunId, execute};
 use crate::common::{DbResult, HolderId, Keyword};
 use crate::db::{Connection, Locking, RowLock, on_backend};
 use crate::descriptor::Pass;
 
+/// The holder of a chunk that no worker has claimed.
 pub const FREE: HolderId = 0;
 
 #[derive(Clone, Debug, Insertable, Queryable)]
@@ -17,7 +18,7 @@ pub struct Chunk {
     pub run_id: RunId,
     pub number: i64,
     pub pass: String,
-    /// Its blocks hold its records.
+    /// Where its records are stored.
     pub file: FileId,
     pub holder: HolderId,
     pub crashes: i64,
@@ -36,11 +37,10 @@ pub fn offer(connection: &mut dyn Connection, run: RunId, pass: Pass, files: &[F
         outcome: None,
     };
     let rows: Vec<Chunk> = (0..).zip(files).map(chunk).collect();
-    on_backend!(connection, |c| {
-        diesel::delete(impex_chunk.filter(run_id.eq(run))).execute(c)?;
-        rows.chunks(super::ROWS_PER_STATEMENT)
-            .try_for_each(|rows| diesel::insert_into(impex_chunk).values(rows).execute(c).map(drop))
-    })?;
+    execute!(connection, diesel::delete(impex_chunk.filter(run_id.eq(run))))?;
+    for batch in rows.chunks(ROWS_PER_STATEMENT) {
+        execute!(connection, diesel::insert_into(impex_chunk).values(batch))?;
+    }
     connection.notify()
 }
 
@@ -53,19 +53,18 @@ pub fn runs_with_free_ones(connection: &mut dyn Connection) -> DbResult<Vec<RunI
 }
 
 /// A free chunk, or the one that an attempt whose reply was lost has claimed.
-pub fn claim(connection: &mut dyn Connection, run: RunId, own: HolderId) -> DbResult<Option<Chunk>> {
-    let open = impex_chunk.filter(run_id.eq(run).and(holder.eq_any([FREE, own])).and(outcome.is_null()));
-    let open = open.order((holder.desc(), number)).limit(1);
-    let locking = Locking(open, connection.backend().lock_rows(RowLock::UpdateSkipLocked));
-    let found: Vec<Chunk> = on_backend!(connection, |c| locking.load(c))?;
-    let Some(chunk) = found.into_iter().next() else { return Ok(None) };
-    on_backend!(connection, |c| diesel::update(impex_chunk.find((run, chunk.number))).set(holder.eq(own)).execute(c))?;
-    Ok(Some(Chunk { holder: own, ..chunk }))
+pub fn claim(connection: &mut dyn Connection, run: RunId, worker: HolderId) -> DbResult<Option<Chunk>> {
+    let open = impex_chunk.filter(run_id.eq(run).and(holder.eq_any([FREE, worker])).and(outcome.is_null()));
+    let first = open.order((holder.desc(), number)).limit(1);
+    let locking = Locking(first, connection.backend().lock_rows(RowLock::UpdateSkipLocked));
+    let Some(chunk) = on_backend!(connection, |c| locking.get_result::<Chunk>(c).optional())? else { return Ok(None) };
+    execute!(connection, diesel::update(impex_chunk.find((run, chunk.number))).set(holder.eq(worker)))?;
+    Ok(Some(Chunk { holder: worker, ..chunk }))
 }
 
-/// Whether the holder still has the chunk. If so, it keeps it until the transaction ends.
-pub fn is_held(connection: &mut dyn Connection, run: RunId, (chunk, own): (i64, HolderId)) -> DbResult<bool> {
-    let query = impex_chunk.find((run, chunk)).filter(holder.eq(own)).select(number);
+/// Whether the worker still has the chunk. If so, it keeps it until the transaction ends.
+pub fn is_held(connection: &mut dyn Connection, run: RunId, chunk: i64, worker: HolderId) -> DbResult<bool> {
+    let query = impex_chunk.find((run, chunk)).filter(holder.eq(worker)).select(number);
     let locking = Locking(query, connection.backend().lock_rows(RowLock::Share));
     let found: Vec<i64> = on_backend!(connection, |c| locking.load(c))?;
     Ok(!found.is_empty())
@@ -75,14 +74,14 @@ pub fn is_held(connection: &mut dyn Connection, run: RunId, (chunk, own): (i64, 
 pub fn update(connection: &mut dyn Connection, before: &Chunk, after: &Chunk) -> DbResult<()> {
     let row = impex_chunk.find((before.run_id, before.number)).filter(holder.eq(before.holder).and(outcome.is_null()));
     let values = (holder.eq(after.holder), crashes.eq(after.crashes), outcome.eq(&after.outcome));
-    on_backend!(connection, |c| diesel::update(row).set(values).execute(c))?;
+    execute!(connection, diesel::update(row).set(values))?;
     if after.holder == FREE { connection.notify() } else { Ok(()) }
 }
 
 /// Waits for the transactions that their holders have open, after which none of them can commit.
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
-    let own = impex_chunk.filter(run_id.eq(run));
-    let files: Vec<FileId> = on_backend!(connection, |c| own.select(file).load(c))?;
-    on_backend!(connection, |c| diesel::delete(own).execute(c))?;
+    let rows = impex_chunk.filter(run_id.eq(run));
+    let files: Vec<FileId> = on_backend!(connection, |c| rows.select(file).load(c))?;
+    execute!(connection, diesel::delete(rows))?;
     contents::drop_unused(connection, &files)
 }

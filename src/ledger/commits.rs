@@ -5,7 +5,7 @@ use roaring::RoaringTreemap;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::impex_commit::dsl::{counts, first_record, impex_commit, phase, records, run_id};
-use super::{Counts, RunId, damaged, from_json, to_json};
+use super::{Counts, RunId, corrupt, execute, from_json, to_json};
 use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, insert_if_absent, on_backend};
 
@@ -13,7 +13,7 @@ use crate::db::{Connection, insert_if_absent, on_backend};
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Data,
-    /// What follows a commit: assets and duplicates.
+    /// The post-commit work: assets and duplicates.
     #[strum(serialize = "after data")]
     AfterData,
     Relations,
@@ -35,7 +35,7 @@ impl Phase {
     }
 }
 
-/// Names a transaction by the first of its records.
+/// Identifies a transaction by the first of its records.
 #[derive(Clone, Copy)]
 pub struct CommitId {
     pub run: RunId,
@@ -65,43 +65,47 @@ impl Checkpoint {
 /// False if the transaction has committed before. It waits for an earlier attempt that is still open.
 pub fn claim(connection: &mut dyn Connection, id: CommitId) -> DbResult<bool> {
     let key = (run_id.eq(id.run), phase.eq(id.phase.as_str()), first_record.eq(id.first_record as i64));
-    Ok(insert_if_absent!(connection, impex_commit, (key, counts.eq(""), records.eq(Vec::<u8>::new())))? == 1)
+    let inserted = insert_if_absent!(connection, impex_commit, (key, counts.eq(""), records.eq(Vec::<u8>::new())))?;
+    Ok(inserted == 1)
 }
 
 pub fn complete(connection: &mut dyn Connection, id: CommitId, checkpoint: &Checkpoint) -> DbResult<()> {
     let mut bytes = Vec::new();
     for set in [&checkpoint.done, &checkpoint.loaded, &checkpoint.unchanged] {
-        set.serialize_into(&mut bytes).map_err(|error| damaged(&error))?;
+        set.serialize_into(&mut bytes).map_err(corrupt)?;
     }
-    let update = diesel::update(impex_commit.find((id.run, id.phase.as_str(), id.first_record as i64)));
-    let update = update.set((counts.eq(to_json(&checkpoint.counts)?), records.eq(bytes)));
-    on_backend!(connection, |c| update.execute(c))?;
-    Ok(())
+    let row = impex_commit.find((id.run, id.phase.as_str(), id.first_record as i64));
+    let values = (counts.eq(to_json(&checkpoint.counts)?), records.eq(bytes));
+    execute!(connection, diesel::update(row).set(values))
 }
 
 /// All that a phase has committed.
 pub fn total(connection: &mut dyn Connection, run: RunId, of: Phase) -> DbResult<Checkpoint> {
     let query = impex_commit.filter(run_id.eq(run).and(phase.eq(of.as_str()))).order(first_record);
     let mut total = Checkpoint::default();
-    for (text, bytes) in on_backend!(connection, |c| query.select((counts, records)).load::<(String, Vec<u8>)>(c))? {
+    for (json, bytes) in on_backend!(connection, |c| query.select((counts, records)).load::<(String, Vec<u8>)>(c))? {
         let mut bytes = bytes.as_slice();
-        let mut set = || RoaringTreemap::deserialize_from(&mut bytes).map_err(|error| damaged(&error));
-        total.add(&Checkpoint { counts: from_json(&text)?, done: set()?, loaded: set()?, unchanged: set()? });
+        let mut next_set = || RoaringTreemap::deserialize_from(&mut bytes).map_err(corrupt);
+        total.add(&Checkpoint {
+            counts: from_json(&json)?,
+            done: next_set()?,
+            loaded: next_set()?,
+            unchanged: next_set()?,
+        });
     }
     Ok(total)
 }
 
 pub fn counts_of(connection: &mut dyn Connection, run: RunId) -> DbResult<Counts> {
     let mut total = Counts::default();
-    for text in on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).select(counts).load::<String>(c))? {
-        total.add(&from_json(&text)?);
+    for json in on_backend!(connection, |c| impex_commit.filter(run_id.eq(run)).select(counts).load::<String>(c))? {
+        total.add(&from_json(&json)?);
     }
     Ok(total)
 }
 
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::delete(impex_commit.filter(run_id.eq(run))).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::delete(impex_commit.filter(run_id.eq(run))))
 }
 
 pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {

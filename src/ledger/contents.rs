@@ -1,20 +1,23 @@
 //! The files of submitted runs, kept in blocks so that any worker can reach them.
 
 use std::io::{Read, Write};
+use std::path::Path;
 
 use diesel::prelude::*;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::tables::{impex_block, impex_chunk, impex_content};
-use super::{Role, RunId, from_keyword};
-use crate::common::{DbError, DbResult, Error, Keyword};
+use super::{Role, RunId, execute, from_keyword};
+use crate::common::{DbError, DbResult, Error, FileContext, Keyword};
 use crate::db::{Connection, Database, insert_if_absent, on_backend};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const BLOCKS_PER_TRANSACTION: usize = 16;
 const RANDOM_BITS: u32 = 30;
+const SECONDS_PER_DAY: i64 = 86_400;
 
-/// The second of its making, and then random bits.
+/// The time of its creation in seconds, followed by random bits.
 pub type FileId = i64;
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,42 +30,46 @@ pub struct Content {
 }
 
 pub fn new_file() -> FileId {
-    (jiff::Timestamp::now().as_second() << RANDOM_BITS) | fastrand::i64(..1 << RANDOM_BITS)
+    (Timestamp::now().as_second() << RANDOM_BITS) | fastrand::i64(..1 << RANDOM_BITS)
 }
 
 /// Stores the bytes in short transactions. They belong to no run until the result is added to one.
 pub fn store(database: &Database, role: Role, name: &str, mut bytes: impl Read) -> Result<Content, Error> {
-    let (mut content, mut number) = (Content { role, name: name.into(), size: 0, file: new_file() }, 0);
+    let mut content = Content { role, name: name.into(), size: 0, file: new_file() };
+    let mut next_number = 0;
     loop {
         let mut blocks = Vec::new();
         while blocks.len() < BLOCKS_PER_TRANSACTION {
             let mut block = Vec::new();
-            let read = bytes.by_ref().take(BLOCK_BYTES).read_to_end(&mut block);
-            match read.map_err(|source| Error::File { action: "read", path: name.into(), source })? {
-                0 => break,
-                size => content.size += size as i64,
+            bytes.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).on_file("read", Path::new(name))?;
+            if block.is_empty() {
+                break;
             }
+            content.size += block.len() as i64;
             blocks.push(block);
         }
         if blocks.is_empty() {
             return Ok(content);
         }
         database.write(|tx| {
-            (number..)
-                .zip(&blocks)
-                .try_for_each(|(number, block)| add_block(tx.connection, content.file, number, block))
+            for (number, block) in (next_number..).zip(&blocks) {
+                add_block(tx.connection, content.file, number, block)?;
+            }
+            DbResult::Ok(())
         })?;
-        number += blocks.len() as i64;
+        next_number += blocks.len() as i64;
     }
 }
 
 pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Result<(), Error> {
-    let (mut number, mut size) = (0, 0);
-    while size < content.size {
-        let gone = || DbError::Failed(format!("{} has been purged", content.name));
-        let bytes = database.read(|connection| block(connection, content.file, number))?.ok_or_else(gone)?;
+    let purged = || DbError::Failed(format!("{} has been purged", content.name));
+    let mut number = 0;
+    let mut copied = 0;
+    while copied < content.size {
+        let bytes = database.read(|connection| block(connection, content.file, number))?.ok_or_else(purged)?;
         out.write_all(&bytes)?;
-        (number, size) = (number + 1, size + bytes.len() as i64);
+        number += 1;
+        copied += bytes.len() as i64;
     }
     Ok(())
 }
@@ -80,18 +87,19 @@ pub fn block(connection: &mut dyn Connection, file: FileId, number: i64) -> DbRe
 
 /// The inputs first, in their order.
 pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Content>> {
+    type Row = (String, String, i64, FileId);
+    let columns = (impex_content::role, impex_content::name, impex_content::size, impex_content::file);
     let query = impex_content::table.filter(impex_content::run_id.eq(run)).order(impex_content::position);
-    let query = query.select((impex_content::role, impex_content::name, impex_content::size, impex_content::file));
-    let rows: Vec<(String, String, i64, FileId)> = on_backend!(connection, |c| query.load(c))?;
-    rows.into_iter()
-        .map(|(role, name, size, file)| Ok(Content { role: from_keyword(&role)?, name, size, file }))
-        .collect()
+    let rows: Vec<Row> = on_backend!(connection, |c| query.select(columns).load(c))?;
+    let read = |(role, name, size, file): Row| Ok(Content { role: from_keyword(&role)?, name, size, file });
+    rows.into_iter().map(read).collect()
 }
 
-/// Makes these all of the run's contents.
+/// Replaces the run's contents.
 pub fn set(connection: &mut dyn Connection, run: RunId, contents: &[Content]) -> DbResult<()> {
-    let earlier: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
-    on_backend!(connection, |c| diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))).execute(c))?;
+    let mut dropped: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
+    dropped.retain(|&file| contents.iter().all(|kept| kept.file != file));
+    execute!(connection, diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))))?;
     for (position, Content { role, name, size, file }) in (0_i64..).zip(contents) {
         let row = (
             impex_content::run_id.eq(run),
@@ -101,10 +109,8 @@ pub fn set(connection: &mut dyn Connection, run: RunId, contents: &[Content]) ->
             impex_content::size.eq(size),
             impex_content::file.eq(file),
         );
-        on_backend!(connection, |c| diesel::insert_into(impex_content::table).values(row).execute(c))?;
+        execute!(connection, diesel::insert_into(impex_content::table).values(row))?;
     }
-    let dropped: Vec<FileId> =
-        earlier.into_iter().filter(|file| contents.iter().all(|kept| kept.file != *file)).collect();
     drop_unused(connection, &dropped)
 }
 
@@ -112,20 +118,16 @@ pub fn set(connection: &mut dyn Connection, run: RunId, contents: &[Content]) ->
 pub fn drop_unused(connection: &mut dyn Connection, files: &[FileId]) -> DbResult<()> {
     if !files.is_empty() {
         let unused = impex_block::file.ne_all(impex_content::table.select(impex_content::file));
-        on_backend!(connection, |c| diesel::delete(
-            impex_block::table.filter(impex_block::file.eq_any(files).and(unused))
-        )
-        .execute(c))?;
+        execute!(connection, diesel::delete(impex_block::table.filter(impex_block::file.eq_any(files).and(unused))))?;
     }
     Ok(())
 }
 
-/// Drops what processes that died more than a day ago had stored for no run.
+/// Drops the files that belong to no run after a day: the process that stored them has died.
 pub fn sweep(connection: &mut dyn Connection) -> DbResult<()> {
     let orphans = impex_block::table
-        .filter(impex_block::file.lt(new_file() - (86_400 << RANDOM_BITS)))
+        .filter(impex_block::file.lt(new_file() - (SECONDS_PER_DAY << RANDOM_BITS)))
         .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))
         .filter(impex_block::file.ne_all(impex_chunk::table.select(impex_chunk::file)));
-    on_backend!(connection, |c| diesel::delete(orphans).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::delete(orphans))
 }

@@ -5,15 +5,17 @@ use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
 use diesel::sql_types::{BigInt, Bool, Nullable, Text};
 use strum::{Display, IntoStaticStr, VariantArray};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::ROWS_PER_STATEMENT;
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
+use super::{ROWS_PER_STATEMENT, execute};
 use crate::common::host::now;
 use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, insert_if_absent, on_backend};
 
-/// A key always takes the same lane, and a lane has one transaction at a time. This number is part of the format.
+/// A key always has the same partition, which one transaction at a time works on. Stored rows depend on this number.
 pub const PARTITIONS: i64 = 8;
+/// A batch ends with the entry that reaches this size.
 const BATCH_BYTES: i64 = 4 << 20;
 /// A list leaves out larger data.
 const LISTED_BYTES: usize = 16 << 10;
@@ -89,24 +91,26 @@ pub struct Filter<'a> {
 }
 
 pub fn partition_of(key: &str) -> i64 {
-    (xxhash_rust::xxh3::xxh3_64(key.as_bytes()) % PARTITIONS as u64) as i64
+    (xxh3_64(key.as_bytes()) % PARTITIONS as u64) as i64
 }
 
-/// Stores those of one unit whose ids are new, in their order, and tells how many that were.
+/// Stores a unit's entries in their order, except those whose ids are known. Returns how many it stored.
 pub fn add(connection: &mut dyn Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
     let mut added = 0;
-    for chunk in entries.chunks(ROWS_PER_STATEMENT) {
-        added += insert_if_absent!(connection, inbox::table, chunk)?;
-        // The archive is asked afterwards, since an entry may move there while the insert waits for it.
-        let ids = chunk.iter().map(|entry| entry.id.as_str());
-        let known = archive::table.filter(archive::unit.eq(unit).and(archive::id.eq_any(ids))).select(archive::id);
-        let known: Vec<String> = on_backend!(connection, |c| known.load(c))?;
-        if !known.is_empty() {
-            let repeats = inbox::table.filter(inbox::unit.eq(unit).and(inbox::id.eq_any(&known)));
-            added = added.saturating_sub(on_backend!(connection, |c| diesel::delete(repeats).execute(c))?);
+    for batch in entries.chunks(ROWS_PER_STATEMENT) {
+        added += insert_if_absent!(connection, inbox::table, batch)?;
+        // The archive is checked afterwards, since an entry may move there while the insert waits for it.
+        let ids = batch.iter().map(|entry| entry.id.as_str());
+        let query = archive::table.filter(archive::unit.eq(unit).and(archive::id.eq_any(ids))).select(archive::id);
+        let archived: Vec<String> = on_backend!(connection, |c| query.load(c))?;
+        if !archived.is_empty() {
+            let duplicates = inbox::table.filter(inbox::unit.eq(unit).and(inbox::id.eq_any(&archived)));
+            let deleted = on_backend!(connection, |c| diesel::delete(duplicates).execute(c))?;
+            added = added.saturating_sub(deleted);
         }
     }
-    connection.notify().map(|()| added)
+    connection.notify()?;
+    Ok(added)
 }
 
 fn is_ready() -> SqlLiteral<Bool> {
@@ -115,60 +119,50 @@ fn is_ready() -> SqlLiteral<Bool> {
         AND earlier.unit = impex_entry.unit AND earlier.key = impex_entry.key AND earlier.number < impex_entry.number)")
 }
 
-/// Those that have something to apply.
+/// The streams that have entries to apply.
 pub fn ready_streams(connection: &mut dyn Connection) -> DbResult<Vec<Stream>> {
     let query = inbox::table.filter(is_ready()).select((inbox::pipeline, inbox::unit)).distinct();
     on_backend!(connection, |c| query.load(c))
 }
 
-/// The next entries of some lanes, which are the caller's until its transaction ends. None if one is another's.
+/// Locks the partitions until the transaction ends, and returns their next entries: none if one is locked already.
 pub fn take(
     connection: &mut dyn Connection,
     stream: &Stream,
     partitions: &[i64],
     limit: usize,
 ) -> DbResult<Vec<StoredEntry>> {
-    let group = xxhash_rust::xxh3::xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
+    let group = xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
     for &partition in partitions {
-        if !connection.try_lock_key(group, partition as i32)? {
+        let has_lock = connection.try_lock_key(group, partition as i32)?;
+        if !has_lock {
             return Ok(Vec::new());
         }
     }
-    let own =
-        inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit)).and(inbox::partition.eq_any(partitions));
-    let query = inbox::table.filter(own).filter(is_ready()).order(inbox::number).limit(limit as i64);
-    let sizes: Vec<(i64, i64)> = on_backend!(connection, |c| query
-        .select((inbox::number, sql::<BigInt>("CAST(octet_length(data) AS bigint)")))
-        .load(c))?;
+    let in_stream = inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit));
+    let ready = inbox::table.filter(in_stream.and(inbox::partition.eq_any(partitions))).filter(is_ready());
+    let data_size = sql::<BigInt>("CAST(octet_length(data) AS bigint)");
+    let sizes = ready.select((inbox::number, data_size)).order(inbox::number).limit(limit as i64);
+    let mut numbers = Vec::new();
     let mut bytes = 0;
-    let numbers: Vec<i64> = sizes
-        .into_iter()
-        .map_while(|(number, size)| {
-            bytes += size;
-            (bytes - size < BATCH_BYTES).then_some(number)
-        })
-        .collect();
-    let query = inbox::table.filter(inbox::number.eq_any(&numbers)).order(inbox::number);
-    Ok(if numbers.is_empty() {
-        Vec::new()
-    } else {
-        on_backend!(connection, |c| query.select(columns!(inbox)).load(c))?
-    })
+    for (number, size) in on_backend!(connection, |c| sizes.load::<(i64, i64)>(c))? {
+        numbers.push(number);
+        bytes += size;
+        if bytes >= BATCH_BYTES {
+            break;
+        }
+    }
+    let query = inbox::table.filter(inbox::number.eq_any(&numbers)).select(columns!(inbox)).order(inbox::number);
+    if numbers.is_empty() { Ok(Vec::new()) } else { on_backend!(connection, |c| query.load(c)) }
 }
 
 pub fn move_to_archive(connection: &mut dyn Connection, numbers: &[i64], status: EntryStatus) -> DbResult<()> {
-    let (rows, finished) = (inbox::table.filter(inbox::number.eq_any(numbers)), Some(now()));
-    let moved = rows.clone().select(columns!(
-        inbox,
-        inbox::data,
-        status.as_str().into_sql::<Text>(),
-        finished.into_sql::<Nullable<Text>>()
-    ));
-    on_backend!(connection, |c| {
-        diesel::insert_into(archive::table).values(moved).into_columns(columns!(archive)).execute(c)?;
-        diesel::delete(rows).execute(c)
-    })?;
-    Ok(())
+    let rows = inbox::table.filter(inbox::number.eq_any(numbers));
+    let new_status = status.as_str().into_sql::<Text>();
+    let finished_now = Some(now()).into_sql::<Nullable<Text>>();
+    let moved = rows.clone().select(columns!(inbox, inbox::data, new_status, finished_now));
+    execute!(connection, diesel::insert_into(archive::table).values(moved).into_columns(columns!(archive)))?;
+    execute!(connection, diesel::delete(rows))
 }
 
 pub fn fail(connection: &mut dyn Connection, number: i64, error: &str, is_blocking: bool) -> DbResult<()> {
@@ -178,45 +172,41 @@ pub fn fail(connection: &mut dyn Connection, number: i64, error: &str, is_blocki
         inbox::finished.eq(now()),
         inbox::is_blocking.eq(is_blocking),
     );
-    on_backend!(connection, |c| diesel::update(inbox::table.find(number)).set(values).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::update(inbox::table.find(number)).set(values))
 }
 
 /// Gives an entry in error its corrected mode and data, and a status. False if it is no longer in error.
 pub fn correct(connection: &mut dyn Connection, entry: &StoredEntry, status: EntryStatus) -> DbResult<bool> {
     let row = inbox::table.find(entry.number).filter(inbox::status.eq(EntryStatus::Error.as_str()));
     let update = diesel::update(row).set((inbox::mode.eq(&entry.mode), inbox::data.eq(&entry.data)));
-    let is_in_error = on_backend!(connection, |c| update.execute(c))? == 1;
-    let fresh = (
-        inbox::status.eq(status.as_str()),
-        inbox::is_blocking.eq(false),
-        inbox::error.eq(None::<String>),
-        inbox::finished.eq(None::<String>),
-    );
-    match status {
-        EntryStatus::Initial if is_in_error => {
-            _ = on_backend!(connection, |c| diesel::update(row).set(fresh).execute(c))?
-        }
-        EntryStatus::Discarded if is_in_error => move_to_archive(connection, &[entry.number], status)?,
-        _ => {}
+    let updated = on_backend!(connection, |c| update.execute(c))?;
+    if updated == 0 {
+        return Ok(false);
     }
-    connection.notify().map(|()| is_in_error)
+    if status == EntryStatus::Initial {
+        let reset = (
+            inbox::status.eq(status.as_str()),
+            inbox::is_blocking.eq(false),
+            inbox::error.eq(None::<String>),
+            inbox::finished.eq(None::<String>),
+        );
+        execute!(connection, diesel::update(row).set(reset))?;
+    } else if status == EntryStatus::Discarded {
+        move_to_archive(connection, &[entry.number], status)?;
+    }
+    connection.notify()?;
+    Ok(true)
 }
 
 /// The oldest first.
 pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: usize) -> DbResult<Vec<StoredEntry>> {
-    let data = if filter.id.is_some() {
-        "data".into()
-    } else {
-        format!("CASE WHEN octet_length(data) > {LISTED_BYTES} THEN 'null' ELSE data END")
-    };
-    macro_rules! from {
+    let small_data = format!("CASE WHEN octet_length(data) > {LISTED_BYTES} THEN 'null' ELSE data END");
+    let data = if filter.id.is_some() { "data" } else { &small_data };
+    macro_rules! load_from {
         ($table:ident) => {
             on_backend!(connection, |c| {
-                let mut query = $table::table
-                    .select(columns!($table, sql::<Text>(&data), $table::status, $table::finished))
-                    .filter($table::number.gt(filter.after))
-                    .into_boxed();
+                let columns = columns!($table, sql::<Text>(data), $table::status, $table::finished);
+                let mut query = $table::table.select(columns).filter($table::number.gt(filter.after)).into_boxed();
                 if let Some(pipeline) = filter.pipeline {
                     query = query.filter($table::pipeline.eq(pipeline));
                 }
@@ -237,31 +227,27 @@ pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: usize) 
         };
     }
     // In this order an entry that moves meanwhile is seen twice, and never missed.
-    let open = from!(inbox);
-    let mut found = if matches!(filter.status, Some(EntryStatus::Initial | EntryStatus::Error)) {
-        Vec::new()
-    } else {
-        from!(archive)
-    };
-    found.extend(open);
+    let in_inbox = load_from!(inbox);
+    let skips_archive = matches!(filter.status, Some(EntryStatus::Initial | EntryStatus::Error));
+    let mut found = if skips_archive { Vec::new() } else { load_from!(archive) };
+    found.extend(in_inbox);
     found.sort_by_key(|entry| entry.number);
     found.dedup_by_key(|entry| entry.number);
     found.truncate(limit);
     Ok(found)
 }
 
-/// Of those in the inbox.
+/// Leaves out the archive.
 pub fn count(connection: &mut dyn Connection, status: EntryStatus, unit: Option<&str>) -> DbResult<i64> {
     let all = inbox::table.filter(inbox::status.eq(status.as_str()));
-    Ok(on_backend!(connection, |c| match unit {
+    on_backend!(connection, |c| match unit {
         Some(unit) => all.filter(inbox::unit.eq(unit)).count().get_result(c),
         None => all.count().get_result(c),
-    })?)
+    })
 }
 
 /// Forgets the data of old archived entries. Their ids stay, so that none is applied again.
 pub fn purge(connection: &mut dyn Connection, before: &str) -> DbResult<()> {
     let old = archive::table.filter(archive::finished.le(before).and(archive::data.ne("null")));
-    on_backend!(connection, |c| diesel::update(old).set(archive::data.eq("null")).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::update(old).set(archive::data.eq("null")))
 }

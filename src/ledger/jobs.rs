@@ -3,7 +3,7 @@
 use diesel::prelude::*;
 
 use super::tables::{impex_job, impex_run};
-use super::{RunId, chunks, from_json, to_json};
+use super::{RunId, chunks, execute, from_json, to_json};
 use crate::common::{Claim, DbResult, HolderId};
 use crate::db::{Connection, Locking, RowLock, insert_if_absent, on_backend};
 
@@ -45,17 +45,9 @@ pub fn all(connection: &mut dyn Connection) -> DbResult<Vec<QueuedJob>> {
         .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
         .order((impex_job::priority.desc(), impex_job::run_id));
     let read = |((run, priority, claims, is_claimed, is_cancelled, crashes, commits), pipeline, unit, holder): Row| {
-        Ok(QueuedJob {
-            run,
-            pipeline,
-            unit,
-            priority,
-            claims: from_json(&claims)?,
-            holder: is_claimed.then_some(holder),
-            is_cancelled,
-            crashes,
-            commits,
-        })
+        let claims = from_json(&claims)?;
+        let holder = is_claimed.then_some(holder);
+        Ok(QueuedJob { run, pipeline, unit, priority, claims, holder, is_cancelled, crashes, commits })
     };
     on_backend!(connection, |c| query.load::<Row>(c))?.into_iter().map(read).collect()
 }
@@ -69,32 +61,31 @@ pub fn claim(connection: &mut dyn Connection, run: RunId, holder: HolderId) -> D
     let free = impex_job::table.find(run).filter(impex_job::is_claimed.eq(false)).select(impex_job::run_id);
     let locking = Locking(free, connection.backend().lock_rows(RowLock::UpdateSkipLocked));
     let found: Vec<RunId> = on_backend!(connection, |c| locking.load(c))?;
-    if !found.is_empty() {
-        on_backend!(connection, |c| {
-            diesel::update(impex_job::table.find(run)).set(impex_job::is_claimed.eq(true)).execute(c)?;
-            diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(holder)).execute(c)
-        })?;
+    if found.is_empty() {
+        return Ok(false);
     }
-    Ok(!found.is_empty())
+    execute!(connection, diesel::update(impex_job::table.find(run)).set(impex_job::is_claimed.eq(true)))?;
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(holder)))?;
+    Ok(true)
 }
 
 /// Lets any worker take it again.
-pub fn release(connection: &mut dyn Connection, QueuedJob { run, crashes, commits, .. }: &QueuedJob) -> DbResult<()> {
+pub fn release(connection: &mut dyn Connection, job: &QueuedJob) -> DbResult<()> {
+    let QueuedJob { run, crashes, commits, .. } = *job;
     let values = (impex_job::is_claimed.eq(false), impex_job::crashes.eq(crashes), impex_job::commits.eq(commits));
-    on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
-    chunks::clear(connection, *run)?;
+    execute!(connection, diesel::update(impex_job::table.find(run)).set(values))?;
+    chunks::clear(connection, run)?;
     connection.notify()
 }
 
 /// The next worker ends it, and needs no lock for that.
 pub fn cancel(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     let values = (impex_job::is_cancelled.eq(true), impex_job::claims.eq("[]"));
-    on_backend!(connection, |c| diesel::update(impex_job::table.find(run)).set(values).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::update(impex_job::table.find(run)).set(values))
 }
 
 pub fn remove(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::delete(impex_job::table.find(run)).execute(c))?;
+    execute!(connection, diesel::delete(impex_job::table.find(run)))?;
     chunks::clear(connection, run)?;
     connection.notify()
 }

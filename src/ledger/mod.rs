@@ -17,6 +17,8 @@ pub mod runs;
 mod tables;
 pub mod tokens;
 
+use std::fmt::Display;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -27,25 +29,33 @@ pub use report::{
     table,
 };
 
-/// Keeps a statement's binds within both databases' limits.
-const ROWS_PER_STATEMENT: usize = 1000;
+/// Keeps a statement's binds within every backend's limit.
+pub const ROWS_PER_STATEMENT: usize = 1000;
+
+/// Runs a statement whose row count is of no interest.
+macro_rules! execute {
+    ($connection:expr, $statement:expr) => {
+        $crate::db::on_backend!($connection, |c| $statement.execute(c)).map(drop)
+    };
+}
+use execute;
 
 pub fn random_id() -> HolderId {
     fastrand::i64(1 << 48..)
 }
 
 pub fn to_json(value: &impl Serialize) -> DbResult<String> {
-    serde_json::to_string(value).map_err(|error| damaged(&error))
+    serde_json::to_string(value).map_err(corrupt)
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> DbResult<T> {
-    serde_json::from_str(text).map_err(|error| damaged(&error))
+    serde_json::from_str(text).map_err(corrupt)
 }
 
-fn from_keyword<W: Keyword>(word: &str) -> DbResult<W> {
-    W::from_keyword(word).ok_or_else(|| damaged(&format!("unknown word `{word}`")))
+fn from_keyword<K: Keyword>(text: &str) -> DbResult<K> {
+    K::from_keyword(text).ok_or_else(|| corrupt(format!("unknown word `{text}`")))
 }
 
-fn damaged(cause: &dyn std::fmt::Display) -> DbError {
+fn corrupt(cause: impl Display) -> DbError {
     DbError::Failed(format!("the impex_* tables hold what impex cannot read: {cause}"))
 }

@@ -2,6 +2,7 @@
 
 use diesel::prelude::*;
 
+use super::execute;
 use super::tables::impex_outbox::dsl::{attempts, channel, due, id, impex_outbox};
 use crate::common::DbResult;
 use crate::db::{Connection, insert_if_absent, on_backend};
@@ -17,31 +18,30 @@ pub struct Notification {
     pub due: i64,
 }
 
-pub fn add(connection: &mut dyn Connection, new: &Notification) -> DbResult<()> {
-    insert_if_absent!(connection, impex_outbox, new)?;
+pub fn add(connection: &mut dyn Connection, notification: &Notification) -> DbResult<()> {
+    insert_if_absent!(connection, impex_outbox, notification)?;
     Ok(())
 }
 
 /// The one that has been due for longest.
-pub fn next(connection: &mut dyn Connection, on: &str, now: i64) -> DbResult<Option<Notification>> {
-    let query = impex_outbox.filter(channel.eq(on).and(due.le(now))).order((due, id));
+pub fn next(connection: &mut dyn Connection, channel_name: &str, now: i64) -> DbResult<Option<Notification>> {
+    let query = impex_outbox.filter(channel.eq(channel_name).and(due.le(now))).order((due, id));
     on_backend!(connection, |c| query.first(c).optional())
 }
 
-/// False if another process has done so since it was read.
-pub fn postpone(connection: &mut dyn Connection, read: &Notification, until: i64) -> DbResult<bool> {
-    let update = diesel::update(impex_outbox.find(read.id).filter(attempts.eq(read.attempts)));
-    Ok(on_backend!(connection, |c| update.set((attempts.eq(read.attempts + 1), due.eq(until))).execute(c))? == 1)
+/// Counts an attempt, and keeps others off until then. False if another process has done so since it was read.
+pub fn postpone(connection: &mut dyn Connection, notification: &Notification, until: i64) -> DbResult<bool> {
+    let row = impex_outbox.find(notification.id).filter(attempts.eq(notification.attempts));
+    let update = diesel::update(row).set((attempts.eq(notification.attempts + 1), due.eq(until)));
+    Ok(on_backend!(connection, |c| update.execute(c))? == 1)
 }
 
 pub fn reschedule(connection: &mut dyn Connection, failed: i64, until: i64) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::update(impex_outbox.find(failed)).set(due.eq(until)).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::update(impex_outbox.find(failed)).set(due.eq(until)))
 }
 
 pub fn remove(connection: &mut dyn Connection, delivered: i64) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::delete(impex_outbox.find(delivered)).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::delete(impex_outbox.find(delivered)))
 }
 
 pub fn count(connection: &mut dyn Connection) -> DbResult<i64> {

@@ -3,7 +3,7 @@
 use diesel::prelude::*;
 
 use super::tables::impex_problem;
-use super::{ROWS_PER_STATEMENT, RunId};
+use super::{ROWS_PER_STATEMENT, RunId, execute};
 use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 
@@ -29,8 +29,8 @@ pub struct StoredProblem {
 }
 
 pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbResult<()> {
-    for chunk in problems.chunks(ROWS_PER_STATEMENT) {
-        on_backend!(connection, |c| diesel::insert_into(impex_problem::table).values(chunk).execute(c))?;
+    for batch in problems.chunks(ROWS_PER_STATEMENT) {
+        execute!(connection, diesel::insert_into(impex_problem::table).values(batch))?;
     }
     Ok(())
 }
@@ -39,9 +39,10 @@ pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbRes
 pub fn page(
     connection: &mut dyn Connection,
     run: RunId,
-    (record, position): (i64, i64),
+    after: (i64, i64),
     limit: i64,
 ) -> DbResult<Vec<StoredProblem>> {
+    let (record, position) = after;
     let query = impex_problem::table
         .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
@@ -51,6 +52,5 @@ pub fn page(
 }
 
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::delete(impex_problem::table.filter(impex_problem::run_id.eq(run))).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::delete(impex_problem::table.filter(impex_problem::run_id.eq(run))))
 }

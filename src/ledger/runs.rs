@@ -1,11 +1,14 @@
 //! Runs: their reports, what it takes to resume them, and who may commit for them.
 
+use diesel::dsl::{count_star, exists};
 use diesel::prelude::*;
 use strum::{Display, IntoStaticStr, VariantArray};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::tables::{impex_job, impex_run};
-use super::{Report, RunId, chunks, commits, contents, deletions, from_json, from_keyword, journal, problems, to_json};
-use crate::common::{DbError, DbResult, HolderId, Keyword};
+use super::{Report, RunId, execute, from_json, from_keyword, to_json};
+use super::{chunks, commits, contents, deletions, journal, problems};
+use crate::common::{DbError, DbResult, HolderId, Keyword, Progress};
 use crate::db::{Connection, Locking, RowLock, insert_if_absent, on_backend};
 use crate::model::Status;
 
@@ -27,8 +30,8 @@ pub struct StoredRun {
     pub history: History,
     /// Whether it waits for a worker, or has one.
     pub is_in_queue: bool,
-    /// What its holder says, which the ledger does not know.
-    pub progress: Option<crate::common::Progress>,
+    /// Comes from the lock registry; the ledger does not store it.
+    pub progress: Option<Progress>,
 }
 
 /// A process's right to commit for a run. It ends when another takes the run over.
@@ -36,7 +39,7 @@ pub struct StoredRun {
 pub struct FencingToken {
     pub run: RunId,
     pub holder: HolderId,
-    /// For one who works on a chunk of the run: its number, and the own token.
+    /// The number and the holder of the chunk that the process works on, if any.
     pub chunk: Option<(i64, HolderId)>,
 }
 
@@ -61,7 +64,7 @@ pub struct Filter<'a> {
     pub until: Option<String>,
 }
 
-/// Enters a run, unless one with this ticket is there.
+/// Inserts a run, unless one with this idempotency key exists.
 pub fn start(
     connection: &mut dyn Connection,
     report: &Report,
@@ -85,7 +88,8 @@ pub fn start(
         impex_run::idempotency_key.eq(idempotency_key),
     );
     insert_if_absent!(connection, impex_run::table, row)?;
-    Ok(FencingToken::new(by_idempotency_key(connection, idempotency_key)?.ok_or(DbError::TakenOver)?, holder))
+    let run = by_idempotency_key(connection, idempotency_key)?.ok_or(DbError::TakenOver)?;
+    Ok(FencingToken::new(run, holder))
 }
 
 pub fn by_idempotency_key(connection: &mut dyn Connection, idempotency_key: i64) -> DbResult<Option<RunId>> {
@@ -93,15 +97,14 @@ pub fn by_idempotency_key(connection: &mut dyn Connection, idempotency_key: i64)
     on_backend!(connection, |c| query.first(c).optional())
 }
 
-/// The ticket of the one run that there may be for a purpose. It is negative, unlike any token.
+/// The key of the only run that a purpose may have. It is negative, so it never equals a holder id.
 pub fn idempotency_key_for(purpose: &[&str]) -> i64 {
-    xxhash_rust::xxh3::xxh3_64(purpose.join("\0").as_bytes()) as i64 | i64::MIN
+    xxh3_64(purpose.join("\0").as_bytes()) as i64 | i64::MIN
 }
 
 pub fn set_job(connection: &mut dyn Connection, run: RunId, job: &str, history: History) -> DbResult<()> {
     let values = (impex_run::job.eq(job), impex_run::history.eq(history.as_str()));
-    on_backend!(connection, |c| diesel::update(impex_run::table.find(run)).set(values).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(values))
 }
 
 /// Takes a run from the holder that it had when it was read, once that one's open transactions have ended.
@@ -114,42 +117,41 @@ pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun, holder
 }
 
 /// Starts each of a run's transactions: fails unless the process still has the run and its locks.
-pub fn confirm(connection: &mut dyn Connection, FencingToken { run, holder, chunk }: FencingToken) -> DbResult<()> {
+pub fn confirm(connection: &mut dyn Connection, fence: FencingToken) -> DbResult<()> {
+    let FencingToken { run, holder, chunk } = fence;
     if holder == NOBODY {
         return Ok(());
     }
     let query = impex_run::table.find(run).select(impex_run::holder);
     let locking = Locking(query, connection.backend().lock_rows(RowLock::Share));
     let current: HolderId = on_backend!(connection, |c| locking.get_result(c))?;
-    if current != holder || !chunk.map_or(Ok(true), |chunk| chunks::is_held(connection, run, chunk))? {
+    let has_chunk = |(number, chunk_holder)| chunks::is_held(connection, run, number, chunk_holder);
+    if current != holder || !chunk.map_or(Ok(true), has_chunk)? {
         return Err(DbError::TakenOver);
     }
     if connection.has_lost_locks(holder)? {
-        // The holder may take its locks again, but one who only helps must not wait for that.
-        let is_helper = chunk.is_some_and(|(_, own)| own != holder);
+        // The holder may take its locks again, but a helper must not wait for that.
+        let is_helper = chunk.is_some_and(|(_, chunk_holder)| chunk_holder != holder);
         return Err(if is_helper { DbError::TakenOver } else { DbError::Lost("the run's locks went with it".into()) });
     }
     Ok(())
 }
 
 /// Stores the report. A run that has read all its input needs its checkpoints no longer.
-pub fn update(
-    connection: &mut dyn Connection,
-    FencingToken { run, holder, .. }: FencingToken,
-    report: &Report,
-) -> DbResult<()> {
+pub fn update(connection: &mut dyn Connection, fence: FencingToken, report: &Report) -> DbResult<()> {
     let values = (
         impex_run::status.eq(report.status.as_str()),
         impex_run::started.eq(&report.started),
         impex_run::report.eq(to_json(report)?),
     );
-    let row = impex_run::table.find(run).filter(impex_run::holder.eq(holder));
-    if on_backend!(connection, |c| diesel::update(row).set(values).execute(c))? == 0 {
+    let row = impex_run::table.find(fence.run).filter(impex_run::holder.eq(fence.holder));
+    let updated = on_backend!(connection, |c| diesel::update(row).set(values).execute(c))?;
+    if updated == 0 {
         return Err(DbError::TakenOver);
     }
     if report.status.is_complete() {
-        commits::clear(connection, run)?;
-        deletions::clear(connection, run)?;
+        commits::clear(connection, fence.run)?;
+        deletions::clear(connection, fence.run)?;
     }
     Ok(())
 }
@@ -163,16 +165,14 @@ pub fn purge(connection: &mut dyn Connection, fence: FencingToken, report: &Repo
     journal::clear(connection, run)?;
     problems::clear(connection, run)?;
     contents::set(connection, run, &[])?;
-    let update = diesel::update(impex_run::table.find(run)).set(impex_run::history.eq(History::Purged.as_str()));
-    on_backend!(connection, |c| update.execute(c))?;
-    Ok(())
+    let purged = impex_run::history.eq(History::Purged.as_str());
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(purged))
 }
 
-/// Adds to the report of a run that has no holder, after the transactions that are doing the same.
+/// Changes the report of a run that has no holder.
 pub fn amend(connection: &mut dyn Connection, run: RunId, change: impl FnOnce(&mut Report)) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::update(impex_run::table.find(run))
-        .set(impex_run::holder.eq(NOBODY))
-        .execute(c))?;
+    // Locks the row, so that no concurrent change is lost.
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(NOBODY)))?;
     let mut report = find(connection, run)?.ok_or(DbError::TakenOver)?.report;
     change(&mut report);
     update(connection, FencingToken::new(run, NOBODY), &report)
@@ -181,12 +181,12 @@ pub fn amend(connection: &mut dyn Connection, run: RunId, change: impl FnOnce(&m
 /// The newest first.
 pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: i64) -> DbResult<Vec<StoredRun>> {
     type Row = (RunId, String, String, HolderId, String, bool);
-    let is_in_queue = diesel::dsl::exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
+    let is_in_queue = exists(impex_job::table.filter(impex_job::run_id.eq(impex_run::id)));
     let columns =
         (impex_run::id, impex_run::report, impex_run::job, impex_run::holder, impex_run::history, is_in_queue);
+    let up_to = impex_run::id.le(filter.up_to.unwrap_or(RunId::MAX));
     let rows: Vec<Row> = on_backend!(connection, |c| {
-        let mut query =
-            impex_run::table.select(columns).filter(impex_run::id.le(filter.up_to.unwrap_or(RunId::MAX))).into_boxed();
+        let mut query = impex_run::table.select(columns).filter(up_to).into_boxed();
         if let Some(status) = filter.status {
             query = query.filter(impex_run::status.eq(status.as_str()));
         }
@@ -204,8 +204,8 @@ pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: i64) ->
         }
         query.order(impex_run::id.desc()).limit(limit).load(c)
     })?;
-    let read = |(id, text, job, holder, history, is_in_queue): Row| {
-        let mut report = Report { run: Some(id), ..from_json(&text)? };
+    let read = |(id, json, job, holder, history, is_in_queue): Row| {
+        let mut report = Report { run: Some(id), ..from_json(&json)? };
         if report.status.is_open() {
             report.counts.add(&commits::counts_of(connection, id)?);
         }
@@ -215,19 +215,18 @@ pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: i64) ->
 }
 
 pub fn find(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<StoredRun>> {
-    Ok(list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?
-        .pop()
-        .filter(|stored_run| stored_run.id == run))
+    let latest = list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?;
+    Ok(latest.into_iter().find(|stored_run| stored_run.id == run))
 }
 
 /// How many runs there are of each pipeline and status.
 pub fn census(connection: &mut dyn Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
-    let groups = (impex_run::pipeline, impex_run::status);
-    let all = impex_run::table.group_by(groups).select((groups.0, groups.1, diesel::dsl::count_star())).order(groups);
-    Ok(on_backend!(connection, |c| match unit {
-        Some(unit) => all.filter(impex_run::unit.eq(unit)).load(c),
-        None => all.load(c),
-    })?)
+    use impex_run::{pipeline, status};
+    let all = impex_run::table.group_by((pipeline, status)).select((pipeline, status, count_star()));
+    on_backend!(connection, |c| match unit {
+        Some(unit) => all.filter(impex_run::unit.eq(unit)).order((pipeline, status)).load(c),
+        None => all.order((pipeline, status)).load(c),
+    })
 }
 
 /// The runs that have not been purged, oldest first, with the time of their start.
@@ -236,16 +235,16 @@ pub fn unpurged(connection: &mut dyn Connection) -> DbResult<Vec<(RunId, String)
     on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))
 }
 
-/// The latest undo of a run that is in force, and whether it left nothing out.
+/// A run's latest undo that is still in force, and whether that left nothing out.
 pub fn undone_by(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<(RunId, bool)>> {
-    let query = impex_run::table.filter(impex_run::undoes.eq(run)).order(impex_run::id.desc());
-    let query = query.filter(impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]));
-    let undos: Vec<(RunId, String)> =
-        on_backend!(connection, |c| query.select((impex_run::id, impex_run::status)).load(c))?;
-    for (undo, status) in undos {
+    let has_succeeded = impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]);
+    let undos = impex_run::table.filter(impex_run::undoes.eq(run)).filter(has_succeeded);
+    let query = undos.select((impex_run::id, impex_run::status)).order(impex_run::id.desc());
+    for (undo, status) in on_backend!(connection, |c| query.load::<(RunId, String)>(c))? {
         match undone_by(connection, undo)? {
             Some((_, true)) => {}
-            redone => return Ok(Some((undo, redone.is_none() && status == Status::Success.as_str()))),
+            Some((_, false)) => return Ok(Some((undo, false))),
+            None => return Ok(Some((undo, status == Status::Success.as_str()))),
         }
     }
     Ok(None)

@@ -3,12 +3,13 @@
 use diesel::prelude::*;
 use serde::Serialize;
 
-use super::tables::{impex_session, impex_token};
+use super::execute;
+use super::tables::{impex_session as session, impex_token as token};
 use crate::common::DbResult;
 use crate::db::{Connection, insert_if_absent, on_backend};
 
 #[derive(Insertable, Queryable, Serialize)]
-#[diesel(table_name = impex_token, treat_none_as_default_value = false)]
+#[diesel(table_name = token, treat_none_as_default_value = false)]
 pub struct Credential {
     pub name: String,
     #[serde(skip)]
@@ -19,22 +20,22 @@ pub struct Credential {
 }
 
 /// False if its name is taken.
-pub fn add(connection: &mut dyn Connection, new: &Credential) -> DbResult<bool> {
-    insert_if_absent!(connection, impex_token::table, new)?;
-    Ok(find(connection, &new.hash)?.is_some())
+pub fn add(connection: &mut dyn Connection, credential: &Credential) -> DbResult<bool> {
+    insert_if_absent!(connection, token::table, credential)?;
+    Ok(find(connection, &credential.hash)?.is_some())
 }
 
 pub fn all(connection: &mut dyn Connection) -> DbResult<Vec<Credential>> {
-    on_backend!(connection, |c| impex_token::table.order(impex_token::name).load(c))
+    on_backend!(connection, |c| token::table.order(token::name).load(c))
 }
 
 pub fn find(connection: &mut dyn Connection, hash: &str) -> DbResult<Option<Credential>> {
-    on_backend!(connection, |c| impex_token::table.filter(impex_token::hash.eq(hash)).first(c).optional())
+    on_backend!(connection, |c| token::table.filter(token::hash.eq(hash)).first(c).optional())
 }
 
 /// False if there is none of this name. Its sessions end with it.
 pub fn revoke(connection: &mut dyn Connection, name: &str) -> DbResult<bool> {
-    Ok(on_backend!(connection, |c| diesel::delete(impex_token::table.find(name)).execute(c))? == 1)
+    Ok(on_backend!(connection, |c| diesel::delete(token::table.find(name)).execute(c))? == 1)
 }
 
 /// Times are in seconds since 1970. Expired sessions are forgotten.
@@ -44,21 +45,18 @@ pub fn start_session(
     token_hash: &str,
     (now, expires): (i64, i64),
 ) -> DbResult<()> {
-    let row =
-        (impex_session::hash.eq(hash), impex_session::token_hash.eq(token_hash), impex_session::expires.eq(expires));
-    on_backend!(connection, |c| diesel::delete(impex_session::table.filter(impex_session::expires.le(now)))
-        .execute(c))?;
-    insert_if_absent!(connection, impex_session::table, row)?;
+    execute!(connection, diesel::delete(session::table.filter(session::expires.le(now))))?;
+    let row = (session::hash.eq(hash), session::token_hash.eq(token_hash), session::expires.eq(expires));
+    insert_if_absent!(connection, session::table, row)?;
     Ok(())
 }
 
 pub fn of_session(connection: &mut dyn Connection, hash: &str, now: i64) -> DbResult<Option<Credential>> {
-    let session = impex_session::table.find(hash).filter(impex_session::expires.gt(now));
-    let query = impex_token::table.filter(impex_token::hash.eq_any(session.select(impex_session::token_hash)));
+    let current = session::table.find(hash).filter(session::expires.gt(now));
+    let query = token::table.filter(token::hash.eq_any(current.select(session::token_hash)));
     on_backend!(connection, |c| query.first(c).optional())
 }
 
 pub fn end_session(connection: &mut dyn Connection, hash: &str) -> DbResult<()> {
-    on_backend!(connection, |c| diesel::delete(impex_session::table.find(hash)).execute(c))?;
-    Ok(())
+    execute!(connection, diesel::delete(session::table.find(hash)))
 }

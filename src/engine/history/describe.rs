@@ -1,7 +1,7 @@
 //! Turns a page's statements into its records' changes.
 
 use foldhash::HashMap;
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::{RecordChange, RowChange};
 use crate::common::DbResult;
@@ -18,7 +18,7 @@ pub struct Describer<'a> {
     pub inputs: &'a [String],
 }
 
-/// For each of a page's columns that points at rows, what those rows are called.
+/// For each of a page's reference columns, the key of the row that each id refers to.
 type Labels = HashMap<(DbTableId, ColumnId), HashMap<Value, String>>;
 
 impl Describer<'_> {
@@ -28,7 +28,26 @@ impl Describer<'_> {
         mut page: Page,
         is_wanted: impl Fn(&Page, &RecordHeader) -> bool,
     ) -> DbResult<Vec<(u64, RecordChange)>> {
-        let begin = |header: &RecordHeader| RecordChange {
+        let if_wanted = |header| is_wanted(&page, header).then(|| (header.number, self.record_change(&page, header)));
+        let mut records: Vec<_> = page.records.iter().map(if_wanted).collect();
+        for change in &mut page.table_changes {
+            change.rows.retain(|row| records[row.record_index as usize].is_some());
+        }
+        let labels = self.labels(&page)?;
+        for change in &page.table_changes {
+            for row in &change.rows {
+                let Some((_, record)) = &mut records[row.record_index as usize] else { continue };
+                let described = row_change(&page, change, row, &labels);
+                record.fields += described.fields.len();
+                record.rows.push(described);
+            }
+        }
+        Ok(records.into_iter().flatten().filter(|(_, record)| !record.rows.is_empty()).collect())
+    }
+
+    /// Without its rows.
+    fn record_change(&self, page: &Page, header: &RecordHeader) -> RecordChange {
+        RecordChange {
             file: header.place.and_then(|(file, _)| self.inputs.get(file as usize).cloned()),
             line: header.place.map(|(_, line)| line),
             table: page.tables[header.table].name.clone(),
@@ -36,46 +55,24 @@ impl Describer<'_> {
             action: header.action.unwrap_or(Action::Update),
             fields: 0,
             rows: Vec::new(),
-        };
-        let mut records: Vec<_> = page
-            .records
-            .iter()
-            .map(|header| is_wanted(&page, header).then(|| (header.number, begin(header))))
-            .collect();
-        page.table_changes
-            .iter_mut()
-            .for_each(|table_change| table_change.rows.retain(|row| records[row.record_index as usize].is_some()));
-        let labels = self.labels(&page)?;
-        for table_change in &page.table_changes {
-            for row in &table_change.rows {
-                let Some((_, record)) = &mut records[row.record_index as usize] else { continue };
-                let change = row_change(&page, table_change, row, &labels);
-                record.fields += change.fields.len();
-                record.rows.push(change);
-            }
         }
-        Ok(records.into_iter().flatten().filter(|(_, record)| !record.rows.is_empty()).collect())
     }
 
     fn labels(&self, page: &Page) -> DbResult<Labels> {
+        let names: Vec<_> = page.tables.iter().map(|table| TableName::parse(&table.name)).collect();
         let mut labels = Labels::default();
         for reference in self.schema.bound_references.iter().filter(|reference| reference.columns.len() == 1) {
             let referrer = &self.schema.db_tables[reference.referrer];
-            let Some(table) = page.tables.iter().position(|table| TableName::parse(&table.name) == referrer.name)
-            else {
-                continue;
-            };
-            let name = &referrer.columns[reference.columns[0]].name;
-            let Some(column) = page.tables[table].columns.iter().position(|(own, _)| own == name) else { continue };
-            let table_changes = page.table_changes.iter().filter(|table_change| table_change.table == table);
-            let cells = table_changes
-                .flat_map(|table_change| table_change.rows.iter().flat_map(move |row| values(table_change, row)));
-            let mut ids: Vec<&Value> =
-                cells.filter(|(own, id)| *own == column && !id.is_null()).map(|(_, id)| id).collect();
+            let Some(table) = names.iter().position(|name| *name == referrer.name) else { continue };
+            let wanted = &referrer.columns[reference.columns[0]].name;
+            let Some(column) = page.tables[table].columns.iter().position(|(name, _)| name == wanted) else { continue };
+            let changes = page.table_changes.iter().filter(|change| change.table == table);
+            let cells = changes.flat_map(|change| change.rows.iter().flat_map(move |row| values(change, row)));
+            let mut ids: Vec<_> = cells.filter(|(at, id)| *at == column && !id.is_null()).map(|(_, id)| id).collect();
             ids.sort_unstable();
             ids.dedup();
             let found = labels.entry((table, column)).or_default();
-            // A preview still finds the rows that it has deleted.
+            // A dry run finds the rows that it has deleted in the original.
             for database in [Some(self.database), self.database.original()].into_iter().flatten() {
                 found.extend(self.keys(database, reference, &ids)?);
                 ids.retain(|id| !found.contains_key(*id) && !is_placeholder_id(id));
@@ -84,40 +81,35 @@ impl Describer<'_> {
         Ok(labels)
     }
 
-    /// The keys of the rows that these values point at, without the parts that are ids themselves.
+    /// The keys of the rows that these ids refer to, without the parts that are references themselves.
     fn keys(&self, database: &Database, reference: &BoundReference, ids: &[&Value]) -> DbResult<Vec<(Value, String)>> {
         let target = &self.schema.db_tables[reference.target];
-        let points = |column: &ColumnId| {
-            self.schema
-                .bound_references
-                .iter()
-                .any(|other| other.referrer == reference.target && other.columns.contains(column))
-        };
-        let key: Vec<ColumnId> = target.natural_key().iter().copied().filter(|column| !points(column)).collect();
-        let rows = database.fetch(target, &reference.target_columns, ids, &key)?;
-        Ok(rows
-            .into_iter()
-            .map(|(id, key)| (ids[id].clone(), join(key.iter().filter(|part| !part.is_null()))))
-            .collect())
+        let mut key_columns = target.natural_key().to_vec();
+        for outgoing in self.schema.bound_references.iter().filter(|other| other.referrer == reference.target) {
+            key_columns.retain(|column| !outgoing.columns.contains(column));
+        }
+        let rows = database.fetch(target, &reference.target_columns, ids, &key_columns)?;
+        let label = |key: &[Value]| join(key.iter().filter(|part| !part.is_null()));
+        Ok(rows.iter().map(|(position, key)| (ids[*position].clone(), label(key))).collect())
     }
 }
 
 /// Every value that a row's image has, with its column.
-fn values<'a>(table_change: &TableChange, row: &'a Row) -> Vec<(ColumnId, &'a Value)> {
+fn values<'a>(change: &TableChange, row: &'a Row) -> Vec<(ColumnId, &'a Value)> {
     match &row.image {
         RowImage::Sum { .. } => Vec::new(),
-        RowImage::Whole(values) => table_change.columns.iter().copied().zip(values).collect(),
+        RowImage::Whole(values) => change.columns.iter().copied().zip(values).collect(),
         RowImage::Changed { key, cells } => {
             let changed = cells.iter().flat_map(|cell| [(cell.column, &cell.old), (cell.column, &cell.new)]);
-            table_change.key.iter().copied().zip(key).chain(changed).collect()
+            change.key.iter().copied().zip(key).chain(changed).collect()
         }
     }
 }
 
-fn row_change(page: &Page, table_change: &TableChange, row: &Row, labels: &Labels) -> RowChange {
-    let table = &page.tables[table_change.table];
+fn row_change(page: &Page, change: &TableChange, row: &Row, labels: &Labels) -> RowChange {
+    let table = &page.tables[change.table];
     let name = |column: ColumnId| &table.columns[column].0;
-    let json = |column: ColumnId, value: &Value| match (value, labels.get(&(table_change.table, column))) {
+    let json = |column: ColumnId, value: &Value| match (value, labels.get(&(change.table, column))) {
         (Value::Null, _) => Json::Null,
         (_, Some(labels)) => labels.get(value).cloned().unwrap_or_else(|| format!("#{value}")).into(),
         (_, None) => match table.columns[column].1.read_stored(&value.to_text()) {
@@ -127,24 +119,24 @@ fn row_change(page: &Page, table_change: &TableChange, row: &Row, labels: &Label
             other => other.to_string().into(),
         },
     };
-    let given = values(table_change, row).into_iter().filter(|(_, value)| !value.is_null());
-    let (key, rest): (Vec<_>, Vec<_>) = given.partition(|(column, _)| table_change.key.contains(column));
-    let mut change = RowChange {
+    let given = values(change, row).into_iter().filter(|(_, value)| !value.is_null());
+    let (key, rest): (Vec<_>, Vec<_>) = given.partition(|(column, _)| change.key.contains(column));
+    let mut described = RowChange {
         table: table.name.clone(),
-        action: table_change.action,
+        action: change.action,
         key: key.into_iter().map(|(column, value)| (name(column).clone(), json(column, value))).collect(),
         count: if let RowImage::Sum { rows, .. } = row.image { rows } else { 1 },
-        fields: Default::default(),
+        fields: Map::new(),
     };
-    for (column, value) in rest.into_iter().filter(|(column, _)| !table_change.by.contains(column)) {
-        match table_change.action {
-            Action::Insert => change.set(name(column), Json::Null, json(column, value)),
-            Action::Delete => change.set(name(column), json(column, value), Json::Null),
+    for (column, value) in rest.into_iter().filter(|(column, _)| !change.by.contains(column)) {
+        match change.action {
+            Action::Insert => described.set(name(column), Json::Null, json(column, value)),
+            Action::Delete => described.set(name(column), json(column, value), Json::Null),
             Action::Update => {}
         }
     }
     for cell in row.cells() {
-        change.set(name(cell.column), json(cell.column, &cell.old), json(cell.column, &cell.new));
+        described.set(name(cell.column), json(cell.column, &cell.old), json(cell.column, &cell.new));
     }
-    change
+    described
 }

@@ -15,8 +15,8 @@ use crate::ledger::journal::Action;
 pub use diff::in_file_order;
 pub use search::{Event, search};
 
-/// Longer values are cut in text, but not in JSON.
-const SHOWN_LENGTH: usize = 120;
+/// Longer values are truncated in text, but not in JSON.
+const MAX_VALUE_CHARS: usize = 120;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecordChange {
@@ -44,7 +44,7 @@ pub struct RowChange {
 
 impl RecordChange {
     /// Adds what a later page has of the same record.
-    fn absorb(&mut self, later: Self) {
+    fn merge(&mut self, later: Self) {
         if self.action == Action::Update {
             self.action = later.action;
         }
@@ -62,27 +62,28 @@ impl RowChange {
 impl fmt::Display for RecordChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { table, key, action, .. } = self;
-        let place = self.file.as_ref().zip(self.line).map_or("pruned".into(), |(file, line)| format!("{file}:{line}"));
+        let source = self.file.as_ref().zip(self.line).map_or("pruned".into(), |(file, line)| format!("{file}:{line}"));
         let fields = match self.fields {
             0 => String::new(),
             1 => ", 1 field".into(),
             count => format!(", {count} fields"),
         };
-        writeln!(f, "{}", printable(&format!("{} {table} {key}: {action}{fields} ({place})", sign(*action))))?;
+        writeln!(f, "{}", printable(&format!("{} {table} {key}: {action}{fields} ({source})", sign(*action))))?;
         for row in &self.rows {
-            let is_own = row.table == *table && row.key.is_empty();
-            if !is_own {
-                let key: String = row.key.iter().map(|(name, value)| format!(" {name}={}", shown(value))).collect();
+            let is_top_level = row.table == *table && row.key.is_empty();
+            if !is_top_level {
+                let key: String = row.key.iter().map(|(name, part)| format!(" {name}={}", to_text(part))).collect();
                 let count = if row.count > 1 { format!(" ({} rows)", row.count) } else { String::new() };
                 writeln!(f, "    {}", printable(&format!("{} {}{key}{count}", sign(row.action), row.table)))?;
             }
+            let indent = if is_top_level { "    " } else { "        " };
             for (name, change) in &row.fields {
-                let change = match row.action {
-                    Action::Insert => shown(&change["new"]),
-                    Action::Update => format!("{} → {}", shown(&change["old"]), shown(&change["new"])),
-                    Action::Delete => shown(&change["old"]),
+                let values = match row.action {
+                    Action::Insert => to_text(&change["new"]),
+                    Action::Update => format!("{} → {}", to_text(&change["old"]), to_text(&change["new"])),
+                    Action::Delete => to_text(&change["old"]),
                 };
-                writeln!(f, "{}{}", if is_own { "    " } else { "        " }, printable(&format!("{name}: {change}")))?;
+                writeln!(f, "{indent}{}", printable(&format!("{name}: {values}")))?;
             }
         }
         Ok(())
@@ -97,12 +98,10 @@ fn sign(action: Action) -> char {
     }
 }
 
-fn shown(value: &Json) -> String {
-    match value {
-        Json::String(text) => match text.char_indices().nth(SHOWN_LENGTH) {
-            Some((end, _)) => format!("'{}…'", &text[..end]),
-            None => format!("'{text}'"),
-        },
-        other => other.to_string(),
+fn to_text(value: &Json) -> String {
+    let Json::String(text) = value else { return value.to_string() };
+    match text.char_indices().nth(MAX_VALUE_CHARS) {
+        Some((end, _)) => format!("'{}…'", &text[..end]),
+        None => format!("'{text}'"),
     }
 }

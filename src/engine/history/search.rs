@@ -1,17 +1,17 @@
 //! One record's changes in all runs. History has no index by key, which would slow every run, so this reads its pages.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use serde::Serialize;
 
 use super::RecordChange;
 use super::describe::Describer;
 use crate::common::DbResult;
-use crate::db::Database;
+use crate::db::{Database, introspect};
 use crate::descriptor::{Pipeline, TableName};
-use crate::ledger::journal::{self, Page, RecordHeader};
-use crate::ledger::{self, RunId, runs};
+use crate::ledger::journal::{self, Page, PageId, RecordHeader};
+use crate::ledger::runs::{self, StoredRun};
+use crate::ledger::{RunId, references};
 
 #[derive(Serialize)]
 pub struct Event {
@@ -29,31 +29,30 @@ pub struct Event {
 pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> DbResult<Vec<Event>> {
     let tables: Vec<TableName> = pipeline.tables.iter().map(|table| table.into.clone()).collect();
     let schema = database.read(|connection| {
-        let known = ledger::references::all(connection)?;
-        crate::db::introspect(connection, &tables, known)
+        let known = references::all(connection)?;
+        introspect(connection, &tables, known)
     })?;
     let roots: Vec<String> = pipeline.roots.iter().map(|&root| tables[root].to_string()).collect();
-    let is_wanted = |page: &Page, RecordHeader { key, table, .. }: &RecordHeader| {
-        let ends_in_parts =
-            key.iter().rev().map(|part| part.to_text()).take(parts.len()).eq(parts.iter().rev().map(String::as_str));
-        ends_in_parts && roots.contains(&page.tables[*table].name)
+    let is_wanted = |page: &Page, record: &RecordHeader| {
+        let last_parts = record.key.iter().rev().take(parts.len()).map(|part| part.to_text());
+        last_parts.eq(parts.iter().rev().map(String::as_str)) && roots.contains(&page.tables[record.table].name)
     };
-    // Numbers are not stored as they are spelled.
-    let clue = parts.iter().filter(|part| part.parse::<f64>().is_err()).max_by_key(|part| part.len());
+    // Only text can be sought in a page's bytes: numbers are stored in binary.
+    let texts = parts.iter().map(String::as_str).filter(|part| part.parse::<f64>().is_err());
+    let needle = texts.max_by_key(|part| part.len()).unwrap_or_default();
     let mut events = Vec::new();
     for (run, _) in database.read(runs::unpurged)? {
-        let Some(runs::StoredRun { report, .. }) = database.read(|connection| runs::find(connection, run))? else {
-            continue;
-        };
-        let (describer, mut changes) =
-            (Describer { database, schema: &schema, inputs: &report.inputs }, BTreeMap::new());
+        let Some(StoredRun { report, .. }) = database.read(|connection| runs::find(connection, run))? else { continue };
+        let describer = Describer { database, schema: &schema, inputs: &report.inputs };
+        // By record number, each with the first page that has it.
+        let mut changes: BTreeMap<u64, (PageId, RecordChange)> = BTreeMap::new();
         for id in database.read(|connection| journal::pages(connection, run))? {
-            let page =
-                database.read(|connection| journal::read_if_it_has(connection, id, clue.map_or("", String::as_str)))?;
+            let page = database.read(|connection| journal::read_if_contains(connection, id, needle))?;
             for (number, change) in describer.describe(page.unwrap_or_default(), is_wanted)? {
-                match changes.entry(number) {
-                    Entry::Vacant(stored_run) => _ = stored_run.insert((id, change)),
-                    Entry::Occupied(mut stored_run) => stored_run.get_mut().1.absorb(change),
+                if let Some((_, earlier)) = changes.get_mut(&number) {
+                    earlier.merge(change);
+                } else {
+                    changes.insert(number, (id, change));
                 }
             }
         }

@@ -1,32 +1,34 @@
 //! Whether a statement's rows are still as it left them, and can be taken back without breaking a reference.
 
+use std::cmp::Ordering;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::common::DbResult;
-use crate::db::{BoundReference, ColumnId, DbTransaction, Schema, TableInfo, is_placeholder_id};
+use crate::db::{Cells, ColumnId, DbTransaction, Schema, TableInfo, is_placeholder_id};
 use crate::descriptor::ColumnDefault;
-use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum, distinct};
+use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum};
 use crate::model::{Code, Key, Problem, Value};
 
-/// For each row of the step, what stands in the way.
+/// For each row of the statement, what keeps it from being taken back.
 pub fn conflicts(
     tx: &mut DbTransaction<'_>,
     schema: &Schema,
-    table_change: &TableChange,
+    change: &TableChange,
 ) -> DbResult<Vec<Option<Box<Problem>>>> {
-    let mut check = Check {
-        tx,
-        schema,
-        table_change,
-        db_table: &schema.db_tables[table_change.table],
-        found: vec![None; table_change.rows.len()],
-    };
-    match table_change.action {
-        Action::Insert => check.inserted().and_then(|()| check.unneeded()),
-        Action::Update => check.updated().and_then(|()| check.targets()),
-        Action::Delete => check.deleted().and_then(|()| check.targets()),
-    }?;
-    Ok(check.found)
+    let db_table = &schema.db_tables[change.table];
+    let problems = vec![None; change.rows.len()];
+    let mut check = Check { tx, schema, change, db_table, keys: &change.lookup_keys(), problems };
+    match change.action {
+        Action::Insert => check.inserted()?,
+        Action::Update => check.updated()?,
+        Action::Delete => check.deleted()?,
+    }
+    match change.action {
+        Action::Insert => check.referrers()?,
+        Action::Update | Action::Delete => check.targets()?,
+    }
+    Ok(check.problems)
 }
 
 pub fn conflict(cause: &str) -> Box<Problem> {
@@ -36,169 +38,161 @@ pub fn conflict(cause: &str) -> Box<Problem> {
 struct Check<'a, 'c> {
     tx: &'a mut DbTransaction<'c>,
     schema: &'a Schema,
-    table_change: &'a TableChange,
+    change: &'a TableChange,
     db_table: &'a TableInfo,
-    found: Vec<Option<Box<Problem>>>,
+    /// The lookup keys of all rows.
+    keys: &'a Cells<'a>,
+    problems: Vec<Option<Box<Problem>>>,
+}
+
+/// The rows that share a lookup key.
+#[derive(Clone, Copy, Default)]
+struct RowSum {
+    rows: u32,
+    checksum: u32,
+}
+
+impl RowSum {
+    fn add(&mut self, rows: u32, checksum: u32) {
+        self.rows += rows;
+        self.checksum = self.checksum.wrapping_add(checksum);
+    }
 }
 
 impl Check<'_, '_> {
     fn inserted(&mut self) -> DbResult<()> {
-        let (table_change, db_table, backend) = (self.table_change, self.db_table, self.tx.connection.backend());
-        let mut expected: HashMap<&Key, (u32, u32)> = HashMap::default();
-        for row in &table_change.rows {
-            let (rows, sum) = match &row.image {
+        let Self { change, db_table, .. } = *self;
+        let mut expected: HashMap<&Key, RowSum> = HashMap::default();
+        for row in &change.rows {
+            let sum = expected.entry(&row.lookup_key).or_default();
+            match &row.image {
                 RowImage::Whole(values) => {
-                    let typed: Vec<Value> = table_change
-                        .columns
-                        .iter()
-                        .zip(values)
-                        .map(|(&c, value)| db_table.columns[c].typed(value))
-                        .collect();
-                    (1, checksum(&typed))
+                    let typed = change.columns.iter().zip(values).map(|(&id, value)| db_table.columns[id].typed(value));
+                    sum.add(1, checksum(&typed.collect::<Vec<_>>()));
                 }
-                RowImage::Sum { rows, checksum } => (*rows, *checksum),
-                RowImage::Changed { .. } => (0, 0),
-            };
-            let total = expected.entry(&row.lookup_key).or_default();
-            *total = (total.0 + rows, total.1.wrapping_add(sum));
-        }
-        // What the run left to the database's defaults must not have been filled since.
-        let default = |id: ColumnId| match db_table.columns[id].default_value() {
-            ColumnDefault::Constant(value) if !db_table.has_triggers && backend.round_trips(&db_table.columns[id]) => {
-                Some((id, value))
+                RowImage::Sum { rows, checksum } => sum.add(*rows, *checksum),
+                RowImage::Changed { .. } => {}
             }
-            _ => None,
-        };
-        let others: Vec<_> =
-            (0..db_table.columns.len()).filter(|id| !table_change.columns.contains(id)).filter_map(default).collect();
-        let select: Vec<ColumnId> =
-            table_change.columns.iter().copied().chain(others.iter().map(|(id, _)| *id)).collect();
-        let mut current = vec![(0, 0_u32); table_change.rows.len()];
-        self.tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), &select, &mut |row, values| {
-            let (own, rest) = values.split_at(table_change.columns.len());
-            current[row] = (current[row].0 + 1, current[row].1.wrapping_add(checksum(own)));
-            if let Some(((column, _), value)) =
-                others.iter().zip(rest).find(|((_, default), now)| *now != default && !now.is_null())
-            {
-                self.found[row] = Some(changed(db_table, *column, value, "it has been set since"));
+        }
+        let defaults = self.defaults();
+        let select: Vec<_> = change.columns.iter().copied().chain(defaults.iter().map(|(id, _)| *id)).collect();
+        let mut actual = vec![RowSum::default(); change.rows.len()];
+        self.tx.fetch(db_table, &change.by, self.keys, &select, &mut |row, values| {
+            let (written, defaulted) = values.split_at(change.columns.len());
+            actual[row].add(1, checksum(written));
+            let set = defaults.iter().zip(defaulted).find(|((_, default), now)| *now != default && !now.is_null());
+            if let Some(((column, _), now)) = set {
+                self.problems[row] = Some(conflict_at(db_table, *column, now, "it has been set since"));
             }
         })?;
-        for ((row, now), found) in table_change.rows.iter().zip(current).zip(&mut self.found) {
-            let then = expected[&row.lookup_key];
-            let cause = match now.0.cmp(&then.0) {
-                std::cmp::Ordering::Less => "a row has been deleted since",
-                std::cmp::Ordering::Greater => "a row has been added since",
-                std::cmp::Ordering::Equal if now.1 != then.1 => "a row has been changed since",
-                std::cmp::Ordering::Equal => continue,
+        for ((row, actual), problem) in change.rows.iter().zip(actual).zip(&mut self.problems) {
+            let expected = expected[&row.lookup_key];
+            let cause = match actual.rows.cmp(&expected.rows) {
+                Ordering::Less => "a row has been deleted since",
+                Ordering::Greater => "a row has been added since",
+                Ordering::Equal if actual.checksum != expected.checksum => "a row has been changed since",
+                Ordering::Equal => continue,
             };
-            *found = Some(conflict(cause));
+            *problem = Some(conflict(cause));
         }
         Ok(())
     }
 
+    /// The columns that an insert left to the database, and their values, where those are certain.
+    fn defaults(&self) -> Vec<(ColumnId, Value)> {
+        let mut defaults = Vec::new();
+        for (id, column) in self.db_table.columns.iter().enumerate() {
+            if !self.change.columns.contains(&id)
+                && !self.db_table.has_triggers
+                && self.tx.connection.backend().round_trips(column)
+                && let ColumnDefault::Constant(value) = column.default_value()
+            {
+                defaults.push((id, value));
+            }
+        }
+        defaults
+    }
+
     fn updated(&mut self) -> DbResult<()> {
-        let (table_change, db_table) = (self.table_change, self.db_table);
-        let columns = distinct(table_change.rows.iter().flat_map(Row::cells));
-        self.found.fill(Some(conflict("a row has been deleted since")));
-        self.tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), &columns, &mut |row, values| {
-            self.found[row] = table_change.rows[row].cells().iter().find_map(|cell| {
+        let Self { change, db_table, .. } = *self;
+        let columns = change.changed_columns();
+        self.problems.fill(Some(conflict("a row has been deleted since")));
+        self.tx.fetch(db_table, &change.by, self.keys, &columns, &mut |row, values| {
+            self.problems[row] = change.rows[row].cells().iter().find_map(|cell| {
                 let now = &values[columns.binary_search(&cell.column).ok()?];
+                let cause = || format!("it has been changed since, from '{}'", cell.new);
                 let differs = *now != db_table.columns[cell.column].typed(&cell.new);
-                differs.then(|| {
-                    changed(db_table, cell.column, now, &format!("it has been changed since, from '{}'", cell.new))
-                })
+                differs.then(|| conflict_at(db_table, cell.column, now, &cause()))
             });
         })
     }
 
     fn deleted(&mut self) -> DbResult<()> {
-        let added = &mut |row: usize, _| self.found[row] = Some(conflict("another row has taken its place since"));
-        self.tx.fetch(self.db_table, &self.table_change.by, &self.table_change.lookup_keys(), &[], added)
+        self.tx.fetch(self.db_table, &self.change.by, self.keys, &[], &mut |row, _| {
+            self.problems[row] = Some(conflict("another row has taken its place since"));
+        })
     }
 
-    /// Nothing may point at a row that is to go.
-    fn unneeded(&mut self) -> DbResult<()> {
-        let table_change = self.table_change;
-        let mut known: HashMap<&[ColumnId], (Vec<usize>, Vec<Value>)> = HashMap::default();
-        for reference in self.schema.bound_references.iter().filter(|reference| reference.target == table_change.table)
-        {
-            if !known.contains_key(&*reference.target_columns) {
-                let (rows, values) = known.entry(&reference.target_columns).or_default();
-                self.tx.fetch(
-                    self.db_table,
-                    &table_change.by,
-                    &table_change.lookup_keys(),
-                    &reference.target_columns,
-                    &mut |row, own| {
-                        rows.push(row);
-                        values.extend(own);
-                    },
-                )?;
+    /// Nothing may refer to a row that is to be deleted.
+    fn referrers(&mut self) -> DbResult<()> {
+        let Self { change, db_table, .. } = *self;
+        // For each set of target columns, the values that the rows have in them.
+        let mut fetched: HashMap<&[ColumnId], Vec<(usize, Vec<Value>)>> = HashMap::default();
+        for reference in self.schema.bound_references.iter().filter(|reference| reference.target == change.table) {
+            let columns = reference.target_columns.as_slice();
+            if !fetched.contains_key(columns) {
+                let rows = fetched.entry(columns).or_default();
+                self.tx.fetch(db_table, &change.by, self.keys, columns, &mut |row, id| rows.push((row, id)))?;
             }
-            let ((rows, values), referrer) =
-                (&known[&*reference.target_columns], &self.schema.db_tables[reference.referrer]);
-            let cause =
-                format!("`{}` of `{}` points at it by now", referrer.columns[reference.columns[0]].name, referrer.name);
-            self.tx.fetch(
-                referrer,
-                &reference.columns,
-                &values.iter().collect::<Vec<_>>(),
-                &[],
-                &mut |lookup_key, _| {
-                    self.found[rows[lookup_key]].get_or_insert_with(|| conflict(&cause));
-                },
-            )?;
-        }
-        Ok(())
-    }
-
-    /// What the values that come back point at must be there, or come back with them.
-    fn targets(&mut self) -> DbResult<()> {
-        let table_change = self.table_change;
-        for BoundReference { columns, target, target_columns, .. } in
-            self.schema.bound_references.iter().filter(|own| own.referrer == table_change.table)
-        {
-            let old = |columns: &[ColumnId], row| {
-                columns.iter().map(|&column| old_value(table_change, row, column)).collect::<Option<Vec<_>>>()
-            };
-            let restored: HashSet<_> = table_change
-                .rows
-                .iter()
-                .filter(|_| *target == table_change.table)
-                .filter_map(|row| old(target_columns, row))
-                .collect();
-            let is_needed = |lookup_key: &Vec<&Value>| {
-                !lookup_key.iter().all(|part| part.is_null() || is_placeholder_id(part))
-                    && !restored.contains(lookup_key)
-            };
-            let lookup_keys = table_change
-                .rows
-                .iter()
-                .enumerate()
-                .filter_map(|(position, row)| Some((position, old(columns, row).filter(is_needed)?)));
-            let (rows, lookup_keys): (Vec<usize>, Vec<Vec<&Value>>) = lookup_keys.unzip();
-            let (target, mut is_there) = (&self.schema.db_tables[*target], vec![false; rows.len()]);
-            self.tx.fetch(target, target_columns, &lookup_keys.concat(), &[], &mut |lookup_key, _| {
-                is_there[lookup_key] = true
+            let rows = &fetched[columns];
+            let ids: Vec<&Value> = rows.iter().flat_map(|(_, id)| id).collect();
+            let referrer = &self.schema.db_tables[reference.referrer];
+            let column = &referrer.columns[reference.columns[0]];
+            let cause = format!("`{}` of `{}` points at it by now", column.name, referrer.name);
+            self.tx.fetch(referrer, &reference.columns, &ids, &[], &mut |position, _| {
+                let (row, _) = rows[position];
+                self.problems[row].get_or_insert_with(|| conflict(&cause));
             })?;
-            for (&row, lookup_key) in
-                rows.iter().zip(&lookup_keys).zip(is_there).filter(|(_, is_there)| !is_there).map(|(pair, _)| pair)
-            {
-                let cause = format!("the row of `{}` that it pointed at has been deleted since", target.name);
-                self.found[row].get_or_insert_with(|| changed(self.db_table, columns[0], lookup_key[0], &cause));
+        }
+        Ok(())
+    }
+
+    /// The rows that the restored values refer to must exist, or be restored with them.
+    fn targets(&mut self) -> DbResult<()> {
+        let Self { change, db_table, .. } = *self;
+        for reference in self.schema.bound_references.iter().filter(|reference| reference.referrer == change.table) {
+            let candidates = if reference.target == change.table { change.rows.as_slice() } else { &[] };
+            let restored = candidates.iter().filter_map(|row| old_values(change, row, &reference.target_columns));
+            let restored: HashSet<_> = restored.collect();
+            let mut needed = Vec::new();
+            for (position, row) in change.rows.iter().enumerate() {
+                let Some(id) = old_values(change, row, &reference.columns) else { continue };
+                if !id.iter().all(|part| part.is_null() || is_placeholder_id(part)) && !restored.contains(&id) {
+                    needed.push((position, id));
+                }
+            }
+            let target = &self.schema.db_tables[reference.target];
+            let ids: Vec<&Value> = needed.iter().flat_map(|(_, id)| id).copied().collect();
+            let mut exists = vec![false; needed.len()];
+            self.tx.fetch(target, &reference.target_columns, &ids, &[], &mut |position, _| exists[position] = true)?;
+            let cause = format!("the row of `{}` that it pointed at has been deleted since", target.name);
+            for ((row, id), _) in needed.into_iter().zip(exists).filter(|(_, exists)| !exists) {
+                self.problems[row].get_or_insert_with(|| conflict_at(db_table, reference.columns[0], id[0], &cause));
             }
         }
         Ok(())
     }
 }
 
-fn old_value<'a>(table_change: &TableChange, row: &'a Row, column: ColumnId) -> Option<&'a Value> {
-    match &row.image {
-        RowImage::Whole(values) => values.get(table_change.columns.iter().position(|&own| own == column)?),
+/// None unless the journal has them all.
+fn old_values<'a>(change: &TableChange, row: &'a Row, columns: &[ColumnId]) -> Option<Vec<&'a Value>> {
+    let old_value = |&column: &ColumnId| match &row.image {
+        RowImage::Whole(values) => values.get(change.columns.iter().position(|&id| id == column)?),
         _ => row.cells().iter().find(|cell| cell.column == column).map(|cell| &cell.old),
-    }
+    };
+    columns.iter().map(old_value).collect()
 }
 
-fn changed(db_table: &TableInfo, column: ColumnId, value: &Value, cause: &str) -> Box<Problem> {
+fn conflict_at(db_table: &TableInfo, column: ColumnId, value: &Value, cause: &str) -> Box<Problem> {
     conflict(cause).at("", &db_table.columns[column].name).value(&value.to_text())
 }

@@ -6,10 +6,10 @@
 
 use roaring::RoaringTreemap;
 
-use super::{check, tables};
-use crate::common::{DbResult, Keyword};
-use crate::db::{DbTransaction, Schema};
-use crate::ledger::journal::{JournalDetail, Page, RecordHeader, Recorder};
+use super::{check, inverse, tables};
+use crate::common::{DbError, DbResult, Keyword};
+use crate::db::{DbTableId, DbTransaction, Schema};
+use crate::ledger::journal::{Action, JournalDetail, Page, RecordHeader, RecordIndex, Recorder, Row, TableChange};
 use crate::ledger::problems::{NO_FILE, StoredProblem};
 use crate::ledger::{Counts, RunId};
 use crate::model::{Outcome, Problem};
@@ -19,7 +19,7 @@ use crate::plan::join;
 pub const MAX_LISTED: usize = 10_000;
 
 /// The records that cannot be undone.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Conflicts {
     pub records: RoaringTreemap,
     pub listed: Vec<StoredProblem>,
@@ -35,45 +35,77 @@ pub struct Reversal<'a> {
 }
 
 impl Reversal<'_> {
-    /// Gives the page that records the reversal.
+    /// Returns the page that records the reversal.
     pub fn reverse_page(&mut self, tx: &mut DbTransaction<'_>, mut page: Page) -> DbResult<Option<Page>> {
         tables::translate(&mut page, self.schema)?;
         let mut recorder = Recorder::new(&self.schema.db_tables, self.detail);
         for header in &page.records {
             let action = header.action.filter(|_| !self.conflicts.records.contains(header.number));
-            recorder.add_record(RecordHeader { action: action.map(|action| action.inverse()), ..header.clone() });
+            recorder.add_record(RecordHeader { action: action.map(Action::inverse), ..header.clone() });
         }
-        for mut table_change in page.table_changes.into_iter().rev() {
-            let is_shared = table_change.is_shared;
-            let is_free = |conflicts: &Conflicts, record_index: u32| {
-                is_shared || !conflicts.records.contains(page.records[record_index as usize].number)
-            };
-            table_change.rows.retain(|row| is_free(self.conflicts, row.record_index));
-            let mut problems = check::conflicts(tx, self.schema, &table_change)?.into_iter();
+        let header = |index: RecordIndex| &page.records[index as usize];
+        for mut change in page.table_changes.into_iter().rev() {
+            if !change.is_shared {
+                change.rows.retain(|row| !self.conflicts.records.contains(header(row.record_index).number));
+            }
+            let problems = check::conflicts(tx, self.schema, &change)?;
+            let mut rows = Vec::with_capacity(change.rows.len());
             let mut refused = Vec::new();
-            table_change.rows.retain(|row| {
-                problems.next().flatten().map(|problem| refused.push((row.record_index, *problem))).is_none()
-            });
-            self.reverse(tx, &mut recorder, &table_change, &table_change.rows, &mut refused)?;
-            // A row that look-ups created stays, without a word, once others need it.
-            for (record_index, problem) in refused.into_iter().filter(|_| !is_shared) {
-                self.add_conflict(
-                    &page.records[record_index as usize],
-                    &self.schema.db_tables[table_change.table].name.to_string(),
-                    problem,
-                );
+            for (row, problem) in change.rows.drain(..).zip(problems) {
+                match problem {
+                    Some(problem) => refused.push((row.record_index, *problem)),
+                    None => rows.push(row),
+                }
+            }
+            self.reverse_rows(tx, &mut recorder, &change, &rows, &mut refused)?;
+            // A row that look-ups created is no conflict once others need it: it simply stays.
+            if !change.is_shared {
+                for (record_index, problem) in refused {
+                    self.add_conflict(header(record_index), change.table, problem);
+                }
             }
         }
         for header in &page.records {
             let Some(action) = header.action else { continue };
-            let is_left = self.conflicts.records.contains(header.number);
-            self.counts.records.count(if is_left { Outcome::Rejected } else { action.inverse().outcome() }, 1);
+            let is_conflict = self.conflicts.records.contains(header.number);
+            self.counts.records.count(if is_conflict { Outcome::Rejected } else { action.inverse().outcome() }, 1);
         }
         Ok(recorder.finish())
     }
 
-    fn add_conflict(&mut self, header: &RecordHeader, table: &str, problem: Problem) {
-        if self.conflicts.records.insert(header.number) && self.conflicts.listed.len() < MAX_LISTED {
+    /// Bisects what the database refuses until the rows to blame stand alone.
+    fn reverse_rows(
+        &mut self,
+        tx: &mut DbTransaction<'_>,
+        recorder: &mut Recorder<'_>,
+        change: &TableChange,
+        rows: &[Row],
+        refused: &mut Vec<(RecordIndex, Problem)>,
+    ) -> DbResult<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let db_table = &self.schema.db_tables[change.table];
+        let result =
+            tx.savepoint(|tx| recorder.savepoint(|recorder| inverse::write(tx, recorder, db_table, change, rows)))?;
+        match (result, rows) {
+            (Ok(written), _) => inverse::count(&mut self.counts, self.schema, change, rows, written as i64),
+            (Err(error @ DbError::Refused(_)), [row]) => {
+                refused.push((row.record_index, *check::conflict(&error.to_string())))
+            }
+            (Err(DbError::Refused(_)), _) => {
+                let (earlier, later) = rows.split_at(rows.len() / 2);
+                self.reverse_rows(tx, recorder, change, later, refused)?;
+                self.reverse_rows(tx, recorder, change, earlier, refused)?;
+            }
+            (Err(error), _) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn add_conflict(&mut self, header: &RecordHeader, table: DbTableId, problem: Problem) {
+        let is_new = self.conflicts.records.insert(header.number);
+        if is_new && self.conflicts.listed.len() < MAX_LISTED {
             self.conflicts.listed.push(StoredProblem {
                 run_id: self.run,
                 record: header.number as i64,
@@ -82,7 +114,7 @@ impl Reversal<'_> {
                 byte_offset: 0,
                 line: header.place.map_or(0, |(_, line)| line.into()),
                 level: problem.level.as_str().into(),
-                table_name: table.into(),
+                table_name: self.schema.db_tables[table].name.to_string(),
                 record_key: join(&header.key),
                 field: problem.field,
                 value: problem.value,

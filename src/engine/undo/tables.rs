@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use crate::common::{DbError, DbResult};
-use crate::db::{ColumnId, Connection, Schema};
+use crate::db::{Connection, DbTableId, Schema, introspect};
 use crate::descriptor::TableName;
-use crate::ledger;
-use crate::ledger::journal::{Page, RowImage};
+use crate::ledger::journal::{Page, Row};
+use crate::ledger::references;
 use crate::model::Kind;
 
-/// The tables that a run changed, and what it took each column for.
+/// The tables that a run changed, and the kind that it gave each column.
 #[derive(Default)]
-pub struct Touched(BTreeMap<String, BTreeMap<String, Kind>>);
+pub struct ChangedTables(BTreeMap<String, BTreeMap<String, Kind>>);
 
-impl Touched {
+impl ChangedTables {
     pub fn add(&mut self, page: Page) {
         for table in page.tables.into_iter().filter(|table| !table.name.is_empty()) {
             self.0.entry(table.name).or_default().extend(table.columns);
@@ -21,15 +21,14 @@ impl Touched {
     }
 
     pub fn introspect(&self, connection: &mut dyn Connection) -> DbResult<Schema> {
-        let known = ledger::references::all(connection)?;
+        let known = references::all(connection)?;
         let tables: Vec<TableName> = self.0.keys().map(|name| TableName::parse(name)).collect();
-        let mut schema = crate::db::introspect(connection, &tables, known)?;
+        let mut schema = introspect(connection, &tables, known)?;
         for db_table in &mut schema.db_tables {
             let Some(kinds) = self.0.get(&db_table.name.to_string()) else { continue };
-            db_table
-                .columns
-                .iter_mut()
-                .for_each(|column| column.kind = *kinds.get(&column.name).unwrap_or(&column.kind));
+            for column in &mut db_table.columns {
+                column.kind = *kinds.get(&column.name).unwrap_or(&column.kind);
+            }
         }
         Ok(schema)
     }
@@ -38,29 +37,25 @@ impl Touched {
 /// Makes a page's ids those of the schema.
 pub fn translate(page: &mut Page, schema: &Schema) -> DbResult<()> {
     let Page { tables, records, table_changes } = page;
-    let gone =
-        |what: String| DbError::Failed(format!("{what} is gone, so the run cannot be undone; put it back first"));
-    let find = |table: &crate::ledger::journal::Table| {
-        schema.find(&TableName::parse(&table.name)).ok_or_else(|| gone(format!("the table `{}`", table.name)))
-    };
-    let ids: Vec<_> = tables.iter().map(|table| find(table).ok()).collect();
+    let ids: Vec<_> = tables.iter().map(|table| schema.find(&TableName::parse(&table.name))).collect();
+    let current_id = |id: DbTableId| ids[id].ok_or_else(|| gone(&format!("the table `{}`", tables[id].name)));
     for record in records {
-        record.table = ids[record.table].map_or_else(|| find(&tables[record.table]), Ok)?;
+        record.table = current_id(record.table)?;
     }
-    for table_change in table_changes {
-        let table = &tables[table_change.table];
-        table_change.table = find(table)?;
-        let columns: Vec<_> =
-            table.columns.iter().map(|(name, _)| schema.db_tables[table_change.table].column(name)).collect();
-        let cells = table_change.rows.iter_mut().flat_map(|row| match &mut row.image {
-            RowImage::Changed { cells, .. } => cells.as_mut_slice(),
-            _ => &mut [],
-        });
-        let own = table_change.by.iter_mut().chain(&mut table_change.key).chain(&mut table_change.columns);
-        own.chain(cells.map(|cell| &mut cell.column)).try_for_each(|column: &mut ColumnId| {
-            let missing = || gone(format!("the column `{}` of `{}`", table.columns[*column].0, table.name));
-            columns[*column].ok_or_else(missing).map(|found| *column = found)
-        })?;
+    for change in table_changes {
+        let table = &tables[change.table];
+        change.table = current_id(change.table)?;
+        let db_table = &schema.db_tables[change.table];
+        let column_ids: Vec<_> = table.columns.iter().map(|(name, _)| db_table.column(name)).collect();
+        let of_cells = change.rows.iter_mut().flat_map(Row::cells_mut).map(|cell| &mut cell.column);
+        for column in change.by.iter_mut().chain(&mut change.key).chain(&mut change.columns).chain(of_cells) {
+            let (name, _) = &table.columns[*column];
+            *column = column_ids[*column].ok_or_else(|| gone(&format!("the column `{name}` of `{}`", table.name)))?;
+        }
     }
     Ok(())
+}
+
+fn gone(what: &str) -> DbError {
+    DbError::Failed(format!("{what} is gone, so the run cannot be undone; put it back first"))
 }

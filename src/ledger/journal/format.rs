@@ -10,9 +10,9 @@ use crate::model::{Float, Kind, Value, digest};
 const VERSION: u8 = 1;
 
 impl Page {
-    /// A probe that is its record's key is stored as empty, which saves a quarter of a page of new flat records.
+    /// A lookup key that is its record's key is stored as empty, which saves a quarter of a page of new flat records.
     pub fn encode(mut self) -> Result<Vec<u8>, String> {
-        for row in self.table_changes.iter_mut().flat_map(|table_change| &mut table_change.rows) {
+        for row in self.table_changes.iter_mut().flat_map(|change| &mut change.rows) {
             if row.lookup_key == self.records[row.record_index as usize].key {
                 row.lookup_key.clear();
             }
@@ -25,15 +25,11 @@ impl Page {
             return Err("a page of history is of an unknown version".into());
         };
         let mut page: Self = postcard::from_bytes(bytes).map_err(|error| error.to_string())?;
-        for row in page
-            .table_changes
-            .iter_mut()
-            .filter(|table_change| !table_change.by.is_empty())
-            .flat_map(|table_change| &mut table_change.rows)
-        {
-            let record_index = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
+        let keyed_changes = page.table_changes.iter_mut().filter(|change| !change.by.is_empty());
+        for row in keyed_changes.flat_map(|change| &mut change.rows) {
+            let record = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
             if row.lookup_key.is_empty() {
-                row.lookup_key = record_index.key.clone();
+                row.lookup_key = record.key.clone();
             }
         }
         Ok(page)
@@ -96,7 +92,7 @@ mod tests {
 
     /// Users have stored pages like this one, so a change that fails here needs a new version.
     #[test]
-    fn the_format_stands() {
+    fn the_stored_format_is_stable() {
         let texts = ["a", "-7", "1.50", "0.25", "true", "2025-03-31", "2025-03-31T14:30:00Z"];
         let mut values: Vec<Value> = Kind::ALL.iter().zip(texts).map(|(kind, text)| kind.read_stored(text)).collect();
         values.extend([Value::Null, Value::Blob([0, 255].into())]);
@@ -104,20 +100,15 @@ mod tests {
         let sum = RowImage::Sum { rows: 2, checksum: checksum(&values) };
         let images = [sum, RowImage::Whole(values), RowImage::Changed { key: vec!["k".into()], cells }];
         let header = |key| RecordHeader { number: 300, place: Some((1, 2)), table: 0, key, action: None };
-        let table_change = |(image, &action)| TableChange {
-            rows: vec![Row {
-                record_index: u32::from(action == Action::Update),
-                lookup_key: [Value::Integer(1)].into_iter().collect(),
-                image,
-            }],
-            ..TableChange::new(0, action, &[1], &[2])
+        let key: Key = [Value::Integer(1)].into_iter().collect();
+        let table_change = |(image, &action)| {
+            let row = Row { record_index: u32::from(action == Action::Update), lookup_key: key.clone(), image };
+            TableChange { rows: vec![row], ..TableChange::new(0, action, &[1], &[2]) }
         };
+        let columns = || Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect();
         let page = || Page {
-            tables: vec![Table {
-                name: "t".into(),
-                columns: Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect(),
-            }],
-            records: vec![header(Key::new()), header([Value::Integer(1)].into_iter().collect())],
+            tables: vec![Table { name: "t".into(), columns: columns() }],
+            records: vec![header(Key::new()), header(key.clone())],
             table_changes: images.clone().into_iter().zip(Action::ALL).map(table_change).collect(),
         };
         let bytes = page().encode().unwrap();

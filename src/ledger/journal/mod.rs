@@ -1,11 +1,13 @@
 //! What a run changed, row by row. History, previews and undo all read it.
 //!
-//! A [`Page`] holds one slice's statements in their order, and commits with them. Of a new record's rows it keeps only
+//! A [`Page`] holds one batch's statements in their order, and commits with them. Of a new record's rows it keeps only
 //! how to find them and a checksum: that is enough to see that they are as they were, and to delete them.
 
 mod format;
 mod recorder;
 mod storage;
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
@@ -14,8 +16,8 @@ use crate::db::{ColumnId, DbTableId};
 use crate::model::{Key, Kind, Outcome, Value};
 
 pub use format::checksum;
-pub use recorder::{JournalDetail, Recorder, distinct};
-pub use storage::{PageId, add, clear, pages, pages_after, read, read_if_it_has};
+pub use recorder::{JournalDetail, Recorder};
+pub use storage::{PageId, add, clear, pages, pages_after, read, read_if_contains};
 
 /// An index into [`Page::records`].
 pub type RecordIndex = u32;
@@ -48,8 +50,6 @@ pub struct RecordHeader {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum Action {
     #[serde(rename = "inserted")]
     #[strum(serialize = "inserted")]
@@ -67,7 +67,7 @@ pub enum Action {
 pub struct TableChange {
     pub table: DbTableId,
     pub action: Action,
-    /// The columns of each row's probe.
+    /// The columns of each row's lookup key.
     pub by: Vec<ColumnId>,
     /// The columns that people know a row by.
     pub key: Vec<ColumnId>,
@@ -87,7 +87,7 @@ pub struct Row {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RowImage {
-    /// All the new rows that the probe finds, and the sum of their checksums.
+    /// All the new rows that the lookup key finds, and the sum of their checksums.
     Sum { rows: u32, checksum: u32 },
     /// A whole row, by [`TableChange::columns`].
     Whole(Vec<Value>),
@@ -125,16 +125,28 @@ impl TableChange {
         Self { table, action, by: by.into(), key: key.into(), columns: Vec::new(), is_shared: false, rows: Vec::new() }
     }
 
-    /// The same statement, without its rows.
-    pub fn blank(&self) -> Self {
-        Self {
-            columns: self.columns.clone(),
-            is_shared: self.is_shared,
-            ..Self::new(self.table, self.action, &self.by, &self.key)
-        }
-    }
-
     pub fn lookup_keys(&self) -> Vec<&Value> {
         self.rows.iter().flat_map(|row| &row.lookup_key).collect()
     }
+
+    /// The columns that an update changed in any row, sorted.
+    pub fn changed_columns(&self) -> Vec<ColumnId> {
+        distinct_columns(self.rows.iter().flat_map(Row::cells))
+    }
+}
+
+impl Row {
+    /// Empty unless it was updated.
+    pub fn cells(&self) -> &[CellChange] {
+        if let RowImage::Changed { cells, .. } = &self.image { cells } else { &[] }
+    }
+
+    pub fn cells_mut(&mut self) -> &mut [CellChange] {
+        if let RowImage::Changed { cells, .. } = &mut self.image { cells } else { &mut [] }
+    }
+}
+
+fn distinct_columns<'a>(cells: impl Iterator<Item = &'a CellChange>) -> Vec<ColumnId> {
+    let columns: BTreeSet<_> = cells.map(|cell| cell.column).collect();
+    columns.into_iter().collect()
 }

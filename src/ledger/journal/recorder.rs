@@ -1,6 +1,7 @@
-//! Fills a page while a slice is written. It reads from the database only what the writer cannot know.
+//! Fills a page while a batch is written. It reads from the database only what the writer cannot know.
 
-use super::{Action, CellChange, Page, RecordHeader, RecordIndex, Row, RowImage, Table, TableChange, checksum};
+use super::format::checksum;
+use super::{Action, CellChange, Page, RecordHeader, RecordIndex, Row, RowImage, Table, TableChange, distinct_columns};
 use crate::common::DbResult;
 use crate::db::{Cells, ColumnId, DbTableId, DbTransaction, TableInfo};
 use crate::model::Value;
@@ -43,87 +44,76 @@ impl<'a> Recorder<'a> {
         self.page.records[record_index as usize].action == Some(Action::Insert)
     }
 
-    /// Forgets the steps that the work adds if it fails, as a savepoint does its rows.
-    pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        let table_changes = self.page.table_changes.len();
-        work(self).inspect_err(|_| self.page.table_changes.truncate(table_changes))
+    /// Forgets the statements that the work adds if it fails, as a savepoint does their rows.
+    pub fn savepoint<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let count_before = self.page.table_changes.len();
+        let result = work(self);
+        if result.is_err() {
+            self.page.table_changes.truncate(count_before);
+        }
+        result
     }
 
-    /// Adds a step as it is.
-    pub fn add(&mut self, table_change: TableChange) {
-        self.page.table_changes.extend((self.is_on() && !table_change.rows.is_empty()).then_some(table_change));
+    fn add(&mut self, change: TableChange) {
+        if self.is_on() && !change.rows.is_empty() {
+            self.page.table_changes.push(change);
+        }
     }
 
-    /// Adds a step that has just been carried out, with its new values as the database has made them.
+    /// Adds a statement that has just run, with its new values as the database has stored them.
     pub fn add_written(
         &mut self,
         tx: &mut DbTransaction<'_>,
-        mut table_change: TableChange,
+        mut change: TableChange,
         is_incomplete: bool,
     ) -> DbResult<()> {
-        let (db_table, backend) = (&self.db_tables[table_change.table], tx.connection.backend());
-        let columns = if table_change.action == Action::Update {
-            changed_columns(&table_change)
-        } else {
-            table_change.columns.clone()
-        };
-        if is_incomplete
-            || db_table.has_triggers
-            || columns.iter().any(|&column| !backend.round_trips(&db_table.columns[column]))
-        {
-            read_back(tx, db_table, &columns, &mut table_change)?;
+        let db_table = &self.db_tables[change.table];
+        let columns = if change.action == Action::Update { change.changed_columns() } else { change.columns.clone() };
+        let round_trips = |&column: &ColumnId| tx.connection.backend().round_trips(&db_table.columns[column]);
+        if is_incomplete || db_table.has_triggers || !columns.iter().all(round_trips) {
+            read_back(tx, db_table, &columns, &mut change)?;
         }
-        self.add(table_change);
+        self.add(change);
         Ok(())
     }
 
-    /// Makes the old values of an update that is about to happen those that would put back the very same.
-    pub fn keep_verbatim(&self, tx: &mut DbTransaction<'_>, table_change: &mut TableChange) -> DbResult<()> {
-        let (db_table, backend) = (&self.db_tables[table_change.table], tx.connection.backend());
-        let is_doubtful =
-            |cell: &CellChange| !cell.old.is_null() && !backend.reads_verbatim(&db_table.columns[cell.column]);
-        let mut rows: Vec<&mut Row> =
-            table_change.rows.iter_mut().filter(|row| row.cells().iter().any(is_doubtful)).collect();
-        let columns = distinct(rows.iter().flat_map(|row| row.cells()).filter(|cell| is_doubtful(cell)));
+    /// Before an update, reads the old values again where the typed ones might not restore exactly what is stored.
+    pub fn keep_verbatim(&self, tx: &mut DbTransaction<'_>, change: &mut TableChange) -> DbResult<()> {
+        let db_table = &self.db_tables[change.table];
+        let reads_verbatim = |column: ColumnId| tx.connection.backend().reads_verbatim(&db_table.columns[column]);
+        let is_lossy = |cell: &CellChange| !cell.old.is_null() && !reads_verbatim(cell.column);
+        let mut rows: Vec<&mut Row> = change.rows.iter_mut().filter(|row| row.cells().iter().any(is_lossy)).collect();
+        let columns = distinct_columns(rows.iter().flat_map(|row| row.cells()).filter(|cell| is_lossy(cell)));
+        let keys: Vec<&Value> = rows.iter().flat_map(|row| &row.lookup_key).collect();
         let mut found = Vec::new();
-        let lookup_keys: Vec<&Value> = rows.iter().flat_map(|row| &row.lookup_key).collect();
-        tx.fetch_verbatim(db_table, &table_change.by, &lookup_keys, &columns, &mut |row, values| {
-            found.push((row, values))
-        })?;
-        found.into_iter().for_each(|(row, values)| rows[row].set(&columns, values, |cell| &mut cell.old));
+        tx.fetch_verbatim(db_table, &change.by, &keys, &columns, &mut |row, values| found.push((row, values)))?;
+        for (row, values) in found {
+            set_cells(rows[row].cells_mut(), &columns, values, |cell| &mut cell.old);
+        }
         Ok(())
     }
 
-    /// Adds the rows that are about to be deleted. `step.by` is what shows that one has been replaced since.
+    /// Adds the rows that are about to be deleted. An undo seeks `change.by` to see whether one has been replaced.
     pub fn add_deletions(
         &mut self,
         tx: &mut DbTransaction<'_>,
-        mut table_change: TableChange,
+        change: TableChange,
         by: &[ColumnId],
-        lookup_keys: &Cells<'_>,
+        keys: &Cells<'_>,
         record_indexes: &[RecordIndex],
     ) -> DbResult<()> {
         if !self.is_on() {
             return Ok(());
         }
-        let db_table = &self.db_tables[table_change.table];
-        let (columns, mut rows) = (db_table.writable(), Vec::new());
-        tx.fetch_verbatim(
-            db_table,
-            by,
-            lookup_keys,
-            &[&*columns, &table_change.by].concat(),
-            &mut |lookup_key, mut values| {
-                let found_by = values.split_off(columns.len()).into_iter().collect();
-                rows.push(Row {
-                    record_index: record_indexes[lookup_key],
-                    lookup_key: found_by,
-                    image: RowImage::Whole(values),
-                })
-            },
-        )?;
-        (table_change.columns, table_change.rows) = (columns, rows);
-        self.add(table_change);
+        let db_table = &self.db_tables[change.table];
+        let columns = db_table.writable();
+        let select = [&*columns, &change.by].concat();
+        let mut rows = Vec::new();
+        tx.fetch_verbatim(db_table, by, keys, &select, &mut |position, mut values| {
+            let lookup_key = values.split_off(columns.len()).into_iter().collect();
+            rows.push(Row { record_index: record_indexes[position], lookup_key, image: RowImage::Whole(values) });
+        })?;
+        self.add(TableChange { columns, rows, ..change });
         Ok(())
     }
 
@@ -140,33 +130,25 @@ impl<'a> Recorder<'a> {
             return Ok(());
         }
         let db_table = &self.db_tables[table];
-        let (key, all) = (db_table.natural_key(), db_table.writable());
-        let by = [&*db_table.primary_key, key].into_iter().find(|by| !by.is_empty()).unwrap_or(&all);
-        let (mut table_change, select) = (TableChange::new(table, Action::Update, by, key), [by, key].concat());
-        tx.fetch_verbatim(db_table, &[column], values, &select, &mut |value, mut found| {
-            let key = found.split_off(by.len());
-            let lookup_key =
-                found.into_iter().zip(by).map(|(part, &own)| if own == column { Value::Null } else { part });
-            let cells = vec![CellChange { column, old: values[value].clone(), new: Value::Null }];
-            table_change.rows.push(Row {
-                record_index: record_indexes[value],
-                lookup_key: lookup_key.collect(),
-                image: RowImage::Changed { key, cells },
-            });
+        let key = db_table.natural_key();
+        let writable = db_table.writable();
+        let by = [&*db_table.primary_key, key].into_iter().find(|by| !by.is_empty()).unwrap_or(&writable);
+        let mut change = TableChange::new(table, Action::Update, by, key);
+        tx.fetch_verbatim(db_table, &[column], values, &[by, key].concat(), &mut |position, mut found| {
+            let cells = vec![CellChange { column, old: values[position].clone(), new: Value::Null }];
+            let image = RowImage::Changed { key: found.split_off(by.len()), cells };
+            let parts = found.into_iter().zip(by).map(|(part, &id)| if id == column { Value::Null } else { part });
+            change.rows.push(Row { record_index: record_indexes[position], lookup_key: parts.collect(), image });
         })?;
-        self.add(table_change);
+        self.add(change);
         Ok(())
     }
 
     /// None if nothing was changed.
     pub fn finish(mut self) -> Option<Page> {
         let Page { tables, records, table_changes } = &mut self.page;
-        let used = table_changes
-            .iter()
-            .map(|table_change| table_change.table)
-            .chain(records.iter().map(|record| record.table));
         tables.resize_with(self.db_tables.len(), Table::default);
-        for id in used {
+        for id in table_changes.iter().map(|change| change.table).chain(records.iter().map(|record| record.table)) {
             if tables[id].name.is_empty() {
                 let columns = self.db_tables[id].columns.iter().map(|column| (column.name.clone(), column.kind));
                 tables[id] = Table { name: self.db_tables[id].name.to_string(), columns: columns.collect() };
@@ -176,24 +158,23 @@ impl<'a> Recorder<'a> {
     }
 }
 
+/// Replaces the new values with those that the database holds.
 fn read_back(
     tx: &mut DbTransaction<'_>,
     db_table: &TableInfo,
     columns: &[ColumnId],
-    table_change: &mut TableChange,
+    change: &mut TableChange,
 ) -> DbResult<()> {
-    let mut found: Vec<Vec<Vec<Value>>> = vec![Vec::new(); table_change.rows.len()];
-    tx.fetch(db_table, &table_change.by, &table_change.lookup_keys(), columns, &mut |row, values| {
-        found[row].push(values)
-    })?;
-    for (row, mut found) in table_change.rows.iter_mut().zip(found) {
+    let mut matches: Vec<Vec<Vec<Value>>> = vec![Vec::new(); change.rows.len()];
+    tx.fetch(db_table, &change.by, &change.lookup_keys(), columns, &mut |row, values| matches[row].push(values))?;
+    for (row, mut found) in change.rows.iter_mut().zip(matches) {
         match &mut row.image {
             RowImage::Sum { rows, checksum: sum } if found.len() == *rows as usize => {
                 *sum = found.iter().map(checksum).fold(0, u32::wrapping_add)
             }
             RowImage::Whole(values) if found.len() == 1 => *values = found.swap_remove(0),
-            RowImage::Changed { .. } if found.len() == 1 => {
-                row.set(columns, found.swap_remove(0), |cell| &mut cell.new)
+            RowImage::Changed { cells, .. } if found.len() == 1 => {
+                set_cells(cells, columns, found.swap_remove(0), |cell| &mut cell.new)
             }
             _ => {}
         }
@@ -201,26 +182,11 @@ fn read_back(
     Ok(())
 }
 
-fn changed_columns(table_change: &TableChange) -> Vec<ColumnId> {
-    distinct(table_change.rows.iter().flat_map(Row::cells))
-}
-
-/// The cells' columns, in order.
-pub fn distinct<'a>(cells: impl Iterator<Item = &'a CellChange>) -> Vec<ColumnId> {
-    cells.map(|cell| cell.column).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
-}
-
-impl Row {
-    pub fn cells(&self) -> &[CellChange] {
-        if let RowImage::Changed { cells, .. } = &self.image { cells } else { &[] }
-    }
-
-    fn set(&mut self, columns: &[ColumnId], values: Vec<Value>, side: fn(&mut CellChange) -> &mut Value) {
-        let RowImage::Changed { cells, .. } = &mut self.image else { return };
-        for (column, value) in columns.iter().zip(values) {
-            if let Some(cell) = cells.iter_mut().find(|cell| cell.column == *column) {
-                *side(cell) = value;
-            }
+/// `side` picks the old value or the new one.
+fn set_cells(cells: &mut [CellChange], ids: &[ColumnId], values: Vec<Value>, side: fn(&mut CellChange) -> &mut Value) {
+    for (&column, value) in ids.iter().zip(values) {
+        if let Some(cell) = cells.iter_mut().find(|cell| cell.column == column) {
+            *side(cell) = value;
         }
     }
 }

@@ -6,9 +6,10 @@
 mod guard;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
-use super::{RunId, from_json};
-use crate::common::{Claim, DbResult, Error, HolderId, Progress};
+use super::{RunId, from_json, random_id};
+use crate::common::{Claim, DbResult, Error, HolderId, Progress, host};
 use crate::db::{Address, Database};
 
 pub use guard::LockGuard;
@@ -36,15 +37,19 @@ pub struct Holder {
 impl Holder {
     pub fn new(purpose: &str, claims: Vec<Claim>) -> Self {
         let mut distinct = Vec::new();
-        claims.into_iter().for_each(|claim| distinct.extend((!distinct.contains(&claim)).then_some(claim)));
+        for claim in claims {
+            if !distinct.contains(&claim) {
+                distinct.push(claim);
+            }
+        }
         Self {
-            id: crate::ledger::random_id(),
+            id: random_id(),
             run: None,
             purpose: purpose.into(),
-            user: crate::common::host::user(),
+            user: host::user(),
             host: whoami::hostname().unwrap_or_default(),
             process: std::process::id(),
-            since: crate::common::host::now(),
+            since: host::now(),
             claims: distinct,
             is_preemptible: false,
             progress: None,
@@ -56,11 +61,13 @@ impl Holder {
         self.run.map_or_else(|| self.purpose.clone(), |run| format!("run {run} of {}", self.purpose))
     }
 
-    /// One of its locks, for programs.
-    pub fn describe(&self, Claim { resource, is_shared }: &Claim) -> serde_json::Value {
-        let Self { run, user, host, process, since, .. } = self;
-        serde_json::json!({"resource": resource.name(), "unit": resource.unit, "shared": is_shared, "holder": self.name(),
-            "run": run, "user": user, "host": host, "process": process, "since": since})
+    /// One of its locks, as JSON.
+    pub fn describe(&self, claim: &Claim) -> Json {
+        json!({
+            "resource": claim.resource.name(), "unit": claim.resource.unit, "shared": claim.is_shared,
+            "holder": self.name(), "run": self.run,
+            "user": self.user, "host": self.host, "process": self.process, "since": self.since,
+        })
     }
 
     /// Names the first of its locks that excludes one of these claims.
@@ -71,7 +78,7 @@ impl Holder {
     }
 }
 
-/// The living ones.
+/// The holders that are alive.
 pub fn holders(database: &Database) -> DbResult<Vec<Holder>> {
     parse(&database.read(|connection| connection.lock_holders())?)
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::scorecard::Scorecard;
+use crate::common::Tally;
 use crate::descriptor::TableName;
-use crate::ledger::Scorecard;
 use crate::model::{Outcome, Value};
 
 /// Declares a struct of counts that can be added up and listed.
@@ -61,7 +62,7 @@ pub struct Counts {
     pub assets: Assets,
     pub scorecard: Scorecard,
     pub warnings: i64,
-    /// Records and rows that were omitted for a mode that is none.
+    /// Records and rows that were omitted because their mode is invalid.
     pub invalid_modes: i64,
     /// Stored records that no input named and that were deleted, or that something still needs.
     pub pruned: i64,
@@ -73,7 +74,9 @@ impl Counts {
     pub fn add(&mut self, other: &Self) {
         self.records.add(&other.records);
         self.relations.add(&other.relations);
-        other.tables.iter().for_each(|(name, rows)| self.tables.entry(name.clone()).or_default().add(rows));
+        for (name, rows) in &other.tables {
+            self.tables.entry(name.clone()).or_default().add(rows);
+        }
         self.assets.add(&other.assets);
         self.scorecard.add(&other.scorecard);
         self.warnings += other.warnings;
@@ -89,21 +92,20 @@ impl Counts {
 
     /// Whether something in the input was refused or left unresolved.
     pub fn has_errors(&self) -> bool {
-        self.records.rejected
-            + self.records.unmapped
-            + self.relations.unresolved
-            + self.relations.rejected
-            + self.not_pruned
-            > 0
+        self.records.refused() + self.relations.unresolved + self.relations.rejected + self.not_pruned > 0
     }
 
     /// Takes back all that was written. Those records count as omitted: they were checked, and nothing came of it.
     pub fn roll_back(&mut self) {
-        let Records { inserted, updated, deleted, omitted, .. } = &mut self.records;
-        *omitted += [inserted, updated, deleted].map(std::mem::take).iter().sum::<i64>();
+        let Records { inserted, updated, deleted, .. } = self.records;
+        self.records = Records { inserted: 0, updated: 0, deleted: 0, ..self.records };
+        self.records.omitted += inserted + updated + deleted;
         self.relations = Relations { added: 0, updated: 0, removed: 0, ..self.relations };
-        self.tables.values_mut().for_each(|rows| *rows = Rows::default());
-        (self.pruned, self.scorecard.changes) = Default::default();
+        for rows in self.tables.values_mut() {
+            *rows = Rows::default();
+        }
+        self.pruned = 0;
+        self.scorecard.changes = Tally::default();
     }
 }
 
@@ -125,8 +127,7 @@ impl Records {
 
     /// Keeps `read` the sum of the others.
     pub(crate) fn count(&mut self, outcome: Outcome, records: i64) {
-        self.read += records;
-        *match outcome {
+        let count = match outcome {
             Outcome::Inserted => &mut self.inserted,
             Outcome::Updated => &mut self.updated,
             Outcome::Unchanged => &mut self.unchanged,
@@ -135,6 +136,8 @@ impl Records {
             Outcome::Omitted => &mut self.omitted,
             Outcome::Unmapped => &mut self.unmapped,
             Outcome::Rejected => &mut self.rejected,
-        } += records;
+        };
+        *count += records;
+        self.read += records;
     }
 }

@@ -5,10 +5,14 @@ mod files;
 mod scorecard;
 mod stages;
 mod summary;
+mod table;
+
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
+use crate::common::{Error, host};
 use crate::model::Status;
 use crate::model::unread::Unread;
 
@@ -16,7 +20,7 @@ pub use counts::{Counts, Records};
 pub use files::{Files, Role};
 pub use scorecard::Scorecard;
 pub use stages::{PassReport, Stage, StageReport};
-pub use summary::table;
+pub use table::table;
 
 pub type RunId = i64;
 
@@ -77,14 +81,14 @@ impl Report {
             dry_run: false,
             rolled_back: false,
             undoes: None,
-            user: crate::common::host::user(),
+            user: host::user(),
             counts: Counts::default(),
             passes: Vec::new(),
             files: Files::default(),
             error: None,
             unit: unit.into(),
             inputs,
-            started: crate::common::host::now(),
+            started: host::now(),
             seconds: 0.0,
             unread: Unread::default(),
             notices: Vec::new(),
@@ -93,37 +97,26 @@ impl Report {
         }
     }
 
-    /// The same run, with nothing to tell yet. Its checkpoints have its counts.
+    /// The report with which the run starts again. Its checkpoints have its counts.
     pub fn afresh(&self, status: Status) -> Self {
-        let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, .. } = self.clone();
-        let files = Files { log: self.files.log.clone(), ..Files::default() };
-        Self {
-            run,
-            kind,
-            status,
-            dry_run,
-            undoes,
-            user,
-            submitted,
-            started,
-            seconds,
-            files,
-            ..Self::new(&self.pipeline, &self.unit, self.inputs.clone())
-        }
+        let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, files, .. } = self.clone();
+        let files = Files { log: files.log, ..Files::default() };
+        let empty = Self::new(&self.pipeline, &self.unit, self.inputs.clone());
+        Self { run, kind, status, dry_run, undoes, user, submitted, started, seconds, files, ..empty }
     }
 
-    pub fn fail(&mut self, error: &crate::common::Error) {
+    pub fn fail(&mut self, error: &Error) {
         self.status = if error.is_cancelled() { Status::Cancelled } else { Status::Failed };
         self.error.get_or_insert_with(|| error.to_string());
     }
 
-    /// Logs a notice, and keeps it.
     pub fn add_notices(&mut self, texts: &[String]) {
         for text in texts {
             self.notice(text.clone());
         }
     }
 
+    /// Logs a notice and keeps it, unless it is a repeat.
     pub fn notice(&mut self, text: String) {
         if !self.notices.contains(&text) {
             tracing::warn!("{text}");
@@ -133,6 +126,6 @@ impl Report {
 }
 
 /// To the millisecond.
-pub fn seconds_since(start: std::time::Instant) -> f64 {
+pub fn seconds_since(start: Instant) -> f64 {
     start.elapsed().as_millis() as f64 / 1000.0
 }

@@ -24,15 +24,15 @@ impl Scorecard {
         self.rejects.merge(&other.rejects);
         self.changes.merge(&other.changes);
         self.counters.merge(&other.counters);
-        other
-            .distributions
-            .iter()
-            .for_each(|(name, values)| self.distributions.entry(name.clone()).or_default().merge(values));
-        for (name, values) in &other.duplicates {
-            let Tally(own) = self.duplicates.entry(name.clone()).or_default();
-            for (value, &rows) in &values.0 {
-                if own.len() < MAX_NAMES || own.contains_key(value) {
-                    own.insert(value.clone(), own.get(value).map_or(rows, |&known| known.max(rows)));
+        for (name, values) in &other.distributions {
+            self.distributions.entry(name.clone()).or_default().merge(values);
+        }
+        for (name, Tally(values)) in &other.duplicates {
+            let Tally(known) = self.duplicates.entry(name.clone()).or_default();
+            for (value, &rows) in values {
+                if known.len() < MAX_NAMES || known.contains_key(value) {
+                    let highest = known.entry(value.clone()).or_default();
+                    *highest = rows.max(*highest);
                 }
             }
         }
@@ -43,8 +43,7 @@ impl Scorecard {
         let fixed = [("refused for", &self.rejects), ("changes of", &self.changes), ("counter", &self.counters)];
         let fixed = fixed.into_iter().map(|(title, tally)| (title.to_owned(), tally));
         let distributions = self.distributions.iter().map(|(name, tally)| (format!("by {name}"), tally));
-        fixed
-            .chain(distributions)
-            .chain(self.duplicates.iter().map(|(name, tally)| (format!("duplicate {name}"), tally)))
+        let duplicates = self.duplicates.iter().map(|(name, tally)| (format!("duplicate {name}"), tally));
+        fixed.chain(distributions).chain(duplicates)
     }
 }

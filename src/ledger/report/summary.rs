@@ -1,127 +1,121 @@
-//! A report for people.
+//! A report as text.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::cmp::Reverse;
+use std::fmt::{self, Formatter};
+use std::iter::once;
 
+use super::stages::{PassReport, StageReport};
+use super::table::table;
+use super::{Report, RunKind};
 use crate::common::{Tally, printable};
-use crate::ledger::{PassReport, Report, Role, RunKind, Stage, StageReport};
 
-/// The rows that each part of the scorecard shows.
-const SHOWN: usize = 20;
+/// For each part of the scorecard.
+const MAX_SCORECARD_ROWS: usize = 20;
 
 /// A shorter pass is not worth tuning.
-const TUNED_FROM_SECONDS: f64 = 1.0;
+const MIN_SECONDS_FOR_ADVICE: f64 = 1.0;
 
-/// Lines up rows in columns, numbers to the right.
-pub fn table(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let column = |index: usize| rows.iter().filter_map(move |row| row.get(index));
-    let layout = |index| {
-        let width = column(index).map(|cell| cell.chars().count()).max().unwrap_or(0);
-        (width, column(index).skip(1).all(|cell| cell.parse::<f64>().is_ok()))
-    };
-    let layouts: Vec<(usize, bool)> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(layout).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&layouts).map(|(cell, &(width, is_number))| match is_number {
-            true => format!("{cell:>width$}"),
-            false => format!("{cell:<width$}"),
-        });
-        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
-}
-
-/// A row of headings, and a row of counts for each label.
-fn counts<'a>(title: &str, rows: impl IntoIterator<Item = (&'a str, Vec<(&'static str, i64)>)>) -> String {
-    let mut lines = Vec::new();
-    for (label, counts) in rows {
-        if lines.is_empty() {
-            lines.push([title].into_iter().chain(counts.iter().map(|(name, _)| *name)).map(String::from).collect());
-        }
-        lines.push([label.into()].into_iter().chain(counts.iter().map(|(_, count)| count.to_string())).collect());
-    }
-    if lines.is_empty() { String::new() } else { format!("\n{}", table(&lines)) }
-}
-
-/// The highest counts first.
-fn tally(title: &str, Tally(all): &Tally, limit: usize) -> String {
-    let mut rows: Vec<(&str, u64)> =
-        all.iter().map(|(name, count)| (name.as_str(), *count)).filter(|(_, count)| *count > 0).collect();
-    rows.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let rest = if rows.len() > limit {
-        format!("and {} more, which --json lists\n", rows.len() - limit)
-    } else {
-        String::new()
-    };
-    counts(title, rows.into_iter().take(limit).map(|(name, count)| (name, vec![("count", count as i64)]))) + &rest
-}
-
-fn stages(pass: &PassReport) -> String {
-    let row = |StageReport { stage, threads, worked, waited }: &StageReport| {
-        vec![stage.to_string(), threads.to_string(), format!("{worked:.1}"), format!("{waited:.1}")]
-    };
-    let headings = [&*pass.id, "threads", "worked", "waited"].map(String::from).to_vec();
-    let rows: Vec<_> = [headings].into_iter().chain(pass.stages.iter().map(row)).collect();
-    let advice = |stage: Stage| format!("\n{}bottleneck: the {stage}; {}\n", table(&rows), stage.advice());
-    pass.bottleneck.filter(|_| pass.seconds >= TUNED_FROM_SECONDS).map(advice).unwrap_or_default()
-}
+/// A label, and its counts under their names.
+type CountRow<'a> = (&'a str, Vec<(&'static str, i64)>);
 
 impl Report {
     /// The summary, and then who ran it on what, and what it had to say.
     pub fn details(&self) -> String {
-        let facts = [("started:", &self.started), ("unit:", &self.unit), ("user:", &self.user)].into_iter();
-        let facts = facts.chain(self.inputs.iter().map(|input| ("input:", input)));
-        let facts = facts.chain(self.notices.iter().map(|notice| ("notice:", notice)));
-        let lines = facts.chain(self.error.iter().map(|error| ("error:", error)));
-        lines.fold(self.to_string(), |text, (label, fact)| format!("{text}{label:<9} {}\n", printable(fact)))
+        let mut facts = vec![("started:", &self.started), ("unit:", &self.unit), ("user:", &self.user)];
+        facts.extend(self.inputs.iter().map(|input| ("input:", input)));
+        facts.extend(self.notices.iter().map(|notice| ("notice:", notice)));
+        if let Some(error) = &self.error {
+            facts.push(("error:", error));
+        }
+        let lines: String = facts.into_iter().map(|(label, fact)| labelled_line(label, fact)).collect();
+        format!("{self}{lines}")
     }
-}
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pipeline, status, seconds, files, .. } = self;
+    fn write_headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { pipeline, status, seconds, .. } = self;
         let subject = match (self.undoes, self.kind) {
             (Some(run), _) => format!("to undo run {run} of {pipeline}"),
             (_, RunKind::Export) => format!("to export {pipeline}"),
             (_, RunKind::Entries) => format!("of entries for {pipeline}"),
             _ => format!("of {pipeline}"),
         };
-        match (self.run, self.dry_run) {
-            (_, true) => writeln!(f, "Dry run {subject}: {status} in {seconds} s; nothing was written")?,
-            (Some(run), _) if self.rolled_back => {
-                writeln!(f, "Run {run} {subject}: {status} in {seconds} s; all was rolled back")?
-            }
-            (Some(run), _) => writeln!(f, "Run {run} {subject}: {status} in {seconds} s")?,
-            (None, _) => writeln!(f, "Run {subject}: {status}")?,
+        let result = format!("{subject}: {status} in {seconds} s");
+        match self.run {
+            _ if self.dry_run => writeln!(f, "Dry run {result}; nothing was written"),
+            Some(run) if self.rolled_back => writeln!(f, "Run {run} {result}; all was rolled back"),
+            Some(run) => writeln!(f, "Run {run} {result}"),
+            None => writeln!(f, "Run {subject}: {status}"),
         }
-        let pruned = vec![("pruned", self.counts.pruned), ("not_pruned", self.counts.not_pruned)];
-        let relations =
-            Some(("relations", self.counts.relations.named())).filter(|_| self.counts.relations != Default::default());
-        let tables = self.counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
-
-        let records = if self.kind == RunKind::Export {
-            vec![("exported", self.counts.exported)]
-        } else {
-            self.counts.records.named()
-        };
-        f.write_str(&counts("", [("records  ", records)]))?;
-        f.write_str(&counts("", relations))?;
-        f.write_str(&counts(
-            "",
-            Some(("unnamed  ", pruned)).filter(|_| self.counts.pruned + self.counts.not_pruned > 0),
-        ))?;
-        f.write_str(&counts("table", tables.map(|(name, rows)| (name.as_str(), rows.named()))))?;
-        f.write_str(&counts(
-            "",
-            Some(("assets", self.counts.assets.named())).filter(|_| self.counts.assets != Default::default()),
-        ))?;
-        self.counts.scorecard.parts().try_for_each(|(title, part)| f.write_str(&tally(&title, part, SHOWN)))?;
-        f.write_str(&tally("in the file, but not in the descriptor", &self.unread, usize::MAX))?;
-        self.passes.iter().try_for_each(|pass| f.write_str(&stages(pass)))?;
-        let line = |(role, path): (Role, &mut PathBuf)| {
-            format!("{:<9} {}\n", format!("{role}:"), printable(&path.display().to_string()))
-        };
-        let paths: String = files.clone().each().map(line).collect();
-        if paths.is_empty() { Ok(()) } else { write!(f, "\n{paths}") }
     }
+
+    fn write_counts(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let counts = &self.counts;
+        let is_export = self.kind == RunKind::Export;
+        let records = if is_export { vec![("exported", counts.exported)] } else { counts.records.named() };
+        write_rows(f, "", [("records  ", records)])?;
+        if counts.relations != Default::default() {
+            write_rows(f, "", [("relations", counts.relations.named())])?;
+        }
+        if counts.pruned + counts.not_pruned > 0 {
+            write_rows(f, "", [("unnamed  ", vec![("pruned", counts.pruned), ("not_pruned", counts.not_pruned)])])?;
+        }
+        let tables = counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
+        write_rows(f, "table", tables.map(|(name, rows)| (name.as_str(), rows.named())))?;
+        if counts.assets != Default::default() {
+            write_rows(f, "", [("assets", counts.assets.named())])?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write_headline(f)?;
+        self.write_counts(f)?;
+        for (title, tally) in self.counts.scorecard.parts() {
+            write_tally(f, &title, tally, MAX_SCORECARD_ROWS)?;
+        }
+        write_tally(f, "in the file, but not in the descriptor", &self.unread, usize::MAX)?;
+        for pass in self.passes.iter().filter(|pass| pass.seconds >= MIN_SECONDS_FOR_ADVICE) {
+            write_stages(f, pass)?;
+        }
+        let mut files = self.files.clone();
+        let lines = files.each().map(|(role, path)| labelled_line(&format!("{role}:"), &path.to_string_lossy()));
+        let lines: String = lines.collect();
+        if lines.is_empty() { Ok(()) } else { write!(f, "\n{lines}") }
+    }
+}
+
+fn labelled_line(label: &str, text: &str) -> String {
+    format!("{label:<9} {}\n", printable(text))
+}
+
+/// The names of the first row's counts are the headings.
+fn write_rows<'a>(f: &mut Formatter<'_>, title: &str, rows: impl IntoIterator<Item = CountRow<'a>>) -> fmt::Result {
+    let mut lines = Vec::new();
+    for (label, counts) in rows {
+        if lines.is_empty() {
+            lines.push(once(title).chain(counts.iter().map(|(name, _)| *name)).map(String::from).collect());
+        }
+        lines.push(once(label.into()).chain(counts.iter().map(|(_, count)| count.to_string())).collect());
+    }
+    if lines.is_empty() { Ok(()) } else { write!(f, "\n{}", table(&lines)) }
+}
+
+/// The highest counts first.
+fn write_tally(f: &mut Formatter<'_>, title: &str, tally: &Tally, limit: usize) -> fmt::Result {
+    let mut rows: Vec<_> = tally.0.iter().filter(|(_, count)| **count > 0).collect();
+    rows.sort_by_key(|(_, count)| Reverse(**count));
+    let shown = rows.iter().take(limit).map(|&(name, &count)| (name.as_str(), vec![("count", count as i64)]));
+    write_rows(f, title, shown)?;
+    if rows.len() > limit { writeln!(f, "and {} more, which --json lists", rows.len() - limit) } else { Ok(()) }
+}
+
+fn write_stages(f: &mut Formatter<'_>, pass: &PassReport) -> fmt::Result {
+    let Some(bottleneck) = pass.bottleneck else { return Ok(()) };
+    let mut rows = vec![[&*pass.id, "threads", "worked", "waited"].map(String::from).to_vec()];
+    for StageReport { stage, threads, worked, waited } in &pass.stages {
+        rows.push(vec![stage.to_string(), threads.to_string(), format!("{worked:.1}"), format!("{waited:.1}")]);
+    }
+    writeln!(f, "\n{}bottleneck: the {bottleneck}; {}", table(&rows), bottleneck.advice())
 }
