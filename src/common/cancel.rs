@@ -1,4 +1,4 @@
-//! Tells a run's threads that it is to stop.
+//! Cooperative cancellation of a run's threads.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -9,7 +9,7 @@ use super::{DbError, DbResult};
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken {
     pub is_cancelled: Arc<AtomicBool>,
-    /// Cleared once the run looks at `is_asked`. Until then it has written nothing, and may be waiting for input.
+    /// Cleared once the run looks at `is_cancelled`. Until then it has written nothing, and may be waiting for input.
     pub is_unobserved: Arc<AtomicBool>,
 }
 

@@ -7,7 +7,7 @@ pub enum DbError {
     /// A value, a constraint or a trigger: some record is to blame.
     #[error("the database refused it: {0}")]
     Refused(String),
-    /// A deadlock, or SQLite's lock in another process's hands: the same transaction may succeed next time.
+    /// A deadlock, or SQLite's lock held by another process: the same transaction may succeed next time.
     #[error("the database keeps giving way to other work: {0}; resume the run, or raise RetrySeconds")]
     Contended(String),
     /// A transaction that met this at its COMMIT may or may not have committed.

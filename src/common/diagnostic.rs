@@ -1,4 +1,4 @@
-//! The mistakes in a descriptor, each with its line and its remedy.
+//! What is wrong with a descriptor: each diagnostic has its line and its remedy.
 
 use std::fmt;
 
@@ -22,6 +22,7 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
+    /// Fails if there are any, with them in the order of their lines.
     pub fn check(origin: &str, mut all: Vec<Diagnostic>) -> Result<(), Self> {
         all.sort();
         all.dedup();
@@ -33,9 +34,9 @@ impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = self.all.len();
         write!(f, "{count} mistake{} in {}", if count == 1 { "" } else { "s" }, self.origin)?;
-        let write = |Diagnostic { line, message, remedy }: &Diagnostic| {
-            write!(f, "\n{}:{line}: {message}\n  help: {remedy}", self.origin)
-        };
-        self.all.iter().try_for_each(write)
+        for Diagnostic { line, message, remedy } in &self.all {
+            write!(f, "\n{}:{line}: {message}\n  help: {remedy}", self.origin)?;
+        }
+        Ok(())
     }
 }

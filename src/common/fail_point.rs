@@ -1,14 +1,19 @@
-//! Lets a test kill the process between any two steps.
+//! Lets a test kill the process between any two operations.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A place where the fault test kills the process: a debug build dies at the one that `IMPEX_KILL_AT` counts to.
+use signal_hook::consts::SIGKILL;
+
+/// A debug build dies at the fail point that `IMPEX_KILL_AT` counts to.
 pub fn fail_point() {
-    #[cfg(debug_assertions)]
+    static PASSED: AtomicU64 = AtomicU64::new(0);
+    if cfg!(debug_assertions)
+        && let Ok(kill_at) = std::env::var("IMPEX_KILL_AT")
     {
-        static PASSED: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
-        if std::env::var("IMPEX_KILL_AT").is_ok_and(|at| at.parse() == Ok(PASSED.fetch_add(1, Relaxed))) {
-            let _ = signal_hook::low_level::raise(signal_hook::consts::SIGKILL);
+        let passed = PASSED.fetch_add(1, Relaxed);
+        if kill_at.parse() == Ok(passed) {
+            let _ = signal_hook::low_level::raise(SIGKILL);
         }
     }
 }

@@ -44,18 +44,18 @@ impl Home {
     }
 
     pub fn lay_out(&self) -> Result<(), Error> {
-        let folders = [self.drop_folder(), self.archive(), self.config(), self.export(), self.log(), self.temp()];
-        folders.iter().try_for_each(|folder| fs::create_dir_all(folder).on_file("create", folder))
+        for folder in [self.drop_folder(), self.archive(), self.config(), self.export(), self.log(), self.temp()] {
+            fs::create_dir_all(&folder).on_file("create", &folder)?;
+        }
+        Ok(())
     }
 
     /// Lays out the home, and makes a folder in `log` whose name no other run has, in this home or another worker's.
     pub fn new_run_folder(&self, pipeline: &str) -> Result<PathBuf, Error> {
         self.lay_out()?;
-        let folder = self.log().join(format!(
-            "{}-{pipeline}-{:08x}",
-            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
-            fastrand::u32(..)
-        ));
-        fs::create_dir(&folder).on_file("create", &folder).map(|()| folder)
+        let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+        let folder = self.log().join(format!("{time}-{pipeline}-{:08x}", fastrand::u32(..)));
+        fs::create_dir(&folder).on_file("create", &folder)?;
+        Ok(folder)
     }
 }

@@ -20,7 +20,6 @@ pub use error::{Error, FileContext, SourceError};
 pub use fail_point::fail_point;
 pub use home::{DEFAULT_UNIT, Home};
 pub use keyword::Keyword;
-
 pub use progress::{Progress, ProgressCell};
 pub use resource::{Claim, HolderId, Resource};
 pub use tally::{MAX_NAMES, Tally};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// How far a run has come in its current pass.
@@ -24,22 +24,19 @@ pub struct ProgressCell(Arc<Mutex<Option<Progress>>>);
 impl ProgressCell {
     /// None before the first pass.
     pub fn read(&self) -> Option<Progress> {
-        self.progress().clone()
+        self.0.lock().clone()
     }
 
     pub fn begin(&self, pass: &str) {
-        *self.progress() = Some(Progress { pass: pass.into(), ..Progress::default() });
+        *self.0.lock() = Some(Progress { pass: pass.into(), ..Progress::default() });
     }
 
     /// Gives the records so far.
     pub fn advance(&self, records: u64, fraction: f64) -> u64 {
-        let mut progress = self.progress();
+        let mut progress = self.0.lock();
         let progress = progress.get_or_insert_default();
-        (progress.records, progress.fraction) = (progress.records + records, fraction.min(1.0));
+        progress.records += records;
+        progress.fraction = fraction.min(1.0);
         progress.records
-    }
-
-    fn progress(&self) -> MutexGuard<'_, Option<Progress>> {
-        self.0.lock()
     }
 }

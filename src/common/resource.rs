@@ -35,13 +35,14 @@ impl Resource {
             return Ok(Self::file(Path::new(file)));
         }
         let mut path: Vec<String> = text.split('/').map(|name| name.trim().into()).collect();
-        let root = [IMPORT, DATABASE].into_iter().find(|root| root.eq_ignore_ascii_case(&path[0]));
-        match (root, path.len()) {
-            _ if path.iter().any(String::is_empty) => return Err("give a name, as in ProductImport".into()),
-            (Some(root), _) => path[0] = root.into(),
-            (None, _) if path[0].ends_with(IMPORT) => path.insert(0, IMPORT.into()),
-            (None, 1) => return Ok(Self::table(path[0].split_once('.').map_or(&path[0], |(_, name)| name))),
-            (None, _) => return Err(format!("start a path with {IMPORT}/ or {DATABASE}/")),
+        if path.iter().any(String::is_empty) {
+            return Err("give a name, as in ProductImport".into());
+        }
+        match [IMPORT, DATABASE].into_iter().find(|root| root.eq_ignore_ascii_case(&path[0])) {
+            Some(root) => path[0] = root.into(),
+            None if path[0].ends_with(IMPORT) => path.insert(0, IMPORT.into()),
+            None if path.len() > 1 => return Err(format!("start a path with {IMPORT}/ or {DATABASE}/")),
+            None => return Ok(Self::table(path[0].split_once('.').map_or(&path[0], |(_schema, name)| name))),
         }
         Ok(Self { path, unit: None })
     }
@@ -95,8 +96,10 @@ impl Resource {
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name())?;
-        self.unit.iter().try_for_each(|unit| write!(f, " in unit {unit}"))
+        match &self.unit {
+            Some(unit) => write!(f, "{} in unit {unit}", self.name()),
+            None => f.write_str(&self.name()),
+        }
     }
 }
 

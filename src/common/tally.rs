@@ -21,6 +21,8 @@ impl Tally {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(name, count)| self.add(name, *count));
+        for (name, &count) in &other.0 {
+            self.add(name, count);
+        }
     }
 }

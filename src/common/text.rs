@@ -13,9 +13,11 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
 
 /// One line without control characters, so that a file's text cannot forge a log line or drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| c.escape_default().filter(move |_| c.is_control()).chain((!c.is_control()).then_some(c)))
-        .collect()
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
 }
 
 pub fn one_line(text: &str) -> String {

@@ -1,17 +1,22 @@
 //! Expressions: minijinja's, compiled once, with every name bound to its input when the descriptor is read.
 
+use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
+use foldhash::HashMap;
 use minijinja::value::{Object, ValueKind};
 use minijinja::{Environment, Error, ErrorKind};
+use regex::Regex;
 
 use super::{Kind, Value, exact_float};
 
 /// A value inside an expression.
 pub type Operand = minijinja::Value;
 
-/// The steps that one evaluation may take.
+/// The instructions that one evaluation may run.
 const FUEL: u64 = 100_000;
+/// Patterns may come from the file, so there may be no end to them.
+const MAX_CACHED_REGEXES: usize = 256;
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(environment);
 
@@ -31,18 +36,17 @@ pub fn environment() -> Environment<'static> {
     environment
 }
 
-fn with_regex<T>(pattern: &str, apply: impl FnOnce(&regex::Regex) -> T) -> Result<T, Error> {
-    thread_local!(static COMPILED: std::cell::RefCell<foldhash::HashMap<String, regex::Regex>> = Default::default());
-    COMPILED.with_borrow_mut(|compiled| {
-        if !compiled.contains_key(pattern) {
-            // Patterns may come from the file, so there may be no end to them.
-            if compiled.len() == 256 {
-                compiled.clear();
+fn with_regex<T>(pattern: &str, apply: impl FnOnce(&Regex) -> T) -> Result<T, Error> {
+    thread_local!(static CACHE: RefCell<HashMap<String, Regex>> = RefCell::default());
+    CACHE.with_borrow_mut(|cache| {
+        if !cache.contains_key(pattern) {
+            if cache.len() == MAX_CACHED_REGEXES {
+                cache.clear();
             }
-            let regex = regex::Regex::new(pattern);
-            compiled.insert(pattern.into(), regex.map_err(|e| Error::new(ErrorKind::InvalidOperation, e.to_string()))?);
+            let invalid = |error: regex::Error| Error::new(ErrorKind::InvalidOperation, error.to_string());
+            cache.insert(pattern.into(), Regex::new(pattern).map_err(invalid)?);
         }
-        Ok(apply(&compiled[pattern]))
+        Ok(apply(&cache[pattern]))
     })
 }
 
@@ -72,6 +76,10 @@ pub struct Variable {
 }
 
 impl Variable {
+    pub fn join(&self, separator: &str) -> String {
+        self.member.as_ref().map_or_else(|| self.name.clone(), |member| format!("{}{separator}{member}", self.name))
+    }
+
     /// Whether this names one of minijinja's functions, such as `range`.
     pub fn is_builtin(&self) -> bool {
         ENVIRONMENT.globals().any(|(global, _)| global == self.name)
@@ -103,6 +111,10 @@ impl Expression {
         Ok(Self { text: text.into(), compiled: Arc::new(compiled), variables: variables.into(), inputs })
     }
 
+    pub fn reads_own(&self) -> bool {
+        self.inputs.contains(&Input::Own)
+    }
+
     /// The fields of its own row that the expression reads.
     pub fn own_fields(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().filter_map(|input| match input {
@@ -113,21 +125,18 @@ impl Expression {
 
     /// Takes one operand for each of [`Self::inputs`].
     pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Operand, String> {
-        self.compiled
-            .eval(Operand::from_object(Scope { variables: self.variables.clone(), operands }))
-            .map_err(describe)
+        let scope = Scope { variables: self.variables.clone(), operands };
+        self.compiled.eval(Operand::from_object(scope)).map_err(describe)
     }
 }
 
 /// minijinja looks for a filter or test only when it is reached, which could be at the millionth record.
 fn check_filters(text: &str) -> Result<(), String> {
-    let outside_quotes = with_regex(r#"'(\\.|[^'\\])*'|"(\\.|[^"\\])*""#, |quoted| quoted.replace_all(text, "''"));
-    let outside_quotes = outside_quotes.map_err(describe)?;
-    let uses = with_regex(r"(\||\bis\s+(?:not\s+)?)\s*([A-Za-z_]\w*)", |regex| {
-        let uses = regex.captures_iter(&outside_quotes);
-        uses.map(|found| (if &found[1] == "|" { "filter" } else { "test" }, found[2].to_owned())).collect::<Vec<_>>()
-    });
-    for (what, name) in uses.map_err(describe)? {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"'(\\.|[^'\\])*'|"(\\.|[^"\\])*""#).unwrap());
+    static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\||\bis\s+(?:not\s+)?)\s*([A-Za-z_]\w*)").unwrap());
+    for found in USE.captures_iter(&QUOTED.replace_all(text, "''")) {
+        let (_, [operator, name]) = found.extract();
+        let what = if operator == "|" { "filter" } else { "test" };
         let known = ENVIRONMENT.compile_expression_owned(format!("'{name}' is {what}")).and_then(|test| test.eval(()));
         if !known.map_err(describe)?.is_true() {
             return Err(format!("there is no {what} `{name}`"));

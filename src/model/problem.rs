@@ -44,10 +44,10 @@ pub enum Code {
     Extension,
 }
 
-/// Longer values are cut in messages; the reject file has them whole.
-const VALUE_LENGTH: usize = 200;
+/// Longer values are truncated in messages; the reject file has them whole.
+const MAX_VALUE_CHARS: usize = 200;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     pub level: Level,
     pub code: Code,
@@ -70,8 +70,14 @@ impl Problem {
         Self::new(Code::Missing, "a value is required; fill it in, or give the field a `default`")
     }
 
-    pub fn invalid(fault: &ValueError, text: &str) -> Box<Self> {
-        Self::new(fault.code(), fault.to_string()).value(text)
+    pub fn invalid(error: &ValueError, text: &str) -> Box<Self> {
+        use ValueError::*;
+        let code = match error {
+            Not(_) | Nul | UnclearTime | UnclearNumber | UnclearDate => Code::InvalidValue,
+            TooLong { .. } => Code::TooLong,
+            TooManyPlaces(_) | OutOfRange | Inexact | Retyped => Code::DoesNotFit,
+        };
+        Self::new(code, error.to_string()).value(text)
     }
 
     pub fn level(mut self: Box<Self>, level: Level) -> Box<Self> {
@@ -86,12 +92,13 @@ impl Problem {
     }
 
     pub fn at(mut self: Box<Self>, table: &str, field: &str) -> Box<Self> {
-        (self.table, self.field) = (table.into(), field.into());
+        self.table = table.into();
+        self.field = field.into();
         self
     }
 
     pub fn value(mut self: Box<Self>, value: &str) -> Box<Self> {
-        self.value = match value.char_indices().nth(VALUE_LENGTH) {
+        self.value = match value.char_indices().nth(MAX_VALUE_CHARS) {
             Some((end, _)) => format!("{}…", &value[..end]),
             None => value.into(),
         };
@@ -104,20 +111,8 @@ impl Problem {
     }
 }
 
-impl ValueError {
-    fn code(&self) -> Code {
-        match self {
-            Self::Not(_) | Self::Nul | Self::UnclearTime | Self::UnclearNumber | Self::UnclearDate => {
-                Code::InvalidValue
-            }
-            Self::TooLong { .. } => Code::TooLong,
-            Self::TooManyPlaces(_) | Self::OutOfRange | Self::Inexact | Self::Retyped => Code::DoesNotFit,
-        }
-    }
-}
-
 /// The outcome that problems force. A reject beats a record that is merely unmapped.
 pub fn refusal(problems: &[Problem]) -> Option<Outcome> {
     let any = |level| problems.iter().any(|problem| problem.level == level);
-    any(Level::Reject).then_some(Outcome::Rejected).or_else(|| any(Level::Unmapped).then_some(Outcome::Unmapped))
+    if any(Level::Reject) { Some(Outcome::Rejected) } else { any(Level::Unmapped).then_some(Outcome::Unmapped) }
 }

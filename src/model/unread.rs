@@ -11,54 +11,61 @@ use crate::common::Tally;
 /// Counts by path below the document's root, or by heading.
 pub type Unread = Tally;
 
-/// What one tree's records hold that no path has used. Its paths are spelled only once each.
+/// What one tree's records hold that no path has used. It counts by hash, so that each path is spelled only once.
 #[derive(Default)]
-pub struct UnreadCollector<'t>(HashMap<u64, (Node<'t>, &'static str, u64)>);
+pub struct UnreadCollector<'t>(HashMap<u64, UnreadPath<'t>>);
+
+struct UnreadPath<'t> {
+    first_node: Node<'t>,
+    suffix: &'static str,
+    count: u64,
+}
 
 impl<'t> UnreadCollector<'t> {
     /// Counts the outermost nodes of a record that hold something.
     pub fn add(&mut self, record: Node<'t>) {
-        self.visit(record, record.lineage().skip(1).fold(0, step));
+        self.visit(record, record.lineage().skip(1).fold(0, path_hash));
     }
 
-    /// `above` is a hash of the path to the node's parent.
-    fn visit(&mut self, node: Node<'t>, above: u64) {
+    fn visit(&mut self, node: Node<'t>, parent_hash: u64) {
         let has_text = || node.content() != Content::Elements && !node.value().is_empty();
-        let mut count =
-            |suffix| self.0.entry(step(above, node) ^ str::len(suffix) as u64).or_insert((node, suffix, 0)).2 += 1;
-        match node.used() {
-            Use::None if has_text() || node.children().next().is_some() => count(""),
-            Use::None => {}
-            used => {
-                if used == Use::Passed && has_text() {
-                    count("/text()");
-                }
-                // Reading an element's value takes the elements inside it along, as markup.
-                let pending = |child: &Node<'_>| used == Use::Passed || child.is_attribute();
-                node.children().filter(pending).for_each(|child| self.visit(child, step(above, node)));
-            }
+        let used = node.used();
+        match used {
+            Use::None if has_text() || node.children().next().is_some() => return self.count(node, parent_hash, ""),
+            Use::None => return,
+            Use::Passed if has_text() => self.count(node, parent_hash, "/text()"),
+            _ => {}
+        }
+        // Reading an element's value takes the elements inside it along, as markup.
+        for child in node.children().filter(|child| used == Use::Passed || child.is_attribute()) {
+            self.visit(child, path_hash(parent_hash, node));
         }
     }
 
+    fn count(&mut self, node: Node<'t>, parent_hash: u64, suffix: &'static str) {
+        let hash = path_hash(parent_hash, node) ^ suffix.len() as u64;
+        self.0.entry(hash).or_insert(UnreadPath { first_node: node, suffix, count: 0 }).count += 1;
+    }
+
     pub fn count_into(self, unread: &mut Unread) {
-        for (node, suffix, count) in self.0.into_values() {
+        for UnreadPath { first_node, suffix, count } in self.0.into_values() {
             let mut path = String::new();
-            write_path(node, &mut path);
+            write_path(first_node, &mut path);
             unread.add(&(path + suffix), count);
         }
     }
 }
 
-fn step(above: u64, node: Node<'_>) -> u64 {
-    FixedState::default().hash_one((above, node.name(), node.is_attribute()))
+fn path_hash(parent_hash: u64, node: Node<'_>) -> u64 {
+    FixedState::default().hash_one((parent_hash, node.name(), node.is_attribute()))
 }
 
 impl Unread {
     /// Drops the paths that `source.ignore` names, by their whole text or by their end.
     pub fn ignore(&mut self, ignored: &[String]) {
-        let named =
-            |path: &str, end: &str| path.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
-        self.0.retain(|path, _| !ignored.iter().any(|end| named(path, end)));
+        for end in ignored {
+            self.0.retain(|path, _| !path.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')));
+        }
     }
 }
 

@@ -33,17 +33,20 @@ pub enum End {
 
 impl Location {
     pub fn below<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let stop = |name: &str| RouteStep { name: name.into(), attributes: Vec::new() };
-        Self { route: names.into_iter().map(stop).collect(), ..Self::default() }
+        let step = |name: &str| RouteStep { name: name.into(), attributes: Vec::new() };
+        Self { route: names.into_iter().map(step).collect(), ..Self::default() }
     }
 
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.route.iter().map(|stop| stop.name.as_str())
+        self.route.iter().map(|step| step.name.as_str())
     }
 
     /// Whether both are the same place, whatever they test.
     pub fn overlaps(&self, other: &Self) -> bool {
-        (self.is_from_root, self.up, &self.route, &self.end) == (other.is_from_root, other.up, &other.route, &other.end)
+        self.is_from_root == other.is_from_root
+            && self.up == other.up
+            && self.route == other.route
+            && self.end == other.end
     }
 }
 
@@ -69,11 +72,12 @@ impl Branch {
         for step in &self.steps {
             let name = step.name.map(|name| names.text(name).to_owned());
             let attributes: Vec<_> = step.predicates.iter().filter_map(|test| test.attribute(names)).collect();
-            location.is_conditional |=
-                step.predicates.len() > if step.axis == Axis::Child { attributes.len() } else { 0 };
+            let writable = if step.axis == Axis::Child { attributes.len() } else { 0 };
+            location.is_conditional |= step.predicates.len() > writable;
             match step.axis {
                 Axis::Root => location.is_from_root = true,
-                Axis::Parent => location.up += usize::from(location.route.pop().is_none()),
+                Axis::Parent if location.route.is_empty() => location.up += 1,
+                Axis::Parent => _ = location.route.pop(),
                 Axis::Current => {}
                 Axis::Child => location.route.push(RouteStep { name: name?, attributes }),
                 Axis::Attribute => location.end = End::Attribute(name?),

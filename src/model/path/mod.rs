@@ -4,7 +4,9 @@ mod location;
 mod parse;
 
 use std::borrow::Cow;
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use smallvec::SmallVec;
 
 use super::tree::{Content, Name, Names, Node, Use};
 
@@ -91,17 +93,17 @@ impl Path {
             let text = yields.of(node);
             let done = !text.is_empty();
             found = Some(PathMatch { text, node });
-            if done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if done { Break(()) } else { Continue(()) }
         });
         found
     }
 
     /// Every match, in document order.
-    pub fn select<'t>(&self, from: Node<'t>) -> smallvec::SmallVec<[Node<'t>; 8]> {
-        let mut nodes = smallvec::SmallVec::<[Node<'t>; 8]>::new();
+    pub fn select<'t>(&self, from: Node<'t>) -> SmallVec<[Node<'t>; 8]> {
+        let mut nodes = SmallVec::<[Node<'t>; 8]>::new();
         let _ = self.visit(from, &mut |node, _| {
             nodes.push(node);
-            ControlFlow::Continue(())
+            Continue(())
         });
         if self.branches.len() > 1 {
             nodes.sort_by_key(|node| node.order());
@@ -112,93 +114,112 @@ impl Path {
 
     fn visit<'t>(&self, from: Node<'t>, each: &mut impl FnMut(Node<'t>, Yield) -> ControlFlow<()>) -> ControlFlow<()> {
         if self.heading.is_some() && from.has_free_names() {
-            let mut any = false;
+            let mut has_column = false;
             from.each_child(self.heading, |cell| {
-                any = true;
+                has_column = true;
                 cell.mark(Use::Passed);
                 each(cell, Yield::Value)
             })?;
-            if any {
-                return ControlFlow::Continue(());
+            if has_column {
+                return Continue(());
             }
         }
-        self.branches.iter().try_for_each(|branch| walk(&branch.steps, from, &mut |node| each(node, branch.yields)))
+        for branch in &self.branches {
+            walk(&branch.steps, from, &mut |node| each(node, branch.yields))?;
+        }
+        Continue(())
     }
 
     /// Whether this path, taken from the document's root, leads to the node.
     pub fn leads_to(&self, node: Node<'_>) -> bool {
         self.branches.iter().any(|branch| {
+            let steps = branch.steps.iter().rev().filter(|step| step.axis == Axis::Child);
             let mut lineage = node.lineage();
-            let mut steps = branch.steps.iter().rev().filter(|step| step.axis == Axis::Child);
-            steps.all(|step| lineage.next().is_some_and(|node| step.is_named(node) && step.admits(node, 0)))
-                && lineage.count() == 1
+            for step in steps {
+                let Some(node) = lineage.next() else { return false };
+                if !step.is_named(node) || !step.admits(node, 0) {
+                    return false;
+                }
+            }
+            // Only the root is left.
+            lineage.count() == 1
         })
     }
 
     /// None unless a streaming reader can follow this path: it only descends, and counts no siblings.
     pub fn routes(&self) -> Option<Vec<Route>> {
-        let route = |branch: &Branch| {
-            let steps = branch.steps.iter().filter(|step| {
-                let stays = matches!(step.axis, Axis::Root | Axis::Current);
-                !(stays && step.name.is_none() && step.predicates.is_empty())
-            });
-            let counts = |step: &Step| step.predicates.iter().any(|test| matches!(test, Predicate::Position(_)));
-            let names = steps.map(|step| (step.axis == Axis::Child && !counts(step)).then_some(step.name));
-            names.collect::<Option<Route>>().filter(|_| branch.yields == Yield::Value)
-        };
-        self.branches.iter().map(route).collect()
+        self.branches.iter().map(Branch::route).collect()
     }
 
     /// The names used by those branches that can leave the node they start at.
     pub fn outward_names(&self) -> impl Iterator<Item = Option<Name>> {
-        let leaves = |branch: &&Branch| branch.steps.iter().any(|step| matches!(step.axis, Axis::Root | Axis::Parent));
-        let steps = self.branches.iter().filter(leaves).flat_map(|branch| &branch.steps);
+        let steps = self.branches.iter().filter(|branch| branch.leads_outward()).flat_map(|branch| &branch.steps);
         let named = steps.filter(|step| matches!(step.axis, Axis::Child | Axis::Attribute)).map(|step| step.name);
-        named.chain(self.tested_names().filter(move |_| self.branches.iter().any(|branch| leaves(&branch))))
+        let leads_outward = self.branches.iter().any(Branch::leads_outward);
+        named.chain(self.tested_names().filter(move |_| leads_outward))
     }
 
     /// The names used inside `[…]`.
     pub fn tested_names(&self) -> impl Iterator<Item = Option<Name>> {
-        let steps = self.branches.iter().flat_map(|branch| &branch.steps);
-        let tested =
-            steps.flat_map(|step| &step.predicates).filter_map(Predicate::path).flat_map(|path| &path.branches);
-        tested.flat_map(|branch| &branch.steps).filter_map(|step| step.name.map(Some))
+        let tested = self.steps().flat_map(|step| &step.predicates).filter_map(Predicate::path);
+        tested.flat_map(Self::steps).filter_map(|step| step.name.map(Some))
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.branches.iter().flat_map(|branch| &branch.steps)
     }
 
     /// The path without its last step. None if that leaves nothing.
     pub fn container(&self) -> Option<Self> {
-        let shortened = self
-            .branches
-            .iter()
-            .filter(|branch| branch.steps.len() > 1)
-            .map(|branch| Branch { steps: branch.steps[..branch.steps.len() - 1].to_vec(), yields: Yield::Value });
-        let branches: Vec<Branch> = shortened.collect();
+        let shorten = |steps: &[Step]| Branch { steps: steps[..steps.len() - 1].to_vec(), yields: Yield::Value };
+        let long_enough = self.branches.iter().filter(|branch| branch.steps.len() > 1);
+        let branches: Vec<Branch> = long_enough.map(|branch| shorten(&branch.steps)).collect();
         (!branches.is_empty()).then(|| Self { text: self.text.clone(), heading: None, branches })
     }
 
     /// Lets a list's path be written from its container or from one of its rows, besides from its parent.
     pub fn also_from_container(&mut self, container: &Self) {
-        let mut branches = Vec::new();
         for branch in std::mem::take(&mut self.branches) {
             let from_row = branch.steps.first().is_some_and(|step| step.axis == Axis::Parent);
             let rest = &branch.steps[usize::from(from_row)..];
-            let joined = |way: &Branch| Branch { steps: [&way.steps, rest].concat(), yields: branch.yields };
-            branches.extend(container.branches.iter().map(joined));
-            branches.extend((!from_row).then_some(branch));
+            for prefix in &container.branches {
+                self.branches.push(Branch { steps: [&prefix.steps, rest].concat(), yields: branch.yields });
+            }
+            if !from_row {
+                self.branches.push(branch);
+            }
         }
-        self.branches = branches;
     }
 
     /// Under `at = "a|b"`, lets the path `a` also mean the match itself, when that is an `a`.
     pub fn also_from_alternatives(&mut self, at: &Self) {
         let last_names: Vec<Name> = at.branches.iter().filter_map(|branch| branch.steps.last()?.name).collect();
-        let starts_there = |branch: &&Branch| {
-            let first = branch.steps.first().filter(|step| step.axis == Axis::Child);
-            last_names.len() > 1 && first.and_then(|step| step.name).is_some_and(|name| last_names.contains(&name))
-        };
-        let mut own: Vec<Branch> = self.branches.iter().filter(starts_there).cloned().collect();
-        own.iter_mut().for_each(|branch| branch.steps[0].axis = Axis::Current);
-        self.branches.append(&mut own);
+        for mut branch in self.branches.clone() {
+            let Some(first) = branch.steps.first_mut().filter(|step| step.axis == Axis::Child) else { continue };
+            if last_names.len() > 1 && first.name.is_some_and(|name| last_names.contains(&name)) {
+                first.axis = Axis::Current;
+                self.branches.push(branch);
+            }
+        }
+    }
+}
+
+impl Branch {
+    fn route(&self) -> Option<Route> {
+        let mut route = Route::new();
+        for Step { axis, name, predicates } in &self.steps {
+            let counts_siblings = predicates.iter().any(|predicate| matches!(predicate, Predicate::Position(_)));
+            match axis {
+                Axis::Root | Axis::Current if name.is_none() && predicates.is_empty() => {}
+                Axis::Child if !counts_siblings => route.push(*name),
+                _ => return None,
+            }
+        }
+        (self.yields == Yield::Value).then_some(route)
+    }
+
+    fn leads_outward(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.axis, Axis::Root | Axis::Parent))
     }
 }
 
@@ -208,7 +229,7 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
     let mut enter = |node: Node<'t>| {
         position += 1;
         if !step.admits(node, position) {
-            return ControlFlow::Continue(());
+            return Continue(());
         }
         node.mark(Use::Passed);
         walk(rest, node, each)
@@ -219,11 +240,10 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
         Axis::Current => Some(from),
         Axis::Child | Axis::Attribute => {
             let is_wanted = |node: Node<'_>| node.is_attribute() == (step.axis == Axis::Attribute);
-            return from
-                .each_child(step.name, |node| if is_wanted(node) { enter(node) } else { ControlFlow::Continue(()) });
+            return from.each_child(step.name, |node| if is_wanted(node) { enter(node) } else { Continue(()) });
         }
     };
-    only.filter(|node| step.is_named(*node)).map_or(ControlFlow::Continue(()), &mut enter)
+    only.filter(|node| step.is_named(*node)).map_or(Continue(()), &mut enter)
 }
 
 impl Step {
@@ -247,11 +267,8 @@ impl Predicate {
 
     fn holds(&self, node: Node<'_>, position: usize) -> bool {
         let any = |path: &Path, test: &dyn Fn(&str) -> bool| {
-            let mut each = |node, yields: Yield| match test(&yields.of(node)) {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            };
-            path.visit(node, &mut (&mut each as &mut dyn FnMut(_, _) -> _)).is_break()
+            let mut each = |node, yields: Yield| if test(&yields.of(node)) { Break(()) } else { Continue(()) };
+            path.visit(node, &mut each).is_break()
         };
         match self {
             Self::Position(wanted) => position == *wanted,

@@ -14,6 +14,8 @@ use crate::model::tree::{Name, Names};
 
 const MAX_NESTING: usize = 16;
 const MAX_BRANCHES: usize = 256;
+const FUNCTIONS: [(&str, Yield); 4] =
+    [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)];
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected {expected} at character {at}")]
@@ -39,7 +41,7 @@ impl Parser<'_> {
     fn union(&mut self) -> Result<Vec<Branch>, PathError> {
         self.nested(|parser| {
             let mut branches = parser.branch()?;
-            while parser.take("|") {
+            while parser.eat("|") {
                 branches.extend(parser.branch()?);
             }
             Ok(branches)
@@ -48,7 +50,7 @@ impl Parser<'_> {
 
     /// One branch, or several where it holds `(a|b)`.
     fn branch(&mut self) -> Result<Vec<Branch>, PathError> {
-        let root = self.take("/").then(|| Step { axis: Axis::Root, name: None, predicates: Vec::new() });
+        let root = self.eat("/").then(|| Step { axis: Axis::Root, name: None, predicates: Vec::new() });
         let mut branches = vec![Branch { steps: root.into_iter().collect(), yields: Yield::Value }];
         loop {
             let endings = self.step()?;
@@ -57,37 +59,36 @@ impl Parser<'_> {
             }
             let join = |start: &Branch, end: &Branch| Branch { steps: [&start.steps[..], &end.steps].concat(), ..*end };
             branches = branches.iter().flat_map(|start| endings.iter().map(move |end| join(start, end))).collect();
-            if endings.iter().any(|end| end.yields != Yield::Value) || !self.take("/") {
+            if endings.iter().any(|end| end.yields != Yield::Value) || !self.eat("/") {
                 return Ok(branches);
             }
         }
     }
 
     fn step(&mut self) -> Result<Vec<Branch>, PathError> {
-        if self.take("(") {
+        if self.eat("(") {
             let branches = self.union()?;
-            return self.expect(")", "`)`").map(|()| branches);
+            self.expect(")", "`)`")?;
+            return Ok(branches);
         }
-        for (call, yields) in
-            [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)]
-        {
-            if self.take(call) {
+        for (call, yields) in FUNCTIONS {
+            if self.eat(call) {
                 return Ok(vec![Branch { steps: Vec::new(), yields }]);
             }
         }
-        let (axis, name) = if self.take("..") {
+        let (axis, name) = if self.eat("..") {
             (Axis::Parent, None)
-        } else if self.take(".") {
+        } else if self.eat(".") {
             (Axis::Current, None)
-        } else if self.take("self::") {
+        } else if self.eat("self::") {
             (Axis::Current, self.name()?)
-        } else if self.take("@") {
+        } else if self.eat("@") {
             (Axis::Attribute, self.name()?)
         } else {
             (Axis::Child, self.name()?)
         };
         let mut predicates = Vec::new();
-        while self.take("[") {
+        while self.eat("[") {
             predicates.push(self.predicate()?);
             self.expect("]", "`]`")?;
         }
@@ -96,7 +97,7 @@ impl Parser<'_> {
 
     /// A prefix is dropped, since names match by their local part.
     fn name(&mut self) -> Result<Option<Name>, PathError> {
-        if self.take("*") {
+        if self.eat("*") {
             return Ok(None);
         }
         let end = self.rest.find(|c: char| !c.is_alphanumeric() && !"_-.:$".contains(c)).unwrap_or(self.rest.len());
@@ -114,14 +115,15 @@ impl Parser<'_> {
             self.rest = self.rest.trim_start_matches(|c| c != ']');
             return Ok(Predicate::Position(position));
         }
-        if self.take("not(") {
+        if self.eat("not(") {
             let inner = self.nested(Self::predicate)?;
-            return self.expect(")", "`)`").map(|()| Predicate::Not(Box::new(inner)));
+            self.expect(")", "`)`")?;
+            return Ok(Predicate::Not(Box::new(inner)));
         }
         let path = Path { text: String::new(), heading: None, branches: self.union()? };
-        Ok(if self.take("=") {
+        Ok(if self.eat("=") {
             Predicate::Equals(path, self.literals()?)
-        } else if self.take("!=") {
+        } else if self.eat("!=") {
             Predicate::Differs(path, self.literal()?)
         } else {
             Predicate::Exists(path)
@@ -129,17 +131,20 @@ impl Parser<'_> {
     }
 
     fn literals(&mut self) -> Result<Vec<String>, PathError> {
-        let is_list = self.take("(");
+        if !self.eat("(") {
+            return Ok(vec![self.literal()?]);
+        }
         let mut literals = vec![self.literal()?];
-        while is_list && self.take(",") {
+        while self.eat(",") {
             literals.push(self.literal()?);
         }
-        if is_list { self.expect(")", "`,` or `)`").map(|()| literals) } else { Ok(literals) }
+        self.expect(")", "`,` or `)`")?;
+        Ok(literals)
     }
 
     fn literal(&mut self) -> Result<String, PathError> {
-        let quote =
-            ["'", "\""].into_iter().find(|quote| self.take(quote)).ok_or_else(|| self.error("a quoted text"))?;
+        let quote = if self.rest.trim_start().starts_with('"') { "\"" } else { "'" };
+        self.expect(quote, "a quoted text")?;
         let (literal, rest) = self.rest.split_once(quote).ok_or_else(|| self.error("a text that ends with a quote"))?;
         self.rest = rest;
         Ok(literal.into())
@@ -155,13 +160,16 @@ impl Parser<'_> {
         parsed
     }
 
-    fn take(&mut self, token: &str) -> bool {
+    /// Consumes the token if it comes next.
+    fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expect(&mut self, token: &str, expected: &'static str) -> Result<(), PathError> {
-        if self.take(token) { Ok(()) } else { Err(self.error(expected)) }
+        if self.eat(token) { Ok(()) } else { Err(self.error(expected)) }
     }
 
     fn error(&self, expected: &'static str) -> PathError {

@@ -2,8 +2,7 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::POWERS_OF_TEN;
-use crate::model::Value;
+use super::{POWERS_OF_TEN, Value};
 
 /// Equal for equal values.
 pub fn digest<'a>(seed: u64, values: impl IntoIterator<Item = &'a Value>) -> u64 {

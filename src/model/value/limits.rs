@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::model::{Value, ValueError, exact_float};
+use super::{Value, ValueError, exact_float};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ColumnLimits {
@@ -28,13 +28,11 @@ impl ColumnLimits {
             Value::Text(text) => self.check_text(text),
             Value::Integer(number) => self.check_number(Decimal::from(*number)),
             Value::Decimal(number) => self.check_number(*number),
-            Value::Float(number) if self.float_bits == Some(32) => fits_single(number.get()),
-            Value::Timestamp(time) => match self.second_digits {
-                Some(digits) if time.subsec_nanosecond() % 10_i32.pow(9 - digits.min(9)) != 0 => {
-                    Err(ValueError::Inexact)
-                }
-                _ => Ok(()),
-            },
+            Value::Float(number) if self.float_bits == Some(32) => check_f32(number.get()),
+            Value::Timestamp(time) => {
+                let nanoseconds = self.second_digits.map_or(1, |digits| 10_i32.pow(9 - digits.min(9)));
+                if time.subsec_nanosecond() % nanoseconds == 0 { Ok(()) } else { Err(ValueError::Inexact) }
+            }
             _ => Ok(()),
         }
     }
@@ -46,11 +44,9 @@ impl ColumnLimits {
                 return Err(ValueError::TooLong { length, limit });
             }
         }
-        let numeric = || text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok();
-        if self.retypes_text && numeric() && !text.parse::<i64>().is_ok_and(|number| number.to_string() == text) {
-            return Err(ValueError::Retyped);
-        }
-        Ok(())
+        let is_numeric = || text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok();
+        let reads_back = || text.parse::<i64>().is_ok_and(|number| number.to_string() == text);
+        if self.retypes_text && is_numeric() && !reads_back() { Err(ValueError::Retyped) } else { Ok(()) }
     }
 
     fn check_number(&self, number: Decimal) -> Result<(), ValueError> {
@@ -61,22 +57,22 @@ impl ColumnLimits {
         if self.whole_digits.and_then(|digits| 10_i128.checked_pow(digits)).is_some_and(|end| whole().abs() >= end) {
             return Err(ValueError::OutOfRange);
         }
-        let fits = |bits: u32| (-(1_i128 << (bits - 1))..1 << (bits - 1)).contains(&whole());
+        let is_in_range = |bits: u32| (-(1_i128 << (bits - 1))..1 << (bits - 1)).contains(&whole());
         match (self.float_bits, self.integer_bits) {
-            (None, Some(bits)) if !fits(bits) => Err(ValueError::OutOfRange),
+            (None, Some(bits)) if !is_in_range(bits) => Err(ValueError::OutOfRange),
             (None, _) => Ok(()),
             (Some(bits), integer_bits) => match exact_float(number) {
-                Some(float) if bits == 32 => fits_single(float),
+                Some(float) if bits == 32 => check_f32(float),
                 Some(_) => Ok(()),
                 // SQLite's NUMERIC keeps whole numbers as integers and the rest as floats.
-                None if number.is_integer() && integer_bits.is_some_and(fits) => Ok(()),
+                None if number.is_integer() && integer_bits.is_some_and(is_in_range) => Ok(()),
                 None => Err(ValueError::Inexact),
             },
         }
     }
 }
 
-fn fits_single(number: f64) -> Result<(), ValueError> {
+fn check_f32(number: f64) -> Result<(), ValueError> {
     if (number as f32).to_string().parse() == Ok(number) { Ok(()) } else { Err(ValueError::Inexact) }
 }
 
@@ -87,17 +83,13 @@ mod tests {
 
     #[test]
     fn what_a_column_would_change_is_refused() {
-        let money = ColumnLimits { scale: Some(2), whole_digits: Some(3), ..ColumnLimits::default() };
-        let small = ColumnLimits { integer_bits: Some(16), ..ColumnLimits::default() };
-        let numeric = ColumnLimits {
-            float_bits: Some(64),
-            integer_bits: Some(64),
-            retypes_text: true,
-            ..ColumnLimits::default()
-        };
-        let single = ColumnLimits { float_bits: Some(32), ..ColumnLimits::default() };
-        let short = ColumnLimits { max_length: Some(2), ..ColumnLimits::default() };
-        let seconds = ColumnLimits { second_digits: Some(0), ..ColumnLimits::default() };
+        let money = ColumnLimits { scale: Some(2), whole_digits: Some(3), ..Default::default() };
+        let small = ColumnLimits { integer_bits: Some(16), ..Default::default() };
+        let wide = ColumnLimits { float_bits: Some(64), integer_bits: Some(64), ..Default::default() };
+        let numeric = ColumnLimits { retypes_text: true, ..wide };
+        let single = ColumnLimits { float_bits: Some(32), ..Default::default() };
+        let short = ColumnLimits { max_length: Some(2), ..Default::default() };
+        let seconds = ColumnLimits { second_digits: Some(0), ..Default::default() };
         let cases = [
             (&money, Kind::Decimal, "999.990", Ok(())),
             (&money, Kind::Decimal, "1.999", Err(ValueError::TooManyPlaces(2))),

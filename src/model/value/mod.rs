@@ -1,6 +1,7 @@
 //! Typed values: what a field holds between the file and the database.
 
 mod digest;
+mod error;
 mod format;
 mod limits;
 mod parse;
@@ -18,9 +19,9 @@ use smallvec::SmallVec;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 pub use digest::digest;
+pub use error::ValueError;
 pub use format::{Notation, ValueFormat, has_decimal_comma};
 pub use limits::ColumnLimits;
-pub use parse::ValueError;
 
 /// The values that together find a row.
 pub type Key = SmallVec<[Value; 2]>;
@@ -41,8 +42,9 @@ pub enum Kind {
 }
 
 /// Null equals null here, as it does in keys.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
+    #[default]
     Null,
     Text(CompactString),
     Integer(i64),
@@ -60,9 +62,11 @@ pub static NULL: Value = Value::Null;
 
 /// One for each scale of a decimal.
 static POWERS_OF_TEN: [i128; 29] = {
-    let (mut powers, mut scale) = ([1; 29], 1);
+    let mut powers = [1; 29];
+    let mut scale = 1;
     while scale < powers.len() {
-        (powers[scale], scale) = (powers[scale - 1] * 10, scale + 1);
+        powers[scale] = powers[scale - 1] * 10;
+        scale += 1;
     }
     powers
 };

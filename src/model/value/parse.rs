@@ -1,42 +1,15 @@
 //! Text to value, exactly or not at all.
 
+use std::num::IntErrorKind::{NegOverflow, PosOverflow};
+use std::num::ParseIntError;
+
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use rust_decimal::Decimal;
 
-use crate::model::{Float, Kind, Value, ValueFormat};
-
-/// Why a value cannot be stored. Each message ends with the remedy.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ValueError {
-    #[error("not {}; correct it, or change the field's `type`", .0.example())]
-    Not(Kind),
-    #[error("the text holds a NUL character, which databases cannot store; remove it")]
-    Nul,
-    #[error("a change of the clocks skips or repeats this time in `source.timezone`; add its offset, as in +01:00")]
-    UnclearTime,
-    #[error(
-        "its last three digits may be decimals or a group; name the decimal mark in `source.decimal`, as with --source decimal=,"
-    )]
-    UnclearNumber,
-    #[error(
-        "the order of day, month and year is unclear; give it in `source.date_format`, as with --source date_format=%d/%m/%Y"
-    )]
-    UnclearDate,
-    #[error("{length} characters, but at most {limit} fit; shorten it, or raise the limit")]
-    TooLong { length: usize, limit: usize },
-    #[error("more than {0} decimal places, which the column would round; round it in the file or in an expression")]
-    TooManyPlaces(u32),
-    #[error("out of the column's range; correct it, or widen the column")]
-    OutOfRange,
-    #[error("more digits than can be stored exactly; round it, or store it as text")]
-    Inexact,
-    #[error(
-        "the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`"
-    )]
-    Retyped,
-}
+use super::{Float, Kind, Value, ValueError, ValueFormat};
 
 impl Kind {
     /// Reads trimmed, non-empty text in its plain spelling.
@@ -56,6 +29,14 @@ impl Kind {
         }
     }
 
+    /// Reads a value from a descriptor or the command line. Blank is null.
+    pub fn parse_constant(self, text: &str) -> Result<Value, ValueError> {
+        match text.trim() {
+            "" => Ok(Value::Null),
+            text => self.parse(text, &ValueFormat::default()),
+        }
+    }
+
     /// Reads what a database returned. Text that is not of this kind stays text, and so differs from any new value.
     pub fn read_stored(self, text: &str) -> Value {
         match self {
@@ -63,24 +44,12 @@ impl Kind {
             _ => self.parse(text, &ValueFormat::default()).unwrap_or_else(|_| text.into()),
         }
     }
-
-    fn example(self) -> &'static str {
-        match self {
-            Self::Text => "text",
-            Self::Integer => "a whole number",
-            Self::Decimal | Self::Float => "a number such as 1234.56",
-            Self::Boolean => "true/false, 1/0, Y/N or yes/no",
-            Self::Date => "a date such as 2025-03-31",
-            Self::Timestamp => "a timestamp such as 2025-03-31T14:30:00+02:00",
-        }
-    }
 }
 
 fn integer(text: &str) -> Result<i64, ValueError> {
-    use std::num::IntErrorKind::{NegOverflow, PosOverflow};
     // Spreadsheets write 5 as 5.0 or 5.00, but 5.000 may be five thousand.
     let whole = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
-    whole.parse().map_err(|error: std::num::ParseIntError| match error.kind() {
+    whole.parse().map_err(|error: ParseIntError| match error.kind() {
         PosOverflow | NegOverflow => ValueError::OutOfRange,
         _ => ValueError::Not(Kind::Integer),
     })
@@ -92,26 +61,28 @@ fn decimal(text: &str) -> Result<Decimal, ValueError> {
         Some(at) => (&text[..at], text[at + 1..].parse::<i16>().map_err(|_| invalid.clone())?),
         None => (text, 0),
     };
-    let (mut mantissa, mut places, mut any) = (0_i128, None, false);
+    let mut mantissa = 0_i128;
+    let mut places = None;
+    let mut has_digits = false;
     for byte in digits.strip_prefix(['-', '+']).unwrap_or(digits).bytes() {
         match byte {
             b'0'..=b'9' if mantissa >> 100 != 0 => return Err(ValueError::Inexact),
             b'0'..=b'9' => {
                 mantissa = mantissa * 10 + i128::from(byte - b'0');
                 places = places.map(|places: i64| places + 1);
-                any = true;
+                has_digits = true;
             }
             b'.' if places.is_none() => places = Some(0),
             _ => return Err(invalid),
         }
     }
-    if !any {
+    if !has_digits {
         return Err(invalid);
     }
     let scale = places.unwrap_or(0) - i64::from(exponent);
-    let factor =
-        10_i128.checked_pow((-scale).max(0) as u32).map(|factor| if text.starts_with('-') { -factor } else { factor });
-    let mantissa = factor.and_then(|factor| mantissa.checked_mul(factor)).ok_or(ValueError::OutOfRange)?;
+    let factor = 10_i128.checked_pow((-scale).max(0) as u32);
+    let magnitude = factor.and_then(|factor| mantissa.checked_mul(factor)).ok_or(ValueError::OutOfRange)?;
+    let mantissa = if text.starts_with('-') { -magnitude } else { magnitude };
     Decimal::try_from_i128_with_scale(mantissa, scale.clamp(0, 255) as u32).map_err(|_| ValueError::Inexact)
 }
 
@@ -140,11 +111,8 @@ fn timestamp(text: &str, zone: &TimeZone) -> Result<DateTime, ValueError> {
         (Some(offset), _) | (None, AmbiguousOffset::Unambiguous { offset }) => offset,
         (None, _) => return Err(ValueError::UnclearTime),
     };
-    let time = local
-        .checked_sub(jiff::SignedDuration::from(offset))
-        .ok()
-        .filter(|time| time.year() >= 1)
-        .ok_or(ValueError::OutOfRange)?;
+    let utc = local.checked_sub(SignedDuration::from(offset)).ok();
+    let time = utc.filter(|time| time.year() >= 1).ok_or(ValueError::OutOfRange)?;
     // PostgreSQL keeps microseconds, and both databases are to hold the same.
     if time.subsec_nanosecond() % 1000 == 0 { Ok(time) } else { Err(ValueError::Inexact) }
 }

@@ -1,0 +1,47 @@
+//! Why a value cannot be stored.
+
+use super::Kind;
+
+/// Each message ends with the remedy.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ValueError {
+    #[error("not {}; correct it, or change the field's `type`", .0.example())]
+    Not(Kind),
+    #[error("the text holds a NUL character, which databases cannot store; remove it")]
+    Nul,
+    #[error("a change of the clocks skips or repeats this time in `source.timezone`; add its offset, as in +01:00")]
+    UnclearTime,
+    #[error(
+        "its last three digits may be decimals or a group; name the decimal mark in `source.decimal`, as with --source decimal=,"
+    )]
+    UnclearNumber,
+    #[error(
+        "the order of day, month and year is unclear; give it in `source.date_format`, as with --source date_format=%d/%m/%Y"
+    )]
+    UnclearDate,
+    #[error("{length} characters, but at most {limit} fit; shorten it, or raise the limit")]
+    TooLong { length: usize, limit: usize },
+    #[error("more than {0} decimal places, which the column would round; round it in the file or in an expression")]
+    TooManyPlaces(u32),
+    #[error("out of the column's range; correct it, or widen the column")]
+    OutOfRange,
+    #[error("more digits than can be stored exactly; round it, or store it as text")]
+    Inexact,
+    #[error(
+        "the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`"
+    )]
+    Retyped,
+}
+
+impl Kind {
+    fn example(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Integer => "a whole number",
+            Self::Decimal | Self::Float => "a number such as 1234.56",
+            Self::Boolean => "true/false, 1/0, Y/N or yes/no",
+            Self::Date => "a date such as 2025-03-31",
+            Self::Timestamp => "a timestamp such as 2025-03-31T14:30:00+02:00",
+        }
+    }
+}
