@@ -1,5 +1,6 @@
 //! Where assets come from, and where they go.
 
+use std::fmt;
 use std::path::PathBuf;
 
 pub const PASSWORD_VARIABLE: &str = "IMPEX_SFTP_PASSWORD";
@@ -38,8 +39,8 @@ impl AssetSource {
     }
 }
 
-impl std::fmt::Display for AssetSource {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for AssetSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),
             Self::Sftp(server) => server.fmt(f),
@@ -54,15 +55,16 @@ impl SftpServer {
         if user.contains(':') {
             return Err(format!("leave out the password, and set Assets.IdentityFile or {PASSWORD_VARIABLE}"));
         }
-        let (place, folder) = rest.find('/').map_or((rest, "."), |slash| rest.split_at(slash));
-        let (host, port) = place.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((place, "22"));
+        let (authority, folder) = rest.find('/').map_or((rest, "."), |slash| rest.split_at(slash));
+        let with_port = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+        let (host, port) = with_port.unwrap_or((authority, "22"));
         let port = port.parse().map_err(|_| "give the port as a number")?;
         Ok(Self { user: user.into(), host: host.trim_matches(['[', ']']).into(), port, folder: folder.into() })
     }
 }
 
-impl std::fmt::Display for SftpServer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for SftpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sftp://{}@{}:{}{}", self.user, self.host, self.port, self.folder.trim_start_matches('.'))
     }
 }

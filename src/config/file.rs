@@ -1,7 +1,7 @@
 //! What the operator says in `impex.toml` in the home: the service's sizes, and where notifications go.
 
 use std::io::ErrorKind;
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::{NonZero, NonZeroU64, NonZeroUsize};
 
 use lettre::message::Mailbox;
 use serde::{Deserialize, Deserializer};
@@ -56,13 +56,12 @@ pub struct Webhook {
 
 impl Default for Service {
     fn default() -> Self {
-        let threads = |count: usize| NonZeroUsize::MIN.saturating_add(count - 1);
         Self {
-            normal_threads: threads(3),
-            priority_threads: threads(3),
-            entry_threads: threads(2),
+            normal_threads: const { NonZero::new(3).unwrap() },
+            priority_threads: const { NonZero::new(3).unwrap() },
+            entry_threads: const { NonZero::new(2).unwrap() },
             budget: 24,
-            lease_seconds: NonZeroU64::MIN.saturating_add(29),
+            lease_seconds: const { NonZero::new(30).unwrap() },
             settle_seconds: 5,
             max_upload_mb: 4096,
             max_body_mb: 16,

@@ -3,18 +3,30 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::common::{Error, Home, suggest};
 
 macro_rules! shipped {
     ($($name:literal: $sample:literal,)+) => {
-        &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")), ($sample, include_str!(concat!("../../pipelines/samples/", $sample))))),+]
+        &[$(Shipped {
+            name: $name,
+            text: include_str!(concat!("../../pipelines/", $name, ".toml")),
+            sample: ($sample, include_str!(concat!("../../pipelines/samples/", $sample))),
+        }),+]
     };
 }
 
 /// A file's name and content.
 type Sample = (&'static str, &'static str);
 
-const SHIPPED: &[(&str, &str, Sample)] = shipped!(
+struct Shipped {
+    name: &'static str,
+    text: &'static str,
+    sample: Sample,
+}
+
+const SHIPPED: &[Shipped] = shipped!(
     "categories": "categories.xml",
     "member-line-codes": "member-line-codes.csv",
     "member-products": "member-products.csv",
@@ -29,7 +41,7 @@ const SHIPPED: &[(&str, &str, Sample)] = shipped!(
 );
 
 /// A descriptor's text, not yet checked.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Descriptor {
     pub name: String,
     pub origin: String,
@@ -46,17 +58,14 @@ fn is_path(pipeline: &str) -> bool {
 
 /// Never takes the name for a path.
 pub fn named(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-    let file = folders(home)
-        .map(|folder| folder.join(format!("{pipeline}.toml")))
-        .into_iter()
-        .find(|file| !is_path(pipeline) && file.is_file());
-    file.map(|file| read(&file)).or_else(|| shipped().find(|shipped| shipped.name == pipeline).map(Ok)).unwrap_or_else(
-        || {
-            let all = available(home);
-            let remedy = suggest(pipeline, all.iter().map(|descriptor| descriptor.name.as_str()));
-            Err(Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}")))
-        },
-    )
+    let files = folders(home).map(|folder| folder.join(format!("{pipeline}.toml")));
+    if let Some(file) = files.iter().find(|file| !is_path(pipeline) && file.is_file()) {
+        return read(file);
+    }
+    shipped().find(|shipped| shipped.name == pipeline).ok_or_else(|| {
+        let remedy = suggest(pipeline, available(home).iter().map(|descriptor| descriptor.name.as_str()));
+        Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}"))
+    })
 }
 
 /// For each name, the descriptor that [`find`] would take.
@@ -71,13 +80,11 @@ pub fn available(home: &Home) -> Vec<Descriptor> {
 
 /// A shipped pipeline's descriptor and sample.
 pub fn sample(pipeline: &str) -> Result<(&'static str, Sample), Error> {
-    let unknown = || {
-        Error::Usage(format!(
-            "no pipeline `{pipeline}` ships with impex; {}",
-            suggest(pipeline, SHIPPED.iter().map(|(name, ..)| *name))
-        ))
+    let Some(shipped) = SHIPPED.iter().find(|shipped| shipped.name == pipeline) else {
+        let remedy = suggest(pipeline, SHIPPED.iter().map(|shipped| shipped.name));
+        return Err(Error::Usage(format!("no pipeline `{pipeline}` ships with impex; {remedy}")));
     };
-    SHIPPED.iter().find(|(name, ..)| *name == pipeline).map(|&(_, text, sample)| (text, sample)).ok_or_else(unknown)
+    Ok((shipped.text, shipped.sample))
 }
 
 fn folders(home: &Home) -> [PathBuf; 2] {
@@ -85,7 +92,7 @@ fn folders(home: &Home) -> [PathBuf; 2] {
 }
 
 fn shipped() -> impl Iterator<Item = Descriptor> {
-    SHIPPED.iter().map(|&(name, text, _)| Descriptor {
+    SHIPPED.iter().map(|&Shipped { name, text, .. }| Descriptor {
         name: name.into(),
         origin: format!("{name}.toml (shipped)"),
         text: text.into(),

@@ -1,14 +1,17 @@
-//! A walk over TOML that knows lines, refuses unknown keys, and goes on after a mistake.
+//! A walk over TOML that knows lines, refuses unknown keys, and goes on after an error.
 
 use std::cell::RefCell;
 
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::common::{Diagnostic, Keyword, suggest};
+use crate::model::expression::{Expression, Input, Variable};
+use crate::model::{Kind, Value};
 
 pub struct Document<'a> {
     text: &'a str,
-    /// Their offsets.
+    /// In bytes.
     line_ends: Vec<usize>,
     diagnostics: RefCell<Vec<Diagnostic>>,
 }
@@ -23,16 +26,16 @@ impl<'a> Document<'a> {
         let (table, errors) = DeTable::parse_recoverable(self.text);
         for error in &errors {
             let line = self.line(error.span().map_or(0, |span| span.start));
-            self.mistake(line, error.message().trim(), "correct the TOML syntax");
+            self.report(line, error.message().trim(), "correct the TOML syntax");
         }
         errors.is_empty().then(|| table.into_inner())
     }
 
-    pub fn root(&'a self, table: &'a DeTable<'a>) -> Section<'a> {
-        Section { document: self, table, line: 1, asked: RefCell::default() }
+    pub fn section(&'a self, table: Option<&'a DeTable<'a>>, line: usize) -> Section<'a> {
+        Section { document: self, table, line, known_keys: RefCell::default() }
     }
 
-    pub fn mistake(&self, line: usize, message: impl Into<String>, remedy: impl Into<String>) {
+    pub fn report(&self, line: usize, message: impl Into<String>, remedy: impl Into<String>) {
         self.diagnostics.borrow_mut().push(Diagnostic::new(line, message, remedy));
     }
 
@@ -45,31 +48,32 @@ impl<'a> Document<'a> {
     }
 }
 
-/// A TOML table. When it is dropped, the keys that nobody asked for are mistakes.
+/// A TOML table. When it is dropped, it reports the keys that nobody asked for.
 pub struct Section<'a> {
     document: &'a Document<'a>,
-    table: &'a DeTable<'a>,
-    pub line: usize,
-    asked: RefCell<Vec<&'a str>>,
+    /// None reads as an empty table.
+    table: Option<&'a DeTable<'a>>,
+    line: usize,
+    known_keys: RefCell<Vec<&'a str>>,
 }
 
 impl<'a> Section<'a> {
     pub fn get(&self, key: &'static str) -> Option<Entry<'a>> {
-        self.asked.borrow_mut().push(key);
+        self.known_keys.borrow_mut().push(key);
         self.all().find(|entry| entry.key == key)
     }
 
     pub fn require(&self, key: &'static str, remedy: &str) -> Option<Entry<'a>> {
         let entry = self.get(key);
         if entry.is_none() {
-            self.document.mistake(self.line, format!("`{key}` is missing"), remedy);
+            self.document.report(self.line, format!("`{key}` is missing"), remedy);
         }
         entry
     }
 
     /// All entries of a table whose keys the user chooses.
     pub fn entries(&self) -> Vec<Entry<'a>> {
-        self.asked.borrow_mut().extend(self.all().map(|entry| entry.key));
+        self.known_keys.borrow_mut().extend(self.all().map(|entry| entry.key));
         self.all().collect()
     }
 
@@ -77,44 +81,56 @@ impl<'a> Section<'a> {
         self.get(key)?.text()
     }
 
+    pub fn strings(&self, key: &'static str) -> Vec<String> {
+        self.get(key).iter().flat_map(Entry::strings).collect()
+    }
+
+    pub fn items(&self, key: &'static str) -> Vec<Entry<'a>> {
+        self.get(key).iter().flat_map(Entry::items).collect()
+    }
+
     pub fn flag(&self, key: &'static str) -> Option<bool> {
-        let entry = self.get(key)?;
-        entry.value.as_bool().or_else(|| entry.expected("true or false"))
+        self.get(key)?.flag()
     }
 
-    pub fn word<W: Keyword>(&self, key: &'static str) -> Option<W> {
-        self.get(key)?.choice(W::ALL)
+    pub fn one_of(&self, key: &'static str, words: &[&str]) -> Option<&'a str> {
+        self.get(key)?.one_of(words)
     }
 
-    /// Whether a key that takes one of two words has the first.
-    pub fn either(&self, key: &'static str, words: [&'static str; 2]) -> Option<bool> {
-        self.get(key)?.among(&words).map(|index| index == 0)
+    pub fn keyword<K: Keyword>(&self, key: &'static str) -> Option<K> {
+        self.keyword_among(key, K::ALL)
     }
 
-    pub fn section(&self, key: &'static str) -> Option<Self> {
-        self.get(key)?.section()
+    pub fn keyword_among<K: Keyword>(&self, key: &'static str, allowed: &[K]) -> Option<K> {
+        let words: Vec<&str> = allowed.iter().map(|keyword| keyword.as_str()).collect();
+        K::from_keyword(self.one_of(key, &words)?)
+    }
+
+    /// Empty if it is not given.
+    pub fn section(&self, key: &'static str) -> Self {
+        let given = self.get(key).and_then(|entry| entry.section());
+        given.unwrap_or_else(|| self.document.section(None, self.line))
     }
 
     fn all(&self) -> impl Iterator<Item = Entry<'a>> {
         let document = self.document;
-        self.table.iter().map(move |(key, value)| Entry {
-            document,
-            key: key.get_ref(),
-            value: value.get_ref(),
-            line: document.line(key.span().start),
+        self.table.into_iter().flatten().map(move |(key, value)| {
+            let line = document.line(key.span().start);
+            Entry { document, key: key.get_ref(), value: value.get_ref(), line }
         })
     }
 }
 
 impl Drop for Section<'_> {
     fn drop(&mut self) {
-        let asked = self.asked.take();
-        for entry in self.all().filter(|entry| !asked.contains(&entry.key)) {
-            entry.mistake(format!("unknown key `{}`", entry.key), suggest(entry.key, asked.iter().copied()));
+        let known = self.known_keys.take();
+        for entry in self.all().filter(|entry| !known.contains(&entry.key)) {
+            entry.report(format!("unknown key `{}`", entry.key), suggest(entry.key, known.iter().copied()));
         }
     }
 }
 
+/// A key with its value. A getter that finds another type reports that, and gives None.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     document: &'a Document<'a>,
@@ -124,8 +140,8 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn mistake(&self, message: impl Into<String>, remedy: impl Into<String>) {
-        self.document.mistake(self.line, message, remedy);
+    pub fn report(&self, message: impl Into<String>, remedy: impl Into<String>) {
+        self.document.report(self.line, message, remedy);
     }
 
     pub fn on_line(self, line: usize) -> Self {
@@ -133,7 +149,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn expected<T>(&self, what: &str) -> Option<T> {
-        self.mistake(format!("`{}` cannot be this {}", self.key, self.value.type_str()), format!("give {what}"));
+        self.report(format!("`{}` cannot be this {}", self.key, self.value.type_str()), format!("give {what}"));
         None
     }
 
@@ -141,19 +157,24 @@ impl<'a> Entry<'a> {
         self.value.as_str().or_else(|| self.expected("a text in quotes"))
     }
 
+    pub fn flag(&self) -> Option<bool> {
+        self.value.as_bool().or_else(|| self.expected("true or false"))
+    }
+
     /// One text, or a list of them.
     pub fn texts(&self) -> Vec<&'a str> {
         self.items().iter().filter_map(Self::text).collect()
     }
 
+    pub fn strings(&self) -> Vec<String> {
+        self.texts().into_iter().map(String::from).collect()
+    }
+
     /// An array's items, or else the value itself.
     pub fn items(&self) -> Vec<Self> {
-        let item = |item: &'a toml::Spanned<DeValue<'a>>| Self {
-            value: item.get_ref(),
-            line: self.document.line(item.span().start),
-            ..*self
-        };
-        self.value.as_array().map_or_else(|| vec![*self], |array| array.iter().map(item).collect())
+        let Some(array) = self.value.as_array() else { return vec![*self] };
+        let line = |item: &Spanned<_>| self.document.line(item.span().start);
+        array.iter().map(|item| Self { value: item.get_ref(), line: line(item), ..*self }).collect()
     }
 
     /// Any single value, as a file would spell it.
@@ -171,27 +192,52 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub fn count(&self) -> Option<usize> {
-        let number =
-            self.value.as_integer().and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
-        number.filter(|&number| number > 0).or_else(|| self.expected("a whole number above zero"))
-    }
-
-    pub fn choice<W: Keyword>(&self, allowed: &[W]) -> Option<W> {
-        self.among(&allowed.iter().map(|word| word.as_str()).collect::<Vec<_>>()).map(|index| allowed[index])
-    }
-
-    fn among(&self, words: &[&str]) -> Option<usize> {
-        let text = self.text()?;
-        let index = words.iter().position(|word| *word == text);
-        if index.is_none() {
-            self.mistake(format!("`{}` cannot be `{text}`", self.key), suggest(text, words.iter().copied()));
+    pub fn constant(&self, kind: Kind) -> Option<Value> {
+        let parsed = kind.parse_constant(&self.scalar()?);
+        if let Err(error) = &parsed {
+            self.report(format!("`{}` is not of the type {kind}", self.key), error.to_string());
         }
-        index
+        parsed.ok()
+    }
+
+    pub fn compile(&self, text: &str, bind: impl FnMut(&Variable) -> Option<Input>) -> Option<Expression> {
+        let compiled = Expression::compile(text, bind);
+        if let Err(error) = &compiled {
+            self.report(format!("`{}`: {error}", self.key), "correct the expression");
+        }
+        compiled.ok()
+    }
+
+    pub fn count(&self) -> Option<usize> {
+        let integer = self.value.as_integer();
+        let count = integer.and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
+        count.filter(|&count| count > 0).or_else(|| self.expected("a whole number above zero"))
+    }
+
+    pub fn one_of(&self, words: &[&str]) -> Option<&'a str> {
+        let text = self.text()?;
+        if !words.contains(&text) {
+            self.report(format!("`{}` cannot be `{text}`", self.key), suggest(text, words.iter().copied()));
+            return None;
+        }
+        Some(text)
     }
 
     pub fn section(&self) -> Option<Section<'a>> {
-        let table = self.value.as_table().or_else(|| self.expected("a table, as in { key = value }"))?;
-        Some(Section { document: self.document, table, line: self.line, asked: RefCell::default() })
+        if self.value.is_table() { Some(self.long_form()) } else { self.expected("a table, as in { key = value }") }
+    }
+
+    pub fn entries(&self) -> Option<Vec<Self>> {
+        Some(self.section()?.entries())
+    }
+
+    /// The keys of `name = { … }`. There are none in the short form, `name = value`.
+    pub fn long_form(&self) -> Section<'a> {
+        self.document.section(self.value.as_table(), self.line)
+    }
+
+    /// Looks at one key of the long form, and reports nothing.
+    pub fn peek(&self, key: &str) -> Option<&'a DeValue<'a>> {
+        self.value.get(key).map(Spanned::get_ref)
     }
 }

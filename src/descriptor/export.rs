@@ -1,9 +1,9 @@
-//! What a descriptor says about running backwards.
+//! What a descriptor says about exports.
 
 use std::collections::BTreeMap;
 
+use super::context::ReadContext;
 use super::document::{Entry, Section};
-use super::read::ReadContext;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 
@@ -41,29 +41,22 @@ pub enum FieldExport {
 
 impl ExportOptions {
     pub(super) fn read(section: &Section<'_>, context: &mut ReadContext) -> Self {
-        let entries = |key| section.section(key).map(|inner| inner.entries()).unwrap_or_default();
-        let owned = |entry: &Entry<'_>| entry.texts().into_iter().map(String::from).collect::<Vec<_>>();
+        let entries = |key| section.section(key).entries().into_iter();
+        let texts = |key| entries(key).filter_map(|entry| Some((entry.key.to_owned(), entry.text()?.to_owned())));
         let booleans = |entry: Entry<'_>| {
-            owned(&entry).try_into().ok().or_else(|| entry.expected("two words, as in [\"Y\", \"N\"]"))
+            entry.strings().try_into().ok().or_else(|| entry.expected("two words, as in [\"Y\", \"N\"]"))
         };
         Self {
             root: section.text("root").map(String::from),
-            constants: constants(section.section("constants"), context),
-            namespaces: entries("namespaces")
-                .iter()
-                .filter_map(|entry| Some((entry.key.into(), entry.text()?.into())))
-                .collect(),
-            prefixes: entries("prefixes")
-                .iter()
-                .filter_map(|entry| Some((entry.key.into(), entry.text()?.into())))
-                .collect(),
-            order: entries("order").iter().map(|entry| (entry.key.into(), owned(entry))).collect(),
+            constants: constants(&section.section("constants").entries(), context),
+            namespaces: texts("namespaces").collect(),
+            prefixes: texts("prefixes").collect(),
+            order: entries("order").map(|entry| (entry.key.into(), entry.strings())).collect(),
             booleans: section.get("booleans").and_then(booleans),
         }
     }
 }
 
-pub(super) fn constants(section: Option<Section<'_>>, context: &mut ReadContext) -> Constants {
-    let entries = section.map(|section| section.entries()).unwrap_or_default();
+pub(super) fn constants(entries: &[Entry<'_>], context: &mut ReadContext) -> Constants {
     entries.iter().filter_map(|entry| Some((context.path(entry, entry.key)?, entry.scalar()?))).collect()
 }

@@ -1,7 +1,7 @@
 //! `[locks]`, and the resources that a run of a pipeline holds.
 
 use super::document::{Entry, Section};
-use super::{Field, OnMissing, Pipeline, Reference, Table, TableScope, ValueSpec};
+use super::{Field, Pipeline, Reference, Table, TableName, TableScope, ValueSpec};
 use crate::common::{Claim, Resource};
 use crate::model::Value;
 
@@ -14,30 +14,25 @@ pub struct Locks {
 }
 
 impl Locks {
-    pub(super) fn read(section: Option<Section<'_>>) -> Self {
-        let resource = |entry: &Entry<'_>| {
-            let parsed = Resource::parse(entry.text()?);
-            parsed.map_err(|remedy| entry.mistake("this is no resource", remedy)).ok()
-        };
-        let list = |key| {
-            section
-                .iter()
-                .filter_map(|s| s.get(key))
-                .flat_map(|entry| entry.items())
-                .filter_map(|entry| resource(&entry))
-                .collect()
-        };
+    pub(super) fn read(section: &Section<'_>) -> Self {
         Self {
-            per_unit: list("unit"),
-            system_wide: list("system"),
-            owns_tables: section.as_ref().and_then(|section| section.either("tables", ["exclusive", "shared"]))
-                != Some(false),
+            per_unit: section.items("unit").iter().filter_map(resource).collect(),
+            system_wide: section.items("system").iter().filter_map(resource).collect(),
+            owns_tables: section.one_of("tables", &["exclusive", "shared"]) != Some("shared"),
         }
     }
 }
 
+fn resource(entry: &Entry<'_>) -> Option<Resource> {
+    let parsed = Resource::parse(entry.text()?);
+    if let Err(remedy) = &parsed {
+        entry.report("this is no resource", remedy);
+    }
+    parsed.ok()
+}
+
 impl Pipeline {
-    /// Whether a probe is the key of a record that only the run's own data pass may write.
+    /// Whether a lookup key is the key of a record that only the run's own data pass may write.
     pub fn holds(&self, reference: &Reference, lookup_key: &[Value]) -> bool {
         let is_own = |table: &Table| {
             let is_given = |&field: &usize| {
@@ -51,34 +46,29 @@ impl Pipeline {
                 && table.key.iter().all(is_given)
         };
         let mut writers = self.tables.iter().filter(|table| table.into == reference.target).peekable();
-        let creates = |other: &Reference| other.missing == OnMissing::Create && other.target == reference.target;
-        self.locks.owns_tables
-            && writers.peek().is_some()
-            && writers.all(is_own)
-            && !self.references().any(|(.., other)| creates(other))
+        let is_created = || self.creating_lookups().any(|lookup| lookup.target == reference.target);
+        self.locks.owns_tables && writers.peek().is_some() && writers.all(is_own) && !is_created()
     }
 
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.
     pub fn claims(&self, unit: &str) -> Vec<Claim> {
         let is_unit = |spec: &ValueSpec| spec.only_param() == Some("unit");
-        let mut written = Vec::new();
-        for (id, table) in self.tables.iter().enumerate().filter(|(_, table)| table.scope == TableScope::Written) {
-            let root = &self.tables[self.lineage(id).last().unwrap_or(id)];
-            written.push((&table.into, root.key.iter().flat_map(|&field| root.fields[field].specs()).any(is_unit)));
-        }
-        for (.., reference) in self.references().filter(|(.., reference)| reference.missing == OnMissing::Create) {
-            written.push((&reference.target, reference.matches.iter().any(|(_, spec)| is_unit(spec))));
-        }
-        let tables = written.into_iter().map(|(table, is_per_unit)| Claim {
-            resource: if is_per_unit {
-                Resource::table(&table.name).in_unit(unit)
-            } else {
-                Resource::table(&table.name)
-            },
-            is_shared: !self.locks.owns_tables,
-        });
+        let table_claim = |table: &TableName, is_per_unit: bool| {
+            let resource = Resource::table(&table.name);
+            let resource = if is_per_unit { resource.in_unit(unit) } else { resource };
+            Claim { resource, is_shared: !self.locks.owns_tables }
+        };
         let per_unit = self.locks.per_unit.iter().map(|resource| resource.clone().in_unit(unit));
-        let named = per_unit.chain(self.locks.system_wide.iter().cloned()).map(Claim::exclusive);
-        named.chain(tables).chain([Claim { resource: Resource::import(), is_shared: true }]).collect()
+        let mut claims: Vec<Claim> = per_unit.chain(self.locks.system_wide.clone()).map(Claim::exclusive).collect();
+        for (id, table) in self.tables.iter().enumerate().filter(|(_, table)| table.scope == TableScope::Written) {
+            let root = &self.tables[self.root_of(id)];
+            let is_per_unit = root.key.iter().flat_map(|&field| root.fields[field].specs()).any(is_unit);
+            claims.push(table_claim(&table.into, is_per_unit));
+        }
+        for lookup in self.creating_lookups() {
+            claims.push(table_claim(&lookup.target, lookup.matches.iter().any(|(_, spec)| is_unit(spec))));
+        }
+        claims.push(Claim { resource: Resource::import(), is_shared: true });
+        claims
     }
 }

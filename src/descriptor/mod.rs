@@ -1,17 +1,20 @@
-//! Descriptors: TOML in, a checked [`Pipeline`] out, or every mistake at once.
+//! Descriptors: TOML in, a checked [`Pipeline`] out, or all diagnostics at once.
 //!
 //! Only what needs no database is checked here; [`crate::db`] checks the rest.
 
 mod catalog;
+mod check;
+mod context;
 mod document;
 mod export;
 mod field;
-mod grammar;
+mod json_schema;
 mod locks;
 mod only;
 mod params;
 mod read;
-mod relate;
+mod resolve;
+mod scope;
 mod scorecard;
 mod service;
 mod source;
@@ -29,9 +32,8 @@ use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
 pub use catalog::{Descriptor, available, find, named, sample};
-
 pub use export::{Constants, ExportOptions, FieldExport};
-pub use grammar::json_schema;
+pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
 pub use scorecard::{Counter, ScorecardSpec};
@@ -172,7 +174,7 @@ pub enum ColumnDefault {
     Computed,
 }
 
-/// A field specification: where one value comes from, and its type.
+/// Where one value comes from, and its type.
 #[derive(Clone, Debug)]
 pub struct ValueSpec {
     pub paths: Vec<Path>,
@@ -257,7 +259,12 @@ impl Pipeline {
         fields.filter_map(|(table, field)| Some((table, field, field.reference.as_ref()?)))
     }
 
-    /// The children of a table that a pass has to look at.
+    /// The lookups that insert a target that is missing.
+    fn creating_lookups(&self) -> impl Iterator<Item = &Reference> {
+        self.references().map(|(.., reference)| reference).filter(|reference| reference.missing == OnMissing::Create)
+    }
+
+    /// The children of a table that a pass has to look at, each with its position among all children.
     pub fn children(&self, table: &Table, pass: Pass) -> impl Iterator<Item = (usize, TableId, &Table)> {
         let all = table.children.iter().enumerate().map(|(position, &id)| (position, id, &self.tables[id]));
         all.filter(move |(.., child)| child.takes_part_in(pass))
@@ -287,7 +294,7 @@ impl Table {
         self.key.iter().any(|&field| self.fields[field].is_ref())
     }
 
-    /// Every field specification: of fields, matches and modes.
+    /// Every value specification: of fields, matches and modes.
     pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
         self.fields.iter().flat_map(Field::specs).chain(&self.mode).chain(&self.list_mode)
     }
@@ -295,8 +302,8 @@ impl Table {
     /// Whether a pass has any use for a field of a record.
     pub fn needs(&self, index: usize, pass: Pass) -> bool {
         let field = &self.fields[index];
-        let places = || self.key.contains(&index) || self.group_by.contains(&index);
-        pass == Pass::Data || self.parent.is_some() || field.reference.is_some() || field.is_input || places()
+        let is_key_or_group = || self.key.contains(&index) || self.group_by.contains(&index);
+        pass == Pass::Data || self.parent.is_some() || field.reference.is_some() || field.is_input || is_key_or_group()
     }
 
     /// The columns that tell one row from all others.
@@ -317,13 +324,27 @@ impl Field {
 
     /// Whether the value can differ from record to record.
     pub fn is_from_file(&self) -> bool {
-        let reads_fields = |expression: &Expression| expression.own_fields().next().is_some();
-        self.specs().any(|spec| !spec.paths.is_empty() || spec.expression.as_ref().is_some_and(reads_fields))
+        let reads_fields = self.expressions().flat_map(Expression::own_fields).next().is_some();
+        reads_fields || self.specs().any(|spec| !spec.paths.is_empty())
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.specs().flat_map(|spec| &spec.expression)
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
         let matches = self.reference.iter().flat_map(|reference| &reference.matches);
         std::iter::once(&self.spec).chain(matches.map(|(_, spec)| spec))
+    }
+}
+
+impl Rule {
+    /// Those that a descriptor may choose.
+    const LEVELS: &[Level] = &[Level::Reject, Level::Unmapped, Level::Warn];
+    const CODES: &[Code] = &[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound];
+
+    fn message_or_default(message: Option<&str>, check: &Expression) -> String {
+        message.map_or_else(|| format!("`{}` does not hold", check.text), String::from)
     }
 }
 

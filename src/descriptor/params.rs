@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use toml::de::DeValue;
 
-use super::Pipeline;
 use super::document::{Entry, Section};
+use super::{Pipeline, Table};
 use crate::common::suggest;
-use crate::model::{Kind, Value, ValueFormat};
+use crate::model::{Kind, Value};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Param {
     pub kind: Kind,
     pub required: bool,
@@ -18,14 +18,8 @@ pub struct Param {
     pub description: String,
 }
 
-impl Default for Param {
-    fn default() -> Self {
-        Self { kind: Kind::Text, required: false, value: Value::Null, description: String::new() }
-    }
-}
-
-pub(super) fn read(section: Option<Section<'_>>) -> BTreeMap<String, Param> {
-    let entries = section.map(|section| section.entries()).unwrap_or_default();
+pub(super) fn read(section: &Section<'_>) -> BTreeMap<String, Param> {
+    let entries = section.entries();
     let mut params: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.to_owned(), declared(entry))).collect();
     params.entry("unit".into()).or_default();
     params.entry("now".into()).or_default();
@@ -33,9 +27,9 @@ pub(super) fn read(section: Option<Section<'_>>) -> BTreeMap<String, Param> {
 }
 
 fn declared(entry: &Entry<'_>) -> Param {
-    let section = entry.value.is_table().then(|| entry.section()).flatten();
-    let default = section.as_ref().map_or(Some(*entry), |section| section.get("default"));
-    let kind = section.as_ref().and_then(|section| section.word("type")).unwrap_or(match default.map(|d| d.value) {
+    let section = entry.long_form();
+    let default = if entry.value.is_table() { section.get("default") } else { Some(*entry) };
+    let kind = section.keyword("type").unwrap_or(match default.map(|default| default.value) {
         Some(DeValue::Boolean(_)) => Kind::Boolean,
         Some(DeValue::Integer(_)) => Kind::Integer,
         Some(DeValue::Float(_)) => Kind::Decimal,
@@ -43,54 +37,38 @@ fn declared(entry: &Entry<'_>) -> Param {
     });
     Param {
         kind,
-        required: section.as_ref().and_then(|section| section.flag("required")).unwrap_or(false),
-        value: default.and_then(|default| constant(&default, kind)).unwrap_or(Value::Null),
-        description: section.as_ref().and_then(|section| section.text("description")).unwrap_or_default().into(),
+        required: section.flag("required").unwrap_or(false),
+        value: default.and_then(|default| default.constant(kind)).unwrap_or_default(),
+        description: section.text("description").unwrap_or_default().into(),
     }
-}
-
-pub(super) fn constant(entry: &Entry<'_>, kind: Kind) -> Option<Value> {
-    let text = entry.scalar()?;
-    if text.trim().is_empty() {
-        return Some(Value::Null);
-    }
-    let parsed = kind.parse(text.trim(), &ValueFormat::default());
-    parsed.map_err(|fault| entry.mistake(format!("`{}` is not of the type {kind}", entry.key), fault.to_string())).ok()
 }
 
 impl Pipeline {
     /// Takes a run's parameters and warns of unknown ones, or says which one is wrong or missing.
     pub fn set_params(&mut self, given: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
+        let pipeline = &self.name;
+        let invalid = |name: &str, text: &str, error| format!("--param {name}={text}: {error}");
         let mut warnings = Vec::new();
         for (name, text) in given {
             let Some(param) = self.params.get_mut(name) else {
                 let remedy = suggest(name, self.params.keys().map(String::as_str));
-                warnings.push(format!("the pipeline `{}` has no parameter `{name}`; {remedy}", self.name));
+                warnings.push(format!("the pipeline `{pipeline}` has no parameter `{name}`; {remedy}"));
                 continue;
             };
-            param.value = match text.trim() {
-                "" => Value::Null,
-                text => param
-                    .kind
-                    .parse(text, &ValueFormat::default())
-                    .map_err(|e| format!("--param {name}={text}: {e}"))?,
-            };
+            param.value = param.kind.parse_constant(text).map_err(|error| invalid(name, text.trim(), error))?;
         }
         if let Some((name, param)) = self.params.iter().find(|(_, param)| param.required && param.value.is_null()) {
-            let meaning =
-                if param.description.is_empty() { String::new() } else { format!(" ({})", param.description) };
-            return Err(format!(
-                "the pipeline `{}` needs the parameter `{name}`{meaning}; add --param {name}=VALUE",
-                self.name
-            ));
+            let Param { description, .. } = param;
+            let meaning = if description.is_empty() { String::new() } else { format!(" ({description})") };
+            let remedy = format!("add --param {name}=VALUE");
+            return Err(format!("the pipeline `{pipeline}` needs the parameter `{name}`{meaning}; {remedy}"));
         }
-        for spec in self.tables.iter().flat_map(|table| table.specs()).filter(|spec| spec.expression.is_none()) {
-            let Some((name, param)) = spec.param.as_ref().and_then(|name| self.params.get_key_value(name)) else {
-                continue;
-            };
-            if !param.value.is_null() {
+        // A field that takes a parameter as it is may have another type than the parameter.
+        for spec in self.tables.iter().flat_map(Table::specs).filter(|spec| spec.expression.is_none()) {
+            let Some(name) = &spec.param else { continue };
+            if let Some(param) = self.params.get(name).filter(|param| !param.value.is_null()) {
                 let text = param.value.to_text();
-                spec.kind.parse(&text, &self.source.value_format).map_err(|e| format!("--param {name}={text}: {e}"))?;
+                spec.kind.parse(&text, &self.source.value_format).map_err(|error| invalid(name, &text, error))?;
             }
         }
         Ok(warnings)

@@ -1,9 +1,8 @@
 //! What a table adds to a run's scorecard.
 
 use super::Field;
-use super::document::{Entry, Section};
-use super::params::constant;
-use super::table::field_list;
+use super::document::Section;
+use super::field::{FieldReader, field_list};
 use crate::model::Value;
 use crate::model::expression::Expression;
 
@@ -24,32 +23,27 @@ pub enum Counter {
     Changes { field: usize, from: Option<Value>, to: Option<Value> },
 }
 
-pub(super) fn read(
-    section: &Section<'_>,
-    fields: &[Field],
-    mut compile: impl FnMut(&Entry<'_>) -> Option<Expression>,
-) -> ScorecardSpec {
-    let counter = |entry: &Entry<'_>| {
-        let counter =
-            if entry.value.is_table() { changes(&entry.section()?, fields) } else { compile(entry).map(Counter::Rows) };
-        Some((entry.key.to_owned(), counter?))
-    };
-    ScorecardSpec {
-        counters: section
-            .section("counters")
-            .map(|counters| counters.entries())
-            .unwrap_or_default()
-            .iter()
-            .filter_map(counter)
-            .collect(),
-        distributions: field_list(section.get("distributions"), fields),
-        duplicates: field_list(section.get("duplicates"), fields),
+impl ScorecardSpec {
+    pub(super) fn read(section: &Section<'_>, fields: &[Field], reader: &mut FieldReader<'_>) -> Self {
+        let mut counters = Vec::new();
+        for entry in section.section("counters").entries() {
+            let counter = if entry.value.is_table() {
+                changes(&entry.long_form(), fields)
+            } else {
+                reader.expression(&entry).map(Counter::Rows)
+            };
+            let Some(counter) = counter else { continue };
+            counters.push((entry.key.to_owned(), counter));
+        }
+        let distributions = field_list(section.get("distributions"), fields);
+        Self { counters, distributions, duplicates: field_list(section.get("duplicates"), fields) }
     }
 }
 
 fn changes(section: &Section<'_>, fields: &[Field]) -> Option<Counter> {
-    let (from, to) = (section.get("from"), section.get("to"));
+    let from = section.get("from");
+    let to = section.get("to");
     let field = *field_list(section.require("field", "name the field whose changes are counted"), fields).first()?;
-    let [from, to] = [from, to].map(|entry| constant(&entry?, fields[field].spec.kind));
+    let [from, to] = [from, to].map(|entry| entry?.constant(fields[field].spec.kind));
     Some(Counter::Changes { field, from, to })
 }

@@ -1,12 +1,15 @@
 //! What a descriptor says about its place in the queue, about its entries, and about the user's own code.
 
-use super::Pipeline;
 use super::document::{Entry, Section};
+use super::{Pipeline, Rule};
+use crate::common::suggest;
 use crate::model::expression::{Expression, Input, Variable};
 
 /// A higher one takes the priority pool.
 pub const HIGHEST_NORMAL_PRIORITY: i64 = 6;
 pub const DEFAULT_PRIORITY: i64 = 5;
+/// The keys of `[stages]`.
+pub(super) const STAGES: [&str; 4] = ["parser", "validator", "bulker", "service"];
 const ENTRY_PARTS: [&str; 5] = ["id", "key", "unit", "mode", "data"];
 
 #[derive(Clone, Debug)]
@@ -17,7 +20,7 @@ pub struct QueueOptions {
     pub is_chunked: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct EntryOptions {
     /// `after_error = "wait"`
     pub waits_after_error: bool,
@@ -37,13 +40,12 @@ impl QueueOptions {
     pub(super) fn read(root: &Section<'_>) -> Self {
         let priority = |entry: Entry<'_>| {
             let number = entry.value.as_integer().and_then(|number| number.as_str().parse().ok());
-            number
-                .filter(|number| (0..=100).contains(number))
-                .or_else(|| entry.expected("a whole number from 0 to 100"))
+            let priority = number.filter(|number| (0..=100).contains(number));
+            priority.or_else(|| entry.expected("a whole number from 0 to 100"))
         };
         Self {
             priority: root.get("priority").and_then(priority).unwrap_or(DEFAULT_PRIORITY),
-            is_serial: root.either("execution", ["queue", "async"]) != Some(false),
+            is_serial: root.one_of("execution", &["queue", "async"]) != Some("async"),
             is_chunked: root.flag("chunked") == Some(true),
         }
     }
@@ -52,13 +54,8 @@ impl QueueOptions {
 impl EntryOptions {
     pub(super) fn read(section: &Section<'_>) -> Self {
         Self {
-            waits_after_error: section.either("after_error", ["wait", "continue"]) == Some(true),
-            rules: section
-                .get("rules")
-                .iter()
-                .flat_map(Entry::items)
-                .filter_map(|entry| rule(&entry.section()?))
-                .collect(),
+            waits_after_error: section.one_of("after_error", &["wait", "continue"]) == Some("wait"),
+            rules: section.items("rules").iter().filter_map(|entry| rule(&entry.section()?)).collect(),
         }
     }
 }
@@ -66,23 +63,21 @@ impl EntryOptions {
 fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
     let message = section.text("message");
     let entry = section.require("check", "add an expression, as in check = \"data.lines\"")?;
-    let bind = |variable @ Variable { name, member }: &Variable| {
-        if !ENTRY_PARTS.contains(&name.as_str()) && !variable.is_builtin() {
-            entry.mistake(format!("an entry has no `{name}`"), crate::common::suggest(name, ENTRY_PARTS));
+    let bind = |variable: &Variable| {
+        let name = variable.name.as_str();
+        if !ENTRY_PARTS.contains(&name) && !variable.is_builtin() {
+            entry.report(format!("an entry has no `{name}`"), suggest(name, ENTRY_PARTS));
         }
-        let pointer = member.iter().fold(format!("/{name}"), |pointer, member| format!("{pointer}/{member}"));
-        (!variable.is_builtin()).then_some(Input::Param(pointer))
+        (!variable.is_builtin()).then(|| Input::Param(format!("/{}", variable.join("/"))))
     };
-    let check = Expression::compile(entry.text()?, bind)
-        .map_err(|error| entry.mistake(format!("`check`: {error}"), "correct the expression"))
-        .ok()?;
-    let message = message.map_or_else(|| format!("`{}` does not hold", check.text), String::from);
+    let check = entry.compile(entry.text()?, bind)?;
+    let message = Rule::message_or_default(message, &check);
     Some((check, message))
 }
 
-pub(super) fn hooks(section: Option<&Section<'_>>, kinds: &[&'static str]) -> Vec<ExtensionRef> {
+pub(super) fn hooks(section: &Section<'_>, kinds: &[&'static str]) -> Vec<ExtensionRef> {
     let hook = |&kind: &&'static str| {
-        let entry = section?.get(kind)?;
+        let entry = section.get(kind)?;
         Some(ExtensionRef { kind, name: entry.text()?.into(), line: entry.line })
     };
     kinds.iter().filter_map(hook).collect()

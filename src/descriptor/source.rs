@@ -1,5 +1,6 @@
 //! The `[source]` section: how a pipeline's files are written.
 
+use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -30,12 +31,12 @@ pub struct SourceOptions {
     pub format: Option<Format>,
     pub delimiter: Option<u8>,
     pub quote: Quote,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub encoding: Option<&'static Encoding>,
     pub sheet: Option<String>,
     pub value_format: ValueFormat,
     /// The headings under which consecutive rows of one record agree.
     pub fold: Vec<String>,
-    /// Headings, each with what its cells are cut at.
+    /// Headings, each with the separator within its cells.
     pub split: Vec<(String, String)>,
     pub columns: Vec<Pattern>,
     /// What is not to be listed as unread.
@@ -75,31 +76,31 @@ impl Format {
 
 impl SourceOptions {
     pub(super) fn read(section: &Section<'_>, names: &mut Names) -> Self {
-        let texts = |key| section.get(key).iter().flat_map(Entry::texts).map(String::from).collect();
-        let split = section.section("split").map(|split| split.entries()).unwrap_or_default();
-        let separator = |entry: &Entry<'_>| {
-            let text = Some(entry.text()?)
-                .filter(|text| !text.is_empty())
-                .or_else(|| entry.expected("what to cut at, as in \",\""))?;
-            Some((entry.key.to_owned(), text.to_owned()))
+        let split = section.section("split").entries();
+        let separator = |entry: &Entry<'_>| match entry.text()? {
+            "" => entry.expected("what to cut at, as in \",\""),
+            text => Some((entry.key.to_owned(), text.to_owned())),
         };
-        let pattern = |entry: Entry<'_>| {
+        let pattern = |entry: &Entry<'_>| {
             Pattern::new(entry.text()?).or_else(|| entry.expected("a heading such as \"name-{locale}\""))
         };
         let mut source = Self {
-            fold: texts("fold"),
-            ignore: texts("ignore"),
+            fold: section.strings("fold"),
+            ignore: section.strings("ignore"),
             split: split.iter().filter_map(separator).collect(),
-            columns: section.get("columns").iter().flat_map(Entry::items).filter_map(pattern).collect(),
+            columns: section.items("columns").iter().filter_map(pattern).collect(),
             rows: section.text("rows").map(String::from),
             ..Self::default()
         };
         for entry in SETTABLE.into_iter().filter_map(|key| section.get(key)) {
-            if let Some(Err(remedy)) = entry.text().map(|text| source.set(entry.key, text)) {
-                entry.mistake(format!("`{}` cannot be `{}`", entry.key, entry.text().unwrap_or_default()), remedy);
+            let Some(text) = entry.text() else { continue };
+            if let Err(remedy) = source.set(entry.key, text) {
+                entry.report(format!("`{}` cannot be `{text}`", entry.key), remedy);
             }
         }
-        source.fold.iter().for_each(|heading| _ = names.intern(heading));
+        for heading in &source.fold {
+            names.intern(heading);
+        }
         source
     }
 
@@ -117,26 +118,23 @@ impl SourceOptions {
         };
         match key {
             "format" => {
-                self.format = Some(
-                    Format::from_keyword(text).ok_or_else(|| suggest(text, Format::ALL.iter().map(|f| f.as_str())))?,
-                )
+                let unknown = || suggest(text, Format::ALL.iter().map(|format| format.as_str()));
+                self.format = Some(Format::from_keyword(text).ok_or_else(unknown)?);
             }
             "encoding" => {
-                let encoding = encoding_rs::Encoding::for_label_no_replacement(text.as_bytes());
+                let encoding = Encoding::for_label_no_replacement(text.as_bytes());
                 self.encoding = Some(encoding.ok_or("use a name such as utf-8, utf-16le or windows-1252")?);
             }
             "delimiter" => self.delimiter = Some(character()?),
             "quote" => self.quote = Quote(if text.is_empty() { None } else { Some(character()?) }),
             "sheet" => self.sheet = Some(text.into()),
-            "decimal" => {
-                self.value_format.decimal =
-                    Some(text.parse().ok().filter(|mark| ['.', ','].contains(mark)).ok_or("use . or ,")?)
-            }
+            "decimal" if matches!(text, "." | ",") => self.value_format.decimal = text.chars().next(),
+            "decimal" => return Err("use . or ,".into()),
             "date_format" if text.contains('%') => self.value_format.date_format = Some(text.into()),
             "date_format" => return Err("give a pattern such as %d/%m/%Y".into()),
             "timezone" => {
-                self.value_format.timezone =
-                    TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?
+                let timezone = TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?;
+                self.value_format.timezone = timezone;
             }
             _ => return Err(suggest(key, SETTABLE)),
         }
@@ -147,31 +145,19 @@ impl SourceOptions {
 impl Pattern {
     fn new(text: &str) -> Option<Self> {
         let mut parts = text.split('{');
-        let mut literals = vec![parts.next()?];
+        let mut literals = vec![parts.next()?.to_owned()];
         let mut placeholders = Vec::new();
         for part in parts {
             let (placeholder, literal) = part.split_once('}').filter(|(placeholder, _)| !placeholder.is_empty())?;
             placeholders.push(placeholder.to_owned());
-            literals.push(literal);
+            literals.push(literal.to_owned());
         }
-        let words = literals
-            .iter()
-            .map(|literal| literal.trim_matches(|c: char| !c.is_alphanumeric()))
-            .filter(|word| !word.is_empty());
-        let cell =
-            Some(words.collect::<Vec<_>>().join(" ")).filter(|cell| !cell.is_empty()).unwrap_or_else(|| "value".into());
-        let regex = format!(
-            "(?i)^{}$",
-            literals.iter().map(|literal| regex::escape(literal)).collect::<Vec<_>>().join("(.+?)")
-        );
-        let regex = Regex::new(&regex).ok().filter(|_| !placeholders.is_empty())?;
-        Some(Self {
-            group: placeholders.join("-"),
-            cell,
-            placeholders,
-            literals: literals.into_iter().map(String::from).collect(),
-            regex,
-        })
+        let trimmed = literals.iter().map(|literal| literal.trim_matches(|c: char| !c.is_alphanumeric()));
+        let words: Vec<&str> = trimmed.filter(|word| !word.is_empty()).collect();
+        let cell = if words.is_empty() { "value".into() } else { words.join(" ") };
+        let escaped: Vec<String> = literals.iter().map(|literal| regex::escape(literal)).collect();
+        let regex = Regex::new(&format!("(?i)^{}$", escaped.join("(.+?)"))).ok()?;
+        (!placeholders.is_empty()).then(|| Self { group: placeholders.join("-"), cell, placeholders, literals, regex })
     }
 
     /// The heading that has these texts in the placeholders' places.
@@ -180,15 +166,10 @@ impl Pattern {
         rest.fold(self.literals[0].clone(), |heading, (name, literal)| heading + &text_of(name) + literal)
     }
 
-    /// The placeholders with what a heading has in their places, if it fits.
+    /// The placeholders with what a heading has in their places, if it matches.
     pub fn read(&self, heading: &str) -> Option<Vec<(String, String)>> {
-        let found = self.regex.captures(heading)?;
-        Some(
-            self.placeholders
-                .iter()
-                .cloned()
-                .zip(found.iter().skip(1).flatten().map(|part| part.as_str().into()))
-                .collect(),
-        )
+        let captures = self.regex.captures(heading)?;
+        let texts = captures.iter().skip(1).flatten().map(|part| part.as_str().to_owned());
+        Some(self.placeholders.iter().cloned().zip(texts).collect())
     }
 }

@@ -1,9 +1,10 @@
 //! Where settings come from: the descriptor, a properties file, the environment and the command line.
 
+use std::fs;
 use std::path::Path;
 
+use super::SettingKey;
 use crate::common::{Error, Keyword, suggest};
-use crate::config::SettingKey;
 use crate::descriptor::{Pass, Pipeline};
 
 const ENVIRONMENT_PREFIX: &str = "INTERSHOP_IMPORT_";
@@ -29,23 +30,29 @@ pub struct Assignment {
     pub origin: String,
 }
 
+/// What an assignment's key stands for.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub key: SettingKey,
+    /// None is both.
+    pub pass: Option<Pass>,
+}
+
 impl Assignment {
-    /// The key and the pass that it addresses, or else the remedy for an unknown key.
-    pub fn address(&self, pipeline: &Pipeline) -> Result<(SettingKey, Option<Pass>), String> {
-        let spelled = |text: &str| text.replace('.', "_").to_ascii_uppercase();
+    /// Fails with the remedy for an unknown key.
+    pub fn target(&self, pipeline: &Pipeline) -> Result<Target, String> {
+        let normalize = |text: &str| text.replace('.', "_").to_ascii_uppercase();
         let plain = KEY_PREFIXES.iter().find_map(|prefix| self.key.strip_prefix(prefix)).unwrap_or(&self.key);
-        let mut known = Vec::new();
         for pass in [None, Some(Pass::Data), Some(Pass::Relations)] {
             for &key in SettingKey::ALL {
                 let name = pass.map_or_else(|| key.to_string(), |pass| format!("{}.{key}", pipeline.pass_id(pass)));
-                if spelled(&name) == spelled(plain) {
-                    return Ok((key, pass));
+                if normalize(&name) == normalize(plain) {
+                    return Ok(Target { key, pass });
                 }
-                known.push(name);
             }
         }
         let [data, relations] = &pipeline.pass_ids;
-        Err(match suggest(plain, known[..SettingKey::ALL.len()].iter().map(String::as_str)) {
+        Err(match suggest(plain, SettingKey::ALL.iter().map(|key| key.as_str())) {
             close if close.ends_with('?') => close,
             all => format!("{all}; each may follow `{data}.` or `{relations}.`"),
         })
@@ -64,29 +71,19 @@ pub fn of_descriptor(pipeline: &Pipeline) -> impl Iterator<Item = Assignment> {
 pub fn of_environment() -> impl Iterator<Item = Assignment> {
     std::env::vars_os().filter_map(|(name, value)| {
         let name = name.to_str()?;
-        let (key, value) = (name.strip_prefix(ENVIRONMENT_PREFIX)?.into(), value.to_string_lossy().into());
+        let key = name.strip_prefix(ENVIRONMENT_PREFIX)?.into();
+        let value = value.to_string_lossy().into();
         Some(Assignment { layer: Layer::Environment, key, value, origin: format!("environment {name}") })
     })
 }
 
-pub fn read(file: &Path) -> Result<String, Error> {
-    let bytes =
-        std::fs::read(file).map_err(|error| Error::Usage(format!("cannot read {}: {error}", file.display())))?;
+pub fn read_properties(file: &Path) -> Result<String, Error> {
+    let bytes = fs::read(file).map_err(|error| Error::Usage(format!("cannot read {}: {error}", file.display())))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }
 
-pub fn of_properties(file: &Path, text: &str) -> Vec<Assignment> {
-    let assignments = properties(text).into_iter().map(|(line, key, value)| Assignment {
-        layer: Layer::Properties,
-        key,
-        value,
-        origin: format!("properties {}:{line}", file.display()),
-    });
-    assignments.collect()
-}
-
 /// Java's format, without the escapes, which no setting needs.
-fn properties(text: &str) -> Vec<(usize, String, String)> {
+pub fn of_properties(file: &Path, text: &str) -> Vec<Assignment> {
     let mut found = Vec::new();
     let mut lines = (1..).zip(text.lines().map(str::trim));
     while let Some((number, first)) = lines.next() {
@@ -96,11 +93,14 @@ fn properties(text: &str) -> Vec<(usize, String, String)> {
         let mut line = first.to_owned();
         while line.ends_with('\\') {
             line.pop();
-            line.extend(lines.next().map(|(_, next)| next));
+            let Some((_, continuation)) = lines.next() else { continue };
+            line.push_str(continuation);
         }
         let (key, rest) = line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()));
         let rest = rest.trim_start();
-        found.push((number, key.into(), rest.strip_prefix(['=', ':']).unwrap_or(rest).trim().into()));
+        let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim();
+        let origin = format!("properties {}:{number}", file.display());
+        found.push(Assignment { layer: Layer::Properties, key: key.into(), value: value.into(), origin });
     }
     found
 }
@@ -109,8 +109,10 @@ fn properties(text: &str) -> Vec<(usize, String, String)> {
 mod tests {
     #[test]
     fn properties_are_read_in_all_of_javas_spellings() {
-        let found = super::properties("# note\r\na=1\r\n\r\n  b.c = x y \n! note\nd: 2\ne 3\nf = 4\\\n   5\ng\n");
+        let text = "# note\r\na=1\r\n\r\n  b.c = x y \n! note\nd: 2\ne 3\nf = 4\\\n   5\ng\n";
+        let assignments = super::of_properties("p".as_ref(), text);
+        let found: Vec<_> = assignments.iter().map(|it| (it.origin.clone(), &*it.key, &*it.value)).collect();
         let expected = [(2, "a", "1"), (4, "b.c", "x y"), (6, "d", "2"), (7, "e", "3"), (8, "f", "45"), (10, "g", "")];
-        assert_eq!(found, expected.map(|(line, key, value)| (line, key.to_owned(), value.to_owned())));
+        assert_eq!(found, expected.map(|(line, key, value)| (format!("properties p:{line}"), key, value)));
     }
 }

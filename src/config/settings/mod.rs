@@ -11,7 +11,7 @@ use crate::common::{Diagnostic, Diagnostics, Error, Home, Keyword};
 use crate::db::{Address, Capabilities};
 use crate::descriptor::{Descriptor, Pass, Pipeline};
 use crate::model::Mode;
-use layers::{Assignment, Layer};
+use layers::{Assignment, Layer, Target};
 
 pub use pass::{DefaultMode, Effective, PassSettings, SettingKey};
 
@@ -28,7 +28,7 @@ pub struct Overrides {
 impl Overrides {
     /// Reads the properties file, so that the overrides can go to another host.
     pub fn detach(&mut self) -> Result<(), Error> {
-        self.properties_text = self.properties.as_deref().map(layers::read).transpose()?;
+        self.properties_text = self.properties.as_deref().map(layers::read_properties).transpose()?;
         Ok(())
     }
 }
@@ -46,23 +46,24 @@ impl Settings {
         database: Capabilities,
         overrides: &Overrides,
     ) -> Result<Self, Error> {
-        let mut assignments = assignments(pipeline, home, overrides)?;
         let mut warnings = Vec::new();
-        assignments.retain(|assignment| {
-            let Assignment { key, origin, .. } = assignment;
-            let address = assignment.address(pipeline);
-            address.map_err(|remedy| warnings.push(format!("{origin}: unknown setting `{key}`; {remedy}"))).is_ok()
-        });
-        let mut passes = [(); 2].map(|()| PassSettings::defaults(database));
+        let mut known = Vec::new();
+        for assignment in assignments(pipeline, home, overrides)? {
+            let Assignment { key, origin, .. } = &assignment;
+            match assignment.target(pipeline) {
+                Ok(target) => known.push((assignment, target)),
+                Err(remedy) => warnings.push(format!("{origin}: unknown setting `{key}`; {remedy}")),
+            }
+        }
+        // The last one wins: within a layer, that is one that names its pass.
+        known.sort_by_key(|(assignment, target)| (assignment.layer, target.pass.is_some()));
+        let mut passes = [PassSettings::defaults(database), PassSettings::defaults(database)];
         for (settings, &pass) in passes.iter_mut().zip(Pass::ALL) {
-            let addressed =
-                assignments.iter().filter_map(|assignment| Some((assignment, assignment.address(pipeline).ok()?)));
-            let mut applying: Vec<_> =
-                addressed.filter(|(_, (_, only))| only.is_none_or(|only| only == pass)).collect();
-            applying.sort_by_key(|(assignment, (_, only))| (assignment.layer, only.is_some()));
-            for (Assignment { value, origin, .. }, (key, _)) in applying {
-                let wrong = |remedy| Error::Usage(format!("{origin}: {}; {remedy}", cannot_be(key, value)));
-                settings.set(key, value, origin).map_err(wrong)?;
+            for (Assignment { value, origin, .. }, target) in &known {
+                if target.pass.is_none_or(|only| only == pass) {
+                    let usage = |remedy| Error::Usage(format!("{origin}: {}; {remedy}", cannot_be(target.key, value)));
+                    settings.set(target.key, value, origin).map_err(usage)?;
+                }
             }
             let Effective { value, origin, .. } = &settings.effective[SettingKey::DefaultImportMode as usize];
             let warning =
@@ -77,7 +78,8 @@ impl Settings {
     /// A resumed run keeps the modes and the history that it began with.
     pub fn keep(&mut self, modes: [DefaultMode; 2], keeps_history: bool) {
         for (settings, mode) in self.passes.iter_mut().zip(modes) {
-            (settings.mode, settings.keeps_history) = (mode, keeps_history);
+            settings.mode = mode;
+            settings.keeps_history = keeps_history;
         }
     }
 
@@ -110,23 +112,17 @@ fn assignments(pipeline: &Pipeline, home: &Home, overrides: &Overrides) -> Resul
     let mut all: Vec<_> = layers::of_descriptor(pipeline).chain(layers::of_environment()).collect();
     let default_file = Some(home.config().join(format!("{}.properties", pipeline.name))).filter(|file| file.exists());
     if let Some(file) = overrides.properties.clone().or(default_file) {
-        all.extend(layers::of_properties(
-            &file,
-            &overrides.properties_text.clone().map_or_else(|| layers::read(&file), Ok)?,
-        ));
+        let text = overrides.properties_text.clone().map_or_else(|| layers::read_properties(&file), Ok)?;
+        all.extend(layers::of_properties(&file, &text));
     }
-    all.extend(overrides.set.iter().cloned().map(|(key, value)| Assignment {
-        layer: Layer::CommandLine,
-        origin: format!("command line --set {key}"),
-        key,
-        value,
-    }));
-    all.extend(overrides.mode.map(|mode| Assignment {
-        layer: Layer::ModeFlag,
-        key: SettingKey::DefaultImportMode.to_string(),
-        value: mode.to_string(),
-        origin: "command line --mode".into(),
-    }));
+    for (key, value) in overrides.set.iter().cloned() {
+        all.push(Assignment { layer: Layer::CommandLine, origin: format!("command line --set {key}"), key, value });
+    }
+    if let Some(mode) = overrides.mode {
+        let key = SettingKey::DefaultImportMode.to_string();
+        let origin = "command line --mode".into();
+        all.push(Assignment { layer: Layer::ModeFlag, key, value: mode.to_string(), origin });
+    }
     Ok(all)
 }
 
@@ -138,21 +134,35 @@ impl Descriptor {
 }
 
 fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
-    let check = |(entry, assignment): (&crate::descriptor::SettingEntry, Assignment)| {
-        let (message, remedy) = match assignment.address(pipeline) {
-            Err(remedy) => (format!("unknown setting `{}`", entry.key), remedy),
-            Ok((key, _)) => {
-                let remedy =
-                    PassSettings::defaults(Address::file("".into()).capabilities()).set(key, &entry.value, "").err()?;
-                (cannot_be(key, &entry.value), remedy)
+    let mut found = Vec::new();
+    for (entry, assignment) in pipeline.settings.iter().zip(layers::of_descriptor(pipeline)) {
+        match assignment.target(pipeline) {
+            Err(remedy) => found.push(Diagnostic::new(entry.line, format!("unknown setting `{}`", entry.key), remedy)),
+            Ok(Target { key, .. }) => {
+                // Which values are valid does not depend on the database.
+                let mut settings = PassSettings::defaults(Address::file("".into()).capabilities());
+                if let Err(remedy) = settings.set(key, &entry.value, "") {
+                    found.push(Diagnostic::new(entry.line, cannot_be(key, &entry.value), remedy));
+                }
             }
-        };
-        Some(Diagnostic::new(entry.line, message, remedy))
-    };
-    pipeline.settings.iter().zip(layers::of_descriptor(pipeline)).filter_map(check).collect()
+        }
+    }
+    found
 }
 
 /// A URL is not repeated, since it may hold a password.
 fn cannot_be(key: SettingKey, value: &str) -> String {
     if value.contains("://") { format!("{key} cannot be this URL") } else { format!("{key} cannot be `{value}`") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::descriptor::json_schema;
+
+    #[test]
+    fn the_schema_file_is_current() {
+        let stored: serde_json::Value = serde_json::from_str(include_str!("../../../schema/descriptor.json")).unwrap();
+        assert!(stored == json_schema(SettingKey::ALL), "run `impex schema --descriptor > schema/descriptor.json`");
+    }
 }

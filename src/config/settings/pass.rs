@@ -135,10 +135,10 @@ impl PassSettings {
             number.ok_or_else(|| format!("give a whole number from {least} to {most}"))
         };
         let count = |most: u64| number(1, most).map(|count| count as usize);
-        let unset = value.is_empty() || value.eq_ignore_ascii_case("none");
-        let path = (!unset).then(|| PathBuf::from(value));
+        let is_unset = value.is_empty() || value.eq_ignore_ascii_case("none");
+        let path = (!is_unset).then(|| PathBuf::from(value));
         match key {
-            SettingKey::DefaultImportMode if unset => self.mode = DefaultMode::Unset,
+            SettingKey::DefaultImportMode if is_unset => self.mode = DefaultMode::Unset,
             SettingKey::DefaultImportMode => {
                 self.mode = Mode::from_keyword(value).map_or(DefaultMode::Invalid, DefaultMode::Set)
             }
@@ -157,19 +157,17 @@ impl PassSettings {
             SettingKey::AssetTarget => self.assets.target = path,
             SettingKey::AssetIdentityFile => self.assets.identity_file = path,
             SettingKey::AssetKnownHosts => self.assets.known_hosts = path,
-            SettingKey::MaxErrors if unset => self.max_errors = None,
+            SettingKey::MaxErrors if is_unset => self.max_errors = None,
             SettingKey::MaxErrors => self.max_errors = Some(number(0, u32::MAX.into())?),
             SettingKey::RetrySeconds => self.retry_timeout = Duration::from_secs(number(0, 86_400)?),
-            SettingKey::History => {
-                self.keeps_history = match value.to_ascii_lowercase().as_str() {
-                    "on" | "true" => true,
-                    "off" | "false" => false,
-                    _ => return Err("use on or off".into()),
-                }
-            }
+            SettingKey::History => match value.to_ascii_lowercase().as_str() {
+                "on" | "true" => self.keeps_history = true,
+                "off" | "false" => self.keeps_history = false,
+                _ => return Err("use on or off".into()),
+            },
             SettingKey::InsertMethod => {
-                self.insert_method =
-                    InsertMethod::from_keyword(value).ok_or(format!("use one of {}", InsertMethod::choices()))?;
+                let remedy = || format!("use one of {}", InsertMethod::choices());
+                self.insert_method = InsertMethod::from_keyword(value).ok_or_else(remedy)?;
             }
             SettingKey::LogLevel => {
                 let name = if value.eq_ignore_ascii_case("warning") { "warn" } else { value };

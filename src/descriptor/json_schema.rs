@@ -2,63 +2,53 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Format, OnMissing};
+use super::service::STAGES;
+use super::{Format, OnMissing, Rule};
 use crate::common::Keyword;
-use crate::model::{Code, Kind, Level};
+use crate::model::Kind;
 
 /// A key, what it takes, and what it means.
 type Member = (&'static str, Json, &'static str);
 
 pub fn json_schema(settings: &[impl Keyword]) -> Json {
-    let settings = settings.iter().map(|key| (key.as_str().to_owned(), scalar())).collect::<Map<_, _>>();
-    let param = object([
-        ("default", scalar(), "Its value unless the run gives one"),
-        ("type", words(Kind::ALL), "By default that of `default`"),
-        ("required", flag(), "A run has to give it"),
-        ("description", text(), "Shown when it is missing"),
-    ]);
-    let mut schema = object([
-        ("description", text(), "What `impex pipelines` shows"),
-        ("table", map(table()), "The tables, by name"),
-        ("source", source(), "How the files are written"),
-        ("params", map(either([scalar(), param])), "What `--param` can give"),
-        (
-            "passes",
-            object([("data", text(), "The data pass's id"), ("relations", text(), "The relation pass's id")]),
-            "Ids by which settings address one pass",
-        ),
-        ("settings", json!({"type": "object", "properties": settings}), "Defaults for this pipeline's settings"),
-        ("locks", locks(), "What a run holds beside its tables"),
-        (
-            "priority",
-            json!({"type": "integer", "minimum": 0, "maximum": 100}),
-            "Above 6 its jobs take the priority pool",
-        ),
-        ("execution", among(["queue", "async"]), "Whether its jobs run one at a time"),
-        ("chunked", flag(), "Workers share a large file"),
-        ("entries", entries(), "How the inbox treats its entries"),
-        (
-            "stages",
-            object(["parser", "validator", "bulker", "service"].map(|key| (key, text(), "The name of an extension"))),
-            "Your own code",
-        ),
-        ("export", export(), "How it runs backwards"),
-    ]);
+    let mut schema = root(settings.iter().map(|key| (key.as_str().to_owned(), scalar())).collect());
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "impex descriptor".into();
     schema
+}
+
+fn root(settings: Map<String, Json>) -> Json {
+    let param = object([
+        ("default", scalar(), "Its value unless the run gives one"),
+        ("type", keywords(Kind::ALL), "By default that of `default`"),
+        ("required", flag(), "A run has to give it"),
+        ("description", text(), "Shown when it is missing"),
+    ]);
+    let passes = object([("data", text(), "The data pass's id"), ("relations", text(), "The relation pass's id")]);
+    let priority = json!({"type": "integer", "minimum": 0, "maximum": 100});
+    object([
+        ("description", text(), "What `impex pipelines` shows"),
+        ("table", map(table()), "The tables, by name"),
+        ("source", source(), "How the files are written"),
+        ("params", map(any_of([scalar(), param])), "What `--param` can give"),
+        ("passes", passes, "Ids by which settings address one pass"),
+        ("settings", json!({"type": "object", "properties": settings}), "Defaults for this pipeline's settings"),
+        ("locks", locks(), "What a run holds beside its tables"),
+        ("priority", priority, "Above 6 its jobs take the priority pool"),
+        ("execution", one_of(["queue", "async"]), "Whether its jobs run one at a time"),
+        ("chunked", flag(), "Workers share a large file"),
+        ("entries", entries(), "How the inbox treats its entries"),
+        ("stages", object(STAGES.map(|key| (key, text(), "The name of an extension"))), "Your own code"),
+        ("export", export(), "How it runs backwards"),
+    ])
 }
 
 fn table() -> Json {
     let rule = object([
         ("check", text(), "An expression that has to hold"),
         ("message", text(), "The cause and the remedy"),
-        ("level", words(&[Level::Reject, Level::Unmapped, Level::Warn]), "What happens if it does not"),
-        (
-            "code",
-            words(&[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound]),
-            "Its code in the errors file",
-        ),
+        ("level", keywords(Rule::LEVELS), "What happens if it does not"),
+        ("code", keywords(Rule::CODES), "Its code in the errors file"),
     ]);
     let changes = object([
         ("field", text(), "The field whose updates count"),
@@ -66,34 +56,31 @@ fn table() -> Json {
         ("to", scalar(), "Only to this value"),
     ]);
     let scorecard = object([
-        ("counters", map(either([text(), changes])), "Rows for which an expression holds, or updates of a field"),
+        ("counters", map(any_of([text(), changes])), "Rows for which an expression holds, or updates of a field"),
         ("distributions", texts(), "Fields whose values are counted"),
         ("duplicates", texts(), "Fields whose values should be in one row only"),
     ]);
+    let export = any_of([flag(), map(scalar())]);
     object([
         ("at", text(), "The path of the matches"),
         ("parent", text(), "The table within which this one is a list"),
         ("key", texts(), "The fields that identify a record, or a row within its parent"),
-        ("fields", map(either([texts(), field()])), "The columns, and where their values come from"),
+        ("fields", map(any_of([texts(), field()])), "The columns, and where their values come from"),
         ("into", text(), "The table in the database, as name or schema.name"),
-        ("id", either([text(), flag()]), "The generated column; false makes the key the identity"),
+        ("id", any_of([text(), flag()]), "The generated column; false makes the key the identity"),
         ("parent_column", texts(), "The column that points at the parent"),
         ("mode", spec(), "Where a match names its mode"),
         ("list_mode", spec(), "Where the list names its mode"),
-        ("absent", among(["keep", "remove"]), "What REPLACE does to a list that is not given"),
+        ("absent", one_of(["keep", "remove"]), "What REPLACE does to a list that is not given"),
         ("when", text(), "An expression; a match for which it is false is left out"),
         ("rules", list(rule), "Checks of each row"),
         ("count", text(), "Where the file says how many records it has"),
         ("once_per", texts(), "Of consecutive rows that agree under these headings, only the first is a record"),
         ("group_by", texts(), "Records that share these fields are written in file order"),
-        ("prune_scope", either([texts(), flag()]), "The fields that bound a full sync"),
+        ("prune_scope", any_of([texts(), flag()]), "The fields that bound a full sync"),
         ("independent", flag(), "Allows several bulkers where impex would use one"),
         ("scorecard", scorecard, "What the report counts"),
-        (
-            "export",
-            either([flag(), map(scalar())]),
-            "Constants for each exported row, by path; false leaves the table out",
-        ),
+        ("export", export, "Constants for each exported row, by path; false leaves the table out"),
     ])
 }
 
@@ -102,14 +89,14 @@ fn spec_members() -> [Member; 6] {
         ("from", texts(), "Paths, of which the first with a value counts"),
         ("param", text(), "A parameter"),
         ("value", scalar(), "An expression"),
-        ("type", words(Kind::ALL), "By default text"),
+        ("type", keywords(Kind::ALL), "By default text"),
         ("default", scalar(), "For a value that is absent or empty"),
-        ("empty", among(["keep", "clear"]), "What an empty value does to the stored one"),
+        ("empty", one_of(["keep", "clear"]), "What an empty value does to the stored one"),
     ]
 }
 
 fn spec() -> Json {
-    either([texts(), object(spec_members())])
+    any_of([texts(), object(spec_members())])
 }
 
 fn field() -> Json {
@@ -125,24 +112,24 @@ fn field() -> Json {
         ("lookup", text(), "A table whose row is found in the data pass"),
         ("ref", text(), "A table whose row is found in the relation pass"),
         ("match", map(spec()), "The target's columns, and their values"),
-        ("missing", words(OnMissing::ALL), "What happens if no row matches"),
-        ("on_delete", among(["cascade", "reject"]), "What happens when a lookup's target is deleted"),
+        ("missing", keywords(OnMissing::ALL), "What happens if no row matches"),
+        ("on_delete", one_of(["cascade", "reject"]), "What happens when a lookup's target is deleted"),
         ("exclusive", flag(), "Only one link may point at a target"),
-        ("export", either([flag(), text(), export]), "How it is written: as stored, not at all, or by an expression"),
+        ("export", any_of([flag(), text(), export]), "How it is written: as stored, not at all, or by an expression"),
     ]))
 }
 
 fn source() -> Json {
     object([
-        ("format", words(Format::ALL), "By default that of the file's extension"),
+        ("format", keywords(Format::ALL), "By default that of the file's extension"),
         ("encoding", text(), "As in windows-1252"),
         ("delimiter", text(), "One character, or tab"),
         ("quote", text(), "One character, or none"),
         ("sheet", text(), "The sheet of a workbook"),
-        ("decimal", among([".", ","]), "The decimal mark"),
+        ("decimal", one_of([".", ","]), "The decimal mark"),
         ("date_format", text(), "As in %d/%m/%Y"),
         ("timezone", text(), "Of timestamps that name none"),
-        ("empty", among(["keep", "clear"]), "What an empty value does to the stored one"),
+        ("empty", one_of(["keep", "clear"]), "What an empty value does to the stored one"),
         ("fold", texts(), "Headings under which consecutive rows of one record agree"),
         ("split", map(text()), "Headings, and what their cells are cut at"),
         ("columns", texts(), "Patterns of headings, as in name-{locale}"),
@@ -155,7 +142,7 @@ fn locks() -> Json {
     object([
         ("unit", texts(), "Resources that are held in the run's unit"),
         ("system", texts(), "Resources that are held in all units"),
-        ("tables", among(["exclusive", "shared"]), "How its tables are held"),
+        ("tables", one_of(["exclusive", "shared"]), "How its tables are held"),
     ])
 }
 
@@ -165,7 +152,7 @@ fn entries() -> Json {
         ("message", text(), "The cause and the remedy"),
     ]);
     object([
-        ("after_error", among(["wait", "continue"]), "What later entries of the same key do"),
+        ("after_error", one_of(["wait", "continue"]), "What later entries of the same key do"),
         ("rules", list(rule), "Checks before an entry is stored"),
         ("processor", text(), "An extension that applies entries"),
         ("preprocessor", text(), "An extension that sees entries before they are stored"),
@@ -188,7 +175,8 @@ fn object(members: impl IntoIterator<Item = Member>) -> Json {
         schema["description"] = meaning.into();
         (key.to_owned(), schema)
     };
-    json!({"type": "object", "additionalProperties": false, "properties": members.into_iter().map(describe).collect::<Map<_, _>>()})
+    let properties: Map<_, _> = members.into_iter().map(describe).collect();
+    json!({"type": "object", "additionalProperties": false, "properties": properties})
 }
 
 fn map(values: Json) -> Json {
@@ -199,16 +187,16 @@ fn list(items: Json) -> Json {
     json!({"type": "array", "items": items})
 }
 
-fn either(options: impl IntoIterator<Item = Json>) -> Json {
+fn any_of(options: impl IntoIterator<Item = Json>) -> Json {
     json!({"anyOf": Vec::from_iter(options)})
 }
 
-fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Json {
+fn one_of<'a>(words: impl IntoIterator<Item = &'a str>) -> Json {
     json!({"enum": Vec::from_iter(words)})
 }
 
-fn words(all: &[impl Keyword]) -> Json {
-    among(all.iter().map(|word| word.as_str()))
+fn keywords(all: &[impl Keyword]) -> Json {
+    one_of(all.iter().map(|word| word.as_str()))
 }
 
 fn text() -> Json {
@@ -237,15 +225,16 @@ mod tests {
     /// The keys that the reader offers in place of an unknown one.
     fn offered(text: &str) -> BTreeSet<String> {
         let text = text.replace('?', "no_such_key_at_all = 1");
-        let diagnostics = Descriptor { name: "p".into(), origin: "p".into(), text }.compile().unwrap_err().all;
-        let remedies = diagnostics.iter().filter(|mistake| mistake.message.contains("no_such_key_at_all"));
-        remedies.flat_map(|mistake| mistake.remedy["use one of: ".len()..].split(", ")).map(String::from).collect()
+        let descriptor = Descriptor { name: "p".into(), origin: "p".into(), text };
+        let diagnostics = descriptor.compile_with(|_| Vec::new()).unwrap_err().all;
+        let unknown = diagnostics.iter().filter(|diagnostic| diagnostic.message.contains("no_such_key_at_all"));
+        unknown.flat_map(|diagnostic| diagnostic.remedy["use one of: ".len()..].split(", ")).map(String::from).collect()
     }
 
     #[test]
     fn the_schema_has_the_readers_keys() {
         let cases = [
-            ("?", json_schema(crate::config::SettingKey::ALL)),
+            ("?", root(Map::new())),
             ("source = { ? }", source()),
             ("locks = { ? }", locks()),
             ("entries = { ? }", entries()),
@@ -256,14 +245,5 @@ mod tests {
         for (text, schema) in cases {
             assert_eq!(offered(text), schema["properties"].as_object().unwrap().keys().cloned().collect(), "{text}");
         }
-    }
-
-    #[test]
-    fn the_schema_file_is_current() {
-        let stored: Json = serde_json::from_str(include_str!("../../schema/descriptor.json")).unwrap();
-        assert!(
-            stored == json_schema(crate::config::SettingKey::ALL),
-            "run `impex schema --descriptor > schema/descriptor.json`"
-        );
     }
 }

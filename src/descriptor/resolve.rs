@@ -1,0 +1,71 @@
+//! What follows from all tables together: where references point, who resolves them, and which pass writes what.
+
+use std::collections::HashMap;
+
+use super::{Pass, Pipeline, Reference, ResolvedBy, TableName, check};
+use crate::common::Diagnostics;
+
+pub(super) fn resolve(pipeline: &mut Pipeline) {
+    resolve_targets(pipeline);
+    choose_resolvers(pipeline);
+    for id in 0..pipeline.tables.len() {
+        if pipeline.lineage(id).any(|above| pipeline.tables[above].is_link()) {
+            pipeline.tables[id].pass = Pass::Relations;
+        }
+    }
+    mark_relations(pipeline);
+    let inputs: Vec<_> = check::field_inputs(pipeline).iter().map(|input| (input.table, input.field)).collect();
+    for (table, field) in inputs {
+        pipeline.tables[table].fields[field].is_input = true;
+    }
+}
+
+impl Pipeline {
+    /// A copy in which each table has one name, however it was spelled. That decides who resolves a lookup.
+    pub fn with_table_names(&self, name_of: impl Fn(&TableName) -> TableName) -> Result<Self, Diagnostics> {
+        let mut pipeline = self.clone();
+        for table in &mut pipeline.tables {
+            table.into = name_of(&table.into);
+        }
+        for reference in references_mut(&mut pipeline) {
+            reference.target = name_of(&reference.target);
+        }
+        choose_resolvers(&mut pipeline);
+        Diagnostics::check(&self.origin, check::diagnostics(&pipeline))?;
+        Ok(pipeline)
+    }
+}
+
+pub(super) fn mark_relations(pipeline: &mut Pipeline) {
+    for id in (0..pipeline.tables.len()).rev() {
+        let table = &pipeline.tables[id];
+        pipeline.tables[id].has_relations = table.fields.iter().any(|field| table.writes(field, Pass::Relations))
+            || table.children.iter().any(|&child| pipeline.tables[child].has_relations);
+    }
+}
+
+fn references_mut(pipeline: &mut Pipeline) -> impl Iterator<Item = &mut Reference> {
+    pipeline.tables.iter_mut().flat_map(|table| &mut table.fields).filter_map(|field| field.reference.as_mut())
+}
+
+/// Numbers the references, and puts a section's table in place of its name.
+fn resolve_targets(pipeline: &mut Pipeline) {
+    let tables: HashMap<_, _> = pipeline.tables.iter().map(|table| (table.name.clone(), table.into.clone())).collect();
+    for (index, reference) in references_mut(pipeline).enumerate() {
+        reference.index = index;
+        if let Some(into) = tables.get(&reference.target.to_string()) {
+            reference.target = into.clone();
+        }
+    }
+}
+
+/// A validator caches what it finds, so it must not look into a table that the run writes.
+fn choose_resolvers(pipeline: &mut Pipeline) {
+    let mut written: Vec<TableName> = pipeline.tables.iter().map(|table| table.into.clone()).collect();
+    written.extend(pipeline.creating_lookups().map(|lookup| lookup.target.clone()));
+    for reference in references_mut(pipeline) {
+        if reference.resolved_by == ResolvedBy::Validator && written.contains(&reference.target) {
+            reference.resolved_by = ResolvedBy::Bulker;
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The fields that a table's expressions can see: its own, then those of its ancestors.
+
+use super::document::Entry;
+use super::{Field, Table, TableId};
+use crate::model::expression::{Input, Variable};
+
+pub(super) struct Scope<'t> {
+    /// The nearest first.
+    fields: Vec<VisibleField>,
+    /// For each of the table's own fields, the looked-up columns that expressions read.
+    own_columns: Vec<Vec<String>>,
+    /// The parent first.
+    ancestors: Vec<TableId>,
+    tables: &'t mut [Table],
+}
+
+struct VisibleField {
+    name: String,
+    /// The table that it looks up.
+    lookup: Option<String>,
+    /// How many tables up it is declared.
+    up: usize,
+    index: usize,
+}
+
+impl<'t> Scope<'t> {
+    /// The table's own fields are `declared` but not yet read, since an expression may name a later one.
+    pub fn new(declared: &[Entry<'_>], parent: Option<TableId>, tables: &'t mut [Table]) -> Self {
+        let mut fields = Vec::new();
+        for (index, entry) in declared.iter().enumerate() {
+            let lookup = entry.peek("lookup").and_then(|table| table.as_str()).map(String::from);
+            fields.push(VisibleField { name: entry.key.into(), lookup, up: 0, index });
+        }
+        let ancestors: Vec<TableId> = std::iter::successors(parent, |&id| tables[id].parent).collect();
+        for (up, &ancestor) in (1..).zip(&ancestors) {
+            for (index, field) in tables[ancestor].fields.iter().enumerate() {
+                let lookup = field.reference.as_ref().map(|reference| reference.target.name.clone());
+                fields.push(VisibleField { name: field.name.clone(), lookup, up, index });
+            }
+        }
+        Self { fields, own_columns: vec![Vec::new(); declared.len()], ancestors, tables }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name.as_str())
+    }
+
+    pub fn declares(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field.up == 0 && field.name == name)
+    }
+
+    /// A lookup answers to its field's name, and else to its target's.
+    pub fn bind(&mut self, Variable { name, member }: &Variable) -> Option<Input> {
+        let input = |field: &VisibleField| Input::Field { up: field.up, field: field.index };
+        let mut by_name = self.fields.iter().filter(|field| field.name == *name);
+        let by_target = self.fields.iter().find(|field| field.lookup.as_ref() == Some(name));
+        let Some(member) = member else { return by_name.next().or(by_target).map(input) };
+        match by_name.find(|field| field.lookup.is_some()).or(by_target) {
+            Some(&VisibleField { up, index, .. }) => self.bind_column(up, index, member),
+            None if name == "parent" => {
+                self.fields.iter().find(|field| field.up > 0 && field.name == *member).map(input)
+            }
+            None => None,
+        }
+    }
+
+    /// Tells each of the table's own lookups which of its target's columns the expressions read.
+    pub fn finish(self, fields: &mut [Field]) {
+        for (field, columns) in fields.iter_mut().zip(self.own_columns) {
+            if let Some(reference) = &mut field.reference {
+                reference.columns = columns;
+            }
+        }
+    }
+
+    fn bind_column(&mut self, up: usize, field: usize, name: &str) -> Option<Input> {
+        let columns = match up {
+            0 => &mut self.own_columns[field],
+            _ => &mut self.tables[self.ancestors[up - 1]].fields[field].reference.as_mut()?.columns,
+        };
+        let column = columns.iter().position(|known| known == name).unwrap_or(columns.len());
+        if column == columns.len() {
+            columns.push(name.into());
+        }
+        Some(Input::Found { up, field, column })
+    }
+}
