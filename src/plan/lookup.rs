@@ -15,26 +15,25 @@ pub enum Match {
 
 /// The problem of a reference that matches no row or several, unless its `missing` allows for that.
 pub fn no_single_match(reference: &Reference, lookup_key: &[Value], found: &Match) -> Option<Box<Problem>> {
-    let (level, code, count, remedy) = match (found, reference.missing) {
-        (Match::One(_), _) | (Match::None, OnMissing::Null | OnMissing::Create | OnMissing::Ignore) => return None,
-        (Match::Several, _) => {
-            (Level::Reject, Code::Ambiguous, "more than one row", "match on columns that are unique")
-        }
-        (_, OnMissing::Reject) => {
-            (Level::Reject, Code::NotFound, "no row", "correct the value, or load that row first")
-        }
-        (_, OnMissing::Unmapped) => {
-            (Level::Unmapped, Code::NotFound, "no row", "add that row, then run the unmapped file")
-        }
-        (_, OnMissing::Report) => (Level::Unresolved, Code::Unresolved, "no row", "load it, then run --pass relations"),
+    let problem = |level, code, count: &str, remedy: &str| {
+        let matches = || reference.matches.iter().zip(lookup_key);
+        let conditions: Vec<String> = matches().map(|((column, _), value)| condition(column, value)).collect();
+        let reason = format!("{count} of `{}` has {}; {remedy}", reference.target, conditions.join(" and "));
+        let from_file = matches().filter(|((_, spec), _)| spec.param.is_none()).map(|(_, value)| value);
+        Some(Problem::new(code, reason).level(level).value(&join(from_file)))
     };
-    let conditions = reference.matches.iter().zip(lookup_key).map(|((column, _), value)| match value {
-        Value::Null => format!("no {column}"),
-        value => format!("{column} '{value}'"),
-    });
-    let reason =
-        format!("{count} of `{}` has {}; {remedy}", reference.target, conditions.collect::<Vec<_>>().join(" and "));
-    let from_file =
-        reference.matches.iter().zip(lookup_key).filter(|((_, spec), _)| spec.param.is_none()).map(|(_, value)| value);
-    Some(Problem::new(code, reason).level(level).value(&join(from_file)))
+    let no_row = |level, code, remedy| problem(level, code, "no row", remedy);
+    match (found, reference.missing) {
+        (Match::One(_), _) | (Match::None, OnMissing::Null | OnMissing::Create | OnMissing::Ignore) => None,
+        (Match::Several, _) => {
+            problem(Level::Reject, Code::Ambiguous, "more than one row", "match on columns that are unique")
+        }
+        (_, OnMissing::Reject) => no_row(Level::Reject, Code::NotFound, "correct the value, or load that row first"),
+        (_, OnMissing::Unmapped) => no_row(Level::Unmapped, Code::NotFound, "add that row, then run the unmapped file"),
+        (_, OnMissing::Report) => no_row(Level::Unresolved, Code::Unresolved, "load it, then run --pass relations"),
+    }
+}
+
+fn condition(column: &str, value: &Value) -> String {
+    if value.is_null() { format!("no {column}") } else { format!("{column} '{value}'") }
 }

@@ -54,6 +54,7 @@ impl Change<'_> {
     }
 }
 
+/// Fails with the problem that refuses the record.
 type Planned<T> = Result<T, Box<Problem>>;
 
 pub struct Planner<'p> {
@@ -67,7 +68,6 @@ impl<'p> Planner<'p> {
         Self { pipeline, pass, warnings: Vec::new() }
     }
 
-    /// Fails with the problem that refuses the record.
     pub fn plan<'a>(
         mut self,
         table: TableId,
@@ -76,26 +76,22 @@ impl<'p> Planner<'p> {
         stored: Option<&'a StoredRow>,
     ) -> Planned<Plan<'a>> {
         // An omitted record is checked as an update would be, and then nothing comes of it.
-        let tried = if mode == Mode::Omit { Mode::Update } else { mode };
-        let change = self.row(table, tried, incoming, stored)?.filter(|_| mode != Mode::Omit);
-        let outcome = match (
-            change.as_ref().map(|change| &change.action),
-            mode,
-            self.pipeline.tables[table].is_written_in(self.pass),
-        ) {
-            (Some(Action::Insert { .. }), ..) => Outcome::Inserted,
-            (Some(Action::Update { .. }), ..) => Outcome::Updated,
-            (Some(Action::Delete { .. }), ..) => Outcome::Deleted,
-            (None, Mode::Omit, _) => Outcome::Omitted,
-            (None, Mode::Delete, _) | (None, Mode::Ignore, true) => Outcome::Ignored,
-            (None, ..) if stored.is_none() => Outcome::Ignored,
-            (None, ..) => Outcome::Unchanged,
+        let checked_as = if mode == Mode::Omit { Mode::Update } else { mode };
+        let change = self.plan_row(table, checked_as, incoming, stored)?.filter(|_| mode != Mode::Omit);
+        let owns_rows = self.pipeline.tables[table].is_written_in(self.pass);
+        let outcome = match change.as_ref().map(|change| &change.action) {
+            Some(Action::Insert { .. }) => Outcome::Inserted,
+            Some(Action::Update { .. }) => Outcome::Updated,
+            Some(Action::Delete { .. }) => Outcome::Deleted,
+            None if mode == Mode::Omit => Outcome::Omitted,
+            None if mode == Mode::Delete || (mode == Mode::Ignore && owns_rows) || stored.is_none() => Outcome::Ignored,
+            None => Outcome::Unchanged,
         };
         Ok(Plan { outcome, change, warnings: self.warnings })
     }
 
     /// The table of modes, for a record and for a child row alike.
-    fn row<'a>(
+    fn plan_row<'a>(
         &mut self,
         id: TableId,
         mode: Mode,
@@ -104,7 +100,6 @@ impl<'p> Planner<'p> {
     ) -> Planned<Option<Change<'a>>> {
         let table = &self.pipeline.tables[id];
         let change = |action, children| Ok(Some(Change { table: id, action, children }));
-
         let owns_rows = table.is_written_in(self.pass);
         match (mode, stored) {
             (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
@@ -112,18 +107,17 @@ impl<'p> Planner<'p> {
             (Mode::Delete, Some(stored)) => change(Action::Delete { stored }, Vec::new()),
             (_, None) if row.blank || row.is_dangling(table) => Ok(None),
             (_, None) => {
-                let values = self.complete(table, mode, row, None)?;
-                change(Action::Insert { values, displaces: mode == Mode::Replace }, self.lists(table, mode, row, None)?)
+                let values = self.final_values(table, mode, row, None)?;
+                let children = self.plan_lists(table, mode, row, None)?;
+                change(Action::Insert { values, displaces: mode == Mode::Replace }, children)
             }
             (Mode::Initial, Some(_)) if owns_rows && self.pass == Pass::Data => Err(exists(table, row)),
             (Mode::Ignore | Mode::Initial, Some(_)) if owns_rows => Ok(None),
             (_, Some(stored)) => {
-                let fields = self.differences(table, mode, row, stored)?;
-                let children = self.lists(table, mode, row, Some(stored))?;
-                if fields.iter().all(|(field, _)| table.fields[*field].is_stamp) && children.is_empty() {
-                    return Ok(None);
-                }
-                change(Action::Update { stored, fields }, children)
+                let fields = self.changed_fields(table, mode, row, stored)?;
+                let children = self.plan_lists(table, mode, row, Some(stored))?;
+                let is_unchanged = children.is_empty() && fields.iter().all(|(field, _)| table.fields[*field].is_stamp);
+                if is_unchanged { Ok(None) } else { change(Action::Update { stored, fields }, children) }
             }
         }
     }

@@ -84,19 +84,11 @@ pub struct StoredRow {
 
 impl Record {
     pub fn new(position: Position, pipeline: &Pipeline, table: TableId, mode: Mode, row: Row) -> Self {
-        let own @ Table { key, into, .. } = &pipeline.tables[table];
-        let of_schema = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
-        let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ of_schema;
-        Self {
-            position,
-            table,
-            key_hash,
-            key_prefix: row.key_prefix(own),
-            mode,
-            row,
-            early_outcome: None,
-            problems: Vec::new(),
-        }
+        let Table { key, into, .. } = &pipeline.tables[table];
+        let schema_hash = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
+        let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ schema_hash;
+        let key_prefix = row.key_prefix(&pipeline.tables[table]);
+        Self { position, table, key_hash, key_prefix, mode, row, early_outcome: None, problems: Vec::new() }
     }
 
     /// Equal for records that have to be written in file order.
@@ -119,9 +111,9 @@ impl Record {
             let is_given = |(index, field): (usize, &Field)| {
                 field.is_ref() && (row.lookup_key(index).is_some() || row.values[index].is_some())
             };
-            names |=
-                row.lists.iter().any(|list| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some())
-                    || (!row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given));
+            let is_relation = |list: &List| pipeline.tables[list.table].pass == Pass::Relations || list.mode.is_some();
+            names |= row.lists.iter().any(is_relation);
+            names |= !row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given);
         });
         names
     }
@@ -140,9 +132,12 @@ pub fn prefetch<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
     };
     black_box(records.clone().fold(0, |all, record| all ^ own(record)));
     black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
-    records.for_each(|record| record.row.prefetch());
+    for record in records {
+        record.row.prefetch();
+    }
 }
 
+/// Values for people to read, as in `a/b`.
 pub fn join<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
     values.into_iter().map(Value::to_text).collect::<Vec<_>>().join("/")
 }
@@ -188,29 +183,37 @@ impl Row {
         })
     }
 
-    /// A key field's value. What a reference matches on stands in for it.
     pub fn key<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Value> {
         table.key.iter().map(|&field| self.value(field))
     }
 
+    /// A key field's value. What a reference matches on stands in for it.
     pub fn key_part(&self, field: usize) -> &[Value] {
         self.lookup_key(field).map_or(std::slice::from_ref(self.value(field)), Key::as_slice)
     }
 
     pub fn compare_keys(&self, other: &Self, table: &Table) -> Ordering {
-        let parts = table.key.iter().map(|&field| self.key_part(field).cmp(other.key_part(field)));
-        parts.into_iter().find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+        let mut parts = table.key.iter().map(|&field| self.key_part(field).cmp(other.key_part(field)));
+        parts.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
     /// Visits this row and all below it, each with its table.
     pub fn walk<'a>(&'a self, table: TableId, visit: &mut impl FnMut(TableId, &'a Self)) {
         visit(table, self);
-        self.lists.iter().for_each(|list| list.rows.iter().for_each(|row| row.walk(list.table, visit)));
+        for list in &self.lists {
+            for row in &list.rows {
+                row.walk(list.table, visit);
+            }
+        }
     }
 
     pub fn walk_mut(&mut self, table: TableId, visit: &mut impl FnMut(TableId, &mut Self)) {
         visit(table, self);
-        self.lists.iter_mut().for_each(|list| list.rows.iter_mut().for_each(|row| row.walk_mut(list.table, visit)));
+        for list in &mut self.lists {
+            for row in &mut list.rows {
+                row.walk_mut(list.table, visit);
+            }
+        }
     }
 
     fn prefetch(&self) {
@@ -219,7 +222,9 @@ impl Row {
             _ => 0,
         };
         black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
-        self.lists.iter().flat_map(|list| &list.rows).for_each(Self::prefetch);
+        for row in self.lists.iter().flat_map(|list| &list.rows) {
+            row.prefetch();
+        }
     }
 
     fn size(&self) -> usize {

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Deferred, Mode, Planned, Planner, Row, StoredRow};
+use super::{Deferred, Planned, Planner, Row, StoredRow};
 use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Table, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, result_text};
-use crate::model::{Code, ColumnLimits, Level, NULL, Notation, Problem, Value, ValueError, ValueFormat};
+use crate::model::{Code, ColumnLimits, Level, Mode, Notation, Problem, Value, ValueError, ValueFormat};
 
 /// What a new row gets for a field. None leaves it to the database.
 pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {
@@ -15,45 +15,64 @@ pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<
     })
 }
 
-/// What a field would hold. None if only the database can tell.
-fn resulting<'a>(
-    field: &'a Field,
-    given: &'a Option<Value>,
+/// How an incoming row's values combine with the stored ones.
+struct Merge<'a> {
+    table: &'a Table,
     mode: Mode,
-    stored: Option<&'a Value>,
-) -> Option<&'a Value> {
-    match (given, stored) {
-        (None, Some(stored)) if mode != Mode::Replace => Some(stored),
-        _ => inserted_value(field, given).or(stored),
+    stored: Option<&'a StoredRow>,
+}
+
+impl Merge<'_> {
+    /// What a field would hold. None if only the database can tell.
+    fn value<'a>(&'a self, given: &'a [Option<Value>], field: usize) -> Option<&'a Value> {
+        let stored = self.stored.and_then(|stored| stored.values.get(field));
+        match (&given[field], stored) {
+            (None, Some(stored)) if self.mode != Mode::Replace => Some(stored),
+            (given, _) => inserted_value(&self.table.fields[field], given).or(stored),
+        }
+    }
+
+    /// An update that gives none of an expression's fields leaves its result as it is.
+    fn keeps_result(&self, expression: &Expression, given: &[Option<Value>]) -> bool {
+        let is_update = self.stored.is_some() && self.mode != Mode::Replace;
+        is_update && !expression.reads_own() && expression.own_fields().all(|field| given[field].is_none())
+    }
+
+    /// The validator's operands, with the row's own fields as they would be stored.
+    fn operands(&self, expression: &Expression, validated: &[Operand], given: &[Option<Value>]) -> Vec<Operand> {
+        let merged = |(input, validated): (&Input, &Operand)| match *input {
+            Input::Field { up: 0, field } => self.value(given, field).map_or(Operand::UNDEFINED, operand),
+            _ => validated.clone(),
+        };
+        expression.inputs.iter().zip(validated).map(merged).collect()
     }
 }
 
 impl Planner<'_> {
-    /// The fields whose value would change.
-    pub(super) fn differences(
+    /// The fields whose value would change, each with the new one.
+    pub(super) fn changed_fields(
         &mut self,
         table: &Table,
         mode: Mode,
         row: &Row,
         stored: &StoredRow,
     ) -> Planned<Vec<(usize, Value)>> {
-        let values = self.complete(table, mode, row, Some(stored))?;
-        let mut differences = Vec::new();
+        let values = self.final_values(table, mode, row, Some(stored))?;
+        let merge = Merge { table, mode, stored: Some(stored) };
+        let mut changed = Vec::new();
         for (index, (field, old)) in table.fields.iter().zip(&stored.values).enumerate() {
-            let Some(new) = resulting(field, &values[index], mode, Some(old)).filter(|new| *new != old) else {
-                continue;
-            };
-            let unresolved = values[index].is_none() && row.lookup_key(index).is_some();
-            let only_adds = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
-            if table.writes(field, self.pass) && !table.key.contains(&index) && !unresolved && !only_adds {
-                differences.push((index, new.clone()));
+            let Some(new) = merge.value(&values, index).filter(|new| *new != old) else { continue };
+            let is_unresolved = values[index].is_none() && row.lookup_key(index).is_some();
+            let is_kept = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
+            if table.writes(field, self.pass) && !table.key.contains(&index) && !is_unresolved && !is_kept {
+                changed.push((index, new.clone()));
             }
         }
-        Ok(differences)
+        Ok(changed)
     }
 
     /// The row's values, with those that waited for the stored row. Fails if the result is not acceptable.
-    pub(super) fn complete<'a>(
+    pub(super) fn final_values<'a>(
         &mut self,
         table: &Table,
         mode: Mode,
@@ -64,35 +83,20 @@ impl Planner<'_> {
         if !table.is_written_in(self.pass) {
             return Ok(values);
         }
-        let old = |field: usize| stored.and_then(|stored| stored.values.get(field));
-        let updates = stored.is_some() && mode != Mode::Replace;
-        // An update that gives none of an expression's fields leaves its result as it is.
-        let inputs = |expression: &Expression, operands: &[Operand], values: &[Option<Value>], is_due: bool| {
-            let current = |(input, given): (&Input, &Operand)| match *input {
-                Input::Field { up: 0, field } => resulting(&table.fields[field], &values[field], mode, old(field))
-                    .map_or(Operand::UNDEFINED, operand),
-                _ => given.clone(),
-            };
-            let untouched =
-                !expression.inputs.contains(&Input::Own) && expression.own_fields().all(|f| values[f].is_none());
-            (is_due || !(updates && untouched)).then(|| expression.inputs.iter().zip(operands).map(current).collect())
-        };
+        let merge = Merge { table, mode, stored };
         for deferred in &row.deferred {
             let Deferred::Expression { field: index, operands } = deferred else { continue };
-            let field = &table.fields[*index];
-            let Some(operands) = field.spec.expression.as_ref().and_then(|e| inputs(e, operands, &values, false))
-            else {
-                continue;
-            };
-            let computed =
-                compute(&field.spec, operands, Notation::Written, &field.limits, &self.pipeline.source.value_format);
-            values.to_mut()[*index] =
-                computed.map_err(|problem| problem.at(&table.name, &field.name).line(row.line))?;
+            let Field { name, spec, limits, .. } = &table.fields[*index];
+            let Some(expression) = &spec.expression else { continue };
+            if !merge.keeps_result(expression, &values) {
+                let operands = merge.operands(expression, operands, &values);
+                let computed = compute(spec, operands, Notation::Written, limits, &self.pipeline.source.value_format);
+                values.to_mut()[*index] = computed.map_err(|problem| problem.at(&table.name, name).line(row.line))?;
+            }
         }
         for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.required) {
             let is_unresolved = self.pass == Pass::Relations && row.lookup_key(index).is_some();
-            if resulting(field, &values[index], mode, old(index)).is_some_and(|value| value == &NULL) && !is_unresolved
-            {
+            if merge.value(&values, index).is_some_and(Value::is_null) && !is_unresolved {
                 return Err(Problem::missing().at(&table.name, &field.name).line(row.line));
             }
         }
@@ -100,13 +104,14 @@ impl Planner<'_> {
             let Deferred::Rule { rule, operands } = deferred else { continue };
             let rule = &table.rules[*rule];
             // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.
-            let is_due = rule.level != Level::Warn && rule.check.own_fields().all(|field| table.fields[field].stored);
-            match inputs(&rule.check, operands, &values, is_due)
-                .map(|operands| check_rule(table, rule, operands, row.line))
-            {
-                Some(Err(problem)) if problem.refuses() => return Err(problem),
-                Some(Err(warning)) => self.warnings.push(*warning),
-                _ => {}
+            let covers_stored = rule.level != Level::Warn && rule.check.own_fields().all(|it| table.fields[it].stored);
+            if !covers_stored && merge.keeps_result(&rule.check, &values) {
+                continue;
+            }
+            match check_rule(table, rule, merge.operands(&rule.check, operands, &values), row.line) {
+                Err(problem) if problem.refuses() => return Err(problem),
+                Err(warning) => self.warnings.push(*warning),
+                Ok(()) => {}
             }
         }
         Ok(values)
@@ -128,15 +133,14 @@ pub fn compute(
     let text = match result.and_then(|result| result_text(&result, spec.kind)) {
         // Arithmetic on null gives null, as in SQL.
         Err(_) if lacks_input => Some(String::new()),
-        Ok(None) if lacks_input && expression.inputs.contains(&Input::Own) => Some(String::new()),
+        Ok(None) if lacks_input && expression.reads_own() => Some(String::new()),
         result => result.map_err(|error| failed(expression, &error))?,
     };
     text.map_or(Ok(None), |text| spec.convert(text.trim(), notation, limits, value_format))
 }
 
 pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32) -> Planned<()> {
-    let inputs = rule.check.inputs.iter().zip(&operands);
-    let first_field = inputs.into_iter().find_map(|(input, operand)| match input {
+    let first_field = rule.check.inputs.iter().zip(&operands).find_map(|(input, operand)| match input {
         Input::Field { up: 0, field } => Some((table.fields[*field].name.as_str(), operand.clone())),
         _ => None,
     });
@@ -151,10 +155,8 @@ pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32)
 }
 
 fn failed(expression: &Expression, error: &str) -> Box<Problem> {
-    Problem::new(
-        Code::Expression,
-        format!("`{}` fails: {error}; correct the values or the expression", expression.text),
-    )
+    let reason = format!("`{}` fails: {error}; correct the values or the expression", expression.text);
+    Problem::new(Code::Expression, reason)
 }
 
 impl ValueSpec {
@@ -169,10 +171,10 @@ impl ValueSpec {
         if text.is_empty() {
             return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
         }
-        let value = value_format.read(self.kind, text, notation).and_then(|value| limits.check(&value).map(|()| value));
-        let is_retyped =
-            |value: &Value| limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
-        let value = value.and_then(|value| if is_retyped(&value) { Err(ValueError::Retyped) } else { Ok(value) });
-        value.map(Some).map_err(|fault| Problem::invalid(&fault, text))
+        let invalid = |error| Problem::invalid(&error, text);
+        let value = value_format.read(self.kind, text, notation).map_err(invalid)?;
+        limits.check(&value).map_err(invalid)?;
+        let is_retyped = limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
+        if is_retyped { Err(invalid(ValueError::Retyped)) } else { Ok(Some(value)) }
     }
 }
