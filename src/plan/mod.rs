@@ -7,6 +7,8 @@ mod batch;
 mod list;
 mod lookup;
 mod record;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::borrow::Cow;
