@@ -59,7 +59,10 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn get(&self, key: &'static str) -> Option<Entry<'a>> {
-        self.known_keys.borrow_mut().push(key);
+        let mut known = self.known_keys.borrow_mut();
+        if !known.contains(&key) {
+            known.push(key);
+        }
         self.all().find(|entry| entry.key == key)
     }
 
@@ -239,5 +242,20 @@ impl<'a> Entry<'a> {
     /// Looks at one key of the long form, and reports nothing.
     pub fn peek(&self, key: &str) -> Option<&'a DeValue<'a>> {
         self.value.get(key).map(Spanned::get_ref)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unknown_key_is_offered_each_known_one_once() {
+        let document = super::Document::new("no_such_key = 1");
+        let table = document.parse();
+        let section = document.section(table.as_ref(), 1);
+        for key in ["parent", "at", "parent"] {
+            section.get(key);
+        }
+        drop(section);
+        assert_eq!(document.take_diagnostics()[0].remedy, "use one of: parent, at");
     }
 }
