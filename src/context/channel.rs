@@ -11,11 +11,14 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::budget::{MemoryBudget, MemoryPermit};
 use super::timer::waiting;
+use crate::model::DecimalCommas;
 use crate::plan::{ParsedBatch, Record};
 
 /// From the parser to a validator.
-pub struct Parsed {
+pub struct Parsed<'a> {
     pub parsed: ParsedBatch,
+    /// Those of the batch's file.
+    pub decimal_commas: &'a dyn DecimalCommas,
     pub advance: Advance,
     pub permit: MemoryPermit,
 }
@@ -60,12 +63,12 @@ impl<T> RoundRobinSender<T> {
     }
 }
 
-impl RoundRobinSender<Parsed> {
+impl<'a> RoundRobinSender<Parsed<'a>> {
     /// `bytes` is how much further into the input the batch reaches.
-    pub fn send_batch(&mut self, parsed: ParsedBatch, bytes: u64) -> bool {
+    pub fn send_batch(&mut self, parsed: ParsedBatch, decimal_commas: &'a dyn DecimalCommas, bytes: u64) -> bool {
         let advance = Advance { records: parsed.ordinals.len() as u64, bytes };
         let permit = self.budget.acquire(parsed.batch.tree.size());
-        self.send(Parsed { parsed, advance, permit })
+        self.send(Parsed { parsed, decimal_commas, advance, permit })
     }
 }
 

@@ -13,6 +13,6 @@ pub use mode::{Mode, Outcome};
 pub use problem::{Code, Level, Problem, refusal};
 pub use status::Status;
 pub use value::{
-    ColumnLimits, Float, Key, Kind, NULL, Notation, Value, ValueError, ValueFormat, digest, exact_float,
+    ColumnLimits, DecimalCommas, Float, Key, Kind, NULL, Notation, Value, ValueError, ValueFormat, digest, exact_float,
     has_decimal_comma,
 };

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Notation;
+use super::{DecimalCommas, Notation};
 
 /// An element's, attribute's or column's name, as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,6 +59,8 @@ pub enum Content {
     Elements,
     /// Text and elements. Its value is the inner markup.
     Mixed,
+    /// An attribute whose value is [`Self::Typed`].
+    TypedAttribute,
 }
 
 /// What a tree's records were made from.
@@ -102,7 +104,7 @@ struct NodeData {
 pub struct Tree {
     pub names: Names,
     pub layout: Layout,
-    /// Whether some number of the file has one.
+    /// Whether some number of the file has one. Set only in the stored blocks of a chunk.
     pub has_decimal_commas: bool,
     pub text: String,
     /// Bytes, since checking all of it for UTF-8 again would cost more than the few values that are read.
@@ -175,7 +177,8 @@ impl Tree {
     /// Whether some nodes were added after this one, and all of them are attributes.
     pub fn has_only_attributes_since(&self, id: NodeId) -> bool {
         let later = &self.slots[id.0 as usize + 1..];
-        !later.is_empty() && later.iter().all(|slot| slot.content == Content::Attribute)
+        !later.is_empty()
+            && later.iter().all(|slot| matches!(slot.content, Content::Attribute | Content::TypedAttribute))
     }
 
     /// Removes the node that was added last.
@@ -266,11 +269,10 @@ impl<'t> Node<'t> {
         self.tree.layout != Layout::Elements
     }
 
-    pub fn notation(self) -> Notation {
+    pub fn notation(self, decimal_commas: &dyn DecimalCommas) -> Notation<'_> {
         match self.content() {
-            Content::Typed => Notation::Plain,
-            _ if self.tree.has_decimal_commas => Notation::BesideDecimalCommas,
-            _ => Notation::Written,
+            Content::Typed | Content::TypedAttribute => Notation::Plain,
+            _ => Notation::InFile(decimal_commas),
         }
     }
 
@@ -291,7 +293,7 @@ impl<'t> Node<'t> {
     }
 
     pub fn is_attribute(self) -> bool {
-        matches!(self.content(), Content::Attribute | Content::Heading)
+        matches!(self.content(), Content::Attribute | Content::TypedAttribute | Content::Heading)
     }
 
     /// Trimmed.
@@ -299,8 +301,8 @@ impl<'t> Node<'t> {
         let NodeData { value, content, .. } = self.slot();
         let range = value.start as usize..value.end as usize;
         match content {
-            Content::Attribute | Content::Heading | Content::Text | Content::Typed => self.tree.text[range].trim(),
             Content::Elements | Content::Mixed => str::from_utf8(&self.tree.markup[range]).unwrap_or_default().trim(),
+            _ => self.tree.text[range].trim(),
         }
     }
 

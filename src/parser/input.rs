@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tempfile::TempPath;
@@ -23,7 +24,9 @@ pub struct Input {
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
     pub position: AtomicU64,
-    content: Content,
+    /// Found out at the first need, for all passes.
+    pub(super) has_decimal_commas: OnceLock<bool>,
+    content: Arc<Content>,
 }
 
 enum Content {
@@ -50,23 +53,25 @@ impl Input {
             (path, copy) = (rows.path().into(), Some(rows.into_temp_path()));
         }
         let metadata = fs::metadata(&path).on_file("read", &path)?;
-        Ok(Self {
-            name,
-            format,
-            sheet,
-            size: metadata.len(),
-            position: AtomicU64::new(0),
-            content: Content::File { path, modified: metadata.modified().ok(), _copy: copy },
-        })
+        let content = Content::File { path, modified: metadata.modified().ok(), _copy: copy };
+        Ok(Self { sheet, ..Self::of(name, format, metadata.len(), Arc::new(content)) })
     }
 
     pub fn json_lines(name: &str, bytes: Vec<u8>) -> Self {
-        let (size, position) = (bytes.len() as u64, AtomicU64::new(0));
-        Self { name: name.into(), format: Format::Jsonl, sheet: None, size, position, content: Content::Memory(bytes) }
+        Self::of(name.into(), Format::Jsonl, bytes.len() as u64, Arc::new(Content::Memory(bytes)))
+    }
+
+    fn of(name: String, format: Format, size: u64, content: Arc<Content>) -> Self {
+        Self { name, format, sheet: None, size, position: 0.into(), has_decimal_commas: OnceLock::new(), content }
+    }
+
+    /// The same content, for a reader that must not move [`Self::position`].
+    pub(super) fn untracked(&self) -> Self {
+        Self::of(self.name.clone(), self.format, self.size, self.content.clone())
     }
 
     pub(super) fn bytes(&self) -> io::Result<impl Read> {
-        let file: Box<dyn Read> = match &self.content {
+        let file: Box<dyn Read> = match &*self.content {
             Content::Memory(bytes) => Box::new(bytes.as_slice()),
             Content::File { path, modified, .. } => {
                 let file = File::open(path)?;

@@ -1,5 +1,6 @@
 //! Readers cut a file into records. Nothing after them knows the format.
 
+mod decimal_commas;
 mod document;
 mod input;
 mod replay_buffer;

@@ -27,18 +27,21 @@ pub struct ReplayBuffer<'a> {
     after_return: bool,
 }
 
+/// UTF-8 passes unchecked, so that a bad byte is reported with its line and not replaced.
+pub fn decode(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .encoding(encoding.filter(|&encoding| encoding != UTF_8))
+        .utf8_passthru(true)
+        .bom_override(true)
+        .strip_bom(true)
+        .build(bytes)
+}
+
 impl<'a> ReplayBuffer<'a> {
     pub fn open(source: Source<'a>, encoding: Option<&'static Encoding>) -> Result<Self, SourceError> {
         let bytes =
             source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
-        // UTF-8 passes unchecked, so that a bad byte is reported with its line and not replaced.
-        let text = DecodeReaderBytesBuilder::new()
-            .encoding(encoding.filter(|&encoding| encoding != UTF_8))
-            .utf8_passthru(true)
-            .bom_override(true)
-            .strip_bom(true)
-            .build(bytes);
-        let (text, limit) = (Box::new(text), source.limits.record_bytes);
+        let (text, limit) = (Box::new(decode(bytes, encoding)), source.limits.record_bytes);
         Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, counted: (0, 1), after_return: false })
     }
 

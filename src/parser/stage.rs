@@ -22,10 +22,10 @@ impl Sources<'_> {
     }
 }
 
-pub fn run(
+pub fn run<'a>(
     context: &PassContext<'_>,
-    sources: &Sources<'_>,
-    mut output: RoundRobinSender<Parsed>,
+    sources: &'a Sources<'_>,
+    mut output: RoundRobinSender<Parsed<'a>>,
 ) -> Result<(), Error> {
     let pipeline = context.run.pipeline;
     let mut next_ordinal = 0;
@@ -45,7 +45,7 @@ pub fn run(
             let bytes = source.input.position.load(Relaxed).saturating_sub(bytes_sent);
             bytes_sent += bytes;
             let next = batch.successor(pipeline);
-            if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, bytes) {
+            if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, source, bytes) {
                 return Ok(());
             }
             if !has_more? {

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use crate::descriptor::{Pipeline, TableId};
+use smallvec::{SmallVec, smallvec};
+
+use crate::descriptor::{Pipeline, Table, TableId};
 use crate::model::Problem;
-use crate::model::tree::{NodeId, Tree};
+use crate::model::tree::{Node, NodeId, Tree};
 
 /// A batch ends at this size, however few records it has.
 const BATCH_BYTES: usize = 1 << 20;
@@ -26,7 +28,7 @@ pub struct RawRecord {
     /// What keeps this record, and no other, from being read.
     pub fault: Option<Box<Problem>>,
     /// The tables for which it only repeats the row before, by their `once_per`.
-    pub repeats: smallvec::SmallVec<[TableId; 2]>,
+    pub repeats: SmallVec<[TableId; 2]>,
 }
 
 impl RecordBatch {
@@ -44,7 +46,7 @@ impl RecordBatch {
 
     /// Adds a record of another batch. `context` has the last record's parent, there and here; it starts as None.
     pub fn add_copy(&mut self, other: &Self, raw: RawRecord, context: &mut Option<(u32, NodeId)>) {
-        (self.tree.layout, self.tree.has_decimal_commas) = (other.tree.layout, other.tree.has_decimal_commas);
+        self.tree.layout = other.tree.layout;
         let node = other.tree.node(raw.node);
         let parent = node.parent().map(|parent| {
             context.take_if(|(known, _)| *known != parent.order());
@@ -56,6 +58,20 @@ impl RecordBatch {
 
     pub fn is_full(&self) -> bool {
         self.raw_records.len() >= self.capacity || (self.tree.size() >= BATCH_BYTES && !self.raw_records.is_empty())
+    }
+}
+
+impl Table {
+    /// Whether a raw record is one of this top-level table.
+    #[inline]
+    pub fn takes(&self, record: Node<'_>) -> bool {
+        record.is_tabular() || self.at.as_ref().map_or(record.parent().is_none(), |at| at.leads_to(record))
+    }
+
+    /// The nodes of this list's rows.
+    #[inline]
+    pub fn rows_below<'t>(&self, parent: Node<'t>) -> SmallVec<[Node<'t>; 8]> {
+        self.at.as_ref().map_or_else(|| smallvec![parent], |at| at.select(parent))
     }
 }
 

@@ -61,7 +61,7 @@ impl RowMapper<'_, '_> {
         let notation = found
             .as_ref()
             .filter(|_| presence == Presence::Value)
-            .map_or(Notation::Plain, |found| found.node.notation());
+            .map_or(Notation::Plain, |found| found.node.notation(self.decimal_commas));
         let is_heading = found.as_ref().is_some_and(|found| found.node.content() == Content::Heading);
         let param =
             spec.param.as_ref().filter(|_| presence != Presence::Value).map(|name| &self.pipeline.params[name].value);

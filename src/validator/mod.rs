@@ -13,7 +13,7 @@ use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
 use crate::model::unread::UnreadCollector;
-use crate::model::{Code, Level, Mode, Outcome, Problem, refusal};
+use crate::model::{Code, DecimalCommas, Level, Mode, Outcome, Problem, refusal};
 use crate::plan::{Deferred, ParsedBatch, Planner, Position, RawRecord, Record, Row};
 use lookups::{Finder, Lookups};
 use row::RowMapper;
@@ -24,6 +24,8 @@ pub struct Validator<'a> {
     pipeline: &'a Pipeline,
     pass: Pass,
     pub mode: DefaultMode,
+    /// Those of the next batch's file.
+    pub decimal_commas: &'a dyn DecimalCommas,
     lookups: Lookups<'a>,
     summary: InputSummary,
     /// Whether every record is read as if it were to be deleted, so that only a fault of its key refuses it.
@@ -37,6 +39,7 @@ impl<'a> Validator<'a> {
             pipeline,
             pass,
             mode,
+            decimal_commas: &false,
             lookups: Lookups::new(finder),
             summary: InputSummary::default(),
             reads_only_keys: false,
@@ -101,11 +104,7 @@ impl<'a> Validator<'a> {
     ) {
         let (before, mut turned_down) = (records.len(), None);
         for (number, &table) in (position.number..).zip(&self.pipeline.roots) {
-            let matches = || {
-                node.is_tabular()
-                    || self.pipeline.tables[table].at.as_ref().map_or(node.parent().is_none(), |at| at.leads_to(node))
-            };
-            if !wanted(number) || !matches() || raw.repeats.contains(&table) {
+            if !wanted(number) || !self.pipeline.tables[table].takes(node) || raw.repeats.contains(&table) {
                 continue;
             }
             node.mark(Use::Passed);
@@ -124,7 +123,7 @@ impl<'a> Validator<'a> {
 
     fn record(&mut self, table: TableId, raw: &RawRecord, node: Node<'_>, position: Position) -> Record {
         let forced = self.mode.omits_all().then_some(Mode::Omit);
-        let mut mapper = RowMapper::new(self.pipeline, self.pass, &mut self.lookups);
+        let mut mapper = RowMapper::new(self.pipeline, self.pass, self.decimal_commas, &mut self.lookups);
         mapper.forced_mode = self.reads_only_keys.then_some(Mode::Delete);
         let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;

@@ -7,12 +7,13 @@ use crate::common::Keyword;
 use crate::descriptor::{Pass, Pipeline, Table, TableId, TableScope, ValueSpec};
 use crate::model::expression::Expression;
 use crate::model::tree::Node;
-use crate::model::{Code, ColumnLimits, Key, Mode, Problem, Value};
+use crate::model::{Code, ColumnLimits, DecimalCommas, Key, Mode, Problem, Value};
 use crate::plan::{Deferred, List, Row, check_rule};
 
 pub struct RowMapper<'a, 'l> {
     pub pipeline: &'a Pipeline,
     pass: Pass,
+    pub decimal_commas: &'a dyn DecimalCommas,
     pub lookups: &'a mut Lookups<'l>,
     pub problems: Vec<Problem>,
     /// Stands in for the record's own mode.
@@ -44,8 +45,13 @@ impl RowBuilder<'_, '_> {
 }
 
 impl<'a, 'l> RowMapper<'a, 'l> {
-    pub fn new(pipeline: &'a Pipeline, pass: Pass, lookups: &'a mut Lookups<'l>) -> Self {
-        Self { pipeline, pass, lookups, problems: Vec::new(), forced_mode: None }
+    pub fn new(
+        pipeline: &'a Pipeline,
+        pass: Pass,
+        decimal_commas: &'a dyn DecimalCommas,
+        lookups: &'a mut Lookups<'l>,
+    ) -> Self {
+        Self { pipeline, pass, decimal_commas, lookups, problems: Vec::new(), forced_mode: None }
     }
 
     /// None if the table's `when` does not hold, or the run leaves the table out.
@@ -157,7 +163,7 @@ impl<'a, 'l> RowMapper<'a, 'l> {
                 )
             });
             let mode = list_mode.unwrap_or(mode);
-            let nodes = matches(table, parent.node);
+            let nodes = table.rows_below(parent.node);
             let mut builders: Vec<_> =
                 nodes.iter().filter_map(|&node| self.builder(table, node, Some(parent), mode)).collect();
             for builder in &mut builders {
@@ -183,7 +189,7 @@ impl<'a, 'l> RowMapper<'a, 'l> {
         for path in table.list_mode.iter().flat_map(|spec| &spec.paths) {
             path.find(parent);
         }
-        self.mark_as_read(table, &matches(table, parent));
+        self.mark_as_read(table, &table.rows_below(parent));
     }
 
     fn mark_as_read(&self, table: &Table, nodes: &[Node<'_>]) {
@@ -234,10 +240,6 @@ impl<'a, 'l> RowMapper<'a, 'l> {
             }
         }
     }
-}
-
-fn matches<'t>(table: &Table, parent: Node<'t>) -> smallvec::SmallVec<[Node<'t>; 8]> {
-    table.at.as_ref().map_or_else(|| smallvec::smallvec![parent], |at| at.select(parent))
 }
 
 /// An absent part of a key is its default, or null: there is no stored value to keep.

@@ -14,11 +14,12 @@ use crate::plan::{Match, Record};
 
 pub fn run(
     context: &PassContext<'_>,
-    input: RoundRobinReceiver<Parsed>,
+    input: RoundRobinReceiver<Parsed<'_>>,
     bulkers: &[Sender<Validated>],
 ) -> Result<(), Error> {
     let mut validator = Validator::of(context);
-    for Parsed { parsed, advance, permit } in input {
+    for Parsed { parsed, decimal_commas, advance, permit } in input {
+        validator.decimal_commas = decimal_commas;
         let mut records = validator.validate(&parsed, |number| context.wants(number))?;
         drop(parsed);
         // What is done is validated all the same, since the report tells what the whole file holds.

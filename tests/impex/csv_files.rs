@@ -56,6 +56,45 @@ fn a_dot_is_not_taken_for_a_decimal_mark_beside_decimal_commas() {
 }
 
 #[test]
+fn a_decimal_comma_counts_wherever_it_stands_in_a_field_of_numbers() {
+    let fields = "sku = 'sku', note = 'note', price = { type = 'decimal' }, weight = { type = 'float', from = 'weight', value = 'weight | trim' }";
+    let filler: String = (0..1500).map(|number| format!("F{number},,20,1\n")).collect();
+    let file = |last: &str| format!("sku,note,price,weight\nA,,1.250,1\nB,,1,1.250\n{filler}{last}");
+    let cases = [
+        (file("Z,,\"12,50\",1\n"), true),
+        (file("Z,,1,\"-1,5e-3 \""), true),
+        (file("Z,,12|50,1\n").replace(',', ";").replace('|', ","), true),
+        (file("Z,\"12,50\",1,1\n"), false),
+        (file("Z,,\"1,234.5\",1\n"), false),
+    ];
+    for (text, is_unclear) in cases {
+        let utf_16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let (exit, counts) = if is_unclear { (3, "1501 inserted, 2 rejected") } else { (0, "1503 inserted") };
+        for (bytes, options) in [(text.as_bytes(), ""), (&utf_16, " --set BatchSize=7 --set Validator.NumberThreads=3")]
+        {
+            let sandbox = Sandbox::sqlite();
+            sandbox.write("p.toml", format!("[table.item]\nkey = ['sku']\nfields = {{ {fields} }}"));
+            sandbox.write("in.csv", bytes);
+            sandbox.impex(&format!("run p.toml in.csv --mode UPDATE --json{options}")).is(exit, counts);
+        }
+    }
+}
+
+#[test]
+fn each_file_has_decimal_commas_of_its_own_and_so_have_its_chunks() {
+    let Some(sandbox) = Sandbox::postgres() else { return };
+    sandbox.write("p.toml", "chunked = true\n[table.t]\nkey = ['k']\nfields = { k = 'k', n = { type = 'decimal' } }");
+    let filler: String = (0..1500).map(|number| format!("F{number},20\n")).collect();
+    sandbox.write("commas.csv", format!("k,n\nA,1.250\n{filler}Z,\"12,50\"\n"));
+    sandbox.write("points.csv", "k,n\nB,1.250\n");
+    let _worker = sandbox.serve();
+    let ran = sandbox.impex("submit p.toml commas.csv points.csv --mode UPDATE --set ChunkSize=500 --wait --json");
+    let ran = ran.is(3, "1502 inserted, 1 rejected");
+    assert_eq!(ran.errors(), ["2|t|A|n|1.250|invalid_value"]);
+    assert_eq!(ran.json["passes"][0]["chunks"], 3);
+}
+
+#[test]
 fn headings_of_one_pattern_become_a_list() {
     let sandbox = Sandbox::sqlite();
     let texts = "[table.text]\nparent = 'item'\nat = 'locale'\nkey = ['locale']\nfields = { locale = '@locale', name = 'name', note = 'note' }";

@@ -75,3 +75,21 @@ fn a_bad_line_costs_no_other_but_a_broken_array_fails() {
         .says("in.json:2: the JSON is not well-formed");
     load(&sandbox, "in.json", &"[".repeat(100_000)).is(1, "").says("nested more than 256 deep");
 }
+
+#[test]
+fn a_late_decimal_comma_puts_strings_in_doubt_but_no_numbers() {
+    let filler: String = (0..1500).map(|number| format!("{{\"k\":{number},\"n\":20}},")).collect();
+    let first = r#"{"k":"A","n":"1.250"},{"k":"B","n":1.250},{"k":"C","@n":1.250}"#;
+    let cases = [
+        (r#""n":"12,50""#, 3, "1503 inserted, 1 rejected"),
+        (r#""n":"12\u002c50\n""#, 3, "1503 inserted, 1 rejected"),
+        (r#""note":"12,50","sizes":[12,50]"#, 0, "1504 inserted"),
+    ];
+    for (last, exit, counts) in cases {
+        let sandbox = Sandbox::sqlite();
+        sandbox
+            .write("p.toml", "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { from = 'n|@n', type = 'decimal' } }");
+        load(&sandbox, "in.json", &format!(r#"[{first},{filler}{{"k":"Z",{last}}}]"#)).is(exit, counts);
+        assert_eq!(sandbox.rows("SELECT n FROM t WHERE k IN ('B', 'C')"), ["1.25"; 2]);
+    }
+}

@@ -79,3 +79,20 @@ fn entities_are_never_expanded_and_sizes_are_limited() {
         .is(1, "")
         .says("MaxRecordSize");
 }
+
+#[test]
+fn a_late_decimal_comma_in_a_list_puts_a_dot_in_doubt() {
+    let prices = "[table.price]\nparent = 'item'\nat = 'price'\nfields = { net = { type = 'decimal' } }";
+    let item = |sku: &str, net: &str| format!("<item sku='{sku}'><price><net>{net}</net></price></item>");
+    let filler: String = (0..1500).map(|number| item(&number.to_string(), "20")).collect();
+    let cases = [
+        (item("Z", "12,50"), 3, "1501 inserted, 1 rejected"),
+        (item("Z", "12&#x2C;50"), 3, "1501 inserted, 1 rejected"),
+        (item("12,50", "1"), 0, "1502 inserted"),
+    ];
+    for (last, exit, counts) in cases {
+        let sandbox = Sandbox::sqlite();
+        sandbox.write("p.toml", format!("{ITEM}{prices}"));
+        sandbox.load("UPDATE", &format!("<r><items>{}{filler}{last}</items></r>", item("A", "1.250"))).is(exit, counts);
+    }
+}

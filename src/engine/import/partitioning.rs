@@ -61,6 +61,7 @@ impl Chunks {
                 let mut validator = Validator::of(context);
                 validator.reads_only_keys = true;
                 for message in input {
+                    validator.decimal_commas = message.decimal_commas;
                     let records = validator.validate(&message.parsed, |_| true)?;
                     if !send_each(&output, [(message, records)]) {
                         break;
@@ -70,7 +71,7 @@ impl Chunks {
             },
             |input| {
                 for (message, records) in input {
-                    distribute(run, &message.parsed, &records, &mut writers.lock())?;
+                    distribute(run, &message, &records, &mut writers.lock())?;
                     log.advance(records.len() as u64, message.advance.bytes);
                 }
                 Ok(())
@@ -108,7 +109,7 @@ fn estimate(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
 
 fn distribute(
     run: RunContext<'_>,
-    parsed: &ParsedBatch,
+    Parsed { parsed, decimal_commas, .. }: &Parsed<'_>,
     records: &[Record],
     writers: &mut [ChunkWriter<'_>],
 ) -> DbResult<()> {
@@ -118,6 +119,8 @@ fn distribute(
             writer.flush()?;
         }
         writer.block.file = parsed.file;
+        // Other workers have no file to search.
+        writer.block.batch.tree.has_decimal_commas = decimal_commas.exist();
         writer.last_parent = None;
     }
     for record in records {
@@ -146,7 +149,7 @@ impl ChunkWriter<'_> {
 }
 
 /// Stands in for the parser: it sends a chunk's blocks.
-pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Parsed>) -> Result<(), Error> {
+pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Parsed<'_>>) -> Result<(), Error> {
     for number in 0.. {
         run.cancel_token.check()?;
         let Some(bytes) = run.database.read(|connection| contents::block(connection, file, number))? else { break };
@@ -157,7 +160,8 @@ pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Pars
         for raw in &stored.batch.raw_records {
             batch.add_copy(&stored.batch, raw.clone(), &mut last_parent);
         }
-        if !output.send_batch(ParsedBatch { batch, ..stored }, 0) {
+        let decimal_commas = if stored.batch.tree.has_decimal_commas { &true } else { &false };
+        if !output.send_batch(ParsedBatch { batch, ..stored }, decimal_commas, 0) {
             break;
         }
     }

@@ -10,12 +10,12 @@ use crate::plan::Record;
 use crate::validator;
 
 /// Writes the records that `parse` sends.
-pub fn write(
+pub fn write<'a>(
     context: &PassContext<'_>,
     stages: &Stages,
     home: &Home,
     log: &Log,
-    parse: impl FnOnce(RoundRobinSender<Parsed>) -> Result<(), Error> + Send,
+    parse: impl FnOnce(RoundRobinSender<Parsed<'a>>) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     let fetcher = Fetcher::new(&context.settings.assets, home.assets());
     let refused = context.refused();

@@ -9,6 +9,8 @@ use regex::Regex;
 
 use crate::model::{Kind, Value, ValueError};
 
+const SIGNS: [char; 3] = ['-', '+', '\u{2212}'];
+
 /// How a source spells its values.
 #[derive(Clone, Debug)]
 pub struct ValueFormat {
@@ -21,13 +23,26 @@ pub struct ValueFormat {
 }
 
 /// What is known about how one text was written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Notation {
+#[derive(Clone, Copy)]
+pub enum Notation<'a> {
     /// By a program, as a number in JSON or a date in a workbook is.
     Plain,
+    /// By a person.
     Written,
-    /// In a file where other numbers have a decimal comma.
-    BesideDecimalCommas,
+    /// By a person, in a file whose other numbers may put this one in doubt.
+    InFile(&'a dyn DecimalCommas),
+}
+
+/// Those of a file's decimal and float fields.
+pub trait DecimalCommas: Sync {
+    /// The first call may read the whole file.
+    fn exist(&self) -> bool;
+}
+
+impl DecimalCommas for bool {
+    fn exist(&self) -> bool {
+        *self
+    }
 }
 
 impl Default for ValueFormat {
@@ -39,11 +54,15 @@ impl Default for ValueFormat {
 impl ValueFormat {
     /// Reads trimmed, non-empty text.
     #[inline]
-    pub fn read(&self, kind: Kind, text: &str, notation: Notation) -> Result<Value, ValueError> {
+    pub fn read(&self, kind: Kind, text: &str, notation: Notation<'_>) -> Result<Value, ValueError> {
         let plain = kind.parse(text, self);
-        let doubts_dots = self.decimal.map_or(notation == Notation::BesideDecimalCommas, |mark| mark == ',');
+        let doubts_dots = match (self.decimal, notation, kind) {
+            (Some(mark), ..) => mark == ',',
+            (None, Notation::InFile(commas), Kind::Decimal | Kind::Float) => dot_may_group(text) && commas.exist(),
+            (None, ..) => false,
+        };
         match kind {
-            _ if notation == Notation::Plain => plain,
+            _ if matches!(notation, Notation::Plain) => plain,
             Kind::Integer | Kind::Decimal | Kind::Float
                 if plain == Err(ValueError::Not(kind)) || (doubts_dots && text.contains('.')) =>
             {
@@ -67,14 +86,22 @@ impl ValueFormat {
 
 /// Whether a text is a number whose comma can only be the decimal mark.
 pub fn has_decimal_comma(text: &str) -> bool {
-    text.contains(',')
+    let has_decimals = text.split_once(',').is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
+    has_decimals
         && number(text, None, false).is_ok_and(|plain| plain.is_some() && Ok(plain) == number(text, Some(','), false))
+}
+
+/// Whether a text looks like `1.234`, whose dot may as well group thousands.
+fn dot_may_group(text: &str) -> bool {
+    let digits = text.strip_prefix(SIGNS).unwrap_or(text).as_bytes();
+    let Some(dot) = digits.iter().take(4).position(|&byte| byte == b'.') else { return false };
+    matches!(digits[0], b'1'..=b'9') && matches!(digits[dot + 1..], [_, _, _] | [_, _, _, b'e' | b'E', ..])
 }
 
 /// The number without groups and with a decimal point. None if it is no number.
 fn number(text: &str, mark: Option<char>, doubts_dots: bool) -> Result<Option<String>, ValueError> {
     let sign = if text.starts_with(['-', '\u{2212}']) { "-" } else { "" };
-    let text = text.strip_prefix(['-', '+', '\u{2212}']).unwrap_or(text);
+    let text = text.strip_prefix(SIGNS).unwrap_or(text);
     let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let with_mark = |mark: char| {
         let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
@@ -228,9 +255,23 @@ mod tests {
         assert_eq!(read(Decimal, "1.5", Notation::Written), Err(ValueError::Not(Decimal)));
         assert_eq!(read(Timestamp, "03/04/25 9:00", Notation::Written).unwrap(), "2025-03-04T09:00:00Z");
         assert_eq!(read(Date, "2025-03-04", Notation::Written).unwrap(), "2025-03-04");
-        assert_eq!(
-            ValueFormat::default().read(Decimal, "1.234", Notation::BesideDecimalCommas),
-            Err(ValueError::UnclearNumber)
-        );
+    }
+
+    #[test]
+    fn the_file_is_asked_only_about_a_dot_that_may_group() {
+        struct NeverAsked;
+        impl DecimalCommas for NeverAsked {
+            fn exist(&self) -> bool {
+                panic!("the file was searched")
+            }
+        }
+        let read = |text, commas| ValueFormat::default().read(Decimal, text, Notation::InFile(commas));
+        for text in ["1.234", "-123.456", "\u{2212}1.234", "1.234e2"] {
+            assert_eq!(read(text, &true), Err(ValueError::UnclearNumber), "{text}");
+            assert!(read(text, &false).is_ok(), "{text}");
+        }
+        for text in ["12.50", "0.125", ".125", "1234.567", "1.2345", "1.234.567", "1.234,5", "1234"] {
+            assert!(read(text, &NeverAsked).is_ok(), "{text}");
+        }
     }
 }

@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 pub use digest::digest;
-pub use format::{Notation, ValueFormat, has_decimal_comma};
+pub use format::{DecimalCommas, Notation, ValueFormat, has_decimal_comma};
 pub use limits::ColumnLimits;
 pub use parse::ValueError;
 

@@ -257,6 +257,9 @@ impl Elements for Json<'_> {
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
         let (text, content) = if tag.is_empty { (self.scalar.0.as_str(), self.scalar.1) } else { ("", Content::Text) };
         match attribute(&tag.name).filter(|_| tag.is_empty) {
+            Some(name) if content == Content::Typed => {
+                tree.add_text(name, parent, Content::TypedAttribute, text, tag.line)
+            }
             Some(name) => tree.add_text(name, parent, Content::Attribute, text, tag.line),
             None => tree.add_text(&tag.name, parent, content, text, tag.line),
         }

@@ -15,7 +15,7 @@ use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
 use crate::descriptor::{Format, TableId};
 use crate::model::tree::{Content, Layout};
-use crate::model::{Code, Kind, Problem, has_decimal_comma};
+use crate::model::{Code, Problem};
 use crate::plan::{RawRecord, RecordBatch};
 use cells::Cells;
 use headings::Headings;
@@ -26,9 +26,6 @@ pub use rejects::{copy_refused, guard_formula};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// How many rows are searched for decimal commas.
-const SAMPLED_ROWS: usize = 1000;
-
 /// The name of a row's node.
 pub const ROW: &str = "row";
 
@@ -38,7 +35,6 @@ pub struct TableReader<'a> {
     headings: Headings,
     /// The row of headings, as written.
     header: Vec<u8>,
-    has_decimal_commas: bool,
     fold: RowGroup,
     /// For each table with `once_per`.
     once_per: Vec<(TableId, RowGroup)>,
@@ -70,14 +66,11 @@ impl RowGroup {
 impl<'a> TableReader<'a> {
     pub fn open(source: Source<'a>) -> Result<Self, SourceError> {
         let (pipeline, (delimiter, titles)) = (source.pipeline, find_header(source)?);
-        let start = || {
-            let (mut rows, mut header) = (Rows::open(source, delimiter)?, None);
-            for _ in 0..=titles {
-                header = rows.next()?;
-            }
-            Ok((rows, header))
-        };
-        let (rows, header) = start()?;
+        let mut rows = Rows::open(source, delimiter)?;
+        let mut header = None;
+        for _ in 0..=titles {
+            header = rows.next()?;
+        }
         let raw = header.as_ref().map(|row| rows.raw(row).to_vec()).unwrap_or_default();
         if str::from_utf8(&raw).is_err() {
             return Err(source.error(header.map(|row| row.line), NOT_UTF_8));
@@ -87,7 +80,6 @@ impl<'a> TableReader<'a> {
         let once_per = pipeline.roots.iter().map(|&root| (root, streak(&pipeline.tables[root].once_per)));
         Ok(Self {
             source,
-            has_decimal_commas: has_decimal_commas(start()?.0, &headings, source),
             fold: streak(&pipeline.source.fold),
             once_per: once_per.filter(|(_, streak)| !streak.positions.is_empty()).collect(),
             rows,
@@ -102,8 +94,7 @@ impl<'a> TableReader<'a> {
 impl Reader for TableReader<'_> {
     fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError> {
         let folds = !self.source.pipeline.source.fold.is_empty();
-        (batch.tree.layout, batch.tree.has_decimal_commas) =
-            (if folds { Layout::FoldedRows } else { Layout::Rows }, self.has_decimal_commas);
+        batch.tree.layout = if folds { Layout::FoldedRows } else { Layout::Rows };
         let (cells, name) = (Cells::new(&self.headings, &mut batch.tree), batch.tree.names.intern(ROW));
         while !batch.is_full() {
             let tree = &mut batch.tree;
@@ -174,7 +165,7 @@ impl Reader for TableReader<'_> {
 }
 
 /// The delimiter under which a row near the top has the most known headings, and the number of rows above that one.
-fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
+pub fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
     let announced =
         ReplayBuffer::open(source, source.pipeline.source.encoding)?.fill_buf().ok().and_then(|start| match start {
             [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
@@ -192,20 +183,4 @@ fn find_header(source: Source<'_>) -> Result<(u8, usize), SourceError> {
     }
     let found = headings::choose(candidates, source.pipeline).map_err(|message| source.error(None, message))?;
     Ok(found.unwrap_or((DELIMITERS[0], 0)))
-}
-
-/// Whether a column of numbers has a decimal comma near the top. If so, 1.234 may be a thousand and more.
-fn has_decimal_commas(mut rows: Rows<'_>, headings: &Headings, source: Source<'_>) -> bool {
-    let specs = source.pipeline.tables.iter().flat_map(|table| table.specs());
-    let paths = specs.filter(|spec| matches!(spec.kind, Kind::Decimal | Kind::Float)).flat_map(|spec| &spec.paths);
-    let names: Vec<&str> = paths.map(|path| path.text.as_str()).collect();
-    let is_numeric =
-        |&position: &usize| headings.columns[position].name.as_deref().is_some_and(|name| names.contains(&name));
-    let positions: Vec<usize> = (0..headings.columns.len()).filter(is_numeric).collect();
-    let next = || {
-        rows.next().ok().flatten()?;
-        let mut cells = positions.iter().filter_map(|&position| str::from_utf8(rows.cells.get(position)?).ok());
-        Some(cells.any(|cell| has_decimal_comma(cell.trim())))
-    };
-    std::iter::from_fn(next).take(SAMPLED_ROWS).any(|found| found)
 }
