@@ -1,13 +1,11 @@
 //! Gives one field its value: from paths, a parameter, an expression or a reference.
 
-use std::borrow::Cow;
-
-use super::row::{RowBuilder, RowMapper};
-use crate::descriptor::{Field, OnMissing, Reference, ResolvedBy, ValueSpec};
+use super::builder::RowBuilder;
+use super::lookups::Lookups;
+use crate::descriptor::{OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand};
-use crate::model::path::PathMatch;
 use crate::model::tree::Content;
-use crate::model::{ColumnLimits, Key, Notation, Problem, Value};
+use crate::model::{ColumnLimits, DecimalCommas, Key, Notation, Problem, Value};
 use crate::plan::{Deferred, Match, compute, no_single_match};
 
 /// What the file itself says for a specification.
@@ -15,7 +13,7 @@ use crate::plan::{Deferred, Match, compute, no_single_match};
 pub enum Presence {
     /// The value comes from elsewhere.
     NotAsked,
-    Nothing,
+    Absent,
     Empty,
     Value,
 }
@@ -25,57 +23,59 @@ pub struct FieldValue {
     pub value: Option<Value>,
     pub presence: Presence,
     /// The operands of an expression that has to wait for the stored row.
-    pub waiting: Option<Vec<Operand>>,
+    pub deferred: Option<Vec<Operand>>,
 }
 
-impl RowMapper<'_, '_> {
-    pub(super) fn field(&mut self, index: usize, builder: &mut RowBuilder<'_, '_>) -> Result<Presence, Box<Problem>> {
+pub struct FieldReader<'a, 'l> {
+    pub pipeline: &'a Pipeline,
+    pub decimal_commas: &'a dyn DecimalCommas,
+    pub lookups: &'a mut Lookups<'l>,
+}
+
+impl FieldReader<'_, '_> {
+    pub fn field(&mut self, index: usize, builder: &mut RowBuilder<'_, '_>) -> Result<Presence, Box<Problem>> {
         let field = &builder.table.fields[index];
         if let Some(reference) = &field.reference {
-            return self.reference(index, field, reference, builder);
+            return self.reference(index, reference, builder);
         }
-        let FieldValue { value, presence, waiting } =
-            self.read(&field.spec, &field.limits, builder, !builder.table.key.contains(&index))?;
-        builder.row.values[index] = value;
-        builder.row.deferred.extend(waiting.map(|operands| Deferred::Expression { field: index, operands }));
-        Ok(presence)
+        let read = self.read(&field.spec, &field.limits, builder, !builder.table.key.contains(&index))?;
+        builder.row.values[index] = read.value;
+        if let Some(operands) = read.deferred {
+            builder.row.deferred.push(Deferred::Expression { field: index, operands });
+        }
+        Ok(read.presence)
     }
 
-    pub(super) fn read(
+    pub fn read(
         &self,
         spec: &ValueSpec,
         limits: &ColumnLimits,
         builder: &RowBuilder<'_, '_>,
-        may_wait: bool,
+        may_defer: bool,
     ) -> Result<FieldValue, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
         let found = spec.paths.iter().filter_map(|path| path.find(builder.node));
         let found = found.reduce(|first, next| if first.text.is_empty() { next } else { first });
-        let (presence, line) = match &found {
-            _ if spec.paths.is_empty() => (Presence::NotAsked, builder.row.line),
-            None => (Presence::Nothing, builder.row.line),
-            Some(PathMatch { text, node }) => {
-                (if text.is_empty() { Presence::Empty } else { Presence::Value }, node.line())
-            }
+        let (presence, notation) = match &found {
+            None if spec.paths.is_empty() => (Presence::NotAsked, Notation::Plain),
+            None => (Presence::Absent, Notation::Plain),
+            Some(found) if found.text.is_empty() => (Presence::Empty, Notation::Plain),
+            Some(found) => (Presence::Value, found.node.notation(self.decimal_commas)),
         };
-        let notation = found
-            .as_ref()
-            .filter(|_| presence == Presence::Value)
-            .map_or(Notation::Plain, |found| found.node.notation(self.decimal_commas));
+        let line = found.as_ref().map_or(builder.row.line, |found| found.node.line());
         let is_heading = found.as_ref().is_some_and(|found| found.node.content() == Content::Heading);
         let param =
             spec.param.as_ref().filter(|_| presence != Presence::Value).map(|name| &self.pipeline.params[name].value);
-        let text: Option<Cow<'_, str>> =
-            param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
+        let text = param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
         let value_format = &self.pipeline.source.value_format;
         let value = match (&spec.expression, text) {
             (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, notation, limits, value_format)),
-            (Some(_), None) if presence == Presence::Nothing => Ok(None),
+            (Some(_), None) if presence == Presence::Absent => Ok(None),
             (Some(_), Some(text)) if text.is_empty() && spec.keep_empty => Ok(None),
             (Some(expression), text) => {
                 let operands = self.operands(expression, text.as_deref(), builder);
-                if may_wait && builder.lacks_input(expression) {
-                    return Ok(FieldValue { value: None, presence, waiting: Some(operands) });
+                if may_defer && builder.lacks_input(expression) {
+                    return Ok(FieldValue { value: None, presence, deferred: Some(operands) });
                 }
                 compute(spec, operands, notation, limits, value_format).map_err(|problem| match text {
                     Some(text) if problem.value.is_empty() => problem.value(&text),
@@ -84,15 +84,10 @@ impl RowMapper<'_, '_> {
             }
         };
         let presence = if is_heading { Presence::NotAsked } else { presence };
-        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, waiting: None })
+        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None })
     }
 
-    pub(super) fn operands(
-        &self,
-        expression: &Expression,
-        own: Option<&str>,
-        builder: &RowBuilder<'_, '_>,
-    ) -> Vec<Operand> {
+    pub fn operands(&self, expression: &Expression, own: Option<&str>, builder: &RowBuilder<'_, '_>) -> Vec<Operand> {
         let of = |input: &Input| match *input {
             Input::Own => own.filter(|text| !text.is_empty()).map(Operand::from),
             Input::Param(ref name) => Some(operand(&self.pipeline.params[name].value)),
@@ -111,32 +106,20 @@ impl RowMapper<'_, '_> {
     fn reference(
         &mut self,
         index: usize,
-        field: &Field,
         reference: &Reference,
         builder: &mut RowBuilder<'_, '_>,
     ) -> Result<Presence, Box<Problem>> {
-        let (mut lookup_key, mut presence) = (Key::new(), Presence::NotAsked);
+        let mut lookup_key = Key::new();
+        let mut presence = Presence::NotAsked;
         for (_, spec) in &reference.matches {
-            let reading = self.read(spec, &ColumnLimits::default(), builder, false)?;
-            let reads_fields =
-                spec.expression.as_ref().filter(|e| e.inputs.iter().any(|i| !matches!(i, Input::Param(_))));
-            presence = presence.max(match (reads_fields, &reading.value) {
-                (Some(expression), _)
-                    if reading.presence == Presence::NotAsked && builder.lacks_all_input(expression) =>
-                {
-                    Presence::Nothing
-                }
-                (Some(_), None) => Presence::Nothing,
-                (Some(_), Some(Value::Null)) => Presence::Empty,
-                (Some(_), Some(_)) => Presence::Value,
-                (None, _) => reading.presence,
-            });
-            lookup_key.push(reading.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
+            let read = self.read(spec, &ColumnLimits::default(), builder, false)?;
+            presence = presence.max(match_presence(spec, &read, builder));
+            lookup_key.push(read.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
         }
         let value = &mut builder.row.values[index];
         match presence {
-            Presence::Nothing => {}
-            Presence::Empty => *value = (!field.spec.keep_empty).then_some(Value::Null),
+            Presence::Absent => {}
+            Presence::Empty => *value = (!builder.table.fields[index].spec.keep_empty).then_some(Value::Null),
             _ if reference.resolved_by != ResolvedBy::Validator => {
                 builder.row.deferred.push(Deferred::Reference { field: index, lookup_key })
             }
@@ -147,11 +130,23 @@ impl RowMapper<'_, '_> {
                 }
                 Some(found) => {
                     *value = (reference.missing == OnMissing::Null).then_some(Value::Null);
-                    no_single_match(reference, &lookup_key, found).map_or(Ok(()), Err)?;
+                    return no_single_match(reference, &lookup_key, found).map_or(Ok(presence), Err);
                 }
                 None => {}
             },
         }
         Ok(presence)
+    }
+}
+
+/// Where a part of a reference's `match` is computed from the record, its result stands for what the file says.
+fn match_presence(spec: &ValueSpec, read: &FieldValue, builder: &RowBuilder<'_, '_>) -> Presence {
+    let reads_record = |expression: &&Expression| expression.inputs.iter().any(|i| !matches!(i, Input::Param(_)));
+    let Some(expression) = spec.expression.as_ref().filter(reads_record) else { return read.presence };
+    match read.value {
+        _ if read.presence == Presence::NotAsked && builder.lacks_all_input(expression) => Presence::Absent,
+        None => Presence::Absent,
+        Some(Value::Null) => Presence::Empty,
+        Some(_) => Presence::Value,
     }
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::common::DbError;
+use crate::common::DbResult;
 use crate::model::Key;
 use crate::plan::Match;
 
 /// Past this many entries the cache starts anew, so that memory stays flat.
 const CAPACITY: usize = 100_000;
 
-/// Takes a reference's index and probes, and gives a match for each.
-pub type Finder<'a> = Box<dyn Fn(usize, &[Key]) -> Result<Vec<Match>, DbError> + 'a>;
+/// Takes a reference's index and lookup keys, and gives a match for each.
+pub type Finder<'a> = Box<dyn Fn(usize, &[Key]) -> DbResult<Vec<Match>> + 'a>;
 
 pub struct Lookups<'a> {
     finder: Finder<'a>,
@@ -41,7 +41,7 @@ impl<'a> Lookups<'a> {
         std::mem::take(&mut self.has_missed)
     }
 
-    pub fn fetch_missed(&mut self) -> Result<(), DbError> {
+    pub fn fetch_missed(&mut self) -> DbResult<()> {
         for (reference, mut lookup_keys) in std::mem::take(&mut self.missed) {
             lookup_keys.sort_unstable();
             lookup_keys.dedup();

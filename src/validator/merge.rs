@@ -1,6 +1,8 @@
 //! Joins the matches of a list that have equal keys into one row.
 
-use super::row::RowBuilder;
+use smallvec::SmallVec;
+
+use super::builder::RowBuilder;
 use crate::descriptor::{Pipeline, Table};
 use crate::model::{Code, Level, Mode, Problem};
 use crate::plan::{Deferred, Row};
@@ -20,7 +22,7 @@ fn merge_by<T>(items: &mut Vec<T>, row: fn(&T) -> &Row, table: &Table, mut absor
         return;
     }
     let compare = |a: usize, b: usize| row(&items[a]).compare_keys(row(&items[b]), table);
-    let mut order: smallvec::SmallVec<[usize; 16]> = (0..items.len()).collect();
+    let mut order: SmallVec<[usize; 16]> = (0..items.len()).collect();
     order.sort_by(|&a, &b| compare(a, b));
     let groups = order.chunk_by(|&a, &b| compare(a, b).is_eq());
     let repeats: Vec<(usize, usize)> =
@@ -42,13 +44,12 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
         *into = later;
         return;
     }
-    let line = later.line;
     for (index, new) in later.values.into_iter().enumerate().filter_map(|(index, value)| Some((index, value?))) {
         let field = &table.fields[index];
         if let Some(old) = into.values[index].as_ref().filter(|old| **old != new && field.stored) {
             let reason = format!("an earlier row with the same key says '{old}'; the last one wins");
             let warning = Problem::new(Code::Repeated, reason).level(Level::Warn).value(&new.to_text());
-            problems.push(*warning.at(&table.name, &field.name).line(line));
+            problems.push(*warning.at(&table.name, &field.name).line(later.line));
         }
         into.values[index] = Some(new);
         into.deferred.retain(|deferred| field_of(deferred) != Some(index));
@@ -65,12 +66,14 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
             into.lists.push(list);
             continue;
         };
-        (earlier.mode, earlier.given) = (list.mode.or(earlier.mode), list.given || earlier.given);
+        earlier.mode = list.mode.or(earlier.mode);
+        earlier.given |= list.given;
         earlier.rows.extend(list.rows);
         let child = &pipeline.tables[list.table];
         merge_by(&mut earlier.rows, |row| row, child, |into, later| merge(into, later, child, pipeline, problems));
     }
-    (into.mode, into.blank) = (later.mode.or(into.mode), into.blank && later.blank);
+    into.mode = later.mode.or(into.mode);
+    into.blank &= later.blank;
 }
 
 fn field_of(deferred: &Deferred) -> Option<usize> {

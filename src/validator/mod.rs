@@ -1,10 +1,13 @@
 //! Validators map a batch's records to typed rows, check them, and look up tables that the run never writes.
 
+mod builder;
 mod field;
 mod lookups;
 mod merge;
 mod row;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 use crate::common::DbError;
 use crate::config::DefaultMode;
@@ -13,8 +16,9 @@ use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
 use crate::model::unread::UnreadCollector;
-use crate::model::{Code, DecimalCommas, Level, Mode, Outcome, Problem, refusal};
+use crate::model::{Code, DecimalCommas, Mode, Outcome, Problem, Value, refusal};
 use crate::plan::{Deferred, ParsedBatch, Planner, Position, RawRecord, Record, Row};
+use field::FieldReader;
 use lookups::{Finder, Lookups};
 use row::RowMapper;
 
@@ -55,45 +59,42 @@ impl<'a> Validator<'a> {
     pub fn validate(&mut self, parsed: &ParsedBatch, wanted: impl Fn(u64) -> bool) -> Result<Vec<Record>, DbError> {
         let ParsedBatch { batch, file, ordinals } = parsed;
         let mut records = Vec::with_capacity(batch.raw_records.len());
-        let mut unused = UnreadCollector::default();
-        let mut waiting: Vec<(u64, &RawRecord)> = ordinals.iter().copied().zip(&batch.raw_records).collect();
+        let mut unread = UnreadCollector::default();
+        let mut pending: Vec<(u64, &RawRecord)> = ordinals.iter().copied().zip(&batch.raw_records).collect();
         self.lookups.trim();
         // A record that needs a row which is not cached is mapped again, after one query for the whole batch.
-        while !waiting.is_empty() {
-            waiting.retain(|&(ordinal, raw)| {
-                let (node, before) = (batch.tree.node(raw.node), records.len());
+        while !pending.is_empty() {
+            for (ordinal, raw) in std::mem::take(&mut pending) {
+                let node = batch.tree.node(raw.node);
                 let number = ordinal * self.pipeline.roots.len() as u64;
                 let position = Position { number, offset: raw.span.start, file: *file, line: node.line() };
+                let start = records.len();
                 self.add_records(raw, node, position, &wanted, &mut records);
                 if self.lookups.take_missed() {
-                    records.truncate(before);
-                    return true;
+                    records.truncate(start);
+                    pending.push((ordinal, raw));
+                    continue;
                 }
-                let added = &records[before..];
-                let without_mode =
-                    |record: &&Record| record.row.mode.is_none() && record.early_outcome != Some(Outcome::Ignored);
+                let added = &records[start..];
                 if self.mode == DefaultMode::Unset {
-                    self.summary.without_mode += added.iter().filter(without_mode).count() as u64;
+                    let taken = added.iter().filter(|record| record.early_outcome != Some(Outcome::Ignored));
+                    self.summary.without_mode += taken.filter(|record| record.row.mode.is_none()).count() as u64;
                 }
-                if self.pass == Pass::Data
-                    && !node.is_tabular()
-                    && raw.fault.is_none()
-                    && !added.iter().any(|record| record.mode == Mode::Delete)
-                {
-                    unused.add(node);
+                let is_fully_read = || raw.fault.is_none() && added.iter().all(|record| record.mode != Mode::Delete);
+                if self.pass == Pass::Data && !node.is_tabular() && is_fully_read() {
+                    unread.add(node);
                 }
-                false
-            });
+            }
             self.lookups.fetch_missed()?;
         }
-        unused.count_into(&mut self.summary.unread);
+        unread.count_into(&mut self.summary.unread);
         if !records.is_sorted_by_key(|record| record.position.number) {
             records.sort_by_key(|record| record.position.number);
         }
         Ok(records)
     }
 
-    /// Adds a record for each top-level table that takes the cut. One that all their `when`s turn down is ignored.
+    /// Adds a record for each top-level table that takes the raw one. One that all their `when`s turn down is ignored.
     fn add_records(
         &mut self,
         raw: &RawRecord,
@@ -102,7 +103,8 @@ impl<'a> Validator<'a> {
         wanted: impl Fn(u64) -> bool,
         records: &mut Vec<Record>,
     ) {
-        let (before, mut turned_down) = (records.len(), None);
+        let start = records.len();
+        let mut ignored = None;
         for (number, &table) in (position.number..).zip(&self.pipeline.roots) {
             if !wanted(number) || !self.pipeline.tables[table].takes(node) || raw.repeats.contains(&table) {
                 continue;
@@ -110,7 +112,7 @@ impl<'a> Validator<'a> {
             node.mark(Use::Passed);
             let record = self.record(table, raw, node, Position { number, ..position });
             if record.early_outcome == Some(Outcome::Ignored) && record.row.values.is_empty() {
-                turned_down.get_or_insert(record);
+                ignored.get_or_insert(record);
             } else {
                 records.push(record);
             }
@@ -118,16 +120,19 @@ impl<'a> Validator<'a> {
                 break;
             }
         }
-        records.extend(turned_down.filter(|_| records.len() == before));
+        if let Some(record) = ignored.filter(|_| records.len() == start) {
+            records.push(record);
+        }
     }
 
     fn record(&mut self, table: TableId, raw: &RawRecord, node: Node<'_>, position: Position) -> Record {
-        let forced = self.mode.omits_all().then_some(Mode::Omit);
-        let mut mapper = RowMapper::new(self.pipeline, self.pass, self.decimal_commas, &mut self.lookups);
-        mapper.forced_mode = self.reads_only_keys.then_some(Mode::Delete);
+        let Self { pipeline, decimal_commas, .. } = *self;
+        let reader = FieldReader { pipeline, decimal_commas, lookups: &mut self.lookups };
+        let forced_mode = self.reads_only_keys.then_some(Mode::Delete);
+        let mut mapper = RowMapper { reader, pass: self.pass, forced_mode, problems: Vec::new() };
         let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
-        let named = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
+        let own_mode = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
         let is_taken = row.is_some();
         if let Some(fault) = &raw.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
@@ -135,20 +140,22 @@ impl<'a> Validator<'a> {
         if let (Some(extension), Some(row)) = (self.extension, &mut row)
             && !self.reads_only_keys
             && self.pass == Pass::Data
-            && named != Mode::Delete
+            && own_mode != Mode::Delete
             && refusal(&problems).is_none()
             && let Err(reason) = extension.validate(&mut Draft { pipeline: self.pipeline, table, row })
         {
             problems.push(*Problem::new(Code::Extension, reason));
         }
-        let mut record = Record::new(position, self.pipeline, table, forced.unwrap_or(named), row.unwrap_or_default());
+        let mode = if self.mode.omits_all() { Mode::Omit } else { own_mode };
+        let mut record = Record::new(position, self.pipeline, table, mode, row.unwrap_or_default());
         record.problems = problems;
-        record.early_outcome = refusal(&record.problems).or_else(|| match (is_taken, record.mode, named) {
-            (false, ..) => Some(Outcome::Ignored),
-            (_, Mode::Omit, _) if named == Mode::Delete || self.pass == Pass::Relations => Some(Outcome::Omitted),
-            (_, Mode::Omit, _) => self.settle_omitted(&mut record),
-            _ => None,
-        });
+        record.early_outcome = match refusal(&record.problems) {
+            Some(outcome) => Some(outcome),
+            None if !is_taken => Some(Outcome::Ignored),
+            None if record.mode != Mode::Omit => None,
+            None if own_mode == Mode::Delete || self.pass == Pass::Relations => Some(Outcome::Omitted),
+            None => self.check_omitted(&mut record),
+        };
         if record.early_outcome == Some(Outcome::Omitted) && record.problems.is_empty() {
             record.row = Row { mode: record.row.mode, ..Row::default() };
         }
@@ -156,18 +163,18 @@ impl<'a> Validator<'a> {
     }
 
     /// An omitted record needs the database only if it would not do as a new one.
-    fn settle_omitted(&self, record: &mut Record) -> Option<Outcome> {
+    fn check_omitted(&self, record: &mut Record) -> Option<Outcome> {
         let mut is_complete = true;
         record.row.walk_mut(record.table, &mut |table, row| {
             for deferred in &row.deferred {
                 match deferred {
                     // Nothing is written, so the run's own tables cannot tell whether the target would be there.
-                    Deferred::Reference { field, .. } => row.values[*field] = Some(crate::model::Value::Integer(0)),
+                    Deferred::Reference { field, .. } => row.values[*field] = Some(Value::Integer(0)),
                     _ => is_complete = false,
                 }
             }
-            let fields = self.pipeline.tables[table].fields.iter().zip(&row.values);
-            is_complete &= fields.into_iter().all(|(field, value)| value.is_some() || !field.required);
+            let mut fields = self.pipeline.tables[table].fields.iter().zip(&row.values);
+            is_complete &= fields.all(|(field, value)| value.is_some() || !field.required);
         });
         if !is_complete {
             let plan = Planner::new(self.pipeline, self.pass).plan(record.table, Mode::Omit, &record.row, None).ok()?;
@@ -175,10 +182,4 @@ impl<'a> Validator<'a> {
         }
         Some(Outcome::Omitted)
     }
-}
-
-fn invalid_mode(text: &str) -> Box<Problem> {
-    use crate::common::Keyword;
-    let reason = format!("not a mode, so it is omitted; use one of {}", Mode::choices());
-    Problem::new(Code::InvalidMode, reason).level(Level::Warn).value(text)
 }

@@ -1,73 +1,38 @@
 //! Maps one node to a row, and the nodes below it to its lists.
 
-use super::field::Presence;
-use super::lookups::Lookups;
-use super::{invalid_mode, merge};
+use super::builder::RowBuilder;
+use super::field::{FieldReader, Presence};
+use super::merge::merge_equal_keys;
 use crate::common::Keyword;
-use crate::descriptor::{Pass, Pipeline, Table, TableId, TableScope, ValueSpec};
+use crate::descriptor::{Pass, Table, TableId, TableScope, ValueSpec};
 use crate::model::expression::Expression;
 use crate::model::tree::Node;
-use crate::model::{Code, ColumnLimits, DecimalCommas, Key, Mode, Problem, Value};
+use crate::model::{Code, ColumnLimits, Level, Mode, Problem, Value};
 use crate::plan::{Deferred, List, Row, check_rule};
 
 pub struct RowMapper<'a, 'l> {
-    pub pipeline: &'a Pipeline,
-    pass: Pass,
-    pub decimal_commas: &'a dyn DecimalCommas,
-    pub lookups: &'a mut Lookups<'l>,
-    pub problems: Vec<Problem>,
+    pub reader: FieldReader<'a, 'l>,
+    pub pass: Pass,
     /// Stands in for the record's own mode.
     pub forced_mode: Option<Mode>,
+    pub problems: Vec<Problem>,
 }
 
-/// A row in the making, and the rows above it.
-pub struct RowBuilder<'d, 't> {
-    pub table: &'d Table,
-    pub node: Node<'t>,
-    pub row: Row,
-    /// The row that each lookup found, by field.
-    pub found: Vec<(usize, Key)>,
-    parent: Option<&'d RowBuilder<'d, 't>>,
-}
-
-impl RowBuilder<'_, '_> {
-    pub fn ancestor(&self, up: usize) -> Option<&Self> {
-        std::iter::successors(Some(self), |builder| builder.parent).nth(up)
-    }
-
-    pub fn lacks_input(&self, expression: &Expression) -> bool {
-        expression.own_fields().any(|field| self.row.values[field].is_none())
-    }
-
-    pub fn lacks_all_input(&self, expression: &Expression) -> bool {
-        self.lacks_input(expression) && expression.own_fields().all(|field| self.row.values[field].is_none())
-    }
-}
-
-impl<'a, 'l> RowMapper<'a, 'l> {
-    pub fn new(
-        pipeline: &'a Pipeline,
-        pass: Pass,
-        decimal_commas: &'a dyn DecimalCommas,
-        lookups: &'a mut Lookups<'l>,
-    ) -> Self {
-        Self { pipeline, pass, decimal_commas, lookups, problems: Vec::new(), forced_mode: None }
-    }
-
+impl RowMapper<'_, '_> {
     /// None if the table's `when` does not hold, or the run leaves the table out.
     pub fn record(&mut self, table: TableId, node: Node<'_>, mode: Mode) -> Option<Row> {
-        let table = &self.pipeline.tables[table];
+        let table = &self.reader.pipeline.tables[table];
         if table.scope == TableScope::LeftOut {
-            self.mark_as_read(table, &[node]);
+            self.mark_as_read(table, node);
             return None;
         }
-        let mut builder = self.builder(table, node, None, mode)?;
+        let mut builder = self.map_row(table, node, None, mode)?;
         self.check(&mut builder, mode);
         Some(builder.row)
     }
 
     /// Maps a node's fields and lists. What applies to merged rows is left to [`Self::check`].
-    fn builder<'d, 't>(
+    fn map_row<'d, 't>(
         &mut self,
         table: &'d Table,
         node: Node<'t>,
@@ -76,9 +41,10 @@ impl<'a, 'l> RowMapper<'a, 'l> {
     ) -> Option<RowBuilder<'d, 't>> {
         let row = Row { values: table.fields.iter().map(|_| None).collect(), line: node.line(), ..Row::default() };
         let mut builder = RowBuilder { table, node, row, found: Vec::new(), parent };
-        let (mut faults, mut presence, pass) = (Vec::new(), Presence::NotAsked, self.pass);
-        for &field in table.order.iter().filter(|&&field| table.needs(field, pass)) {
-            match self.field(field, &mut builder) {
+        let mut faults = Vec::new();
+        let mut presence = Presence::NotAsked;
+        for &field in table.order.iter().filter(|&&field| table.needs(field, self.pass)) {
+            match self.reader.field(field, &mut builder) {
                 Ok(of_field) => presence = presence.max(of_field),
                 Err(fault) => faults.push((field, fault)),
             }
@@ -86,7 +52,7 @@ impl<'a, 'l> RowMapper<'a, 'l> {
         if let Some(when) = &table.when {
             // A faulty value that `when` reads is no reason to drop the row in silence.
             let is_sure = !when.own_fields().any(|input| faults.iter().any(|(field, _)| *field == input));
-            let operands = self.operands(when, None, &builder);
+            let operands = self.reader.operands(when, None, &builder);
             let lacks_input = operands.iter().any(|operand| operand.is_undefined());
             match when.evaluate(operands) {
                 Ok(holds) if holds.is_true() || !is_sure => {}
@@ -97,79 +63,80 @@ impl<'a, 'l> RowMapper<'a, 'l> {
                 _ => return None,
             }
         }
-        builder.row.mode = self.forced_mode.or_else(|| self.mode(table.mode.as_ref(), &builder, &table.name));
+        builder.row.mode = match (self.forced_mode, &table.mode) {
+            (None, Some(spec)) => self.read_mode(spec, &builder),
+            (forced, _) => forced,
+        };
         let mode = builder.row.mode.unwrap_or(inherited);
-        let is_blank = matches!(presence, Presence::Nothing | Presence::Empty) && faults.is_empty() && parent.is_some();
+        let is_blank = matches!(presence, Presence::Absent | Presence::Empty) && faults.is_empty() && parent.is_some();
         for (field, fault) in faults {
-            self.fault(field, fault, mode, &mut builder);
+            self.report_fault(field, fault, mode, &mut builder);
         }
         if mode != Mode::Delete {
-            self.lists(&mut builder, mode);
+            self.map_lists(&mut builder, mode);
         }
         builder.row.blank = is_blank && builder.row.lists.iter().all(|list| list.rows.iter().all(|row| row.blank));
         (!builder.row.blank || presence == Presence::Empty || !node.is_tabular()).then_some(builder)
     }
 
-    fn fault(&mut self, index: usize, fault: Box<Problem>, mode: Mode, builder: &mut RowBuilder<'_, '_>) {
-        let (table, field) = (builder.table, &builder.table.fields[index]);
+    fn report_fault(&mut self, index: usize, fault: Box<Problem>, mode: Mode, builder: &mut RowBuilder<'_, '_>) {
+        let table = builder.table;
+        let field = &table.fields[index];
         let in_key = table.key.contains(&index);
         if in_key && mode == Mode::Delete && fault.code == Code::NotFound {
             builder.row.dangling = true;
-        } else if in_key
-            || !field.stored && self.feeds_key(table, index)
-            || (mode != Mode::Delete && table.writes(field, self.pass))
-        {
+            return;
+        }
+        let is_written = mode != Mode::Delete && table.writes(field, self.pass);
+        if in_key || is_written || (!field.stored && feeds_key(table, index)) {
             self.problems.push(*fault.at(&table.name, &field.name).line(builder.row.line));
         }
     }
 
-    fn feeds_key(&self, table: &Table, input: usize) -> bool {
-        let expressions =
-            table.key.iter().flat_map(|&field| table.fields[field].specs()).flat_map(|spec| &spec.expression);
-        expressions.flat_map(Expression::own_fields).any(|field| field == input)
-    }
-
-    fn mode(&mut self, spec: Option<&ValueSpec>, builder: &RowBuilder<'_, '_>, table: &str) -> Option<Mode> {
-        let spec = spec?;
-        let text = match self.read(spec, &ColumnLimits::default(), builder, false) {
-            Ok(reading) => reading.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
+    fn read_mode(&mut self, spec: &ValueSpec, builder: &RowBuilder<'_, '_>) -> Option<Mode> {
+        let table = &builder.table.name;
+        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, false) {
+            Ok(read) => read.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
             Err(problem) => {
                 self.problems.push(*problem.at(table, ""));
                 return None;
             }
         };
-        Mode::from_keyword(&text.to_text()).or_else(|| {
-            self.problems.push(*invalid_mode(&text.to_text()).at(table, "").line(builder.row.line));
-            Some(Mode::Omit)
-        })
+        let text = value.to_text();
+        let mode = Mode::from_keyword(&text);
+        if mode.is_none() {
+            let reason = format!("not a mode, so it is omitted; use one of {}", Mode::choices());
+            let warning = Problem::new(Code::InvalidMode, reason).level(Level::Warn).value(&text);
+            self.problems.push(*warning.at(table, "").line(builder.row.line));
+        }
+        mode.or(Some(Mode::Omit))
     }
 
-    fn lists(&mut self, parent: &mut RowBuilder<'_, '_>, mode: Mode) {
+    fn map_lists(&mut self, parent: &mut RowBuilder<'_, '_>, mode: Mode) {
         let mut lists = Vec::new();
-        for (id, table) in parent.table.children.iter().map(|&id| (id, &self.pipeline.tables[id])) {
+        for &id in &parent.table.children {
+            let table = &self.reader.pipeline.tables[id];
             if !table.takes_part_in(self.pass) {
                 if self.pass == Pass::Data {
                     self.mark_list_as_read(table, parent.node);
                 }
                 continue;
             }
-            // `list_mode` belongs to no row, so its expression sees the parent as the nearest ancestor.
-            let list_mode = table.list_mode.as_ref().and_then(|spec| {
+            let mut list_mode = None;
+            if let Some(spec) = &table.list_mode {
+                // It belongs to no row, so its expression sees the parent as the nearest ancestor.
                 let row = Row { line: parent.row.line, ..Row::default() };
-                self.mode(
-                    Some(spec),
-                    &RowBuilder { table, node: parent.node, row, found: Vec::new(), parent: Some(parent) },
-                    &table.name,
-                )
-            });
+                let builder = RowBuilder { table, node: parent.node, row, found: Vec::new(), parent: Some(parent) };
+                list_mode = self.read_mode(spec, &builder);
+            }
             let mode = list_mode.unwrap_or(mode);
             let nodes = table.rows_below(parent.node);
             let mut builders: Vec<_> =
-                nodes.iter().filter_map(|&node| self.builder(table, node, Some(parent), mode)).collect();
+                nodes.iter().filter_map(|&node| self.map_row(table, node, Some(parent), mode)).collect();
             for builder in &mut builders {
-                complete_key(builder);
+                builder.complete_key();
             }
-            merge::merge_equal_keys(&mut builders, self.pipeline, &mut self.problems);
+            merge_equal_keys(&mut builders, self.reader.pipeline, &mut self.problems);
             for builder in &mut builders {
                 self.check(builder, mode);
             }
@@ -189,22 +156,25 @@ impl<'a, 'l> RowMapper<'a, 'l> {
         for path in table.list_mode.iter().flat_map(|spec| &spec.paths) {
             path.find(parent);
         }
-        self.mark_as_read(table, &table.rows_below(parent));
+        for node in table.rows_below(parent) {
+            self.mark_as_read(table, node);
+        }
     }
 
-    fn mark_as_read(&self, table: &Table, nodes: &[Node<'_>]) {
-        for &node in nodes {
-            for path in table.specs().flat_map(|spec| &spec.paths) {
-                path.find(node);
-            }
-            table.children.iter().for_each(|&child| self.mark_list_as_read(&self.pipeline.tables[child], node));
+    fn mark_as_read(&self, table: &Table, node: Node<'_>) {
+        for path in table.specs().flat_map(|spec| &spec.paths) {
+            path.find(node);
+        }
+        for &child in &table.children {
+            self.mark_list_as_read(&self.reader.pipeline.tables[child], node);
         }
     }
 
     /// Checks required values and rules, as far as that takes no stored row.
     fn check(&mut self, builder: &mut RowBuilder<'_, '_>, inherited: Mode) {
-        let (table, line) = (builder.table, builder.row.line);
-        complete_key(builder);
+        let table = builder.table;
+        let line = builder.row.line;
+        builder.complete_key();
         if builder.row.blank || builder.row.dangling {
             return;
         }
@@ -219,11 +189,7 @@ impl<'a, 'l> RowMapper<'a, 'l> {
             let in_key = table.key.contains(&index);
             let needed = blank_key == Some(index) || (field.required && (in_key || !only_key));
             if needed && !is_faulty(&self.problems, &field.name) {
-                let problem = if in_key {
-                    missing_key(field.spec.paths.first().map(|path| path.text.as_str()))
-                } else {
-                    Problem::missing()
-                };
+                let problem = if in_key { missing_key(&field.spec) } else { Problem::missing() };
                 self.problems.push(*problem.at(&table.name, &field.name).line(line));
             }
         }
@@ -232,7 +198,7 @@ impl<'a, 'l> RowMapper<'a, 'l> {
             if rule.check.own_fields().any(|field| is_faulty(&self.problems, &table.fields[field].name)) {
                 continue;
             }
-            let operands = self.operands(&rule.check, None, builder);
+            let operands = self.reader.operands(&rule.check, None, builder);
             if builder.lacks_input(&rule.check) {
                 builder.row.deferred.push(Deferred::Rule { rule: index, operands });
             } else if let Err(problem) = check_rule(table, rule, operands, line) {
@@ -242,16 +208,12 @@ impl<'a, 'l> RowMapper<'a, 'l> {
     }
 }
 
-/// An absent part of a key is its default, or null: there is no stored value to keep.
-fn complete_key(builder: &mut RowBuilder<'_, '_>) {
-    for &field in &builder.table.key {
-        if builder.row.values[field].is_none() && builder.row.lookup_key(field).is_none() {
-            builder.row.values[field] = Some(builder.table.fields[field].spec.default.clone().unwrap_or(Value::Null));
-        }
-    }
+fn feeds_key(table: &Table, input: usize) -> bool {
+    let specs = table.key.iter().flat_map(|&field| table.fields[field].specs());
+    specs.flat_map(|spec| &spec.expression).flat_map(Expression::own_fields).any(|field| field == input)
 }
 
-fn missing_key(path: Option<&str>) -> Box<Problem> {
-    let remedy = path.map_or_else(|| "fill it in".into(), |path| format!("fill in `{path}`"));
+fn missing_key(spec: &ValueSpec) -> Box<Problem> {
+    let remedy = spec.paths.first().map_or_else(|| "fill it in".into(), |path| format!("fill in `{}`", path.text));
     Problem::new(Code::Missing, format!("a value is required, because it is part of the key; {remedy}"))
 }

@@ -24,9 +24,9 @@ pub fn run(
         drop(parsed);
         // What is done is validated all the same, since the report tells what the whole file holds.
         let has_post_commit = context.has_post_commit();
-        let is_open =
+        let is_pending =
             |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number));
-        records.retain(|record| context.concerns(record) && is_open(record.position.number));
+        records.retain(|record| context.concerns(record) && is_pending(record.position.number));
         if !send_each(bulkers, split(context, records, advance, &permit.budget)) {
             break;
         }
@@ -65,11 +65,11 @@ fn split(
             parts[(record.group_hash(context.run.pipeline) % count) as usize].push(record);
         }
     }
-    (0..).zip(parts).map(move |(number, records)| Validated {
+    (0..).zip(parts).map(move |(bulker, records)| Validated {
         permit: budget.acquire(records.iter().map(Record::size).sum()),
         records,
         refused: refused.clone(),
-        advance: Advance { records: (advance.records + number) / count, bytes: (advance.bytes + number) / count },
+        advance: Advance { records: (advance.records + bulker) / count, bytes: (advance.bytes + bulker) / count },
     })
 }
 
