@@ -1,7 +1,7 @@
 //! The bounded channels between the stages, and what goes through them.
 //!
 //! The parser sends its batches to the validators in turn. Each validator has a channel to every bulker, and sends
-//! each of them one part of every batch. A bulker reads those channels in the same turn, so it gets its records in
+//! each of them one part of every batch. A bulker reads those channels in the same order, so it gets its records in
 //! file order without sorting them.
 
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Parsed<'a> {
 /// From a validator to a bulker: that bulker's part of a batch.
 pub struct Validated {
     pub records: Vec<Record>,
-    /// The numbers of the whole batch's refused records, by which every bulker finds the same place to stop.
+    /// The numbers of the whole batch's refused records, by which every bulker finds the same record to stop at.
     pub refused: Arc<[u64]>,
     pub advance: Advance,
     pub permit: MemoryPermit,

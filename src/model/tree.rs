@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{DecimalCommas, Notation};
+use super::value::{DecimalCommas, Notation};
 
 /// An element's, attribute's or column's name, as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,12 +23,13 @@ pub struct Names {
 
 impl Names {
     pub fn intern(&mut self, text: &str) -> Name {
-        self.find(text).unwrap_or_else(|| {
-            let name = Name(self.texts.len() as u32);
-            self.texts.push(text.into());
-            self.numbers.insert(text.into(), name);
-            name
-        })
+        if let Some(name) = self.find(text) {
+            return name;
+        }
+        let name = Name(self.texts.len() as u32);
+        self.texts.push(text.into());
+        self.numbers.insert(text.into(), name);
+        name
     }
 
     pub fn find(&self, text: &str) -> Option<Name> {
@@ -64,8 +65,9 @@ pub enum Content {
 }
 
 /// What a tree's records were made from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
+    #[default]
     Elements,
     /// JSON's, whose names may be any text.
     Members,
@@ -99,8 +101,8 @@ struct NodeData {
 }
 
 /// Nodes in document order. A record knows its ancestors, but is not among their children.
-/// One that was deserialized is only fit to be copied from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One that was deserialized can only be copied from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tree {
     pub names: Names,
     pub layout: Layout,
@@ -111,20 +113,12 @@ pub struct Tree {
     pub markup: Vec<u8>,
     /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
     cells_before: Vec<u32>,
-    slots: Vec<NodeData>,
+    nodes: Vec<NodeData>,
 }
 
 impl Tree {
     pub fn new(names: Names) -> Self {
-        Self {
-            names,
-            layout: Layout::Elements,
-            has_decimal_commas: false,
-            text: String::new(),
-            markup: Vec::new(),
-            cells_before: Vec::new(),
-            slots: Vec::new(),
-        }
+        Self { names, ..Self::default() }
     }
 
     /// Spares the search along each row, whose first children have these names, in this order.
@@ -136,7 +130,7 @@ impl Tree {
     }
 
     pub fn size(&self) -> usize {
-        self.text.len() + self.markup.len() + self.slots.len() * size_of::<NodeData>()
+        self.text.len() + self.markup.len() + self.nodes.len() * size_of::<NodeData>()
     }
 
     pub fn node(&self, id: NodeId) -> Node<'_> {
@@ -152,69 +146,75 @@ impl Tree {
         value: Range<usize>,
         line: u32,
     ) -> NodeId {
-        let index = self.slots.len() as u32;
-        let (parent, value) = (parent.map_or(index, |parent| parent.0), value.start as u32..value.end as u32);
-        self.slots.push(NodeData { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
+        let index = self.nodes.len() as u32;
+        let parent = parent.map_or(index, |parent| parent.0);
+        let value = value.start as u32..value.end as u32;
+        self.nodes.push(NodeData { name, parent, end: index + 1, value, line, content, used: Cell::new(Use::None) });
         NodeId(index)
     }
 
     pub fn add_text(&mut self, name: &str, parent: Option<NodeId>, content: Content, text: &str, line: u32) -> NodeId {
-        let (name, start) = (self.names.intern(name), self.text.len());
+        let name = self.names.intern(name);
+        let start = self.text.len();
         self.text.push_str(text);
         self.add(name, parent, content, start..self.text.len(), line)
     }
 
     pub fn close(&mut self, id: NodeId) {
-        self.slots[id.0 as usize].end = self.slots.len() as u32;
+        self.nodes[id.0 as usize].end = self.nodes.len() as u32;
     }
 
     /// `value` is a range of [`Self::markup`] if the node holds elements, else of [`Self::text`].
     pub fn set_value(&mut self, id: NodeId, content: Content, value: Range<usize>) {
-        let slot = &mut self.slots[id.0 as usize];
-        (slot.content, slot.value) = (content, value.start as u32..value.end as u32);
+        let data = &mut self.nodes[id.0 as usize];
+        data.content = content;
+        data.value = value.start as u32..value.end as u32;
     }
 
     /// Whether some nodes were added after this one, and all of them are attributes.
     pub fn has_only_attributes_since(&self, id: NodeId) -> bool {
-        let later = &self.slots[id.0 as usize + 1..];
+        let later = &self.nodes[id.0 as usize + 1..];
         !later.is_empty()
-            && later.iter().all(|slot| matches!(slot.content, Content::Attribute | Content::TypedAttribute))
+            && later.iter().all(|data| matches!(data.content, Content::Attribute | Content::TypedAttribute))
     }
 
     /// Removes the node that was added last.
-    pub fn take_back(&mut self, id: NodeId) {
-        self.slots.truncate(id.0 as usize);
+    pub fn remove_last(&mut self, id: NodeId) {
+        self.nodes.truncate(id.0 as usize);
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { slots: self.slots.len(), text: self.text.len(), markup: self.markup.len() }
+        Mark { nodes: self.nodes.len(), text: self.text.len(), markup: self.markup.len() }
     }
 
     /// Makes room for an eighth more than a tree had at the mark.
     pub fn reserve(&mut self, mark: Mark) {
-        self.slots.reserve(mark.slots + mark.slots / 8);
+        self.nodes.reserve(mark.nodes + mark.nodes / 8);
         self.text.reserve(mark.text + mark.text / 8);
         self.markup.reserve(mark.markup + mark.markup / 8);
     }
 
     /// Takes back all that was added since the mark.
     pub fn truncate(&mut self, mark: Mark) {
-        self.slots.truncate(mark.slots);
+        self.nodes.truncate(mark.nodes);
         self.text.truncate(mark.text);
         self.markup.truncate(mark.markup);
     }
 
     /// Copies a node of another tree with all that is below it, and tells where its descendant `follow` went.
     pub fn copy(&mut self, node: Node<'_>, parent: Option<NodeId>, follow: Node<'_>) -> NodeId {
-        let (other, base) = (node.tree, self.slots.len() as u32);
+        let other = node.tree;
+        let base = self.nodes.len() as u32;
         let moved = |index: u32| index - node.index + base;
         // The markup of an element holds that of the elements in it, which is not copied again.
-        let (mut copied, mut copied_to) = (0..0, 0);
-        for slot in &other.slots[node.index as usize..node.slot().end as usize] {
-            let (range, name) = (slot.value.start as usize..slot.value.end as usize, other.names.text(slot.name));
-            let start = if matches!(slot.content, Content::Elements | Content::Mixed) {
+        let mut copied = 0..0;
+        let mut copied_to = 0;
+        for data in &other.nodes[node.index as usize..node.data().end as usize] {
+            let range = data.value.start as usize..data.value.end as usize;
+            let start = if matches!(data.content, Content::Elements | Content::Mixed) {
                 if range.start < copied.start || range.end > copied.end {
-                    (copied, copied_to) = (range.clone(), self.markup.len());
+                    copied = range.clone();
+                    copied_to = self.markup.len();
                     self.markup.extend(&other.markup[range.clone()]);
                 }
                 copied_to + range.start - copied.start
@@ -222,24 +222,25 @@ impl Tree {
                 self.text.push_str(&other.text[range.clone()]);
                 self.text.len() - range.len()
             };
-            let is_same = self.names.texts.get(slot.name.0 as usize).is_some_and(|own| own == name);
-            self.slots.push(NodeData {
-                name: if is_same { slot.name } else { self.names.intern(name) },
-                parent: moved(slot.parent.max(node.index)),
-                end: moved(slot.end),
+            let name = other.names.text(data.name);
+            let is_same = self.names.texts.get(data.name.0 as usize).is_some_and(|own| own == name);
+            self.nodes.push(NodeData {
+                name: if is_same { data.name } else { self.names.intern(name) },
+                parent: moved(data.parent.max(node.index)),
+                end: moved(data.end),
                 value: start as u32..(start + range.len()) as u32,
                 used: Cell::default(),
-                ..*slot
+                ..*data
             });
         }
-        self.slots[base as usize].parent = parent.map_or(base, |parent| parent.0);
+        self.nodes[base as usize].parent = parent.map_or(base, |parent| parent.0);
         NodeId(moved(follow.index))
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
-    slots: usize,
+    nodes: usize,
     text: usize,
     markup: usize,
 }
@@ -251,8 +252,8 @@ pub struct Node<'t> {
 }
 
 impl<'t> Node<'t> {
-    fn slot(self) -> &'t NodeData {
-        &self.tree.slots[self.index as usize]
+    fn data(self) -> &'t NodeData {
+        &self.tree.nodes[self.index as usize]
     }
 
     /// Orders the nodes of one record as the document does.
@@ -277,7 +278,7 @@ impl<'t> Node<'t> {
     }
 
     pub fn name(self) -> Name {
-        self.slot().name
+        self.data().name
     }
 
     pub fn name_text(self) -> &'t str {
@@ -285,11 +286,11 @@ impl<'t> Node<'t> {
     }
 
     pub fn line(self) -> u32 {
-        self.slot().line
+        self.data().line
     }
 
     pub fn content(self) -> Content {
-        self.slot().content
+        self.data().content
     }
 
     pub fn is_attribute(self) -> bool {
@@ -298,7 +299,7 @@ impl<'t> Node<'t> {
 
     /// Trimmed.
     pub fn value(self) -> &'t str {
-        let NodeData { value, content, .. } = self.slot();
+        let NodeData { value, content, .. } = self.data();
         let range = value.start as usize..value.end as usize;
         match content {
             Content::Elements | Content::Mixed => str::from_utf8(&self.tree.markup[range]).unwrap_or_default().trim(),
@@ -307,7 +308,7 @@ impl<'t> Node<'t> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        let index = self.slot().parent;
+        let index = self.data().parent;
         (index != self.index).then_some(Self { index, ..self })
     }
 
@@ -323,10 +324,11 @@ impl<'t> Node<'t> {
 
     /// `skipped` of them have no children of their own.
     fn children_after(self, skipped: u32) -> impl Iterator<Item = Self> {
-        let (mut next, end) = (self.index + 1 + skipped, self.slot().end);
+        let mut next = self.index + 1 + skipped;
+        let end = self.data().end;
         std::iter::from_fn(move || {
             let child = (next < end).then_some(Self { index: next, ..self })?;
-            next = child.slot().end;
+            next = child.data().end;
             Some(child)
         })
     }
@@ -349,10 +351,10 @@ impl<'t> Node<'t> {
     }
 
     pub fn used(self) -> Use {
-        self.slot().used.get()
+        self.data().used.get()
     }
 
     pub fn mark(self, used: Use) {
-        self.slot().used.set(used.max(self.used()));
+        self.data().used.set(used.max(self.used()));
     }
 }

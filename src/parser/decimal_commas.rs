@@ -73,7 +73,9 @@ fn required_quote(source: Source<'_>) -> Option<u8> {
         // A part of a cell ends at its separator.
         _ if options.split.iter().any(|(_, separator)| separator != ",") => None,
         Format::Xlsx => Some(b'"'),
-        Format::Csv if matches!(table::find_header(source), Ok((b',', _))) => options.quote.0.or(Some(b'"')),
+        Format::Csv if table::find_header(source).is_ok_and(|header| header.table == b',') => {
+            options.quote.0.or(Some(b'"'))
+        }
         Format::Csv => None,
     }
 }

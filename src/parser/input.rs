@@ -1,7 +1,7 @@
 //! A run's input files. Each pass reads them again, and so does the writing of reject files.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +9,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tempfile::TempPath;
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::table::sheet;
-use super::unpack::{PlainFile, Unpacker};
+use super::table::extract_sheet;
+use super::unpack::{PlainFile, Unpacker, file_error};
 use crate::common::{Error, FileContext};
 use crate::descriptor::{Format, Pipeline};
 
@@ -36,21 +37,18 @@ enum Content {
 
 impl Input {
     pub fn new(plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
-        let format = format(&plain, pipeline).on_file("read", &plain.path)?;
+        let format = detect_format(&plain, pipeline).on_file("read", &plain.path)?;
+        let PlainFile { name, mut path, mut copy, .. } = plain;
         if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
-            return Err(super::unpack::fault(
-                &plain.name,
-                &format!(
-                    "this is {format}, but `{}` reads {own}; choose another pipeline, or another file",
-                    pipeline.name
-                ),
-            ));
+            let remedy = "choose another pipeline, or another file";
+            return Err(file_error(&name, format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name)));
         }
-        let (mut sheet, PlainFile { name, mut path, mut copy, .. }) = (None, plain);
+        let mut sheet = None;
         if format == Format::Xlsx {
             let mut rows = unpacker.new_file()?;
-            sheet = Some(sheet::extract(&name, &path, pipeline, unpacker, &mut rows)?);
-            (path, copy) = (rows.path().into(), Some(rows.into_temp_path()));
+            sheet = Some(extract_sheet(&name, &path, pipeline, unpacker, &mut rows)?);
+            path = rows.path().into();
+            copy = Some(rows.into_temp_path());
         }
         let metadata = fs::metadata(&path).on_file("read", &path)?;
         let content = Content::File { path, modified: metadata.modified().ok(), _copy: copy };
@@ -76,21 +74,21 @@ impl Input {
             Content::File { path, modified, .. } => {
                 let file = File::open(path)?;
                 let metadata = file.metadata()?;
-                if (metadata.len(), metadata.modified().ok()) != (self.size, *modified) {
+                if metadata.len() != self.size || metadata.modified().ok() != *modified {
                     return Err(io::Error::other("it changed during the run; run it again once it is complete"));
                 }
                 Box::new(file)
             }
         };
-        Ok(Tracked { file, read: 0, position: &self.position })
+        Ok(ProgressReader { file, read: 0, position: &self.position })
     }
 
     /// Differs for other content.
     pub fn fingerprint(&self) -> Result<u64, Error> {
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        let read =
-            self.bytes().and_then(|bytes| io::copy(&mut io::BufReader::with_capacity(1 << 17, bytes), &mut hasher));
-        read.on_file("read", self.name.as_ref()).map(|_| hasher.digest())
+        let mut hasher = Xxh3Default::new();
+        let bytes = self.bytes().on_file("read", self.name.as_ref())?;
+        io::copy(&mut BufReader::with_capacity(1 << 17, bytes), &mut hasher).on_file("read", self.name.as_ref())?;
+        Ok(hasher.digest())
     }
 
     /// The name for a file that holds some of this input's records.
@@ -101,8 +99,9 @@ impl Input {
     }
 }
 
-/// The descriptor's, else the extension's, else what the first character suggests. Kindred formats stand in for each other.
-fn format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
+/// The descriptor's, else the extension's, else what the first character suggests.
+/// CSV and xlsx stand in for each other, and so do JSON and JSON Lines.
+fn detect_format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
     let by_content = || {
         let mut start = Vec::new();
@@ -124,13 +123,13 @@ fn format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
     })
 }
 
-struct Tracked<'a> {
+struct ProgressReader<'a> {
     file: Box<dyn Read + 'a>,
     read: u64,
     position: &'a AtomicU64,
 }
 
-impl Read for Tracked<'_> {
+impl Read for ProgressReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.read += count as u64;

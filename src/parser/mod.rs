@@ -1,4 +1,4 @@
-//! Readers cut a file into records. Nothing after them knows the format.
+//! Readers split a file into records. Nothing after them knows the format.
 
 mod decimal_commas;
 mod document;
@@ -15,12 +15,13 @@ use crate::config::InputLimits;
 use crate::descriptor::{Pipeline, TableId};
 use crate::model::unread::Unread;
 use crate::plan::RecordBatch;
+use document::DocumentReader;
+use table::TableReader;
 
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
 pub use stage::{Sources, run};
-pub use table::sheet::sheet_names;
-pub use table::{GUARD_HEADING, ROW, guard_formula};
+pub use table::{GUARD_HEADING, ROW, guard_formula, sheet_names};
 pub use unpack::{Unpacker, format_by_extension};
 
 pub trait Reader {
@@ -41,7 +42,7 @@ pub struct FileSummary {
 
 /// A record that goes into a reject file.
 pub struct Refused {
-    /// The start of its [`Cut::span`].
+    /// The start of its [`crate::plan::RawRecord::span`].
     pub offset: u64,
     pub reason: String,
 }
@@ -59,18 +60,18 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {
-        Ok(match self.input.format.has_rows() {
-            true => Box::new(table::TableReader::open(self)?),
-            false => Box::new(document::DocumentReader::open(self)?),
-        })
+        if self.input.format.has_rows() {
+            return Ok(Box::new(TableReader::open(self)?));
+        }
+        Ok(Box::new(DocumentReader::open(self)?))
     }
 
     /// Writes a file of the same format that holds only the refused records, as they were written.
     pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut (dyn Write + Send)) -> Result<(), Error> {
-        match self.input.format.has_rows() {
-            true => table::copy_refused(self, refused, out),
-            false => document::copy_refused(self, refused, out),
+        if self.input.format.has_rows() {
+            return table::copy_refused(self, refused, out);
         }
+        document::copy_refused(self, refused, out)
     }
 
     pub fn error(self, line: impl Into<Option<u32>>, message: impl Into<String>) -> SourceError {

@@ -1,4 +1,4 @@
-//! A file as UTF-8, of which the part since the current record's start stays at hand.
+//! A file as UTF-8, of which the part since the current record's start can be read again.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::Source;
 use crate::common::SourceError;
 
-const CHUNK: usize = 128 << 10;
+const REFILL_BYTES: u64 = 128 << 10;
 
 pub const NOT_UTF_8: &str = "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`, as with --source encoding=windows-1252";
 
@@ -22,8 +22,15 @@ pub struct ReplayBuffer<'a> {
     /// What lies before this offset may be dropped.
     kept: u64,
     limit: usize,
-    /// An offset and its line, from which counting goes on.
-    counted: (u64, u32),
+    lines: LineCounter,
+}
+
+/// A line ends at LF, CRLF or CR.
+#[derive(Default)]
+struct LineCounter {
+    /// How far it has counted.
+    offset: u64,
+    line_ends: u32,
     after_return: bool,
 }
 
@@ -41,8 +48,9 @@ impl<'a> ReplayBuffer<'a> {
     pub fn open(source: Source<'a>, encoding: Option<&'static Encoding>) -> Result<Self, SourceError> {
         let bytes =
             source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
-        let (text, limit) = (Box::new(decode(bytes, encoding)), source.limits.record_bytes);
-        Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, counted: (0, 1), after_return: false })
+        let text = Box::new(decode(bytes, encoding));
+        let limit = source.limits.record_bytes;
+        Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, lines: LineCounter::default() })
     }
 
     /// The bytes of a range that has been read and not released.
@@ -59,23 +67,12 @@ impl<'a> ReplayBuffer<'a> {
         self.kept = before;
     }
 
-    /// The line of an offset, which is not before any asked for earlier. A line ends at LF, CRLF or CR.
+    /// The line of an offset, which is not before any asked for earlier.
     pub fn line(&mut self, offset: u64) -> u32 {
-        let (from, line) = self.counted;
-        if offset <= from {
-            return line;
+        if offset > self.lines.offset {
+            self.lines.count(&self.buffer[(self.lines.offset - self.start) as usize..(offset - self.start) as usize]);
         }
-        let bytes = self.get(from..offset);
-        // Counters of one byte let this run on many bytes at once.
-        let count = |end: u8| {
-            let of_chunk = |chunk: &[u8]| chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == end));
-            bytes.chunks(128).map(|chunk| u32::from(of_chunk(chunk))).sum::<u32>()
-        };
-        let (feeds, returns) = (count(b'\n'), count(b'\r'));
-        let pairs = if returns == 0 { 0 } else { bytes.windows(2).filter(|pair| pair == b"\r\n").count() as u32 };
-        let ends = feeds + returns - pairs - u32::from(self.after_return && bytes.starts_with(b"\n"));
-        (self.counted, self.after_return) = ((offset, line.saturating_add(ends)), bytes.ends_with(b"\r"));
-        self.counted.1
+        self.lines.line_ends.saturating_add(1)
     }
 
     #[cold]
@@ -83,12 +80,29 @@ impl<'a> ReplayBuffer<'a> {
         self.line(self.kept);
         let dropped = (self.kept - self.start) as usize;
         self.buffer.drain(..dropped);
-        (self.start, self.cursor) = (self.kept, self.cursor - dropped);
+        self.start = self.kept;
+        self.cursor -= dropped;
         if self.buffer.len() > self.limit {
             let message = format!("a record is larger than {} MB; mend it, or raise MaxRecordSize", self.limit >> 20);
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
         }
-        self.text.by_ref().take(CHUNK as u64).read_to_end(&mut self.buffer).map(drop)
+        self.text.by_ref().take(REFILL_BYTES).read_to_end(&mut self.buffer).map(drop)
+    }
+}
+
+impl LineCounter {
+    fn count(&mut self, bytes: &[u8]) {
+        // Counters of one byte let this run on many bytes at once.
+        let count = |end: u8| {
+            let of_chunk = |chunk: &[u8]| chunk.iter().fold(0_u8, |count, &byte| count + u8::from(byte == end));
+            bytes.chunks(128).map(|chunk| u32::from(of_chunk(chunk))).sum::<u32>()
+        };
+        let returns = count(b'\r');
+        let pairs = if returns == 0 { 0 } else { bytes.windows(2).filter(|pair| pair == b"\r\n").count() as u32 };
+        let split_pair = u32::from(self.after_return && bytes.starts_with(b"\n"));
+        self.line_ends = self.line_ends.saturating_add(count(b'\n') + returns - pairs - split_pair);
+        self.after_return = bytes.ends_with(b"\r");
+        self.offset += bytes.len() as u64;
     }
 }
 

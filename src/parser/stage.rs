@@ -68,9 +68,7 @@ pub fn run<'a>(
 /// Counts the records of the tables whose files say how many they have.
 fn count_records(pipeline: &Pipeline, batch: &RecordBatch, counts: &mut [usize]) {
     for (table, count) in pipeline.tables.iter().zip(counts) {
-        if table.count.is_some()
-            && let Some(at) = &table.at
-        {
+        if let Some(at) = table.at.as_ref().filter(|_| table.count.is_some()) {
             *count += batch.raw_records.iter().filter(|raw| at.leads_to(batch.tree.node(raw.node))).count();
         }
     }
@@ -78,13 +76,13 @@ fn count_records(pipeline: &Pipeline, batch: &RecordBatch, counts: &mut [usize])
 
 fn wrong_counts(source: Source<'_>, summary: &FileSummary, counts: &[usize]) -> Vec<String> {
     let mut warnings = Vec::new();
-    for (table, said) in &summary.counts {
+    for (table, declared) in &summary.counts {
         let found = counts[*table];
-        if !said.is_empty() && said.parse() != Ok(found) {
+        if !declared.is_empty() && declared.parse() != Ok(found) {
             let file = &source.input.name;
             let name = &source.pipeline.tables[*table].name;
             warnings.push(format!(
-                "{file} says that it has {said} records of `{name}`, but has {found}; check that it is complete"
+                "{file} says that it has {declared} records of `{name}`, but has {found}; check that it is complete"
             ));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use crate::descriptor::{Pipeline, Table, TableId};
@@ -12,15 +13,18 @@ use crate::model::tree::{Node, NodeId, Tree};
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Records of one file, in its order.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct RecordBatch {
     pub tree: Tree,
     pub raw_records: Vec<RawRecord>,
     capacity: usize,
+    /// The parent of the record that was copied last: its order in the other tree, and its copy in this one.
+    #[serde(skip)]
+    last_parent: Option<(u32, NodeId)>,
 }
 
 /// One record, as the reader found it.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RawRecord {
     pub node: NodeId,
     /// Its bytes in the decoded file. The start identifies it.
@@ -33,7 +37,7 @@ pub struct RawRecord {
 
 impl RecordBatch {
     pub fn new(pipeline: &Pipeline, capacity: usize) -> Self {
-        Self { tree: Tree::new(pipeline.names.clone()), raw_records: Vec::new(), capacity }
+        Self { tree: Tree::new(pipeline.names.clone()), raw_records: Vec::new(), capacity, last_parent: None }
     }
 
     /// An empty batch with room for as much as this one has.
@@ -44,15 +48,24 @@ impl RecordBatch {
         next
     }
 
-    /// Adds a record of another batch. `context` has the last record's parent, there and here; it starts as None.
-    pub fn add_copy(&mut self, other: &Self, raw: RawRecord, context: &mut Option<(u32, NodeId)>) {
+    /// Has to come before the first [`Self::add_copy`] from each other batch.
+    pub fn start_copying(&mut self) {
+        self.last_parent = None;
+    }
+
+    /// Adds a record of another batch, with its ancestors unless the last one had the same.
+    pub fn add_copy(&mut self, other: &Self, raw: RawRecord) {
         self.tree.layout = other.tree.layout;
         let node = other.tree.node(raw.node);
-        let parent = node.parent().map(|parent| {
-            context.take_if(|(known, _)| *known != parent.order());
-            let root = parent.lineage().last().unwrap_or(parent);
-            context.get_or_insert_with(|| (parent.order(), self.tree.copy(root, None, parent))).1
-        });
+        self.last_parent = match (node.parent(), self.last_parent) {
+            (None, _) => None,
+            (Some(parent), Some((order, _))) if order == parent.order() => self.last_parent,
+            (Some(parent), _) => {
+                let root = parent.lineage().last().unwrap_or(parent);
+                Some((parent.order(), self.tree.copy(root, None, parent)))
+            }
+        };
+        let parent = self.last_parent.map(|(_, copy)| copy);
         self.raw_records.push(RawRecord { node: self.tree.copy(node, parent, node), ..raw });
     }
 
@@ -76,10 +89,10 @@ impl Table {
 }
 
 /// A batch, and where it stands in the run.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ParsedBatch {
     pub batch: RecordBatch,
     pub file: u32,
-    /// For each cut, how many came before it in the run.
+    /// For each raw record, how many came before it in the run.
     pub ordinals: Vec<u64>,
 }

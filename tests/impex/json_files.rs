@@ -1,4 +1,4 @@
-use crate::support::Sandbox;
+use crate::support::{Ran, Sandbox};
 
 const ORDER: &str = r#"
 [table.sale]
@@ -13,7 +13,7 @@ list_mode = { from = "lines", value = "'REPLACE'" }
 fields = { sku = "sku" }
 "#;
 
-fn load(sandbox: &Sandbox, name: &str, text: &str) -> crate::support::Ran {
+fn load(sandbox: &Sandbox, name: &str, text: &str) -> Ran {
     sandbox.write(name, text);
     sandbox.impex(&format!("run p.toml {name} --mode UPDATE --json"))
 }
@@ -37,21 +37,15 @@ fn an_array_and_lines_give_the_same_rows_with_numbers_as_written() {
 #[test]
 fn a_reject_file_is_json_whichever_records_it_keeps() {
     let sandbox = Sandbox::sqlite();
-    sandbox.write(
-        "p.toml",
-        "[table.t]\nat = 'data/items'\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, shop = '/shop' }",
-    );
+    let fields = "{ k = 'k', n = { type = 'integer' }, shop = '/shop' }";
+    sandbox.write("p.toml", format!("[table.t]\nat = 'data/items'\nkey = ['k']\nfields = {fields}"));
     for bad in 1..8 {
         let is_bad = |number: &u8| bad >> number & 1 == 1;
         let item =
             |number: u8| format!(r#"{{"k": "{bad}.{number}", "n": {}}}"#, if is_bad(&number) { "\"x\"" } else { "1" });
         let items = (0..3).map(item).collect::<Vec<_>>().join(",\n ");
-        let ran = load(
-            &sandbox,
-            "in.json",
-            &format!(r#"{{"shop": "[,", "data": [{{"items": [ {items} ]}}, {{"items": {{"k": 0}}, "z": 1}}]}}"#),
-        );
-        let rejects = ran.file("rejects");
+        let text = format!(r#"{{"shop": "[,", "data": [{{"items": [ {items} ]}}, {{"items": {{"k": 0}}, "z": 1}}]}}"#);
+        let rejects = load(&sandbox, "in.json", &text).file("rejects");
         serde_json::from_str::<serde_json::Value>(&rejects).expect(&rejects);
         load(&sandbox, "in.json", &rejects.replace("\"x\"", "2"))
             .is(0, &format!("{} inserted", (0..3).filter(is_bad).count()));

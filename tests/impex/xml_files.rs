@@ -16,10 +16,8 @@ fn sandbox() -> Sandbox {
 #[test]
 fn other_spellings_of_a_document_give_the_same_rows() {
     let clean = r#"<r><items><item sku="1"><name>é &amp; b</name></item></items></r>"#;
-    let utf_16: Vec<u8> = format!("\u{feff}<?xml version='1.0' encoding='UTF-16'?>{clean}")
-        .encode_utf16()
-        .flat_map(u16::to_be_bytes)
-        .collect();
+    let declared = format!("\u{feff}<?xml version='1.0' encoding='UTF-16'?>{clean}");
+    let utf_16: Vec<u8> = declared.encode_utf16().flat_map(u16::to_be_bytes).collect();
     let files: [&[u8]; 4] = [
         b"<?xml version='1.0' encoding='ISO-8859-1'?><r><items><item sku = '1'><name>\xe9 &#38; b</name></item></items></r>",
         "\u{feff}<!DOCTYPE r SYSTEM 'absent.dtd'>\r\n<x:r xmlns:x='u'><x:items><x:item x:sku='1'><x:name>\r\n é &amp; b\r\n</x:name></x:item></x:items></x:r>".as_bytes(),
@@ -53,14 +51,10 @@ fn a_reject_file_keeps_header_and_ancestors_and_loads_once_mended() {
 fn a_file_that_breaks_off_fails_and_the_whole_records_before_stay() {
     on_both(|sandbox| {
         sandbox.write("p.toml", ITEM);
-        sandbox
-            .load("UPDATE", "<r><items>\n<item sku='1'/>\n<item sku='2'/>\n<item sku='3'><name>cut")
-            .is(1, "2 inserted")
-            .says("in.xml:4: the file breaks off");
-        sandbox
-            .load("UPDATE", "<r><items>\n<item sku='1'/>\n<item sku='4'><name></nam></item></items></r>")
-            .is(1, "1 unchanged")
-            .says("in.xml:3: ");
+        let truncated = "<r><items>\n<item sku='1'/>\n<item sku='2'/>\n<item sku='3'><name>cut";
+        sandbox.load("UPDATE", truncated).is(1, "2 inserted").says("in.xml:4: the file breaks off");
+        let mismatched = "<r><items>\n<item sku='1'/>\n<item sku='4'><name></nam></item></items></r>";
+        sandbox.load("UPDATE", mismatched).is(1, "1 unchanged").says("in.xml:3: ");
     });
 }
 
@@ -70,14 +64,10 @@ fn entities_are_never_expanded_and_sizes_are_limited() {
     sandbox.write("secret.txt", "secret");
     let file = "<!DOCTYPE r [<!ENTITY e SYSTEM 'secret.txt'>]><r><items><item sku='1'><name>&e;</name></item><item sku='2'/></items></r>";
     assert_eq!(sandbox.load("UPDATE", file).is(3, "1 inserted, 1 rejected").errors(), ["1|item|1||&e;|malformed"]);
-    sandbox
-        .load("UPDATE", &format!("<r><items><item>{}", "<a>".repeat(100_000)))
-        .is(1, "")
-        .says("nested more than 256 deep");
-    sandbox
-        .load("UPDATE --set MaxRecordSize=1", &format!("<r><items><item>{}", "x".repeat(3 << 20)))
-        .is(1, "")
-        .says("MaxRecordSize");
+    let deep = format!("<r><items><item>{}", "<a>".repeat(100_000));
+    sandbox.load("UPDATE", &deep).is(1, "").says("nested more than 256 deep");
+    let large = format!("<r><items><item>{}", "x".repeat(3 << 20));
+    sandbox.load("UPDATE --set MaxRecordSize=1", &large).is(1, "").says("MaxRecordSize");
 }
 
 #[test]

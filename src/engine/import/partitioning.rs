@@ -8,9 +8,9 @@ use super::stages::Stages;
 use crate::common::{DbError, DbResult, Error, SourceError};
 use crate::config::Log;
 use crate::context::{Parsed, PassContext, RoundRobinSender, RunContext, send_each};
+use crate::descriptor::Pipeline;
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::{chunks, runs};
-use crate::model::tree::NodeId;
 use crate::parser::{self, Sources};
 use crate::plan::{ParsedBatch, RawRecord, Record, RecordBatch};
 use crate::validator::Validator;
@@ -31,14 +31,12 @@ struct ChunkWriter<'a> {
     file: FileId,
     stored_blocks: i64,
     block: ParsedBatch,
-    /// See [`RecordBatch::add_copy`].
-    last_parent: Option<(u32, NodeId)>,
 }
 
 impl Chunks {
     /// None if there would be only one.
     pub fn partition(context: &PassContext<'_>, sources: &Sources<'_>, log: &Log) -> Result<Option<Self>, Error> {
-        let count = estimate(context, sources).min(MAX_CHUNKS);
+        let count = estimate_count(context, sources).min(MAX_CHUNKS);
         if count < 2 {
             return Ok(None);
         }
@@ -52,10 +50,10 @@ impl Chunks {
 
     fn write(&mut self, context: &PassContext<'_>, sources: &Sources<'_>, log: &Log) -> Result<(), Error> {
         let run = context.run;
-        let writer = |&file| ChunkWriter { run, file, stored_blocks: 0, block: empty_block(run), last_parent: None };
+        let writer = |&file| ChunkWriter { run, file, stored_blocks: 0, block: empty_block(run) };
         let writers: Mutex<Vec<_>> = Mutex::new(self.files.iter().map(writer).collect());
         let _bar = log.show_progress("Cutting", sources.size());
-        let read = Stages { bulkers: 1, queue_size: 1, ..Stages::of(context) }.run(
+        let result = Stages { bulkers: 1, queue_size: 1, ..Stages::of(context) }.run(
             |output| parser::run(context, sources, output),
             |input, output| {
                 let mut validator = Validator::of(context);
@@ -71,15 +69,15 @@ impl Chunks {
             },
             |input| {
                 for (message, records) in input {
-                    distribute(run, &message, &records, &mut writers.lock())?;
+                    distribute(run.pipeline, &message, &records, &mut writers.lock())?;
                     log.advance(records.len() as u64, message.advance.bytes);
                 }
                 Ok(())
             },
         );
-        match read {
+        match result {
             Err(Error::Source(error)) => self.source_error = Some(error),
-            read => read?,
+            result => result?,
         }
         Ok(writers.into_inner().iter_mut().try_for_each(ChunkWriter::flush)?)
     }
@@ -96,7 +94,7 @@ impl Chunks {
 }
 
 /// How many chunks there should be, going by the size of the first records.
-fn estimate(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
+fn estimate_count(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
     let mut batch = RecordBatch::new(context.run.pipeline, SAMPLED_RECORDS);
     if let Some(Ok(mut reader)) = sources.files.first().map(|source| source.open()) {
         // The pass itself reports a break in the file.
@@ -108,12 +106,13 @@ fn estimate(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
 }
 
 fn distribute(
-    run: RunContext<'_>,
-    Parsed { parsed, decimal_commas, .. }: &Parsed<'_>,
+    pipeline: &Pipeline,
+    message: &Parsed<'_>,
     records: &[Record],
     writers: &mut [ChunkWriter<'_>],
 ) -> DbResult<()> {
-    let roots = &run.pipeline.roots;
+    let Parsed { parsed, decimal_commas, .. } = message;
+    let roots = &pipeline.roots;
     for writer in writers.iter_mut() {
         if writer.block.file != parsed.file || writer.block.batch.tree.size() >= BLOCK_BYTES {
             writer.flush()?;
@@ -121,7 +120,7 @@ fn distribute(
         writer.block.file = parsed.file;
         // Other workers have no file to search.
         writer.block.batch.tree.has_decimal_commas = decimal_commas.exist();
-        writer.last_parent = None;
+        writer.block.batch.start_copying();
     }
     for record in records {
         let ordinal = record.position.number / roots.len() as u64;
@@ -129,8 +128,8 @@ fn distribute(
         // A row may be a record of several tables, each with a chunk of its own.
         let repeats = roots.iter().copied().filter(|&root| root != record.table).collect();
         // The hash's low bits choose the bulker.
-        let writer = &mut writers[(record.group_hash(run.pipeline) >> 32) as usize % writers.len()];
-        writer.block.batch.add_copy(&parsed.batch, RawRecord { repeats, ..raw.clone() }, &mut writer.last_parent);
+        let writer = &mut writers[(record.group_hash(pipeline) >> 32) as usize % writers.len()];
+        writer.block.batch.add_copy(&parsed.batch, RawRecord { repeats, ..raw.clone() });
         writer.block.ordinals.push(ordinal);
     }
     Ok(())
@@ -156,9 +155,8 @@ pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Pars
         let stored: ParsedBatch = postcard::from_bytes(&bytes).map_err(unreadable)?;
         // Copying gives the names the numbers that they have in this process's paths.
         let mut batch = RecordBatch::new(run.pipeline, 0);
-        let mut last_parent = None;
         for raw in &stored.batch.raw_records {
-            batch.add_copy(&stored.batch, raw.clone(), &mut last_parent);
+            batch.add_copy(&stored.batch, raw.clone());
         }
         let decimal_commas = if stored.batch.tree.has_decimal_commas { &true } else { &false };
         if !output.send_batch(ParsedBatch { batch, ..stored }, decimal_commas, 0) {

@@ -66,11 +66,13 @@ impl ValueFormat {
             Kind::Integer | Kind::Decimal | Kind::Float
                 if plain == Err(ValueError::Not(kind)) || (doubts_dots && text.contains('.')) =>
             {
+                let is_integer = kind == Kind::Integer;
                 let number =
-                    number(text, self.decimal, doubts_dots || kind == Kind::Integer)?.ok_or(ValueError::Not(kind))?;
-                let is_whole =
-                    |(_, fraction): &(&str, &str)| kind == Kind::Integer && fraction.bytes().all(|digit| digit == b'0');
-                kind.parse(number.split_once('.').filter(is_whole).map_or(&number, |(whole, _)| whole), self)
+                    plain_number(text, self.decimal, doubts_dots || is_integer)?.ok_or(ValueError::Not(kind))?;
+                match number.split_once('.') {
+                    Some((whole, zeros)) if is_integer && zeros.bytes().all(|d| d == b'0') => kind.parse(whole, self),
+                    _ => kind.parse(&number, self),
+                }
             }
             Kind::Date | Kind::Timestamp if plain == Err(ValueError::Not(kind)) || self.date_format.is_some() => {
                 match iso_time(text, self.date_format.as_deref()) {
@@ -87,8 +89,7 @@ impl ValueFormat {
 /// Whether a text is a number whose comma can only be the decimal mark.
 pub fn has_decimal_comma(text: &str) -> bool {
     let has_decimals = text.split_once(',').is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
-    has_decimals
-        && number(text, None, false).is_ok_and(|plain| plain.is_some() && Ok(plain) == number(text, Some(','), false))
+    has_decimals && with_mark(text, ',').is_some() && plain_number(text, None, false).is_ok()
 }
 
 /// Whether a text looks like `1.234`, whose dot may as well group thousands.
@@ -99,16 +100,11 @@ fn dot_may_group(text: &str) -> bool {
 }
 
 /// The number without groups and with a decimal point. None if it is no number.
-fn number(text: &str, mark: Option<char>, doubts_dots: bool) -> Result<Option<String>, ValueError> {
-    let sign = if text.starts_with(['-', '\u{2212}']) { "-" } else { "" };
-    let text = text.strip_prefix(SIGNS).unwrap_or(text);
-    let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
-    let with_mark = |mark: char| {
-        let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-        let whole = ungrouped(whole).filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?;
-        Some(format!("{sign}{whole}{}{fraction}{exponent}", if fraction.is_empty() { "" } else { "." }))
-    };
-    match mark.map_or_else(|| (with_mark('.'), with_mark(',')), |mark| (with_mark(mark), None)) {
+fn plain_number(text: &str, mark: Option<char>, doubts_dots: bool) -> Result<Option<String>, ValueError> {
+    if let Some(mark) = mark {
+        return Ok(with_mark(text, mark));
+    }
+    match (with_mark(text, '.'), with_mark(text, ',')) {
         (Some(by_point), Some(by_comma)) if by_point != by_comma && (doubts_dots || text.contains(',')) => {
             Err(ValueError::UnclearNumber)
         }
@@ -116,9 +112,22 @@ fn number(text: &str, mark: Option<char>, doubts_dots: bool) -> Result<Option<St
     }
 }
 
+fn with_mark(text: &str, mark: char) -> Option<String> {
+    let sign = if text.starts_with(['-', '\u{2212}']) { "-" } else { "" };
+    let text = text.strip_prefix(SIGNS).unwrap_or(text);
+    let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+    let whole = ungrouped(whole).filter(|_| is_digits(fraction))?;
+    let point = if fraction.is_empty() { "" } else { "." };
+    Some(format!("{sign}{whole}{point}{fraction}{exponent}"))
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// The digits of a whole number, which may be grouped in threes, or in twos before the last three as in India.
 fn ungrouped(whole: &str) -> Option<String> {
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let Some(separator) = whole.chars().find(|c| ".,'\u{2019} \u{a0}\u{202f}\u{2009}".contains(*c)) else {
         return is_digits(whole).then(|| whole.into());
     };
@@ -137,17 +146,13 @@ static DATE_AND_TIME: LazyLock<Regex> = LazyLock::new(|| {
 /// A date, and perhaps a time, in ISO 8601. None if it is neither.
 fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueError> {
     let formatted = |text: &str| strtime::parse(format?, text).ok();
-    if let Some((time, offset)) = formatted(text).and_then(|parsed| Some((parsed.to_datetime().ok()?, parsed.offset())))
+    if let Some(parsed) = formatted(text)
+        && let Ok(time) = parsed.to_datetime()
     {
-        let offset = offset.map(|offset| {
-            format!(
-                "{}{:02}:{:02}",
-                if offset.is_negative() { '-' } else { '+' },
-                offset.seconds().abs() / 3600,
-                offset.seconds().abs() / 60 % 60
-            )
-        });
-        return Ok(Some(format!("{time}{}", offset.unwrap_or_default())));
+        let Some(offset) = parsed.offset() else { return Ok(Some(time.to_string())) };
+        let sign = if offset.is_negative() { '-' } else { '+' };
+        let minutes = offset.seconds().abs() / 60;
+        return Ok(Some(format!("{time}{sign}{:02}:{:02}", minutes / 60, minutes % 60)));
     }
     let Some(parts) = DATE_AND_TIME.captures(text) else { return Ok(None) };
     let part = |index: usize| parts.get(index).map_or("", |found| found.as_str());
@@ -163,40 +168,27 @@ fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueErr
 }
 
 fn date(text: &str) -> Result<Option<Date>, ValueError> {
-    const MONTHS: [&str; 12] = [
-        "january",
-        "february",
-        "march",
-        "april",
-        "may",
-        "june",
-        "july",
-        "august",
-        "september",
-        "october",
-        "november",
-        "december",
-    ];
     let parts: Vec<&str> = text.split(['/', '.', '-', ' ', ',']).filter(|part| !part.is_empty()).collect();
     let &[a, b, c] = parts.as_slice() else { return Ok(None) };
-    let named = |part: &str| {
-        (1..)
-            .zip(MONTHS)
-            .find(|(_, month)| part.len() >= 3 && month.starts_with(&part.to_lowercase()))
-            .map(|(number, _)| number)
-    };
     let make = |year: &str, month: &str, day: &str| {
-        Date::new(year.parse().ok()?, named(month).or(month.parse().ok())?, day.parse().ok()?).ok()
+        Date::new(year.parse().ok()?, month_number(month).or(month.parse().ok())?, day.parse().ok()?).ok()
     };
     match (make(c, b, a), make(c, a, b)) {
-        _ if a.len() == 4 && named(a).is_none() => Ok(make(a, b, c)),
+        _ if a.len() == 4 && month_number(a).is_none() => Ok(make(a, b, c)),
         (None, None) if c.len() != 2 || make(a, b, c).is_none() => Ok(None),
         _ if c.len() != 4 => Err(ValueError::UnclearDate),
         // Those who write dates with dots put the day first.
-        (day_first, _) if text.contains('.') && named(a).is_none() => Ok(day_first),
+        (day_first, _) if text.contains('.') && month_number(a).is_none() => Ok(day_first),
         (Some(day_first), Some(month_first)) if day_first != month_first => Err(ValueError::UnclearDate),
         (day_first, month_first) => Ok(day_first.or(month_first)),
     }
+}
+
+/// Of an English name, or of at least its first three letters.
+fn month_number(name: &str) -> Option<i8> {
+    let months = "january february march april may june july august september october november december";
+    let start = (name.len() >= 3).then(|| name.to_lowercase())?;
+    months.split(' ').position(|month| month.starts_with(&start)).map(|index| index as i8 + 1)
 }
 
 #[cfg(test)]

@@ -20,7 +20,9 @@ use crate::model::Problem;
 use crate::model::path::Route;
 use crate::model::tree::{NodeId, Tree};
 use crate::plan::RecordBatch;
+use json::Json;
 use scanner::Scanner;
+use xml::{Xml, declared_encoding};
 
 pub use json::TEXT_MEMBER;
 pub use outline::{Outline, outline};
@@ -29,13 +31,13 @@ pub use rejects::copy_refused;
 /// The start of an element.
 struct Tag {
     name: CompactString,
-    /// Whether no [`Next::End`] belongs to it.
+    /// Whether no [`Token::End`] belongs to it.
     is_empty: bool,
     offset: u64,
     line: u32,
 }
 
-enum Next {
+enum Token {
     Tag(Tag),
     End,
     Eof,
@@ -48,7 +50,7 @@ trait Elements {
     fn line(&mut self) -> u32;
 
     /// The next tag, passing over text, and forgetting what lies before it.
-    fn next(&mut self) -> Result<Next, SourceError>;
+    fn next(&mut self) -> Result<Token, SourceError>;
 
     /// Adds an element and its attributes, and leaves its content to the caller.
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId;
@@ -65,10 +67,8 @@ fn breaks_off(name: &str, line: u32) -> String {
 }
 
 fn too_deep(source: Source<'_>) -> String {
-    format!(
-        "elements are nested more than {} deep; look for ones that are not closed, or raise MaxDepth",
-        source.limits.depth
-    )
+    let limit = source.limits.depth;
+    format!("elements are nested more than {limit} deep; look for ones that are not closed, or raise MaxDepth")
 }
 
 pub struct DocumentReader<'a> {
@@ -77,26 +77,30 @@ pub struct DocumentReader<'a> {
 
 impl<'a> DocumentReader<'a> {
     pub fn open(source: Source<'a>) -> Result<Self, SourceError> {
-        let is_xml = source.input.format == Format::Xml;
         let mut routes: Vec<Route> = Vec::new();
         for table in source.pipeline.roots.iter().map(|&root| &source.pipeline.tables[root]) {
+            let own = match &table.at {
+                Some(at) => at.routes(),
+                None if source.input.format == Format::Xml => None,
+                // Without `at`, each of JSON's outermost values is a record.
+                None => Some(vec![Route::new()]),
+            };
             let message =
                 || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
-            // Without `at`, each of JSON's outermost values is a record.
-            let own = table.at.as_ref().map_or((!is_xml).then(|| vec![Route::new()]), |at| at.routes());
             routes.extend(own.ok_or_else(|| source.error(None, message()))?);
         }
-        let scanner = |level| {
-            Ok(Scanner::new(source, elements(source, routes.iter().any(Vec::is_empty))?, routes.clone(), level))
-        };
-        let levels = 0..=routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
-        Ok(Self { scanners: levels.map(scanner).collect::<Result<_, _>>()? })
+        let roots_are_records = routes.iter().any(Vec::is_empty);
+        let deepest = routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
+        let scanner = |level| Ok(Scanner::new(source, elements(source, roots_are_records)?, routes.clone(), level));
+        Ok(Self { scanners: (0..=deepest).map(scanner).collect::<Result<_, _>>()? })
     }
 }
 
 impl Reader for DocumentReader<'_> {
     fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError> {
-        self.scanners.iter_mut().for_each(|scanner| scanner.start_batch(batch));
+        for scanner in &mut self.scanners {
+            scanner.start_batch(batch);
+        }
         while !batch.is_full() {
             let starts = self.scanners.iter_mut().filter_map(|scanner| Some((scanner.next_start()?, scanner)));
             match starts.min_by_key(|(start, _)| *start) {
@@ -115,14 +119,14 @@ impl Reader for DocumentReader<'_> {
 
 fn elements(source: Source<'_>, roots_are_records: bool) -> Result<Box<dyn Elements + '_>, SourceError> {
     Ok(match source.input.format {
-        Format::Xml => Box::new(xml::Xml::new(source, open_buffer(source)?)),
-        _ => Box::new(json::Json::new(source, open_buffer(source)?, roots_are_records)),
+        Format::Xml => Box::new(Xml::new(source, open_buffer(source)?)),
+        _ => Box::new(Json::new(source, open_buffer(source)?, roots_are_records)),
     })
 }
 
 fn open_buffer(source: Source<'_>) -> Result<ReplayBuffer<'_>, SourceError> {
     match source.pipeline.source.encoding {
-        None if source.input.format == Format::Xml => ReplayBuffer::open(source, xml::declared_encoding(source)?),
+        None if source.input.format == Format::Xml => ReplayBuffer::open(source, declared_encoding(source)?),
         encoding => ReplayBuffer::open(source, encoding),
     }
 }

@@ -1,8 +1,8 @@
 //! Which elements a document has, and how often.
 
-use super::{Next, elements, too_deep};
+use super::{Token, elements, too_deep};
 use crate::common::SourceError;
-use crate::model::tree::{Names, Tree};
+use crate::model::tree::Tree;
 use crate::parser::Source;
 
 /// Beyond so many different paths the names are data, and no descriptor can list them.
@@ -30,36 +30,44 @@ impl Outline {
 
 /// That of the outermost elements.
 pub fn outline(source: Source<'_>) -> Result<Outline, SourceError> {
-    let (mut elements, mut scratch) = (elements(source, true)?, Tree::new(Names::default()));
-    let (mut document, mut open, mut paths, empty) =
-        (Outline { count: 1, ..Outline::default() }, Vec::new(), 0, scratch.mark());
+    let mut elements = elements(source, true)?;
+    let mut scratch = Tree::default();
+    let empty = scratch.mark();
+    let mut document = Outline { count: 1, ..Outline::default() };
+    // For each open element, its position among its parent's children.
+    let mut open: Vec<usize> = Vec::new();
+    let mut paths = 0;
     loop {
         let tag = match elements.next()? {
-            Next::Tag(tag) if open.len() == source.limits.depth => return Err(source.error(tag.line, too_deep(source))),
-            Next::Tag(tag) if paths == MAX_PATHS => {
-                return Err(source.error(
-                    tag.line,
-                    format!("it has more than {MAX_PATHS} different paths; draft from a part of it"),
-                ));
+            Token::Tag(tag) if open.len() == source.limits.depth => {
+                return Err(source.error(tag.line, too_deep(source)));
             }
-            Next::Tag(tag) => tag,
-            Next::End => {
+            Token::Tag(tag) if paths == MAX_PATHS => {
+                let message = format!("it has more than {MAX_PATHS} different paths; draft from a part of it");
+                return Err(source.error(tag.line, message));
+            }
+            Token::Tag(tag) => tag,
+            Token::End => {
                 open.pop();
                 continue;
             }
-            Next::Eof => return Ok(document.children.into_iter().next().unwrap_or_default()),
+            Token::Eof => return Ok(document.children.into_iter().next().unwrap_or_default()),
         };
-        let parent = open.iter().fold(&mut document, |outline, &child: &usize| &mut outline.children[child]);
-        let position = parent.children.iter().position(|child| child.name == tag.name).unwrap_or_else(|| {
-            paths += 1;
+        let parent = open.iter().fold(&mut document, |outline, &child| &mut outline.children[child]);
+        let position = parent.children.iter().take_while(|child| child.name != tag.name).count();
+        if position == parent.children.len() {
             parent.children.push(Outline { name: tag.name.to_string(), ..Outline::default() });
-            parent.children.len() - 1
-        });
-        let (own, node) = (&mut parent.children[position], elements.add_start(&tag, None, &mut scratch));
-        own.repeats |= std::mem::replace(&mut own.last_parent, parent.count) == parent.count;
+            paths += 1;
+        }
+        let node = elements.add_start(&tag, None, &mut scratch);
+        let own = &mut parent.children[position];
+        own.repeats |= own.last_parent == parent.count;
+        own.last_parent = parent.count;
         own.has_attributes |= scratch.node(node).children().next().is_some();
         own.count += 1;
         scratch.truncate(empty);
-        open.extend((!tag.is_empty).then_some(position));
+        if !tag.is_empty {
+            open.push(position);
+        }
     }
 }

@@ -18,43 +18,34 @@ static DECLARED_ENCODING: LazyLock<Regex> =
 pub fn copy_refused(source: Source<'_>, refused: RefusedRecords<'_>, out: &mut dyn Write) -> Result<(), Error> {
     let mut reader = DocumentReader::open(source)?;
     let is_json = source.input.format != Format::Xml;
-    let mut copier = Copier {
-        buffer: open_buffer(source)?,
-        offset: 0,
-        blank: Vec::new(),
-        last: b'\n',
-        is_json,
-        has_dropped: false,
-        out,
-    };
+    let mut buffer = open_buffer(source)?;
     if source.pipeline.source.encoding.is_some() {
         // The copy is UTF-8, and only a byte order mark overrides the descriptor's encoding.
-        copier.out.write_all("\u{feff}".as_bytes())?;
+        out.write_all("\u{feff}".as_bytes())?;
     }
+    let mut copier = Copier { out, is_json, offset: 0, blank: Vec::new(), last: b'\n', has_dropped: false };
     let mut next = refused.next().transpose()?;
-    let mut more = true;
-    while more {
+    let mut has_more = true;
+    while has_more {
         let mut batch = RecordBatch::new(source.pipeline, 1000);
         // Where the file breaks, the rest is kept: it was not loaded either.
-        more = reader.fill(&mut batch).unwrap_or(false);
+        has_more = reader.fill(&mut batch).unwrap_or(false);
         for span in batch.raw_records.into_iter().map(|raw| raw.span) {
             while next.as_ref().is_some_and(|next| next.offset < span.start) {
                 next = refused.next().transpose()?;
             }
             let holds_refused = next.as_ref().is_some_and(|next| span.contains(&next.offset));
             if !holds_refused && span.start >= copier.offset {
-                copier.advance(span.start, true)?;
-                copier.advance(span.end, false)?;
-                copier.fill_gap()?;
+                copier.advance(&mut buffer, span.start, Copier::copy)?;
+                copier.advance(&mut buffer, span.end, Copier::skip)?;
             }
         }
     }
-    copier.advance(u64::MAX, true)?;
+    copier.advance(&mut buffer, u64::MAX, Copier::copy)?;
     Ok(copier.out.write_all(&copier.blank)?)
 }
 
 struct Copier<'a> {
-    buffer: ReplayBuffer<'a>,
     offset: u64,
     /// White space, and JSON's commas, are held back, so that a dropped record leaves no empty place.
     blank: Vec<u8>,
@@ -67,45 +58,54 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// A member of a JSON object needs a value, and an empty array holds no record.
-    fn fill_gap(&mut self) -> io::Result<()> {
-        self.has_dropped = true;
-        if self.is_json && self.last == b':' {
-            self.last = b']';
-            self.out.write_all(b" []")?;
+    /// Gives `each` the bytes up to an offset, in pieces.
+    fn advance(
+        &mut self,
+        buffer: &mut ReplayBuffer<'_>,
+        to: u64,
+        each: fn(&mut Self, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        while self.offset < to {
+            let available = buffer.fill_buf()?;
+            let count = (available.len() as u64).min(to - self.offset) as usize;
+            if count == 0 {
+                break;
+            }
+            each(self, &available[..count])?;
+            self.offset += count as u64;
+            buffer.consume(count);
+            buffer.release(self.offset);
         }
         Ok(())
     }
 
-    fn advance(&mut self, to: u64, copy: bool) -> io::Result<()> {
-        while self.offset < to {
-            let available = self.buffer.fill_buf()?;
-            let chunk = &available[..(available.len() as u64).min(to - self.offset) as usize];
-            let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || (self.is_json && **byte == b',');
-            let (text, blank) = chunk.split_at(chunk.len() - chunk.iter().rev().take_while(is_blank).count());
-            if chunk.is_empty() {
-                break;
-            } else if !copy {
-                self.blank.clear();
-            } else {
-                if let Some(&last) = text.last() {
-                    let text =
-                        if self.offset == 0 { DECLARED_ENCODING.replace(text, b"${1}UTF-8") } else { text.into() };
-                    let mut text = [&std::mem::take(&mut self.blank), &*text].concat();
-                    let comma =
-                        text.iter().position(|byte| !byte.is_ascii_whitespace()).filter(|&first| text[first] == b',');
-                    if let Some(comma) = comma.filter(|_| self.is_json && self.has_dropped && self.last == b'[') {
-                        text.remove(comma);
-                    }
-                    self.out.write_all(&text)?;
-                    (self.last, self.has_dropped) = (last, false);
-                }
-                self.blank.extend(blank);
+    fn copy(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let is_blank = |byte: &&u8| byte.is_ascii_whitespace() || (self.is_json && **byte == b',');
+        let (text, blank) = bytes.split_at(bytes.len() - bytes.iter().rev().take_while(is_blank).count());
+        if let Some(&last) = text.last() {
+            let text = if self.offset == 0 { DECLARED_ENCODING.replace(text, b"${1}UTF-8") } else { text.into() };
+            let mut text = [&self.blank, &*text].concat();
+            let first = text.len() - text.trim_ascii_start().len();
+            // An array that has lost its first elements must not start with a comma.
+            if self.is_json && self.has_dropped && self.last == b'[' && text[first] == b',' {
+                text.remove(first);
             }
-            let count = chunk.len();
-            self.offset += count as u64;
-            self.buffer.consume(count);
-            self.buffer.release(self.offset);
+            self.out.write_all(&text)?;
+            self.blank.clear();
+            self.last = last;
+            self.has_dropped = false;
+        }
+        self.blank.extend(blank);
+        Ok(())
+    }
+
+    fn skip(&mut self, _: &[u8]) -> io::Result<()> {
+        self.blank.clear();
+        self.has_dropped = true;
+        // A member of a JSON object needs a value, and an empty array holds no record.
+        if self.is_json && self.last == b':' {
+            self.last = b']';
+            self.out.write_all(b" []")?;
         }
         Ok(())
     }

@@ -1,12 +1,15 @@
 //! XML's elements, from quick-xml's events.
 
+use std::borrow::Cow;
+
 use encoding_rs::Encoding;
 use quick_xml::XmlVersion;
 use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::escape::resolve_xml_entity;
+use quick_xml::events::attributes::{AttrError, Attribute};
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
-use super::{Elements, Next, Tag, breaks_off, too_deep};
+use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
 use crate::model::tree::{Content, NodeId, Tree};
 use crate::model::{Code, Problem};
@@ -14,60 +17,59 @@ use crate::parser::Source;
 use crate::parser::replay_buffer::{NOT_UTF_8, ReplayBuffer};
 
 pub struct Xml<'a> {
-    source: Source<'a>,
-    tokens: Tokens<'a>,
+    events: Events<'a>,
     buffer: Vec<u8>,
     /// Of the tag that was read last.
     start: BytesStart<'static>,
-    open: Vec<Open>,
+    open: Vec<OpenElement>,
     fault: Option<Box<Problem>>,
 }
 
 /// An element whose end tag is still to come.
-struct Open {
+struct OpenElement {
     node: NodeId,
     /// Where its content starts in the file, and in the tree's text.
     offset: u64,
-    text: usize,
+    text_start: usize,
     has_elements: bool,
     has_text: bool,
 }
 
-struct Tokens<'a> {
+struct Events<'a> {
     source: Source<'a>,
     reader: quick_xml::Reader<ReplayBuffer<'a>>,
 }
 
 impl<'a> Xml<'a> {
     pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
-        let tokens = Tokens { source, reader: quick_xml::Reader::from_reader(buffer) };
-        Self { source, tokens, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), fault: None }
+        let events = Events { source, reader: quick_xml::Reader::from_reader(buffer) };
+        Self { events, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), fault: None }
     }
 }
 
 impl Elements for Xml<'_> {
     fn offset(&self) -> u64 {
-        self.tokens.reader.buffer_position()
+        self.events.reader.buffer_position()
     }
 
     fn line(&mut self) -> u32 {
-        self.tokens.line(self.offset())
+        self.events.line(self.offset())
     }
 
-    fn next(&mut self) -> Result<Next, SourceError> {
+    fn next(&mut self) -> Result<Token, SourceError> {
         loop {
             let offset = self.offset();
-            self.tokens.reader.get_mut().release(offset);
-            let (start, is_empty) = match self.tokens.next(&mut self.buffer)? {
+            self.events.reader.get_mut().release(offset);
+            let (start, is_empty) = match self.events.next(&mut self.buffer)? {
                 Event::Start(start) => (start, false),
                 Event::Empty(start) => (start, true),
-                Event::End(_) => return Ok(Next::End),
-                Event::Eof => return Ok(Next::Eof),
+                Event::End(_) => return Ok(Token::End),
+                Event::Eof => return Ok(Token::Eof),
                 _ => continue,
             };
             self.start = start.into_owned();
             let name = self.start.local_name().into_inner().into();
-            return Ok(Next::Tag(Tag { name, is_empty, offset, line: self.tokens.line(offset) }));
+            return Ok(Token::Tag(Tag { name, is_empty, offset, line: self.events.line(offset) }));
         }
     }
 
@@ -76,33 +78,31 @@ impl Elements for Xml<'_> {
     }
 
     fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
+        let source = self.events.source;
         let root = self.add_start(tag, parent, tree);
+        if tag.is_empty {
+            return Ok(root);
+        }
         let content_start = self.offset();
         // The markup is appended once it is all read; the ranges into it are known before.
         let markup_base = tree.markup.len();
         let in_markup = |offset: u64| markup_base + (offset - content_start) as usize;
-        let opened = |node, offset, tree: &Tree| Open {
-            node,
-            offset,
-            text: tree.text.len(),
-            has_elements: false,
-            has_text: false,
-        };
         self.open.clear();
-        self.open.extend((!tag.is_empty).then(|| opened(root, content_start, tree)));
+        self.open.push(OpenElement::new(root, content_start, tree));
         while let Some(current) = self.open.last_mut() {
-            let offset = self.tokens.reader.buffer_position();
-            match self.tokens.next(&mut self.buffer)? {
+            let offset = self.events.reader.buffer_position();
+            match self.events.next(&mut self.buffer)? {
                 ref event @ (Event::Start(ref start) | Event::Empty(ref start)) => {
-                    if !std::mem::replace(&mut current.has_elements, true) {
-                        tree.text.truncate(current.text);
+                    if !current.has_elements {
+                        current.has_elements = true;
+                        tree.text.truncate(current.text_start);
                     }
-                    let node = add_start(start, self.tokens.line(offset), Some(current.node), tree, &mut self.fault);
+                    let node = add_start(start, self.events.line(offset), Some(current.node), tree, &mut self.fault);
                     if matches!(event, Event::Start(_)) {
-                        self.open.push(opened(node, self.tokens.reader.buffer_position(), tree));
+                        self.open.push(OpenElement::new(node, self.events.reader.buffer_position(), tree));
                     }
-                    if self.open.len() > self.source.limits.depth {
-                        return Err(self.source.error(self.line(), too_deep(self.source)));
+                    if self.open.len() > source.limits.depth {
+                        return Err(source.error(self.line(), too_deep(source)));
                     }
                 }
                 Event::Text(text) => current.add_text(&text, || text.xml10_content(), tree),
@@ -110,24 +110,24 @@ impl Elements for Xml<'_> {
                 Event::GeneralRef(reference) => match resolve(&reference) {
                     Some(character) => current.add_text("&", || character.to_string().into(), tree),
                     None => {
-                        let line = self.tokens.line(offset);
+                        let line = self.events.line(offset);
                         self.fault.get_or_insert_with(|| unknown_entity(&reference).line(line));
                     }
                 },
                 Event::End(_) => {
-                    let markup = in_markup(current.offset)..in_markup(offset);
-                    match (current.has_elements, current.has_text) {
-                        (false, _) => tree.set_value(current.node, Content::Text, current.text..tree.text.len()),
-                        (true, false) => tree.set_value(current.node, Content::Elements, markup),
-                        (true, true) => tree.set_value(current.node, Content::Mixed, markup),
+                    if current.has_elements {
+                        let content = if current.has_text { Content::Mixed } else { Content::Elements };
+                        tree.set_value(current.node, content, in_markup(current.offset)..in_markup(offset));
+                    } else {
+                        tree.set_value(current.node, Content::Text, current.text_start..tree.text.len());
                     }
                     tree.close(current.node);
                     if current.node == root && current.has_elements {
-                        tree.markup.extend(self.tokens.reader.get_ref().get(content_start..offset));
+                        tree.markup.extend(self.events.reader.get_ref().get(content_start..offset));
                     }
                     self.open.pop();
                 }
-                Event::Eof => return Err(self.source.error(self.line(), breaks_off(&tag.name, tag.line))),
+                Event::Eof => return Err(source.error(self.line(), breaks_off(&tag.name, tag.line))),
                 Event::Comment(_) | Event::Decl(_) | Event::PI(_) | Event::DocType(_) => {}
             }
         }
@@ -139,8 +139,12 @@ impl Elements for Xml<'_> {
     }
 }
 
-impl Open {
-    fn add_text<'t>(&mut self, raw: &str, text: impl FnOnce() -> std::borrow::Cow<'t, str>, tree: &mut Tree) {
+impl OpenElement {
+    fn new(node: NodeId, offset: u64, tree: &Tree) -> Self {
+        Self { node, offset, text_start: tree.text.len(), has_elements: false, has_text: false }
+    }
+
+    fn add_text<'t>(&mut self, raw: &str, text: impl FnOnce() -> Cow<'t, str>, tree: &mut Tree) {
         self.has_text = self.has_text || !raw.trim_ascii_start().is_empty();
         if self.has_text && !self.has_elements {
             tree.text.push_str(&text());
@@ -148,7 +152,7 @@ impl Open {
     }
 }
 
-impl Tokens<'_> {
+impl Events<'_> {
     #[inline]
     fn next<'b>(&mut self, buffer: &'b mut Vec<u8>) -> Result<Event<'b>, SourceError> {
         buffer.clear();
@@ -187,20 +191,27 @@ fn add_start(
 ) -> NodeId {
     let node = tree.add_text(start.local_name().into_inner(), parent, Content::Text, "", line);
     for attribute in start.attributes() {
-        let added = attribute.map_err(Error::from).and_then(|attribute| {
-            if attribute.key.as_namespace_binding().is_none() {
-                let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
-                tree.add_text(attribute.key.local_name().into_inner(), Some(node), Content::Attribute, &value, line);
-            }
-            Ok(())
-        });
-        if let Err(error) = added {
+        if let Err(error) = add_attribute(attribute, node, line, tree) {
             let reason = format!("an attribute is not well-formed ({error}); mend the tag");
             fault.get_or_insert_with(|| Problem::new(Code::Malformed, reason).value(start).line(line));
         }
     }
     tree.close(node);
     node
+}
+
+fn add_attribute(
+    parsed: Result<Attribute<'_>, AttrError>,
+    node: NodeId,
+    line: u32,
+    tree: &mut Tree,
+) -> Result<(), Error> {
+    let attribute = parsed?;
+    if attribute.key.as_namespace_binding().is_none() {
+        let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
+        tree.add_text(attribute.key.local_name().into_inner(), Some(node), Content::Attribute, &value, line);
+    }
+    Ok(())
 }
 
 fn resolve(reference: &BytesRef<'_>) -> Option<char> {
