@@ -178,11 +178,6 @@ impl Tree {
             && later.iter().all(|data| matches!(data.content, Content::Attribute | Content::TypedAttribute))
     }
 
-    /// Removes the node that was added last.
-    pub fn remove_last(&mut self, id: NodeId) {
-        self.nodes.truncate(id.0 as usize);
-    }
-
     pub fn mark(&self) -> Mark {
         Mark { nodes: self.nodes.len(), text: self.text.len(), markup: self.markup.len() }
     }

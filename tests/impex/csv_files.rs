@@ -39,6 +39,14 @@ fn a_malformed_row_costs_no_other() {
 }
 
 #[test]
+fn a_row_just_over_the_size_limit_is_rejected_alone() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    let file = format!("sku,Product Name\nA,a\nB,{}\nC,c\n", "x".repeat(1 << 20));
+    sandbox.load("UPDATE --set MaxRecordSize=1", &file).is(3, "2 inserted, 1 rejected").says("MaxRecordSize");
+}
+
+#[test]
 fn a_file_with_other_headings_says_what_it_has() {
     let sandbox = Sandbox::sqlite();
     sandbox.write("p.toml", ITEM);

@@ -99,13 +99,13 @@ impl<'a> TableReader<'a> {
         let folds = tree.layout == Layout::FoldedRows;
         self.fold.advance(&self.rows);
         loop {
-            let node = if folds { tree.add(name, Some(record), Content::Text, 0..0, row.line) } else { record };
             raw.span.end = row.span.end;
             if raw.span.end - raw.span.start > self.source.limits.record_bytes as u64 {
-                let reason = "the record's rows are too many; split it, or raise MaxRecordSize";
-                raw.fault = Some(Problem::new(Code::Malformed, reason));
-                tree.remove_last(node);
+                let cause =
+                    if folds { "the record's rows are too many; split it" } else { "the row is too large; mend it" };
+                raw.fault = Some(Problem::new(Code::Malformed, format!("{cause}, or raise MaxRecordSize")));
             } else {
+                let node = if folds { tree.add(name, Some(record), Content::Text, 0..0, row.line) } else { record };
                 let fault = self.cells.add(&self.rows, &row, node, tree).err();
                 raw.fault = raw.fault.or(fault);
                 tree.close(node);
