@@ -1,7 +1,7 @@
 //! The bounded channels between the stages, and what goes through them.
 //!
 //! The parser sends its batches to the validators in turn. Each validator has a channel to every bulker, and sends
-//! each of them one part of every batch. A bulker reads those channels in the same turn, so it gets its records in
+//! each of them one part of every batch. A bulker reads those channels in the same order, so it gets its records in
 //! file order without sorting them.
 
 use std::sync::Arc;
@@ -11,11 +11,14 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::budget::{MemoryBudget, MemoryPermit};
 use super::timer::waiting;
+use crate::model::DecimalCommas;
 use crate::plan::{ParsedBatch, Record};
 
 /// From the parser to a validator.
-pub struct Parsed {
+pub struct Parsed<'a> {
     pub parsed: ParsedBatch,
+    /// Those of the batch's file.
+    pub decimal_commas: &'a dyn DecimalCommas,
     pub advance: Advance,
     pub permit: MemoryPermit,
 }
@@ -23,7 +26,7 @@ pub struct Parsed {
 /// From a validator to a bulker: that bulker's part of a batch.
 pub struct Validated {
     pub records: Vec<Record>,
-    /// The numbers of the whole batch's refused records, by which every bulker finds the same place to stop.
+    /// The numbers of the whole batch's refused records, by which every bulker finds the same record to stop at.
     pub refused: Arc<[u64]>,
     pub advance: Advance,
     pub permit: MemoryPermit,
@@ -60,12 +63,12 @@ impl<T> RoundRobinSender<T> {
     }
 }
 
-impl RoundRobinSender<Parsed> {
+impl<'a> RoundRobinSender<Parsed<'a>> {
     /// `bytes` is how much further into the input the batch reaches.
-    pub fn send_batch(&mut self, parsed: ParsedBatch, bytes: u64) -> bool {
+    pub fn send_batch(&mut self, parsed: ParsedBatch, decimal_commas: &'a dyn DecimalCommas, bytes: u64) -> bool {
         let advance = Advance { records: parsed.ordinals.len() as u64, bytes };
         let permit = self.budget.acquire(parsed.batch.tree.size());
-        self.send(Parsed { parsed, advance, permit })
+        self.send(Parsed { parsed, decimal_commas, advance, permit })
     }
 }
 

@@ -22,10 +22,10 @@ impl Sources<'_> {
     }
 }
 
-pub fn run(
+pub fn run<'a>(
     context: &PassContext<'_>,
-    sources: &Sources<'_>,
-    mut output: RoundRobinSender<Parsed>,
+    sources: &'a Sources<'_>,
+    mut output: RoundRobinSender<Parsed<'a>>,
 ) -> Result<(), Error> {
     let pipeline = context.run.pipeline;
     let mut next_ordinal = 0;
@@ -45,7 +45,7 @@ pub fn run(
             let bytes = source.input.position.load(Relaxed).saturating_sub(bytes_sent);
             bytes_sent += bytes;
             let next = batch.successor(pipeline);
-            if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, bytes) {
+            if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, source, bytes) {
                 return Ok(());
             }
             if !has_more? {
@@ -68,9 +68,7 @@ pub fn run(
 /// Counts the records of the tables whose files say how many they have.
 fn count_records(pipeline: &Pipeline, batch: &RecordBatch, counts: &mut [usize]) {
     for (table, count) in pipeline.tables.iter().zip(counts) {
-        if table.count.is_some()
-            && let Some(at) = &table.at
-        {
+        if let Some(at) = table.at.as_ref().filter(|_| table.count.is_some()) {
             *count += batch.raw_records.iter().filter(|raw| at.leads_to(batch.tree.node(raw.node))).count();
         }
     }
@@ -78,13 +76,13 @@ fn count_records(pipeline: &Pipeline, batch: &RecordBatch, counts: &mut [usize])
 
 fn wrong_counts(source: Source<'_>, summary: &FileSummary, counts: &[usize]) -> Vec<String> {
     let mut warnings = Vec::new();
-    for (table, said) in &summary.counts {
+    for (table, declared) in &summary.counts {
         let found = counts[*table];
-        if !said.is_empty() && said.parse() != Ok(found) {
+        if !declared.is_empty() && declared.parse() != Ok(found) {
             let file = &source.input.name;
             let name = &source.pipeline.tables[*table].name;
             warnings.push(format!(
-                "{file} says that it has {said} records of `{name}`, but has {found}; check that it is complete"
+                "{file} says that it has {declared} records of `{name}`, but has {found}; check that it is complete"
             ));
         }
     }

@@ -1,4 +1,4 @@
-use crate::support::Sandbox;
+use crate::support::{Ran, Sandbox};
 
 const ORDER: &str = r#"
 [table.sale]
@@ -13,7 +13,7 @@ list_mode = { from = "lines", value = "'REPLACE'" }
 fields = { sku = "sku" }
 "#;
 
-fn load(sandbox: &Sandbox, name: &str, text: &str) -> crate::support::Ran {
+fn load(sandbox: &Sandbox, name: &str, text: &str) -> Ran {
     sandbox.write(name, text);
     sandbox.impex(&format!("run p.toml {name} --mode UPDATE --json"))
 }
@@ -37,21 +37,15 @@ fn an_array_and_lines_give_the_same_rows_with_numbers_as_written() {
 #[test]
 fn a_reject_file_is_json_whichever_records_it_keeps() {
     let sandbox = Sandbox::sqlite();
-    sandbox.write(
-        "p.toml",
-        "[table.t]\nat = 'data/items'\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, shop = '/shop' }",
-    );
+    let fields = "{ k = 'k', n = { type = 'integer' }, shop = '/shop' }";
+    sandbox.write("p.toml", format!("[table.t]\nat = 'data/items'\nkey = ['k']\nfields = {fields}"));
     for bad in 1..8 {
         let is_bad = |number: &u8| bad >> number & 1 == 1;
         let item =
             |number: u8| format!(r#"{{"k": "{bad}.{number}", "n": {}}}"#, if is_bad(&number) { "\"x\"" } else { "1" });
         let items = (0..3).map(item).collect::<Vec<_>>().join(",\n ");
-        let ran = load(
-            &sandbox,
-            "in.json",
-            &format!(r#"{{"shop": "[,", "data": [{{"items": [ {items} ]}}, {{"items": {{"k": 0}}, "z": 1}}]}}"#),
-        );
-        let rejects = ran.file("rejects");
+        let text = format!(r#"{{"shop": "[,", "data": [{{"items": [ {items} ]}}, {{"items": {{"k": 0}}, "z": 1}}]}}"#);
+        let rejects = load(&sandbox, "in.json", &text).file("rejects");
         serde_json::from_str::<serde_json::Value>(&rejects).expect(&rejects);
         load(&sandbox, "in.json", &rejects.replace("\"x\"", "2"))
             .is(0, &format!("{} inserted", (0..3).filter(is_bad).count()));
@@ -74,4 +68,22 @@ fn a_bad_line_costs_no_other_but_a_broken_array_fails() {
         .is(1, "1 unchanged")
         .says("in.json:2: the JSON is not well-formed");
     load(&sandbox, "in.json", &"[".repeat(100_000)).is(1, "").says("nested more than 256 deep");
+}
+
+#[test]
+fn a_late_decimal_comma_puts_strings_in_doubt_but_no_numbers() {
+    let filler: String = (0..1500).map(|number| format!("{{\"k\":{number},\"n\":20}},")).collect();
+    let first = r#"{"k":"A","n":"1.250"},{"k":"B","n":1.250},{"k":"C","@n":1.250}"#;
+    let cases = [
+        (r#""n":"12,50""#, 3, "1503 inserted, 1 rejected"),
+        (r#""n":"12\u002c50\n""#, 3, "1503 inserted, 1 rejected"),
+        (r#""note":"12,50","sizes":[12,50]"#, 0, "1504 inserted"),
+    ];
+    for (last, exit, counts) in cases {
+        let sandbox = Sandbox::sqlite();
+        sandbox
+            .write("p.toml", "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { from = 'n|@n', type = 'decimal' } }");
+        load(&sandbox, "in.json", &format!(r#"[{first},{filler}{{"k":"Z",{last}}}]"#)).is(exit, counts);
+        assert_eq!(sandbox.rows("SELECT n FROM t WHERE k IN ('B', 'C')"), ["1.25"; 2]);
+    }
 }

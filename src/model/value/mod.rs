@@ -20,7 +20,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 
 pub use digest::digest;
 pub use error::ValueError;
-pub use format::{Notation, ValueFormat, has_decimal_comma};
+pub use format::{DecimalCommas, Notation, ValueFormat, has_decimal_comma};
 pub use limits::ColumnLimits;
 
 /// The values that together find a row.
