@@ -7,11 +7,11 @@ use super::job::{Job, ResumableRun, Task};
 use super::session::{RunSession, RunSetup};
 use super::{Destination, ExportRequest, RunControl, RunResult, preview};
 use crate::common::{DbError, Diagnostic, Error, FileContext};
-use crate::db::{Database, Schema};
+use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Format, Pass};
-use crate::export::{AtomicFile, Changed, ExportFilter, ExportMapping, Exporter, Output, Style};
-use crate::ledger::journal::Page;
-use crate::ledger::{self, PassReport, Report, seconds_since};
+use crate::export::{AtomicFile, ChangedKeys, ExportFilter, ExportMapping, Exporter, Reader, Style};
+use crate::ledger::journal::{self, Page};
+use crate::ledger::{PassReport, Report, seconds_since};
 
 pub fn export(request: &ExportRequest, control: &RunControl<'_>) -> RunResult {
     control.supervise(request.report(), |report| start(request, control, None, report))
@@ -29,12 +29,11 @@ pub(super) fn start(
     report.pipeline.clone_from(&prepared.pipeline.name);
     let pipeline = preview(&prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
     if pipeline.roots.iter().all(|&root| pipeline.schema.db_table(root).is_new) {
-        return Err(Error::Precondition(format!(
-            "{address} has no table of {}; import a file first, or check --db",
-            report.pipeline
-        )));
+        let message = format!("{address} has no table of {}; import a file first, or check --db", report.pipeline);
+        return Err(Error::Precondition(message));
     }
-    ExportFilter::new(&ExportMapping::own(&pipeline), &pipeline.schema, &request.conditions).map_err(Error::Usage)?;
+    // A wrong condition should fail before there is a run.
+    ExportFilter::new(&pipeline, &ExportMapping::own(&pipeline), &request.conditions)?;
     let job = match resumed {
         Some(run) => run.job.clone(),
         None => Job::new(control.engine, request.claims(&prepared), Task::Export(Box::new(request.clone())))?,
@@ -44,10 +43,8 @@ pub(super) fn start(
     let (session, ()) = setup.real(&job, report, |_| Ok(()))?;
     let started = Instant::now();
     // The tables may have changed while it waited for its locks.
-    let result = preview(&prepared.pipeline, address, Some(&session.database)).and_then(|pipeline| {
-        let mapping = ExportMapping::new(&pipeline, request.layout.style(&pipeline));
-        write(request, &mapping, &pipeline.schema, &session, settings.batch_size, report)
-    });
+    let result = preview(&prepared.pipeline, address, Some(&session.database))
+        .and_then(|pipeline| write(request, &pipeline, &session, settings.batch_size, report));
     report.passes.push(PassReport { id: "Export".into(), seconds: seconds_since(started), ..PassReport::default() });
     report.conclude(false);
     let result = match result {
@@ -59,56 +56,56 @@ pub(super) fn start(
 
 fn write(
     request: &ExportRequest,
-    mapping: &ExportMapping<'_>,
-    schema: &Schema,
+    pipeline: &BoundPipeline,
     session: &RunSession<'_>,
     page_size: usize,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let (pipeline, layout, run, RunSetup { control, log, .. }) =
-        (mapping.pipeline, &request.layout, session.fence.run, &session.setup);
+    let RunSetup { control, log, .. } = &session.setup;
+    let home = &control.engine.home;
+    let run = session.fence.run;
+    let options = &request.layout;
+    let mapping = ExportMapping::new(pipeline, options.style(pipeline));
     for Diagnostic { line, message, remedy } in &mapping.gaps {
         report.notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
     }
-    if mapping.style == Style::Names && layout.template.is_none() {
+    if mapping.style == Style::Names && options.template.is_none() {
         report.notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
     // An empty page marks the place in history from which a later `--since` goes on.
-    session.database.write(|tx| ledger::journal::add(tx.connection, run, Page::default()))?;
-    let mut connections = control.address().snapshot(Exporter::connections(mapping))?;
-    let mut filter = ExportFilter::new(mapping, schema, &request.conditions).map_err(Error::Usage)?;
-    filter.changed = request.since.map(|since| Changed::since(&mut *connections[0], since, pipeline)).transpose()?;
+    session.database.write(|tx| journal::add(tx.connection, run, Page::default()))?;
+    let mut connections = control.address().snapshot(Exporter::connections_needed(&mapping))?;
+    let mut filter = ExportFilter::new(pipeline, &mapping, &request.conditions)?;
+    if let Some(since) = request.since {
+        filter.changed = Some(ChangedKeys::since(&mut *connections[0], since, pipeline)?);
+    }
 
     let path = match &request.destination {
         Destination::Home => {
-            Some(control.engine.home.export().join(format!("{}-{run}.{}", pipeline.name, layout.extension(pipeline))))
+            Some(home.export().join(format!("{}-{run}.{}", pipeline.name, options.extension(pipeline))))
         }
         Destination::File(path) => Some(path.clone()),
         Destination::StandardOutput => None,
     };
-    let whole = path.as_deref().map(AtomicFile::create).transpose()?;
-    let target: Box<dyn io::Write + Send> = match whole.as_ref().zip(path.as_deref()) {
-        Some((whole, path)) => Box::new(whole.file.try_clone().on_file("write", path)?),
-        None => Box::new(io::stdout()),
+    let file = path.as_ref().map(|path| AtomicFile::create(path).on_file("write", path)).transpose()?;
+    let mut out = match file.as_ref().zip(path.as_ref()) {
+        Some((file, path)) => options.output(pipeline, Box::new(file.file.try_clone().on_file("write", path)?))?,
+        None => options.output(pipeline, Box::new(io::stdout()))?,
     };
-    let mut out = Output::new(target, layout, pipeline)?;
-    let groups_by_name = layout.format(pipeline) == Some(Format::Json);
-    let exporter = Exporter {
-        mapping,
-        schema,
-        filter: &filter,
-        page_size,
-        groups_by_name,
-        log,
-        cancel_token: control.cancel_token(),
-    };
-    let (records, left_out) =
-        exporter.write(&mut connections, &mut *layout.sink(mapping, &mut out, &control.engine.home.temp())?)?;
+    let reader = Reader { pipeline, mapping: &mapping, filter: &filter, page_size };
+    let sink = options.sink(&mapping, &mut out, &home.temp())?;
+    let by_name = options.format(pipeline) == Some(Format::Json);
+    let counts = Exporter::new(reader, sink, log, control.cancel_token()).run(&mut connections, by_name)?;
     out.finish()?;
-    whole.map(AtomicFile::keep).transpose()?;
-    if left_out > 0 {
-        report.notice(format!("{left_out} rows are left out, because a table without `at` has room for one in each record; choose a format that the pipeline does not read"));
+    if let Some(file) = file {
+        file.persist()?;
     }
-    (report.counts.exported, report.files.export) = (records as i64, path);
+    if counts.left_out > 0 {
+        let cause = "a table without `at` has room for one in each record";
+        let remedy = "choose a format that the pipeline does not read";
+        report.notice(format!("{} rows are left out, because {cause}; {remedy}", counts.left_out));
+    }
+    report.counts.exported = counts.records as i64;
+    report.files.export = path;
     Ok(())
 }

@@ -7,23 +7,23 @@ use crate::model::Value;
 use crate::model::path::{End, Location, RouteStep};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Element<'b> {
-    pub name: &'b str,
-    pub attributes: Vec<(&'b str, Value)>,
+pub struct Element<'a> {
+    pub name: &'a str,
+    pub attributes: Vec<(&'a str, Value)>,
     pub value: Value,
-    pub children: Vec<Element<'b>>,
-    /// Its place in its list, if it is one of a kind that repeats.
+    pub children: Vec<Element<'a>>,
+    /// Its index in its list, if it is one of a kind that repeats.
     pub position: Option<usize>,
 }
 
-impl<'b> Element<'b> {
-    pub fn new(name: &'b str) -> Self {
+impl<'a> Element<'a> {
+    pub fn new(name: &'a str) -> Self {
         Self { name, attributes: Vec::new(), value: Value::Null, children: Vec::new(), position: None }
     }
 
-    pub fn at(stop: &'b RouteStep) -> Self {
-        let attributes = stop.attributes.iter().map(|(name, value)| (name.as_str(), value.as_str().into()));
-        Self { attributes: attributes.collect(), ..Self::new(&stop.name) }
+    pub fn at(step: &'a RouteStep) -> Self {
+        let attributes = step.attributes.iter().map(|(name, value)| (name.as_str(), value.as_str().into()));
+        Self { attributes: attributes.collect(), ..Self::new(&step.name) }
     }
 
     pub fn is_leaf(&self) -> bool {
@@ -31,27 +31,24 @@ impl<'b> Element<'b> {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Value> {
-        self.attributes.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
+        self.attributes.iter().find(|(other, _)| *other == name).map(|(_, value)| value)
     }
 
-    /// The last such child, which is added if there is none.
-    pub fn child(&mut self, stop: &'b RouteStep) -> &mut Self {
+    /// The last child that matches the step, which is added if there is none.
+    pub fn child(&mut self, step: &'a RouteStep) -> &mut Self {
         let has = |child: &Self, (name, value): &(String, String)| {
-            child.attribute(name).is_some_and(|own| own.to_text() == *value)
+            child.attribute(name).is_some_and(|actual| actual.to_text() == *value)
         };
-        let found = self
-            .children
-            .iter()
-            .rposition(|child| child.name == stop.name && stop.attributes.iter().all(|test| has(child, test)));
-        let position = found.unwrap_or_else(|| {
-            self.children.push(Self::at(stop));
-            self.children.len() - 1
-        });
+        let matches = |child: &Self| child.name == step.name && step.attributes.iter().all(|test| has(child, test));
+        let position = self.children.iter().rposition(matches).unwrap_or(self.children.len());
+        if position == self.children.len() {
+            self.children.push(Self::at(step));
+        }
         &mut self.children[position]
     }
 
-    /// The first value for a place stays.
-    pub fn put(&mut self, location: &'b Location, value: Value) {
+    /// The first value for a location stays.
+    pub fn put(&mut self, location: &'a Location, value: Value) {
         let element = location.route.iter().fold(self, Self::child);
         match &location.end {
             End::Attribute(name) if element.attribute(name).is_none() => element.attributes.push((name, value)),
@@ -73,25 +70,20 @@ impl<'b> Element<'b> {
     }
 }
 
-/// Spells values as the pipeline reads them.
+/// Formats values as the pipeline reads them.
 #[derive(Clone, Copy)]
-pub struct ValueFormatter<'b> {
+pub struct ValueFormatter<'a> {
     has_decimal_comma: bool,
-    booleans: Option<&'b [String; 2]>,
+    booleans: Option<&'a [String; 2]>,
 }
 
-impl<'b> ValueFormatter<'b> {
-    pub fn of(pipeline: &'b Pipeline) -> Self {
-        Self {
-            has_decimal_comma: pipeline.source.value_format.decimal == Some(','),
-            booleans: pipeline.export.booleans.as_ref(),
-        }
+impl<'a> ValueFormatter<'a> {
+    pub fn of(pipeline: &'a Pipeline) -> Self {
+        let has_decimal_comma = pipeline.source.value_format.decimal == Some(',');
+        Self { has_decimal_comma, booleans: pipeline.export.booleans.as_ref() }
     }
 
-    pub fn spell<'v>(self, value: &'v Value) -> Cow<'v, str>
-    where
-        'b: 'v,
-    {
+    pub fn format(self, value: &'a Value) -> Cow<'a, str> {
         match (value, self.booleans) {
             (Value::Decimal(_) | Value::Float(_), _) if self.has_decimal_comma => {
                 value.to_string().replace('.', ",").into()

@@ -1,214 +1,186 @@
 //! Takes the records from their readers' threads to the sink, opening and closing the elements around them.
 
-use std::iter::Peekable;
+use std::io::ErrorKind;
 
 use super::Sink;
-use super::build::{Builder, Chain};
+use super::builder::{Chain, ElementBuilder};
 use super::element::Element;
-use super::filter::ExportFilter;
 use super::mapping::{ExportMapping, Style};
-use super::read::{Reader, Row};
-use crate::common::{CancelToken, DbError, DbResult, Error};
+use super::reader::{Reader, RowStream};
+use super::row::StoredRow;
+use crate::common::{CancelToken, DbError, Error};
 use crate::config::Log;
-use crate::db::{Connection, Schema};
+use crate::db::Connection;
 use crate::descriptor::TableId;
 use crate::model::Value;
 use crate::plan::join;
 
-type Records = Peekable<Box<dyn Iterator<Item = DbResult<Row>>>>;
-
-pub struct Exporter<'b> {
-    pub mapping: &'b ExportMapping<'b>,
-    pub schema: &'b Schema,
-    pub filter: &'b ExportFilter<'b>,
-    pub page_size: usize,
-    /// Whether the elements of one name have to follow each other, as JSON's do.
-    pub groups_by_name: bool,
-    pub log: &'b Log,
-    pub cancel_token: &'b CancelToken,
-}
-
-struct Writer<'a, 'b> {
-    walk: &'a Exporter<'b>,
-    builder: Builder<'b>,
-    sink: &'a mut dyn Sink<'b>,
+pub struct Exporter<'a> {
+    reader: Reader<'a>,
+    builder: ElementBuilder<'a>,
+    sink: Box<dyn Sink<'a> + 'a>,
+    log: &'a Log,
+    cancel_token: &'a CancelToken,
     /// The open elements below the root.
-    open: Chain<'b>,
-    /// For each table.
+    open: Chain<'a>,
+    /// The records written, for each table.
     counts: Vec<u64>,
 }
 
-impl<'b> Exporter<'b> {
-    /// How many the walk needs, all on one snapshot.
-    pub fn connections(mapping: &ExportMapping<'_>) -> usize {
-        2 * (1 + mapping.parts.iter().filter(|part| part.within.is_some()).count())
+pub struct ExportCounts {
+    pub records: u64,
+    /// The rows for which the format has no room.
+    pub left_out: u64,
+}
+
+impl<'a> Exporter<'a> {
+    pub fn new(reader: Reader<'a>, sink: Box<dyn Sink<'a> + 'a>, log: &'a Log, cancel_token: &'a CancelToken) -> Self {
+        let builder = ElementBuilder { mapping: reader.mapping, left_out: 0 };
+        let counts = vec![0; reader.mapping.tables.len()];
+        Self { reader, builder, sink, log, cancel_token, open: Chain::new(), counts }
     }
 
-    /// Tells how many records were written, and how many rows found no room.
-    pub fn write(&self, connections: &mut [Box<dyn Connection>], sink: &mut dyn Sink<'b>) -> Result<(u64, u64), Error> {
-        let (ExportMapping { pipeline, parts, .. }, mut total) = (self.mapping, 0);
-        for query in pipeline.roots.iter().filter_map(|&root| self.filter.query(root)) {
+    /// Two for each table that is read at the same time. All must be on one snapshot.
+    pub fn connections_needed(mapping: &ExportMapping<'_>) -> usize {
+        2 * (1 + mapping.tables.iter().filter(|table| table.nesting.is_some()).count())
+    }
+
+    /// With `by_name` the elements of one name follow each other, as JSON's have to.
+    pub fn run(mut self, connections: &mut [Box<dyn Connection>], by_name: bool) -> Result<ExportCounts, Error> {
+        let Reader { pipeline, mapping, filter, .. } = self.reader;
+        let mut total = 0;
+        for query in pipeline.roots.iter().filter_map(|&root| filter.query(root)) {
             total += connections[0].count(&query)?;
         }
         let _bar = self.log.show_progress("Export", total);
-        let builder = Builder { mapping: self.mapping, left_out: 0 };
-        let (root, counts) = (builder.root(), vec![0; parts.len()]);
-        let order = pipeline.export.order.get(root.name);
-        let mut outermost: Vec<TableId> = pipeline
-            .roots
-            .iter()
-            .copied()
-            .filter(|&root| parts[root].within.is_none() && !parts[root].forms.is_empty())
-            .collect();
-        outermost.sort_by_key(|&table| {
-            order.and_then(|order| {
-                order.iter().position(|name| parts[table].forms[0].route.first().is_some_and(|stop| stop.name == *name))
-            })
-        });
-        sink.open(root)?;
-        let mut writer = Writer { walk: self, builder, sink, open: Vec::new(), counts };
-        for table in outermost {
-            match parts[table].forms.len() {
-                forms @ 2.. if self.groups_by_name => {
-                    (0..forms).try_for_each(|form| writer.table(table, Some(form), connections))
-                }
-                _ => writer.table(table, None, connections),
-            }?;
-            self.filter.inner(table).try_for_each(|inner| writer.table(inner, None, connections))?;
+        self.sink.open(self.builder.root())?;
+        for table in mapping.outermost_tables() {
+            let alternatives = mapping.tables[table].alternatives.len();
+            for alternative in 0..if by_name { alternatives } else { 1 } {
+                self.write_table(table, by_name.then_some(alternative), connections)?;
+            }
+            for nested in mapping.nested_in(table) {
+                self.write_table(nested, None, connections)?;
+            }
         }
-        writer.finish()
+        self.finish()
     }
-}
 
-impl<'b> Writer<'_, 'b> {
-    /// For a table that lies within another, this writes the records that belong to none.
-    fn table(
+    /// Of a nested table, this writes the records that belong to no other.
+    fn write_table(
         &mut self,
         table: TableId,
-        form: Option<usize>,
+        only_alternative: Option<usize>,
         connections: &mut [Box<dyn Connection>],
     ) -> Result<(), Error> {
-        let Exporter { mapping, schema, filter, page_size, .. } = *self.walk;
-        let reader = Reader { mapping, schema, filter, page_size };
+        let reader @ Reader { mapping, filter, .. } = self.reader;
+        let [first_pair, other_pairs @ ..] = connections.as_chunks_mut().0 else { return Ok(()) };
+        let query = if mapping.tables[table].nesting.is_some() { filter.orphans(table) } else { filter.query(table) };
         std::thread::scope(|scope| {
+            let mut rows = reader.spawn(scope, table, query, first_pair)?;
             let mut streams = Vec::new();
-            let own = if mapping.parts[table].within.is_some() { filter.strays(table) } else { filter.query(table) };
-            for ((table, query), pair) in [(table, own)]
-                .into_iter()
-                .chain(filter.inner(table).map(|inner| (inner, filter.query(inner))))
-                .zip(connections.as_chunks_mut().0)
-            {
-                let (sender, pages) = flume::bounded(1);
-                let read = move || {
-                    reader
-                        .read(table, query, pair, |page| sender.send(Ok(page)).is_ok())
-                        .or_else(|error| sender.send(Err(error)))
-                };
-                std::thread::Builder::new()
-                    .name(format!("export-reader-{table}"))
-                    .spawn_scoped(scope, read)
-                    .map_err(Error::Spawn)?;
-                let rows = pages.into_iter().flat_map(|page| {
-                    let (rows, error) = page.map_or_else(|error| (Vec::new(), Some(Err(error))), |rows| (rows, None));
-                    rows.into_iter().map(Ok).chain(error)
-                });
-                streams.push((table, (Box::new(rows) as Box<dyn Iterator<Item = _>>).peekable()));
+            for (nested, pair) in mapping.nested_in(table).zip(other_pairs) {
+                streams.push(reader.spawn(scope, nested, filter.query(nested), pair)?);
             }
-            let Some(((_, outer), inner)) = streams.split_first_mut() else { return Ok(()) };
-            outer.try_for_each(|row| {
-                let row = row?;
-                self.record(table, &row, form.is_none_or(|form| form == mapping.parts[table].form_of(&row)), inner)
-            })?;
-            inner.iter_mut().flat_map(|(_, rest)| rest).try_for_each(|row| Ok(row.map(drop)?))
+            while let Some(row) = rows.next_if(|_| true)? {
+                let is_skipped = only_alternative.is_some_and(|only| only != mapping.tables[table].alternative(&row));
+                self.write_record(table, &row, is_skipped, &mut streams)?;
+            }
+            Ok(streams.into_iter().try_for_each(RowStream::finish)?)
         })
     }
 
-    /// Writes a record with those that lie within it.
-    fn record(
+    /// Writes a record with those nested in it. These leave their streams even if it is skipped.
+    fn write_record(
         &mut self,
         table: TableId,
-        row: &Row,
-        is_due: bool,
-        inner: &mut [(TableId, Records)],
+        row: &StoredRow,
+        is_skipped: bool,
+        streams: &mut [RowStream],
     ) -> Result<(), Error> {
-        let (mapping, mut chain) = (self.walk.mapping, if is_due { self.build(table, row)? } else { Vec::new() });
-        if mapping.style == Style::Names && is_due && row.is_chosen {
+        let mapping = self.reader.mapping;
+        let mut chain = if is_skipped { Chain::new() } else { self.build(table, row)? };
+        if mapping.style == Style::Names && !is_skipped && row.is_selected {
             self.emit(table, row, std::mem::take(&mut chain))?;
         }
-        let mut is_open = false;
-        for (own, records) in inner {
-            let lookup = mapping.parts[*own].within.map_or(0, |(_, lookup)| lookup);
-            while let Some(next) =
-                records.next_if(|next| !next.as_ref().is_ok_and(|next| next.values[lookup] != row.identity[0]))
-            {
-                let next = next?;
-                if is_due {
-                    let mut own_chain = self.build(*own, &next)?;
-                    match mapping.style {
-                        Style::Document => drop(own_chain.splice(..chain.len(), chain.iter().cloned())),
-                        Style::Rows => drop(own_chain.splice(..0, chain.iter().cloned())),
-                        Style::Names => {}
-                    }
-                    is_open = mapping.style != Style::Names;
-                    self.emit(*own, &next, own_chain)?;
+        let mut is_wrapper = false;
+        for stream in streams {
+            let lookup = mapping.tables[stream.table].nesting.map_or(0, |nesting| nesting.lookup);
+            while let Some(nested) = stream.next_if(|nested| nested.values[lookup] == row.identity[0])? {
+                if is_skipped {
+                    continue;
                 }
+                let mut nested_chain = self.build(stream.table, &nested)?;
+                if mapping.style != Style::Names {
+                    // In a document, the nested record's route starts with this record's.
+                    let overlap = if mapping.style == Style::Document { chain.len() } else { 0 };
+                    nested_chain.splice(..overlap, chain.iter().cloned());
+                    is_wrapper = true;
+                }
+                self.emit(stream.table, &nested, nested_chain)?;
             }
         }
-        match () {
-            () if is_open => self.counts[table] += 1,
-            () if row.is_chosen && !chain.is_empty() => self.emit(table, row, chain)?,
-            () => {}
+        if is_wrapper {
+            self.counts[table] += 1;
+        } else if row.is_selected && !chain.is_empty() {
+            self.emit(table, row, chain)?;
         }
         Ok(())
     }
 
-    fn build(&mut self, table: TableId, row: &Row) -> Result<Chain<'b>, Error> {
-        self.builder.record(table, row).map_err(|cause| self.fault(table, row, &cause))
+    fn build(&mut self, table: TableId, row: &StoredRow) -> Result<Chain<'a>, Error> {
+        self.builder.record(table, row).map_err(|cause| self.error(table, row, &cause))
     }
 
-    fn emit(&mut self, table: TableId, row: &Row, chain: Chain<'b>) -> Result<(), Error> {
-        if self.walk.cancel_token.is_cancelled() {
+    fn emit(&mut self, table: TableId, row: &StoredRow, chain: Chain<'a>) -> Result<(), Error> {
+        if self.cancel_token.is_cancelled() {
             return Err(DbError::Cancelled.into());
         }
         self.counts[table] += 1;
         if self.counts[table].is_multiple_of(1000) {
-            self.walk.log.advance(1000, 1000);
+            self.log.advance(1000, 1000);
         }
-        self.place(chain).map_err(|error| match error {
-            Error::Output(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
-                self.fault(table, row, &cause.to_string())
+        self.write_chain(chain).map_err(|error| match error {
+            Error::Output(cause) if cause.kind() == ErrorKind::InvalidData => {
+                self.error(table, row, &cause.to_string())
             }
             other => other,
         })
     }
 
-    fn place(&mut self, mut chain: Chain<'b>) -> Result<(), Error> {
-        let Some(own) = chain.pop() else { return Ok(()) };
-        let shared = chain.iter().zip(&self.open).take_while(|(own, open)| own == open).count();
-        self.open.drain(shared..).try_for_each(|_| self.sink.close())?;
+    /// The wrappers that it shares with the previous chain stay open.
+    fn write_chain(&mut self, mut chain: Chain<'a>) -> Result<(), Error> {
+        let Some(element) = chain.pop() else { return Ok(()) };
+        let shared = chain.iter().zip(&self.open).take_while(|(wrapper, open)| wrapper == open).count();
+        for _ in self.open.drain(shared..) {
+            self.sink.close()?;
+        }
         for wrapper in chain.into_iter().skip(shared) {
             self.open.push(wrapper.clone());
             self.sink.open(wrapper)?;
         }
-        self.sink.add(own)
+        self.sink.add(element)
     }
 
-    fn finish(mut self) -> Result<(u64, u64), Error> {
+    fn finish(mut self) -> Result<ExportCounts, Error> {
         let mut trailer = Element::new("");
-        for (part, &count) in self.walk.mapping.parts.iter().zip(&self.counts) {
-            part.count.iter().for_each(|location| trailer.put(location, Value::Integer(count as i64)));
+        for (table, &count) in self.reader.mapping.tables.iter().zip(&self.counts) {
+            if let Some(location) = &table.count {
+                trailer.put(location, Value::Integer(count as i64));
+            }
         }
-        trailer.children.into_iter().try_for_each(|element| self.place(vec![element]))?;
-        (0..=self.open.len()).try_for_each(|_| self.sink.close())?;
-        Ok((self.counts.iter().sum(), self.builder.left_out))
+        for element in trailer.children {
+            self.write_chain(vec![element])?;
+        }
+        for _ in 0..=self.open.len() {
+            self.sink.close()?;
+        }
+        Ok(ExportCounts { records: self.counts.iter().sum(), left_out: self.builder.left_out })
     }
 
-    fn fault(&self, table: TableId, row: &Row, cause: &str) -> Error {
-        let table = &self.walk.mapping.pipeline.tables[table];
-        Error::Precondition(format!(
-            "{} {} cannot be exported: {cause}",
-            table.name,
-            join(row.key(&table.key).filter(|part| !part.is_null()))
-        ))
+    fn error(&self, table: TableId, row: &StoredRow, cause: &str) -> Error {
+        let table = &self.reader.pipeline.tables[table];
+        let key = join(row.key(&table.key).filter(|part| !part.is_null()));
+        Error::Precondition(format!("{} {key} cannot be exported: {cause}", table.name))
     }
 }

@@ -1,25 +1,28 @@
-//! Elements as JSON and JSON Lines, in the form that the reader takes: `@name` is an attribute, and `#text` the value.
+//! Elements as JSON and JSON Lines, as the parser reads them: `@name` is an attribute, and `#text` the value.
 
 use std::io::{self, Write};
 
+use super::Sink;
 use super::element::{Element, ValueFormatter};
-use super::{Output, Sink};
+use super::mapping::ExportMapping;
+use super::output::Output;
 use crate::common::Error;
 use crate::model::Value;
 use crate::parser::TEXT_MEMBER;
 
-/// JSON text in the making.
-pub struct Printer<'b> {
-    formatter: ValueFormatter<'b>,
+pub struct Printer<'a> {
+    formatter: ValueFormatter<'a>,
     indent: Option<usize>,
     pub text: Vec<u8>,
-    /// For each open bracket, its counterpart, and whether anything stands in it.
-    brackets: Vec<(u8, bool)>,
+    /// The counterpart of each open bracket.
+    closing_brackets: Vec<u8>,
+    /// Whether nothing follows the last opening bracket yet.
+    is_first: bool,
 }
 
-impl<'b> Printer<'b> {
-    pub fn new(formatter: ValueFormatter<'b>, indent: Option<usize>) -> Self {
-        Self { formatter, indent, text: Vec::new(), brackets: Vec::new() }
+impl<'a> Printer<'a> {
+    pub fn new(formatter: ValueFormatter<'a>, indent: Option<usize>) -> Self {
+        Self { formatter, indent, text: Vec::new(), closing_brackets: Vec::new(), is_first: true }
     }
 
     /// The value of a member whose elements these are.
@@ -40,47 +43,49 @@ impl<'b> Printer<'b> {
         if element.is_leaf() {
             return self.value(&element.value);
         }
-        self.start(element).map(|()| self.end(false))
+        self.begin_object(element)?;
+        self.end(false);
+        Ok(())
     }
 
-    /// Leaves the object open.
-    fn start(&mut self, element: &Element<'_>) -> io::Result<()> {
+    fn begin_object(&mut self, element: &Element<'_>) -> io::Result<()> {
         self.begin(*b"{}");
         for (name, value) in &element.attributes {
             self.next(Some(&format!("@{name}")), false)?;
-            serde_json::to_writer(&mut self.text, &self.formatter.spell(value))?;
+            serde_json::to_writer(&mut self.text, &self.formatter.format(value))?;
         }
         if !element.value.is_null() {
             self.next(Some(TEXT_MEMBER), false)?;
             self.value(&element.value)?;
         }
-        element
-            .groups()
-            .iter()
-            .try_for_each(|group| self.next(Some(group[0].name), false).and_then(|()| self.group(group)))
+        for group in element.groups() {
+            self.next(Some(group[0].name), false)?;
+            self.group(&group)?;
+        }
+        Ok(())
     }
 
     fn value(&mut self, value: &Value) -> io::Result<()> {
         match value {
             Value::Null => self.text.write_all(b"null"),
-            Value::Float(number) if !number.get().is_finite() => {
-                Ok(serde_json::to_writer(&mut self.text, &value.to_text())?)
-            }
-            Value::Integer(_) | Value::Decimal(_) | Value::Float(_) | Value::Boolean(_) => write!(self.text, "{value}"),
+            Value::Float(number) if number.get().is_finite() => write!(self.text, "{value}"),
+            Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_) => write!(self.text, "{value}"),
             _ => Ok(serde_json::to_writer(&mut self.text, &value.to_text())?),
         }
     }
 
     fn begin(&mut self, [opening, closing]: [u8; 2]) {
         self.text.push(opening);
-        self.brackets.push((closing, false));
+        self.closing_brackets.push(closing);
+        self.is_first = true;
     }
 
     /// Starts a member, or an item.
     fn next(&mut self, name: Option<&str>, starts_line: bool) -> io::Result<()> {
-        if self.brackets.last_mut().is_some_and(|(_, is_filled)| std::mem::replace(is_filled, true)) {
+        if !self.is_first {
             self.text.push(b',');
         }
+        self.is_first = false;
         self.line(starts_line);
         let Some(name) = name else { return Ok(()) };
         serde_json::to_writer(&mut self.text, name)?;
@@ -88,16 +93,18 @@ impl<'b> Printer<'b> {
     }
 
     fn end(&mut self, starts_line: bool) {
-        if let Some((closing, is_filled)) = self.brackets.pop() {
-            is_filled.then(|| self.line(starts_line));
-            self.text.push(closing);
+        let Some(closing) = self.closing_brackets.pop() else { return };
+        if !self.is_first {
+            self.line(starts_line);
         }
+        self.text.push(closing);
+        self.is_first = false;
     }
 
     fn line(&mut self, starts_line: bool) {
         if starts_line || self.indent.is_some() {
             self.text.push(b'\n');
-            self.text.extend(std::iter::repeat_n(b' ', self.brackets.len() * self.indent.unwrap_or(0)));
+            self.text.extend(std::iter::repeat_n(b' ', self.closing_brackets.len() * self.indent.unwrap_or(0)));
         }
     }
 
@@ -108,30 +115,27 @@ impl<'b> Printer<'b> {
     }
 }
 
-pub struct Document<'b> {
-    printer: Printer<'b>,
+pub struct JsonSink<'a> {
+    printer: Printer<'a>,
     /// If not, the root is a list of records.
     has_named_records: bool,
     /// For each open element, the name of its open array.
-    arrays: Vec<Option<&'b str>>,
-    out: &'b mut Output,
+    arrays: Vec<Option<&'a str>>,
+    out: &'a mut Output,
 }
 
-impl<'b> Document<'b> {
-    pub fn new(
-        formatter: ValueFormatter<'b>,
-        indent: Option<usize>,
-        has_named_records: bool,
-        out: &'b mut Output,
-    ) -> Self {
-        Self { printer: Printer::new(formatter, indent), has_named_records, arrays: Vec::new(), out }
+impl<'a> JsonSink<'a> {
+    pub fn new(mapping: &ExportMapping<'a>, indent: Option<usize>, out: &'a mut Output) -> Self {
+        let printer = Printer::new(ValueFormatter::of(mapping.pipeline), indent);
+        Self { printer, has_named_records: mapping.has_named_records(), arrays: Vec::new(), out }
     }
 
-    fn next(&mut self, element: &Element<'b>) -> io::Result<()> {
+    fn next(&mut self, element: &Element<'a>) -> io::Result<()> {
         let Some(array) = self.arrays.last_mut().filter(|_| self.has_named_records) else {
             return self.printer.next(None, true);
         };
-        if array.take_if(|name| *name != element.name).is_some() {
+        if array.is_some_and(|name| name != element.name) {
+            *array = None;
             self.printer.end(true);
         }
         if array.is_none() {
@@ -146,61 +150,70 @@ impl<'b> Document<'b> {
     }
 }
 
-impl<'b> Sink<'b> for Document<'b> {
-    fn open(&mut self, element: Element<'b>) -> Result<(), Error> {
-        match (self.arrays.is_empty(), self.has_named_records) {
-            (true, false) => self.printer.begin(*b"[]"),
-            (true, true) => self.printer.start(&element)?,
-            (false, _) => self.next(&element).and_then(|()| self.printer.start(&element))?,
+impl<'a> Sink<'a> for JsonSink<'a> {
+    fn open(&mut self, element: Element<'a>) -> Result<(), Error> {
+        if !self.arrays.is_empty() {
+            self.next(&element)?;
+        }
+        if self.arrays.is_empty() && !self.has_named_records {
+            self.printer.begin(*b"[]");
+        } else {
+            self.printer.begin_object(&element)?;
         }
         self.arrays.push(None);
         Ok(())
     }
 
-    fn add(&mut self, element: Element<'b>) -> Result<(), Error> {
+    fn add(&mut self, element: Element<'a>) -> Result<(), Error> {
         self.next(&element)?;
         self.printer.element(&element)?;
         self.printer.flush(self.out)
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        self.arrays.pop().flatten().inspect(|_| self.printer.end(true));
+        if let Some(Some(_)) = self.arrays.pop() {
+            self.printer.end(true);
+        }
         self.printer.end(!self.has_named_records);
-        self.printer.text.extend(self.arrays.is_empty().then_some(b'\n'));
+        if self.arrays.is_empty() {
+            self.printer.text.push(b'\n');
+        }
         self.printer.flush(self.out)
     }
 }
 
 /// Each line is a whole document, with one record and all that stands around it.
-pub struct Lines<'b> {
-    printer: Printer<'b>,
+pub struct JsonLinesSink<'a> {
+    printer: Printer<'a>,
     has_named_records: bool,
-    open: Vec<Element<'b>>,
-    out: &'b mut Output,
+    open: Vec<Element<'a>>,
+    out: &'a mut Output,
 }
 
-impl<'b> Lines<'b> {
-    pub fn new(formatter: ValueFormatter<'b>, has_named_records: bool, out: &'b mut Output) -> Self {
-        Self { printer: Printer::new(formatter, None), has_named_records, open: Vec::new(), out }
+impl<'a> JsonLinesSink<'a> {
+    pub fn new(mapping: &ExportMapping<'a>, out: &'a mut Output) -> Self {
+        let printer = Printer::new(ValueFormatter::of(mapping.pipeline), None);
+        Self { printer, has_named_records: mapping.has_named_records(), open: Vec::new(), out }
     }
 }
 
-impl<'b> Sink<'b> for Lines<'b> {
-    fn open(&mut self, element: Element<'b>) -> Result<(), Error> {
+impl<'a> Sink<'a> for JsonLinesSink<'a> {
+    fn open(&mut self, element: Element<'a>) -> Result<(), Error> {
         self.open.push(if self.open.is_empty() { Element::new("") } else { element });
         Ok(())
     }
 
-    fn add(&mut self, element: Element<'b>) -> Result<(), Error> {
+    fn add(&mut self, element: Element<'a>) -> Result<(), Error> {
         if element.position.is_none() {
             return Ok(());
         }
-        let wrap = |inner: Element<'b>, outer: &Element<'b>| {
+        let wrap = |inner: Element<'a>, outer: &Element<'a>| {
             let mut outer = outer.clone();
             outer.children.push(Element { position: None, ..inner });
             outer
         };
-        self.printer.element(&self.open.iter().rev().filter(|_| self.has_named_records).fold(element, wrap))?;
+        let document = if self.has_named_records { self.open.iter().rfold(element, wrap) } else { element };
+        self.printer.element(&document)?;
         self.printer.text.push(b'\n');
         self.printer.flush(self.out)
     }

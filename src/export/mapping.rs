@@ -1,9 +1,12 @@
 //! Where each stored value goes in an export, and which ones have no place.
 
+use super::row::StoredRow;
 use crate::common::Diagnostic;
 use crate::descriptor::{Field, FieldExport, Format, Pipeline, Table, TableId, ValueSpec};
 use crate::model::expression::Expression;
 use crate::model::path::{End, Location, Path, RouteStep};
+
+type Route = Vec<RouteStep>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -15,55 +18,63 @@ pub enum Style {
     Names,
 }
 
-pub struct ExportMapping<'p> {
-    pub pipeline: &'p Pipeline,
+pub struct ExportMapping<'a> {
+    pub pipeline: &'a Pipeline,
     pub style: Style,
-    pub root: ElementMapping<'p>,
-    /// One for each table.
-    pub parts: Vec<TableMapping<'p>>,
-    /// The fields that are left out because they cannot be run backwards.
+    pub root_constants: Vec<FieldMapping<'a>>,
+    /// One for each of the pipeline's tables.
+    pub tables: Vec<TableMapping<'a>>,
+    /// What is left out because it cannot be run backwards.
     pub gaps: Vec<Diagnostic>,
 }
 
 #[derive(Default)]
-pub struct TableMapping<'p> {
-    /// One for each alternative of `at`. There is none if the table is left out.
-    pub forms: Vec<ElementMapping<'p>>,
-    /// The field that names a row's form.
-    pub name_field: Option<usize>,
+pub struct TableMapping<'a> {
+    /// Those of `at`. There is none if the table is left out.
+    pub alternatives: Vec<ElementMapping<'a>>,
+    /// The field that names a row's alternative.
+    name_field: Option<usize>,
     /// The field that orders the rows.
     pub position_field: Option<usize>,
-    /// Whether each form holds a field of its own, as under `at = "name|description"`.
+    /// Whether each alternative holds a field of its own, as under `at = "name|description"`.
     pub is_split: bool,
-    /// For records that belong to others: that table, and the look-up that finds it.
-    pub within: Option<(TableId, usize)>,
+    pub nesting: Option<Nesting>,
     /// Where the number of records goes.
     pub count: Option<Location>,
 }
 
-#[derive(Default)]
-pub struct ElementMapping<'p> {
-    /// From the parent's element down to the row's own.
-    pub route: Vec<RouteStep>,
-    pub slots: Vec<FieldMapping<'p>>,
+/// A top-level table's records are written within those of another, which a field of their key looks up.
+#[derive(Clone, Copy)]
+pub struct Nesting {
+    pub outer: TableId,
+    pub lookup: usize,
 }
 
-pub struct FieldMapping<'p> {
+pub struct ElementMapping<'a> {
+    /// From the parent's element down to the row's own.
+    pub route: Route,
+    pub fields: Vec<FieldMapping<'a>>,
+}
+
+pub struct FieldMapping<'a> {
     pub location: Location,
-    pub content: Content<'p>,
+    pub content: Content<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Content<'p> {
+pub enum Content<'a> {
     Field(usize),
-    /// A reference, and one of the columns that it matches on.
-    Match(usize, usize),
-    Computed(&'p Expression),
-    Constant(&'p str),
+    /// One of the columns that a reference matches on.
+    Match {
+        field: usize,
+        part: usize,
+    },
+    Computed(&'a Expression),
+    Constant(&'a str),
 }
 
 /// What a pipeline reads, as far as its descriptor tells.
-pub fn own_format(pipeline: &Pipeline) -> Format {
+pub fn native_format(pipeline: &Pipeline) -> Format {
     pipeline.source.format.unwrap_or(if has_routes(pipeline) { Format::Xml } else { Format::Csv })
 }
 
@@ -71,38 +82,59 @@ fn has_routes(pipeline: &Pipeline) -> bool {
     pipeline.roots.iter().all(|&root| pipeline.tables[root].at.is_some())
 }
 
+fn ends_in(route: &[RouteStep], name: &str) -> bool {
+    route.last().is_some_and(|step| step.name == name)
+}
+
 impl Style {
     pub fn of(pipeline: &Pipeline, format: Format) -> Self {
-        let source = &pipeline.source;
-        let is_tabular = source.format.is_some_and(Format::has_rows) || source.reshapes_rows();
-        match (format, has_routes(pipeline)) {
-            (Format::Xml, true) => Self::Document,
-            (Format::Json | Format::Jsonl, _) if !is_tabular => Self::Document,
-            (Format::Csv | Format::Xlsx, false) => Self::Rows,
+        let is_tabular = pipeline.source.format.is_some_and(Format::has_rows) || pipeline.source.reshapes_rows();
+        match format {
+            Format::Xml if has_routes(pipeline) => Self::Document,
+            Format::Json | Format::Jsonl if !is_tabular => Self::Document,
+            Format::Csv | Format::Xlsx if !has_routes(pipeline) => Self::Rows,
             _ => Self::Names,
         }
     }
 }
 
-impl<'p> ExportMapping<'p> {
-    pub fn new(pipeline: &'p Pipeline, style: Style) -> Self {
-        let mut own = Self { pipeline, style, root: ElementMapping::default(), parts: Vec::new(), gaps: Vec::new() };
-        if style == Style::Document {
-            own.root.slots = own.constants(&pipeline.export.constants);
-        }
+impl TableMapping<'_> {
+    pub fn is_exported(&self) -> bool {
+        !self.alternatives.is_empty()
+    }
+
+    /// A row whose name is none of the alternatives takes the first.
+    pub fn alternative(&self, row: &StoredRow) -> usize {
+        let Some(name) = self.name_field.map(|field| row.values[field].to_text()) else { return 0 };
+        self.alternatives.iter().position(|element| ends_in(&element.route, &name)).unwrap_or(0)
+    }
+
+    fn first_route(&self) -> Option<&Route> {
+        self.alternatives.first().map(|element| &element.route)
+    }
+}
+
+impl<'a> ExportMapping<'a> {
+    pub fn new(pipeline: &'a Pipeline, style: Style) -> Self {
+        let mut mapping = Self { pipeline, style, root_constants: Vec::new(), tables: Vec::new(), gaps: Vec::new() };
+        mapping.root_constants = mapping.map_constants(&pipeline.export.constants);
         for (id, table) in pipeline.tables.iter().enumerate() {
-            let part = if table.export.is_some() { own.part(id, table) } else { TableMapping::default() };
-            own.parts.push(part);
+            let table = if table.export.is_some() { mapping.map_table(id, table) } else { TableMapping::default() };
+            mapping.tables.push(table);
         }
-        own.note_loose_records();
-        own.gaps.sort();
-        own.gaps.dedup();
-        own
+        mapping.report_unjoined_tables();
+        mapping.gaps.sort();
+        mapping.gaps.dedup();
+        mapping
     }
 
     /// In the format that the pipeline reads.
-    pub fn own(pipeline: &'p Pipeline) -> Self {
-        Self::new(pipeline, Style::of(pipeline, own_format(pipeline)))
+    pub fn own(pipeline: &'a Pipeline) -> Self {
+        Self::new(pipeline, Style::of(pipeline, native_format(pipeline)))
+    }
+
+    pub fn root_name(&self) -> &'a str {
+        self.pipeline.export.root.as_deref().unwrap_or("export")
     }
 
     /// Whether records stand under their names in the root, and not in a bare list.
@@ -110,51 +142,59 @@ impl<'p> ExportMapping<'p> {
         self.style == Style::Document && has_routes(self.pipeline)
     }
 
-    fn part(&mut self, id: TableId, table: &'p Table) -> TableMapping<'p> {
-        let (names, routes) = (&self.pipeline.names, self.routes(table));
-        if routes.is_empty() {
-            let message = format!(
-                "`{}` is not exported, because its `at` does not name the elements below its parent",
-                table.name
-            );
-            self.gaps.push(Diagnostic::new(table.line, message, "add such a path to `at`, or say `export = false`"));
-        }
-        let ends_in = |end: End| {
-            let is_own = |location: &Location| location.end == end && location.route.is_empty() && location.up == 0;
-            table.stored_fields().iter().position(|field| {
-                field.spec.paths.first().is_some_and(|path| path.locations(names).first().is_some_and(is_own))
-            })
-        };
-        let is_alternative =
-            |field: &Field| field.spec.paths.iter().any(|path| routes.iter().any(|route| is_last(route, &path.text)));
-        let mut part = TableMapping {
-            forms: Vec::new(),
-            name_field: ends_in(End::Name).filter(|_| self.style != Style::Names),
-            position_field: ends_in(End::Position),
-            is_split: routes.len() > 1 && table.parent.is_some() && table.fields.iter().any(is_alternative),
-            within: self.within(id, routes.first()),
-            count: table
-                .count
-                .as_ref()
-                .filter(|_| self.style == Style::Document)
-                .and_then(|path| path.locations(names).into_iter().next()),
-        };
-        for route in routes.iter().take(if part.is_split || part.name_field.is_some() { usize::MAX } else { 1 }) {
-            let slots = if self.style == Style::Names {
-                self.named_slots(table)
-            } else {
-                self.slots(table, &part, route, &routes)
-            };
-            part.forms.push(ElementMapping { route: route.clone(), slots });
-        }
-        part
+    /// The exported top-level tables that are not nested, by `export.order`.
+    pub fn outermost_tables(&self) -> Vec<TableId> {
+        let mut roots = self.pipeline.roots.clone();
+        roots.retain(|&root| self.tables[root].is_exported() && self.tables[root].nesting.is_none());
+        roots.sort_by_key(|&root| {
+            let step = self.tables[root].first_route()?.first()?;
+            self.pipeline.export.order.get(self.root_name())?.iter().position(|name| *name == step.name)
+        });
+        roots
     }
 
-    fn routes(&self, table: &Table) -> Vec<Vec<RouteStep>> {
+    pub fn nested_in(&self, outer: TableId) -> impl Iterator<Item = TableId> {
+        (0..self.tables.len()).filter(move |&id| self.tables[id].nesting.is_some_and(|nesting| nesting.outer == outer))
+    }
+
+    fn map_table(&mut self, id: TableId, table: &'a Table) -> TableMapping<'a> {
+        let routes = self.routes(table);
+        if routes.is_empty() {
+            let cause = "its `at` does not name the elements below its parent";
+            let message = format!("`{}` is not exported, because {cause}", table.name);
+            self.gaps.push(Diagnostic::new(table.line, message, "add such a path to `at`, or say `export = false`"));
+        }
+        let field_from = |end: End| {
+            let is_own = |location: Location| location.end == end && location.route.is_empty() && location.up == 0;
+            let mut locations = table.stored_fields().iter().map(|field| self.location(field.spec.paths.first()?));
+            locations.position(|location| location.is_some_and(is_own))
+        };
+        let mut paths = table.fields.iter().flat_map(|field| &field.spec.paths);
+        let reads_alternative = paths.any(|path| routes.iter().any(|route| ends_in(route, &path.text)));
+        let mut mapping = TableMapping {
+            alternatives: Vec::new(),
+            name_field: field_from(End::Name).filter(|_| self.style != Style::Names),
+            position_field: field_from(End::Position),
+            is_split: routes.len() > 1 && table.parent.is_some() && reads_alternative,
+            nesting: routes.first().filter(|_| table.parent.is_none()).and_then(|route| self.nesting(id, route)),
+            count: table.count.as_ref().filter(|_| self.style == Style::Document).and_then(|path| self.location(path)),
+        };
+        let used_routes = if mapping.is_split || mapping.name_field.is_some() { routes.len() } else { 1 };
+        for route in routes.iter().take(used_routes) {
+            let fields = match self.style {
+                Style::Names => self.map_fields_by_name(table),
+                Style::Document | Style::Rows => self.map_fields(table, &mapping, route, &routes),
+            };
+            mapping.alternatives.push(ElementMapping { route: route.clone(), fields });
+        }
+        mapping
+    }
+
+    fn routes(&self, table: &Table) -> Vec<Route> {
         match (self.style, &table.at) {
             (Style::Names, _) => vec![Location::below([table.name.as_str()]).route],
-            (_, None) => vec![Vec::new()],
-            (Style::Rows, Some(_)) if table.parent.is_none() => vec![Vec::new()],
+            (_, None) => vec![Route::new()],
+            (Style::Rows, Some(_)) if table.parent.is_none() => vec![Route::new()],
             (_, Some(at)) => {
                 let descends = |location: &Location| {
                     location.up == 0 && location.end == End::Text && (table.parent.is_none() || !location.is_from_root)
@@ -164,201 +204,173 @@ impl<'p> ExportMapping<'p> {
         }
     }
 
-    fn within(&self, id: TableId, route: Option<&Vec<RouteStep>>) -> Option<(TableId, usize)> {
-        let table = Some(&self.pipeline.tables[id]).filter(|table| table.parent.is_none())?;
-        table.key.iter().find_map(|&field| {
-            let target = &table.fields[field].reference.as_ref()?.target;
-            let outer =
-                *self.pipeline.roots.iter().find(|&&root| root < id && self.pipeline.tables[root].into == *target)?;
-            let TableMapping { forms, within: None, .. } = &self.parts[outer] else { return None };
-            let (outer_route, route) = (&forms.first()?.route, route?);
-            (self.style != Style::Document || (route.len() > outer_route.len() && route.starts_with(outer_route)))
-                .then_some((outer, field))
+    fn nesting(&self, id: TableId, route: &Route) -> Option<Nesting> {
+        let Pipeline { tables, roots, .. } = self.pipeline;
+        tables[id].key.iter().find_map(|&lookup| {
+            let target = &tables[id].fields[lookup].reference.as_ref()?.target;
+            let outer = *roots.iter().find(|&&root| root < id && tables[root].into == *target)?;
+            let outer_route = self.tables[outer].first_route()?;
+            let fits =
+                self.style != Style::Document || (route.len() > outer_route.len() && route.starts_with(outer_route));
+            (fits && self.tables[outer].nesting.is_none()).then_some(Nesting { outer, lookup })
         })
     }
 
-    /// Records that share a row or an element in the file are written together only if a look-up joins them.
-    fn note_loose_records(&mut self) {
-        let (tables, roots) = (&self.pipeline.tables, &self.pipeline.roots);
-        let route = |id: TableId| self.parts[id].forms.first().map(|form| &form.route);
-        for &id in roots
-            .iter()
-            .filter(|&&id| self.style != Style::Names && self.parts[id].within.is_none() && tables[id].when.is_none())
-        {
-            let shares = |&&outer: &&TableId| {
-                outer != id
-                    && route(id)
-                        .zip(route(outer))
-                        .is_some_and(|(own, other)| own.starts_with(other) && (outer < id || own != other))
-            };
-            if let Some(&outer) = roots.iter().find(shares) {
-                let message = format!(
-                    "`{}` is exported apart from `{}`, so the file cannot be imported again",
-                    tables[id].name, tables[outer].name
-                );
-                self.gaps.push(Diagnostic::new(
-                    tables[id].line,
-                    message,
-                    "give its key a `lookup` of that table, or make it a list with `parent`",
-                ));
+    fn map_fields_by_name(&self, table: &'a Table) -> Vec<FieldMapping<'a>> {
+        let below = |names: &[&str], content| FieldMapping { location: Location::below(names.to_vec()), content };
+        let mut fields = Vec::new();
+        if table.parent.is_none() && self.pipeline.roots.len() > 1 {
+            fields.push(below(&["table"], Content::Constant(&table.name)));
+        }
+        for (field, Field { name, reference, export, .. }) in table.stored_fields().iter().enumerate() {
+            match reference {
+                _ if matches!(export, FieldExport::LeftOut) => {}
+                None => fields.push(below(&[name], Content::Field(field))),
+                Some(reference) => {
+                    for (part, (column, _)) in reference.matches.iter().enumerate() {
+                        fields.push(below(&[name, column], Content::Match { field, part }));
+                    }
+                }
             }
         }
+        fields
     }
 
-    fn named_slots(&self, table: &'p Table) -> Vec<FieldMapping<'p>> {
-        let slot = |names: &[&str], content| FieldMapping { location: Location::below(names.iter().copied()), content };
-        let is_among_others = table.parent.is_none() && self.pipeline.roots.len() > 1;
-        let mut slots = Vec::from_iter(is_among_others.then(|| slot(&["table"], Content::Constant(&table.name))));
-        for (index, field) in
-            table.stored_fields().iter().enumerate().filter(|(_, field)| !matches!(field.export, FieldExport::LeftOut))
-        {
-            match &field.reference {
-                None => slots.push(slot(&[&field.name], Content::Field(index))),
-                Some(reference) => slots.extend(
-                    (0..)
-                        .zip(&reference.matches)
-                        .map(|(part, (column, _))| slot(&[&field.name, column], Content::Match(index, part))),
-                ),
-            }
-        }
-        slots
-    }
-
-    fn slots(
+    /// For one of the table's `routes`.
+    fn map_fields(
         &mut self,
-        table: &'p Table,
-        part: &TableMapping<'p>,
-        route: &[RouteStep],
-        routes: &[Vec<RouteStep>],
-    ) -> Vec<FieldMapping<'p>> {
-        let lists: Vec<Vec<RouteStep>> = table
-            .children
-            .iter()
-            .flat_map(|&child| self.routes(&self.pipeline.tables[child]))
-            .filter(|list| !list.is_empty())
-            .collect();
+        table: &'a Table,
+        mapping: &TableMapping<'a>,
+        route: &Route,
+        routes: &[Route],
+    ) -> Vec<FieldMapping<'a>> {
+        let lists: Vec<Route> = table.children.iter().flat_map(|&id| self.routes(&self.pipeline.tables[id])).collect();
         let is_in_list = |location: &Location| {
-            location.up == 0
-                && lists
-                    .iter()
-                    .any(|list| list.iter().map(|stop| stop.name.as_str()).eq(location.names().take(list.len())))
+            let is_prefix = |list: &Route| list.iter().map(|step| &step.name).eq(location.names().take(list.len()));
+            location.up == 0 && lists.iter().any(|list| !list.is_empty() && is_prefix(list))
         };
-        let (mut slots, mut doubtful) = (Vec::new(), Vec::new());
-        for (index, field) in
-            table.fields.iter().enumerate().filter(|(index, _)| part.within.is_none_or(|(_, lookup)| lookup != *index))
-        {
+        let max_up = if table.parent.is_some() { route.len() } else { route.len().saturating_sub(1) };
+        let is_writable =
+            |location: &Location| !location.is_conditional && !location.is_from_root && location.up <= max_up;
+        let names_alternative = |path: &&Path| routes.iter().any(|route| ends_in(route, &path.text));
+        let mut fields = Vec::new();
+        let mut unwritten = Vec::new();
+        for (index, field) in table.fields.iter().enumerate() {
             let (to, value) = match &field.export {
+                _ if mapping.nesting.is_some_and(|nesting| nesting.lookup == index) => continue,
                 FieldExport::LeftOut => continue,
                 FieldExport::Unsaid => (None, None),
                 FieldExport::Written { to, value } => (to.as_ref(), value.as_ref()),
             };
-            let sources: Vec<(&ValueSpec, Content<'p>)> = match &field.reference {
+            let sources: Vec<(&ValueSpec, Content<'a>)> = match &field.reference {
                 Some(reference) if to.is_none() => {
-                    (0..).zip(&reference.matches).map(|(part, (_, spec))| (spec, Content::Match(index, part))).collect()
+                    let matches = reference.matches.iter().enumerate();
+                    matches.map(|(part, (_, spec))| (spec, Content::Match { field: index, part })).collect()
                 }
                 _ => vec![(&field.spec, value.map_or(Content::Field(index), Content::Computed))],
             };
             for (spec, content) in sources {
                 let paths = to.map_or(spec.paths.as_slice(), std::slice::from_ref);
-                let alternative =
-                    paths.iter().find(|path| part.is_split && routes.iter().any(|other| is_last(other, &path.text)));
-                let location = match alternative {
-                    Some(path) if is_last(route, &path.text) => Some(Location::default()),
+                let location = match paths.iter().find(names_alternative).filter(|_| mapping.is_split) {
+                    Some(path) if ends_in(route, &path.text) => Some(Location::default()),
                     None if !paths.is_empty() => self.locate(table, route, paths),
                     _ => continue,
                 };
-                let is_plain =
-                    matches!(field.export, FieldExport::Written { .. }) || (spec.expression.is_none() && field.stored);
-                let reach = if table.parent.is_some() { route.len() } else { route.len().saturating_sub(1) };
+                let is_explicit = matches!(field.export, FieldExport::Written { .. });
+                let is_known = is_explicit || (spec.expression.is_none() && field.stored);
                 match location {
                     Some(Location { end: End::Name | End::Position | End::Line, .. }) => {}
                     Some(location) if is_in_list(&location) => {}
-                    Some(location)
-                        if is_plain && !location.is_conditional && !location.is_from_root && location.up <= reach =>
-                    {
-                        slots.push(FieldMapping { location, content })
+                    Some(location) if is_known && is_writable(&location) => {
+                        fields.push(FieldMapping { location, content })
                     }
-                    location => doubtful.push((index, location)),
+                    location => unwritten.push((index, location)),
                 }
             }
         }
-        doubtful.retain(|(_, location)| {
-            !location.as_ref().is_some_and(|own| slots.iter().any(|slot| slot.location.overlaps(own)))
-        });
-        self.note_gaps(table, &doubtful.into_iter().map(|(index, _)| index).collect::<Vec<_>>(), &slots);
-        if self.style == Style::Document {
-            slots.extend(self.constants(table.export.as_deref().unwrap_or_default()));
-        }
-        slots
+        // Another field may write to the same location.
+        let is_covered = |location: &Location| fields.iter().any(|field| field.location.overlaps(location));
+        unwritten.retain(|(_, location)| !location.as_ref().is_some_and(is_covered));
+        self.report_fields(table, &unwritten.into_iter().map(|(index, _)| index).collect::<Vec<_>>(), &fields);
+        fields.extend(self.map_constants(table.export.as_deref().unwrap_or_default()));
+        fields
+    }
+
+    /// Only a document has them.
+    fn map_constants(&self, constants: &'a [(Path, String)]) -> Vec<FieldMapping<'a>> {
+        let map = |(path, text): &'a (Path, String)| {
+            Some(FieldMapping { location: self.location(path)?, content: Content::Constant(text) })
+        };
+        if self.style == Style::Document { constants.iter().filter_map(map).collect() } else { Vec::new() }
+    }
+
+    fn location(&self, path: &Path) -> Option<Location> {
+        path.locations(&self.pipeline.names).into_iter().next()
     }
 
     /// Where the first of a field's paths that can be written leads.
-    fn locate(&self, table: &Table, route: &[RouteStep], paths: &[Path]) -> Option<Location> {
-        let parsed = |path: &Path| path.locations(&self.pipeline.names).into_iter().next();
+    fn locate(&self, table: &Table, route: &Route, paths: &[Path]) -> Option<Location> {
         if self.style == Style::Document {
-            return paths
-                .iter()
-                .filter_map(parsed)
-                .min_by_key(|location| location.is_from_root || location.is_conditional);
+            let locations = paths.iter().filter_map(|path| self.location(path));
+            return locations.min_by_key(|location| location.is_from_root || location.is_conditional);
         }
-        let is_in_group = |path: &&Path| {
-            self.pipeline
-                .source
-                .columns
-                .iter()
-                .any(|pattern| pattern.cell == path.text && is_last(route, &pattern.group))
-        };
-        let path = paths.iter().find(is_in_group).or(paths.first())?;
+        let patterns = || self.pipeline.source.columns.iter().filter(|pattern| ends_in(route, &pattern.group));
+        let path = paths.iter().find(|path| patterns().any(|pattern| pattern.cell == path.text)).or(paths.first())?;
         let is_path = path.text.ends_with("()") || (table.parent.is_some() && path.text.starts_with(['.', '@']));
-        if is_path { parsed(path) } else { Some(Location::below([path.text.as_str()])) }
+        if is_path { self.location(path) } else { Some(Location::below([path.text.as_str()])) }
+    }
+
+    /// Records that share a row or an element in the file are written together only if a look-up joins them.
+    fn report_unjoined_tables(&mut self) {
+        let Pipeline { tables, roots, .. } = self.pipeline;
+        for &id in roots {
+            let Some(route) = self.tables[id].first_route() else { continue };
+            if self.style == Style::Names || self.tables[id].nesting.is_some() || tables[id].when.is_some() {
+                continue;
+            }
+            let encloses = |&&outer: &&TableId| {
+                let outer_route = self.tables[outer].first_route();
+                outer_route.is_some_and(|other| route.starts_with(other) && (outer < id || route != other))
+            };
+            if let Some(&outer) = roots.iter().find(encloses) {
+                let cause = format!("`{}` is exported apart from `{}`", tables[id].name, tables[outer].name);
+                let message = format!("{cause}, so the file cannot be imported again");
+                let remedy = "give its key a `lookup` of that table, or make it a list with `parent`";
+                self.gaps.push(Diagnostic::new(tables[id].line, message, remedy));
+            }
+        }
     }
 
     /// `unwritten` are the fields whose text in the file nothing writes.
-    fn note_gaps(&mut self, table: &Table, unwritten: &[usize], slots: &[FieldMapping<'_>]) {
+    fn report_fields(&mut self, table: &Table, unwritten: &[usize], written: &[FieldMapping<'_>]) {
         let is_written = |index: usize| {
-            slots
-                .iter()
-                .any(|slot| matches!(slot.content, Content::Field(own) | Content::Match(own, _) if own == index))
+            let mut contents = written.iter().map(|field| field.content);
+            contents.any(|it| matches!(it, Content::Field(field) | Content::Match { field, .. } if field == index))
         };
         for input in table.when.iter().flat_map(Expression::own_fields).filter(|input| unwritten.contains(input)) {
-            let message =
-                format!("`{}` is not exported, and the `when` of `{}` needs it", table.fields[input].name, table.name);
-            self.gaps.push(Diagnostic::new(table.fields[input].line, message, "add `export = \"'VALUE'\"`"));
+            let Field { name, line, .. } = &table.fields[input];
+            let message = format!("`{name}` is not exported, and the `when` of `{}` needs it", table.name);
+            self.gaps.push(Diagnostic::new(*line, message, "add `export = \"'VALUE'\"`"));
         }
         for (index, field) in table.stored_fields().iter().enumerate() {
-            let input = field
-                .specs()
-                .flat_map(|spec| &spec.expression)
-                .flat_map(Expression::own_fields)
-                .find(|&input| unwritten.contains(&input) && !table.fields[input].stored);
-            let (cause, remedy) = match (unwritten.contains(&index), input) {
-                (true, _) if field.specs().any(|spec| spec.expression.is_some()) => (
-                    "an expression computes it".into(),
-                    "add `export = true` to write it as it is stored, or `export = \"EXPRESSION\"`",
-                ),
-                (true, _) => ("its path cannot be written".into(), "add `export = { to = \"PATH\" }`"),
-                (false, Some(input)) if matches!(field.export, FieldExport::Unsaid) && !is_written(index) => (
-                    format!("it is computed from `{}`, which is not stored", table.fields[input].name),
-                    "add `export = { to = \"PATH\", value = \"EXPRESSION\" }`",
-                ),
-                _ => continue,
+            let mut inputs = field.specs().flat_map(|spec| &spec.expression).flat_map(Expression::own_fields);
+            let lost_input = inputs.find(|&input| unwritten.contains(&input) && !table.fields[input].stored);
+            let mut report = |cause: &str, remedy: &str| {
+                let message = format!("`{}` of `{}` is not exported, because {cause}", field.name, table.name);
+                self.gaps.push(Diagnostic::new(field.line, message, format!("{remedy}, or `export = false`")));
             };
-            let message = format!("`{}` of `{}` is not exported, because {cause}", field.name, table.name);
-            self.gaps.push(Diagnostic::new(field.line, message, format!("{remedy}, or `export = false`")));
+            if unwritten.contains(&index) && field.specs().any(|spec| spec.expression.is_some()) {
+                let remedy = "add `export = true` to write it as it is stored, or `export = \"EXPRESSION\"`";
+                report("an expression computes it", remedy);
+            } else if unwritten.contains(&index) {
+                report("its path cannot be written", "add `export = { to = \"PATH\" }`");
+            } else if let Some(input) = lost_input
+                && matches!(field.export, FieldExport::Unsaid)
+                && !is_written(index)
+            {
+                let cause = format!("it is computed from `{}`, which is not stored", table.fields[input].name);
+                report(&cause, "add `export = { to = \"PATH\", value = \"EXPRESSION\" }`");
+            }
         }
     }
-
-    fn constants(&self, constants: &'p [(Path, String)]) -> Vec<FieldMapping<'p>> {
-        let slot = |(path, text): &'p (Path, String)| {
-            Some(FieldMapping {
-                location: path.locations(&self.pipeline.names).into_iter().next()?,
-                content: Content::Constant(text),
-            })
-        };
-        constants.iter().filter_map(slot).collect()
-    }
-}
-
-fn is_last(route: &[RouteStep], name: &str) -> bool {
-    route.last().is_some_and(|stop| stop.name == name)
 }

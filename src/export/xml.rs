@@ -2,47 +2,41 @@
 
 use std::io::{self, Write};
 
+use super::Sink;
 use super::element::{Element, ValueFormatter};
-use super::output::unwritable;
-use super::{Output, Sink};
+use super::output::{Output, unwritable};
 use crate::common::Error;
-use crate::descriptor::ExportOptions;
+use crate::descriptor::{ExportOptions, Pipeline};
 
-pub struct Xml<'b> {
-    export: &'b ExportOptions,
-    formatter: ValueFormatter<'b>,
+pub struct XmlSink<'a> {
+    export: &'a ExportOptions,
+    formatter: ValueFormatter<'a>,
     indent: Option<usize>,
-    out: &'b mut Output,
+    out: &'a mut Output,
     text: String,
     /// Each with the children that have yet to be written.
-    open: Vec<Element<'b>>,
+    open: Vec<Element<'a>>,
 }
 
-impl<'b> Xml<'b> {
-    pub fn new(
-        export: &'b ExportOptions,
-        formatter: ValueFormatter<'b>,
-        indent: Option<usize>,
-        out: &'b mut Output,
-    ) -> Self {
+impl<'a> XmlSink<'a> {
+    pub fn new(pipeline: &'a Pipeline, indent: Option<usize>, out: &'a mut Output) -> Self {
         let text = format!("<?xml version=\"1.0\" encoding=\"{}\"?>", out.encoding_name());
-        Self { export, formatter, indent, out, text, open: Vec::new() }
+        Self { export: &pipeline.export, formatter: ValueFormatter::of(pipeline), indent, out, text, open: Vec::new() }
     }
 
-    /// Those without a rank keep their order, after the others.
+    /// Its index in `export.order`. Elements without one keep their order, after the others.
     fn rank(&self, parent: &str, name: &str) -> Option<usize> {
-        self.export.order.get(parent)?.iter().position(|own| own == name)
+        self.export.order.get(parent)?.iter().position(|other| other == name)
     }
 
     /// Writes the open element's own children, up to where one of this name belongs.
-    fn catch_up(&mut self, next: Option<&str>) -> io::Result<()> {
-        let Some(parent) = self.open.last_mut().filter(|parent| !parent.children.is_empty()) else { return Ok(()) };
-        let (name, children) = (parent.name, std::mem::take(&mut parent.children));
-        let limit = next.and_then(|next| self.rank(name, next));
-        let (later, mut due): (Vec<_>, Vec<_>) =
-            children.into_iter().partition(|child| limit.is_some() && self.rank(name, child.name) > limit);
-        self.sort(name, &mut due);
-        self.open.last_mut().into_iter().zip([later]).for_each(|(parent, later)| parent.children = later);
+    fn write_pending(&mut self, next: Option<&str>) -> io::Result<()> {
+        let Some(mut parent) = self.open.pop_if(|parent| !parent.children.is_empty()) else { return Ok(()) };
+        let limit = next.and_then(|next| self.rank(parent.name, next));
+        let is_due = |child: &mut Element<'_>| limit.is_none() || self.rank(parent.name, child.name) <= limit;
+        let mut due: Vec<_> = parent.children.extract_if(.., is_due).collect();
+        self.sort(parent.name, &mut due);
+        self.open.push(parent);
         due.into_iter().try_for_each(|child| self.element(child, self.open.len(), true))
     }
 
@@ -53,23 +47,25 @@ impl<'b> Xml<'b> {
     }
 
     fn element(&mut self, mut element: Element<'_>, depth: usize, starts_line: bool) -> io::Result<()> {
-        self.start(&element, depth, starts_line)?;
+        self.start_tag(&element, depth, starts_line)?;
         if element.value.is_null() && element.children.is_empty() {
             self.text.push_str("/>");
             return Ok(());
         }
         self.text.push('>');
-        escape(&self.formatter.spell(&element.value), false, &mut self.text)
-            .map_err(|cause| unwritable(element.name, &cause))?;
+        let text = self.formatter.format(&element.value);
+        escape(&text, false, &mut self.text).map_err(|cause| unwritable(element.name, &cause))?;
         let has_lines = self.indent.is_some() && element.value.is_null();
         self.sort(element.name, &mut element.children);
-        element.children.into_iter().try_for_each(|child| self.element(child, depth + 1, has_lines))?;
-        self.end(element.name, depth, has_lines);
+        for child in element.children {
+            self.element(child, depth + 1, has_lines)?;
+        }
+        self.end_tag(element.name, depth, has_lines);
         Ok(())
     }
 
-    /// All of a start tag but its last bracket.
-    fn start(&mut self, element: &Element<'_>, depth: usize, starts_line: bool) -> io::Result<()> {
+    /// Leaves out the last bracket.
+    fn start_tag(&mut self, element: &Element<'_>, depth: usize, starts_line: bool) -> io::Result<()> {
         self.line(depth, starts_line);
         self.text.push('<');
         self.name("", element.name);
@@ -77,13 +73,13 @@ impl<'b> Xml<'b> {
             self.text.push(' ');
             self.name("@", name);
             self.text.push_str("=\"");
-            escape(&self.formatter.spell(value), true, &mut self.text).map_err(|cause| unwritable(name, &cause))?;
+            escape(&self.formatter.format(value), true, &mut self.text).map_err(|cause| unwritable(name, &cause))?;
             self.text.push('"');
         }
         Ok(())
     }
 
-    fn end(&mut self, name: &str, depth: usize, starts_line: bool) {
+    fn end_tag(&mut self, name: &str, depth: usize, starts_line: bool) {
         self.line(depth, starts_line);
         self.text.push_str("</");
         self.name("", name);
@@ -98,7 +94,7 @@ impl<'b> Xml<'b> {
     }
 
     fn name(&mut self, sign: &str, name: &str) {
-        if let Some((_, prefix)) = self.export.prefixes.iter().find(|(own, _)| own.strip_prefix(sign) == Some(name)) {
+        if let Some((_, prefix)) = self.export.prefixes.iter().find(|(key, _)| key.strip_prefix(sign) == Some(name)) {
             self.text.extend([prefix, ":"]);
         }
         if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
@@ -114,10 +110,10 @@ impl<'b> Xml<'b> {
     }
 }
 
-impl<'b> Sink<'b> for Xml<'b> {
-    fn open(&mut self, element: Element<'b>) -> Result<(), Error> {
-        self.catch_up(Some(element.name))?;
-        self.start(&element, self.open.len(), true)?;
+impl<'a> Sink<'a> for XmlSink<'a> {
+    fn open(&mut self, element: Element<'a>) -> Result<(), Error> {
+        self.write_pending(Some(element.name))?;
+        self.start_tag(&element, self.open.len(), true)?;
         for (prefix, uri) in self.export.namespaces.iter().filter(|_| self.open.is_empty()) {
             self.text.extend([" xmlns", if prefix.is_empty() { "" } else { ":" }, prefix, "=\""]);
             escape(uri, true, &mut self.text).map_err(Error::Usage)?;
@@ -128,25 +124,27 @@ impl<'b> Sink<'b> for Xml<'b> {
         Ok(())
     }
 
-    fn add(&mut self, element: Element<'b>) -> Result<(), Error> {
-        self.catch_up(Some(element.name))?;
+    fn add(&mut self, element: Element<'a>) -> Result<(), Error> {
+        self.write_pending(Some(element.name))?;
         self.element(element, self.open.len(), true)?;
         self.flush()
     }
 
     fn close(&mut self) -> Result<(), Error> {
-        self.catch_up(None)?;
-        self.open.pop().into_iter().for_each(|element| self.end(element.name, self.open.len(), true));
+        self.write_pending(None)?;
+        if let Some(element) = self.open.pop() {
+            self.end_tag(element.name, self.open.len(), true);
+        }
         self.line(0, self.open.is_empty());
         self.flush()
     }
 }
 
-/// Fails with the cause. A reader would turn some white space into other, unless it is a reference.
+/// Fails with the cause. White space that a parser would normalise is written as a reference.
 pub fn escape(text: &str, is_attribute: bool, out: &mut String) -> Result<(), String> {
-    if !text.bytes().fold(false, |found, byte| {
-        found | (byte < b' ') | (byte == 0xef) | matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\'')
-    }) {
+    // Without branches, so that it is vectorised. U+FFFE and U+FFFF start with 0xEF.
+    let is_special = |byte: u8| (byte < b' ') | (byte == 0xef) | matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\'');
+    if !text.bytes().fold(false, |found, byte| found | is_special(byte)) {
         out.push_str(text);
         return Ok(());
     }
@@ -159,10 +157,7 @@ pub fn escape(text: &str, is_attribute: bool, out: &mut String) -> Result<(), St
             '"' | '\'' | '\t' | '\n' if is_attribute => out.push_str(&format!("&#{};", u32::from(character))),
             '\t' | '\n' => out.push(character),
             ..' ' | '\u{fffe}' | '\u{ffff}' => {
-                return Err(format!(
-                    "XML cannot hold U+{:04X}; remove it, or choose another format",
-                    u32::from(character)
-                ));
+                return Err(format!("XML cannot hold U+{:04X}; remove it, or choose another format", character as u32));
             }
             _ => out.push(character),
         }

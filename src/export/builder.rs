@@ -1,0 +1,166 @@
+//! Makes elements of a stored record, by the mapping.
+
+use super::element::Element;
+use super::mapping::{Content, ElementMapping, ExportMapping, FieldMapping, TableMapping};
+use super::row::StoredRow;
+use crate::descriptor::TableId;
+use crate::model::expression::{Expression, Input, Operand, operand, result_text};
+use crate::model::path::Location;
+use crate::model::{Kind, Notation, Value, ValueFormat};
+
+/// The elements from below the parent's down to a row's own.
+pub type Chain<'a> = Vec<Element<'a>>;
+
+/// Its methods fail with the cause.
+pub struct ElementBuilder<'a> {
+    pub mapping: &'a ExportMapping<'a>,
+    /// The rows for which the format has no room.
+    pub left_out: u64,
+}
+
+/// A row, as one alternative of its table writes it.
+#[derive(Clone, Copy)]
+struct Item<'r> {
+    row: &'r StoredRow,
+    alternative: usize,
+    /// Of the elements that a row is split over, only the first has them.
+    has_lists: bool,
+    parent: Option<&'r Item<'r>>,
+}
+
+impl<'r> Item<'r> {
+    fn new(mapping: &TableMapping<'_>, row: &'r StoredRow, parent: Option<&'r Self>) -> Self {
+        Self { row, alternative: mapping.alternative(row), has_lists: true, parent }
+    }
+
+    /// A list's items, in the order in which they are written.
+    fn list(mapping: &TableMapping<'_>, rows: &'r [StoredRow], parent: &'r Self) -> Vec<Self> {
+        if !mapping.is_split {
+            return rows.iter().map(|row| Self::new(mapping, row, Some(parent))).collect();
+        }
+        let mut items = Vec::new();
+        for (alternative, element) in mapping.alternatives.iter().enumerate() {
+            for row in rows {
+                let first = mapping.alternatives.iter().position(|element| has_text(element, row)).unwrap_or(0);
+                if alternative == first || has_text(element, row) {
+                    items.push(Self { row, alternative, has_lists: alternative == first, parent: Some(parent) });
+                }
+            }
+        }
+        items
+    }
+}
+
+fn has_text(element: &ElementMapping<'_>, row: &StoredRow) -> bool {
+    let mut texts = element.fields.iter().filter(|field| field.location == Location::default());
+    texts.any(|text| matches!(text.content, Content::Field(field) if !row.values[field].is_null()))
+}
+
+impl<'a> ElementBuilder<'a> {
+    pub fn root(&self) -> Element<'a> {
+        let mut root = Element::new(self.mapping.root_name());
+        for FieldMapping { location, content } in &self.mapping.root_constants {
+            if let Content::Constant(text) = *content {
+                root.put(location, text.into());
+            }
+        }
+        root
+    }
+
+    pub fn record(&mut self, table: TableId, row: &StoredRow) -> Result<Chain<'a>, String> {
+        // It takes the values of a table without `at`.
+        let mut fallback = Element::new("record");
+        let mut chain = self.chain(table, Item::new(&self.mapping.tables[table], row, None), &mut fallback)?;
+        let element = chain.pop().unwrap_or(fallback);
+        chain.push(Element { position: Some(0), ..element });
+        Ok(chain)
+    }
+
+    fn chain(&mut self, table: TableId, item: Item<'_>, parent: &mut Element<'a>) -> Result<Chain<'a>, String> {
+        let ElementMapping { route, fields } = &self.mapping.tables[table].alternatives[item.alternative];
+        let mut chain: Chain<'a> = route.iter().map(Element::at).collect();
+        chain.last_mut().unwrap_or(parent).children.reserve(fields.len());
+        for FieldMapping { location, content } in fields {
+            let value = self.value(*content, item)?;
+            if value.is_null() {
+                continue;
+            }
+            let level = chain.len().checked_sub(location.up + 1);
+            let element = level.map_or(&mut *parent, |level| &mut chain[level]);
+            element.put(location, value);
+            // A wrapper that holds a row's value repeats with the rows.
+            if location.up > 0 && level.is_some() {
+                element.position = Some(0);
+            }
+        }
+        if item.has_lists {
+            for (&child, rows) in self.mapping.pipeline.tables[table].children.iter().zip(&item.row.lists) {
+                let items = Item::list(&self.mapping.tables[child], rows, &item);
+                self.add_list(child, items, chain.last_mut().unwrap_or(parent))?;
+            }
+        }
+        Ok(chain)
+    }
+
+    fn add_list(&mut self, table: TableId, items: Vec<Item<'_>>, parent: &mut Element<'a>) -> Result<(), String> {
+        let alternatives = &self.mapping.tables[table].alternatives;
+        let mut counts = vec![0; alternatives.len()];
+        let mut last_wrappers = Chain::new();
+        for item in items {
+            let ElementMapping { route, fields } = &alternatives[item.alternative];
+            let position = counts[item.alternative];
+            counts[item.alternative] += 1;
+            if route.is_empty() && position > 0 {
+                self.left_out += 1;
+                continue;
+            }
+            let mut wrappers = self.chain(table, item, parent)?;
+            let Some(element) = wrappers.pop() else { continue };
+            // A wrapper that holds some of a row's values is shared only with the next rows that agree in them.
+            let shared = wrappers.iter().zip(&last_wrappers).take_while(|(wrapper, last)| wrapper == last).count();
+            let mut container = &mut *parent;
+            for (level, (wrapper, step)) in wrappers.iter().zip(route).enumerate() {
+                if level >= shared && fields.iter().any(|field| field.location.up + level + 1 == route.len()) {
+                    container.children.push(wrapper.clone());
+                }
+                container = container.child(step);
+            }
+            container.children.push(Element { position: Some(position), ..element });
+            last_wrappers = wrappers;
+        }
+        Ok(())
+    }
+
+    fn value(&self, content: Content<'_>, item: Item<'_>) -> Result<Value, String> {
+        let stored = match content {
+            Content::Field(field) => item.row.values.get(field),
+            Content::Match { field, part } => item.row.target(field).and_then(|target| target.get(part)),
+            Content::Constant(text) => return Ok(text.into()),
+            Content::Computed(expression) => return self.compute(expression, item),
+        };
+        Ok(stored.cloned().unwrap_or(Value::Null))
+    }
+
+    fn compute(&self, expression: &Expression, item: Item<'_>) -> Result<Value, String> {
+        let operand_of = |input: &Input| match input {
+            Input::Field { up, field } => {
+                std::iter::successors(Some(&item), |item| item.parent).nth(*up)?.row.values.get(*field).map(operand)
+            }
+            Input::Param(name) => Some(operand(&self.mapping.pipeline.params[name].value)),
+            Input::Own | Input::Found { .. } => None,
+        };
+        let operands: Vec<_> = expression.inputs.iter().map(|input| operand_of(input).unwrap_or_default()).collect();
+        let lacks_input = operands.iter().any(Operand::is_undefined);
+        match expression.evaluate(operands).and_then(|result| to_value(&result)) {
+            Ok(value) => Ok(value),
+            Err(_) if lacks_input => Ok(Value::Null),
+            Err(error) => Err(format!("`{}` fails: {error}; correct the expression", expression.text)),
+        }
+    }
+}
+
+fn to_value(result: &Operand) -> Result<Value, String> {
+    let Some(text) = result_text(result, Kind::Decimal)?.filter(|_| !result.is_none()) else { return Ok(Value::Null) };
+    let number = result.is_number().then(|| ValueFormat::default().read(Kind::Decimal, &text, Notation::Plain));
+    Ok(number.and_then(Result::ok).unwrap_or_else(|| text.as_str().into()))
+}

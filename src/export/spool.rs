@@ -1,0 +1,153 @@
+//! Rows as CSV and xlsx. The headings are known only at the end, so the rows wait in a temporary CSV file.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use rust_xlsxwriter::Workbook;
+
+use super::element::ValueFormatter;
+use super::output::{BUFFER_BYTES, Output, unwritable};
+use crate::common::{Error, FileContext};
+use crate::descriptor::{Format, Pipeline};
+use crate::model::Value;
+use crate::parser::{GUARD_HEADING, guard_formula};
+
+/// Excel's own limits.
+const MAX_ROWS: u64 = 1_048_576;
+const MAX_CELL_LENGTH: usize = 32_767;
+const MAX_DIGITS: usize = 15;
+
+pub struct Spool<'a> {
+    formatter: ValueFormatter<'a>,
+    /// The sheet's name. None for CSV.
+    sheet: Option<&'a str>,
+    is_raw: bool,
+    dialect: Dialect,
+    writer: csv::Writer<File>,
+    rows: u64,
+    /// No later row is narrower.
+    first_width: Option<usize>,
+    has_guarded: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Dialect {
+    delimiter: u8,
+    quote: Option<u8>,
+}
+
+impl Dialect {
+    fn writer<W: Write>(self, out: W) -> csv::Writer<W> {
+        let style = if self.quote.is_some() { csv::QuoteStyle::Necessary } else { csv::QuoteStyle::Never };
+        let mut builder = csv::WriterBuilder::new();
+        builder.delimiter(self.delimiter).quote(self.quote.unwrap_or(b'"')).quote_style(style);
+        builder.flexible(true).buffer_capacity(BUFFER_BYTES).from_writer(out)
+    }
+
+    fn reader(self, file: &File) -> csv::Reader<&File> {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(self.delimiter).quote(self.quote.unwrap_or(b'"')).quoting(self.quote.is_some());
+        builder.flexible(true).has_headers(false).from_reader(file)
+    }
+}
+
+impl<'a> Spool<'a> {
+    pub fn new(pipeline: &'a Pipeline, format: Option<Format>, is_raw: bool, temp: &Path) -> Result<Self, Error> {
+        let sheet = (format == Some(Format::Xlsx)).then(|| pipeline.source.sheet.as_deref().unwrap_or("Sheet1"));
+        let dialect = match sheet {
+            Some(_) => Dialect { delimiter: b',', quote: Some(b'"') },
+            None => Dialect { delimiter: pipeline.source.delimiter.unwrap_or(b','), quote: pipeline.source.quote.0 },
+        };
+        let writer = dialect.writer(tempfile::tempfile_in(temp).on_file("write into", temp)?);
+        let formatter = ValueFormatter::of(pipeline);
+        Ok(Self { formatter, sheet, is_raw, dialect, writer, rows: 0, first_width: None, has_guarded: false })
+    }
+
+    pub fn add(&mut self, row: &[Value], headings: &[String]) -> io::Result<()> {
+        let Dialect { delimiter, quote } = self.dialect;
+        let is_sheet = self.sheet.is_some();
+        for (value, heading) in row.iter().zip(headings) {
+            let text = self.formatter.format(value);
+            let cell: Cow<'_, str> = match value {
+                _ if is_sheet => sheet_cell(value, &text).map_err(|cause| unwritable(heading, cause))?.into(),
+                Value::Text(_) if !self.is_raw => guard_formula(&text),
+                _ => (*text).into(),
+            };
+            if quote.is_none() && cell.bytes().any(|byte| [delimiter, b'\n', b'\r'].contains(&byte)) {
+                let cause = "it needs quotes, and `source.quote` has none; pass --source quote='\"'";
+                return Err(unwritable(heading, cause));
+            }
+            self.has_guarded |= !is_sheet && cell.len() > text.len();
+            self.writer.write_field(cell.as_bytes())?;
+        }
+        self.first_width.get_or_insert(row.len());
+        self.rows += 1;
+        if is_sheet && self.rows >= MAX_ROWS {
+            return Err(unwritable("the sheet", "it has no more rows; export CSV, or select with --where"));
+        }
+        Ok(self.writer.write_record(None::<&[u8]>)?)
+    }
+
+    pub fn finish(&mut self, headings: &[String], out: &mut Output) -> io::Result<()> {
+        self.writer.flush()?;
+        let mut file = self.writer.get_ref();
+        file.rewind()?;
+        let mut rows = self.dialect.reader(file);
+        if let Some(sheet) = self.sheet {
+            return write_sheet(sheet, headings, rows, out).map_err(io::Error::other);
+        }
+        let guard = |heading: &String| if self.is_raw { heading.clone() } else { guard_formula(heading).into() };
+        let mut header: Vec<String> = headings.iter().map(guard).collect();
+        if self.has_guarded || header != headings {
+            header.push(GUARD_HEADING.into());
+        }
+        let mut out = self.dialect.writer(out);
+        out.write_record(&header)?;
+        if self.first_width == Some(header.len()) {
+            // No row needs padding.
+            return io::copy(&mut file, out.into_inner().map_err(|error| error.into_error())?).map(drop);
+        }
+        let mut row = csv::ByteRecord::new();
+        while rows.read_byte_record(&mut row)? {
+            while row.len() < header.len() {
+                row.push_field(b"");
+            }
+            out.write_byte_record(&row)?;
+        }
+        out.flush()
+    }
+}
+
+/// A letter for the cell's type, and its text. A number that Excel would round stays text.
+fn sheet_cell(value: &Value, text: &str) -> Result<String, &'static str> {
+    let is_exact = || text.bytes().filter(u8::is_ascii_digit).count() <= MAX_DIGITS;
+    match value {
+        Value::Null => Ok("-".into()),
+        Value::Integer(_) | Value::Decimal(_) | Value::Float(_) if is_exact() => Ok(format!("n{value}")),
+        _ if text.chars().count() > MAX_CELL_LENGTH => Err("it is longer than a cell; choose another format"),
+        _ => Ok(format!("t{text}")),
+    }
+}
+
+fn write_sheet(
+    name: &str,
+    headings: &[String],
+    mut rows: csv::Reader<&File>,
+    out: &mut Output,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet_with_constant_memory()?.set_name(name)?;
+    sheet.write_row(0, 0, headings)?;
+    for (number, row) in (1..).zip(rows.records()) {
+        for (column, cell) in (0..).zip(&row?) {
+            match cell.split_at_checked(1) {
+                Some(("n", digits)) => _ = sheet.write_number(number, column, digits.parse::<f64>()?)?,
+                Some(("t", text)) => _ = sheet.write_string(number, column, text)?,
+                _ => {}
+            }
+        }
+    }
+    Ok(workbook.save_to_writer(out)?)
+}
