@@ -1,6 +1,6 @@
 //! Turns the problems in the ledger into a run's files: errors, warnings, rejects and unmapped records.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,8 @@ use crate::parser::{Refused, Source, guard_formula};
 const HEADINGS: [&str; 8] = ["file", "line", "table", "key", "field", "value", "code", "reason"];
 
 /// How many errors, and how many warnings, the log shows.
-const LOGGED: usize = 10;
+const MAX_LOGGED: usize = 10;
+const PAGE_SIZE: i64 = 5000;
 
 /// Where a run's problems are, and where their files go.
 pub struct ErrorFiles<'a> {
@@ -29,92 +30,99 @@ pub struct ErrorFiles<'a> {
 
 impl ErrorFiles<'_> {
     pub fn write(&self, files: &mut Files) -> Result<(), Error> {
-        let mut lists =
-            ["errors.csv", "warnings.csv"].map(|name| List { path: self.folder.join(name), writer: None, count: 0 });
-        // For each input and level, the first record that goes into its file.
-        let mut refusals = std::collections::BTreeMap::new();
-        for record in self.records(-1) {
-            let problems = record?;
+        let mut errors = ProblemFile { path: self.folder.join("errors.csv"), writer: None, count: 0 };
+        let mut warnings = ProblemFile { path: self.folder.join("warnings.csv"), writer: None, count: 0 };
+        // The first rejected and the first unmapped record of each input.
+        let mut first_refused = BTreeMap::new();
+        let mut reader = self.reader(0);
+        while let Some(problems) = reader.next_record()? {
             for problem in &problems {
-                let name = self.names.get(problem.file as usize).map_or("", String::as_str);
-                lists[usize::from(problem.level == Level::Warn.as_str())].add(name, problem)?;
+                let list = if problem.level == Level::Warn.as_str() { &mut warnings } else { &mut errors };
+                list.add(self.names.get(problem.file as usize).map_or("", String::as_str), problem)?;
             }
-            if let Some(level) = refusal(&problems).filter(|_| self.sources.get(problems[0].file as usize).is_some()) {
-                refusals.entry((problems[0].file as usize, level == Level::Unmapped)).or_insert(problems[0].record);
+            let file = problems[0].file as usize;
+            if let Some(level) = refusal(&problems).filter(|_| file < self.sources.len()) {
+                first_refused.entry((file, level == Level::Unmapped)).or_insert(problems[0].record);
             }
         }
-        let [errors, warnings] = lists.map(List::finish);
-        (files.errors, files.warnings) = (errors?, warnings?);
+        files.errors = errors.finish()?;
+        files.warnings = warnings.finish()?;
         let mut names = BTreeSet::new();
-        for ((file, is_unmapped), first) in refusals {
-            let (level, label, written) = match is_unmapped {
-                true => (Level::Unmapped, "unmapped", &mut files.unmapped),
-                false => (Level::Reject, "rejects", &mut files.rejects),
-            };
+        for ((file, is_unmapped), first) in first_refused {
+            let name = self.sources[file].input.name_with(if is_unmapped { "unmapped" } else { "rejects" });
             // Inputs from different folders may have the same name.
-            let name = self.sources[file].input.name_with(label);
-            let path = self.folder.join(if names.insert(name.clone()) { name } else { format!("{}-{name}", file + 1) });
-            self.copy_refused(file, level, first, &path)?;
-            written.push(path);
+            let is_unique = names.insert(name.clone());
+            let path = self.folder.join(if is_unique { name } else { format!("{}-{name}", file + 1) });
+            self.copy_refused(file, if is_unmapped { Level::Unmapped } else { Level::Reject }, first, &path)?;
+            let paths = if is_unmapped { &mut files.unmapped } else { &mut files.rejects };
+            paths.push(path);
         }
         Ok(())
     }
 
     fn copy_refused(&self, file: usize, level: Level, first: i64, path: &Path) -> Result<(), Error> {
-        let of_file = self
-            .records(first - 1)
-            .take_while(|record| !record.as_ref().is_ok_and(|problems| problems[0].file as usize != file));
-        let refused = |problems: Vec<StoredProblem>| {
-            let reasons: Vec<String> =
-                problems.iter().filter(|problem| problem.level == level.as_str()).map(StoredProblem::cause).collect();
-            (refusal(&problems) == Some(level))
-                .then(|| Refused { offset: problems[0].byte_offset as u64, reason: reasons.join(" / ") })
+        let mut reader = self.reader(first);
+        let mut last_offset = None;
+        let mut next_refused = || {
+            while let Some(problems) = reader.next_record()?.filter(|problems| problems[0].file as usize == file) {
+                let offset = problems[0].byte_offset as u64;
+                // Two tables may both refuse what was written once.
+                if refusal(&problems) == Some(level) && last_offset != Some(offset) {
+                    last_offset = Some(offset);
+                    let of_level = problems.iter().filter(|problem| problem.level == level.as_str());
+                    let causes: Vec<String> = of_level.map(StoredProblem::cause).collect();
+                    return Ok(Some(Refused { offset, reason: causes.join(" / ") }));
+                }
+            }
+            Ok(None)
         };
-        // Two tables may both refuse what was written once.
-        let mut last = None;
-        let mut records =
-            of_file.filter_map(|record| record.map(refused).transpose()).filter(|refused| match refused {
-                Ok(Refused { offset, .. }) => last.replace(*offset) != Some(*offset),
-                Err(_) => true,
-            });
         let mut out = BufWriter::new(File::create(path).on_file("create", path)?);
-        self.sources[file].copy_refused(&mut records, &mut out)?;
+        self.sources[file].copy_refused(&mut std::iter::from_fn(|| next_refused().transpose()).fuse(), &mut out)?;
         out.flush().on_file("write", path)
     }
 
-    /// The problems of each record after this one, in file order.
-    fn records(&self, after: i64) -> impl Iterator<Item = Result<Vec<StoredProblem>, Error>> {
-        let (mut page, mut last) = (Vec::new().into_iter().peekable(), (after, i64::MAX));
-        let mut next = move || {
-            let mut problems: Vec<StoredProblem> = Vec::new();
-            loop {
-                if page.peek().is_none() {
-                    page = self
-                        .database
-                        .read(|connection| problems::page(connection, self.run, last, 5000))?
-                        .into_iter()
-                        .peekable();
-                }
-                let Some(problem) =
-                    page.next_if(|problem: &StoredProblem| problems.is_empty() || problem.record == last.0)
-                else {
-                    break;
-                };
-                last = (problem.record, problem.position);
-                problems.push(problem);
+    fn reader(&self, first_record: i64) -> ProblemReader<'_> {
+        let last = (first_record - 1, i64::MAX);
+        ProblemReader { database: self.database, run: self.run, page: VecDeque::new(), last }
+    }
+}
+
+/// Reads a run's problems in file order, a page at a time.
+struct ProblemReader<'a> {
+    database: &'a Database,
+    run: RunId,
+    page: VecDeque<StoredProblem>,
+    /// The record and the position of the last problem taken.
+    last: (i64, i64),
+}
+
+impl ProblemReader<'_> {
+    /// The next record's problems, by line. There is at least one.
+    fn next_record(&mut self) -> Result<Option<Vec<StoredProblem>>, Error> {
+        let mut problems: Vec<StoredProblem> = Vec::new();
+        loop {
+            if self.page.is_empty() {
+                let page =
+                    self.database.read(|connection| problems::page(connection, self.run, self.last, PAGE_SIZE))?;
+                self.page = page.into();
             }
-            problems.sort_by_key(|problem| problem.line);
-            Ok(Some(problems).filter(|problems| !problems.is_empty()))
-        };
-        std::iter::from_fn(move || next().transpose())
+            let Some(problem) = self.page.pop_front() else { break };
+            if problems.first().is_some_and(|first| first.record != problem.record) {
+                self.page.push_front(problem);
+                break;
+            }
+            self.last = (problem.record, problem.position);
+            problems.push(problem);
+        }
+        problems.sort_by_key(|problem| problem.line);
+        Ok((!problems.is_empty()).then_some(problems))
     }
 }
 
 /// A reject beats a record that is merely unmapped.
 fn refusal(problems: &[StoredProblem]) -> Option<Level> {
-    [Level::Reject, Level::Unmapped]
-        .into_iter()
-        .find(|level| problems.iter().any(|problem| problem.level == level.as_str()))
+    let has_level = |level: &Level| problems.iter().any(|problem| problem.level == level.as_str());
+    [Level::Reject, Level::Unmapped].into_iter().find(has_level)
 }
 
 impl StoredProblem {
@@ -123,8 +131,9 @@ impl StoredProblem {
         let part = |before: &str, text: &str, after: &str| {
             if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
         };
-        let (key, field, value) =
-            (part(" ", &self.record_key, ""), part(", ", &self.field, ""), part(" '", &self.value, "'"));
+        let key = part(" ", &self.record_key, "");
+        let field = part(", ", &self.field, "");
+        let value = part(" '", &self.value, "'");
         format!("{}{key}{field}{value}: {}", self.table_name, self.reason)
     }
 
@@ -134,13 +143,13 @@ impl StoredProblem {
 }
 
 /// A CSV file of problems, created with its first row.
-struct List {
+struct ProblemFile {
     path: PathBuf,
     writer: Option<csv::Writer<File>>,
     count: usize,
 }
 
-impl List {
+impl ProblemFile {
     fn add(&mut self, file: &str, problem: &StoredProblem) -> Result<(), Error> {
         let StoredProblem { line, table_name, record_key, field, value, code, reason, .. } = problem;
         let writer = match &mut self.writer {
@@ -154,7 +163,7 @@ impl List {
         let cells = [file, &line, table_name, record_key, field, value, code, reason].map(guard_formula);
         writer.write_record(cells.iter().map(|cell| cell.as_bytes())).on_file("write", &self.path)?;
         self.count += 1;
-        if self.count <= LOGGED {
+        if self.count <= MAX_LOGGED {
             let place = if file.is_empty() { String::new() } else { format!("{file}:{line}: ") };
             tracing::warn!("{place}{}", problem.sentence());
         }
@@ -164,8 +173,8 @@ impl List {
     fn finish(self) -> Result<Option<PathBuf>, Error> {
         let Some(mut writer) = self.writer else { return Ok(None) };
         writer.flush().on_file("write", &self.path)?;
-        if self.count > LOGGED {
-            tracing::warn!("and {} more in {}", self.count - LOGGED, self.path.display());
+        if self.count > MAX_LOGGED {
+            tracing::warn!("and {} more in {}", self.count - MAX_LOGGED, self.path.display());
         }
         Ok(Some(self.path))
     }

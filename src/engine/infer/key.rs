@@ -2,50 +2,53 @@
 
 use foldhash::HashSet;
 
-use super::stats::NodeStats;
+use super::fields::Field;
+use super::stats::RecordStats;
 use crate::model::Kind;
 
 const MAX_PARTS: usize = 5;
 /// Longer values are prose, and too much for an index.
 const MAX_LENGTH: usize = 200;
-/// The likeliest first.
-const WORDS: [&str; 10] = ["sku", "id", "aid", "pid", "code", "number", "no", "nr", "key", "handle"];
+const KEY_WORDS: [&str; 10] = ["sku", "id", "aid", "pid", "code", "number", "no", "nr", "key", "handle"];
+const CODE_WORDS: [&str; 7] = ["zip", "ean", "upc", "gtin", "isbn", "phone", "version"];
 
 /// Whether a field's name says that it is a code, which stays text even if it has only digits.
 pub fn is_code(name: &str) -> bool {
-    rank(name) < WORDS.len()
-        || name.split('_').any(|word| ["zip", "ean", "upc", "gtin", "isbn", "phone", "version"].contains(&word))
+    is_key_name(name) || name.split('_').any(|word| CODE_WORDS.contains(&word))
 }
 
-fn rank(name: &str) -> usize {
-    WORDS.iter().position(|word| name.rsplit('_').next() == Some(word)).unwrap_or(WORDS.len())
+fn is_key_name(name: &str) -> bool {
+    name.rsplit('_').next().is_some_and(|word| KEY_WORDS.contains(&word))
 }
 
-/// The positions of its fields, if the sampled records have one.
-pub fn find(fields: &[(&str, &NodeStats)], records: u64, sampled: u32) -> Option<Vec<usize>> {
-    let mut candidates: Vec<usize> =
-        (0..fields.len()).filter(|&field| fields[field].1.longest <= MAX_LENGTH && !fields[field].1.is_mixed).collect();
-    candidates.sort_by_key(|&field| (rank(fields[field].0) == WORDS.len(), fields[field].1.kind() == Kind::Decimal));
-    let (mut key, mut hashes, mut distinct) = (Vec::new(), vec![0_u64; sampled as usize], 0);
+/// The names of its fields in their order, if the sampled records have one.
+pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<Vec<&'a str>> {
+    let mut candidates = fields.to_vec();
+    candidates.retain(|field| field.stats.longest <= MAX_LENGTH && !field.stats.is_mixed);
+    candidates.sort_by_key(|field| (!is_key_name(&field.name), field.stats.kind() == Kind::Decimal));
+    let mut key = Vec::new();
+    // For each record, of the key so far.
+    let mut hashes = vec![0; records.sampled as usize];
+    let mut distinct = 0;
     while distinct < hashes.len() {
-        let extended = |field: usize| {
-            let mut all: Vec<u64> = hashes.iter().map(|hash| hash.wrapping_mul(31)).collect();
-            fields[field].1.sample.iter().for_each(|&(record, hash)| all[record as usize] ^= hash);
-            all
-        };
-        // The first part has to be in every record.
-        let usable = candidates.iter().rev().filter(|&&field| !key.is_empty() || fields[field].1.filled == records);
-        let counts: Vec<(usize, usize)> = usable
-            .map(|&field| (extended(field).into_iter().collect::<HashSet<_>>().len(), field))
-            .filter(|(count, _)| *count > distinct)
-            .collect();
-        let &(count, field) = counts
-            .iter()
-            .max_by_key(|(count, field)| (*count == hashes.len(), rank(fields[*field].0) < WORDS.len(), *count))
-            .filter(|_| key.len() < MAX_PARTS)?;
-        (hashes, distinct) = (extended(field), count);
-        key.push(field);
+        // The first part has to be in every record. Reversed, so that the first of equals wins.
+        let usable =
+            candidates.iter().rev().filter(|field| !key.is_empty() || field.stats.filled == records.root.count);
+        let counts = usable.map(|field| (field, HashSet::from_iter(extend(&hashes, field)).len()));
+        let gains = counts.filter(|&(_, count)| count > distinct && key.len() < MAX_PARTS);
+        let (field, count) =
+            gains.max_by_key(|&(field, count)| (count == hashes.len(), is_key_name(&field.name), count))?;
+        hashes = extend(&hashes, field);
+        distinct = count;
+        key.push(field.name.as_str());
     }
-    key.sort_unstable();
-    Some(key)
+    Some(fields.iter().map(|field| field.name.as_str()).filter(|name| key.contains(name)).collect())
+}
+
+fn extend(hashes: &[u64], field: &Field<'_>) -> Vec<u64> {
+    let mut extended: Vec<u64> = hashes.iter().map(|hash| hash.wrapping_mul(31)).collect();
+    for &(record, hash) in &field.stats.sample {
+        extended[record as usize] ^= hash;
+    }
+    extended
 }

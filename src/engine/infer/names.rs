@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 
 /// Leaves room within PostgreSQL's 63 bytes for `_id` and a number.
 const MAX_NAME_BYTES: usize = 54;
-pub const LEAST_SIMILARITY: f64 = 0.9;
+pub const MIN_SIMILARITY: f64 = 0.9;
 /// Every table of PostgreSQL has these.
 pub const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
-/// As a key in TOML.
-pub fn bare(name: &str) -> String {
+pub fn toml_key(name: &str) -> String {
     if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') { name.into() } else { quoted(name) }
 }
 
@@ -20,36 +19,33 @@ pub fn quoted(text: &str) -> String {
 /// A name that SQL takes without quotes.
 pub fn snake(text: &str) -> String {
     let mut name = String::new();
-    for (before, own) in
-        [' '].into_iter().chain(text.chars()).zip(text.chars()).filter(|(_, own)| own.is_alphanumeric())
-    {
-        let starts_word = !before.is_alphanumeric() || (own.is_uppercase() && !before.is_uppercase());
-        name.extend((starts_word && !name.is_empty()).then_some('_'));
-        name.extend(own.to_lowercase());
+    let mut previous = ' ';
+    for c in text.chars() {
+        if c.is_alphanumeric() {
+            if !previous.is_alphanumeric() || (c.is_uppercase() && !previous.is_uppercase()) {
+                name.push('_');
+            }
+            name.extend(c.to_lowercase());
+        }
+        previous = c;
     }
-    let name = name.trim_matches('_');
-    if name.starts_with(char::is_alphabetic) {
-        name.into()
-    } else {
-        format!("field_{name}").trim_end_matches('_').into()
+    match name.trim_matches('_') {
+        "" => "field".into(),
+        name if name.starts_with(char::is_alphabetic) => name.into(),
+        name => format!("field_{name}"),
     }
 }
 
 pub fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
     // The end of a long name tells it from its neighbours.
     let name = name[name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))..].trim_start_matches('_');
-    let free = [name.to_owned()]
-        .into_iter()
-        .chain((2..).map(|number| format!("{name}_{number}")))
-        .find(|own| !taken.contains(own))
-        .unwrap_or_default();
+    let mut candidates = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}_{number}")));
+    let free = candidates.find(|candidate| !taken.contains(candidate)).unwrap_or_default();
     taken.insert(free.clone());
     free
 }
 
 pub fn similarity(column: &str, field: &str) -> f64 {
-    match strsim::normalized_levenshtein(&column.replace('_', ""), &field.replace('_', "")) {
-        score if score < LEAST_SIMILARITY && field.ends_with(&format!("_{column}")) => LEAST_SIMILARITY,
-        score => score,
-    }
+    let score = strsim::normalized_levenshtein(&column.replace('_', ""), &field.replace('_', ""));
+    if field.ends_with(&format!("_{column}")) { score.max(MIN_SIMILARITY) } else { score }
 }

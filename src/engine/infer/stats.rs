@@ -1,7 +1,8 @@
-//! What the records of one kind were seen to hold.
+//! What the records of one kind hold.
 
 use std::hash::BuildHasher;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
@@ -16,13 +17,14 @@ const MAX_DIGITS: usize = 15;
 const MAX_WHOLE_DIGITS: usize = 7;
 const TYPES: [Kind; 5] = [Kind::Integer, Kind::Decimal, Kind::Boolean, Kind::Date, Kind::Timestamp];
 
-pub struct Records {
+pub struct RecordStats {
     pub at: Option<String>,
-    pub seen: NodeStats,
+    pub root: NodeStats,
     /// How many of the first records have their values sampled.
     pub sampled: u32,
     pub first_line: Option<u32>,
-    room: usize,
+    /// How many more values may be sampled.
+    budget: usize,
 }
 
 /// All nodes that have the same path.
@@ -39,53 +41,55 @@ pub struct NodeStats {
     pub example: String,
     pub longest: usize,
     /// For each of [`TYPES`], whether some value is not written as that type would write it.
-    misfits: [bool; 5],
-    /// The fewest decimals that a number has, and the most of one that ends in 0. Versions such as 1.1 and 1.10 differ so.
+    ruled_out: [bool; 5],
+    /// If a number that ends in 0 has more decimals than another, they may be versions, such as 1.10 and 1.1.
     fewest_decimals: Option<usize>,
-    most_padded: usize,
+    most_padded_decimals: usize,
     /// The number of a record, and the hash of a value in it.
     pub sample: Vec<(u32, u64)>,
     pub children: Vec<NodeStats>,
-    positions: HashMap<(bool, compact_str::CompactString), usize>,
+    /// Of the children, by whether they are attributes and by name.
+    positions: HashMap<(bool, CompactString), usize>,
+    /// The number of the parent in which it last occurred.
     last_parent: u64,
 }
 
-impl Records {
+impl RecordStats {
     pub fn new(at: Option<String>) -> Self {
-        Self { at, seen: NodeStats::default(), sampled: 0, first_line: None, room: MAX_SAMPLED }
+        Self { at, root: NodeStats::default(), sampled: 0, first_line: None, budget: MAX_SAMPLED }
     }
 
     pub fn add(&mut self, record: Node<'_>) {
         self.first_line.get_or_insert(record.line());
-        let number = (self.room > 0).then_some(self.sampled);
+        let number = (self.budget > 0).then_some(self.sampled);
         self.sampled += u32::from(number.is_some());
-        self.seen.add(record, number, &mut self.room);
+        self.root.add(record, number, &mut self.budget);
     }
 }
 
 impl NodeStats {
     /// `record` is None where no sample is kept.
-    fn add(&mut self, node: Node<'_>, record: Option<u32>, room: &mut usize) {
+    fn add(&mut self, node: Node<'_>, record: Option<u32>, budget: &mut usize) {
         self.count += 1;
         self.is_mixed |= node.content() == Content::Mixed;
         if node.content() != Content::Elements && !node.value().is_empty() {
             self.add_value(node.value());
-            self.sample.extend(record.map(|record| (record, FixedState::default().hash_one(node.value()))));
-            *room = room.saturating_sub(1);
+            if let Some(record) = record {
+                self.sample.push((record, FixedState::default().hash_one(node.value())));
+            }
+            *budget = budget.saturating_sub(1);
         }
         for child in node.children() {
+            let is_attribute = child.is_attribute();
             let position =
-                *self.positions.entry((child.is_attribute(), child.name_text().into())).or_insert_with(|| {
-                    self.children.push(Self {
-                        name: child.name_text().into(),
-                        is_attribute: child.is_attribute(),
-                        ..Self::default()
-                    });
-                    self.children.len() - 1
-                });
-            let own = &mut self.children[position];
-            own.repeats |= std::mem::replace(&mut own.last_parent, self.count) == self.count;
-            own.add(child, record.filter(|_| !own.repeats), room);
+                *self.positions.entry((is_attribute, child.name_text().into())).or_insert(self.children.len());
+            if position == self.children.len() {
+                self.children.push(Self { name: child.name_text().into(), is_attribute, ..Self::default() });
+            }
+            let stats = &mut self.children[position];
+            stats.repeats |= stats.last_parent == self.count;
+            stats.last_parent = self.count;
+            stats.add(child, record.filter(|_| !stats.repeats), budget);
         }
     }
 
@@ -93,28 +97,28 @@ impl NodeStats {
         if self.filled == 0 {
             self.example = text.chars().take(40).collect();
         }
-        (self.filled, self.longest) = (self.filled + 1, self.longest.max(text.len()));
+        self.filled += 1;
+        self.longest = self.longest.max(text.len());
         if let Some((_, decimals)) = text.split_once('.') {
             self.fewest_decimals = Some(self.fewest_decimals.unwrap_or(usize::MAX).min(decimals.len()));
-            self.most_padded = self.most_padded.max(if decimals.ends_with('0') { decimals.len() } else { 0 });
+            if decimals.ends_with('0') {
+                self.most_padded_decimals = self.most_padded_decimals.max(decimals.len());
+            }
         }
-        for (kind, misfit) in TYPES.into_iter().zip(&mut self.misfits).filter(|(_, misfit)| !**misfit) {
+        let may_be_version = self.fewest_decimals.is_some_and(|fewest| fewest < self.most_padded_decimals);
+        for (kind, ruled_out) in TYPES.into_iter().zip(&mut self.ruled_out).filter(|(_, ruled_out)| !**ruled_out) {
             let is_exact = kind.parse(text, &ValueFormat::default()).is_ok_and(|value| value.to_text() == text);
             let whole = text.trim_start_matches('-').split('.').next().unwrap_or_default();
-            *misfit = !is_exact
-                || (kind == Kind::Decimal && self.fewest_decimals.is_some_and(|fewest| fewest < self.most_padded))
-                || (matches!(kind, Kind::Integer | Kind::Decimal)
-                    && (text.len() > MAX_DIGITS || whole.len() > MAX_WHOLE_DIGITS));
+            let is_long = text.len() > MAX_DIGITS || whole.len() > MAX_WHOLE_DIGITS;
+            let is_number = matches!(kind, Kind::Integer | Kind::Decimal);
+            *ruled_out = !is_exact || (is_number && is_long) || (kind == Kind::Decimal && may_be_version);
         }
     }
 
     /// The first type that reads every value exactly.
     pub fn kind(&self) -> Kind {
-        TYPES
-            .into_iter()
-            .zip(self.misfits)
-            .find(|(_, misfit)| !misfit && self.filled > 0 && !self.is_mixed)
-            .map_or(Kind::Text, |(kind, _)| kind)
+        let first = self.ruled_out.iter().position(|ruled_out| !ruled_out);
+        first.filter(|_| self.filled > 0 && !self.is_mixed).map_or(Kind::Text, |first| TYPES[first])
     }
 
     pub fn weight(&self) -> u64 {

@@ -3,15 +3,17 @@
 mod mail;
 mod webhook;
 
+use std::time::Duration;
+
 use crate::common::{CancelToken, DbResult};
 use crate::config::Configuration;
 use crate::db::{Connection, Database};
 use crate::ledger::outbox::{self, Notification};
-use crate::ledger::{self, Report, from_json, to_json};
+use crate::ledger::{Report, random_id, to_json};
 
 const MAIL: &str = "mail";
 const WEBHOOK: &str = "webhook";
-const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// An attempt has this many seconds before another process may make the next.
 const CLAIM_SECONDS: i64 = 120;
 /// With pauses that double from five seconds up to an hour, these take about four days.
@@ -22,26 +24,18 @@ pub struct Notifications(Vec<Notification>);
 
 impl Notifications {
     pub fn of(report: &Report, configuration: &Configuration) -> Self {
-        let mail = configuration
-            .mail
-            .as_ref()
-            .and_then(|_| mail::Message::of(report))
-            .map(|message| (MAIL, to_json(&message)));
-        let webhook = configuration
-            .webhook
-            .as_ref()
-            .filter(|webhook| webhook::is_due(webhook, report))
-            .map(|_| (WEBHOOK, webhook::body(report)));
-        let notification = |(channel, message): (&str, DbResult<String>)| {
-            Some(Notification {
-                id: ledger::random_id(),
-                channel: channel.into(),
-                message: message.ok()?,
-                attempts: 0,
-                due: now(),
-            })
-        };
-        Self(mail.into_iter().chain(webhook).filter(|_| !report.dry_run).filter_map(notification).collect())
+        let mut messages = Vec::new();
+        if let Some(message) = configuration.mail.as_ref().and_then(|_| mail::Message::of(report)) {
+            messages.push((MAIL, to_json(&message)));
+        }
+        if configuration.webhook.as_ref().is_some_and(|webhook| webhook::is_due(webhook, report)) {
+            messages.push((WEBHOOK, webhook::body(report)));
+        }
+        let notifications = messages.into_iter().filter_map(|(channel, message)| {
+            let message = message.ok()?;
+            Some(Notification { id: random_id(), channel: channel.into(), message, attempts: 0, due: now() })
+        });
+        Self(if report.dry_run { Vec::new() } else { notifications.collect() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,23 +61,23 @@ pub fn deliver(
     let channels = [configuration.mail.as_ref().map(|_| MAIL), configuration.webhook.as_ref().map(|_| WEBHOOK)];
     let mut failures = Vec::new();
     for channel in channels.into_iter().flatten() {
-        while let Some(next) = database
-            .read(|connection| outbox::next(connection, channel, now()))?
-            .filter(|_| !cancel_token.is_cancelled())
-        {
-            if !database.write(|tx| outbox::postpone(tx.connection, &next, now() + CLAIM_SECONDS))? {
+        while !cancel_token.is_cancelled() {
+            let Some(next) = database.read(|connection| outbox::next(connection, channel, now()))? else { break };
+            let is_claimed = database.write(|tx| outbox::postpone(tx.connection, &next, now() + CLAIM_SECONDS))?;
+            if !is_claimed {
                 continue;
             }
-            let (sent, attempts) = (send(&next, configuration), next.attempts + 1);
-            let (is_over, pause) = (sent.is_ok() || attempts >= MAX_ATTEMPTS, (5 << next.attempts.min(10)).min(3600));
-            let claimed = Notification { attempts, ..next };
-            database.write(|tx| match is_over {
-                true => outbox::remove(tx.connection, claimed.id),
-                false => outbox::reschedule(tx.connection, claimed.id, now() + pause),
-            })?;
+            let sent = send(&next, configuration);
+            let is_over = sent.is_ok() || next.attempts + 1 >= MAX_ATTEMPTS;
+            if is_over {
+                database.write(|tx| outbox::remove(tx.connection, next.id))?;
+            } else {
+                let pause = (5 << next.attempts.min(10)).min(3600);
+                database.write(|tx| outbox::reschedule(tx.connection, next.id, now() + pause))?;
+            }
             if let Err(cause) = sent {
-                failures
-                    .push(format!("{cause}; {}", if is_over { "it is given up" } else { "it stays in the outbox" }));
+                let consequence = if is_over { "it is given up" } else { "it stays in the outbox" };
+                failures.push(format!("{cause}; {consequence}"));
                 break;
             }
         }
@@ -93,9 +87,7 @@ pub fn deliver(
 
 fn send(Notification { id, channel, message, .. }: &Notification, configuration: &Configuration) -> Result<(), String> {
     let sent = match (channel.as_str(), &configuration.mail, &configuration.webhook) {
-        (MAIL, Some(mail), _) => from_json::<mail::Message>(message)
-            .map_err(|error| error.to_string())
-            .and_then(|message| message.send(mail)),
+        (MAIL, Some(mail), _) => mail::send(mail, message).map_err(|error| error.to_string()),
         (WEBHOOK, _, Some(webhook)) => webhook::call(webhook, *id, message),
         _ => Err("it is not configured".into()),
     };

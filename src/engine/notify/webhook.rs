@@ -2,6 +2,7 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
+use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use crate::common::DbResult;
@@ -22,26 +23,21 @@ pub fn body(report: &Report) -> DbResult<String> {
 
 /// Fails with the cause, which never holds the URL: that may be a secret.
 pub fn call(webhook: &Webhook, delivery: i64, body: &str) -> Result<(), String> {
-    let secret = std::env::var(SECRET_VARIABLE)
-        .ok()
-        .filter(|secret| !secret.is_empty())
-        .ok_or(format!("set {SECRET_VARIABLE}"))?;
+    let secret = std::env::var(SECRET_VARIABLE).ok().filter(|secret| !secret.is_empty());
+    let secret = secret.ok_or(format!("set {SECRET_VARIABLE}"))?;
     let timestamp = super::now().to_string();
-    let mut signature = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
-    [&timestamp, ".", body].iter().for_each(|part| signature.update(part.as_bytes()));
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
+    let signature = mac.chain_update(&timestamp).chain_update(".").chain_update(body).finalize().into_bytes();
 
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
-    let settings =
-        ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false).timeout_global(Some(super::TIMEOUT));
-    let request = settings
-        .tls_config(tls)
-        .build()
-        .new_agent()
+    let config = Agent::config_builder().max_redirects(0).http_status_as_error(false);
+    let agent = config.timeout_global(Some(super::TIMEOUT)).tls_config(tls).build().new_agent();
+    let request = agent
         .post(&webhook.url)
         .header("Content-Type", "application/json")
         .header("Impex-Delivery", delivery.to_string())
         .header("Impex-Timestamp", timestamp)
-        .header("Impex-Signature", format!("sha256={}", hex::encode(signature.finalize().into_bytes())));
+        .header("Impex-Signature", format!("sha256={}", hex::encode(signature)));
     match request.send(body) {
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => Err(format!("the answer was {}", response.status())),

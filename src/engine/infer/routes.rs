@@ -7,7 +7,7 @@ use crate::parser::Outline;
 const NAMES_AS_KEYS: usize = 50;
 
 /// Their paths. There is none if each outermost value is a record.
-pub fn routes(root: &Outline, format: Format) -> Vec<String> {
+pub fn guess(root: &Outline, format: Format) -> Vec<String> {
     let mut routes = Vec::new();
     if format == Format::Xml || (format == Format::Json && !root.repeats && is_container(root, root.weight())) {
         collect(root, "", root.weight(), &mut routes);
@@ -21,23 +21,22 @@ pub fn is_step(name: &str) -> bool {
 }
 
 fn collect(container: &Outline, above: &str, total: u64, routes: &mut Vec<String>) {
-    if container.children.len() >= NAMES_AS_KEYS
-        && container.children.iter().all(|child| !child.repeats && has_parts(child))
-    {
+    let children = &container.children;
+    if children.len() >= NAMES_AS_KEYS && children.iter().all(|child| !child.repeats && is_structured(child)) {
         return routes.push(format!("{above}*"));
     }
-    for child in container.children.iter().filter(|child| is_step(&child.name) && (child.repeats || has_parts(child))) {
-        match format!("{above}{}", child.name) {
-            path if !child.repeats && is_container(child, total) => collect(child, &format!("{path}/"), total, routes),
-            path => routes.push(path),
+    for child in children.iter().filter(|child| is_step(&child.name) && (child.repeats || is_structured(child))) {
+        if !child.repeats && is_container(child, total) {
+            collect(child, &format!("{above}{}/", child.name), total, routes);
+        } else {
+            routes.push(format!("{above}{}", child.name));
         }
     }
 }
 
 /// Whether an element that occurs once is there to hold records, and is not itself one.
 fn is_container(element: &Outline, total: u64) -> bool {
-    let (structured, plain): (Vec<&Outline>, Vec<&Outline>) =
-        element.children.iter().partition(|child| has_parts(child));
+    let (structured, plain): (Vec<_>, Vec<_>) = element.children.iter().partition(|child| is_structured(child));
     let is_list =
         |child: &&Outline| child.repeats && child.count > plain.len() as u64 && 2 * child.weight() > element.weight();
     let holds_most = 2 * element.weight() > total
@@ -45,6 +44,6 @@ fn is_container(element: &Outline, total: u64) -> bool {
     holds_most || (structured.len() == 1 && plain.is_empty())
 }
 
-fn has_parts(element: &Outline) -> bool {
+fn is_structured(element: &Outline) -> bool {
     element.has_attributes || !element.children.is_empty()
 }

@@ -1,0 +1,82 @@
+//! Reads a whole file for all that a draft is written from.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use super::routes;
+use super::stats::RecordStats;
+use crate::common::Error;
+use crate::config::InputLimits;
+use crate::descriptor::{Pipeline, SourceOptions};
+use crate::model::unread::Unread;
+use crate::parser::{Input, Source, Unpacker, outline, sheet_names};
+use crate::plan::RecordBatch;
+
+pub struct FileProfile {
+    pub input: Input,
+    /// The kind with the most values first. There is at least one.
+    pub kinds: Vec<RecordStats>,
+    pub unread: Unread,
+    pub other_sheets: Vec<String>,
+    pub unreadable: Option<Unreadable>,
+}
+
+/// How many records cannot be read, with the line and the reason of the first.
+pub struct Unreadable {
+    pub count: u64,
+    pub line: u32,
+    pub reason: String,
+}
+
+impl FileProfile {
+    pub fn read(file: &Path, given: &[(String, String)]) -> Result<Self, Error> {
+        let mut options = SourceOptions::default();
+        for (key, value) in given {
+            options.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
+        }
+        let mut pipeline = Pipeline::blank(options.clone(), &[])?;
+        let limits = InputLimits::default();
+        let unpacker = Unpacker { temp: &std::env::temp_dir(), limits };
+        let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
+        let mut other_sheets = sheet_names(&first.path);
+        let input = Input::new(first, &pipeline, &unpacker)?;
+        other_sheets.retain(|sheet| Some(sheet) != input.sheet.as_ref());
+
+        let mut routes = Vec::new();
+        if !input.format.has_rows() {
+            routes = routes::guess(&outline(Source { input: &input, pipeline: &pipeline, limits })?, input.format);
+            pipeline = Pipeline::blank(options, &routes)?;
+        }
+        let source = Source { input: &input, pipeline: &pipeline, limits };
+        let mut kinds: Vec<_> =
+            (0..pipeline.tables.len()).map(|id| RecordStats::new(routes.get(id).cloned())).collect();
+        let mut unreadable = None;
+        let mut reader = source.open()?;
+        let mut has_more = true;
+        while has_more {
+            let mut batch = RecordBatch::new(&pipeline, 1000);
+            has_more = reader.fill(&mut batch)?;
+            for raw in &batch.raw_records {
+                let node = batch.tree.node(raw.node);
+                let kind =
+                    pipeline.tables.iter().position(|table| table.at.as_ref().is_none_or(|at| at.leads_to(node)));
+                if let Some(fault) = &raw.fault {
+                    let first = || Unreadable { count: 0, line: node.line(), reason: fault.reason.clone() };
+                    unreadable.get_or_insert_with(first).count += 1;
+                } else if let Some(kind) = kind {
+                    kinds[kind].add(node);
+                }
+            }
+        }
+        let unread = reader.summary().unread;
+        drop(reader);
+        kinds.retain(|kind| kind.root.count > 0);
+        kinds.sort_by_key(|kind| Reverse(kind.root.weight()));
+        if kinds.is_empty() {
+            let line = unreadable.as_ref().map(|first| first.line);
+            let empty = "it holds no record to draft from; give a file with some";
+            return Err(source.error(line, unreadable.map_or(empty.into(), |first| first.reason)).into());
+        }
+        Ok(Self { input, kinds, unread, other_sheets, unreadable })
+    }
+}

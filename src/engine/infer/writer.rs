@@ -1,0 +1,203 @@
+//! Writes a draft as commented TOML.
+
+use std::collections::BTreeSet;
+
+use super::fields::{Field, TableDraft};
+use super::key;
+use super::names::{MIN_SIMILARITY, quoted, similarity, snake, toml_key, unique};
+use super::profile::{FileProfile, Unreadable};
+use super::stats::{NodeStats, RecordStats};
+use crate::common::printable;
+use crate::db::{ColumnId, TableInfo};
+use crate::model::Kind;
+
+struct Writer {
+    text: String,
+    table_names: BTreeSet<String>,
+    has_rows: bool,
+}
+
+pub fn write(profile: &FileProfile, mut source: Vec<(String, String)>, table: Option<&TableInfo>) -> String {
+    let FileProfile { input, kinds, unread, other_sheets, unreadable } = profile;
+    let name = snake(input.name_with("").split('.').next().unwrap_or_default());
+    let mut writer = Writer { text: String::new(), table_names: BTreeSet::new(), has_rows: input.format.has_rows() };
+    writer.comment(&format!("Drafted from {}. Keys and types are guesses from this one file: check them.", input.name));
+    if let Some(line) = kinds[0].first_line.filter(|_| writer.has_rows) {
+        writer.comment(&format!("The first record is in line {line}. The row above it is taken for the headings."));
+    }
+    if let Some(Unreadable { count, line, reason }) = unreadable {
+        writer.comment(&format!("{count} records cannot be read, and would be rejected. Line {line}: {reason}."));
+    }
+    writer.line(&format!("description = {}\n\n[source]", quoted(&name)));
+    for (key, detected) in [("format", Some(input.format.to_string())), ("sheet", input.sheet.clone())] {
+        if let Some(value) = detected.filter(|_| source.iter().all(|(given, _)| given != key)) {
+            source.push((key.into(), value));
+        }
+    }
+    for (key, value) in source {
+        writer.line(&format!("{key} = {}", quoted(&value)));
+    }
+    writer.line("\n[settings]\nDefaultImportMode = \"UPDATE\"");
+    let mut unmapped: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
+    unmapped.extend(other_sheets.iter().map(|sheet| format!("the sheet {sheet}")));
+    if let Some(db_table) = table {
+        for RecordStats { at, root, .. } in &kinds[1..] {
+            unmapped.push(format!("{} ({})", at.as_deref().unwrap_or_default(), root.count));
+        }
+        unmapped.extend(writer.existing_table(&kinds[0], db_table));
+    } else {
+        for kind in kinds {
+            let last_step = kind.at.as_deref().and_then(|at| at.rsplit('/').find(|step| *step != "*"));
+            writer.new_table(kind, &last_step.map_or(name.clone(), snake));
+        }
+    }
+    if !unmapped.is_empty() {
+        writer.line("\n# Also in the file, and not mapped:");
+    }
+    for path in unmapped {
+        writer.comment(&format!("  {path}"));
+    }
+    writer.text
+}
+
+impl Writer {
+    fn line(&mut self, line: &str) {
+        self.text.extend([line, "\n"]);
+    }
+
+    fn comment(&mut self, text: &str) {
+        self.line(&format!("# {}", printable(text)));
+    }
+
+    fn at_and_key(&mut self, records: &RecordStats, key: &[&str], remark: &str) {
+        if let Some(at) = &records.at {
+            self.line(&format!("at = {}", quoted(at)));
+        }
+        let names: Vec<String> = key.iter().map(|name| quoted(name)).collect();
+        self.line(&format!("key = [{}]  # {remark}", names.join(", ")));
+    }
+
+    fn new_table(&mut self, records: &RecordStats, name: &str) {
+        let name = unique(name.trim_start_matches("impex_"), &mut self.table_names);
+        let no_stats = NodeStats::default();
+        let mut table = TableDraft::new(&records.root, None, self.has_rows);
+        let key = key::guess(&Vec::from_iter(&table.fields), records);
+        let is_named = records.at.as_ref().is_some_and(|at| at.ends_with('*'));
+        let remark = match u64::from(records.sampled) {
+            _ if is_named => "a guess: each record stands under a name of its own",
+            _ if key.is_none() => "a stopgap: no fields tell all records apart",
+            1 => "a weak guess: there is only one record",
+            sampled if sampled < records.root.count => {
+                &format!("a guess: none of the first {sampled} records share it")
+            }
+            _ => "a guess: no two records share it",
+        };
+        let key = if let Some(key) = key.filter(|_| !is_named) {
+            key
+        } else {
+            let function = if is_named { "name" } else { "line" };
+            let name = unique(function, &mut table.fields.iter().map(|field| field.name.clone()).collect());
+            table.fields.insert(0, Field { name, path: format!("{function}()"), stats: &no_stats });
+            vec![table.fields[0].name.as_str()]
+        };
+        self.line(&format!("\n[table.{}]  # {} in the file", toml_key(&name), records.root.count));
+        self.at_and_key(records, &key, remark);
+        self.fields_and_lists(&name, &table, &key);
+    }
+
+    fn fields_and_lists(&mut self, table: &str, draft: &TableDraft<'_>, key: &[&str]) {
+        let mut names: BTreeSet<String> = draft.fields.iter().map(|field| field.name.clone()).collect();
+        if names.contains("id") {
+            let id = unique("row_id", &mut names);
+            self.line(&format!("id = \"{id}\"  # the generated column, since the file has an id of its own"));
+        }
+        self.line(&format!("\n[table.{}.fields]", toml_key(table)));
+        if draft.fields.is_empty() {
+            self.line("position = { from = \"position()\", type = \"integer\" }");
+        }
+        for Field { name, path, stats } in &draft.fields {
+            let spec = match stats.kind() {
+                Kind::Text => quoted(path),
+                Kind::Integer | Kind::Decimal if key.contains(&name.as_str()) || key::is_code(name) => quoted(path),
+                kind => format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)),
+            };
+            self.line(&format!("{} = {spec}{}", toml_key(name), example(stats)));
+        }
+        for heading in &draft.repeated_headings {
+            let advice = "and the first with a value counts. Rename the others.";
+            self.comment(&format!("Several columns are headed {heading}, {advice}"));
+        }
+        for Field { name, path, stats } in &draft.lists {
+            let name = unique(&format!("{table}_{name}"), &mut self.table_names);
+            let remark = "without a key the list is replaced as a whole";
+            self.line(&format!("\n[table.{}]  # {} in the file; {remark}", toml_key(&name), stats.count));
+            self.line(&format!("parent = \"{table}\"\nat = {}", quoted(path)));
+            self.fields_and_lists(&name, &TableDraft::new(stats, Some(table), self.has_rows), &[]);
+        }
+    }
+
+    /// Gives the paths that find no column.
+    fn existing_table(&mut self, records: &RecordStats, db_table: &TableInfo) -> Vec<String> {
+        let TableDraft { mut fields, lists, .. } = TableDraft::new(&records.root, None, self.has_rows);
+        let mapped = take_matches(&mut fields, db_table);
+        let mut key: Vec<&str> = db_table.natural_key().iter().map(|&id| db_table.columns[id].name.as_str()).collect();
+        let mut remark = "the table's own";
+        if key.is_empty() || db_table.natural_key().iter().any(|&id| mapped[id].is_none()) {
+            let guess = key::guess(&Vec::from_iter(mapped.iter().flatten()), records).unwrap_or_default();
+            let is_in_key =
+                |id: &ColumnId| mapped[*id].as_ref().is_some_and(|field| guess.contains(&field.name.as_str()));
+            key = (0..mapped.len()).filter(is_in_key).map(|id| db_table.columns[id].name.as_str()).collect();
+            remark = "a guess: the file lacks the table's own";
+        }
+        let name = toml_key(&snake(&db_table.name.name));
+        self.line(&format!("\n[table.{name}]  # {} in the file", records.root.count));
+        self.line(&format!("into = {}", quoted(&db_table.name.to_string())));
+        self.at_and_key(records, &key, remark);
+        let id = (0..mapped.len()).find(|&column| is_generated_id(db_table, column) && mapped[column].is_none());
+        self.line(&format!("id = {}", id.map_or("false".into(), |id| quoted(&db_table.columns[id].name))));
+        self.line(&format!("\n[table.{name}.fields]  # matched by name; each takes the type of its column"));
+        for (index, column) in db_table.columns.iter().enumerate() {
+            let name = toml_key(&column.name);
+            match &mapped[index] {
+                _ if Some(index) == id || column.is_read_only => {}
+                Some(field) => self.line(&format!("{name} = {}{}", quoted(&field.path), example(field.stats))),
+                None if column.not_null && column.default.is_none() => {
+                    self.comment(&format!("{name} = \"?\"  is NOT NULL, and nothing in the file has its name"))
+                }
+                None => self.comment(&format!("{name} = \"?\"")),
+            }
+        }
+        fields.iter().chain(&lists).map(|field| format!("{} ({})", field.path, field.stats.count)).collect()
+    }
+}
+
+/// Takes a field for each column that has one. The most similar names pair off first.
+fn take_matches<'a>(fields: &mut Vec<Field<'a>>, db_table: &TableInfo) -> Vec<Option<Field<'a>>> {
+    let mut pairs = Vec::new();
+    for (id, column) in db_table.columns.iter().enumerate() {
+        if !column.is_read_only && (!is_generated_id(db_table, id) || db_table.natural_key() == [id]) {
+            let name = snake(&column.name);
+            pairs.extend(fields.iter().map(|field| (similarity(&name, &field.name), id, field.name.clone())));
+        }
+    }
+    pairs.sort_by(|(a, ..), (b, ..)| b.total_cmp(a));
+    let mut mapped: Vec<_> = db_table.columns.iter().map(|_| None).collect();
+    for (_, column, name) in pairs.into_iter().take_while(|(score, ..)| *score >= MIN_SIMILARITY) {
+        if let Some(field) = fields.iter().position(|field| field.name == name).filter(|_| mapped[column].is_none()) {
+            mapped[column] = Some(fields.remove(field));
+        }
+    }
+    mapped
+}
+
+fn is_generated_id(db_table: &TableInfo, id: ColumnId) -> bool {
+    db_table.primary_key == [id] && (db_table.columns[id].is_generated || db_table.columns[id].default.is_some())
+}
+
+fn example(stats: &NodeStats) -> String {
+    match stats.filled {
+        _ if stats.count == 0 => String::new(),
+        0 => "  # always empty".into(),
+        _ => format!("  # {}", printable(&stats.example)),
+    }
+}
