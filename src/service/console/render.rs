@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, UndefinedBehavior, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 macro_rules! templates {
@@ -59,15 +60,8 @@ pub fn render(status: StatusCode, page: &str, context: &Json) -> Response {
 
 /// Text as one step of a path, or as one value of a query.
 pub fn segment(text: &str) -> String {
-    text.bytes()
-        .map(|byte| {
-            if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
-                char::from(byte).into()
-            } else {
-                format!("%{byte:02X}")
-            }
-        })
-        .collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// A message as the engine words it, with a full stop, and a capital unless it starts with a name.

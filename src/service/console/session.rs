@@ -7,6 +7,8 @@ use axum::extract::{FromRequest, FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use cookie::time::Duration;
+use cookie::{Cookie, SameSite};
 use serde_json::{Map, Value as Json, json};
 
 use super::render::{render, segment};
@@ -163,18 +165,20 @@ async fn fields(request: Request) -> ApiResult<Fields> {
 }
 
 fn session(headers: &HeaderMap) -> String {
-    let cookies =
-        headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str()).flat_map(|text| text.split(';'));
-    cookies
-        .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
-        .next_back()
-        .unwrap_or_default()
-        .into()
+    let lines = headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str());
+    let cookies = lines.flat_map(Cookie::split_parse).flatten();
+    let last = cookies.filter(|cookie| cookie.name() == COOKIE).last();
+    last.map(|cookie| cookie.value().into()).unwrap_or_default()
 }
 
 fn cookie(headers: &HeaderMap, session: &str, seconds: i64) -> [(header::HeaderName, String); 1] {
-    let secure = if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "; Secure" } else { "" };
-    [(header::SET_COOKIE, format!("{COOKIE}={session}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"))]
+    let cookie = Cookie::build((COOKIE, session))
+        .path("/")
+        .max_age(Duration::seconds(seconds))
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https"));
+    [(header::SET_COOKIE, cookie.to_string())]
 }
 
 fn proof(session: &str) -> String {

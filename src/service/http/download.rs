@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Call, blocking};
 use crate::common::FileContext;
@@ -14,6 +15,7 @@ use crate::service::AppState;
 use crate::service::handlers::{ApiError, ApiResult, Download, Place};
 
 const BLOCK_BYTES: u64 = 1 << 20;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub async fn download(call: Call, run: RunId, slug: String) -> ApiResult<Response> {
     let file = Arc::new(call.ask(move |handlers, _| handlers.download(run, &slug)).await?);
@@ -51,12 +53,8 @@ fn block(state: &AppState, file: &Download, number: i64, offset: u64) -> ApiResu
 /// A browser saves it and never shows it, whatever it holds.
 pub fn attachment(name: &str) -> [(HeaderName, String); 2] {
     let name = name.rsplit('/').next().unwrap_or_default();
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let encoded: String = name
-        .bytes()
-        .map(|byte| if is_plain(byte.into()) { char::from(byte).into() } else { format!("%{byte:02X}") })
-        .collect();
-    let disposition =
-        format!("attachment; filename=\"{}\"; filename*=UTF-8''{encoded}", name.replace(|c| !is_plain(c), "_"));
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c), "_");
+    let encoded = utf8_percent_encode(name, RESERVED);
+    let disposition = format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{encoded}");
     [(header::CONTENT_TYPE, "application/octet-stream".into()), (header::CONTENT_DISPOSITION, disposition)]
 }
