@@ -110,14 +110,14 @@ impl JobAttempt<'_> {
             }
         }
         if !run.stored_run.report.dry_run {
-            return Ok(engine::resume(&run, &task, &control));
+            return Ok(engine::resume(run, &task, &control));
         }
         database.write(|tx| runs::update(tx.connection, self.fence, &run.stored_run.report.afresh(Status::Running)))?;
         let path = folder.path().join(CHANGES);
         let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
         let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", &path);
         let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
-        let (mut report, result) = engine::resume(&run, &task, &RunControl { diff, ..control });
+        let (mut report, result) = engine::resume(run, &task, &RunControl { diff, ..control });
         changes.into_inner().flush().on_file("write", &path)?;
         report.files.changes = report
             .files

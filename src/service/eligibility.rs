@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use strum::{Display, IntoStaticStr, VariantArray};
+use utoipa::ToSchema;
 
 use crate::common::{Claim, Resource};
 use crate::descriptor::HIGHEST_NORMAL_PRIORITY;
@@ -11,7 +12,7 @@ use crate::ledger::RunId;
 use crate::ledger::jobs::QueuedJob;
 use crate::ledger::lock::Holder;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Display, IntoStaticStr, VariantArray, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Pool {

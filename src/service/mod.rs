@@ -3,6 +3,7 @@
 //! All that workers share is in the database, so any number of them can run, and any of them can die.
 
 mod access;
+mod api;
 mod attempt;
 mod console;
 mod drop_folder;

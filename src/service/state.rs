@@ -27,8 +27,14 @@ pub struct AppState {
     pub reader: Database,
     pub(super) wakeup: Wakeup,
     pub(super) cancel_token: CancelToken,
-    /// When the waiting entries were last counted, and how many there may be by now.
-    pub(super) backlog: Mutex<Option<(Instant, i64)>>,
+    pub(super) backlog: Mutex<Backlog>,
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub counted: Option<Instant>,
+    /// Those that waited when they were counted, and those posted since.
+    pub entries: i64,
 }
 
 /// A run that has been checked, and has yet to enter the queue.

@@ -83,8 +83,8 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
             let has = |name: &str| {
                 operation["parameters"]
                     .as_array()
-                    .unwrap()
-                    .iter()
+                    .into_iter()
+                    .flatten()
                     .any(|option| option["name"] == name && option["in"] == "query")
             };
             let query: Vec<_> =

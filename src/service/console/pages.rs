@@ -10,6 +10,7 @@ use super::render::segment;
 use super::session::ConsoleSession;
 use crate::ledger::RunId;
 use crate::ledger::entries::EntryStatus;
+use crate::model::Status;
 use crate::parser::guard_formula;
 use crate::service::Role;
 use crate::service::handlers::{ApiError, ApiResult, Correction, Options};
@@ -53,9 +54,12 @@ pub async fn runs(session: ConsoleSession) -> Response {
 
 pub async fn run(session: ConsoleSession, Path(run): Path<RunId>) -> Response {
     let page = session.page("run", move |handlers, options| {
-        let report = handlers.run(run)?;
-        let passes = report["pipeline"].as_str().filter(|_| report["status"] == "running").and_then(|name| handlers.pipeline(name).ok());
-        Ok(json!({"run": report, "page": handlers.problems(run, options)?, "changes": handlers.changes(run)?, "passes": passes.map(|pipeline| pipeline["passes"].clone())}))
+        let view = handlers.run(run)?;
+        let report = &view.summary.report;
+        let pipeline = if report.status == Status::Running { handlers.pipeline(&report.pipeline).ok() } else { None };
+        let passes = pipeline.map(|pipeline| pipeline.summary.passes);
+        let problems = handlers.problems(run, options)?;
+        Ok(json!({"run": view, "page": problems, "changes": handlers.changes(run)?, "passes": passes}))
     });
     page.await
 }
@@ -74,7 +78,7 @@ pub async fn act_on_run(
                 options.given.push(("dry_run".into(), "true".into()));
                 handlers.undo(run, options)
             }
-            "confirm" if handlers.run(run)?["pruned"] != 0 && !options.flag("is_sure")? => {
+            "confirm" if handlers.find_run(run)?.report.counts.pruned != 0 && !options.flag("is_sure")? => {
                 Err(ApiError::wrong("a full sync deletes records; tick the box if that is meant"))
             }
             "confirm" => handlers.confirm(run, options),
@@ -101,12 +105,10 @@ pub async fn pipeline(session: ConsoleSession, Path(name): Path<String>) -> Resp
 pub async fn empty_csv(session: ConsoleSession, Path(name): Path<String>) -> Response {
     let file = session.call.ask(move |handlers, _| {
         let pipeline = handlers.pipeline(&name)?;
-        let headings =
-            pipeline["headings"].as_array().ok_or_else(|| ApiError::unknown(format!("{name} reads no CSV")))?;
+        let headings = pipeline.headings.ok_or_else(|| ApiError::unknown(format!("{name} reads no CSV")))?;
         // The byte order mark tells Excel the encoding.
         let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-        let written = writer
-            .write_record(headings.iter().filter_map(Json::as_str).map(|heading| guard_formula(heading).into_owned()));
+        let written = writer.write_record(headings.iter().map(|heading| guard_formula(heading).into_owned()));
         let bytes = written.ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
         Ok((attachment(&format!("{name}.csv")), bytes))
     });
@@ -133,7 +135,7 @@ pub async fn entry(session: ConsoleSession) -> Response {
     session.page("entry", |handlers, mut options| entry_page(handlers, &options.required("id")?, options)).await
 }
 
-fn entry_page(handlers: crate::service::handlers::Handlers<'_>, id: &str, options: Options) -> ApiResult {
+fn entry_page(handlers: crate::service::handlers::Handlers<'_>, id: &str, options: Options) -> ApiResult<Json> {
     let entry = handlers.entry(id, options)?;
     Ok(json!({"data": indented(entry.data.get()), "entry": entry}))
 }
@@ -194,7 +196,7 @@ pub async fn history(session: ConsoleSession) -> Response {
             for start in [0].into_iter().chain(starts) {
                 let (mut own, parts) = (options.clone(), key[..start].split_terminator('/').chain([&key[start..]]));
                 own.given.extend(parts.map(|part| ("key".into(), part.trim().into())));
-                events = handlers.history(own)?;
+                events = json!(handlers.history(own)?);
                 if events != json!([]) {
                     break;
                 }

@@ -56,7 +56,7 @@ impl ConsoleSession {
     pub async fn page(
         self,
         page: &'static str,
-        work: impl FnOnce(Handlers<'_>, Options) -> ApiResult + Send + 'static,
+        work: impl FnOnce(Handlers<'_>, Options) -> ApiResult<Json> + Send + 'static,
     ) -> Response {
         match self.call.ask(work).await {
             Ok(context) => self.show(StatusCode::OK, page, context),

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use serde_json::{Value as Json, json};
+use utoipa::ToSchema;
 
-use super::{ApiError, ApiResult, Handlers, Options};
+use super::{ApiError, ApiResult, Handlers, Options, RefusedEntry, end_page, schema};
 use crate::common::Keyword;
 use crate::descriptor;
 use crate::engine::{self, EntryValidator, PostedEntry};
@@ -20,198 +21,191 @@ use crate::model::Mode;
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_LISTED_REFUSALS: usize = 100;
 /// Each holds a compiled pipeline.
-const MAX_ENTRY_VALIDATORS: usize = 32;
+const MAX_VALIDATORS: usize = 32;
 
-#[derive(Deserialize)]
+/// By pipeline and unit.
+type Validators = BTreeMap<(String, String), EntryValidator>;
+
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Sent<'a> {
-    id: Name,
+#[schema(as = Entry)]
+pub struct EntryBody<'a> {
+    id: Identifier,
     #[serde(rename = "type")]
     pipeline: String,
-    key: Name,
+    key: Identifier,
     unit: Option<String>,
+    #[schema(value_type = Option<schema::Mode>)]
     mode: Option<String>,
     #[serde(borrow)]
+    #[schema(value_type = Object)]
     data: &'a RawValue,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes: entries are read one by one, so that each has its own error")]
+pub enum EntryPost<'a> {
+    One(#[serde(borrow)] EntryBody<'a>),
+    Many(Vec<EntryBody<'a>>),
+}
+
+#[derive(Deserialize, ToSchema)]
 #[serde(untagged, expecting = "`id` and `key` are texts or whole numbers")]
-enum Name {
+enum Identifier {
     Text(String),
     Number(i64),
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Receipt {
+    accepted: usize,
+    duplicates: usize,
+}
+
 /// What an entry in error is to have instead.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Correction {
+    #[schema(value_type = Option<schema::Mode>)]
     pub mode: Option<String>,
+    #[schema(value_type = Option<Object>)]
     pub data: Option<Box<RawValue>>,
 }
 
-/// Its data keeps its digits.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct EntryView {
     number: i64,
     id: String,
     #[serde(rename = "type")]
     pipeline: String,
     key: String,
-    unit: String,
+    pub unit: String,
     mode: String,
     status: String,
     error: Option<String>,
     sender: String,
     received: String,
     finished: Option<String>,
+    /// Its numbers keep their digits.
+    #[schema(value_type = Option<Object>)]
     pub data: Box<RawValue>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct EntryPage {
-    pub entries: Vec<EntryView>,
-    pub next: Option<i64>,
+    entries: Vec<EntryView>,
+    next: Option<i64>,
 }
 
-impl From<Name> for String {
-    fn from(name: Name) -> Self {
-        match name {
-            Name::Text(text) => text,
-            Name::Number(number) => number.to_string(),
+impl From<Identifier> for String {
+    fn from(identifier: Identifier) -> Self {
+        match identifier {
+            Identifier::Text(text) => text,
+            Identifier::Number(number) => number.to_string(),
         }
     }
 }
 
 impl From<StoredEntry> for EntryView {
-    fn from(
-        StoredEntry { number, unit, id, pipeline, key, mode, data, sender, received, status, finished, error }: StoredEntry,
-    ) -> Self {
-        Self {
-            number,
-            id,
-            pipeline,
-            key,
-            unit,
-            mode,
-            status,
-            error,
-            sender,
-            received,
-            finished,
-            data: RawValue::from_string(data).unwrap_or_default(),
-        }
+    fn from(entry: StoredEntry) -> Self {
+        let StoredEntry { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, .. } =
+            entry;
+        let data = RawValue::from_string(entry.data).unwrap_or_default();
+        Self { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, data }
     }
 }
 
 impl Handlers<'_> {
     /// Stores all or none, so that no entry overtakes one that was refused.
-    pub fn post_entries(self, body: &[u8], mut options: Options) -> ApiResult {
+    pub fn post_entries(self, body: &[u8], mut options: Options) -> ApiResult<Receipt> {
         let default_unit = self.unit(options.text("unit"))?;
         options.finish()?;
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
-        let sent: Result<Vec<&RawValue>, _> = if body.starts_with(b"[") {
-            serde_json::from_slice(body)
-        } else {
-            serde_json::from_slice(body).map(|one| vec![one])
-        };
-        let sent = sent.map_err(|error| {
-            ApiError::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them"))
-        })?;
-        let (mut entry_validators, mut checked, mut refused) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for (position, text) in sent.iter().enumerate() {
-            match self.check(text, &default_unit, &mut entry_validators) {
-                Ok(entry) => checked.push(entry),
-                Err(failure) if failure.status != StatusCode::BAD_REQUEST => return Err(failure),
+        let mut validators = Validators::new();
+        let mut valid = Vec::new();
+        let mut refused = Vec::new();
+        for (position, text) in split_post(body)?.into_iter().enumerate() {
+            match self.validate(text, &default_unit, &mut validators) {
+                Ok(entry) => valid.push(entry),
+                Err(error) if error.status != StatusCode::BAD_REQUEST => return Err(error),
                 Err(_) if refused.len() == MAX_LISTED_REFUSALS => break,
-                Err(failure) => refused.push(json!({"position": position, "id": serde_json::from_str::<Json>(text.get()).unwrap_or_default().get("id"), "error": failure.message})),
+                Err(error) => {
+                    let entry: Json = serde_json::from_str(text.get()).unwrap_or_default();
+                    refused.push(RefusedEntry { position, id: entry["id"].clone(), error: error.message });
+                }
             }
         }
-        if let Some(first) = refused.first() {
-            let message = format!(
-                "no entry was stored, because the one at position {} is refused: {}",
-                first["position"],
-                first["error"].as_str().unwrap_or_default()
-            );
-            return Err(ApiError { refused, ..ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, message) });
+        if let Some(RefusedEntry { position, error, .. }) = refused.first() {
+            let message = format!("no entry was stored, because the one at position {position} is refused: {error}");
+            return Err(ApiError { status: StatusCode::UNPROCESSABLE_ENTITY, message, refused });
         }
-        self.reserve(checked.len() as i64)?;
-        let accepted = engine::store_entries(&self.state.database, &checked)?;
+        self.reserve_backlog(valid.len() as i64)?;
+        let accepted = engine::store_entries(&self.state.database, &valid)?;
         self.state.wakeup.ring();
-        Ok(json!({"accepted": accepted, "duplicates": checked.len() - accepted}))
+        Ok(Receipt { accepted, duplicates: valid.len() - accepted })
     }
 
-    fn check(
-        self,
-        text: &RawValue,
-        default_unit: &str,
-        entry_validators: &mut BTreeMap<(String, String), EntryValidator>,
-    ) -> ApiResult<NewEntry> {
-        let sent: Sent<'_> = serde_json::from_str(text.get()).map_err(|error| {
+    fn validate(self, text: &RawValue, default_unit: &str, validators: &mut Validators) -> ApiResult<NewEntry> {
+        let EntryBody { id, pipeline, key, unit, mode, data } = serde_json::from_str(text.get()).map_err(|error| {
             ApiError::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit"))
         })?;
-        if entry_validators.len() > MAX_ENTRY_VALIDATORS {
-            entry_validators.clear();
+        if validators.len() > MAX_VALIDATORS {
+            validators.clear();
         }
-        let entry_validator =
-            match entry_validators.entry((sent.pipeline, self.unit(sent.unit.or(Some(default_unit.into())))?)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let entry_validator = self.entry_validator(&new.key().0, &new.key().1)?;
-                    new.insert(entry_validator)
-                }
-            };
-        let posted = PostedEntry {
-            id: sent.id.into(),
-            key: sent.key.into(),
-            mode: sent.mode.as_deref().map(mode).transpose()?,
-            data: sent.data,
+        let unit = self.unit(unit.or_else(|| Some(default_unit.into())))?;
+        let validator = match validators.entry((pipeline, unit)) {
+            Entry::Occupied(cached) => cached.into_mut(),
+            Entry::Vacant(vacant) => {
+                let (pipeline, unit) = vacant.key();
+                let validator = self.validator(pipeline, unit)?;
+                vacant.insert(validator)
+            }
         };
-        entry_validator.check(posted, &self.caller.name).map_err(ApiError::wrong)
+        let mode = mode.as_deref().map(parse_mode).transpose()?;
+        let posted = PostedEntry { id: id.into(), key: key.into(), mode, data };
+        validator.check(posted, &self.caller.name).map_err(ApiError::wrong)
     }
 
-    fn entry_validator(self, pipeline: &str, unit: &str) -> ApiResult<EntryValidator> {
+    fn validator(self, pipeline: &str, unit: &str) -> ApiResult<EntryValidator> {
         Ok(EntryValidator::new(&self.state.engine, &descriptor::named(pipeline, &self.state.engine.home)?, unit)?)
     }
 
-    fn reserve(self, count: i64) -> ApiResult<()> {
-        let (mut backlog, most) = (self.state.backlog.lock(), self.state.engine.configuration.service.max_entries);
-        let (counted, waiting) =
-            match backlog.filter(|(counted, waiting)| counted.elapsed() < COUNT_LIFETIME && waiting + count <= most) {
-                Some(recent) => recent,
-                None => (
-                    Instant::now(),
-                    self.state.reader.read(|connection| entries::count(connection, EntryStatus::Initial, None))?,
-                ),
-            };
-        if waiting + count > most {
-            return Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("at most {most} entries may wait; send these again later"),
-            ));
+    fn reserve_backlog(self, count: i64) -> ApiResult<()> {
+        let limit = self.state.engine.configuration.service.max_entries;
+        let mut backlog = self.state.backlog.lock();
+        let is_fresh = backlog.counted.is_some_and(|counted| counted.elapsed() < COUNT_LIFETIME);
+        if !is_fresh || backlog.entries + count > limit {
+            let now = Instant::now();
+            let reader = &self.state.reader;
+            let waiting = reader.read(|connection| entries::count(connection, EntryStatus::Initial, None))?;
+            if waiting + count > limit {
+                let message = format!("at most {limit} entries may wait; send these again later");
+                return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
+            }
+            backlog.counted = Some(now);
+            backlog.entries = waiting;
         }
-        *backlog = Some((counted, waiting + count));
+        backlog.entries += count;
         Ok(())
     }
 
     pub fn entries(self, mut options: Options) -> ApiResult<EntryPage> {
-        let (unit, pipeline, key, limit) =
-            (self.scope(options.text("unit"))?, options.text("type"), options.text("key"), options.limit()?);
-        let (status, after) = (options.word("status")?, options.parsed("after")?.unwrap_or(0));
-        options.finish()?;
+        let unit = self.scope(options.text("unit"))?;
+        let pipeline = options.text("type");
+        let key = options.text("key");
+        let limit = options.limit()?;
         let filter = Filter {
             pipeline: pipeline.as_deref(),
             unit: unit.as_deref(),
             key: key.as_deref(),
             id: None,
-            status,
-            after,
+            status: options.word("status")?,
+            after: options.parsed("after")?.unwrap_or(0),
         };
-        let found = self.state.reader.read(|connection| entries::list(connection, &filter, limit + 1))?;
-        Ok(EntryPage {
-            next: found.get(limit).map(|_| found[limit - 1].number),
-            entries: found.into_iter().take(limit).map(EntryView::from).collect(),
-        })
+        options.finish()?;
+        let mut entries = self.state.reader.read(|connection| entries::list(connection, &filter, limit + 1))?;
+        let next = end_page(&mut entries, limit).map(|last| last.number);
+        Ok(EntryPage { entries: entries.into_iter().map(EntryView::from).collect(), next })
     }
 
     pub fn entry(self, id: &str, options: Options) -> ApiResult<EntryView> {
@@ -223,27 +217,23 @@ impl Handlers<'_> {
         self,
         id: &str,
         options: Options,
-        correction: Correction,
+        Correction { mode, data }: Correction,
         status: EntryStatus,
     ) -> ApiResult<EntryView> {
         let mut entry = self.find_entry(id, options.clone())?;
-        if correction.mode.is_some() || correction.data.is_some() {
-            let data = correction.data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
-            let posted = PostedEntry {
-                id: entry.id.clone(),
-                key: entry.key.clone(),
-                mode: Some(mode(correction.mode.as_ref().unwrap_or(&entry.mode))?),
-                data: &data,
-            };
-            let checked = self.entry_validator(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
-            NewEntry { mode: entry.mode, data: entry.data, .. } =
-                checked.map_err(|cause| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
+        if mode.is_some() || data.is_some() {
+            let data = data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
+            let mode = Some(parse_mode(mode.as_ref().unwrap_or(&entry.mode))?);
+            let posted = PostedEntry { id: entry.id.clone(), key: entry.key.clone(), mode, data: &data };
+            let checked = self.validator(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
+            let corrected = checked.map_err(|cause| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
+            entry.mode = corrected.mode;
+            entry.data = corrected.data;
         }
-        if !self.state.database.write(|tx| entries::correct(tx.connection, &entry, status))? {
-            return Err(ApiError::new(
-                StatusCode::CONFLICT,
-                format!("the entry is {}, and only one in error can be changed", entry.status),
-            ));
+        let was_in_error = self.state.database.write(|tx| entries::correct(tx.connection, &entry, status))?;
+        if !was_in_error {
+            let message = format!("the entry is {}, and only one in error can be changed", entry.status);
+            return Err(ApiError::new(StatusCode::CONFLICT, message));
         }
         self.state.wakeup.ring();
         self.entry(id, options)
@@ -252,18 +242,23 @@ impl Handlers<'_> {
     fn find_entry(self, id: &str, mut options: Options) -> ApiResult<StoredEntry> {
         let unit = self.unit(options.text("unit"))?;
         options.finish()?;
-        let found = self
-            .state
-            .reader
-            .read(|connection| {
-                entries::list(connection, &Filter { id: Some(id), unit: Some(&unit), ..Filter::default() }, 1)
-            })?
-            .pop();
+        let filter = Filter { id: Some(id), unit: Some(&unit), ..Filter::default() };
+        let found = self.state.reader.read(|connection| entries::list(connection, &filter, 1))?.pop();
         found.ok_or_else(|| ApiError::unknown(format!("there is no entry `{id}` in the unit {unit}")))
     }
 }
 
-fn mode(text: &str) -> ApiResult<Mode> {
+/// The text of each entry in a post.
+fn split_post(body: &[u8]) -> ApiResult<Vec<&RawValue>> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+    let entries = match body.first() {
+        Some(b'[') => serde_json::from_slice(body),
+        _ => serde_json::from_slice(body).map(|entry| vec![entry]),
+    };
+    entries.map_err(|error| ApiError::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them")))
+}
+
+fn parse_mode(text: &str) -> ApiResult<Mode> {
     Mode::from_keyword(text)
         .ok_or_else(|| ApiError::wrong(format!("`mode` cannot be `{text}`; use one of {}", Mode::choices())))
 }

@@ -1,21 +1,28 @@
-//! A run's files: those in the database, and those that this host's own home has.
+//! A run's files: those in the database, and those in this host's own home.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde_json::Value as Json;
+use utoipa::ToSchema;
 
-use super::{ApiError, ApiResult, Handlers};
-use crate::common::DbResult;
+use super::{ApiError, ApiResult, Handlers, schema};
+use crate::common::{DbResult, Home};
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::runs::StoredRun;
 use crate::ledger::{Role, RunId};
 
+#[derive(Serialize, ToSchema)]
 pub struct Download {
-    /// Its role, and from the second of a role on, its number.
-    pub slug: String,
+    #[schema(value_type = schema::Role)]
     pub role: Role,
     pub name: String,
     pub size: u64,
+    /// Its role, and from the second of a role on, its number.
+    #[serde(rename = "file")]
+    slug: String,
+    pub url: String,
+    #[serde(skip)]
     pub place: Place,
 }
 
@@ -25,50 +32,33 @@ pub enum Place {
 }
 
 impl Handlers<'_> {
-    /// A path in the ledger is never followed: only its last names are looked for in the home.
     pub(super) fn downloads(self, stored_run: &StoredRun) -> DbResult<Vec<Download>> {
-        let (home, stored) =
-            (&self.state.engine.home, self.state.reader.read(|connection| contents::of(connection, stored_run.id))?);
-        let mut found: Vec<_> = stored
-            .iter()
-            .map(|content| (content.role, content.name.clone(), content.size as u64, Place::Stored(content.file)))
-            .collect();
-        for (role, path) in stored_run
-            .report
-            .files
-            .clone()
-            .each()
-            .filter(|(role, _)| stored.iter().all(|content| content.role != *role))
-        {
-            let Some((folder, name)) = path.parent().and_then(|folder| folder.file_name()).zip(path.file_name()) else {
-                continue;
-            };
-            let own =
-                if role == Role::Export { home.0.join(folder).join(name) } else { home.log().join(folder).join(name) };
-            let metadata = own
-                .metadata()
-                .ok()
-                .filter(|metadata| metadata.is_file() && (role != Role::Export || own.starts_with(home.export())));
-            found.extend(
-                metadata.map(|metadata| (role, name.to_string_lossy().into(), metadata.len(), Place::Local(own))),
-            );
+        let mut downloads: Vec<Download> = Vec::new();
+        let mut add = |role: Role, name, size, place| {
+            let earlier = downloads.iter().filter(|other| other.role == role).count();
+            let slug = if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) };
+            let url = format!("/api/runs/{}/files/{slug}", stored_run.id);
+            downloads.push(Download { role, name, size, slug, url, place });
+        };
+        let stored = self.state.reader.read(|connection| contents::of(connection, stored_run.id))?;
+        for content in &stored {
+            add(content.role, content.name.clone(), content.size as u64, Place::Stored(content.file));
         }
-        let mut all: Vec<Download> = Vec::new();
-        for (role, name, size, place) in found {
-            let earlier = all.iter().filter(|other| other.role == role).count();
-            all.push(Download {
-                slug: if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) },
-                role,
-                name,
-                size,
-                place,
-            });
+        for (role, reported) in stored_run.report.files.clone().each() {
+            if stored.iter().all(|content| content.role != role)
+                && let Some(path) = path_in_home(&self.state.engine.home, role, reported)
+                && let Ok(metadata) = path.metadata()
+                && metadata.is_file()
+            {
+                let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+                add(role, name, metadata.len(), Place::Local(path));
+            }
         }
-        Ok(all)
+        Ok(downloads)
     }
 
     pub fn download(self, run: RunId, slug: &str) -> ApiResult<Download> {
-        let found = self.downloads(&self.find(run)?)?.into_iter().find(|download| download.slug == slug);
+        let found = self.downloads(&self.find_run(run)?)?.into_iter().find(|download| download.slug == slug);
         found.ok_or_else(|| {
             ApiError::unknown(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))
         })
@@ -81,5 +71,14 @@ impl Handlers<'_> {
         };
         let block = self.state.reader.read(|connection| contents::block(connection, file, 0))?.unwrap_or_default();
         Ok(serde_json::Deserializer::from_slice(&block).into_iter().map_while(Result::ok).collect())
+    }
+}
+
+/// A path in the ledger is never followed: only its last two names are looked for in the home.
+fn path_in_home(home: &Home, role: Role, reported: &Path) -> Option<PathBuf> {
+    let tail = Path::new(reported.parent()?.file_name()?).join(reported.file_name()?);
+    match role {
+        Role::Export => Some(home.0.join(tail)).filter(|path| path.starts_with(home.export())),
+        _ => Some(home.log().join(tail)),
     }
 }

@@ -1,23 +1,34 @@
 //! What a caller can ask for, within its unit. The API gives the answers as JSON, and the console as pages.
 
 mod entries;
+mod error;
 mod files;
+mod metrics;
 mod options;
-mod overview;
 mod pipelines;
+mod problems;
+mod queue;
 mod runs;
+pub mod schema;
 mod submit;
 
 use axum::http::StatusCode;
-use serde_json::Value as Json;
 
 use super::AppState;
 use super::access::Caller;
-use crate::common::{DEFAULT_UNIT, DbError, Error};
+use crate::common::DEFAULT_UNIT;
+use crate::engine;
+use crate::ledger::RunId;
+use crate::ledger::runs::StoredRun;
 
-pub use entries::Correction;
+pub use entries::{Correction, EntryPage, EntryPost, EntryView, Receipt};
+pub use error::{ApiError, ApiResult, RefusedEntry};
 pub use files::{Download, Place};
 pub use options::Options;
+pub use pipelines::{ListedPipeline, PipelineView};
+pub use problems::ProblemPage;
+pub use queue::QueueView;
+pub use runs::{RunPage, RunView};
 pub use submit::Upload;
 
 const MAX_UNIT_BYTES: usize = 256;
@@ -28,57 +39,13 @@ pub struct Handlers<'a> {
     pub caller: &'a Caller,
 }
 
-/// Why a request was not carried out.
-pub struct ApiError {
-    pub status: StatusCode,
-    /// The cause, then the remedy.
-    pub message: String,
-    /// The entries of a post that were refused.
-    pub refused: Vec<Json>,
-}
-
-pub type ApiResult<T = Json> = Result<T, ApiError>;
-
-impl ApiError {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), refused: Vec::new() }
-    }
-
-    pub fn wrong(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, message)
-    }
-
-    pub fn unknown(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::NOT_FOUND, message)
-    }
-}
-
-impl From<Error> for ApiError {
-    fn from(error: Error) -> Self {
-        let (status, message) = match &error {
-            Error::Usage(_) | Error::Descriptor(_) | Error::Db(DbError::Refused(_)) => {
-                return Self::wrong(error.to_string());
-            }
-            Error::Precondition(_) | Error::Locked(_) | Error::Db(DbError::TakenOver) => {
-                return Self::new(StatusCode::CONFLICT, error.to_string());
-            }
-            Error::Db(cause) if cause.is_transient() || error.is_cancelled() => {
-                (StatusCode::SERVICE_UNAVAILABLE, "the database is busy or out of reach; try again")
-            }
-            _ => (StatusCode::INTERNAL_SERVER_ERROR, "the server has failed; its log says why"),
-        };
-        tracing::warn!("a request has failed: {error}");
-        Self::new(status, message)
-    }
-}
-
-impl From<DbError> for ApiError {
-    fn from(error: DbError) -> Self {
-        Error::from(error).into()
-    }
-}
-
 impl Handlers<'_> {
+    /// Another unit's run is as unknown as one that does not exist.
+    pub fn find_run(self, run: RunId) -> ApiResult<StoredRun> {
+        let found = engine::find_in(&self.state.reader, run)?.filter(|found| self.caller.sees(&found.report.unit));
+        found.ok_or_else(|| ApiError::unknown(format!("there is no run {run}")))
+    }
+
     /// The unit that was asked for, or else the caller's own, if it has one.
     fn scope(self, asked: Option<String>) -> ApiResult<Option<String>> {
         match asked.map(|unit| unit.trim().to_owned()).filter(|unit| !unit.is_empty()) {
@@ -95,4 +62,11 @@ impl Handlers<'_> {
     fn unit(self, asked: Option<String>) -> ApiResult<String> {
         Ok(self.scope(asked)?.unwrap_or(DEFAULT_UNIT.into()))
     }
+}
+
+/// Cuts the items down to the limit, and returns the last one if another page follows it.
+fn end_page<T>(items: &mut Vec<T>, limit: usize) -> Option<&T> {
+    let has_more = items.len() > limit;
+    items.truncate(limit);
+    items.last().filter(|_| has_more)
 }

@@ -1,120 +1,188 @@
 //! Pipelines, as those who send files need to know them.
 
-use serde_json::{Map, Value as Json, json};
+use std::collections::BTreeMap;
 
-use super::{ApiError, ApiResult, Handlers};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{ApiError, ApiResult, Handlers, schema};
 use crate::common::Error;
 use crate::config::{Overrides, Settings};
-use crate::descriptor::{self, Descriptor, Field, Format, Param, Pass, Pipeline, Table};
+use crate::descriptor::{self, Descriptor, Field, Format, Param, Pass, Pipeline, Rule, Table};
 use crate::export::Style;
+use crate::model::{Kind, Level, Mode};
 use crate::parser::ROW;
 
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum ListedPipeline {
+    Valid(PipelineSummary),
+    Invalid { name: String, description: String, has_mistakes: bool },
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PipelineSummary {
+    name: String,
+    description: String,
+    has_mistakes: bool,
+    #[schema(value_type = Option<schema::Format>)]
+    format: Option<Format>,
+    #[schema(value_type = Option<schema::Mode>)]
+    mode: Option<Mode>,
+    priority: i64,
+    execution: &'static str,
+    chunked: bool,
+    pub passes: Vec<String>,
+    params: BTreeMap<String, ParamView>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct PipelineView {
+    #[serde(flatten)]
+    pub summary: PipelineSummary,
+    tables: Vec<TableView>,
+    /// Those of a CSV file that it would read, if it reads any.
+    pub headings: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ParamView {
+    #[schema(value_type = String)]
+    r#type: Kind,
+    required: bool,
+    default: String,
+    description: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TableView {
+    name: String,
+    parent: Option<String>,
+    at: Option<String>,
+    fields: Vec<FieldView>,
+    rules: Vec<RuleView>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FieldView {
+    name: String,
+    #[schema(value_type = String)]
+    r#type: Kind,
+    key: bool,
+    required: bool,
+    stored: bool,
+    from: Vec<String>,
+    param: Option<String>,
+    value: Option<String>,
+    default: Option<String>,
+    max_length: Option<usize>,
+    points_at: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RuleView {
+    check: String,
+    message: String,
+    #[schema(value_type = String)]
+    level: Level,
+}
+
 impl Handlers<'_> {
-    pub fn pipelines(self) -> Json {
-        let describe = |descriptor: Descriptor| match descriptor.compile() {
-            Ok(pipeline) => self.brief(&pipeline),
-            Err(_) => json!({"name": descriptor.name, "description": "", "has_mistakes": true}),
+    pub fn pipelines(self) -> Vec<ListedPipeline> {
+        let list = |descriptor: Descriptor| match descriptor.compile() {
+            Ok(pipeline) => ListedPipeline::Valid(self.summarize(&pipeline)),
+            Err(_) => ListedPipeline::Invalid { name: descriptor.name, description: String::new(), has_mistakes: true },
         };
-        descriptor::available(&self.state.engine.home).into_iter().map(describe).collect()
+        descriptor::available(&self.state.engine.home).into_iter().map(list).collect()
     }
 
-    pub fn pipeline(self, name: &str) -> ApiResult {
-        let pipeline = self.load(name)?;
-        let table = |table: &Table| {
-            let rules = table
-                .rules
-                .iter()
-                .map(|rule| json!({"check": rule.check.text, "message": rule.message, "level": rule.level}));
-            let fields = table.fields.iter().enumerate().map(|(index, own)| field(own, table.key.contains(&index)));
-            json!({
-                "name": table.name,
-                "parent": table.parent.map(|parent| &pipeline.tables[parent].name),
-                "at": table.at.as_ref().map(|at| &at.text),
-                "fields": fields.collect::<Vec<_>>(),
-                "rules": rules.collect::<Vec<_>>(),
-            })
+    pub fn pipeline(self, name: &str) -> ApiResult<PipelineView> {
+        let pipeline = self.compile(name)?;
+        let headings = match &pipeline.source.rows {
+            Some(row_pipeline) => headings(&self.compile(row_pipeline)?),
+            None => headings(&pipeline),
         };
-        let mut view = self.brief(&pipeline);
-        view["tables"] = pipeline.tables.iter().map(table).collect();
-        view["headings"] = json!(
-            pipeline
-                .source
-                .rows
-                .as_ref()
-                .map_or_else(|| Ok(headings(&pipeline)), |other| self.load(other).map(|other| headings(&other)))?
-        );
-        Ok(view)
+        let tables = pipeline.tables.iter().map(|table| table_view(&pipeline, table)).collect();
+        Ok(PipelineView { summary: self.summarize(&pipeline), tables, headings })
     }
 
-    fn load(self, name: &str) -> ApiResult<Pipeline> {
-        let descriptor =
-            descriptor::named(name, &self.state.engine.home).map_err(|error| ApiError::unknown(error.to_string()))?;
+    fn compile(self, name: &str) -> ApiResult<Pipeline> {
+        let found = descriptor::named(name, &self.state.engine.home);
+        let descriptor = found.map_err(|error| ApiError::unknown(error.to_string()))?;
         Ok(descriptor.compile().map_err(Error::from)?)
     }
 
-    fn brief(self, pipeline: &Pipeline) -> Json {
-        let (engine, queue_options) = (&self.state.engine, &pipeline.queue_options);
+    fn summarize(self, pipeline: &Pipeline) -> PipelineSummary {
+        let engine = &self.state.engine;
         let settings = Settings::resolve(pipeline, &engine.home, engine.address.capabilities(), &Overrides::default());
-        let mode = settings.ok().and_then(|settings| settings.of(Pass::Data).mode.named());
         let params = pipeline.params.iter().filter(|(name, _)| !["unit", "now"].contains(&name.as_str()));
-        let params = params.map(|(name, Param { kind, required, value, description, .. })| {
-            let default = value.to_text();
-            (name.clone(), json!({"type": kind, "required": required, "default": default, "description": description}))
-        });
-        json!({
-            "name": pipeline.name,
-            "description": pipeline.description,
-            "has_mistakes": false,
-            "format": pipeline.source.format,
-            "mode": mode,
-            "priority": queue_options.priority,
-            "execution": if queue_options.is_serial { "queue" } else { "async" },
-            "chunked": queue_options.is_chunked,
-            "passes": pipeline.pass_ids[..1 + usize::from(pipeline.has_relations())],
-            "params": params.collect::<Map<_, _>>(),
-        })
+        PipelineSummary {
+            name: pipeline.name.clone(),
+            description: pipeline.description.clone(),
+            has_mistakes: false,
+            format: pipeline.source.format,
+            mode: settings.ok().and_then(|settings| settings.of(Pass::Data).mode.named()),
+            priority: pipeline.queue_options.priority,
+            execution: if pipeline.queue_options.is_serial { "queue" } else { "async" },
+            chunked: pipeline.queue_options.is_chunked,
+            passes: pipeline.pass_ids[..1 + usize::from(pipeline.has_relations())].to_vec(),
+            params: params.map(|(name, param)| (name.clone(), param_view(param))).collect(),
+        }
     }
 }
 
-fn field(field: &Field, is_key: bool) -> Json {
-    let (spec, paths) = (&field.spec, field.specs().flat_map(|spec| &spec.paths));
-    json!({
-        "name": field.name,
-        "type": spec.kind,
-        "key": is_key,
-        "required": field.required,
-        "stored": field.stored,
-        "from": paths.map(|path| &path.text).collect::<Vec<_>>(),
-        "param": spec.param,
-        "value": spec.expression.as_ref().map(|expression| &expression.text),
-        "default": spec.default.as_ref().map(ToString::to_string),
-        "max_length": field.limits.max_length,
-        "points_at": field.reference.as_ref().map(|reference| reference.target.to_string()),
-    })
+fn param_view(Param { kind, required, value, description }: &Param) -> ParamView {
+    ParamView { r#type: *kind, required: *required, default: value.to_text().into(), description: description.clone() }
 }
 
-/// Those of a CSV file that the pipeline would read. None if it reads none.
+fn table_view(pipeline: &Pipeline, table: &Table) -> TableView {
+    let fields = table.fields.iter().enumerate();
+    TableView {
+        name: table.name.clone(),
+        parent: table.parent.map(|parent| pipeline.tables[parent].name.clone()),
+        at: table.at.as_ref().map(|at| at.text.clone()),
+        fields: fields.map(|(index, field)| field_view(field, table.key.contains(&index))).collect(),
+        rules: table.rules.iter().map(rule_view).collect(),
+    }
+}
+
+fn field_view(field: &Field, is_key: bool) -> FieldView {
+    FieldView {
+        name: field.name.clone(),
+        r#type: field.spec.kind,
+        key: is_key,
+        required: field.required,
+        stored: field.stored,
+        from: field.specs().flat_map(|spec| &spec.paths).map(|path| path.text.clone()).collect(),
+        param: field.spec.param.clone(),
+        value: field.spec.expression.as_ref().map(|expression| expression.text.clone()),
+        default: field.spec.default.as_ref().map(ToString::to_string),
+        max_length: field.limits.max_length,
+        points_at: field.reference.as_ref().map(|reference| reference.target.to_string()),
+    }
+}
+
+fn rule_view(rule: &Rule) -> RuleView {
+    RuleView { check: rule.check.text.clone(), message: rule.message.clone(), level: rule.level }
+}
+
 fn headings(pipeline: &Pipeline) -> Option<Vec<String>> {
     let source = &pipeline.source;
     if Style::of(pipeline, Format::Csv) != Style::Rows || source.format.is_some_and(|format| !format.has_rows()) {
         return None;
     }
-    let mut all: Vec<String> = Vec::new();
+    let mut headings: Vec<String> = Vec::new();
     for table in &pipeline.tables {
-        let paths = table
-            .fields
-            .iter()
-            .flat_map(Field::specs)
-            .filter_map(|spec| spec.paths.first())
-            .chain(table.at.iter().filter(|at| source.split.iter().any(|(heading, _)| *heading == at.text)));
-        for text in paths
-            .map(|path| path.text.trim_start_matches("../"))
-            .filter(|text| *text != "." && *text != ROW && !text.ends_with("()"))
-        {
-            let pattern = source.columns.iter().find(|pattern| pattern.cell == text);
-            let heading = pattern.map_or_else(|| text.into(), |pattern| pattern.write(|_| "1".into()));
-            all.extend((!all.contains(&heading) && !heading.starts_with('@')).then_some(heading));
+        let field_paths = table.fields.iter().flat_map(Field::specs).filter_map(|spec| spec.paths.first());
+        let split_path = table.at.iter().filter(|at| source.split.iter().any(|(heading, _)| *heading == at.text));
+        let cells = field_paths.chain(split_path).map(|path| path.text.trim_start_matches("../"));
+        for cell in cells.filter(|cell| *cell != "." && *cell != ROW && !cell.ends_with("()")) {
+            let pattern = source.columns.iter().find(|pattern| pattern.cell == cell);
+            let heading = pattern.map_or_else(|| cell.into(), |pattern| pattern.write(|_| "1".into()));
+            if !headings.contains(&heading) && !heading.starts_with('@') {
+                headings.push(heading);
+            }
         }
     }
-    Some(all)
+    Some(headings)
 }

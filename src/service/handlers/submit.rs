@@ -89,7 +89,7 @@ impl Handlers<'_> {
 
     pub fn undo(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
         let (original, request) = (
-            self.find(run)?,
+            self.find_run(run)?,
             UndoRequest { run, dry_run: options.flag("dry_run")?, skips_conflicts: options.flag("skip_conflicts")? },
         );
         options.finish()?;
@@ -98,14 +98,14 @@ impl Handlers<'_> {
     }
 
     pub fn confirm(self, preview: RunId, options: Options) -> ApiResult<RunId> {
-        let preview = self.find(preview)?;
+        let preview = self.find_run(preview)?;
         options.finish()?;
         self.check_room()?;
         Ok(self.state.confirm(&preview, &self.caller.name)?)
     }
 
     pub fn resume(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
-        let stored_run = self.find(run)?;
+        let stored_run = self.find_run(run)?;
         let resume_options = ResumeOptions {
             set: max_errors(&mut options),
             max_prune: options.parsed("max_prune")?,
@@ -116,7 +116,7 @@ impl Handlers<'_> {
     }
 
     pub fn cancel(self, run: RunId, options: Options) -> ApiResult<RunId> {
-        self.find(run)?;
+        self.find_run(run)?;
         options.finish()?;
         Ok(engine::cancel(&self.state.engine.address.with_lease(None), run, CANCEL_WAIT).map(|_| run)?)
     }

@@ -1,20 +1,17 @@
 //! The HTTP server, and the JSON API.
 
 mod download;
-mod openapi;
-mod routes;
 mod upload;
 
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
-use serde_json::json;
+use axum::response::Response;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
@@ -57,7 +54,7 @@ impl Server {
             .enable_all()
             .build()
             .map_err(Error::Spawn)?;
-        let router = routes::router().merge(super::console::router());
+        let router = super::api::router().merge(super::console::router());
         let router: Router = router
             .layer(DefaultBodyLimit::disable())
             .layer(axum::middleware::map_response(harden))
@@ -150,21 +147,5 @@ impl FromRequestParts<Arc<AppState>> for Call {
             )
         };
         Self::new(state, caller.ok_or_else(unknown)?, parts)
-    }
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let body = if self.refused.is_empty() {
-            json!({"error": self.message})
-        } else {
-            json!({"error": self.message, "refused": self.refused})
-        };
-        let hint = match self.status {
-            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "10")]),
-            _ => None,
-        };
-        (self.status, hint, Json(body)).into_response()
     }
 }
