@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::AppState;
-use crate::common::{DbResult, Error, Keyword};
+use crate::common::{DbResult, Error, Keyword, host};
 use crate::ledger::tokens::{self, Credential};
 
 pub const SESSION_SECONDS: i64 = 12 * 3600;
@@ -39,43 +39,38 @@ impl Caller {
 }
 
 impl AppState {
-    /// Gives the secret, which is stored nowhere.
+    /// Returns the secret, which is stored nowhere.
     pub fn add_token(&self, name: &str, role: Role, unit: Option<String>) -> Result<String, Error> {
         let secret = format!("impex_{}", new_secret()?);
-        let credential = Credential {
-            name: name.into(),
-            hash: hash(&secret),
-            role: role.to_string(),
-            unit,
-            created: crate::common::host::now(),
-        };
-        match self.database.write(|tx| tokens::add(tx.connection, &credential))? {
-            true => Ok(secret),
-            false => Err(Error::Precondition(format!(
-                "there is a token `{name}` already; revoke it, or choose another name"
-            ))),
-        }
+        let role = role.to_string();
+        let credential = Credential { name: name.into(), hash: hash(&secret), role, unit, created: host::now() };
+        let is_new = self.database.write(|tx| tokens::add(tx.connection, &credential))?;
+        is_new.then_some(secret).ok_or_else(|| {
+            Error::Precondition(format!("there is a token `{name}` already; revoke it, or choose another name"))
+        })
     }
 
-    pub(super) fn caller(&self, token: &str) -> DbResult<Option<Caller>> {
+    pub(super) fn token_caller(&self, token: &str) -> DbResult<Option<Caller>> {
         Ok(self.reader.read(|connection| tokens::find(connection, &hash(token)))?.map(Caller::from))
     }
 
-    /// Gives the session's secret, if the token is valid.
+    pub(super) fn session_caller(&self, secret: &str) -> DbResult<Option<Caller>> {
+        Ok(self.reader.read(|connection| tokens::of_session(connection, &hash(secret), now()))?.map(Caller::from))
+    }
+
+    /// Returns the session's secret, if the token is valid.
     pub(super) fn sign_in(&self, token: &str) -> Result<Option<String>, Error> {
-        let (Some(_), secret) = (self.caller(token)?, new_secret()?) else { return Ok(None) };
-        self.database.write(|tx| {
-            tokens::start_session(tx.connection, &hash(&secret), &hash(token), (now(), now() + SESSION_SECONDS))
-        })?;
+        if self.token_caller(token)?.is_none() {
+            return Ok(None);
+        }
+        let secret = new_secret()?;
+        let lifetime = (now(), now() + SESSION_SECONDS);
+        self.database.write(|tx| tokens::start_session(tx.connection, &hash(&secret), &hash(token), lifetime))?;
         Ok(Some(secret))
     }
 
-    pub(super) fn visitor(&self, session: &str) -> DbResult<Option<Caller>> {
-        Ok(self.reader.read(|connection| tokens::of_session(connection, &hash(session), now()))?.map(Caller::from))
-    }
-
-    pub(super) fn sign_out(&self, session: &str) -> DbResult<()> {
-        self.database.write(|tx| tokens::end_session(tx.connection, &hash(session)))
+    pub(super) fn sign_out(&self, secret: &str) -> DbResult<()> {
+        self.database.write(|tx| tokens::end_session(tx.connection, &hash(secret)))
     }
 }
 

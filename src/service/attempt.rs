@@ -1,6 +1,6 @@
-//! A worker's turn at a job: it takes the locks, claims the job, fetches its files, runs it, and stores what came of it.
+//! One attempt at a job: it takes the locks, claims the job, fetches its files, runs it, and stores the result.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -8,84 +8,84 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::AppState;
-use crate::common::{DbError, DbResult, Error, FileContext};
+use crate::common::{DbError, DbResult, Error, FileContext, host};
 use crate::db::Connection;
 use crate::engine::history::RecordChange;
 use crate::engine::notify::Notifications;
 use crate::engine::{
-    self, DiffSink, Engine, Handle, MAX_CRASHES, ResumableRun, RunControl, RunResult, Task, WorkerAssignment,
+    self, DiffSink, Engine, Handle, Job, MAX_CRASHES, ResumableRun, RunControl, RunResult, Task, WorkerAssignment,
 };
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken};
-use crate::ledger::{self, Report, Role, contents, problems, to_json};
+use crate::ledger::{Report, Role, commits, contents, problems, to_json};
 use crate::model::Status;
 
-const CHANGES: &str = "changes.jsonl";
+const CHANGES_FILE: &str = "changes.jsonl";
 
 struct JobAttempt<'a> {
     state: &'a AppState,
     job: &'a QueuedJob,
-    assignment: WorkerAssignment,
+    assignment: &'a WorkerAssignment,
     fence: FencingToken,
 }
 
-pub fn carry_out(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
-    let (engine, assignment) =
-        assign(state, Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) }, handle)?;
-    let turn = JobAttempt { state, job, fence: FencingToken::new(job.run, assignment.lock_guard.holder), assignment };
-    let Some(run) = state.database.write(|tx| turn.claim(tx.connection))? else { return Ok(()) };
+pub fn run_job(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
+    let holder = Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) };
+    let (engine, assignment) = assign(state, holder, handle)?;
+    let lock_guard = &assignment.lock_guard;
+    let attempt =
+        JobAttempt { state, job, assignment: &assignment, fence: FencingToken::new(job.run, lock_guard.holder) };
+    let Some(run) = state.database.write(|tx| attempt.claim(tx.connection))? else { return Ok(()) };
     tracing::info!("run {} of {} starts", job.run, job.pipeline);
-    turn.assignment.lock_guard.name_run(job.run, &handle.progress_cell);
-    let (mut report, result) = turn
-        .run(&run, RunControl { assignment: Some(&turn.assignment), ..RunControl::new(&engine, handle) })
-        .unwrap_or_else(|error| {
-            let mut report = run.stored_run.report.clone();
-            report.fail(&error);
-            (report, Err(error))
-        });
+    lock_guard.name_run(job.run, &handle.progress_cell);
+    let control = RunControl { assignment: Some(&assignment), ..RunControl::new(&engine, handle) };
+    let (mut report, result) = attempt.run(&run, control).unwrap_or_else(|error| {
+        let mut report = run.stored_run.report.clone();
+        report.fail(&error);
+        (report, Err(error))
+    });
+    let was_asked_to_cancel = lock_guard.is_cancelled() || job.is_cancelled;
+    let may_retry = job.crashes + 1 < MAX_CRASHES;
     match result {
         Err(error @ Error::Db(DbError::TakenOver)) => Err(error),
-        Err(error) if error.is_cancelled() && !turn.assignment.lock_guard.is_cancelled() && !job.is_cancelled => {
-            turn.release(&report, job.crashes)
-        }
-        Err(Error::Db(cause)) if cause.is_transient() && job.crashes + 1 < MAX_CRASHES => {
-            turn.release(&report, job.crashes + 1)
-        }
-        _ => turn.conclude(&mut report),
+        Err(error) if error.is_cancelled() && !was_asked_to_cancel => attempt.release(&report, job.crashes),
+        Err(Error::Db(cause)) if cause.is_transient() && may_retry => attempt.release(&report, job.crashes + 1),
+        _ => attempt.finish(&mut report),
     }
 }
 
 /// Works on one chunk of another worker's job.
-pub fn help(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
+pub fn run_chunk(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let (engine, assignment) = assign(state, Holder::new(&format!("a chunk of run {}", job.run), Vec::new()), handle)?;
-    let run = state.reader.read(|connection| read(connection, job))?;
+    let run = state.reader.read(|connection| load_run(connection, job))?;
     engine::help(&run, &RunControl::new(&engine, handle), &assignment)
 }
 
 fn assign(state: &AppState, holder: Holder, handle: &Handle) -> Result<(Engine, WorkerAssignment), Error> {
-    let (engine, sizes) = (state.engine.leased_to(&holder), &state.engine.configuration.service);
+    let engine = state.engine.leased_to(&holder);
     let lock_guard = LockGuard::acquire(&engine.address, holder, false, &handle.cancel_token)?;
-    let threads = sizes.budget / (sizes.normal_threads.get() + sizes.priority_threads.get());
+    let config = &state.engine.configuration.service;
+    let threads = config.budget / (config.normal_threads.get() + config.priority_threads.get());
     Ok((engine, WorkerAssignment { lock_guard, threads, problems: Mutex::default() }))
 }
 
-fn read(connection: &mut dyn Connection, job: &QueuedJob) -> DbResult<ResumableRun> {
+fn load_run(connection: &mut dyn Connection, job: &QueuedJob) -> DbResult<ResumableRun> {
     let stored_run = runs::find(connection, job.run)?.ok_or(DbError::TakenOver)?;
-    Ok(ResumableRun { job: engine::Job::of(connection, &stored_run)?, stored_run })
+    Ok(ResumableRun { job: Job::of(connection, &stored_run)?, stored_run })
 }
 
 impl JobAttempt<'_> {
     /// None if another worker has the job.
     fn claim(&self, connection: &mut dyn Connection) -> DbResult<Option<ResumableRun>> {
         jobs::claim(connection, self.job.run, self.fence.holder)?;
-        let mut run = read(connection, self.job)?;
+        let mut run = load_run(connection, self.job)?;
         if run.stored_run.holder != self.fence.holder {
             return Ok(None);
         }
         run.stored_run.report = run.stored_run.report.afresh(Status::Queued);
         if run.job.fingerprint.is_none() {
-            run.stored_run.report.started = crate::common::host::now();
+            run.stored_run.report.started = host::now();
         }
         runs::update(connection, self.fence, &run.stored_run.report).map(|()| Some(run))
     }
@@ -94,40 +94,48 @@ impl JobAttempt<'_> {
         if self.job.is_cancelled {
             return Err(DbError::Cancelled.into());
         }
-        let (AppState { engine, reader, database, .. }, mut task) = (self.state, run.job.task.clone());
-        engine.home.lay_out()?;
-        let folder = TempDir::with_prefix_in("job-", engine.home.temp()).on_file("write into", &engine.home.temp())?;
+        let home = &self.state.engine.home;
+        home.lay_out()?;
+        let folder = TempDir::with_prefix_in("job-", home.temp()).on_file("write into", &home.temp())?;
+        let mut task = run.job.task.clone();
         if let Task::Import(request) = &mut task {
-            for (number, input) in reader
-                .read(|connection| contents::of(connection, self.job.run))?
-                .iter()
-                .filter(|content| content.role == Role::Input)
-                .enumerate()
-            {
+            for (number, input) in self.state.stored_inputs(self.job.run)?.iter().enumerate() {
                 let path = folder.path().join(number.to_string());
-                contents::copy(reader, input, &mut File::create(&path).on_file("create", &path)?)?;
+                contents::copy(&self.state.reader, input, &mut File::create(&path).on_file("create", &path)?)?;
                 request.files.push(path);
             }
         }
-        if !run.stored_run.report.dry_run {
-            return Ok(engine::resume(run, &task, &control));
+        if run.stored_run.report.dry_run {
+            return self.preview(run, &task, control, &folder.path().join(CHANGES_FILE));
         }
-        database.write(|tx| runs::update(tx.connection, self.fence, &run.stored_run.report.afresh(Status::Running)))?;
-        let path = folder.path().join(CHANGES);
-        let changes = Mutex::new(BufWriter::new(File::create(&path).on_file("create", &path)?));
-        let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", &path);
+        Ok(engine::resume(run, &task, &control))
+    }
+
+    /// Writes a dry run's changes to the path, and keeps a copy beside its log.
+    fn preview(
+        &self,
+        run: &ResumableRun,
+        task: &Task,
+        control: RunControl<'_>,
+        path: &Path,
+    ) -> Result<RunResult, Error> {
+        let running = run.stored_run.report.afresh(Status::Running);
+        self.state.database.write(|tx| runs::update(tx.connection, self.fence, &running))?;
+        let changes = Mutex::new(BufWriter::new(File::create(path).on_file("create", path)?));
+        let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", path);
         let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
-        let (mut report, result) = engine::resume(run, &task, &RunControl { diff, ..control });
-        changes.into_inner().flush().on_file("write", &path)?;
-        report.files.changes = report
-            .files
-            .log
-            .as_ref()
-            .map(|log| log.with_file_name(CHANGES))
-            .filter(|kept| is_filled(&path) && std::fs::copy(&path, kept).is_ok());
+        let (mut report, result) = engine::resume(run, task, &RunControl { diff, ..control });
+        changes.into_inner().flush().on_file("write", path)?;
+        let has_changes = path.metadata().is_ok_and(|metadata| metadata.len() > 0);
+        if has_changes && let Some(log) = &report.files.log {
+            let copy = log.with_file_name(CHANGES_FILE);
+            let copied = fs::copy(path, &copy);
+            report.files.changes = copied.is_ok().then_some(copy);
+        }
         Ok((report, result))
     }
 
+    /// Leaves the job to another attempt.
     fn release(&self, report: &Report, crashes: i64) -> Result<(), Error> {
         self.state.database.write(|tx| {
             runs::update(tx.connection, self.fence, &report.afresh(Status::Pending))?;
@@ -138,42 +146,36 @@ impl JobAttempt<'_> {
     }
 
     /// The report, the files and the notifications commit with the job's removal.
-    fn conclude(&self, report: &mut Report) -> Result<(), Error> {
-        let (AppState { engine, database, .. }, run) = (self.state, self.job.run);
-        let mut all = database.read(|connection| contents::of(connection, run))?;
-        all.retain(|content| content.role == Role::Input);
+    fn finish(&self, report: &mut Report) -> Result<(), Error> {
+        let AppState { engine, database, .. } = self.state;
+        let run = self.job.run;
+        let mut files = database.read(|connection| contents::of(connection, run))?;
+        files.retain(|content| content.role == Role::Input);
         for (role, path) in report.files.each() {
-            let (name, Ok(file)) = (path.file_name().unwrap_or_default().to_string_lossy(), File::open(&*path)) else {
-                continue;
-            };
-            all.push(contents::store(database, role, &name, file)?);
+            let Ok(file) = File::open(&*path) else { continue };
+            files.push(contents::store(database, role, &path.file_name().unwrap_or_default().to_string_lossy(), file)?);
         }
         if !report.dry_run && report.passes.is_empty() {
-            // It failed before it could count what earlier turns had committed.
-            report.counts = database.read(|connection| ledger::commits::counts_of(connection, run))?;
+            // It failed before it could count what earlier attempts had committed.
+            report.counts = database.read(|connection| commits::counts_of(connection, run))?;
         }
-        let mut kept = std::mem::take(&mut *self.assignment.problems.lock());
-        kept.iter_mut().for_each(|problem| problem.run_id = run);
+        let mut previewed_problems = std::mem::take(&mut *self.assignment.problems.lock());
+        for problem in &mut previewed_problems {
+            problem.run_id = run;
+        }
         let notifications = Notifications::of(report, &engine.configuration);
         database.write(|tx| {
             runs::update(tx.connection, self.fence, report)?;
             if report.dry_run {
-                problems::clear(tx.connection, run).and_then(|()| problems::add(tx.connection, &kept))?;
+                problems::clear(tx.connection, run)?;
+                problems::add(tx.connection, &previewed_problems)?;
             }
-            contents::set(tx.connection, run, &all)?;
+            contents::set(tx.connection, run, &files)?;
             notifications.enqueue(tx.connection)?;
             jobs::remove(tx.connection, run)
         })?;
-        tracing::info!(
-            "run {run} of {}: {}{}",
-            report.pipeline,
-            report.status,
-            report.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
-        );
+        let cause = report.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        tracing::info!("run {run} of {}: {}{cause}", report.pipeline, report.status);
         Ok(())
     }
-}
-
-fn is_filled(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.len() > 0)
 }

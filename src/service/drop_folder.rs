@@ -1,9 +1,11 @@
 //! Submits the files that appear in `src/PIPELINE/` and `src/PIPELINE/UNIT/`, and archives them.
 //!
-//! A file is first renamed, with its run's ticket in the name. So it is submitted once, whenever a worker dies.
+//! A file is first renamed, with its idempotency key in the name. So it is submitted once, whenever a worker dies.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -12,21 +14,23 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::AppState;
 use crate::common::{DEFAULT_UNIT, Error, FileContext};
+use crate::descriptor;
 use crate::engine::ImportRequest;
 
-const INTERVAL: Duration = Duration::from_millis(250);
-const FAULT_PAUSE: Duration = Duration::from_secs(30);
-const TAKEN: &str = ".taken-";
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_secs(30);
+const TAKEN_PREFIX: &str = ".taken-";
 /// What programs call a file while they write it.
-const UNFINISHED: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "~"];
+const PARTIAL_SUFFIXES: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "~"];
 
-pub struct DropFolder<'d> {
-    state: &'d AppState,
+pub struct DropFolder<'a> {
+    state: &'a AppState,
     is_empty: AtomicBool,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Dropped {
+/// One that has changed counts as another. The oldest sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DroppedFile {
     modified: SystemTime,
     path: PathBuf,
     size: u64,
@@ -34,138 +38,134 @@ struct Dropped {
     unit: String,
 }
 
-/// What is known of a file that has not changed.
 #[derive(Clone, Copy)]
-struct Watch {
+struct Schedule {
     due: Instant,
     has_failed: bool,
 }
 
-impl<'d> DropFolder<'d> {
-    pub fn new(state: &'d AppState) -> Self {
+impl<'a> DropFolder<'a> {
+    pub fn new(state: &'a AppState) -> Self {
         Self { state, is_empty: false.into() }
     }
 
-    /// Whether the last look found no file that could be taken.
+    /// Whether the last scan found no file that could be taken.
     pub fn is_empty(&self) -> bool {
         self.is_empty.load(SeqCst)
     }
 
-    pub fn watch(&self) {
-        let (settling, mut watched) =
-            (Duration::from_secs(self.state.engine.configuration.service.settle_seconds), BTreeMap::new());
-        while !self.state.cancel_token.is_cancelled() {
-            let watch = |file: Dropped| {
-                (
-                    file.clone(),
-                    watched.get(&file).copied().unwrap_or(Watch { due: Instant::now() + settling, has_failed: false }),
-                )
-            };
-            watched = self.files().into_iter().map(watch).collect();
-            self.is_empty.store(watched.values().all(|watch| watch.has_failed), SeqCst);
-            let mut being_written = None;
-            for (file, watch) in watched.iter_mut().filter(|(_, watch)| watch.due <= Instant::now()) {
-                let is_open = file
-                    .path
-                    .canonicalize()
-                    .is_ok_and(|path| being_written.get_or_insert_with(open_for_writing).contains(&path));
-                if let Some(Err(error)) = (!is_open && !self.state.cancel_token.is_cancelled()).then(|| self.take(file))
-                {
+    pub fn run(&self) {
+        let AppState { engine, cancel_token, .. } = self.state;
+        let settle_time = Duration::from_secs(engine.configuration.service.settle_seconds);
+        let mut schedules = BTreeMap::new();
+        while !cancel_token.is_cancelled() {
+            let earlier = std::mem::take(&mut schedules);
+            for file in scan(&engine.home.drop_folder()) {
+                let fresh = Schedule { due: Instant::now() + settle_time, has_failed: false };
+                let schedule = earlier.get(&file).copied().unwrap_or(fresh);
+                schedules.insert(file, schedule);
+            }
+            self.is_empty.store(schedules.values().all(|schedule| schedule.has_failed), SeqCst);
+            let being_written = LazyCell::new(files_open_for_writing);
+            for (file, schedule) in schedules.iter_mut().filter(|(_, schedule)| schedule.due <= Instant::now()) {
+                let is_open = file.path.canonicalize().is_ok_and(|path| being_written.contains(&path));
+                if is_open || cancel_token.is_cancelled() {
+                    continue;
+                }
+                if let Err(error) = self.take(file) {
                     tracing::warn!("{} stays where it is: {error}", file.path.display());
-                    *watch = Watch { due: Instant::now() + FAULT_PAUSE, has_failed: true };
+                    *schedule = Schedule { due: Instant::now() + RETRY_DELAY, has_failed: true };
                 }
             }
-            std::thread::sleep(INTERVAL);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
-    fn files(&self) -> Vec<Dropped> {
-        let mut found = Vec::new();
-        for (pipeline, folder) in
-            entries(&self.state.engine.home.drop_folder()).filter(|(name, _)| !name.starts_with('.'))
-        {
-            let units = entries(&folder).filter(|(name, path)| !name.starts_with('.') && !path.is_symlink());
-            for (unit, folder) in units.chain([(DEFAULT_UNIT.into(), folder.clone())]) {
-                for (_, path) in entries(&folder).filter(|(name, _)| is_meant(name)) {
-                    // A link could lead to any file of this host.
-                    let Some(metadata) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) else { continue };
-                    let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-                    found.push(Dropped {
-                        modified,
-                        path,
-                        size: metadata.len(),
-                        pipeline: pipeline.clone(),
-                        unit: unit.clone(),
-                    });
-                }
-            }
-        }
-        found
-    }
-
-    fn take(&self, Dropped { path, pipeline, unit, size, modified }: &Dropped) -> Result<(), Error> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let request = ImportRequest {
-            pipeline: crate::descriptor::named(pipeline, &self.state.engine.home)?.name,
-            unit: unit.clone(),
-            ..ImportRequest::default()
-        };
+    fn take(&self, dropped: &DroppedFile) -> Result<(), Error> {
+        let DroppedFile { path, pipeline, unit, .. } = dropped;
+        let home = &self.state.engine.home;
+        let descriptor = descriptor::named(pipeline, home)?;
+        let request = ImportRequest { pipeline: descriptor.name, unit: unit.clone(), ..ImportRequest::default() };
         let mut submission = self.state.check_import(request, "drop folder", 0)?;
         let file = match File::open(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             opened => opened.on_file("read", path)?,
         };
-        let earlier = name
-            .strip_prefix(TAKEN)
-            .and_then(|rest| rest.split_once('-'))
-            .and_then(|(idempotency_key, name)| Some((idempotency_key.parse().ok()?, name)));
-        let (idempotency_key, name) = earlier.unwrap_or((submission.idempotency_key, &name));
-        let taken = path.with_file_name(format!("{TAKEN}{idempotency_key}-{name}"));
-        let is_same = |path: &Path| {
-            let both = path.symlink_metadata().and_then(|named| Ok((named, file.metadata()?)));
-            both.is_ok_and(|(named, open)| {
-                named.ino() == open.ino() && (open.len(), open.modified().ok()) == (*size, Some(*modified))
-            })
-        };
-        if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) || !is_same(path) || self.state.is_full()? {
+        let lock = file.try_lock();
+        if matches!(lock, Err(TryLockError::WouldBlock)) || !dropped.is_at(path, &file) || self.state.is_queue_full()? {
             return Ok(());
         }
-        fs::rename(path, &taken).on_file("rename", path)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (idempotency_key, name) = parse_taken(&name).unwrap_or((submission.idempotency_key, &name));
         submission.idempotency_key = idempotency_key;
-        // Asked once the file has been stored, and before it enters the queue.
-        let changed = std::iter::from_fn(|| {
-            (!is_same(&taken)).then(|| Err(Error::Precondition("it has changed, and has to settle again".into())))
-        });
-        let run = self.state.submit_import(submission, [Ok((name.to_owned(), &file))].into_iter().chain(changed))?;
+        let taken = path.with_file_name(format!("{TAKEN_PREFIX}{idempotency_key}-{name}"));
+        fs::rename(path, &taken).on_file("rename", path)?;
+        // This is checked once the file has been stored, and before it enters the queue.
+        let changed = || Err(Error::Precondition("it has changed, and has to settle again".into()));
+        let recheck = std::iter::from_fn(|| (!dropped.is_at(&taken, &file)).then(changed));
+        let run = self.state.submit_import(submission, [Ok((name.to_owned(), &file))].into_iter().chain(recheck))?;
         tracing::info!("{name} is run {run} of {pipeline}");
-        let folder = self.state.engine.home.archive().join(pipeline);
-        let archived = folder.join(format!("{run}-{name}"));
-        // The archive may be on another file system.
-        let moved = || {
-            fs::rename(&taken, &archived).or_else(|_| fs::copy(&taken, &archived).and_then(|_| fs::remove_file(&taken)))
-        };
-        fs::create_dir_all(&folder).and_then(|()| moved()).on_file("write into", &folder)
+        let folder = home.archive().join(pipeline);
+        fs::create_dir_all(&folder).on_file("write into", &folder)?;
+        move_file(&taken, &folder.join(format!("{run}-{name}"))).on_file("write into", &folder)
     }
 }
 
-fn is_meant(name: &str) -> bool {
-    name.starts_with(TAKEN) || !(name.starts_with(['.', '~']) || UNFINISHED.iter().any(|end| name.ends_with(end)))
+impl DroppedFile {
+    /// Whether the path names the open file, and that is still as it was scanned.
+    fn is_at(&self, path: &Path, file: &File) -> bool {
+        let Ok(named) = path.symlink_metadata() else { return false };
+        let Ok(open) = file.metadata() else { return false };
+        named.ino() == open.ino() && open.len() == self.size && open.modified().ok() == Some(self.modified)
+    }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
+fn scan(root: &Path) -> Vec<DroppedFile> {
+    let mut files = Vec::new();
+    for (pipeline, folder) in list(root).filter(|(name, _)| !name.starts_with('.')) {
+        let units = list(&folder).filter(|(name, path)| !name.starts_with('.') && !path.is_symlink());
+        for (unit, folder) in units.chain([(DEFAULT_UNIT.into(), folder.clone())]) {
+            for (_, path) in list(&folder).filter(|(name, _)| is_input(name)) {
+                // A link could lead to any file of this host.
+                let Some(metadata) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) else { continue };
+                let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+                let size = metadata.len();
+                files.push(DroppedFile { modified, path, size, pipeline: pipeline.clone(), unit: unit.clone() });
+            }
+        }
+    }
+    files
 }
 
-/// As far as Linux shows them to this user. The link of a descriptor has its access as its mode.
-fn open_for_writing() -> BTreeSet<PathBuf> {
-    let descriptors = entries(Path::new("/proc"))
-        .filter(|(name, _)| name.parse::<u32>().is_ok())
-        .flat_map(|(_, process)| entries(&process.join("fd")));
-    let writes =
-        |link: &PathBuf| link.symlink_metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o200 != 0);
-    descriptors.map(|(_, link)| link).filter(writes).flat_map(fs::read_link).collect()
+fn is_input(name: &str) -> bool {
+    let is_partial = PARTIAL_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    name.starts_with(TAKEN_PREFIX) || !(name.starts_with(['.', '~']) || is_partial)
+}
+
+/// The idempotency key and the original name of a file that a worker has renamed.
+fn parse_taken(name: &str) -> Option<(i64, &str)> {
+    let (idempotency_key, original) = name.strip_prefix(TAKEN_PREFIX)?.split_once('-')?;
+    Some((idempotency_key.parse().ok()?, original))
+}
+
+/// Also to another file system.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).or_else(|_| {
+        fs::copy(from, to)?;
+        fs::remove_file(from)
+    })
+}
+
+/// The names and paths in a folder, as far as they can be read.
+fn list(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
+}
+
+/// As far as Linux shows them to this user. The link of a file descriptor has its access as its mode.
+fn files_open_for_writing() -> BTreeSet<PathBuf> {
+    let processes = list(Path::new("/proc")).filter(|(name, _)| name.parse::<u32>().is_ok());
+    let links = processes.flat_map(|(_, process)| list(&process.join("fd"))).map(|(_, link)| link);
+    let is_writable = |link: &PathBuf| link.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0);
+    links.filter(is_writable).flat_map(fs::read_link).collect()
 }

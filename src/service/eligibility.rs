@@ -25,11 +25,11 @@ pub enum Wait {
     /// For a thread of its pool, if at all.
     Thread,
     /// For an earlier job of its pipeline's queue.
-    Turn(RunId),
+    Predecessor(RunId),
     /// For a job that has the lock, or is due to have it first.
-    QueuedJob(Resource, RunId),
+    Reserved(Resource, RunId),
     /// For another holder, as this text says.
-    Lock(String),
+    Locked(String),
 }
 
 impl Pool {
@@ -38,44 +38,46 @@ impl Pool {
     }
 }
 
-/// The jobs that no worker has, in their order. One that waits keeps its locks from later ones, so that it cannot starve.
-pub fn waits<'j>(jobs: &'j [QueuedJob], holders: &[Holder]) -> Vec<(&'j QueuedJob, Wait)> {
-    let mut reserved: Vec<(&Claim, RunId)> = Vec::new();
-    let reserve = |reserved: &mut Vec<(&'j Claim, RunId)>, job: &'j QueuedJob| {
-        for claim in &job.claims {
-            reserved.extend(reserved.iter().all(|(other, _)| *other != claim).then_some((claim, job.run)));
-        }
-    };
-    jobs.iter().filter(|job| job.holder.is_some()).for_each(|job| reserve(&mut reserved, job));
-    let mut all = Vec::new();
-    for job in jobs.iter().filter(|job| job.holder.is_none()) {
-        let in_the_way = || reserved.iter().filter(|(claim, _)| claim.excludes_any(&job.claims));
-        if let Some((_, earlier)) = in_the_way().find(|(claim, _)| claim.resource.is_queue()) {
-            all.push((job, Wait::Turn(*earlier)));
-            continue;
-        }
-        let held = holders
-            .iter()
-            .filter(|holder| !holder.is_preemptible)
-            .find_map(|holder| holder.conflict(&job.claims))
-            .map(Wait::Lock);
-        all.push((
-            job,
-            held.or_else(|| in_the_way().next().map(|(claim, run)| Wait::QueuedJob(claim.resource.clone(), *run)))
-                .unwrap_or(Wait::Thread),
-        ));
+/// The jobs that no worker has, in their order. One that waits reserves its locks, so that later ones cannot starve it.
+pub fn waiting_jobs<'j>(jobs: &'j [QueuedJob], holders: &[Holder]) -> Vec<(&'j QueuedJob, Wait)> {
+    let mut reserved = Vec::new();
+    for job in jobs.iter().filter(|job| job.holder.is_some()) {
         reserve(&mut reserved, job);
     }
-    all
+    let mut waiting = Vec::new();
+    for job in jobs.iter().filter(|job| job.holder.is_none()) {
+        let mut conflicts = reserved.iter().filter(|(claim, _)| claim.excludes_any(&job.claims));
+        if let Some((_, earlier)) = conflicts.clone().find(|(claim, _)| claim.resource.is_queue()) {
+            waiting.push((job, Wait::Predecessor(*earlier)));
+            continue;
+        }
+        let mut firm_holders = holders.iter().filter(|holder| !holder.is_preemptible);
+        let wait = match firm_holders.find_map(|holder| holder.conflict(&job.claims)) {
+            Some(conflict) => Wait::Locked(conflict),
+            None => conflicts.next().map_or(Wait::Thread, |(claim, run)| Wait::Reserved(claim.resource.clone(), *run)),
+        };
+        waiting.push((job, wait));
+        reserve(&mut reserved, job);
+    }
+    waiting
+}
+
+/// Each claim stays with the first run that needs it.
+fn reserve<'j>(reserved: &mut Vec<(&'j Claim, RunId)>, job: &'j QueuedJob) {
+    for claim in &job.claims {
+        if reserved.iter().all(|(other, _)| *other != claim) {
+            reserved.push((claim, job.run));
+        }
+    }
 }
 
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Thread => f.write_str("it waits for a free thread of its pool"),
-            Self::Turn(run) => write!(f, "its pipeline takes one file at a time, and run {run} comes first"),
-            Self::QueuedJob(resource, run) => write!(f, "{resource} goes to run {run} first"),
-            Self::Lock(hindrance) => f.write_str(hindrance),
+            Self::Predecessor(run) => write!(f, "its pipeline takes one file at a time, and run {run} comes first"),
+            Self::Reserved(resource, run) => write!(f, "{resource} goes to run {run} first"),
+            Self::Locked(conflict) => f.write_str(conflict),
         }
     }
 }
@@ -109,18 +111,12 @@ mod tests {
             ..Holder::new("backup", vec![Claim::exclusive(table(name))])
         };
         let holders = [holder("d", false), holder("e", true)];
-        let locked = Wait::Lock(holders[0].conflict(&jobs[5].claims).unwrap());
-        let found: Vec<Wait> = waits(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
+        let locked = Wait::Locked(holders[0].conflict(&jobs[5].claims).unwrap());
+        let found: Vec<Wait> = waiting_jobs(&jobs, &holders).into_iter().map(|(_, wait)| wait).collect();
+        let reserved = |name, run| Wait::Reserved(table(name), run);
         assert_eq!(
             found,
-            [
-                Wait::Turn(1),
-                Wait::Thread,
-                Wait::QueuedJob(table("a"), 1),
-                Wait::QueuedJob(table("c"), 4),
-                locked,
-                Wait::Thread
-            ]
+            [Wait::Predecessor(1), Wait::Thread, reserved("a", 1), reserved("c", 4), locked, Wait::Thread]
         );
     }
 }

@@ -11,12 +11,16 @@ mod eligibility;
 mod handlers;
 mod http;
 mod inbox;
+mod listener;
 mod scheduler;
+mod server;
 mod state;
+mod submission;
 mod wakeup;
 
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 use crate::common::{CancelToken, Error};
@@ -27,80 +31,95 @@ use crate::ledger::{jobs, tokens};
 use drop_folder::DropFolder;
 use inbox::Inbox;
 use scheduler::Scheduler;
+use server::Server;
 
 pub use access::Role;
 pub use state::AppState;
 
 const OUTBOX_INTERVAL: Duration = Duration::from_secs(5);
-const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
+const SUPERVISION_INTERVAL: Duration = Duration::from_millis(100);
 
-type Duty<'a> = Box<dyn FnOnce() + Send + 'a>;
-
-/// Returns once the stop is asked for, or with `drains` once nothing is left to do.
+/// Returns once it is cancelled, or with `drains` once nothing is left to do.
 pub fn serve(
     engine: Engine,
-    listener: Option<TcpListener>,
+    socket: Option<TcpListener>,
     drains: bool,
     cancel_token: &CancelToken,
 ) -> Result<(), Error> {
-    let (capabilities, sizes) = (engine.address.capabilities(), engine.configuration.service.clone());
-    let _ = tracing::dispatcher::set_global_default(
-        Log::create(None, &Default::default(), true)?.dispatch(&PassSettings::defaults(capabilities)),
-    );
+    let log = Log::create(None, &Default::default(), true)?;
+    let _ =
+        tracing::dispatcher::set_global_default(log.dispatch(&PassSettings::defaults(engine.address.capabilities())));
     engine.open()?;
-    let holder = Holder {
-        pools: Some([sizes.normal_threads.get(), sizes.priority_threads.get()]),
-        ..Holder::new("worker", Vec::new())
-    };
+    let config = &engine.configuration.service;
+    let pools = Some([config.normal_threads.get(), config.priority_threads.get()]);
+    let holder = Holder { pools, ..Holder::new("worker", Vec::new()) };
     let engine = engine.leased_to(&holder);
+    // It locks nothing, but tells others that this worker is alive.
     let _presence = LockGuard::acquire(&engine.address, holder, false, &CancelToken::default())?;
-    let state = &Arc::new(AppState::open(engine)?.until(cancel_token));
+    let state = &Arc::new(AppState::open(engine)?.with_cancel_token(cancel_token));
     cancel_token.observe();
 
-    let server = listener.map(|listener| http::Server::start(state, listener)).transpose()?;
+    let server = socket.map(|socket| Server::start(state, socket)).transpose()?;
     if server.is_some() && state.reader.read(tokens::all)?.is_empty() {
         tracing::warn!("there is no token to sign in with; make one with `impex token add NAME --role operator`");
     }
-    let (inbox, drop_folder) = (&Inbox::new(state), &DropFolder::new(state));
-    let result = std::thread::scope(|scope| {
-        let mut threads: Vec<(&str, Duty<'_>)> = vec![
-            ("bell", Box::new(|| wakeup::listen(state))),
-            ("scheduler", Box::new(|| Scheduler::new(state).run())),
-            ("drop-folder", Box::new(|| drop_folder.watch())),
-            ("outbox", Box::new(|| keep_delivering(state))),
-        ];
-        // SQLite has one writer.
-        for _ in 0..if capabilities.concurrent_writers { sizes.entry_threads.get() } else { 1 } {
-            threads.push(("inbox", Box::new(|| inbox.work())));
-        }
-        let spawn = |(name, work): (&str, _)| {
-            std::thread::Builder::new().name(name.into()).spawn_scoped(scope, work).map_err(Error::Spawn)
-        };
-        let threads: Result<Vec<_>, _> = threads.into_iter().map(spawn).collect();
-        let is_drained =
-            || drop_folder.is_empty() && matches!(state.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
-        // A thread that has ended has panicked, and a worker that lacks one must not stay.
-        while threads.as_ref().is_ok_and(|all| all.iter().all(|thread| !thread.is_finished()))
-            && !cancel_token.is_cancelled()
-            && !(drains && is_drained())
-        {
-            std::thread::sleep(DRAIN_INTERVAL);
-        }
+    let inbox = Inbox::new(state);
+    let drop_folder = DropFolder::new(state);
+    let result = thread::scope(|scope| {
+        let result = supervise(scope, state, &inbox, &drop_folder, drains);
         if drains {
-            deliver(state, cancel_token);
+            deliver_notifications(state);
         }
         cancel_token.cancel();
-        state.wakeup.ring();
-        threads.map(drop)
+        state.wakeup.notify();
+        result
     });
-    server.into_iter().for_each(http::Server::end);
+    if let Some(server) = server {
+        server.shut_down();
+    }
     result
 }
 
-fn keep_delivering(state: &AppState) {
+/// Starts the worker's threads, and returns when it is time to stop them.
+fn supervise<'s>(
+    scope: &'s Scope<'s, '_>,
+    state: &'s AppState,
+    inbox: &'s Inbox<'_>,
+    drop_folder: &'s DropFolder<'_>,
+    drains: bool,
+) -> Result<(), Error> {
+    let mut threads = vec![
+        spawn(scope, "listener", || listener::run(state))?,
+        spawn(scope, "scheduler", || Scheduler::new(state).run())?,
+        spawn(scope, "drop-folder", || drop_folder.run())?,
+        spawn(scope, "outbox", || run_outbox(state))?,
+    ];
+    let Engine { address, configuration, .. } = &state.engine;
+    let writers = if address.capabilities().concurrent_writers { configuration.service.entry_threads.get() } else { 1 };
+    for _ in 0..writers {
+        threads.push(spawn(scope, "inbox", || inbox.run())?);
+    }
+    let is_drained = || drop_folder.is_empty() && matches!(state.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
+    // A thread that has ended has panicked, and a worker that lacks one must not stay.
+    let has_panicked = || threads.iter().any(ScopedJoinHandle::is_finished);
+    while !(has_panicked() || state.cancel_token.is_cancelled() || drains && is_drained()) {
+        thread::sleep(SUPERVISION_INTERVAL);
+    }
+    Ok(())
+}
+
+fn spawn<'s>(
+    scope: &'s Scope<'s, '_>,
+    name: &str,
+    work: impl FnOnce() + Send + 's,
+) -> Result<ScopedJoinHandle<'s, ()>, Error> {
+    thread::Builder::new().name(name.into()).spawn_scoped(scope, work).map_err(Error::Spawn)
+}
+
+fn run_outbox(state: &AppState) {
     loop {
-        let seen = state.wakeup.rings();
-        deliver(state, &state.cancel_token);
+        let seen = state.wakeup.generation();
+        deliver_notifications(state);
         if state.cancel_token.is_cancelled() {
             return;
         }
@@ -108,8 +127,9 @@ fn keep_delivering(state: &AppState) {
     }
 }
 
-fn deliver(state: &AppState, cancel_token: &CancelToken) {
-    let failures = notify::deliver(&state.database, &state.engine.configuration, cancel_token)
-        .unwrap_or_else(|error| vec![error.to_string()]);
-    failures.iter().for_each(|cause| tracing::warn!("{cause}"));
+fn deliver_notifications(state: &AppState) {
+    let failures = notify::deliver(&state.database, &state.engine.configuration, &state.cancel_token);
+    for cause in failures.unwrap_or_else(|error| vec![error.to_string()]) {
+        tracing::warn!("{cause}");
+    }
 }

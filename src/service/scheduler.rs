@@ -1,13 +1,14 @@
 //! Fills a worker's two pools from the queue, and takes jobs back from dead workers.
 
 use std::collections::BTreeMap;
-use std::thread::Scope;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use super::eligibility::{Pool, Wait, waits};
-use super::wakeup::LONGEST_WAIT;
-use super::{AppState, attempt};
-use crate::common::{DbError, Error, HolderId};
+use super::eligibility::{Pool, Wait, waiting_jobs};
+use super::wakeup::MAX_WAIT;
+use super::{AppState, attempt, spawn};
+use crate::common::{DbError, DbResult, Error, HolderId};
 use crate::engine::notify::Notifications;
 use crate::engine::{self, Handle, MAX_CRASHES};
 use crate::ledger::jobs::{self, QueuedJob};
@@ -15,20 +16,19 @@ use crate::ledger::lock::{self, Holder};
 use crate::ledger::{RunId, chunks, commits, runs};
 use crate::model::Status;
 
-/// No bell rings when a lock is freed or a worker dies, so a queue that is not empty is looked at this often.
-const BUSY_WAIT: Duration = Duration::from_millis(250);
+/// Nobody is notified when a lock is freed or a worker dies, so a queue that is not empty is polled this often.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// After an outage a living worker needs a moment to take its locks again.
-const GRACE: Duration = Duration::from_millis(700);
+const GRACE_PERIOD: Duration = Duration::from_millis(700);
 
-pub struct Scheduler<'d> {
-    state: &'d AppState,
-    turns: Vec<JobAttempt>,
-    /// Since when each holder of a job has been missing.
-    missing: BTreeMap<HolderId, Instant>,
+pub struct Scheduler<'a> {
+    state: &'a AppState,
+    threads: Vec<JobThread>,
+    /// The holders of jobs that are no longer among the living.
+    missing_since: BTreeMap<HolderId, Instant>,
 }
 
-/// A thread that works on a job, or on one of its chunks.
-struct JobAttempt {
+struct JobThread {
     run: RunId,
     pool: Pool,
     part: Part,
@@ -37,142 +37,148 @@ struct JobAttempt {
     alive: flume::Receiver<()>,
 }
 
+/// What a thread does of its job.
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Whole,
     Chunk,
 }
 
-impl<'d> Scheduler<'d> {
-    pub fn new(state: &'d AppState) -> Self {
-        Self { state, turns: Vec::new(), missing: BTreeMap::new() }
+impl<'a> Scheduler<'a> {
+    pub fn new(state: &'a AppState) -> Self {
+        Self { state, threads: Vec::new(), missing_since: BTreeMap::new() }
     }
 
-    /// Returns once the stop is asked for and each job has come to a checkpoint.
+    /// Returns once it is cancelled and each job has come to a checkpoint.
     pub fn run(mut self) {
-        std::thread::scope(|scope| {
+        thread::scope(|scope| {
             let mut last_error = None;
             loop {
-                let seen = self.state.wakeup.rings();
+                let seen = self.state.wakeup.generation();
                 if self.state.cancel_token.is_cancelled() {
-                    return self.turns.iter().for_each(|turn| turn.handle.cancel());
+                    break;
                 }
-                self.turns.retain(|turn| !turn.alive.is_disconnected());
-                let looked = self.look(scope).map_err(|error| error.to_string());
-                if let Some(error) = looked.as_ref().err().filter(|error| last_error.as_ref() != Some(*error)) {
+                self.threads.retain(|thread| !thread.alive.is_disconnected());
+                let job_count = self.poll(scope).map_err(|error| error.to_string());
+                if let Some(error) = job_count.as_ref().err().filter(|error| last_error.as_ref() != Some(*error)) {
                     tracing::warn!("the queue is out of reach: {error}");
                 }
-                self.state.wakeup.wait(seen, if looked == Ok(0) { LONGEST_WAIT } else { BUSY_WAIT });
-                last_error = looked.err();
+                self.state.wakeup.wait(seen, if job_count == Ok(0) { MAX_WAIT } else { POLL_INTERVAL });
+                last_error = job_count.err();
+            }
+            for thread in &self.threads {
+                thread.handle.cancel();
             }
         });
     }
 
-    /// Tells how many jobs there are.
-    fn look<'s>(&mut self, scope: &'s Scope<'s, 'd>) -> Result<usize, Error> {
-        let mut all = self.state.reader.read(jobs::all)?;
-        if all.is_empty() {
+    /// Starts what can start, and returns how many jobs the queue has.
+    fn poll<'s>(&mut self, scope: &'s Scope<'s, 'a>) -> Result<usize, Error> {
+        let mut jobs = self.state.reader.read(jobs::all)?;
+        if jobs.is_empty() {
             return Ok(0);
         }
         let holders = lock::holders(&self.state.reader)?;
-        self.reap(&all, &holders)?;
+        self.recover_orphans(&jobs, &holders)?;
         // One that a thread here is about to claim counts as claimed.
-        all.iter_mut()
-            .filter(|job| self.has(job.run, Part::Whole))
-            .for_each(|job| job.holder = job.holder.or(Some(runs::NOBODY)));
-        for (job, _) in waits(&all, &holders).into_iter().filter(|(_, wait)| *wait == Wait::Thread) {
+        for job in jobs.iter_mut().filter(|job| self.is_running(job.run, Part::Whole)) {
+            job.holder.get_or_insert(runs::NOBODY);
+        }
+        for (job, _) in waiting_jobs(&jobs, &holders).into_iter().filter(|(_, wait)| *wait == Wait::Thread) {
             self.start(scope, job, Part::Whole)?;
         }
-        let shared = self.state.reader.read(chunks::runs_with_free_ones)?;
-        let is_led = |job: &&QueuedJob| holders.iter().any(|holder| Some(holder.id) == job.holder);
-        all.iter()
-            .filter(|job| shared.contains(&job.run))
-            .filter(is_led)
-            .try_for_each(|job| self.start(scope, job, Part::Chunk))?;
-        Ok(all.len())
+        let with_free_chunks = self.state.reader.read(chunks::runs_with_free_ones)?;
+        for job in &jobs {
+            if with_free_chunks.contains(&job.run) && holders.iter().any(|holder| Some(holder.id) == job.holder) {
+                self.start(scope, job, Part::Chunk)?;
+            }
+        }
+        Ok(jobs.len())
     }
 
-    fn has(&self, run: RunId, part: Part) -> bool {
-        self.turns.iter().any(|turn| turn.run == run && turn.part == part)
+    fn is_running(&self, run: RunId, part: Part) -> bool {
+        self.threads.iter().any(|thread| thread.run == run && thread.part == part)
     }
 
     /// Does nothing if the job's pool is full.
-    fn start<'s>(&mut self, scope: &'s Scope<'s, 'd>, job: &QueuedJob, part: Part) -> Result<(), Error> {
-        let (state, pool, sizes) = (self.state, Pool::of(job), &self.state.engine.configuration.service);
-        let size = if pool == Pool::Priority { sizes.priority_threads } else { sizes.normal_threads };
-        if self.has(job.run, Part::Whole)
-            || self.has(job.run, part)
-            || self.turns.iter().filter(|turn| turn.pool == pool).count() >= size.get()
-        {
+    fn start<'s>(&mut self, scope: &'s Scope<'s, 'a>, job: &QueuedJob, part: Part) -> Result<(), Error> {
+        let state = self.state;
+        let config = &state.engine.configuration.service;
+        let pool = Pool::of(job);
+        let size = if pool == Pool::Priority { config.priority_threads } else { config.normal_threads };
+        let is_full = self.threads.iter().filter(|thread| thread.pool == pool).count() >= size.get();
+        if is_full || self.is_running(job.run, Part::Whole) || self.is_running(job.run, part) {
             return Ok(());
         }
-        let ((sender, alive), handle, job) = (flume::bounded(0), Handle::default(), job.clone());
-        self.turns.push(JobAttempt { run: job.run, pool, part, handle: handle.clone(), alive });
-        let work = if part == Part::Whole { attempt::carry_out } else { attempt::help };
-        let thread = std::thread::Builder::new().name(format!("job{}", job.run));
-        let take = move || {
+        let (sender, alive) = flume::bounded(0);
+        let handle = Handle::default();
+        self.threads.push(JobThread { run: job.run, pool, part, handle: handle.clone(), alive });
+        let work = if part == Part::Whole { attempt::run_job } else { attempt::run_chunk };
+        let job = job.clone();
+        spawn(scope, &format!("job{}", job.run), move || {
             // After a panic the job's holder is gone, which counts as a crash.
-            match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(state, &job, &handle))) {
-                Ok(Err(Error::Locked(_) | Error::Db(DbError::Cancelled))) => std::thread::sleep(BUSY_WAIT / 10),
+            match catch_unwind(AssertUnwindSafe(|| work(state, &job, &handle))) {
+                Ok(Err(Error::Locked(_) | Error::Db(DbError::Cancelled))) => thread::sleep(POLL_INTERVAL / 10),
                 Ok(Err(error)) => {
                     tracing::warn!("run {}: {error}", job.run);
-                    std::thread::sleep(GRACE);
+                    thread::sleep(GRACE_PERIOD);
                 }
                 Ok(Ok(())) | Err(_) => {}
             }
             drop(sender);
-            state.wakeup.ring();
-        };
-        thread.spawn_scoped(scope, take).map(drop).map_err(Error::Spawn)
+            state.wakeup.notify();
+        })?;
+        Ok(())
     }
 
-    fn reap(&mut self, all: &[QueuedJob], alive: &[Holder]) -> Result<(), Error> {
-        let earlier = std::mem::take(&mut self.missing);
-        for (job, token) in all.iter().filter_map(|job| Some((job, job.holder?))) {
-            if alive.iter().all(|holder| holder.id != token) && !self.has(job.run, Part::Whole) {
-                let since =
-                    *self.missing.entry(token).or_insert(earlier.get(&token).copied().unwrap_or_else(Instant::now));
-                match (since.elapsed() >= GRACE).then(|| self.take_back(job, token)) {
-                    Some(Err(error)) if !matches!(error, DbError::TakenOver) => return Err(error.into()),
-                    _ => {}
+    fn recover_orphans(&mut self, jobs: &[QueuedJob], living: &[Holder]) -> DbResult<()> {
+        let missing_before = std::mem::take(&mut self.missing_since);
+        for job in jobs {
+            let Some(holder) = job.holder else { continue };
+            if living.iter().any(|other| other.id == holder) || self.is_running(job.run, Part::Whole) {
+                continue;
+            }
+            let since = missing_before.get(&holder).copied().unwrap_or_else(Instant::now);
+            self.missing_since.insert(holder, since);
+            if since.elapsed() >= GRACE_PERIOD {
+                match self.recover(job, holder) {
+                    Ok(()) | Err(DbError::TakenOver) => {}
+                    failed => return failed,
                 }
             }
         }
         Ok(())
     }
 
-    fn take_back(&self, job: &QueuedJob, dead: HolderId) -> Result<(), DbError> {
-        let crashes = self.state.database.transaction(|tx| {
+    /// Makes a dead worker's job pending again, or fails it after too many crashes.
+    fn recover(&self, job: &QueuedJob, dead: HolderId) -> DbResult<()> {
+        let outcome = self.state.database.transaction(|tx| {
             let connection = &mut *tx.connection;
-            let stored_run = runs::find(connection, job.run)?
-                .filter(|stored_run| stored_run.holder == dead)
-                .ok_or(DbError::TakenOver)?;
-            let is_shared = !chunks::of(connection, job.run)?.is_empty();
-            let ((fence, mut report), commits) =
-                (engine::take_over(connection, &stored_run)?, commits::count(connection, job.run)?);
-            jobs::all(connection)?
-                .iter()
-                .find(|own| own.run == job.run && own.holder.is_some())
-                .ok_or(DbError::TakenOver)?;
+            let stored_run = runs::find(connection, job.run)?.filter(|run| run.holder == dead);
+            let stored_run = stored_run.ok_or(DbError::TakenOver)?;
+            let is_chunked = !chunks::of(connection, job.run)?.is_empty();
+            let (fence, mut report) = engine::take_over(connection, &stored_run)?;
+            let commits = commits::count(connection, job.run)?;
+            if !jobs::all(connection)?.iter().any(|other| other.run == job.run && other.holder.is_some()) {
+                return Err(DbError::TakenOver);
+            }
             // Chunks count their own crashes.
-            let crashes = job.crashes + i64::from(!(is_shared && commits > job.commits));
+            let crashes = if is_chunked && commits > job.commits { job.crashes } else { job.crashes + 1 };
             if crashes < MAX_CRASHES {
                 runs::update(connection, fence, &report.afresh(Status::Pending))?;
-                return jobs::release(connection, &QueuedJob { crashes, commits, ..job.clone() }).map(|()| crashes);
+                jobs::release(connection, &QueuedJob { crashes, commits, ..job.clone() })?;
+                return Ok("it is pending again");
             }
             report.fail(&Error::Precondition(format!(
                 "its worker has died {crashes} times; look for the cause in the workers' logs, and resume it"
             )));
             runs::update(connection, fence, &report)?;
             Notifications::of(&report, &self.state.engine.configuration).enqueue(connection)?;
-            jobs::remove(connection, job.run).map(|()| crashes)
+            jobs::remove(connection, job.run)?;
+            Ok("it has failed")
         })?;
-        tracing::warn!(
-            "the worker of run {} has died; {}",
-            job.run,
-            if crashes < MAX_CRASHES { "it is pending again" } else { "it has failed" }
-        );
-        self.state.wakeup.ring();
+        tracing::warn!("the worker of run {} has died; {outcome}", job.run);
+        self.state.wakeup.notify();
         Ok(())
     }
 }

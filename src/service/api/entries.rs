@@ -20,7 +20,7 @@ type EntryResponse = ApiResult<Json<EntryView>>;
     Unit, Limit,
 ))]
 pub async fn get_entries(call: Call) -> ApiResult<Json<EntryPage>> {
-    call.ask(|handlers, options| handlers.entries(options)).await.map(Json)
+    call.handle(|handlers, options| handlers.entries(options)).await.map(Json)
 }
 
 /// Stores one entry or many: all, or none
@@ -28,14 +28,14 @@ pub async fn get_entries(call: Call) -> ApiResult<Json<EntryPage>> {
     responses((status = ACCEPTED, body = Receipt)))]
 pub async fn post_entries(call: Call, request: Request) -> ApiResult<(StatusCode, Json<Receipt>)> {
     let body = read_body(&call, request).await?;
-    let receipt = call.ask(move |handlers, options| handlers.post_entries(&body, options)).await?;
+    let receipt = call.handle(move |handlers, options| handlers.post_entries(&body, options)).await?;
     Ok((StatusCode::ACCEPTED, Json(receipt)))
 }
 
 /// One entry
 #[utoipa::path(get, path = "/api/entries/{id}", params(Unit), responses((status = OK, body = EntryView)))]
 pub async fn get_entries_id(call: Call, Path(id): Path<String>) -> EntryResponse {
-    call.ask(move |handlers, options| handlers.entry(&id, options)).await.map(Json)
+    call.handle(move |handlers, options| handlers.entry(&id, options)).await.map(Json)
 }
 
 /// Corrects an entry in error
@@ -62,6 +62,6 @@ async fn correct(call: Call, id: String, request: Request, status: EntryStatus) 
     let body = read_body(&call, request).await?;
     let json: &[u8] = if body.trim_ascii().is_empty() { b"{}" } else { &body };
     let correction = serde_json::from_slice(json)
-        .map_err(|error| ApiError::wrong(format!("{error}; send a JSON object with `data`, `mode` or both")))?;
-    call.ask(move |handlers, options| handlers.correct_entry(&id, options, correction, status)).await.map(Json)
+        .map_err(|error| ApiError::bad_request(format!("{error}; send a JSON object with `data`, `mode` or both")))?;
+    call.handle(move |handlers, options| handlers.correct_entry(&id, options, correction, status)).await.map(Json)
 }

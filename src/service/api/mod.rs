@@ -39,8 +39,8 @@ struct Health {
 }
 
 pub fn router() -> Router<Arc<AppState>> {
-    let unknown = |_: Call| async { ApiError::unknown("there is no such route; /api/openapi.json lists them") };
-    routes().route("/api/{*rest}", any(unknown)).into()
+    let not_found = |_: Call| async { ApiError::not_found("there is no such route; /api/openapi.json lists them") };
+    routes().route("/api/{*rest}", any(not_found)).into()
 }
 
 fn routes() -> OpenApiRouter<Arc<AppState>> {
@@ -78,7 +78,7 @@ async fn get_healthz(State(state): State<Arc<AppState>>) -> ApiResult<Json<Healt
 /// Figures for Prometheus
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
 async fn get_metrics(call: Call) -> ApiResult<impl IntoResponse> {
-    let text = call.ask(|handlers, _| handlers.metrics()).await?;
+    let text = call.handle(|handlers, _| handlers.metrics()).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
@@ -103,23 +103,23 @@ async fn get_openapi_json(_: Call) -> Json<openapi::OpenApi> {
 /// Lists the pipelines
 #[utoipa::path(get, path = "/api/pipelines", responses((status = OK, body = Vec<ListedPipeline>)))]
 async fn get_pipelines(call: Call) -> ApiResult<Json<Vec<ListedPipeline>>> {
-    call.ask(|handlers, _| Ok(handlers.pipelines())).await.map(Json)
+    call.handle(|handlers, _| Ok(handlers.pipelines())).await.map(Json)
 }
 
 /// A pipeline's tables, fields and rules
 #[utoipa::path(get, path = "/api/pipelines/{name}", responses((status = OK, body = PipelineView)))]
 async fn get_pipelines_name(call: Call, Path(name): Path<String>) -> ApiResult<Json<PipelineView>> {
-    call.ask(move |handlers, _| handlers.pipeline(&name)).await.map(Json)
+    call.handle(move |handlers, _| handlers.pipeline(&name)).await.map(Json)
 }
 
 /// The pools, their jobs, and the workers
 #[utoipa::path(get, path = "/api/queue", responses((status = OK, body = QueueView)))]
 async fn get_queue(call: Call) -> ApiResult<Json<QueueView>> {
-    call.ask(|handlers, _| handlers.queue()).await.map(Json)
+    call.handle(|handlers, _| handlers.queue()).await.map(Json)
 }
 
 /// The locks that are held
 #[utoipa::path(get, path = "/api/locks", responses((status = OK, body = Vec<Object>)))]
 async fn get_locks(call: Call) -> ApiResult<Json<Vec<serde_json::Value>>> {
-    call.ask(|handlers, _| handlers.locks()).await.map(Json)
+    call.handle(|handlers, _| handlers.locks()).await.map(Json)
 }

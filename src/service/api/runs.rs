@@ -9,7 +9,7 @@ use super::params::{AS_IN_CLI, CURSOR, KEY, Limit, PAIRS, PIPELINE, Unit};
 use crate::engine::history::Event;
 use crate::ledger::RunId;
 use crate::service::handlers::{ApiResult, Handlers, Options, ProblemPage, RunPage, RunView, schema};
-use crate::service::http::{Call, download, receive};
+use crate::service::http::{Call, download, receive_files};
 
 /// Lists runs, the newest first
 #[utoipa::path(get, path = "/api/runs", responses((status = OK, body = RunPage)), params(
@@ -21,7 +21,7 @@ use crate::service::http::{Call, download, receive};
     Unit, Limit,
 ))]
 pub async fn get_runs(call: Call) -> ApiResult<Json<RunPage>> {
-    call.ask(|handlers, options| handlers.runs(options)).await.map(Json)
+    call.handle(|handlers, options| handlers.runs(options)).await.map(Json)
 }
 
 /// Submits the body, or the files of a form
@@ -43,14 +43,14 @@ pub async fn get_runs(call: Call) -> ApiResult<Json<RunPage>> {
     Unit,
 ), request_body(content((schema::File = "application/octet-stream"), (schema::FileForm = "multipart/form-data"))))]
 pub async fn post_runs(mut call: Call, request: Request) -> ApiResult<Response> {
-    let uploads = receive(&mut call, request).await?;
+    let uploads = receive_files(&mut call, request).await?;
     accept(call, |handlers, options| handlers.import(options, uploads)).await
 }
 
 /// A run's report and progress
 #[utoipa::path(get, path = "/api/runs/{run}", responses((status = OK, body = RunView)))]
 pub async fn get_runs_run(call: Call, Path(run): Path<i64>) -> ApiResult<Json<RunView>> {
-    call.ask(move |handlers, _| handlers.run(run)).await.map(Json)
+    call.handle(move |handlers, _| handlers.run(run)).await.map(Json)
 }
 
 /// A run's errors and warnings, in file order
@@ -59,7 +59,7 @@ pub async fn get_runs_run(call: Call, Path(run): Path<i64>) -> ApiResult<Json<Ru
     Limit,
 ))]
 pub async fn get_runs_run_problems(call: Call, Path(run): Path<i64>) -> ApiResult<Json<ProblemPage>> {
-    call.ask(move |handlers, options| handlers.problems(run, options)).await.map(Json)
+    call.handle(move |handlers, options| handlers.problems(run, options)).await.map(Json)
 }
 
 /// One of a run's contents
@@ -127,7 +127,7 @@ pub async fn post_exports(call: Call) -> ApiResult<Response> {
     Unit,
 ))]
 pub async fn get_history(call: Call) -> ApiResult<Json<Vec<Event>>> {
-    call.ask(|handlers, options| handlers.history(options)).await.map(Json)
+    call.handle(|handlers, options| handlers.history(options)).await.map(Json)
 }
 
 /// Answers 202, with the run that the action returns.
@@ -135,7 +135,7 @@ async fn accept(
     call: Call,
     action: impl FnOnce(Handlers<'_>, Options) -> ApiResult<RunId> + Send + 'static,
 ) -> ApiResult<Response> {
-    call.ask(|handlers, options| {
+    call.handle(|handlers, options| {
         let run = action(handlers, options)?;
         let location = [(header::LOCATION, format!("/api/runs/{run}"))];
         Ok((StatusCode::ACCEPTED, location, Json(handlers.run(run)?)).into_response())

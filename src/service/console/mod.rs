@@ -2,7 +2,9 @@
 
 mod pages;
 mod render;
+mod security;
 mod session;
+mod sign_in;
 
 use std::sync::Arc;
 
@@ -14,17 +16,18 @@ use super::AppState;
 use super::handlers::ApiError;
 use session::ConsoleSession;
 
-const FILES: [(&str, &str, &str); 3] = [
+/// Each with its path and its content type.
+const STATIC_FILES: [(&str, &str, &str); 3] = [
     ("/static/console.css", "text/css; charset=utf-8", include_str!("static/console.css")),
     ("/static/console.js", "text/javascript; charset=utf-8", include_str!("static/console.js")),
     ("/static/icon.svg", "image/svg+xml", include_str!("static/icon.svg")),
 ];
 
 pub fn router() -> Router<Arc<AppState>> {
-    let router = Router::new()
+    let mut router = Router::new()
         .route("/", get(pages::import))
-        .route("/sign-in", get(session::sign_in_page).post(session::sign_in))
-        .route("/sign-out", post(session::sign_out))
+        .route("/sign-in", get(sign_in::page).post(sign_in::sign_in))
+        .route("/sign-out", post(sign_in::sign_out))
         .route("/runs", get(pages::runs).post(pages::upload))
         .route("/runs/{run}", get(pages::run))
         .route("/runs/{run}/{action}", post(pages::act_on_run))
@@ -37,11 +40,10 @@ pub fn router() -> Router<Arc<AppState>> {
         .route("/entries", get(pages::entries))
         .route("/entry", get(pages::entry).post(pages::correct_entry))
         .route("/history", get(pages::history))
-        .fallback(|session: ConsoleSession| async move { session.failed(&ApiError::unknown("there is no such page")) });
-    FILES.into_iter().fold(router, |router, (path, kind, text)| {
-        router.route(
-            path,
-            get(move || async move { ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], text) }),
-        )
-    })
+        .fallback(async |session: ConsoleSession| session.render_error(&ApiError::not_found("there is no such page")));
+    for (path, content_type, text) in STATIC_FILES {
+        let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-cache")];
+        router = router.route(path, get((headers, text)));
+    }
+    router
 }

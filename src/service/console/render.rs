@@ -9,11 +9,13 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
+use crate::service::handlers::ApiError;
+
 macro_rules! templates {
     ($($name:literal),+) => { [$((concat!($name, ".html"), include_str!(concat!("templates/", $name, ".html")))),+] };
 }
 
-const SHOWN_LENGTH: usize = 300;
+const MAX_SHOWN_CHARS: usize = 300;
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -24,32 +26,18 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("sentence", sentence);
     environment.add_filter("shown", shown);
     environment.add_filter("segment", segment);
-    let all = templates!(
-        "layout",
-        "parts",
-        "sign-in",
-        "failure",
-        "import",
-        "runs",
-        "run",
-        "run-decision",
-        "run-scorecard",
-        "pipelines",
-        "pipeline",
-        "queue",
-        "entries",
-        "entry",
-        "history"
-    );
-    all.into_iter().for_each(|(name, text)| environment.add_template(name, text).expect("a shipped template is valid"));
+    let shared = templates!("layout", "parts", "sign-in", "failure");
+    let of_runs = templates!("import", "runs", "run", "run-decision", "run-scorecard");
+    let others = templates!("pipelines", "pipeline", "queue", "entries", "entry", "history");
+    for (name, source) in shared.into_iter().chain(of_runs).chain(others) {
+        environment.add_template(name, source).expect("a shipped template is valid");
+    }
     environment
 });
 
-pub fn render(status: StatusCode, page: &str, context: &Json) -> Response {
-    match TEMPLATES
-        .get_template(&format!("{page}.html"))
-        .and_then(|template| template.render(Value::from(Serde(context))))
-    {
+pub fn render(status: StatusCode, template: &str, context: &Json) -> Response {
+    let template = TEMPLATES.get_template(&format!("{template}.html"));
+    match template.and_then(|template| template.render(Value::from(Serde(context)))) {
         Ok(html) => (status, Html(html)).into_response(),
         Err(error) => {
             tracing::warn!("a page has failed: {error:#}");
@@ -58,7 +46,14 @@ pub fn render(status: StatusCode, page: &str, context: &Json) -> Response {
     }
 }
 
-/// Text as one step of a path, or as one value of a query.
+/// The context has what the layout shows of a signed-in user.
+pub fn render_error(error: &ApiError, mut context: Json) -> Response {
+    context["status"] = error.status.as_u16().into();
+    context["message"] = error.message.as_str().into();
+    render(error.status, "failure", &context)
+}
+
+/// Text as one segment of a path, or as one value of a query.
 pub fn segment(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(text, RESERVED).to_string()
@@ -73,5 +68,35 @@ fn sentence(text: &str) -> String {
 
 fn shown(value: &Value) -> String {
     let text = if value.kind() == ValueKind::Bool { value.is_true().to_string() } else { value.to_string() };
-    text.char_indices().nth(SHOWN_LENGTH).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    text.char_indices().nth(MAX_SHOWN_CHARS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// Indents JSON without reading its numbers, which would round them.
+pub fn indent_json(json: &str) -> String {
+    let new_line = |depth: usize| format!("\n{}", "  ".repeat(depth));
+    let mut text = String::new();
+    let mut depth = 0;
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    for character in json.chars() {
+        match character {
+            _ if is_quoted || character == '"' => {
+                is_quoted ^= character == '"' && !is_escaped;
+                is_escaped = character == '\\' && !is_escaped;
+                text.push(character);
+            }
+            '{' | '[' | ',' => {
+                depth += usize::from(character != ',');
+                text += &format!("{character}{}", new_line(depth));
+            }
+            '}' | ']' => {
+                depth = depth.saturating_sub(1);
+                text += &format!("{}{character}", new_line(depth));
+            }
+            ':' => text += ": ",
+            _ if character.is_whitespace() => {}
+            _ => text.push(character),
+        }
+    }
+    text
 }

@@ -10,12 +10,11 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::options::parse_keyword;
 use super::{ApiError, ApiResult, Handlers, Options, RefusedEntry, end_page, schema};
-use crate::common::Keyword;
 use crate::descriptor;
 use crate::engine::{self, EntryValidator, PostedEntry};
 use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
-use crate::model::Mode;
 
 /// Counting takes as long as the backlog is, so a count serves for a while.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
@@ -141,13 +140,13 @@ impl Handlers<'_> {
         }
         self.reserve_backlog(valid.len() as i64)?;
         let accepted = engine::store_entries(&self.state.database, &valid)?;
-        self.state.wakeup.ring();
+        self.state.wakeup.notify();
         Ok(Receipt { accepted, duplicates: valid.len() - accepted })
     }
 
     fn validate(self, text: &RawValue, default_unit: &str, validators: &mut Validators) -> ApiResult<NewEntry> {
         let EntryBody { id, pipeline, key, unit, mode, data } = serde_json::from_str(text.get()).map_err(|error| {
-            ApiError::wrong(format!("{error}; an entry has id, type, key and data, and may have mode and unit"))
+            ApiError::bad_request(format!("{error}; an entry has id, type, key and data, and may have mode and unit"))
         })?;
         if validators.len() > MAX_VALIDATORS {
             validators.clear();
@@ -161,9 +160,9 @@ impl Handlers<'_> {
                 vacant.insert(validator)
             }
         };
-        let mode = mode.as_deref().map(parse_mode).transpose()?;
+        let mode = mode.map(|mode| parse_keyword("mode", &mode)).transpose()?;
         let posted = PostedEntry { id: id.into(), key: key.into(), mode, data };
-        validator.check(posted, &self.caller.name).map_err(ApiError::wrong)
+        validator.check(posted, &self.caller.name).map_err(ApiError::bad_request)
     }
 
     fn validator(self, pipeline: &str, unit: &str) -> ApiResult<EntryValidator> {
@@ -190,7 +189,7 @@ impl Handlers<'_> {
     }
 
     pub fn entries(self, mut options: Options) -> ApiResult<EntryPage> {
-        let unit = self.scope(options.text("unit"))?;
+        let unit = self.unit_filter(options.text("unit"))?;
         let pipeline = options.text("type");
         let key = options.text("key");
         let limit = options.limit()?;
@@ -199,7 +198,7 @@ impl Handlers<'_> {
             unit: unit.as_deref(),
             key: key.as_deref(),
             id: None,
-            status: options.word("status")?,
+            status: options.keyword("status")?,
             after: options.parsed("after")?.unwrap_or(0),
         };
         options.finish()?;
@@ -223,7 +222,7 @@ impl Handlers<'_> {
         let mut entry = self.find_entry(id, options.clone())?;
         if mode.is_some() || data.is_some() {
             let data = data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
-            let mode = Some(parse_mode(mode.as_ref().unwrap_or(&entry.mode))?);
+            let mode = Some(parse_keyword("mode", mode.as_ref().unwrap_or(&entry.mode))?);
             let posted = PostedEntry { id: entry.id.clone(), key: entry.key.clone(), mode, data: &data };
             let checked = self.validator(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
             let corrected = checked.map_err(|cause| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
@@ -235,7 +234,7 @@ impl Handlers<'_> {
             let message = format!("the entry is {}, and only one in error can be changed", entry.status);
             return Err(ApiError::new(StatusCode::CONFLICT, message));
         }
-        self.state.wakeup.ring();
+        self.state.wakeup.notify();
         self.entry(id, options)
     }
 
@@ -244,7 +243,7 @@ impl Handlers<'_> {
         options.finish()?;
         let filter = Filter { id: Some(id), unit: Some(&unit), ..Filter::default() };
         let found = self.state.reader.read(|connection| entries::list(connection, &filter, 1))?.pop();
-        found.ok_or_else(|| ApiError::unknown(format!("there is no entry `{id}` in the unit {unit}")))
+        found.ok_or_else(|| ApiError::not_found(format!("there is no entry `{id}` in the unit {unit}")))
     }
 }
 
@@ -255,10 +254,7 @@ fn split_post(body: &[u8]) -> ApiResult<Vec<&RawValue>> {
         Some(b'[') => serde_json::from_slice(body),
         _ => serde_json::from_slice(body).map(|entry| vec![entry]),
     };
-    entries.map_err(|error| ApiError::wrong(format!("the body is not JSON: {error}; send an entry, or a list of them")))
-}
-
-fn parse_mode(text: &str) -> ApiResult<Mode> {
-    Mode::from_keyword(text)
-        .ok_or_else(|| ApiError::wrong(format!("`mode` cannot be `{text}`; use one of {}", Mode::choices())))
+    entries.map_err(|error| {
+        ApiError::bad_request(format!("the body is not JSON: {error}; send an entry, or a list of them"))
+    })
 }

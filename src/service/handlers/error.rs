@@ -34,12 +34,16 @@ impl ApiError {
         Self { status, message: message.into(), refused: Vec::new() }
     }
 
-    pub fn wrong(message: impl Into<String>) -> Self {
+    pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub fn unknown(message: impl Into<String>) -> Self {
+    pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     }
 }
 
@@ -47,7 +51,7 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (status, message) = match &error {
             Error::Usage(_) | Error::Descriptor(_) | Error::Db(DbError::Refused(_)) => {
-                return Self::wrong(error.to_string());
+                return Self::bad_request(error.to_string());
             }
             Error::Precondition(_) | Error::Locked(_) | Error::Db(DbError::TakenOver) => {
                 return Self::new(StatusCode::CONFLICT, error.to_string());

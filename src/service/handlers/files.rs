@@ -23,10 +23,10 @@ pub struct Download {
     slug: String,
     pub url: String,
     #[serde(skip)]
-    pub place: Place,
+    pub location: Location,
 }
 
-pub enum Place {
+pub enum Location {
     Stored(FileId),
     Local(PathBuf),
 }
@@ -34,15 +34,15 @@ pub enum Place {
 impl Handlers<'_> {
     pub(super) fn downloads(self, stored_run: &StoredRun) -> DbResult<Vec<Download>> {
         let mut downloads: Vec<Download> = Vec::new();
-        let mut add = |role: Role, name, size, place| {
+        let mut add = |role: Role, name, size, location| {
             let earlier = downloads.iter().filter(|other| other.role == role).count();
             let slug = if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) };
             let url = format!("/api/runs/{}/files/{slug}", stored_run.id);
-            downloads.push(Download { role, name, size, slug, url, place });
+            downloads.push(Download { role, name, size, slug, url, location });
         };
         let stored = self.state.reader.read(|connection| contents::of(connection, stored_run.id))?;
         for content in &stored {
-            add(content.role, content.name.clone(), content.size as u64, Place::Stored(content.file));
+            add(content.role, content.name.clone(), content.size as u64, Location::Stored(content.file));
         }
         for (role, reported) in stored_run.report.files.clone().each() {
             if stored.iter().all(|content| content.role != role)
@@ -51,7 +51,7 @@ impl Handlers<'_> {
                 && metadata.is_file()
             {
                 let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-                add(role, name, metadata.len(), Place::Local(path));
+                add(role, name, metadata.len(), Location::Local(path));
             }
         }
         Ok(downloads)
@@ -60,13 +60,13 @@ impl Handlers<'_> {
     pub fn download(self, run: RunId, slug: &str) -> ApiResult<Download> {
         let found = self.downloads(&self.find_run(run)?)?.into_iter().find(|download| download.slug == slug);
         found.ok_or_else(|| {
-            ApiError::unknown(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))
+            ApiError::not_found(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))
         })
     }
 
     /// Those of a preview's changes that its first block holds.
     pub fn changes(self, run: RunId) -> ApiResult<Vec<Json>> {
-        let Ok(Download { place: Place::Stored(file), .. }) = self.download(run, "changes") else {
+        let Ok(Download { location: Location::Stored(file), .. }) = self.download(run, "changes") else {
             return Ok(Vec::new());
         };
         let block = self.state.reader.read(|connection| contents::block(connection, file, 0))?.unwrap_or_default();

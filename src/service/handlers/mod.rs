@@ -23,7 +23,7 @@ use crate::ledger::runs::StoredRun;
 
 pub use entries::{Correction, EntryPage, EntryPost, EntryView, Receipt};
 pub use error::{ApiError, ApiResult, RefusedEntry};
-pub use files::{Download, Place};
+pub use files::{Download, Location};
 pub use options::Options;
 pub use pipelines::{ListedPipeline, PipelineView};
 pub use problems::ProblemPage;
@@ -43,28 +43,28 @@ impl Handlers<'_> {
     /// Another unit's run is as unknown as one that does not exist.
     pub fn find_run(self, run: RunId) -> ApiResult<StoredRun> {
         let found = engine::find_in(&self.state.reader, run)?.filter(|found| self.caller.sees(&found.report.unit));
-        found.ok_or_else(|| ApiError::unknown(format!("there is no run {run}")))
+        found.ok_or_else(|| ApiError::not_found(format!("there is no run {run}")))
     }
 
-    /// The unit that was asked for, or else the caller's own, if it has one.
-    fn scope(self, asked: Option<String>) -> ApiResult<Option<String>> {
-        match asked.map(|unit| unit.trim().to_owned()).filter(|unit| !unit.is_empty()) {
+    /// The unit that was requested, or else the caller's own, if it has one.
+    fn unit_filter(self, requested: Option<String>) -> ApiResult<Option<String>> {
+        match requested.map(|unit| unit.trim().to_owned()).filter(|unit| !unit.is_empty()) {
             Some(unit) if !self.caller.sees(&unit) => {
                 Err(ApiError::new(StatusCode::FORBIDDEN, "this token is for another unit; leave out `unit`"))
             }
-            Some(unit) if unit.len() > MAX_UNIT_BYTES || unit.contains(char::is_control) => {
-                Err(ApiError::wrong(format!("`unit` is no name; give at most {MAX_UNIT_BYTES} bytes of plain text")))
-            }
-            asked => Ok(asked.or(self.caller.unit.clone())),
+            Some(unit) if unit.len() > MAX_UNIT_BYTES || unit.contains(char::is_control) => Err(ApiError::bad_request(
+                format!("`unit` is no name; give at most {MAX_UNIT_BYTES} bytes of plain text"),
+            )),
+            unit => Ok(unit.or(self.caller.unit.clone())),
         }
     }
 
-    fn unit(self, asked: Option<String>) -> ApiResult<String> {
-        Ok(self.scope(asked)?.unwrap_or(DEFAULT_UNIT.into()))
+    fn unit(self, requested: Option<String>) -> ApiResult<String> {
+        Ok(self.unit_filter(requested)?.unwrap_or(DEFAULT_UNIT.into()))
     }
 }
 
-/// Cuts the items down to the limit, and returns the last one if another page follows it.
+/// Truncates the items to the limit, and returns the last one if another page follows it.
 fn end_page<T>(items: &mut Vec<T>, limit: usize) -> Option<&T> {
     let has_more = items.len() > limit;
     items.truncate(limit);

@@ -13,22 +13,25 @@ const MAX_LIMIT: usize = 1000;
 #[derive(Clone, Default)]
 pub struct Options {
     pub given: Vec<(String, String)>,
-    asked: Vec<&'static str>,
+    /// The names that were asked for, to suggest one in place of a typo.
+    known: Vec<&'static str>,
 }
 
 impl Options {
     pub fn new(given: Vec<(String, String)>) -> Self {
-        Self { given, asked: Vec::new() }
+        Self { given, known: Vec::new() }
     }
 
-    /// An empty value is none, as a form's blank field is.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.given.push((name.into(), value.into()));
+        self
+    }
+
+    /// Takes an option's values out. An empty value is none, as a form's blank field is.
     pub fn all(&mut self, name: &'static str) -> Vec<String> {
-        self.asked.push(name);
-        self.given
-            .extract_if(.., |(own, _)| own == name)
-            .map(|(_, value)| value)
-            .filter(|value| !value.is_empty())
-            .collect()
+        self.known.push(name);
+        let taken = self.given.extract_if(.., |(given, _)| given == name);
+        taken.map(|(_, value)| value).filter(|value| !value.is_empty()).collect()
     }
 
     pub fn text(&mut self, name: &'static str) -> Option<String> {
@@ -36,32 +39,27 @@ impl Options {
     }
 
     pub fn required(&mut self, name: &'static str) -> ApiResult<String> {
-        self.text(name).ok_or_else(|| ApiError::wrong(format!("`{name}` is missing; add it")))
+        self.text(name).ok_or_else(|| ApiError::bad_request(format!("`{name}` is missing; add it")))
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> ApiResult<Option<T>> {
-        self.text(name)
-            .map(|text| {
-                text.trim().parse().map_err(|cause| ApiError::wrong(format!("`{name}` cannot be `{text}`: {cause}")))
-            })
-            .transpose()
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let parsed = text.trim().parse().map(Some);
+        parsed.map_err(|cause| ApiError::bad_request(format!("`{name}` cannot be `{text}`: {cause}")))
     }
 
-    pub fn word<W: Keyword>(&mut self, name: &'static str) -> ApiResult<Option<W>> {
-        self.text(name)
-            .map(|text| {
-                W::from_keyword(&text)
-                    .ok_or_else(|| ApiError::wrong(format!("`{name}` cannot be `{text}`; use one of {}", W::choices())))
-            })
-            .transpose()
+    pub fn keyword<K: Keyword>(&mut self, name: &'static str) -> ApiResult<Option<K>> {
+        self.text(name).map(|text| parse_keyword(name, &text)).transpose()
     }
 
+    /// A name without a value is true.
     pub fn flag(&mut self, name: &'static str) -> ApiResult<bool> {
-        let is_bare = self.given.iter().any(|(own, value)| own == name && value.is_empty());
-        let value = self.text(name).map(|text| Kind::Boolean.parse(&text, &ValueFormat::default())).transpose();
-        Ok(value
-            .map_err(|_| ApiError::wrong(format!("`{name}` is no flag; give true or false")))?
-            .map_or(is_bare, |value| value == Value::Boolean(true)))
+        let is_bare = self.given.iter().any(|(given, value)| given == name && value.is_empty());
+        let Some(text) = self.text(name) else { return Ok(is_bare) };
+        match Kind::Boolean.parse(&text, &ValueFormat::default()) {
+            Ok(value) => Ok(value == Value::Boolean(true)),
+            Err(_) => Err(ApiError::bad_request(format!("`{name}` is no flag; give true or false"))),
+        }
     }
 
     pub fn limit(&mut self) -> ApiResult<usize> {
@@ -71,21 +69,25 @@ impl Options {
     /// Those given as `name.KEY=VALUE`, and as lines of `KEY=VALUE` under the name itself.
     pub fn pairs(&mut self, name: &'static str) -> ApiResult<Vec<(String, String)>> {
         let prefix = format!("{name}.");
-        let named =
-            self.given.extract_if(.., |(own, _)| own.starts_with(&prefix)).filter(|(_, value)| !value.is_empty());
-        let mut pairs: Vec<_> = named.map(|(own, value)| (own[prefix.len()..].to_owned(), value)).collect();
+        let dotted = self.given.extract_if(.., |(given, _)| given.starts_with(&prefix));
+        let dotted = dotted.filter(|(_, value)| !value.is_empty());
+        let mut pairs: Vec<_> = dotted.map(|(given, value)| (given[prefix.len()..].to_owned(), value)).collect();
         for line in self.all(name).iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty()) {
-            let (key, value) = line
-                .split_once('=')
-                .ok_or_else(|| ApiError::wrong(format!("`{name}` cannot be `{line}`; write it as KEY=VALUE")))?;
+            let Some((key, value)) = line.split_once('=') else {
+                return Err(ApiError::bad_request(format!("`{name}` cannot be `{line}`; write it as KEY=VALUE")));
+            };
             pairs.push((key.trim().into(), value.into()));
         }
         Ok(pairs)
     }
 
     pub fn finish(self) -> ApiResult<()> {
-        self.given.first().map_or(Ok(()), |(name, _)| {
-            Err(ApiError::wrong(format!("there is no option `{name}`; {}", suggest(name, self.asked))))
-        })
+        let Some((name, _)) = self.given.first() else { return Ok(()) };
+        Err(ApiError::bad_request(format!("there is no option `{name}`; {}", suggest(name, self.known))))
     }
+}
+
+pub fn parse_keyword<K: Keyword>(name: &str, text: &str) -> ApiResult<K> {
+    let invalid = || ApiError::bad_request(format!("`{name}` cannot be `{text}`; use one of {}", K::choices()));
+    K::from_keyword(text).ok_or_else(invalid)
 }

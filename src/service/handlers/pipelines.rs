@@ -108,7 +108,7 @@ impl Handlers<'_> {
 
     fn compile(self, name: &str) -> ApiResult<Pipeline> {
         let found = descriptor::named(name, &self.state.engine.home);
-        let descriptor = found.map_err(|error| ApiError::unknown(error.to_string()))?;
+        let descriptor = found.map_err(|error| ApiError::not_found(error.to_string()))?;
         Ok(descriptor.compile().map_err(Error::from)?)
     }
 

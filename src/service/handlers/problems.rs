@@ -31,7 +31,8 @@ impl Handlers<'_> {
         let inputs = self.find_run(run)?.report.inputs;
         let limit = options.limit()?;
         let after = options.text("after").map_or(Some((-1, 0)), |cursor| parse_cursor(&cursor));
-        let after = after.ok_or_else(|| ApiError::wrong("`after` is no place; give the `next` of the page before"))?;
+        let after =
+            after.ok_or_else(|| ApiError::bad_request("`after` is no place; give the `next` of the page before"))?;
         options.finish()?;
         let mut page = self.state.reader.read(|connection| problems::page(connection, run, after, limit as i64 + 1))?;
         let next = end_page(&mut page, limit).map(|last| format!("{}.{}", last.record, last.position));

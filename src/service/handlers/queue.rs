@@ -8,7 +8,7 @@ use super::{ApiResult, Handlers, schema};
 use crate::common::{Claim, Keyword, Progress};
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{self, Holder};
-use crate::service::eligibility::{Pool, waits};
+use crate::service::eligibility::{Pool, waiting_jobs};
 
 /// Of each pool's waiting jobs.
 const MAX_LISTED: usize = 200;
@@ -67,7 +67,7 @@ impl Handlers<'_> {
     pub fn queue(self) -> ApiResult<QueueView> {
         let jobs = self.state.reader.read(jobs::all)?;
         let holders = lock::holders(&self.state.reader)?;
-        let waiting = waits(&jobs, &holders);
+        let waiting = waiting_jobs(&jobs, &holders);
         let pool_view = |&pool: &Pool| {
             let is_shown = |job: &QueuedJob| Pool::of(job) == pool && self.caller.sees(&job.unit);
             let running = jobs.iter().filter(|job| job.holder.is_some() && is_shown(job));

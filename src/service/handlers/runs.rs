@@ -15,7 +15,7 @@ use crate::ledger::runs::{self, Filter, History, StoredRun};
 use crate::ledger::{Report, Role, RunId, RunKind, jobs, lock, parameters};
 use crate::model::{Mode, Status};
 use crate::service::access;
-use crate::service::eligibility::waits;
+use crate::service::eligibility::waiting_jobs;
 
 #[derive(Serialize, ToSchema)]
 pub struct RunPage {
@@ -73,12 +73,12 @@ enum Action {
 
 impl Handlers<'_> {
     pub fn runs(self, mut options: Options) -> ApiResult<RunPage> {
-        let unit = self.scope(options.text("unit"))?;
+        let unit = self.unit_filter(options.text("unit"))?;
         let pipeline = options.text("pipeline");
         let limit = options.limit()?;
         let filter = Filter {
             up_to: options.parsed::<RunId>("before")?.map(|run| run.saturating_sub(1)),
-            status: options.word("status")?,
+            status: options.keyword("status")?,
             pipeline: pipeline.as_deref(),
             unit: unit.as_deref(),
             from: options.parsed::<Date>("from")?.map(|day| day.to_string()),
@@ -101,7 +101,7 @@ impl Handlers<'_> {
         };
         let mode = import.as_ref().and_then(|request| request.overrides.mode);
         let only_checks = mode == Some(Mode::Omit) || import.as_ref().is_some_and(|request| !request.dry_run);
-        let confirmed_as = self.state.confirmed(run)?;
+        let confirmed_as = self.state.confirmed_as(run)?;
         Ok(RunView {
             files: FileUrls::of(&contents),
             contents,
@@ -141,17 +141,17 @@ impl Handlers<'_> {
             return Ok(None);
         }
         let jobs = self.state.reader.read(jobs::all)?;
-        let waiting = waits(&jobs, &lock::holders(&self.state.reader)?);
+        let waiting = waiting_jobs(&jobs, &lock::holders(&self.state.reader)?);
         Ok(waiting.iter().find(|(job, _)| job.run == stored_run.id).map(|(_, wait)| wait.to_string()))
     }
 
     pub fn history(self, mut options: Options) -> ApiResult<Vec<Event>> {
-        let unit = self.scope(options.text("unit"))?;
+        let unit = self.unit_filter(options.text("unit"))?;
         let descriptor = descriptor::named(&options.required("pipeline")?, &self.state.engine.home)?;
         let pipeline = descriptor.compile().map_err(Error::from)?;
         let key = options.all("key");
         if key.is_empty() {
-            return Err(ApiError::wrong("`key` is missing; give it once for each part"));
+            return Err(ApiError::bad_request("`key` is missing; give it once for each part"));
         }
         options.finish()?;
         let mut events = history::search(&self.state.reader, &pipeline, &key)?;

@@ -1,5 +1,6 @@
 //! What puts runs into the queue, and takes them out. These are all the options that a caller has.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Seek;
 use std::time::Duration;
@@ -25,36 +26,32 @@ pub struct Upload {
 }
 
 impl Handlers<'_> {
-    pub fn check_room(self) -> ApiResult<()> {
-        let most = self.state.engine.configuration.service.max_jobs;
-        if self.state.is_full()? {
-            Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("the queue has {most} jobs, which is its limit; try again later"),
-            ))
-        } else {
-            Ok(())
+    pub fn check_capacity(self) -> ApiResult<()> {
+        if self.state.is_queue_full()? {
+            let limit = self.state.engine.configuration.service.max_jobs;
+            let message = format!("the queue has {limit} jobs, which is its limit; try again later");
+            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
+        Ok(())
     }
 
     pub fn import(self, mut options: Options, uploads: Vec<Upload>) -> ApiResult<RunId> {
-        let mut request = self.request(&mut options)?;
-        request.overrides.mode = options.word("mode")?;
+        let mut request = self.base_request(&mut options)?;
+        request.overrides.mode = options.keyword("mode")?;
         request.overrides.set = max_errors(&mut options);
-        request.pass = match options.text("pass").filter(|pass| pass != "all") {
-            Some(pass) => Some(
-                Pass::from_keyword(&pass)
-                    .ok_or_else(|| ApiError::wrong("`pass` is none; use data, relations or all"))?,
-            ),
-            None => None,
-        };
+        let invalid_pass = || ApiError::bad_request("`pass` is none; use data, relations or all");
+        let pass = options.text("pass").filter(|pass| pass != "all");
+        request.pass = pass.map(|pass| Pass::from_keyword(&pass).ok_or_else(invalid_pass)).transpose()?;
         request.only = options.all("only").iter().flat_map(|list| list.split(',')).map(String::from).collect();
-        (request.dry_run, request.allow_empty, request.is_atomic) =
-            (options.flag("dry_run")?, options.flag("allow_empty")?, options.flag("atomic")?);
-        request.prune = options.flag("prune")?.then_some(options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT));
+        request.dry_run = options.flag("dry_run")?;
+        request.allow_empty = options.flag("allow_empty")?;
+        request.is_atomic = options.flag("atomic")?;
+        let prunes = options.flag("prune")?;
+        let prune_limit = options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT);
+        request.prune = prunes.then_some(prune_limit);
         options.finish()?;
         if uploads.is_empty() {
-            return Err(ApiError::wrong("there is no file; choose one"));
+            return Err(ApiError::bad_request("there is no file; choose one"));
         }
         let submission = self.state.check_import(request, &self.caller.name, KEPT_CHANGES)?;
         let rewound = |Upload { name, mut file }| file.rewind().map(|()| (name, file)).map_err(Error::from);
@@ -62,45 +59,38 @@ impl Handlers<'_> {
     }
 
     pub fn export(self, mut options: Options) -> ApiResult<RunId> {
-        let base = self.request(&mut options)?;
-        let template = options.text("template").map(|name| {
-            Template::shipped(&name)
-                .ok_or_else(|| ApiError::wrong("`template` can only name a shipped one; use google-merchant"))
-        });
+        let base = self.base_request(&mut options)?;
+        let not_shipped = || ApiError::bad_request("`template` can only name a shipped one; use google-merchant");
+        let template = options.text("template").map(|name| Template::shipped(&name).ok_or_else(not_shipped));
         let layout = OutputOptions {
-            format: options.word("format")?,
+            format: options.keyword("format")?,
             template: template.transpose()?,
             indent: options.parsed("indent")?,
             encoding: options.text("encoding"),
             is_gzipped: options.flag("gzip")?,
             is_raw: options.flag("raw")?,
         };
-        let request = ExportRequest {
-            base,
-            layout,
-            conditions: options.pairs("where")?,
-            since: options.parsed("since")?,
-            ..ExportRequest::default()
-        };
+        let conditions = options.pairs("where")?;
+        let since = options.parsed("since")?;
+        let request = ExportRequest { base, layout, conditions, since, ..ExportRequest::default() };
         options.finish()?;
-        self.check_room()?;
+        self.check_capacity()?;
         Ok(self.state.submit_export(request, &self.caller.name)?)
     }
 
     pub fn undo(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
-        let (original, request) = (
-            self.find_run(run)?,
-            UndoRequest { run, dry_run: options.flag("dry_run")?, skips_conflicts: options.flag("skip_conflicts")? },
-        );
+        let original = self.find_run(run)?;
+        let dry_run = options.flag("dry_run")?;
+        let request = UndoRequest { run, dry_run, skips_conflicts: options.flag("skip_conflicts")? };
         options.finish()?;
-        self.check_room()?;
+        self.check_capacity()?;
         Ok(self.state.submit_undo(&original, request, &self.caller.name, KEPT_CHANGES)?)
     }
 
     pub fn confirm(self, preview: RunId, options: Options) -> ApiResult<RunId> {
         let preview = self.find_run(preview)?;
         options.finish()?;
-        self.check_room()?;
+        self.check_capacity()?;
         Ok(self.state.confirm(&preview, &self.caller.name)?)
     }
 
@@ -112,30 +102,27 @@ impl Handlers<'_> {
             skips_conflicts: options.flag("skip_conflicts")?,
         };
         options.finish()?;
-        Ok(self.state.requeue(&stored_run, resume_options).map(|()| run)?)
+        self.state.requeue(&stored_run, resume_options)?;
+        Ok(run)
     }
 
     pub fn cancel(self, run: RunId, options: Options) -> ApiResult<RunId> {
         self.find_run(run)?;
         options.finish()?;
-        Ok(engine::cancel(&self.state.engine.address.with_lease(None), run, CANCEL_WAIT).map(|_| run)?)
+        engine::cancel(&self.state.engine.address.with_lease(None), run, CANCEL_WAIT)?;
+        Ok(run)
     }
 
-    fn request(self, options: &mut Options) -> ApiResult<ImportRequest> {
+    /// What imports and exports have in common.
+    fn base_request(self, options: &mut Options) -> ApiResult<ImportRequest> {
         let unit = self.unit(options.text("unit"))?;
         let pipeline = descriptor::named(&options.required("pipeline")?, &self.state.engine.home)?.name;
-        let request = ImportRequest {
-            pipeline,
-            unit,
-            params: options.pairs("param")?.into_iter().collect(),
-            source: options.pairs("source")?,
-            ..ImportRequest::default()
-        };
-        if request.params.contains_key("unit") {
-            Err(ApiError::wrong("the unit is no parameter here; give it as `unit`"))
-        } else {
-            Ok(request)
+        let params: BTreeMap<_, _> = options.pairs("param")?.into_iter().collect();
+        let source = options.pairs("source")?;
+        if params.contains_key("unit") {
+            return Err(ApiError::bad_request("the unit is no parameter here; give it as `unit`"));
         }
+        Ok(ImportRequest { pipeline, unit, params, source, ..ImportRequest::default() })
     }
 }
 

@@ -1,0 +1,197 @@
+//! Puts runs into the queue, for the command line, the drop folder and HTTP alike.
+
+use std::io::Read;
+
+use super::AppState;
+use crate::common::{Claim, DbResult, Error, Resource, host};
+use crate::db::Connection;
+use crate::descriptor::{self, Pass};
+use crate::engine::{
+    self, Destination, ExportRequest, ImportRequest, Job, ResumableRun, ResumeOptions, Task, UndoRequest,
+};
+use crate::ledger::contents::{self, Content};
+use crate::ledger::runs::{self, History, NOBODY, StoredRun};
+use crate::ledger::{self, Report, Role, RunId, RunKind, jobs, to_json};
+use crate::model::{Mode, Status};
+
+/// A run that has been checked, and has yet to enter the queue.
+pub struct Submission {
+    report: Report,
+    job: Job,
+    inputs: Vec<Content>,
+    /// A second submission with the same one finds the first.
+    pub idempotency_key: i64,
+}
+
+impl AppState {
+    /// A dry run keeps so many `changes`.
+    pub fn check_import(&self, mut request: ImportRequest, user: &str, changes: u64) -> Result<Submission, Error> {
+        let prepared = request.detach(&self.engine)?;
+        let pipeline = &prepared.pipeline;
+        let mut claims = pipeline.claims(&request.unit);
+        if pipeline.queue_options.is_serial {
+            claims.push(Claim::exclusive(Resource::queue(&pipeline.name)));
+        }
+        let dry_run = request.dry_run || prepared.settings.of(request.pass.unwrap_or(Pass::Data)).mode.omits_all();
+        let report = Report { dry_run, ..Report::new(&pipeline.name, &request.unit, Vec::new()) };
+        let job = Job { changes, ..Job::new(&self.engine, claims, Task::Import(Box::new(request)))? };
+        Ok(Submission::new(report, job, pipeline.queue_options.priority, user))
+    }
+
+    pub fn submit_import(
+        &self,
+        mut submission: Submission,
+        inputs: impl IntoIterator<Item = Result<(String, impl Read), Error>>,
+    ) -> Result<RunId, Error> {
+        let store_and_enqueue = || {
+            for input in inputs {
+                let (name, bytes) = input?;
+                submission.add_input(contents::store(&self.database, Role::Input, &name, bytes)?);
+            }
+            self.enqueue(&submission)
+        };
+        let result = store_and_enqueue();
+        if result.is_err() {
+            let _ = self.database.write(|tx| submission.drop_inputs(tx.connection));
+        }
+        result
+    }
+
+    pub fn submit_export(&self, mut request: ExportRequest, user: &str) -> Result<RunId, Error> {
+        request.destination = Destination::Home;
+        request.base.is_export = true;
+        request.base.detach(&self.engine)?;
+        let prepared = request.prepare(&self.engine, &host::now())?;
+        let report = Report { pipeline: prepared.pipeline.name.clone(), ..request.report() };
+        let job = Job::new(&self.engine, request.claims(&prepared), Task::Export(Box::new(request)))?;
+        self.enqueue(&Submission::new(report, job, prepared.pipeline.queue_options.priority, user))
+    }
+
+    pub fn submit_undo(&self, run: &StoredRun, request: UndoRequest, user: &str, changes: u64) -> Result<RunId, Error> {
+        let claims = self.reader.read(|connection| Ok(engine::undo_claims(connection, run)))??;
+        let Report { pipeline, unit, inputs, .. } = &run.report;
+        let report = Report::new(pipeline, unit, inputs.clone());
+        let report = Report { kind: RunKind::Undo, undoes: Some(run.id), dry_run: request.dry_run, ..report };
+        let compiled = descriptor::find(pipeline, &self.engine.home).ok().and_then(|found| found.compile().ok());
+        let priority = compiled.map_or(descriptor::DEFAULT_PRIORITY, |pipeline| pipeline.queue_options.priority);
+        let job = Job { changes, ..Job::new(&self.engine, claims, Task::Undo(request))? };
+        self.enqueue(&Submission::new(report, job, priority, user))
+    }
+
+    /// Submits what a dry run has previewed, with the same files. Asking again returns the same run.
+    pub fn confirm(&self, preview: &StoredRun, user: &str) -> Result<RunId, Error> {
+        let refuse = |cause: &str| Err(Error::Precondition(format!("run {} {cause}", preview.id)));
+        if !preview.report.dry_run || !preview.report.status.is_complete() || preview.history == History::Purged {
+            return refuse("is no finished preview, or has been purged; submit a dry run, and wait for it");
+        }
+        let mut job = self.reader.read(|connection| Job::of(connection, preview))?;
+        match &mut job.task {
+            Task::Import(import) if import.dry_run && import.overrides.mode != Some(Mode::Omit) => {
+                import.dry_run = false
+            }
+            Task::Undo(undo) => undo.dry_run = false,
+            _ => return refuse("is in OMIT, which only checks; submit the file with another mode"),
+        }
+        let Report { pipeline, unit, inputs, kind, undoes, .. } = preview.report.clone();
+        let report = Report { kind, undoes, ..Report::new(&pipeline, &unit, inputs) };
+        let priority = job.priority.unwrap_or_default();
+        let mut submission = Submission::new(report, Job { changes: 0, ..job }, priority, user);
+        submission.inputs = self.stored_inputs(preview.id)?;
+        submission.idempotency_key = confirmation_key(preview.id);
+        self.enqueue(&submission)
+    }
+
+    pub fn confirmed_as(&self, preview: RunId) -> DbResult<Option<RunId>> {
+        self.reader.read(|connection| runs::by_idempotency_key(connection, confirmation_key(preview)))
+    }
+
+    /// Puts a submitted run that did not finish back into the queue.
+    pub fn requeue(&self, stored_run: &StoredRun, resume_options: ResumeOptions) -> Result<(), Error> {
+        let StoredRun { id, report, history, .. } = stored_run;
+        let mut job = self.reader.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))??.job;
+        let Some(priority) = job.priority else {
+            return Err(Error::Precondition(format!(
+                "run {id} was not submitted, so no worker has its files; use `impex resume {id}` where it ran"
+            )));
+        };
+        job.amend(resume_options)?;
+        // A wrong option fails now, and not in the worker.
+        let engine = &self.engine;
+        match &job.task {
+            Task::Import(request) => _ = request.prepare_with(&request.descriptor(engine)?, engine, &report.started)?,
+            Task::Export(request) => _ = request.prepare(engine, &report.started)?,
+            Task::Undo(_) => {}
+        }
+        let holder = ledger::random_id();
+        self.database.write(|tx| {
+            let fence = runs::take_over(tx.connection, stored_run, holder)?;
+            runs::set_job(tx.connection, *id, &to_json(&job)?, *history)?;
+            runs::update(tx.connection, fence, &report.afresh(Status::Pending))?;
+            jobs::add(tx.connection, *id, priority, claims(&job, report))
+        })?;
+        self.wakeup.notify();
+        Ok(())
+    }
+
+    pub fn is_queue_full(&self) -> DbResult<bool> {
+        Ok(self.reader.read(jobs::count)? >= self.engine.configuration.service.max_jobs)
+    }
+
+    pub(super) fn stored_inputs(&self, run: RunId) -> DbResult<Vec<Content>> {
+        let mut contents = self.reader.read(|connection| contents::of(connection, run))?;
+        contents.retain(|content| content.role == Role::Input);
+        Ok(contents)
+    }
+
+    fn enqueue(&self, submission: &Submission) -> Result<RunId, Error> {
+        let Submission { report, job, inputs, idempotency_key: key } = submission;
+        let run = self.database.write(|tx| {
+            tx.connection.lock_key(*key)?;
+            if let Some(earlier) = runs::by_idempotency_key(tx.connection, *key)? {
+                return submission.drop_inputs(tx.connection).map(|()| earlier);
+            }
+            let run = runs::start(tx.connection, report, &to_json(job)?, History::Kept, (NOBODY, *key))?.run;
+            job.store_params(tx.connection, run)?;
+            contents::set(tx.connection, run, inputs)?;
+            jobs::add(tx.connection, run, job.priority.unwrap_or_default(), claims(job, report)).map(|()| run)
+        })?;
+        self.wakeup.notify();
+        Ok(run)
+    }
+}
+
+impl Submission {
+    fn new(report: Report, mut job: Job, priority: i64, user: &str) -> Self {
+        let submitted = Some(report.started.clone());
+        let report = Report { status: Status::Pending, user: user.into(), submitted, ..report };
+        job.priority = Some(priority);
+        if let Task::Import(request) = &mut job.task {
+            // The worker gets the files from the database.
+            request.files.clear();
+            request.names = report.inputs.clone();
+        }
+        Self { report, job, inputs: Vec::new(), idempotency_key: ledger::random_id() }
+    }
+
+    fn add_input(&mut self, input: Content) {
+        self.report.inputs.push(input.name.clone());
+        if let Task::Import(request) = &mut self.job.task {
+            request.names.push(input.name.clone());
+        }
+        self.inputs.push(input);
+    }
+
+    /// Those that no other run has.
+    fn drop_inputs(&self, connection: &mut dyn Connection) -> DbResult<()> {
+        contents::drop_unused(connection, &self.inputs.iter().map(|input| input.file).collect::<Vec<_>>())
+    }
+}
+
+/// A dry run holds no locks.
+fn claims<'j>(job: &'j Job, report: &Report) -> &'j [Claim] {
+    if report.dry_run { &[] } else { &job.claims }
+}
+
+fn confirmation_key(preview: RunId) -> i64 {
+    runs::idempotency_key_for(&["confirm", &preview.to_string()])
+}
