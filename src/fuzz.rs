@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 
+use crate::Engine;
 use crate::common::{Home, Keyword};
 use crate::config::{DefaultMode, InputLimits, Overrides, Settings};
 use crate::db::{self, Address};
@@ -75,7 +76,7 @@ fn shipped() -> Vec<(Descriptor, Format, &'static str)> {
         let (_, (name, text)) = descriptor::sample(&descriptor.name).unwrap();
         (descriptor, format_by_extension(name).unwrap(), text)
     };
-    descriptor::available(&Home("none".into())).into_iter().map(with_sample).collect()
+    Engine::new("none").unwrap().catalog().all().into_iter().map(with_sample).collect()
 }
 
 fn input(format: Format, bytes: &[u8]) -> Input {
@@ -112,7 +113,7 @@ fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
 
 #[test]
 fn paths() {
-    let pipeline = descriptor::find("products", &Home("none".into())).unwrap().compile().unwrap();
+    let pipeline = Engine::new("none").unwrap().catalog().find("products").unwrap().compile().unwrap();
     let sample = input(Format::Xml, descriptor::sample("products").unwrap().1.1.as_bytes());
     let batch = read(Source { input: &sample, pipeline: &pipeline, limits: InputLimits::default() });
     let paths = pipeline.tables.iter().flat_map(|table| table.specs().flat_map(|spec| &spec.paths).chain(&table.at));
@@ -150,7 +151,7 @@ fn properties() {
         "# note\nintershop.import.Data.BatchSize=5\nLogLevel : debug\nMaxErrors 3\\\n  4\n",
         "Assets.Source=sftp://u@[::1]:22/x\r\nDictionaryString.History=off\r\nBufferSize=65536\nDefaultImportMode=UPDATE",
     ];
-    let pipeline = descriptor::find("pies-brands", &home).unwrap().compile().unwrap();
+    let pipeline = Engine::new("none").unwrap().catalog().find("pies-brands").unwrap().compile().unwrap();
     fuzz(&seeds, 300, |_, bytes| {
         let properties_text = Some(String::from_utf8_lossy(bytes).into());
         let overrides = Overrides { properties: Some("p".into()), properties_text, ..Overrides::default() };

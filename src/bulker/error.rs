@@ -41,7 +41,7 @@ impl From<DbError> for WriteError {
 impl From<Refusal> for WriteError {
     fn from(Refusal(cause): Refusal) -> Self {
         match cause {
-            Cause::Own(reason) => Self::Refused(Problem::new(Code::Extension, reason)),
+            Cause::Extension(reason) => Self::Refused(Problem::new(Code::Extension, reason)),
             Cause::Db(error) => error.into(),
         }
     }

@@ -30,10 +30,10 @@ pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -
         (_, plan::Action::Update { .. }) => Some(Action::Update),
         (_, plan::Action::Delete { .. }) => Some(Action::Delete),
     };
-    let place = (!context.kind.is_prune()).then_some((file, line));
+    let position = (!context.kind.is_prune()).then_some((file, line));
     RecordHeader {
         number,
-        place,
+        position,
         table: column_map.db_table,
         key: key.filter(|part| !part.is_null()).cloned().collect(),
         action,
@@ -95,7 +95,9 @@ impl<'a> RowWriter<'a, '_> {
             }
             let sum = checksum(values);
             match with_checksums.rows.last_mut() {
-                Some(Row { lookup_key, image: RowImage::Sum { rows, checksum }, .. }) if **lookup_key == *parent => {
+                Some(Row { lookup_key, image: RowImage::Checksum { rows, checksum }, .. })
+                    if **lookup_key == *parent =>
+                {
                     *rows += 1;
                     *checksum = checksum.wrapping_add(sum);
                 }
@@ -104,7 +106,7 @@ impl<'a> RowWriter<'a, '_> {
                     with_checksums.rows.push(Row {
                         record_index,
                         lookup_key,
-                        image: RowImage::Sum { rows: 1, checksum: sum },
+                        image: RowImage::Checksum { rows: 1, checksum: sum },
                     });
                 }
             }

@@ -10,7 +10,7 @@ use crate::common::DbResult;
 use crate::context::PassContext;
 use crate::db::{BoundTable, DbTransaction};
 use crate::descriptor::TableId;
-use crate::ledger::commits::{self, Checkpoint, CommitId, set_of};
+use crate::ledger::commits::{self, Checkpoint, CommitId, record_set};
 use crate::ledger::problems::{self, StoredProblem};
 use crate::ledger::{Counts, Scorecard};
 use crate::model::{Code, Level, Problem, Value};
@@ -27,7 +27,7 @@ pub fn run<'r>(
     let run = context.run;
     let Some(phase) = context.kind.phase().post_commit().filter(|_| context.has_post_commit()) else { return Ok(()) };
     let loaded: Vec<&Record> = loaded.collect();
-    let done = set_of(loaded.iter().map(|record| record.position.number));
+    let done = record_set(loaded.iter().map(|record| record.position.number));
     let Some(first_record) = done.min() else { return Ok(()) };
     let id = CommitId { run: run.fence.run, phase, first_record };
     let mut checkpoint = Checkpoint { done, ..Checkpoint::default() };

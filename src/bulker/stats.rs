@@ -6,7 +6,7 @@ use crate::common::{DbResult, Keyword};
 use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::Connection;
 use crate::descriptor::{Pass, Table};
-use crate::ledger::commits::{Checkpoint, set_of};
+use crate::ledger::commits::{Checkpoint, record_set};
 use crate::ledger::problems::{self, NO_FILE, StoredProblem};
 use crate::ledger::{Counts, deletions};
 use crate::model::{Code, Level, Outcome, Problem};
@@ -88,7 +88,7 @@ impl CommitStats {
     pub fn into_checkpoint(mut self, context: &PassContext<'_>) -> Checkpoint {
         self.outcomes.sort_unstable_by_key(|(number, _)| *number);
         let numbers = |is_in: &dyn Fn(Outcome) -> bool| {
-            set_of(self.outcomes.iter().filter(|(_, outcome)| is_in(*outcome)).map(|(number, _)| *number))
+            record_set(self.outcomes.iter().filter(|(_, outcome)| is_in(*outcome)).map(|(number, _)| *number))
         };
         let mut checkpoint = Checkpoint { counts: self.counts, done: numbers(&|_| true), ..Checkpoint::default() };
         if context.run.pipeline.has_relations() || context.has_post_commit() {

@@ -13,7 +13,7 @@ use crate::plan::Match;
 /// What a table of 13 MB holds. Further targets are sought each time.
 const CAPACITY: usize = 450_000;
 
-/// By a 128-bit hash of the reference and its probe, which takes a third of their room.
+/// By a 128-bit hash of the reference and its lookup key, which takes a third of their room.
 #[derive(Default)]
 pub struct TargetCache(HashMap<[u64; 2], i64>);
 
@@ -34,7 +34,7 @@ impl TargetCache {
             && let [Value::Integer(id), ..] = **identity
             && self.0.len() < CAPACITY
             && reference.is_ref()
-            && pipeline.holds(reference, lookup_key)
+            && pipeline.owns_target(reference, lookup_key)
         {
             self.0.insert(hash(reference, lookup_key), id);
         }

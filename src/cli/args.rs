@@ -1,13 +1,13 @@
 //! The options that several commands have, and the parsers of their values.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::common::{DEFAULT_UNIT, Error, Home, Keyword};
 use crate::config::Overrides;
 use crate::db::{Address, Database, TableInfo};
-use crate::descriptor::{self, Pipeline, TableName};
+use crate::descriptor::{Catalog, Pipeline, TableName};
 use crate::engine::Engine;
 use crate::extension::Extensions;
 use crate::ledger::parameters::Parameters;
@@ -66,7 +66,7 @@ impl GlobalArgs {
     }
 
     pub fn pipeline(&self, name: &str) -> Result<Pipeline, Error> {
-        Ok(descriptor::find(name, &self.home())?.compile()?)
+        Ok(Catalog { home: &self.home(), folder: Path::new("") }.find(name)?.compile()?)
     }
 
     pub fn table_info(&self, name: &str) -> Result<Option<TableInfo>, Error> {

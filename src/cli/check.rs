@@ -19,7 +19,7 @@ impl Check {
     pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let pipeline = global.pipeline(&self.pipeline)?;
         let Engine { extensions, address, .. } = global.engine()?;
-        extensions.bind(&pipeline)?;
+        extensions.resolve(&pipeline)?;
         for Diagnostic { line, message, remedy } in ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
         }

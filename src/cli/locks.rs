@@ -21,7 +21,7 @@ impl Locks {
         holders.sort_by(|a, b| (&a.since, a.run).cmp(&(&b.since, b.run)));
         let locks = holders.iter().flat_map(|holder| holder.claims.iter().map(move |claim| (claim, holder)));
         if self.json {
-            print_json(&locks.map(|(claim, holder)| holder.describe(claim)).collect::<Vec<_>>())
+            print_json(&locks.map(|(claim, holder)| holder.claim_json(claim)).collect::<Vec<_>>())
         } else if holders.is_empty() {
             print("No locks are held.\n")
         } else {

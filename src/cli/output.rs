@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
+use crate::common::format_table;
 use crate::common::{Error, printable};
-use crate::ledger::table;
 
 #[derive(Clone, Copy)]
 pub struct Exit(pub u8);
@@ -61,7 +61,7 @@ pub fn print_json_line(value: &impl Serialize) -> Result<(), Error> {
 pub fn print_table(headings: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Result<(), Error> {
     let mut all = vec![headings.split(' ').map(String::from).collect()];
     all.extend(rows);
-    print(&table(&all))
+    print(&format_table(&all))
 }
 
 pub fn remark(label: &str, text: &str) {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::args::GlobalArgs;
 use super::output::{print, print_json, print_table};
 use crate::common::{Error, FileContext};
-use crate::descriptor::{self, Descriptor};
+use crate::descriptor::{self, Catalog, Descriptor};
 
 /// Lists the pipelines in the home's config/, in ./pipelines/, and those that ship with impex
 #[derive(Args)]
@@ -29,7 +29,7 @@ impl Pipelines {
             let description = descriptor.compile().map(|pipeline| pipeline.description);
             vec![descriptor.name, description.unwrap_or("(has mistakes; see impex check)".into()), descriptor.origin]
         };
-        let rows = descriptor::available(&global.home()).into_iter().map(describe);
+        let rows = Catalog { home: &global.home(), folder: Path::new("") }.all().into_iter().map(describe);
         if self.json {
             let objects = rows.map(|row| json!({"name": row[0], "description": row[1], "descriptor": row[2]}));
             return print_json(&objects.collect::<Vec<_>>());

@@ -27,12 +27,12 @@ impl Runs {
     pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let address = global.address()?;
         if let Some(id) = self.id {
-            let report = engine::find(&address, id)?.1.report;
+            let report = engine::open_run(&address, id)?.1.report;
             return if self.json { print_json(&report) } else { print(&report.details()) };
         }
         let filter = Filter { unit: global.unit.as_deref(), ..Filter::default() };
         let runs = match engine::open_ledger(&address)? {
-            Some(database) => engine::list(&database, &filter, self.limit.into())?,
+            Some(database) => engine::list_runs(&database, &filter, self.limit.into())?,
             None => Vec::new(),
         };
         let reports: Vec<Report> = runs.into_iter().map(|run| run.report).collect();

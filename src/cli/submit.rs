@@ -58,7 +58,7 @@ pub fn follow(state: &AppState, run: RunId, foreground: &ForegroundArgs) -> Resu
     }
     if !foreground.wait {
         if foreground.json {
-            print_json(&engine::find(&state.engine.address, run)?.1.report)?;
+            print_json(&engine::open_run(&state.engine.address, run)?.1.report)?;
         } else {
             print(&format!("Run {run} is in the queue; `impex runs {run}` shows how it goes.\n"))?;
         }
@@ -92,7 +92,7 @@ fn wait(state: &AppState, run: RunId) -> Result<Report, Error> {
     let mut bar = None;
     cancel_token.observe();
     loop {
-        let stored_run = engine::find_in(&state.database, run)?.ok_or(DbError::TakenOver)?;
+        let stored_run = engine::find_run(&state.database, run)?.ok_or(DbError::TakenOver)?;
         if !stored_run.is_in_queue {
             return Ok(stored_run.report);
         }
@@ -114,9 +114,9 @@ fn wait(state: &AppState, run: RunId) -> Result<Report, Error> {
 
 /// Copies the files of a worker elsewhere into this home.
 fn fetch_files(state: &AppState, run: RunId, report: &mut Report) -> Result<(), Error> {
-    let stored = state.database.read(|connection| contents::of(connection, run))?;
+    let stored = state.database.read(|connection| contents::for_run(connection, run))?;
     let mut folder = PathBuf::new();
-    for (role, path) in report.files.each() {
+    for (role, path) in report.files.iter_mut() {
         let name = PathBuf::from(path.file_name().unwrap_or_default());
         let Some(content) = stored.iter().find(|content| content.role == role && name == *content.name) else {
             continue;

@@ -43,7 +43,7 @@ impl Home {
         self.0.join("impex.db")
     }
 
-    pub fn lay_out(&self) -> Result<(), Error> {
+    pub fn create_folders(&self) -> Result<(), Error> {
         for folder in [self.drop_folder(), self.archive(), self.config(), self.export(), self.log(), self.temp()] {
             fs::create_dir_all(&folder).on_file("create", &folder)?;
         }
@@ -52,7 +52,7 @@ impl Home {
 
     /// Lays out the home, and makes a folder in `log` whose name no other run has, in this home or another worker's.
     pub fn new_run_folder(&self, pipeline: &str) -> Result<PathBuf, Error> {
-        self.lay_out()?;
+        self.create_folders()?;
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let folder = self.log().join(format!("{time}-{pipeline}-{:08x}", fastrand::u32(..)));
         fs::create_dir(&folder).on_file("create", &folder)?;

@@ -1,7 +1,7 @@
 //! Where assets come from, and where they go.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const PASSWORD_VARIABLE: &str = "IMPEX_SFTP_PASSWORD";
 
@@ -26,6 +26,17 @@ pub struct SftpServer {
     pub host: String,
     pub port: u16,
     pub folder: String,
+}
+
+impl AssetSettings {
+    pub fn rebase(&mut self, folder: &Path) {
+        if let Some(AssetSource::Folder(source)) = &mut self.source {
+            *source = folder.join(&source);
+        }
+        for path in [&mut self.target, &mut self.identity_file, &mut self.known_hosts].into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+    }
 }
 
 impl AssetSource {

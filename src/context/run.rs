@@ -46,7 +46,7 @@ impl<'a> RunContext<'a> {
 
     /// Starts a transaction of the run. False if it has committed before.
     pub fn claim(&self, connection: &mut dyn Connection, id: CommitId) -> DbResult<bool> {
-        runs::confirm(connection, self.fence)?;
+        runs::check_fence(connection, self.fence)?;
         commits::claim(connection, id)
     }
 

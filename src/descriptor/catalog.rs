@@ -48,34 +48,48 @@ pub struct Descriptor {
     pub text: String,
 }
 
-pub fn find(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-    if is_path(pipeline) { read(Path::new(pipeline)) } else { named(pipeline, home) }
+/// Where descriptors are sought.
+#[derive(Clone, Copy)]
+pub struct Catalog<'a> {
+    pub home: &'a Home,
+    /// Where relative paths start.
+    pub folder: &'a Path,
+}
+
+impl Catalog<'_> {
+    pub fn find(self, pipeline: &str) -> Result<Descriptor, Error> {
+        if is_path(pipeline) { read(&self.folder.join(pipeline)) } else { self.named(pipeline) }
+    }
+
+    /// Never takes the name for a path.
+    pub fn named(self, pipeline: &str) -> Result<Descriptor, Error> {
+        let files = self.folders().map(|folder| folder.join(format!("{pipeline}.toml")));
+        if let Some(file) = files.iter().find(|file| !is_path(pipeline) && file.is_file()) {
+            return read(file);
+        }
+        shipped().find(|shipped| shipped.name == pipeline).ok_or_else(|| {
+            let remedy = suggest(pipeline, self.all().iter().map(|descriptor| descriptor.name.as_str()));
+            Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}"))
+        })
+    }
+
+    /// For each name, the descriptor that [`Self::find`] would take.
+    pub fn all(self) -> Vec<Descriptor> {
+        let files = self.folders().into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        let descriptors = files.filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
+        let mut all: Vec<Descriptor> = descriptors.flat_map(|file| read(&file)).chain(shipped()).collect();
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all.dedup_by(|later, earlier| later.name == earlier.name);
+        all
+    }
+
+    fn folders(self) -> [PathBuf; 2] {
+        [self.home.config(), self.folder.join("pipelines")]
+    }
 }
 
 fn is_path(pipeline: &str) -> bool {
     pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator)
-}
-
-/// Never takes the name for a path.
-pub fn named(pipeline: &str, home: &Home) -> Result<Descriptor, Error> {
-    let files = folders(home).map(|folder| folder.join(format!("{pipeline}.toml")));
-    if let Some(file) = files.iter().find(|file| !is_path(pipeline) && file.is_file()) {
-        return read(file);
-    }
-    shipped().find(|shipped| shipped.name == pipeline).ok_or_else(|| {
-        let remedy = suggest(pipeline, available(home).iter().map(|descriptor| descriptor.name.as_str()));
-        Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}"))
-    })
-}
-
-/// For each name, the descriptor that [`find`] would take.
-pub fn available(home: &Home) -> Vec<Descriptor> {
-    let files = folders(home).into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
-    let descriptors = files.filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
-    let mut all: Vec<Descriptor> = descriptors.flat_map(|file| read(&file)).chain(shipped()).collect();
-    all.sort_by(|a, b| a.name.cmp(&b.name));
-    all.dedup_by(|later, earlier| later.name == earlier.name);
-    all
 }
 
 /// A shipped pipeline's descriptor and sample.
@@ -85,10 +99,6 @@ pub fn sample(pipeline: &str) -> Result<(&'static str, Sample), Error> {
         return Err(Error::Usage(format!("no pipeline `{pipeline}` ships with impex; {remedy}")));
     };
     Ok((shipped.text, shipped.sample))
-}
-
-fn folders(home: &Home) -> [PathBuf; 2] {
-    [home.config(), PathBuf::from("pipelines")]
 }
 
 fn shipped() -> impl Iterator<Item = Descriptor> {

@@ -33,7 +33,7 @@ fn resource(entry: &Entry<'_>) -> Option<Resource> {
 
 impl Pipeline {
     /// Whether a lookup key is the key of a record that only the run's own data pass may write.
-    pub fn holds(&self, reference: &Reference, lookup_key: &[Value]) -> bool {
+    pub fn owns_target(&self, reference: &Reference, lookup_key: &[Value]) -> bool {
         let is_own = |table: &Table| {
             let is_given = |&field: &usize| {
                 let Field { name, spec, .. } = &table.fields[field];

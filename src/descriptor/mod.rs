@@ -31,7 +31,7 @@ use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
-pub use catalog::{Descriptor, available, find, named, sample};
+pub use catalog::{Catalog, Descriptor, sample};
 pub use export::{Constants, ExportOptions, FieldExport};
 pub use json_schema::json_schema;
 pub use locks::Locks;
@@ -62,7 +62,7 @@ pub struct Pipeline {
     pub locks: Locks,
     pub queue_options: QueueOptions,
     pub entries: EntryOptions,
-    pub hooks: Vec<ExtensionRef>,
+    pub extensions: Vec<ExtensionRef>,
     pub source: SourceOptions,
     pub export: ExportOptions,
     /// The ids of the data pass and the relation pass.

@@ -42,9 +42,9 @@ impl Descriptor {
             may_be_rows: source.format != Some(Format::Xml),
         };
         let entries = root.section("entries");
-        let mut hooks = service::hooks(&root.section("stages"), &service::STAGES);
-        hooks.extend(service::hooks(&entries, &["processor", "preprocessor"]));
-        let has_processor = hooks.iter().any(|hook| hook.kind == "processor");
+        let mut extensions = service::extensions(&root.section("stages"), &service::STAGES);
+        extensions.extend(service::extensions(&entries, &["processor", "preprocessor"]));
+        let has_processor = extensions.iter().any(|extension| extension.kind == "processor");
         let tables = if has_processor { root.get("table") } else { root.require("table", table::ADD_A_TABLE) };
         let tables = tables.map(|entry| table::read_all(&entry, source.format, &mut context)).unwrap_or_default();
         let mut pipeline = Pipeline {
@@ -55,7 +55,7 @@ impl Descriptor {
             locks: Locks::read(&root.section("locks")),
             queue_options: QueueOptions::read(root),
             entries: EntryOptions::read(&entries),
-            hooks,
+            extensions,
             description: root.text("description").unwrap_or_default().into(),
             source,
             pass_ids: pass_ids(&root.section("passes")),

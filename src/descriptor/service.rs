@@ -75,16 +75,16 @@ fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
     Some((check, message))
 }
 
-pub(super) fn hooks(section: &Section<'_>, kinds: &[&'static str]) -> Vec<ExtensionRef> {
-    let hook = |&kind: &&'static str| {
+pub(super) fn extensions(section: &Section<'_>, kinds: &[&'static str]) -> Vec<ExtensionRef> {
+    let extension = |&kind: &&'static str| {
         let entry = section.get(kind)?;
         Some(ExtensionRef { kind, name: entry.text()?.into(), line: entry.line })
     };
-    kinds.iter().filter_map(hook).collect()
+    kinds.iter().filter_map(extension).collect()
 }
 
 impl Pipeline {
-    pub fn hook(&self, kind: &str) -> Option<&ExtensionRef> {
-        self.hooks.iter().find(|hook| hook.kind == kind)
+    pub fn extension(&self, kind: &str) -> Option<&ExtensionRef> {
+        self.extensions.iter().find(|extension| extension.kind == kind)
     }
 }

@@ -14,7 +14,7 @@ pub fn create_tables(pipeline: &Pipeline, connection: &mut dyn Connection) -> Re
         connection.execute_ddl(statement)?;
     }
     for reference in bound.schema.declared_references.iter().filter(|reference| !known.contains(reference)) {
-        references::put(connection, reference)?;
+        references::upsert(connection, reference)?;
     }
     Ok(bound)
 }

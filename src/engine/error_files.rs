@@ -82,7 +82,7 @@ impl ErrorFiles<'_> {
     }
 
     fn reader(&self, first_record: i64) -> ProblemReader<'_> {
-        let last = (first_record - 1, i64::MAX);
+        let last = problems::Cursor::before(first_record);
         ProblemReader { database: self.database, run: self.run, page: VecDeque::new(), last }
     }
 }
@@ -92,8 +92,8 @@ struct ProblemReader<'a> {
     database: &'a Database,
     run: RunId,
     page: VecDeque<StoredProblem>,
-    /// The record and the position of the last problem taken.
-    last: (i64, i64),
+    /// Of the last problem taken.
+    last: problems::Cursor,
 }
 
 impl ProblemReader<'_> {
@@ -111,7 +111,7 @@ impl ProblemReader<'_> {
                 self.page.push_front(problem);
                 break;
             }
-            self.last = (problem.record, problem.position);
+            self.last = problem.cursor();
             problems.push(problem);
         }
         problems.sort_by_key(|problem| problem.line);

@@ -40,7 +40,7 @@ pub(super) fn start(
     };
     let setup = RunSetup::new(control, settings, resumed.map(|run| &run.stored_run), report)?;
     report.add_notices(&prepared.warnings);
-    let (session, ()) = setup.real(&job, report, |_| Ok(()))?;
+    let (session, ()) = setup.start(&job, report, |_| Ok(()))?;
     let started = Instant::now();
     // The tables may have changed while it waited for its locks.
     let result = preview(&prepared.pipeline, address, Some(&session.database))
@@ -67,10 +67,10 @@ fn write(
     let options = &request.layout;
     let mapping = ExportMapping::new(pipeline, options.style(pipeline));
     for Diagnostic { line, message, remedy } in &mapping.gaps {
-        report.notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
+        report.add_notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
     }
     if mapping.style == Style::Names && options.template.is_none() {
-        report.notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
+        report.add_notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
     // An empty page marks the place in history from which a later `--since` goes on.
     session.database.write(|tx| journal::add(tx.connection, run, Page::default()))?;
@@ -84,7 +84,7 @@ fn write(
         Destination::Home => {
             Some(home.export().join(format!("{}-{run}.{}", pipeline.name, options.extension(pipeline))))
         }
-        Destination::File(path) => Some(path.clone()),
+        Destination::File(path) => Some(control.engine.folder.join(path)),
         Destination::StandardOutput => None,
     };
     let file = path.as_ref().map(|path| AtomicFile::create(path).on_file("write", path)).transpose()?;
@@ -103,7 +103,7 @@ fn write(
     if counts.left_out > 0 {
         let cause = "a table without `at` has room for one in each record";
         let remedy = "choose a format that the pipeline does not read";
-        report.notice(format!("{} rows are left out, because {cause}; {remedy}", counts.left_out));
+        report.add_notice(format!("{} rows are left out, because {cause}; {remedy}", counts.left_out));
     }
     report.counts.exported = counts.records as i64;
     report.files.export = path;

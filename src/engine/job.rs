@@ -77,21 +77,21 @@ impl Job {
     pub fn of(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbResult<Self> {
         let mut job: Self = from_json(&stored_run.job)?;
         if let Some(params) = job.task.params() {
-            *params = parameters::of(connection, stored_run.id)?;
+            *params = parameters::for_run(connection, stored_run.id)?;
         }
         Ok(job)
     }
 
     pub fn store_params(&self, connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
-        self.task.clone().params().map_or(Ok(()), |params| parameters::add(connection, run, params))
+        match self.task.clone().params() {
+            Some(params) => parameters::add(connection, run, params),
+            None => Ok(()),
+        }
     }
 
     pub fn amend(&mut self, ResumeOptions { set, max_prune, skips_conflicts }: ResumeOptions) -> Result<(), Error> {
-        let is_fixed = |key: &str| {
-            [SettingKey::DefaultImportMode, SettingKey::History]
-                .iter()
-                .any(|fixed| key.to_lowercase().ends_with(&fixed.as_str().to_lowercase()))
-        };
+        let fixed = [SettingKey::DefaultImportMode, SettingKey::History].map(|key| key.as_str().to_lowercase());
+        let is_fixed = |key: &str| fixed.iter().any(|fixed| key.to_lowercase().ends_with(fixed));
         if let Some((key, _)) = set.iter().find(|(key, _)| is_fixed(key)) {
             return Err(Error::Usage(format!("a resumed run keeps its {key}; leave it out, or start a new run")));
         }
@@ -130,22 +130,21 @@ impl RunFingerprint {
         prepared: &mut PreparedPipeline,
         inputs: &[Input],
     ) -> Result<(), Error> {
-        let (now, run) = (Self::of(prepared, inputs)?, stored_run.id);
-        let differs =
-            (0..now.inputs.len().max(self.inputs.len())).find(|&file| now.inputs.get(file) != self.inputs.get(file));
-        let changed = match differs.map(|file| stored_run.report.inputs.get(file).map_or("an archive", String::as_str))
-        {
-            _ if now.descriptor != self.descriptor => &prepared.pipeline.origin,
-            Some("stdin") => return Err(needs_input(run)),
-            Some(name) => name,
-            None => {
-                prepared.settings.keep(self.modes, stored_run.history == History::Kept);
-                return Ok(());
-            }
+        let run = stored_run.id;
+        let changed = |name: &str| {
+            Error::Precondition(format!("{name} has changed since run {run} began; put it back, or start a new run"))
         };
-        Err(Error::Precondition(format!(
-            "{changed} has changed since run {run} began; put it back, or start a new run"
-        )))
+        let now = Self::of(prepared, inputs)?;
+        if now.descriptor != self.descriptor {
+            return Err(changed(&prepared.pipeline.origin));
+        }
+        let mut files = 0..now.inputs.len().max(self.inputs.len());
+        if let Some(file) = files.find(|&file| now.inputs.get(file) != self.inputs.get(file)) {
+            let name = stored_run.report.inputs.get(file).map_or("an archive", String::as_str);
+            return Err(if name == "stdin" { needs_input(run) } else { changed(name) });
+        }
+        prepared.settings.keep(self.modes, stored_run.history == History::Kept);
+        Ok(())
     }
 }
 
@@ -156,17 +155,18 @@ pub(super) fn needs_input(run: RunId) -> Error {
 impl ResumableRun {
     /// Fails unless the run can be resumed.
     pub fn of(connection: &mut dyn Connection, stored_run: StoredRun) -> Result<Self, Error> {
-        let (run, undo) = (stored_run.id, ledger::runs::undone_by(connection, stored_run.id)?);
-        let hindrance = match (stored_run.report.status, stored_run.history, undo) {
+        let run = stored_run.id;
+        let undo = ledger::runs::undone_by(connection, run)?;
+        let reason = match (stored_run.report.status, stored_run.history, undo) {
             (Status::Running, ..) => "is still running; wait for it, or cancel it".into(),
             _ if stored_run.is_in_queue => "is in the queue, and a worker will take it".into(),
             (status, ..) if status.is_complete() || stored_run.report.kind == RunKind::Entries => {
                 format!("has ended as {status}, so there is nothing to resume")
             }
             (_, History::Purged, _) => "has been purged; start a new run".into(),
-            (.., Some((undo, _))) => format!("has been undone by run {undo}; start a new run"),
+            (.., Some(undo)) => format!("has been undone by run {}; start a new run", undo.run),
             _ => return Ok(Self { job: Job::of(connection, &stored_run)?, stored_run }),
         };
-        Err(Error::Precondition(format!("run {run} {hindrance}")))
+        Err(Error::Precondition(format!("run {run} {reason}")))
     }
 }

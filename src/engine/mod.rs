@@ -24,7 +24,7 @@ use std::time::Duration;
 use crate::common::{CancelToken, Error, Home, ProgressCell};
 use crate::config::{Configuration, Overrides, Settings};
 use crate::db::{Access, Address, Database, Lease, migrations};
-use crate::descriptor::{self, Descriptor, Pipeline};
+use crate::descriptor::{Catalog, Pipeline};
 use crate::extension::Extensions;
 use crate::ledger::lock::Holder;
 
@@ -37,7 +37,7 @@ pub use job::{Job, ResumableRun, ResumeOptions, Task};
 pub use purge::purge;
 pub use request::{Destination, ExportRequest, ImportRequest, PruneLimit, UndoRequest};
 pub use resume::resume;
-pub use runs::{cancel, find, find_in, list, open_ledger, take_over};
+pub use runs::{cancel, find_run, list_runs, open_ledger, open_run, take_over};
 pub use undo::{undo, undo_claims};
 
 /// A home folder and a database, in which pipelines run.
@@ -65,17 +65,21 @@ impl Engine {
         Self { address: self.address.with_lease(Some(Lease { holder: holder.id, term })), ..self.clone() }
     }
 
-    pub(crate) fn find_descriptor(&self, pipeline: &str) -> Result<Descriptor, Error> {
-        descriptor::find(pipeline, &self.home)
+    pub(crate) fn catalog(&self) -> Catalog<'_> {
+        Catalog { home: &self.home, folder: &self.folder }
     }
 
     pub(crate) fn settings(&self, pipeline: &Pipeline, overrides: &Overrides) -> Result<Settings, Error> {
-        Settings::resolve(pipeline, &self.home, self.address.capabilities(), overrides)
+        let properties = overrides.properties.as_ref().map(|file| self.folder.join(file));
+        let overrides = Overrides { properties, ..overrides.clone() };
+        let mut settings = Settings::resolve(pipeline, &self.home, self.address.capabilities(), &overrides)?;
+        settings.rebase(&self.folder);
+        Ok(settings)
     }
 
     /// The database, with its ledger up to date.
     pub(crate) fn open(&self) -> Result<Database, Error> {
-        self.home.lay_out()?;
+        self.home.create_folders()?;
         let database = Database::open(&self.address, Access::Write)?;
         if !database.read(migrations::is_current)? {
             database.write(|tx| migrations::migrate(tx.connection))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::runs::{find_in, open_ledger};
+use super::runs::{find_run, open_ledger};
 use crate::common::{DbResult, Error, FileContext, Home, host};
 use crate::db::{Access, Address, Connection, Database};
 use crate::ledger::runs::{self, History, StoredRun};
@@ -33,7 +33,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
     if let Some(reader) = open_ledger(address)? {
         let writer = if is_dry { None } else { Some(Database::open(address, Access::Write)?) };
         for (run, started) in reader.read(runs::unpurged)? {
-            let Some(stored_run) = find_in(&reader, run)? else { continue };
+            let Some(stored_run) = find_run(&reader, run)? else { continue };
             is_any_running |= matches!(stored_run.report.status, Status::Queued | Status::Running);
             if is_in_use(&stored_run, &started) || started.parse().is_ok_and(|started: Timestamp| started > before) {
                 spared_logs.push(stored_run.report.files.log);
@@ -49,7 +49,7 @@ pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) ->
         }
         if let Some(writer) = writer {
             writer.write(|tx| {
-                contents::sweep(tx.connection)?;
+                contents::drop_orphans(tx.connection)?;
                 entries::purge(tx.connection, &format!("{before:.0}"))
             })?;
         }
@@ -81,7 +81,7 @@ fn is_undoable(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbRes
     Ok(stored_run.history == History::Kept
         && matches!(stored_run.report.kind, RunKind::Import | RunKind::Undo)
         && !journal::pages(connection, stored_run.id)?.is_empty()
-        && !matches!(runs::undone_by(connection, stored_run.id)?, Some((_, true))))
+        && !runs::undone_by(connection, stored_run.id)?.is_some_and(|undo| undo.is_complete))
 }
 
 fn purge_run(writer: &Database, stored_run: &StoredRun) -> DbResult<()> {

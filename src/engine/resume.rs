@@ -8,7 +8,7 @@ use crate::model::Status;
 
 /// Carries out the job's task, as it is or as it was amended.
 pub fn resume(run: &ResumableRun, task: &Task, control: &RunControl<'_>) -> RunResult {
-    control.supervise(run.stored_run.report.afresh(Status::Running), |report| match task {
+    control.supervise(run.stored_run.report.restarted(Status::Running), |report| match task {
         Task::Import(request) if request.files.iter().any(|file| file == "-") && std::io::stdin().is_terminal() => {
             Err(needs_input(run.stored_run.id))
         }

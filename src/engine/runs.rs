@@ -17,7 +17,7 @@ pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
 }
 
 /// The newest first. One whose process has died is `crashed`.
-pub fn list(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<StoredRun>, Error> {
+pub fn list_runs(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<StoredRun>, Error> {
     let mut stored_runs = if matches!(filter.status, Some(Status::Running | Status::Crashed)) {
         // The ledger stores both as running, and has few of them.
         let running = Filter { status: Some(Status::Running), ..filter.clone() };
@@ -50,16 +50,16 @@ fn check_holders(database: &Database, stored_runs: &mut [StoredRun]) -> DbResult
     Ok(())
 }
 
-pub fn find_in(database: &Database, run: RunId) -> Result<Option<StoredRun>, Error> {
+pub fn find_run(database: &Database, run: RunId) -> Result<Option<StoredRun>, Error> {
     let mut found = database.read(|connection| runs::find(connection, run))?;
     check_holders(database, found.as_mut_slice())?;
     Ok(found)
 }
 
-pub fn find(address: &Address, run: RunId) -> Result<(Database, StoredRun), Error> {
+pub fn open_run(address: &Address, run: RunId) -> Result<(Database, StoredRun), Error> {
     let unknown = || Error::Usage(format!("there is no run {run} in {address}; `impex runs` lists them"));
     let database = open_ledger(address)?.ok_or_else(unknown)?;
-    let stored_run = find_in(&database, run)?.ok_or_else(unknown)?;
+    let stored_run = find_run(&database, run)?.ok_or_else(unknown)?;
     Ok((database, stored_run))
 }
 
@@ -73,7 +73,7 @@ pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun) -> DbR
 
 /// Asks a run to stop, and gives its report once it has, or once the wait is over.
 pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, Error> {
-    let (database, mut stored_run) = find(address, run)?;
+    let (database, mut stored_run) = open_run(address, run)?;
     let status = stored_run.report.status;
     if !status.is_open() && !stored_run.is_in_queue {
         return Err(Error::Precondition(format!("run {run} is not running; its status is {status}")));
@@ -86,10 +86,10 @@ pub fn cancel(address: &Address, run: RunId, wait: Duration) -> Result<Report, E
         } else if stored_run.is_in_queue {
             withdraw(address, &stored_run)?;
         } else {
-            return Ok(find_in(&database, run)?.unwrap_or(stored_run).report);
+            return Ok(find_run(&database, run)?.unwrap_or(stored_run).report);
         }
         std::thread::sleep(CANCEL_POLL_INTERVAL);
-        stored_run = find_in(&database, run)?.unwrap_or(stored_run);
+        stored_run = find_run(&database, run)?.unwrap_or(stored_run);
         if started.elapsed() >= wait {
             if stored_run.is_in_queue && !wait.is_zero() {
                 // The request in the lock registry is lost if the worker dies.

@@ -1,4 +1,4 @@
-//! One process's turn at a run: its folder and log, its locks, and its row in the ledger.
+//! One process's attempt at a run: its folder and log, its locks, and its row in the ledger.
 //!
 //! A dry run has a scratch database instead, and holds no locks.
 
@@ -11,14 +11,15 @@ use tracing::dispatcher::DefaultGuard;
 use super::error_files::ErrorFiles;
 use super::job::Job;
 use super::notify::Notifications;
-use super::{DiffSink, RunControl};
+use super::{DiffSink, RunControl, history};
 use crate::common::{DbError, Error, FileContext};
 use crate::config::{FILE_ONLY, Log, PassSettings};
 use crate::db::{Access, Address, Connection, Database, Schema, create_overlay, migrations};
 use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::lock::{Holder, LockGuard};
+use crate::ledger::problems::{self, Cursor};
 use crate::ledger::runs::{self, FencingToken, History, StoredRun};
-use crate::ledger::{Report, problems, seconds_since, to_json};
+use crate::ledger::{Report, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
 
@@ -58,69 +59,86 @@ impl<'a> RunSetup<'a> {
             Some(folder) => folder,
             None => home.new_run_folder(&report.pipeline)?,
         };
-        let log = Log::create(
-            Some(report.files.log.insert(folder.join("run.log"))),
-            &control.handle.progress_cell,
-            control.is_foreground,
-        )?;
+        let log_file = report.files.log.insert(folder.join("run.log"));
+        let log = Log::create(Some(log_file), &control.handle.progress_cell, control.is_foreground)?;
         let _logging = tracing::dispatcher::set_default(&log.dispatch(settings));
         Ok(Self { control, log, settings, folder, resumed, started: Instant::now(), _logging })
     }
 
-    /// Takes the job's locks. Then readies the database and enters the run, in one transaction.
-    pub fn real<T>(
+    /// Takes the job's locks. Then prepares the database and enters the run, in one transaction.
+    pub fn start<T>(
         self,
         job: &Job,
         report: &mut Report,
-        mut ready: impl FnMut(&mut dyn Connection) -> Result<T, Error>,
+        mut prepare: impl FnMut(&mut dyn Connection) -> Result<T, Error>,
     ) -> Result<(RunSession<'a>, T), Error> {
-        let RunControl { waits, assignment, handle, .. } = *self.control;
-        let (address, cancel_token) = (self.control.address(), self.control.cancel_token());
-        let mut enter = || {
-            let database = self.with_retries(Database::open(address, Access::Write)?);
-            database.read(migrations::has_ledger)?;
-            let holder = Holder::new(&report.pipeline, job.claims.clone());
-            let token = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
-            let lock_guard =
-                assignment.is_none().then(|| LockGuard::acquire(address, holder, waits, cancel_token)).transpose()?;
+        let RunControl { assignment, handle, .. } = *self.control;
+        let database = self.open_database().inspect_err(log_error)?;
+        let holder = Holder::new(&report.pipeline, job.claims.clone());
+        let holder_id = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
+        let lock_guard = self.lock(holder).inspect_err(log_error)?;
+        let mut work = |connection: &mut dyn Connection| {
+            let taken = self.resumed.map(|resumed| runs::take_over(connection, resumed, holder_id)).transpose()?;
+            migrations::migrate(connection)?;
+            let prepared = prepare(connection)?;
+            let job_json = to_json(job)?;
             let history = if self.settings.keeps_history { History::Kept } else { History::Off };
-            let mut work = |connection: &mut dyn Connection| {
-                let taken =
-                    self.resumed.map(|stored_run| runs::take_over(connection, stored_run, token)).transpose()?;
-                migrations::migrate(connection)?;
-                let (readied, text) = (ready(connection)?, to_json(job)?);
-                let fence =
-                    taken.map_or_else(|| runs::start(connection, report, &text, history, (token, token)), Ok)?;
-                if taken.is_some() {
-                    runs::set_job(connection, fence.run, &text, history)?;
-                    runs::update(connection, fence, &report.afresh(Status::Running))?;
+            let fence = match taken {
+                Some(fence) => {
+                    runs::set_job(connection, fence.run, &job_json, history)?;
+                    runs::update(connection, fence, &report.restarted(Status::Running))?;
+                    fence
                 }
-                job.store_params(connection, fence.run)?;
-                Ok::<_, Error>((fence, readied))
+                None => runs::start(connection, report, &job_json, history, holder_id, holder_id)?,
             };
-            let entered = database.retry(cancel_token, || database.transaction(|tx| work(tx.connection)))?;
-            Ok((database, lock_guard, entered))
+            job.store_params(connection, fence.run)?;
+            Ok::<_, Error>((fence, prepared))
         };
-        let (database, lock_guard, (fence, readied)) = enter().inspect_err(log_error)?;
-        lock_guard.iter().for_each(|lock_guard| lock_guard.name_run(fence.run, &handle.progress_cell));
+        let entered = database.retry(self.control.cancel_token(), || database.transaction(|tx| work(tx.connection)));
+        let (fence, prepared) = entered.inspect_err(log_error)?;
+        if let Some(lock_guard) = &lock_guard {
+            lock_guard.name_run(fence.run, &handle.progress_cell);
+        }
         report.run = Some(fence.run);
         let verb = if self.resumed.is_some() && assignment.is_none() { "resuming run" } else { "run" };
-        tracing::info!("{verb} {} of {} into {address}, unit {}", fence.run, report.pipeline, report.unit);
-        Ok((RunSession { setup: self, database, fence, lock_guard, _scratch: None }, readied))
+        tracing::info!("{verb} {} of {} into {}, unit {}", fence.run, report.pipeline, database.address, report.unit);
+        Ok((RunSession { setup: self, database, fence, lock_guard, _scratch: None }, prepared))
     }
 
-    pub fn dry(self, original: Option<Database>, schema: &Schema, report: &Report) -> Result<RunSession<'a>, Error> {
+    fn open_database(&self) -> Result<Database, Error> {
+        let database = self.with_retries(Database::open(self.control.address(), Access::Write)?);
+        // This refuses the ledger of a later release.
+        database.read(migrations::has_ledger)?;
+        Ok(database)
+    }
+
+    /// None for a worker, which has the locks already.
+    fn lock(&self, holder: Holder) -> Result<Option<LockGuard>, Error> {
+        let control = self.control;
+        if control.assignment.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(LockGuard::acquire(control.address(), holder, control.waits, control.cancel_token())?))
+    }
+
+    pub fn start_dry(
+        self,
+        original: Option<Database>,
+        schema: &Schema,
+        report: &Report,
+    ) -> Result<RunSession<'a>, Error> {
         self.control.cancel_token().observe();
         let temp = &self.control.engine.home.temp();
         let scratch = TempDir::with_prefix_in("dry-", temp).on_file("write into", temp)?;
-        let database =
-            self.with_retries(Database::open(&Address::file(scratch.path().join("scratch.db")), Access::Scratch)?);
+        let address = Address::file(scratch.path().join("scratch.db"));
+        let database = self.with_retries(Database::open(&address, Access::Scratch)?);
         database.transaction(|tx| {
             migrations::migrate(tx.connection)?;
             create_overlay(tx.connection, schema.overlay_tables())
         })?;
         tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
-        let (database, fence) = (database.overlaying(original), FencingToken::new(0, runs::NOBODY));
+        let database = database.overlaying(original);
+        let fence = FencingToken::new(0, runs::NO_HOLDER);
         Ok(RunSession { setup: self, database, fence, lock_guard: None, _scratch: Some(scratch) })
     }
 
@@ -132,7 +150,8 @@ impl<'a> RunSetup<'a> {
 impl RunSession<'_> {
     /// Commits all that the work does, or nothing. `number` tells a run's enclosing transactions apart.
     pub fn atomically(&self, number: u64, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
-        let (database, mut was_committing) = (&self.database, false);
+        let database = &self.database;
+        let mut was_committing = false;
         let mark = CommitId { run: self.fence.run, phase: Phase::OuterTransaction, first_record: number };
         let result = database.atomically(self.setup.control.cancel_token(), || {
             work()?;
@@ -145,47 +164,55 @@ impl RunSession<'_> {
         });
         match result {
             // Claiming the mark again waits for the COMMIT whose reply was lost, and tells how it ended.
-            Err(Error::Db(DbError::Lost(cause))) if was_committing => {
-                Ok(database.write(|tx| match commits::claim(tx.connection, mark)? {
-                    true => Err(DbError::Failed(format!("the connection was lost before the COMMIT: {cause}"))),
-                    false => Ok(()),
-                })?)
-            }
+            Err(Error::Db(DbError::Lost(cause))) if was_committing => database.write(|tx| {
+                if commits::claim(tx.connection, mark)? {
+                    return Err(DbError::Failed(format!("the connection was lost before the COMMIT: {cause}")).into());
+                }
+                Ok(())
+            }),
             result => result,
         }
     }
 
     /// Writes the error and reject files, and gives the caller a dry run's changes.
     pub fn publish(&self, schema: &Schema, sources: &[Source<'_>], report: &mut Report) -> Result<(), Error> {
-        let (database, run, RunSetup { control, folder, .. }) = (&self.database, self.fence.run, &self.setup);
+        let RunSetup { control, folder, .. } = &self.setup;
+        let database = &self.database;
+        let run = self.fence.run;
         let names = &report.inputs;
         if report.counts.has_errors() || report.counts.warnings > 0 {
             ErrorFiles { database, run, names, sources, folder }.write(&mut report.files)?;
         }
-        if let Some(assignment) = control.assignment.filter(|_| report.dry_run) {
-            let first = database.read(|connection| problems::page(connection, run, (-1, 0), KEPT_PROBLEMS))?;
+        if !report.dry_run {
+            return Ok(());
+        }
+        if let Some(assignment) = control.assignment {
+            let first =
+                database.read(|connection| problems::page(connection, run, Cursor::before(0), KEPT_PROBLEMS))?;
             *assignment.problems.lock() = first;
         }
-        let Some(DiffSink { each, limit }) =
-            control.diff.filter(|_| report.dry_run && !control.cancel_token().is_cancelled())
-        else {
-            return Ok(());
-        };
-        crate::engine::history::in_file_order(database, schema, (run, names), limit, &|change| match control
-            .cancel_token()
-            .is_cancelled()
+        if let Some(DiffSink { each, limit }) = control.diff
+            && !control.cancel_token().is_cancelled()
         {
-            true => Err(DbError::Cancelled.into()),
-            false => each(change),
-        })
+            history::for_each_change(database, schema, run, names, limit, &|change| {
+                control.cancel_token().check()?;
+                each(change)
+            })?;
+        }
+        Ok(())
     }
 
     /// Completes the report, and stores it.
     pub fn finish(&self, report: &mut Report, mut result: Result<(), Error>) -> Result<(), Error> {
-        if result.as_ref().is_err_and(Error::is_cancelled) {
-            result = self.lock_guard.iter().try_for_each(LockGuard::check).and(result);
+        // A run that loses its locks is cancelled, and should say why.
+        if let Some(lock_guard) = &self.lock_guard
+            && result.as_ref().is_err_and(Error::is_cancelled)
+        {
+            result = lock_guard.check().and(result);
         }
-        result.as_ref().err().into_iter().for_each(|error| report.fail(error));
+        if let Err(error) = &result {
+            report.fail(error);
+        }
         let earlier = self.setup.resumed.map_or(0.0, |stored_run| stored_run.report.seconds);
         report.seconds = ((earlier + seconds_since(self.setup.started)) * 1000.0).round() / 1000.0;
         let counts = report.counts.records.named().into_iter().map(|(name, count)| format!("{count} {name}"));
@@ -194,7 +221,8 @@ impl RunSession<'_> {
         if !report.dry_run && assignment.is_none() {
             let notifications = Notifications::of(report, &engine.configuration);
             let stored = self.database.write(|tx| {
-                runs::update(tx.connection, self.fence, report).and_then(|()| notifications.enqueue(tx.connection))
+                runs::update(tx.connection, self.fence, report)?;
+                notifications.enqueue(tx.connection)
             });
             report.is_stored = stored.is_ok();
             result = result.and(stored.map_err(Error::from));

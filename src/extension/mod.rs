@@ -38,9 +38,9 @@ macro_rules! extensions {
                 }
             )+
 
-            pub(crate) fn bind(&self, pipeline: &Pipeline) -> Result<ResolvedExtensions, Diagnostics> {
+            pub(crate) fn resolve(&self, pipeline: &Pipeline) -> Result<ResolvedExtensions, Diagnostics> {
                 let mut diagnostics = Vec::new();
-                $(let $kind = find(&self.$kind, pipeline.hook(stringify!($kind)), &mut diagnostics);)+
+                $(let $kind = find(&self.$kind, pipeline.extension(stringify!($kind)), &mut diagnostics);)+
                 Diagnostics::check(&pipeline.origin, diagnostics)?;
                 Ok(ResolvedExtensions { $($kind),+ })
             }

@@ -17,7 +17,7 @@ pub struct Refusal(pub(crate) Cause);
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
     #[error("{0}")]
-    Own(String),
+    Extension(String),
     #[error(transparent)]
     Db(DbError),
 }
@@ -25,7 +25,7 @@ pub(crate) enum Cause {
 impl Refusal {
     /// The reason goes into the errors file.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self(Cause::Own(reason.into()))
+        Self(Cause::Extension(reason.into()))
     }
 }
 

@@ -44,11 +44,11 @@ pub fn offer(connection: &mut dyn Connection, run: RunId, pass: Pass, files: &[F
     connection.notify()
 }
 
-pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Chunk>> {
+pub fn for_run(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Chunk>> {
     on_backend!(connection, |c| impex_chunk.filter(run_id.eq(run)).order(number).load(c))
 }
 
-pub fn runs_with_free_ones(connection: &mut dyn Connection) -> DbResult<Vec<RunId>> {
+pub fn runs_with_free_chunks(connection: &mut dyn Connection) -> DbResult<Vec<RunId>> {
     on_backend!(connection, |c| impex_chunk.filter(holder.eq(FREE)).select(run_id).distinct().load(c))
 }
 

@@ -108,7 +108,7 @@ pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     execute!(connection, diesel::delete(impex_commit.filter(run_id.eq(run))))
 }
 
-pub fn set_of(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
+pub fn record_set(numbers: impl Iterator<Item = u64>) -> RoaringTreemap {
     let mut numbers: Vec<u64> = numbers.collect();
     numbers.sort_unstable();
     numbers.dedup();

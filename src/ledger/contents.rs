@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::tables::{impex_block, impex_chunk, impex_content};
-use super::{Role, RunId, execute, from_keyword};
+use super::{FileRole, RunId, execute, from_keyword};
 use crate::common::{DbError, DbResult, Error, FileContext, Keyword};
 use crate::db::{Connection, Database, insert_if_absent, on_backend};
 
@@ -22,7 +22,7 @@ pub type FileId = i64;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Content {
-    pub role: Role,
+    pub role: FileRole,
     pub name: String,
     pub size: i64,
     #[serde(skip)]
@@ -34,7 +34,7 @@ pub fn new_file() -> FileId {
 }
 
 /// Stores the bytes in short transactions. They belong to no run until the result is added to one.
-pub fn store(database: &Database, role: Role, name: &str, mut bytes: impl Read) -> Result<Content, Error> {
+pub fn store(database: &Database, role: FileRole, name: &str, mut bytes: impl Read) -> Result<Content, Error> {
     let mut content = Content { role, name: name.into(), size: 0, file: new_file() };
     let mut next_number = 0;
     loop {
@@ -86,7 +86,7 @@ pub fn block(connection: &mut dyn Connection, file: FileId, number: i64) -> DbRe
 }
 
 /// The inputs first, in their order.
-pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Content>> {
+pub fn for_run(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Content>> {
     type Row = (String, String, i64, FileId);
     let columns = (impex_content::role, impex_content::name, impex_content::size, impex_content::file);
     let query = impex_content::table.filter(impex_content::run_id.eq(run)).order(impex_content::position);
@@ -97,7 +97,7 @@ pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Content>>
 
 /// Replaces the run's contents.
 pub fn set(connection: &mut dyn Connection, run: RunId, contents: &[Content]) -> DbResult<()> {
-    let mut dropped: Vec<FileId> = of(connection, run)?.iter().map(|content| content.file).collect();
+    let mut dropped: Vec<FileId> = for_run(connection, run)?.iter().map(|content| content.file).collect();
     dropped.retain(|&file| contents.iter().all(|kept| kept.file != file));
     execute!(connection, diesel::delete(impex_content::table.filter(impex_content::run_id.eq(run))))?;
     for (position, Content { role, name, size, file }) in (0_i64..).zip(contents) {
@@ -124,7 +124,7 @@ pub fn drop_unused(connection: &mut dyn Connection, files: &[FileId]) -> DbResul
 }
 
 /// Drops the files that belong to no run after a day: the process that stored them has died.
-pub fn sweep(connection: &mut dyn Connection) -> DbResult<()> {
+pub fn drop_orphans(connection: &mut dyn Connection) -> DbResult<()> {
     let orphans = impex_block::table
         .filter(impex_block::file.lt(new_file() - (SECONDS_PER_DAY << RANDOM_BITS)))
         .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))

@@ -25,8 +25,7 @@ use serde::de::DeserializeOwned;
 use crate::common::{DbError, DbResult, HolderId, Keyword};
 
 pub use report::{
-    Counts, Files, PassReport, Records, Report, Role, RunId, RunKind, Scorecard, Stage, StageReport, seconds_since,
-    table,
+    Counts, FileRole, Files, PassReport, Records, Report, RunId, RunKind, Scorecard, Stage, StageReport, seconds_since,
 };
 
 /// Keeps a statement's binds within every backend's limit.

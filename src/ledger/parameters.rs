@@ -18,7 +18,7 @@ pub fn add(connection: &mut dyn Connection, run: RunId, parameters: &Parameters)
     Ok(())
 }
 
-pub fn of(connection: &mut dyn Connection, run: RunId) -> DbResult<Parameters> {
+pub fn for_run(connection: &mut dyn Connection, run: RunId) -> DbResult<Parameters> {
     let query = impex_parameter.filter(run_id.eq(run)).select((name, value));
     Ok(on_backend!(connection, |c| query.load::<(String, String)>(c))?.into_iter().collect())
 }

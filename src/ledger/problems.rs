@@ -28,6 +28,25 @@ pub struct StoredProblem {
     pub reason: String,
 }
 
+/// A place in the file order of a run's problems.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub record: i64,
+    pub position: i64,
+}
+
+impl Cursor {
+    pub fn before(record: i64) -> Self {
+        Self { record: record - 1, position: i64::MAX }
+    }
+}
+
+impl StoredProblem {
+    pub fn cursor(&self) -> Cursor {
+        Cursor { record: self.record, position: self.position }
+    }
+}
+
 pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbResult<()> {
     for batch in problems.chunks(ROWS_PER_STATEMENT) {
         execute!(connection, diesel::insert_into(impex_problem::table).values(batch))?;
@@ -35,14 +54,9 @@ pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbRes
     Ok(())
 }
 
-/// The next problems in file order, after a record and position.
-pub fn page(
-    connection: &mut dyn Connection,
-    run: RunId,
-    after: (i64, i64),
-    limit: i64,
-) -> DbResult<Vec<StoredProblem>> {
-    let (record, position) = after;
+/// The next problems in file order.
+pub fn page(connection: &mut dyn Connection, run: RunId, after: Cursor, limit: i64) -> DbResult<Vec<StoredProblem>> {
+    let Cursor { record, position } = after;
     let query = impex_problem::table
         .filter(impex_problem::run_id.eq(run).and(impex_problem::record.ge(record)))
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))

@@ -33,7 +33,7 @@ pub fn all(connection: &mut dyn Connection) -> DbResult<Vec<DeclaredReference>> 
 }
 
 /// The caller holds the schema's lock.
-pub fn put(connection: &mut dyn Connection, reference: &DeclaredReference) -> DbResult<()> {
+pub fn upsert(connection: &mut dyn Connection, reference: &DeclaredReference) -> DbResult<()> {
     let row = StoredReference {
         referrer: reference.referrer.to_string(),
         referrer_columns: to_json(&reference.columns)?,

@@ -39,12 +39,25 @@ pub struct StoredRun {
 pub struct FencingToken {
     pub run: RunId,
     pub holder: HolderId,
-    /// The number and the holder of the chunk that the process works on, if any.
-    pub chunk: Option<(i64, HolderId)>,
+    pub chunk: Option<HeldChunk>,
+}
+
+/// The chunk that a process works on.
+#[derive(Clone, Copy)]
+pub struct HeldChunk {
+    pub number: i64,
+    pub holder: HolderId,
+}
+
+/// An undo that is still in force.
+pub struct Undone {
+    pub run: RunId,
+    /// Whether it left nothing out.
+    pub is_complete: bool,
 }
 
 /// The holder of a run that no one process owns: one that waits in the queue, a dry run, or a day's entries.
-pub const NOBODY: HolderId = 0;
+pub const NO_HOLDER: HolderId = 0;
 
 impl FencingToken {
     pub fn new(run: RunId, holder: HolderId) -> Self {
@@ -70,7 +83,8 @@ pub fn start(
     report: &Report,
     job: &str,
     history: History,
-    (holder, idempotency_key): (HolderId, i64),
+    holder: HolderId,
+    idempotency_key: i64,
 ) -> DbResult<FencingToken> {
     if let Some(run) = by_idempotency_key(connection, idempotency_key)? {
         return Ok(FencingToken::new(run, holder));
@@ -117,21 +131,21 @@ pub fn take_over(connection: &mut dyn Connection, stored_run: &StoredRun, holder
 }
 
 /// Starts each of a run's transactions: fails unless the process still has the run and its locks.
-pub fn confirm(connection: &mut dyn Connection, fence: FencingToken) -> DbResult<()> {
+pub fn check_fence(connection: &mut dyn Connection, fence: FencingToken) -> DbResult<()> {
     let FencingToken { run, holder, chunk } = fence;
-    if holder == NOBODY {
+    if holder == NO_HOLDER {
         return Ok(());
     }
     let query = impex_run::table.find(run).select(impex_run::holder);
     let locking = Locking(query, connection.backend().lock_rows(RowLock::Share));
     let current: HolderId = on_backend!(connection, |c| locking.get_result(c))?;
-    let has_chunk = |(number, chunk_holder)| chunks::is_held(connection, run, number, chunk_holder);
+    let has_chunk = |chunk: HeldChunk| chunks::is_held(connection, run, chunk.number, chunk.holder);
     if current != holder || !chunk.map_or(Ok(true), has_chunk)? {
         return Err(DbError::TakenOver);
     }
     if connection.has_lost_locks(holder)? {
         // The holder may take its locks again, but a helper must not wait for that.
-        let is_helper = chunk.is_some_and(|(_, chunk_holder)| chunk_holder != holder);
+        let is_helper = chunk.is_some_and(|chunk| chunk.holder != holder);
         return Err(if is_helper { DbError::TakenOver } else { DbError::Lost("the run's locks went with it".into()) });
     }
     Ok(())
@@ -172,10 +186,10 @@ pub fn purge(connection: &mut dyn Connection, fence: FencingToken, report: &Repo
 /// Changes the report of a run that has no holder.
 pub fn amend(connection: &mut dyn Connection, run: RunId, change: impl FnOnce(&mut Report)) -> DbResult<()> {
     // Locks the row, so that no concurrent change is lost.
-    execute!(connection, diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(NOBODY)))?;
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(impex_run::holder.eq(NO_HOLDER)))?;
     let mut report = find(connection, run)?.ok_or(DbError::TakenOver)?.report;
     change(&mut report);
-    update(connection, FencingToken::new(run, NOBODY), &report)
+    update(connection, FencingToken::new(run, NO_HOLDER), &report)
 }
 
 /// The newest first.
@@ -220,7 +234,7 @@ pub fn find(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<Stor
 }
 
 /// How many runs there are of each pipeline and status.
-pub fn census(connection: &mut dyn Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
+pub fn count_by_status(connection: &mut dyn Connection, unit: Option<&str>) -> DbResult<Vec<(String, String, i64)>> {
     use impex_run::{pipeline, status};
     let all = impex_run::table.group_by((pipeline, status)).select((pipeline, status, count_star()));
     on_backend!(connection, |c| match unit {
@@ -235,16 +249,16 @@ pub fn unpurged(connection: &mut dyn Connection) -> DbResult<Vec<(RunId, String)
     on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))
 }
 
-/// A run's latest undo that is still in force, and whether that left nothing out.
-pub fn undone_by(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<(RunId, bool)>> {
+/// A run's latest undo that is still in force.
+pub fn undone_by(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<Undone>> {
     let has_succeeded = impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]);
     let undos = impex_run::table.filter(impex_run::undoes.eq(run)).filter(has_succeeded);
     let query = undos.select((impex_run::id, impex_run::status)).order(impex_run::id.desc());
     for (undo, status) in on_backend!(connection, |c| query.load::<(RunId, String)>(c))? {
         match undone_by(connection, undo)? {
-            Some((_, true)) => {}
-            Some((_, false)) => return Ok(Some((undo, false))),
-            None => return Ok(Some((undo, status == Status::Success.as_str()))),
+            Some(Undone { is_complete: true, .. }) => {}
+            Some(_) => return Ok(Some(Undone { run: undo, is_complete: false })),
+            None => return Ok(Some(Undone { run: undo, is_complete: status == Status::Success.as_str() })),
         }
     }
     Ok(None)

@@ -43,7 +43,8 @@ pub fn start_session(
     connection: &mut dyn Connection,
     hash: &str,
     token_hash: &str,
-    (now, expires): (i64, i64),
+    now: i64,
+    expires: i64,
 ) -> DbResult<()> {
     execute!(connection, diesel::delete(session::table.filter(session::expires.le(now))))?;
     let row = (session::hash.eq(hash), session::token_hash.eq(token_hash), session::expires.eq(expires));
@@ -51,7 +52,7 @@ pub fn start_session(
     Ok(())
 }
 
-pub fn of_session(connection: &mut dyn Connection, hash: &str, now: i64) -> DbResult<Option<Credential>> {
+pub fn find_by_session(connection: &mut dyn Connection, hash: &str, now: i64) -> DbResult<Option<Credential>> {
     let current = session::table.find(hash).filter(session::expires.gt(now));
     let query = token::table.filter(token::hash.eq_any(current.select(session::token_hash)));
     on_backend!(connection, |c| query.first(c).optional())

@@ -113,7 +113,7 @@ fn detect_format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
         })
     };
     Ok(match (pipeline.source.format, plain.format) {
-        _ if pipeline.hook("parser").is_some() => Jsonl,
+        _ if pipeline.extension("parser").is_some() => Jsonl,
         (_, Some(Xlsx)) => Xlsx,
         (Some(Xlsx), _) => Csv,
         (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,

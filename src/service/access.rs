@@ -55,7 +55,7 @@ impl AppState {
     }
 
     pub(super) fn session_caller(&self, secret: &str) -> DbResult<Option<Caller>> {
-        Ok(self.reader.read(|connection| tokens::of_session(connection, &hash(secret), now()))?.map(Caller::from))
+        Ok(self.reader.read(|connection| tokens::find_by_session(connection, &hash(secret), now()))?.map(Caller::from))
     }
 
     /// Returns the session's secret, if the token is valid.
@@ -64,8 +64,8 @@ impl AppState {
             return Ok(None);
         }
         let secret = new_secret()?;
-        let lifetime = (now(), now() + SESSION_SECONDS);
-        self.database.write(|tx| tokens::start_session(tx.connection, &hash(&secret), &hash(token), lifetime))?;
+        let expires = now() + SESSION_SECONDS;
+        self.database.write(|tx| tokens::start_session(tx.connection, &hash(&secret), &hash(token), now(), expires))?;
         Ok(Some(secret))
     }
 

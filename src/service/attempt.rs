@@ -18,7 +18,7 @@ use crate::engine::{
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken};
-use crate::ledger::{Report, Role, commits, contents, problems, to_json};
+use crate::ledger::{FileRole, Report, commits, contents, problems, to_json};
 use crate::model::Status;
 
 const CHANGES_FILE: &str = "changes.jsonl";
@@ -83,7 +83,7 @@ impl JobAttempt<'_> {
         if run.stored_run.holder != self.fence.holder {
             return Ok(None);
         }
-        run.stored_run.report = run.stored_run.report.afresh(Status::Queued);
+        run.stored_run.report = run.stored_run.report.restarted(Status::Queued);
         if run.job.fingerprint.is_none() {
             run.stored_run.report.started = host::now();
         }
@@ -95,7 +95,7 @@ impl JobAttempt<'_> {
             return Err(DbError::Cancelled.into());
         }
         let home = &self.state.engine.home;
-        home.lay_out()?;
+        home.create_folders()?;
         let folder = TempDir::with_prefix_in("job-", home.temp()).on_file("write into", &home.temp())?;
         let mut task = run.job.task.clone();
         if let Task::Import(request) = &mut task {
@@ -119,7 +119,7 @@ impl JobAttempt<'_> {
         control: RunControl<'_>,
         path: &Path,
     ) -> Result<RunResult, Error> {
-        let running = run.stored_run.report.afresh(Status::Running);
+        let running = run.stored_run.report.restarted(Status::Running);
         self.state.database.write(|tx| runs::update(tx.connection, self.fence, &running))?;
         let changes = Mutex::new(BufWriter::new(File::create(path).on_file("create", path)?));
         let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", path);
@@ -138,7 +138,7 @@ impl JobAttempt<'_> {
     /// Leaves the job to another attempt.
     fn release(&self, report: &Report, crashes: i64) -> Result<(), Error> {
         self.state.database.write(|tx| {
-            runs::update(tx.connection, self.fence, &report.afresh(Status::Pending))?;
+            runs::update(tx.connection, self.fence, &report.restarted(Status::Pending))?;
             jobs::release(tx.connection, &QueuedJob { crashes, ..self.job.clone() })
         })?;
         tracing::info!("run {} is pending again", self.job.run);
@@ -149,9 +149,9 @@ impl JobAttempt<'_> {
     fn finish(&self, report: &mut Report) -> Result<(), Error> {
         let AppState { engine, database, .. } = self.state;
         let run = self.job.run;
-        let mut files = database.read(|connection| contents::of(connection, run))?;
-        files.retain(|content| content.role == Role::Input);
-        for (role, path) in report.files.each() {
+        let mut files = database.read(|connection| contents::for_run(connection, run))?;
+        files.retain(|content| content.role == FileRole::Input);
+        for (role, path) in report.files.iter_mut() {
             let Ok(file) = File::open(&*path) else { continue };
             files.push(contents::store(database, role, &path.file_name().unwrap_or_default().to_string_lossy(), file)?);
         }

@@ -14,7 +14,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::AppState;
 use crate::common::{DEFAULT_UNIT, Error, FileContext};
-use crate::descriptor;
 use crate::engine::ImportRequest;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -84,7 +83,7 @@ impl<'a> DropFolder<'a> {
     fn take(&self, dropped: &DroppedFile) -> Result<(), Error> {
         let DroppedFile { path, pipeline, unit, .. } = dropped;
         let home = &self.state.engine.home;
-        let descriptor = descriptor::named(pipeline, home)?;
+        let descriptor = self.state.engine.catalog().named(pipeline)?;
         let request = ImportRequest { pipeline: descriptor.name, unit: unit.clone(), ..ImportRequest::default() };
         let mut submission = self.state.check_import(request, "drop folder", 0)?;
         let file = match File::open(path) {

@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use super::AppState;
 use super::wakeup::MAX_WAIT;
 use crate::common::{DbResult, Error};
-use crate::descriptor;
 use crate::engine::EntryWorker;
 use crate::ledger::entries::{self, Stream};
 
@@ -118,7 +117,7 @@ impl<'a> Inbox<'a> {
 
     fn open(&self, stream: &Stream) -> Result<CachedWorker, Error> {
         let engine = &self.state.engine;
-        let worker = EntryWorker::open(engine, &descriptor::find(&stream.pipeline, &engine.home)?, &stream.unit)?;
+        let worker = EntryWorker::open(engine, &engine.catalog().find(&stream.pipeline)?, &stream.unit)?;
         Ok(CachedWorker { stream: stream.clone(), worker, opened: Instant::now(), used: Instant::now() })
     }
 

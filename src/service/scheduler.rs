@@ -82,12 +82,12 @@ impl<'a> Scheduler<'a> {
         self.recover_orphans(&jobs, &holders)?;
         // One that a thread here is about to claim counts as claimed.
         for job in jobs.iter_mut().filter(|job| self.is_running(job.run, Part::Whole)) {
-            job.holder.get_or_insert(runs::NOBODY);
+            job.holder.get_or_insert(runs::NO_HOLDER);
         }
         for (job, _) in waiting_jobs(&jobs, &holders).into_iter().filter(|(_, wait)| *wait == Wait::Thread) {
             self.start(scope, job, Part::Whole)?;
         }
-        let with_free_chunks = self.state.reader.read(chunks::runs_with_free_ones)?;
+        let with_free_chunks = self.state.reader.read(chunks::runs_with_free_chunks)?;
         for job in &jobs {
             if with_free_chunks.contains(&job.run) && holders.iter().any(|holder| Some(holder.id) == job.holder) {
                 self.start(scope, job, Part::Chunk)?;
@@ -156,7 +156,7 @@ impl<'a> Scheduler<'a> {
             let connection = &mut *tx.connection;
             let stored_run = runs::find(connection, job.run)?.filter(|run| run.holder == dead);
             let stored_run = stored_run.ok_or(DbError::TakenOver)?;
-            let is_chunked = !chunks::of(connection, job.run)?.is_empty();
+            let is_chunked = !chunks::for_run(connection, job.run)?.is_empty();
             let (fence, mut report) = engine::take_over(connection, &stored_run)?;
             let commits = commits::count(connection, job.run)?;
             if !jobs::all(connection)?.iter().any(|other| other.run == job.run && other.holder.is_some()) {
@@ -165,7 +165,7 @@ impl<'a> Scheduler<'a> {
             // Chunks count their own crashes.
             let crashes = if is_chunked && commits > job.commits { job.crashes } else { job.crashes + 1 };
             if crashes < MAX_CRASHES {
-                runs::update(connection, fence, &report.afresh(Status::Pending))?;
+                runs::update(connection, fence, &report.restarted(Status::Pending))?;
                 jobs::release(connection, &QueuedJob { crashes, commits, ..job.clone() })?;
                 return Ok("it is pending again");
             }

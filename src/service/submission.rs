@@ -10,8 +10,8 @@ use crate::engine::{
     self, Destination, ExportRequest, ImportRequest, Job, ResumableRun, ResumeOptions, Task, UndoRequest,
 };
 use crate::ledger::contents::{self, Content};
-use crate::ledger::runs::{self, History, NOBODY, StoredRun};
-use crate::ledger::{self, Report, Role, RunId, RunKind, jobs, to_json};
+use crate::ledger::runs::{self, History, NO_HOLDER, StoredRun};
+use crate::ledger::{self, FileRole, Report, RunId, RunKind, jobs, to_json};
 use crate::model::{Mode, Status};
 
 /// A run that has been checked, and has yet to enter the queue.
@@ -46,7 +46,7 @@ impl AppState {
         let store_and_enqueue = || {
             for input in inputs {
                 let (name, bytes) = input?;
-                submission.add_input(contents::store(&self.database, Role::Input, &name, bytes)?);
+                submission.add_input(contents::store(&self.database, FileRole::Input, &name, bytes)?);
             }
             self.enqueue(&submission)
         };
@@ -72,7 +72,7 @@ impl AppState {
         let Report { pipeline, unit, inputs, .. } = &run.report;
         let report = Report::new(pipeline, unit, inputs.clone());
         let report = Report { kind: RunKind::Undo, undoes: Some(run.id), dry_run: request.dry_run, ..report };
-        let compiled = descriptor::find(pipeline, &self.engine.home).ok().and_then(|found| found.compile().ok());
+        let compiled = self.engine.catalog().find(pipeline).ok().and_then(|found| found.compile().ok());
         let priority = compiled.map_or(descriptor::DEFAULT_PRIORITY, |pipeline| pipeline.queue_options.priority);
         let job = Job { changes, ..Job::new(&self.engine, claims, Task::Undo(request))? };
         self.enqueue(&Submission::new(report, job, priority, user))
@@ -126,7 +126,7 @@ impl AppState {
         self.database.write(|tx| {
             let fence = runs::take_over(tx.connection, stored_run, holder)?;
             runs::set_job(tx.connection, *id, &to_json(&job)?, *history)?;
-            runs::update(tx.connection, fence, &report.afresh(Status::Pending))?;
+            runs::update(tx.connection, fence, &report.restarted(Status::Pending))?;
             jobs::add(tx.connection, *id, priority, claims(&job, report))
         })?;
         self.wakeup.notify();
@@ -138,8 +138,8 @@ impl AppState {
     }
 
     pub(super) fn stored_inputs(&self, run: RunId) -> DbResult<Vec<Content>> {
-        let mut contents = self.reader.read(|connection| contents::of(connection, run))?;
-        contents.retain(|content| content.role == Role::Input);
+        let mut contents = self.reader.read(|connection| contents::for_run(connection, run))?;
+        contents.retain(|content| content.role == FileRole::Input);
         Ok(contents)
     }
 
@@ -148,12 +148,14 @@ impl AppState {
         let run = self.database.write(|tx| {
             tx.connection.lock_key(*key)?;
             if let Some(earlier) = runs::by_idempotency_key(tx.connection, *key)? {
-                return submission.drop_inputs(tx.connection).map(|()| earlier);
+                submission.drop_inputs(tx.connection)?;
+                return DbResult::Ok(earlier);
             }
-            let run = runs::start(tx.connection, report, &to_json(job)?, History::Kept, (NOBODY, *key))?.run;
+            let run = runs::start(tx.connection, report, &to_json(job)?, History::Kept, NO_HOLDER, *key)?.run;
             job.store_params(tx.connection, run)?;
             contents::set(tx.connection, run, inputs)?;
-            jobs::add(tx.connection, run, job.priority.unwrap_or_default(), claims(job, report)).map(|()| run)
+            jobs::add(tx.connection, run, job.priority.unwrap_or_default(), claims(job, report))?;
+            Ok(run)
         })?;
         self.wakeup.notify();
         Ok(run)

@@ -1,13 +1,13 @@
-//! An SFTP server as the origin of assets. Its key has to be among the known hosts.
+//! An SFTP server as the source of assets. Its key has to be among the known hosts.
 
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use ssh2::{CheckResult, KnownHostFileKind, KnownHosts, MethodType, Session, Sftp};
+use ssh2::{CheckResult, KnownHostFileKind, MethodType, Session, Sftp};
 
-use super::{Found, check_place};
+use super::{SourceFile, check_asset};
 use crate::config::{AssetSettings, PASSWORD_VARIABLE, SftpServer};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -48,19 +48,10 @@ impl SftpServer {
             session.set_tcp_stream(self.stream()?);
             session.method_pref(MethodType::HostKey, kind)?;
             match session.handshake().map_err(io::Error::from) {
-                Ok(())
-                    if session
-                        .host_key()
-                        .zip(session.known_hosts().ok())
-                        .is_some_and(|((key, _), hosts)| self.is_known(hosts, &known, key)) =>
-                {
-                    return Ok(session);
-                }
+                Ok(()) if self.is_known(&session, &known) => return Ok(session),
                 Ok(()) => {
-                    failure = Some(io::Error::other(format!(
-                        "its host key is not in {}; check the key, and add it there",
-                        file.display()
-                    )))
+                    let message = format!("its host key is not in {}; check the key, and add it there", file.display());
+                    failure = Some(io::Error::other(message));
                 }
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
                 Err(error) => failure = failure.or(Some(error)),
@@ -70,7 +61,9 @@ impl SftpServer {
     }
 
     /// A line that libssh2 cannot read, such as one with a marker, vouches for nothing.
-    fn is_known(&self, mut hosts: KnownHosts, lines: &str, key: &[u8]) -> bool {
+    fn is_known(&self, session: &Session, lines: &str) -> bool {
+        let Some((key, _)) = session.host_key() else { return false };
+        let Ok(mut hosts) = session.known_hosts() else { return false };
         let revoked: Vec<&str> = lines
             .lines()
             .filter(|line| line.starts_with("@revoked"))
@@ -89,17 +82,19 @@ impl SftpServer {
         for address in addresses {
             result = result.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
         }
-        result.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+        let stream = result?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
     }
 }
 
 impl Connection {
-    pub(super) fn open(&self, relative: &Path) -> io::Result<Found> {
+    pub(super) fn open(&self, relative: &Path) -> io::Result<SourceFile> {
         let path = self.sftp.realpath(&self.folder.join(relative))?;
         let status = self.sftp.stat(&path)?;
-        check_place(path.starts_with(&self.folder), status.is_file())?;
+        check_asset(path.starts_with(&self.folder), status.is_file())?;
         let modified = status.mtime.map(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
-        Ok(Found { content: Box::new(self.sftp.open(&path)?), size: status.size, modified })
+        Ok(SourceFile { content: Box::new(self.sftp.open(&path)?), size: status.size, modified })
     }
 
     pub fn is_lost(&self) -> bool {

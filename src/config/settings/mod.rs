@@ -3,7 +3,7 @@
 mod layers;
 mod pass;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +96,13 @@ impl Settings {
         for settings in &mut self.passes {
             settings.mode = DefaultMode::Unset;
             settings.assets.source = None;
+        }
+    }
+
+    /// Makes relative paths start at this folder.
+    pub fn rebase(&mut self, folder: &Path) {
+        for settings in &mut self.passes {
+            settings.assets.rebase(folder);
         }
     }
 

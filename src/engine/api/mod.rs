@@ -58,9 +58,9 @@ impl Engine {
     /// If there is none, or with all its mistakes.
     pub fn pipeline(&self, name: impl AsRef<Path>) -> Result<Pipeline<'_>, Error> {
         let given = name.as_ref().to_string_lossy().into_owned();
-        let descriptor = self.find_descriptor(&given)?;
+        let descriptor = self.catalog().find(&given)?;
         let pipeline = descriptor.compile().map_err(common::Error::from)?;
-        self.extensions.bind(&pipeline).map_err(common::Error::from)?;
+        self.extensions.resolve(&pipeline).map_err(common::Error::from)?;
         Ok(Pipeline { engine: self, given, descriptor })
     }
 

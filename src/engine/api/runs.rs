@@ -187,7 +187,7 @@ impl<'a> Undo<'a> {
 
 impl<'a> Resume<'a> {
     pub(crate) fn find(engine: &'a Engine, run: i64) -> Result<Self, common::Error> {
-        let (database, stored_run) = engine::find(&engine.address, run)?;
+        let (database, stored_run) = engine::open_run(&engine.address, run)?;
         let resumable = database.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))??;
         Ok(Self { engine, resumable, options: ResumeOptions::default(), caller: Caller::default() })
     }
@@ -212,7 +212,7 @@ impl<'a> Resume<'a> {
 
     pub(crate) fn run_under(&self, control: &RunControl<'_>) -> RunResult {
         self.start(control).unwrap_or_else(|error| {
-            let mut report = self.resumable.stored_run.report.afresh(Status::Failed);
+            let mut report = self.resumable.stored_run.report.restarted(Status::Failed);
             report.fail(&error);
             (report, Err(error))
         })

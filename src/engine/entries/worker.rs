@@ -24,7 +24,7 @@ use crate::ledger::commits::Checkpoint;
 use crate::ledger::entries::{self, EntryStatus, PARTITIONS, StoredEntry, Stream};
 use crate::ledger::journal::JournalDetail;
 use crate::ledger::lock::{Holder, LockGuard};
-use crate::ledger::runs::{self, FencingToken, History, NOBODY};
+use crate::ledger::runs::{self, FencingToken, History, NO_HOLDER};
 use crate::ledger::{Counts, Report, RunKind, from_json, problems, seconds_since};
 use crate::model::unread::Unread;
 use crate::model::{Code, Level, Mode, Outcome, Status};
@@ -75,7 +75,7 @@ impl EntryWorker {
         let (pipeline, fence) = database.write(|tx| {
             migrations::lock_schema(tx.connection)?;
             let pipeline = create_tables(&pipeline, tx.connection)?;
-            let fence = runs::start(tx.connection, &report, "null", history, (NOBODY, idempotency_key))?;
+            let fence = runs::start(tx.connection, &report, "null", history, NO_HOLDER, idempotency_key)?;
             Ok::<_, Error>((pipeline, fence))
         })?;
         Ok(Self {
@@ -201,7 +201,7 @@ impl EntryWorker {
                 self.database.transaction(|tx| match processor.process(&entry, &mut Transaction(tx.connection)) {
                     Ok(()) => Ok(()),
                     Err(Refusal(Cause::Db(error))) => Err(error),
-                    Err(Refusal(Cause::Own(reason))) => {
+                    Err(Refusal(Cause::Extension(reason))) => {
                         own_reason = Some(reason.clone());
                         Err(DbError::Refused(reason))
                     }
@@ -231,7 +231,7 @@ impl EntryWorker {
     }
 
     fn pass(&self, kind: PassKind, batches: &[(Mode, ParsedBatch)]) -> Result<Checkpoint, Error> {
-        let journal_detail = JournalDetail::of(self.settings.of(Pass::Data).keeps_history);
+        let journal_detail = JournalDetail::from_history(self.settings.of(Pass::Data).keeps_history);
         let run = RunContext::new(
             &self.pipeline,
             &self.extensions,
@@ -260,11 +260,11 @@ impl EntryWorker {
     fn collect_failures(&self, entries: &[&StoredEntry], failures: &mut Failures) -> Result<(), Error> {
         let per_entry = (self.pipeline.roots.len() as i64) << RECORD_BITS;
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(()) };
-        let mut after = (first.number * per_entry - 1, i64::MAX);
-        while after.0 / per_entry <= last.number {
+        let mut after = problems::Cursor::before(first.number * per_entry);
+        while after.record / per_entry <= last.number {
             let page = self.database.read(|connection| problems::page(connection, self.fence.run, after, 5000))?;
             let Some(end) = page.last() else { break };
-            after = (end.record, end.position);
+            after = end.cursor();
             for problem in &page {
                 let is_error = problem.level != Level::Warn.as_str() || problem.code == Code::InvalidMode.as_str();
                 let number = problem.record / per_entry;

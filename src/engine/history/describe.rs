@@ -48,8 +48,8 @@ impl Describer<'_> {
     /// Without its rows.
     fn record_change(&self, page: &Page, header: &RecordHeader) -> RecordChange {
         RecordChange {
-            file: header.place.and_then(|(file, _)| self.inputs.get(file as usize).cloned()),
-            line: header.place.map(|(_, line)| line),
+            file: header.position.and_then(|(file, _)| self.inputs.get(file as usize).cloned()),
+            line: header.position.map(|(_, line)| line),
             table: page.tables[header.table].name.clone(),
             key: join(&header.key),
             action: header.action.unwrap_or(Action::Update),
@@ -97,7 +97,7 @@ impl Describer<'_> {
 /// Every value that a row's image has, with its column.
 fn values<'a>(change: &TableChange, row: &'a Row) -> Vec<(ColumnId, &'a Value)> {
     match &row.image {
-        RowImage::Sum { .. } => Vec::new(),
+        RowImage::Checksum { .. } => Vec::new(),
         RowImage::Whole(values) => change.columns.iter().copied().zip(values).collect(),
         RowImage::Changed { key, cells } => {
             let changed = cells.iter().flat_map(|cell| [(cell.column, &cell.old), (cell.column, &cell.new)]);
@@ -125,7 +125,7 @@ fn row_change(page: &Page, change: &TableChange, row: &Row, labels: &Labels) -> 
         table: table.name.clone(),
         action: change.action,
         key: key.into_iter().map(|(column, value)| (name(column).clone(), json(column, value))).collect(),
-        count: if let RowImage::Sum { rows, .. } = row.image { rows } else { 1 },
+        count: if let RowImage::Checksum { rows, .. } = row.image { rows } else { 1 },
         fields: Map::new(),
     };
     for (column, value) in rest.into_iter().filter(|(column, _)| !change.by.contains(column)) {

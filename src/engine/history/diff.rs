@@ -28,10 +28,11 @@ struct StoredChange {
 }
 
 /// Gives each changed record once, up to a limit, with what both passes did to it.
-pub fn in_file_order(
+pub fn for_each_change(
     scratch: &Database,
     schema: &Schema,
-    (run, inputs): (RunId, &[String]),
+    run: RunId,
+    inputs: &[String],
     limit: Option<u64>,
     each: &dyn Fn(&RecordChange) -> Result<(), Error>,
 ) -> Result<(), Error> {

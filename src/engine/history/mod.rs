@@ -12,7 +12,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::common::printable;
 use crate::ledger::journal::Action;
 
-pub use diff::in_file_order;
+pub use diff::for_each_change;
 pub use search::{Event, search};
 
 /// Longer values are truncated in text, but not in JSON.

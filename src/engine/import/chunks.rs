@@ -67,7 +67,7 @@ impl ChunkCoordinator<'_> {
     fn offer(&self, files: &[FileId]) -> Result<(), Error> {
         let RunContext { database, fence, .. } = self.context.run;
         database.write(|tx| {
-            runs::confirm(tx.connection, fence)?;
+            runs::check_fence(tx.connection, fence)?;
             Ok(chunks::offer(tx.connection, fence.run, self.context.pass, files)?)
         })
     }
@@ -76,7 +76,7 @@ impl ChunkCoordinator<'_> {
         let run @ RunContext { database, fence, .. } = self.context.run;
         let mut has_ended = vec![false; self.chunks.files.len()];
         loop {
-            let all = database.read(|connection| chunks::of(connection, fence.run))?;
+            let all = database.read(|connection| chunks::for_run(connection, fence.run))?;
             let alive = lock::holders(database)?;
             run.cancel_token.check()?;
             if all.iter().map(|chunk| &chunk.file).ne(&self.chunks.files) {
@@ -155,8 +155,14 @@ pub fn help(
         return Ok(());
     };
     let fence = FencingToken::new(stored_run.id, stored_run.holder);
-    let run =
-        RunContext::new(&pipeline, &extensions, &database, Some(&database), fence, JournalDetail::of(keeps_history));
+    let run = RunContext::new(
+        &pipeline,
+        &extensions,
+        &database,
+        Some(&database),
+        fence,
+        JournalDetail::from_history(keeps_history),
+    );
     let kind = match Pass::from_keyword(&chunk.pass) {
         Some(Pass::Relations) if request.pass.is_none() => PassKind::Relations(Box::new(run.committed(Phase::Data)?)),
         pass => PassKind::first(pass),
@@ -180,7 +186,8 @@ fn work_on(
     home: &Home,
     log: &Log,
 ) -> Result<(), Error> {
-    let fence = FencingToken { chunk: Some((chunk.number, chunk.holder)), ..run.fence };
+    let fence =
+        FencingToken { chunk: Some(runs::HeldChunk { number: chunk.number, holder: chunk.holder }), ..run.fence };
     // A context of its own has what an earlier holder of the chunk has committed since the pass began.
     let context = PassContext::new(RunContext { fence, ..run }, kind, settings)?;
     let log = log.without_progress();

@@ -78,7 +78,7 @@ pub(super) fn start(
     let (session, pipeline) = if report.dry_run {
         let original = Database::open_to_read(control.address())?;
         let pipeline = preview(&prepared.pipeline, control.address(), original.as_ref())?;
-        (setup.dry(original, &pipeline.schema, report)?, pipeline)
+        (setup.start_dry(original, &pipeline.schema, report)?, pipeline)
     } else {
         let mut job = match resumed {
             Some(run) => run.job.clone(),
@@ -87,11 +87,11 @@ pub(super) fn start(
         if job.fingerprint.is_none() {
             job.fingerprint = Some(RunFingerprint::of(&prepared, &inputs)?);
         }
-        setup.real(&job, report, |connection| create_tables(&prepared.pipeline, connection))?
+        setup.start(&job, report, |connection| create_tables(&prepared.pipeline, connection))?
     };
     let journal_detail = match control.diff {
         Some(_) => JournalDetail::Full,
-        None => JournalDetail::of(first_pass.keeps_history && !report.dry_run),
+        None => JournalDetail::from_history(first_pass.keeps_history && !report.dry_run),
     };
     let result = open_lookup_database(&pipeline, &session.setup).and_then(|lookups| {
         let run = RunContext::new(
@@ -197,7 +197,7 @@ impl<'a> Import<'a> {
         if let Some(reason) = &context.order.one_bulker
             && self.settings.of(context.pass).bulkers > 1
         {
-            report.notice(format!(
+            report.add_notice(format!(
                 "{id} has one bulker, in file order, because {reason}; `independent = true` overrides this"
             ));
         }
@@ -244,7 +244,7 @@ impl<'a> Import<'a> {
         }
         if let Some(reason) = &context.order.one_bulker {
             let id = self.run.pipeline.pass_id(context.pass);
-            report.notice(format!("{id} is not chunked, because {reason}; `independent = true` overrides this"));
+            report.add_notice(format!("{id} is not chunked, because {reason}; `independent = true` overrides this"));
             return Ok(None);
         }
         if self.chunks.is_none() {
@@ -259,7 +259,7 @@ impl<'a> Import<'a> {
         report.add_notices(&warnings);
         if without_mode > 0 {
             self.lacks_mode = true;
-            report.notice(format!(
+            report.add_notice(format!(
                 "no mode is set, so {without_mode} records were omitted; choose one, as in --mode UPDATE, or set DefaultImportMode"
             ));
         }

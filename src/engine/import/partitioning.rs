@@ -85,7 +85,7 @@ impl Chunks {
     /// What cannot be dropped now is left to a purge.
     pub fn discard(&self, RunContext { database, fence, .. }: RunContext<'_>) {
         let _ = database.transaction(|tx| {
-            if runs::confirm(tx.connection, fence).is_ok() {
+            if runs::check_fence(tx.connection, fence).is_ok() {
                 chunks::clear(tx.connection, fence.run)?;
             }
             contents::drop_unused(tx.connection, &self.files)

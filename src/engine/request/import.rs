@@ -65,20 +65,20 @@ impl ImportRequest {
     /// Takes copies of what it names on this host, but for its files, and checks all that can be without them.
     pub fn detach(&mut self, engine: &Engine) -> Result<PreparedPipeline, Error> {
         let descriptor = self.descriptor(engine)?;
-        let rows = descriptor.compile()?.source.rows.map(|name| engine.find_descriptor(&name)).transpose()?;
+        let rows = descriptor.compile()?.source.rows.map(|name| engine.catalog().find(&name)).transpose()?;
         self.descriptors = [descriptor].into_iter().chain(rows).collect();
         self.overrides.detach()?;
         self.prepare_with(&self.descriptors[0], engine, &host::now())
     }
 
     pub fn descriptor(&self, engine: &Engine) -> Result<Descriptor, Error> {
-        self.descriptors.first().cloned().map_or_else(|| engine.find_descriptor(&self.pipeline), Ok)
+        self.descriptors.first().cloned().map_or_else(|| engine.catalog().find(&self.pipeline), Ok)
     }
 
     /// The descriptor that a pipeline leaves CSV and xlsx to, under the pipeline's name.
     pub(super) fn rows_descriptor(&self, pipeline: &Pipeline, engine: &Engine) -> Result<Option<Descriptor>, Error> {
         let Some(name) = &pipeline.source.rows else { return Ok(None) };
-        let descriptor = self.descriptors.get(1).cloned().map_or_else(|| engine.find_descriptor(name), Ok)?;
+        let descriptor = self.descriptors.get(1).cloned().map_or_else(|| engine.catalog().find(name), Ok)?;
         Ok(Some(Descriptor { name: pipeline.name.clone(), ..descriptor }))
     }
 
@@ -151,6 +151,6 @@ impl ImportRequest {
         let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
-        Ok(PreparedPipeline { extensions: engine.extensions.bind(&pipeline)?, pipeline, settings, warnings })
+        Ok(PreparedPipeline { extensions: engine.extensions.resolve(&pipeline)?, pipeline, settings, warnings })
     }
 }

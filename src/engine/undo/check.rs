@@ -70,7 +70,7 @@ impl Check<'_, '_> {
                     let typed = change.columns.iter().zip(values).map(|(&id, value)| db_table.columns[id].typed(value));
                     sum.add(1, checksum(&typed.collect::<Vec<_>>()));
                 }
-                RowImage::Sum { rows, checksum } => sum.add(*rows, *checksum),
+                RowImage::Checksum { rows, checksum } => sum.add(*rows, *checksum),
                 RowImage::Changed { .. } => {}
             }
         }

@@ -8,7 +8,7 @@ mod tables;
 use std::time::Instant;
 
 use super::job::{Job, ResumableRun, Task};
-use super::runs::find;
+use super::runs::open_run;
 use super::session::{RunSession, RunSetup};
 use super::{RunControl, RunResult, UndoRequest};
 use crate::common::{Claim, DbResult, Error, Keyword};
@@ -42,7 +42,7 @@ pub(super) fn start(
     resumed: Option<&ResumableRun>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let (reader, original) = find(control.address(), request.run)?;
+    let (reader, original) = open_run(control.address(), request.run)?;
     report.pipeline.clone_from(&original.report.pipeline);
     report.unit.clone_from(&original.report.unit);
     report.inputs.clone_from(&original.report.inputs);
@@ -56,14 +56,14 @@ pub(super) fn start(
     let setup = RunSetup::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
     let (session, schema) = if request.dry_run {
         let schema = reader.read(|connection| tables.introspect(connection))?;
-        (setup.dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
+        (setup.start_dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
     } else {
         let job = match resumed {
             Some(run) => run.job.clone(),
             None => Job::new(control.engine, claims, Task::Undo(request.clone()))?,
         };
         let holder = fastrand::i64(..0);
-        setup.real(&job, report, |connection| {
+        setup.start(&job, report, |connection| {
             // Fences off a process that has only lost its connection, and fails if one has resumed the run meanwhile.
             runs::take_over(connection, &original, holder)?;
             check_undoable(connection, &original)?;
@@ -93,7 +93,9 @@ fn check_undoable(connection: &mut dyn Connection, original: &StoredRun) -> Resu
         }
         (_, History::Off, _) => "ran with History=off, so it cannot be undone".into(),
         (_, History::Purged, _) => "has been purged, so it can no longer be undone".into(),
-        (.., Some((undo, true))) => format!("has been undone by run {undo}; undo that one to have it back"),
+        (.., Some(undo)) if undo.is_complete => {
+            format!("has been undone by run {}; undo that one to have it back", undo.run)
+        }
         _ => return Ok(()),
     };
     Err(Error::Precondition(format!("run {id} {reason}")))
@@ -132,7 +134,7 @@ impl Undo<'_> {
         let Self { session: RunSession { fence, setup, .. }, schema, pages, .. } = *self;
         let UndoRequest { run: original, dry_run, skips_conflicts, .. } = *self.request;
         if !dry_run {
-            runs::confirm(tx.connection, *fence)?;
+            runs::check_fence(tx.connection, *fence)?;
         }
         let commit = CommitId { run: fence.run, phase: Phase::Data, first_record: 0 };
         let is_claimed = commits::claim(tx.connection, commit)?;

@@ -97,9 +97,9 @@ mod tests {
         let mut values: Vec<Value> = Kind::ALL.iter().zip(texts).map(|(kind, text)| kind.read_stored(text)).collect();
         values.extend([Value::Null, Value::Blob([0, 255].into())]);
         let cells = vec![CellChange { column: 0, old: Value::Null, new: "b".into() }];
-        let sum = RowImage::Sum { rows: 2, checksum: checksum(&values) };
+        let sum = RowImage::Checksum { rows: 2, checksum: checksum(&values) };
         let images = [sum, RowImage::Whole(values), RowImage::Changed { key: vec!["k".into()], cells }];
-        let header = |key| RecordHeader { number: 300, place: Some((1, 2)), table: 0, key, action: None };
+        let header = |key| RecordHeader { number: 300, position: Some((1, 2)), table: 0, key, action: None };
         let key: Key = [Value::Integer(1)].into_iter().collect();
         let table_change = |(image, &action)| {
             let row = Row { record_index: u32::from(action == Action::Update), lookup_key: key.clone(), image };

@@ -41,7 +41,7 @@ pub struct Table {
 pub struct RecordHeader {
     pub number: u64,
     /// The input and the line. A pruned record has none.
-    pub place: Option<(u32, u32)>,
+    pub position: Option<(u32, u32)>,
     pub table: DbTableId,
     /// Without its null parts.
     pub key: Key,
@@ -88,7 +88,7 @@ pub struct Row {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RowImage {
     /// All the new rows that the lookup key finds, and the sum of their checksums.
-    Sum { rows: u32, checksum: u32 },
+    Checksum { rows: u32, checksum: u32 },
     /// A whole row, by [`TableChange::columns`].
     Whole(Vec<Value>),
     /// An updated row's key, and what changed.

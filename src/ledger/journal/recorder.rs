@@ -15,7 +15,7 @@ pub enum JournalDetail {
 }
 
 impl JournalDetail {
-    pub fn of(keeps_history: bool) -> Self {
+    pub fn from_history(keeps_history: bool) -> Self {
         if keeps_history { Self::Compact } else { Self::Off }
     }
 }
@@ -169,7 +169,7 @@ fn read_back(
     tx.fetch(db_table, &change.by, &change.lookup_keys(), columns, &mut |row, values| matches[row].push(values))?;
     for (row, mut found) in change.rows.iter_mut().zip(matches) {
         match &mut row.image {
-            RowImage::Sum { rows, checksum: sum } if found.len() == *rows as usize => {
+            RowImage::Checksum { rows, checksum: sum } if found.len() == *rows as usize => {
                 *sum = found.iter().map(checksum).fold(0, u32::wrapping_add)
             }
             RowImage::Whole(values) if found.len() == 1 => *values = found.swap_remove(0),

@@ -62,7 +62,7 @@ impl Holder {
     }
 
     /// One of its locks, as JSON.
-    pub fn describe(&self, claim: &Claim) -> Json {
+    pub fn claim_json(&self, claim: &Claim) -> Json {
         json!({
             "resource": claim.resource.name(), "unit": claim.resource.unit, "shared": claim.is_shared,
             "holder": self.name(), "run": self.run,

@@ -22,7 +22,7 @@ pub struct Files {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Role {
+pub enum FileRole {
     Input,
     Export,
     Changes,
@@ -34,15 +34,15 @@ pub enum Role {
 }
 
 impl Files {
-    pub fn each(&mut self) -> impl Iterator<Item = (Role, &mut PathBuf)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (FileRole, &mut PathBuf)> {
         let lists = [
-            (Role::Export, self.export.as_mut_slice()),
-            (Role::Changes, self.changes.as_mut_slice()),
-            (Role::Errors, self.errors.as_mut_slice()),
-            (Role::Warnings, self.warnings.as_mut_slice()),
-            (Role::Rejects, &mut self.rejects),
-            (Role::Unmapped, &mut self.unmapped),
-            (Role::Log, self.log.as_mut_slice()),
+            (FileRole::Export, self.export.as_mut_slice()),
+            (FileRole::Changes, self.changes.as_mut_slice()),
+            (FileRole::Errors, self.errors.as_mut_slice()),
+            (FileRole::Warnings, self.warnings.as_mut_slice()),
+            (FileRole::Rejects, &mut self.rejects),
+            (FileRole::Unmapped, &mut self.unmapped),
+            (FileRole::Log, self.log.as_mut_slice()),
         ];
         lists.into_iter().flat_map(|(role, paths)| paths.iter_mut().map(move |path| (role, path)))
     }

@@ -5,7 +5,6 @@ mod files;
 mod scorecard;
 mod stages;
 mod summary;
-mod table;
 
 use std::time::Instant;
 
@@ -17,10 +16,9 @@ use crate::model::Status;
 use crate::model::unread::Unread;
 
 pub use counts::{Counts, Records};
-pub use files::{Files, Role};
+pub use files::{FileRole, Files};
 pub use scorecard::Scorecard;
 pub use stages::{PassReport, Stage, StageReport};
-pub use table::table;
 
 pub type RunId = i64;
 
@@ -98,7 +96,7 @@ impl Report {
     }
 
     /// The report with which the run starts again. Its checkpoints have its counts.
-    pub fn afresh(&self, status: Status) -> Self {
+    pub fn restarted(&self, status: Status) -> Self {
         let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, files, .. } = self.clone();
         let files = Files { log: files.log, ..Files::default() };
         let empty = Self::new(&self.pipeline, &self.unit, self.inputs.clone());
@@ -112,12 +110,12 @@ impl Report {
 
     pub fn add_notices(&mut self, texts: &[String]) {
         for text in texts {
-            self.notice(text.clone());
+            self.add_notice(text.clone());
         }
     }
 
     /// Logs a notice and keeps it, unless it is a repeat.
-    pub fn notice(&mut self, text: String) {
+    pub fn add_notice(&mut self, text: String) {
         if !self.notices.contains(&text) {
             tracing::warn!("{text}");
             self.notices.push(text);

@@ -5,9 +5,8 @@ use std::fmt::{self, Formatter};
 use std::iter::once;
 
 use super::stages::{PassReport, StageReport};
-use super::table::table;
 use super::{Report, RunKind};
-use crate::common::{Tally, printable};
+use crate::common::{Tally, format_table, printable};
 
 /// For each part of the scorecard.
 const MAX_SCORECARD_ROWS: usize = 20;
@@ -80,7 +79,7 @@ impl fmt::Display for Report {
             write_stages(f, pass)?;
         }
         let mut files = self.files.clone();
-        let lines = files.each().map(|(role, path)| labelled_line(&format!("{role}:"), &path.to_string_lossy()));
+        let lines = files.iter_mut().map(|(role, path)| labelled_line(&format!("{role}:"), &path.to_string_lossy()));
         let lines: String = lines.collect();
         if lines.is_empty() { Ok(()) } else { write!(f, "\n{lines}") }
     }
@@ -99,7 +98,7 @@ fn write_rows<'a>(f: &mut Formatter<'_>, title: &str, rows: impl IntoIterator<It
         }
         lines.push(once(label.into()).chain(counts.iter().map(|(_, count)| count.to_string())).collect());
     }
-    if lines.is_empty() { Ok(()) } else { write!(f, "\n{}", table(&lines)) }
+    if lines.is_empty() { Ok(()) } else { write!(f, "\n{}", format_table(&lines)) }
 }
 
 /// The highest counts first.
@@ -117,5 +116,5 @@ fn write_stages(f: &mut Formatter<'_>, pass: &PassReport) -> fmt::Result {
     for StageReport { stage, threads, worked, waited } in &pass.stages {
         rows.push(vec![stage.to_string(), threads.to_string(), format!("{worked:.1}"), format!("{waited:.1}")]);
     }
-    writeln!(f, "\n{}bottleneck: the {bottleneck}; {}", table(&rows), bottleneck.advice())
+    writeln!(f, "\n{}bottleneck: the {bottleneck}; {}", format_table(&rows), bottleneck.advice())
 }

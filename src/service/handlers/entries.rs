@@ -12,7 +12,6 @@ use utoipa::ToSchema;
 
 use super::options::parse_keyword;
 use super::{ApiError, ApiResult, Handlers, Options, RefusedEntry, end_page, schema};
-use crate::descriptor;
 use crate::engine::{self, EntryValidator, PostedEntry};
 use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
 
@@ -166,7 +165,7 @@ impl Handlers<'_> {
     }
 
     fn validator(self, pipeline: &str, unit: &str) -> ApiResult<EntryValidator> {
-        Ok(EntryValidator::new(&self.state.engine, &descriptor::named(pipeline, &self.state.engine.home)?, unit)?)
+        Ok(EntryValidator::new(&self.state.engine, &self.state.engine.catalog().named(pipeline)?, unit)?)
     }
 
     fn reserve_backlog(self, count: i64) -> ApiResult<()> {

@@ -10,12 +10,12 @@ use super::{ApiError, ApiResult, Handlers, schema};
 use crate::common::{DbResult, Home};
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::runs::StoredRun;
-use crate::ledger::{Role, RunId};
+use crate::ledger::{FileRole, RunId};
 
 #[derive(Serialize, ToSchema)]
 pub struct Download {
     #[schema(value_type = schema::Role)]
-    pub role: Role,
+    pub role: FileRole,
     pub name: String,
     pub size: u64,
     /// Its role, and from the second of a role on, its number.
@@ -34,17 +34,17 @@ pub enum Location {
 impl Handlers<'_> {
     pub(super) fn downloads(self, stored_run: &StoredRun) -> DbResult<Vec<Download>> {
         let mut downloads: Vec<Download> = Vec::new();
-        let mut add = |role: Role, name, size, location| {
+        let mut add = |role: FileRole, name, size, location| {
             let earlier = downloads.iter().filter(|other| other.role == role).count();
             let slug = if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) };
             let url = format!("/api/runs/{}/files/{slug}", stored_run.id);
             downloads.push(Download { role, name, size, slug, url, location });
         };
-        let stored = self.state.reader.read(|connection| contents::of(connection, stored_run.id))?;
+        let stored = self.state.reader.read(|connection| contents::for_run(connection, stored_run.id))?;
         for content in &stored {
             add(content.role, content.name.clone(), content.size as u64, Location::Stored(content.file));
         }
-        for (role, reported) in stored_run.report.files.clone().each() {
+        for (role, reported) in stored_run.report.files.clone().iter_mut() {
             if stored.iter().all(|content| content.role != role)
                 && let Some(path) = path_in_home(&self.state.engine.home, role, reported)
                 && let Ok(metadata) = path.metadata()
@@ -75,10 +75,10 @@ impl Handlers<'_> {
 }
 
 /// A path in the ledger is never followed: only its last two names are looked for in the home.
-fn path_in_home(home: &Home, role: Role, reported: &Path) -> Option<PathBuf> {
+fn path_in_home(home: &Home, role: FileRole, reported: &Path) -> Option<PathBuf> {
     let tail = Path::new(reported.parent()?.file_name()?).join(reported.file_name()?);
     match role {
-        Role::Export => Some(home.0.join(tail)).filter(|path| path.starts_with(home.export())),
+        FileRole::Export => Some(home.0.join(tail)).filter(|path| path.starts_with(home.export())),
         _ => Some(home.log().join(tail)),
     }
 }

@@ -15,7 +15,7 @@ impl Handlers<'_> {
         let by_pool = |count: fn(&PoolView) -> usize| {
             queue.pools.iter().map(move |pool| (format!("{{pool=\"{}\"}}", pool.name), count(pool)))
         };
-        let runs = reader.read(|connection| runs::census(connection, unit))?.into_iter();
+        let runs = reader.read(|connection| runs::count_by_status(connection, unit))?.into_iter();
         let runs = runs.map(|(pipeline, status, count)| {
             (format!("{{pipeline=\"{}\",status=\"{status}\"}}", escape(&pipeline)), count)
         });

@@ -42,7 +42,7 @@ pub struct Handlers<'a> {
 impl Handlers<'_> {
     /// Another unit's run is as unknown as one that does not exist.
     pub fn find_run(self, run: RunId) -> ApiResult<StoredRun> {
-        let found = engine::find_in(&self.state.reader, run)?.filter(|found| self.caller.sees(&found.report.unit));
+        let found = engine::find_run(&self.state.reader, run)?.filter(|found| self.caller.sees(&found.report.unit));
         found.ok_or_else(|| ApiError::not_found(format!("there is no run {run}")))
     }
 

@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Handlers, schema};
 use crate::common::Error;
-use crate::config::{Overrides, Settings};
-use crate::descriptor::{self, Descriptor, Field, Format, Param, Pass, Pipeline, Rule, Table};
+use crate::config::Overrides;
+use crate::descriptor::{Descriptor, Field, Format, Param, Pass, Pipeline, Rule, Table};
 use crate::export::Style;
 use crate::model::{Kind, Level, Mode};
 use crate::parser::ROW;
@@ -93,7 +93,7 @@ impl Handlers<'_> {
             Ok(pipeline) => ListedPipeline::Valid(self.summarize(&pipeline)),
             Err(_) => ListedPipeline::Invalid { name: descriptor.name, description: String::new(), has_mistakes: true },
         };
-        descriptor::available(&self.state.engine.home).into_iter().map(list).collect()
+        self.state.engine.catalog().all().into_iter().map(list).collect()
     }
 
     pub fn pipeline(self, name: &str) -> ApiResult<PipelineView> {
@@ -107,14 +107,13 @@ impl Handlers<'_> {
     }
 
     fn compile(self, name: &str) -> ApiResult<Pipeline> {
-        let found = descriptor::named(name, &self.state.engine.home);
+        let found = self.state.engine.catalog().named(name);
         let descriptor = found.map_err(|error| ApiError::not_found(error.to_string()))?;
         Ok(descriptor.compile().map_err(Error::from)?)
     }
 
     fn summarize(self, pipeline: &Pipeline) -> PipelineSummary {
-        let engine = &self.state.engine;
-        let settings = Settings::resolve(pipeline, &engine.home, engine.address.capabilities(), &Overrides::default());
+        let settings = self.state.engine.settings(pipeline, &Overrides::default());
         let params = pipeline.params.iter().filter(|(name, _)| !["unit", "now"].contains(&name.as_str()));
         PipelineSummary {
             name: pipeline.name.clone(),

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Handlers, Options, end_page};
 use crate::ledger::RunId;
-use crate::ledger::problems::{self, StoredProblem};
+use crate::ledger::problems::{self, Cursor, StoredProblem};
 
 #[derive(Serialize, ToSchema)]
 pub struct ProblemPage {
@@ -30,7 +30,7 @@ impl Handlers<'_> {
     pub fn problems(self, run: RunId, mut options: Options) -> ApiResult<ProblemPage> {
         let inputs = self.find_run(run)?.report.inputs;
         let limit = options.limit()?;
-        let after = options.text("after").map_or(Some((-1, 0)), |cursor| parse_cursor(&cursor));
+        let after = options.text("after").map_or(Some(Cursor::before(0)), |cursor| parse_cursor(&cursor));
         let after =
             after.ok_or_else(|| ApiError::bad_request("`after` is no place; give the `next` of the page before"))?;
         options.finish()?;
@@ -47,7 +47,7 @@ impl Handlers<'_> {
 }
 
 /// A record's number, and a position among its problems.
-fn parse_cursor(cursor: &str) -> Option<(i64, i64)> {
+fn parse_cursor(cursor: &str) -> Option<Cursor> {
     let (record, position) = cursor.split_once('.')?;
-    Some((record.parse().ok()?, position.parse().ok()?))
+    Some(Cursor { record: record.parse().ok()?, position: position.parse().ok()? })
 }

@@ -93,7 +93,7 @@ impl Handlers<'_> {
         let mut locks = Vec::new();
         for holder in lock::holders(&self.state.reader)?.iter().filter(|holder| holder.claims.iter().all(is_visible)) {
             let claims = holder.claims.iter().filter(|claim| !claim.resource.is_file());
-            locks.extend(claims.map(|claim| holder.describe(claim)));
+            locks.extend(claims.map(|claim| holder.claim_json(claim)));
         }
         Ok(locks)
     }

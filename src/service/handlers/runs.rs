@@ -8,11 +8,10 @@ use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Download, Handlers, Options, end_page, schema};
 use crate::common::{DbResult, Error, Progress};
-use crate::descriptor;
 use crate::engine::history::{self, Event};
 use crate::engine::{self, Job, ResumableRun, Task};
 use crate::ledger::runs::{self, Filter, History, StoredRun};
-use crate::ledger::{Report, Role, RunId, RunKind, jobs, lock, parameters};
+use crate::ledger::{FileRole, Report, RunId, RunKind, jobs, lock, parameters};
 use crate::model::{Mode, Status};
 use crate::service::access;
 use crate::service::eligibility::waiting_jobs;
@@ -85,7 +84,7 @@ impl Handlers<'_> {
             until: options.parsed::<Date>("to")?.and_then(|day| day.tomorrow().ok()).map(|day| day.to_string()),
         };
         options.finish()?;
-        let mut runs = engine::list(&self.state.reader, &filter, limit as i64 + 1)?;
+        let mut runs = engine::list_runs(&self.state.reader, &filter, limit as i64 + 1)?;
         let next = end_page(&mut runs, limit).map(|last| last.id);
         let runs = runs.into_iter().map(|run| RunSummary { report: run.report, progress: run.progress }).collect();
         Ok(RunPage { runs, next })
@@ -105,10 +104,10 @@ impl Handlers<'_> {
         Ok(RunView {
             files: FileUrls::of(&contents),
             contents,
-            parameters: reader.read(|connection| parameters::of(connection, run))?,
+            parameters: reader.read(|connection| parameters::for_run(connection, run))?,
             mode,
             prune: import.is_some_and(|request| request.prune.is_some()),
-            undone_by: reader.read(|connection| runs::undone_by(connection, run))?.map(|(undo, _)| undo),
+            undone_by: reader.read(|connection| runs::undone_by(connection, run))?.map(|undo| undo.run),
             confirmed_as,
             actions: self.actions(&stored_run, confirmed_as.is_none() && !only_checks)?,
             waits_for: self.waits_for(&stored_run)?,
@@ -147,7 +146,7 @@ impl Handlers<'_> {
 
     pub fn history(self, mut options: Options) -> ApiResult<Vec<Event>> {
         let unit = self.unit_filter(options.text("unit"))?;
-        let descriptor = descriptor::named(&options.required("pipeline")?, &self.state.engine.home)?;
+        let descriptor = self.state.engine.catalog().named(&options.required("pipeline")?)?;
         let pipeline = descriptor.compile().map_err(Error::from)?;
         let key = options.all("key");
         if key.is_empty() {
@@ -164,13 +163,13 @@ impl FileUrls {
     fn of(downloads: &[Download]) -> Self {
         let urls = |role| downloads.iter().filter(move |file| file.role == role).map(|file| file.url.clone());
         Self {
-            errors: urls(Role::Errors).next_back(),
-            warnings: urls(Role::Warnings).next_back(),
-            log: urls(Role::Log).next_back(),
-            rejects: urls(Role::Rejects).collect(),
-            unmapped: urls(Role::Unmapped).collect(),
-            export: urls(Role::Export).next_back(),
-            changes: urls(Role::Changes).next_back(),
+            errors: urls(FileRole::Errors).next_back(),
+            warnings: urls(FileRole::Warnings).next_back(),
+            log: urls(FileRole::Log).next_back(),
+            rejects: urls(FileRole::Rejects).collect(),
+            unmapped: urls(FileRole::Unmapped).collect(),
+            export: urls(FileRole::Export).next_back(),
+            changes: urls(FileRole::Changes).next_back(),
         }
     }
 }

@@ -27,7 +27,7 @@ keyword_schemas!(
     EntryStatus = ledger::entries::EntryStatus,
     Format = descriptor::Format,
     Mode = model::Mode,
-    Role = ledger::Role,
+    Role = ledger::FileRole,
     RunKind = ledger::RunKind,
     Status = model::Status,
 );

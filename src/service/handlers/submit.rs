@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use super::{ApiError, ApiResult, Handlers, Options};
 use crate::common::{Error, Keyword};
 use crate::config::SettingKey;
-use crate::descriptor::{self, Pass};
+use crate::descriptor::Pass;
 use crate::engine::{self, ExportRequest, ImportRequest, PruneLimit, ResumeOptions, UndoRequest};
 use crate::export::{OutputOptions, Template};
 use crate::ledger::RunId;
@@ -116,7 +116,7 @@ impl Handlers<'_> {
     /// What imports and exports have in common.
     fn base_request(self, options: &mut Options) -> ApiResult<ImportRequest> {
         let unit = self.unit(options.text("unit"))?;
-        let pipeline = descriptor::named(&options.required("pipeline")?, &self.state.engine.home)?.name;
+        let pipeline = self.state.engine.catalog().named(&options.required("pipeline")?)?.name;
         let params: BTreeMap<_, _> = options.pairs("param")?.into_iter().collect();
         let source = options.pairs("source")?;
         if params.contains_key("unit") {
