@@ -16,6 +16,7 @@ const FAILURES: &[&str] = &[
     "disk I/O error",
     "file is not a database",
     "foreign key mismatch",
+    "incomplete input",
     "interrupted",
     "locking protocol",
     "malformed database schema",
@@ -42,5 +43,5 @@ fn is_failure(message: &str) -> bool {
     if message.starts_with("cannot ") {
         return message.contains("transaction") || message.contains("it is a view");
     }
-    FAILURES.iter().any(|start| message.starts_with(start))
+    message.contains(" has no column named ") || FAILURES.iter().any(|start| message.starts_with(start))
 }
