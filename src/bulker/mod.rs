@@ -27,6 +27,8 @@ mod score;
 mod stage;
 mod stats;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use assets::Fetcher;

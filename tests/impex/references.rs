@@ -154,3 +154,15 @@ fn a_record_that_another_pipeline_looks_up_cannot_be_deleted() {
             .says("`brand_id` of `item` still points at it");
     });
 }
+
+#[test]
+fn a_lookup_finds_the_runs_own_rows_under_any_spelling_of_their_table() {
+    on_both(|sandbox| {
+        let spelling = if sandbox.is_postgres() { "public.item" } else { "ITEM" };
+        let fields = format!("fields = {{ k = 'k', up = {{ lookup = '{spelling}', match.k = 'up' }} }}");
+        sandbox.write("p.toml", format!("[table.item]\nkey = ['k']\n{fields}"));
+        sandbox.load("UPDATE", "k,up\na,\nb,a\n").is(0, "2 inserted");
+        sandbox.load("UPDATE", "k,up\nc,b\nd,c\n").is(0, "2 inserted");
+        assert_eq!(sandbox.rows("SELECT a.k, b.k FROM item a JOIN item b ON a.up = b.id"), ["b|a", "c|b", "d|c"]);
+    });
+}

@@ -1,12 +1,12 @@
 //! A folder and a database for each test, and the binary to run in them.
 
 pub mod browser;
+mod host;
 pub mod postgres;
 pub mod proxy;
 pub mod worker;
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -17,6 +17,8 @@ use diesel::sql_types::Text;
 use diesel::{Connection, PgConnection, RunQueryDsl, SqliteConnection};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use host::{free_port, installed, on_path};
 
 pub struct Sandbox {
     pub folder: TempDir,
@@ -30,24 +32,6 @@ pub struct Ran {
     /// Null unless the output is JSON.
     pub json: Value,
     folder: PathBuf,
-}
-
-/// Says that tests are skipped for want of a program, or fails under CI.
-pub fn installed<T>(name: &str, found: Option<T>) -> Option<T> {
-    if found.is_none() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{name} is not installed");
-        // Unlike eprintln, this is not captured.
-        let _ = writeln!(std::io::stderr(), "SKIPPED: the tests that need {name}, which is not installed");
-    }
-    found
-}
-
-pub fn on_path(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path)
-        .chain(["/usr/sbin".into()])
-        .map(|folder| folder.join(program))
-        .find(|file| file.exists())
 }
 
 pub fn on_both(test: impl Fn(&Sandbox)) {
@@ -71,10 +55,6 @@ pub fn binary() -> PathBuf {
 /// The quick size, or under `IMPEX_FULL` the full one.
 pub fn size(quick: usize, full: usize) -> usize {
     if std::env::var_os("IMPEX_FULL").is_some() { full } else { quick }
-}
-
-pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// A process that ends with the test.

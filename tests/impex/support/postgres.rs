@@ -1,7 +1,6 @@
 //! A throwaway PostgreSQL on loopback. It ends with the test process, however that ends.
 
 use std::fs;
-
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +10,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
+
+use super::host::{free_port, installed, on_path};
 
 /// PostgreSQL refuses to run as root.
 pub const NOBODY: u32 = 65_534;
@@ -28,7 +29,7 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Option<Self> {
-        let binaries = super::installed("PostgreSQL", binaries())?;
+        let binaries = installed("PostgreSQL", binaries())?;
         let folder = tempfile::tempdir().unwrap().keep();
         if fs::metadata(&folder).unwrap().uid() == 0 {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
@@ -42,7 +43,7 @@ impl Server {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0);
-        let port = super::free_port();
+        let port = free_port();
         let server = Self { _keeper: keeper.spawn().unwrap(), folder, port, binaries, databases: AtomicU32::new(0) };
         server
             .tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]);
@@ -93,5 +94,5 @@ fn binaries() -> Option<PathBuf> {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let debian =
         versions.map(|version| version.path().join("bin")).filter(|folder| folder.join("initdb").exists()).max();
-    debian.or_else(|| super::on_path("initdb")?.parent().map(Path::to_owned))
+    debian.or_else(|| on_path("initdb")?.parent().map(Path::to_owned))
 }
