@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::common::{Diagnostic, Keyword, suggest};
-use crate::model::expression::{Expression, Input, Variable};
+use crate::model::expression::{Expression, Input, Purpose, Variable};
 use crate::model::{Kind, Value};
 
 pub struct Document<'a> {
@@ -203,8 +203,13 @@ impl<'a> Entry<'a> {
         parsed.ok()
     }
 
-    pub fn compile(&self, text: &str, bind: impl FnMut(&Variable) -> Option<Input>) -> Option<Expression> {
-        let compiled = Expression::compile(text, bind);
+    pub fn compile(
+        &self,
+        text: &str,
+        purpose: Purpose,
+        bind: impl FnMut(&Variable) -> Option<Input>,
+    ) -> Option<Expression> {
+        let compiled = Expression::compile(text, purpose, bind);
         if let Err(error) = &compiled {
             self.report(format!("`{}`: {error}", self.key), "correct the expression");
         }

@@ -4,10 +4,10 @@ use super::context::ReadContext;
 use super::document::{Entry, Section};
 use super::scope::Scope;
 use super::{ColumnDefault, Field, FieldExport, OnMissing, Param, Reference, ResolvedBy, TableName, ValueSpec};
-use crate::common::suggest;
-use crate::model::expression::{Expression, Input, Variable};
+use crate::common::{Keyword, suggest};
+use crate::model::expression::{Expression, Input, Purpose, Variable};
 use crate::model::path::Path;
-use crate::model::{ColumnLimits, Kind, Value};
+use crate::model::{ColumnLimits, Kind, Mode, Value};
 
 const MISSING_FOR_LOOKUP: &[OnMissing] = &[OnMissing::Reject, OnMissing::Unmapped, OnMissing::Create, OnMissing::Null];
 const MISSING_FOR_REF: &[OnMissing] = &[OnMissing::Report, OnMissing::Ignore];
@@ -52,13 +52,24 @@ impl FieldReader<'_> {
         }
     }
 
-    /// The specification of a mode or a match.
+    /// The specification of a match.
     pub fn spec(&mut self, entry: &Entry<'_>) -> ValueSpec {
         self.read_spec(entry, &entry.long_form(), false)
     }
 
+    /// A mode's own name, as in `mode = "REPLACE"`, means that mode unless the file has such a column.
+    pub fn mode(&mut self, entry: &Entry<'_>) -> ValueSpec {
+        let spec = self.spec(entry);
+        let name = entry.value.as_str().filter(|text| Mode::ALL.iter().any(|mode| mode.as_str() == *text));
+        ValueSpec { default: spec.default.or(name.map(Value::from)), ..spec }
+    }
+
     pub fn expression(&mut self, entry: &Entry<'_>) -> Option<Expression> {
-        self.compile(entry, &[])
+        self.compile(entry, Purpose::Value, &[])
+    }
+
+    pub fn rule(&mut self, entry: &Entry<'_>) -> Option<Expression> {
+        self.compile(entry, Purpose::Rule, &[])
     }
 
     fn export(&mut self, entry: &Entry<'_>) -> FieldExport {
@@ -80,7 +91,7 @@ impl FieldReader<'_> {
         let mut own_names = vec![entry.key, "value"];
         own_names.retain(|&name| (is_field && name == entry.key) || !self.scope.declares(name));
         let value = section.get("value");
-        let expression = value.and_then(|value| self.compile(&value, &own_names));
+        let expression = value.and_then(|value| self.compile(&value, Purpose::Value, &own_names));
         let reads_own = value.is_none() || expression.as_ref().is_some_and(Expression::reads_own);
         let is_reference = is_field && (section.get("lookup").is_some() || section.get("ref").is_some());
         let texts = match from {
@@ -134,8 +145,8 @@ impl FieldReader<'_> {
     }
 
     /// `own_names` stand for [`Input::Own`].
-    fn compile(&mut self, entry: &Entry<'_>, own_names: &[&str]) -> Option<Expression> {
-        entry.compile(&entry.scalar()?, |variable| self.bind(variable, entry, own_names))
+    fn compile(&mut self, entry: &Entry<'_>, purpose: Purpose, own_names: &[&str]) -> Option<Expression> {
+        entry.compile(&entry.scalar()?, purpose, |variable| self.bind(variable, entry, own_names))
     }
 
     fn bind(&mut self, variable: &Variable, entry: &Entry<'_>, own_names: &[&str]) -> Option<Input> {

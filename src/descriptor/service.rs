@@ -3,7 +3,7 @@
 use super::document::{Entry, Section};
 use super::{Pipeline, Rule};
 use crate::common::suggest;
-use crate::model::expression::{Expression, Input, Variable};
+use crate::model::expression::{Expression, Input, Purpose, Variable};
 
 /// A higher one takes the priority pool.
 pub const HIGHEST_NORMAL_PRIORITY: i64 = 6;
@@ -70,7 +70,7 @@ fn rule(section: &Section<'_>) -> Option<(Expression, String)> {
         }
         (!variable.is_builtin()).then(|| Input::Param(format!("/{}", variable.join("/"))))
     };
-    let check = entry.compile(entry.text()?, bind)?;
+    let check = entry.compile(entry.text()?, Purpose::Rule, bind)?;
     let message = Rule::message_or_default(message, &check);
     Some((check, message))
 }

@@ -80,7 +80,7 @@ fn read(
 
     let mut reader = FieldReader { scope: Scope::new(&declared, parent, tables), at: at.as_ref(), context };
     let mut fields: Vec<Field> = declared.iter().map(|entry| reader.field(entry)).collect();
-    let mode = section.get("mode").map(|entry| reader.spec(&entry));
+    let mode = section.get("mode").map(|entry| reader.mode(&entry));
     let when = section.get("when").and_then(|entry| reader.expression(&entry));
     let rules = section.items("rules").iter().filter_map(|entry| rule(entry, &mut reader)).collect();
     let scorecard = ScorecardSpec::read(&section.section("scorecard"), &fields, &mut reader);
@@ -88,7 +88,7 @@ fn read(
 
     // A list's mode stands outside its rows, so it sees only the ancestors' fields.
     let mut reader = FieldReader { scope: Scope::new(&[], parent, tables), at: None, context };
-    let mut list_mode = child_key("list_mode").map(|entry| reader.spec(&entry));
+    let mut list_mode = child_key("list_mode").map(|entry| reader.mode(&entry));
     if let (Some(spec), Some(container)) = (&mut list_mode, &container) {
         for path in &mut spec.paths {
             path.also_from_container(container);
@@ -232,7 +232,7 @@ fn rule(entry: &Entry<'_>, reader: &mut FieldReader<'_>) -> Option<Rule> {
     let level = section.keyword_among("level", Rule::LEVELS).unwrap_or(Level::Reject);
     let code = section.keyword_among("code", Rule::CODES).unwrap_or(Code::Rule);
     let message = section.text("message");
-    let check = reader.expression(&section.require("check", "add an expression, as in check = \"price > 0\"")?)?;
+    let check = reader.rule(&section.require("check", "add an expression, as in check = \"price > 0\"")?)?;
     Some(Rule { message: Rule::message_or_default(message, &check), check, level, code })
 }
 

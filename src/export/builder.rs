@@ -4,7 +4,7 @@ use super::element::Element;
 use super::mapping::{Content, ElementMapping, ExportMapping, FieldMapping, TableMapping};
 use super::row::StoredRow;
 use crate::descriptor::TableId;
-use crate::model::expression::{Expression, Input, Operand, operand, result_text};
+use crate::model::expression::{Expression, Input, Operand, is_number, operand, result_text};
 use crate::model::path::Location;
 use crate::model::{Kind, Notation, Value, ValueFormat};
 
@@ -150,17 +150,12 @@ impl<'a> ElementBuilder<'a> {
             Input::Own | Input::Found { .. } => None,
         };
         let operands: Vec<_> = expression.inputs.iter().map(|input| operand_of(input).unwrap_or_default()).collect();
-        let lacks_input = operands.iter().any(Operand::is_undefined);
-        match expression.evaluate(operands).and_then(|result| to_value(&result)) {
-            Ok(value) => Ok(value),
-            Err(_) if lacks_input => Ok(Value::Null),
-            Err(error) => Err(format!("`{}` fails: {error}; correct the expression", expression.text)),
-        }
+        expression.evaluate(operands).and_then(|result| to_value(&result)).map_err(|error| expression.failure(&error))
     }
 }
 
 fn to_value(result: &Operand) -> Result<Value, String> {
     let Some(text) = result_text(result, Kind::Decimal)?.filter(|_| !result.is_none()) else { return Ok(Value::Null) };
-    let number = result.is_number().then(|| ValueFormat::default().read(Kind::Decimal, &text, Notation::Plain));
+    let number = is_number(result).then(|| ValueFormat::default().read(Kind::Decimal, &text, Notation::Plain));
     Ok(number.and_then(Result::ok).unwrap_or_else(|| text.as_str().into()))
 }

@@ -11,7 +11,7 @@ use super::output::{Output, unwritable};
 use super::{Sink, xml};
 use crate::common::Error;
 use crate::descriptor::{Format, Pipeline};
-use crate::model::expression::{self, Operand, operand};
+use crate::model::expression::{self, Operand, spelled_operand};
 use crate::parser::{format_by_extension, guard_formula};
 
 const GOOGLE_MERCHANT: &str = include_str!("../../pipelines/templates/google-merchant.xml");
@@ -58,7 +58,7 @@ impl Template {
         if format == Some(Format::Xlsx) {
             return Err(Error::Usage("a template writes text, and xlsx is none; choose another format".into()));
         }
-        let params = pipeline.params.iter().map(|(name, param)| (name.as_str(), operand(&param.value)));
+        let params = pipeline.params.iter().map(|(name, param)| (name.as_str(), spelled_operand(&param.value)));
         let mut environments = Vec::new();
         for block in BLOCKS {
             let mut environment = self.compile(block)?;
@@ -80,7 +80,8 @@ impl Template {
         environment.set_auto_escape_callback(|_| AutoEscape::Html);
         let invalid = |error: minijinja::Error| Error::Usage(format!("the template has a mistake: {error}"));
         environment.add_template_owned("", format!("{{% block {block} %}}{{% endblock %}}")).map_err(invalid)?;
-        let text = format!("{{% extends '' %}}{}", self.text);
+        let text =
+            format!("{{% extends '' %}}{}", expression::rewrite_template(&self.name, &self.text).map_err(invalid)?);
         environment.add_template_owned(self.name.clone(), text).map_err(invalid)?;
         let words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
         if !words.clone().zip(words.skip(1)).any(|pair| pair == ("block", "record")) {
@@ -104,7 +105,7 @@ fn escape(value: &Operand, format: Option<Format>, is_raw: bool) -> Result<Strin
             let mut escaped = String::new();
             xml::escape(&text, true, &mut escaped).map(|()| escaped)
         }
-        Some(Format::Json | Format::Jsonl) => serde_json::to_string(value).map_err(|error| error.to_string()),
+        Some(Format::Json | Format::Jsonl) => expression::to_json(value).map_err(|error| error.to_string()),
         Some(Format::Csv | Format::Xlsx) => {
             let cell = if is_raw { text.as_str().into() } else { guard_formula(&text) };
             let needs_quotes = cell.contains([',', ';', '\t', '|', '"', '\n', '\r']);
@@ -115,7 +116,7 @@ fn escape(value: &Operand, format: Option<Format>, is_raw: bool) -> Result<Strin
 
 fn to_operand(element: &Element<'_>) -> Operand {
     if element.is_leaf() {
-        return operand(&element.value);
+        return spelled_operand(&element.value);
     }
     let member = |group: &[&Element<'_>]| match group {
         [only @ Element { position: None, .. }] => to_operand(only),

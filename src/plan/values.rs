@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Deferred, Planned, Planner, Row, StoredRow};
 use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Table, ValueSpec};
-use crate::model::expression::{Expression, Input, Operand, operand, result_text};
+use crate::model::expression::{Expression, Input, Operand, is_number, operand, result_text};
 use crate::model::{Code, ColumnLimits, Level, Mode, Notation, Problem, Value, ValueError, ValueFormat};
 
 /// What a new row gets for a field. None leaves it to the database.
@@ -129,10 +129,8 @@ pub fn compute(
     let Some(expression) = &spec.expression else { return Ok(None) };
     let lacks_input = operands.iter().any(Operand::is_undefined);
     let result = expression.evaluate(operands);
-    let notation = if result.as_ref().is_ok_and(Operand::is_number) { Notation::Plain } else { notation };
+    let notation = if result.as_ref().is_ok_and(is_number) { Notation::Plain } else { notation };
     let text = match result.and_then(|result| result_text(&result, spec.kind)) {
-        // Arithmetic on null gives null, as in SQL.
-        Err(_) if lacks_input => Some(String::new()),
         Ok(None) if lacks_input && expression.reads_own() => Some(String::new()),
         result => result.map_err(|error| failed(expression, &error))?,
     };
@@ -144,19 +142,17 @@ pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32)
         Input::Field { up: 0, field } => Some((table.fields[*field].name.as_str(), operand.clone())),
         _ => None,
     });
-    let lacks_input = operands.iter().any(Operand::is_undefined);
     let problem = match rule.check.evaluate(operands) {
         Ok(holds) if holds.is_true() => return Ok(()),
-        Err(error) if !lacks_input => failed(&rule.check, &error),
-        _ => Problem::new(rule.code, &rule.message),
+        Err(error) => failed(&rule.check, &error),
+        Ok(_) => Problem::new(rule.code, &rule.message),
     };
     let (field, value) = first_field.unwrap_or_default();
     Err(problem.level(rule.level).at(&table.name, field).value(&value.to_string()).line(line))
 }
 
 fn failed(expression: &Expression, error: &str) -> Box<Problem> {
-    let reason = format!("`{}` fails: {error}; correct the values or the expression", expression.text);
-    Problem::new(Code::Expression, reason)
+    Problem::new(Code::Expression, expression.failure(error))
 }
 
 impl ValueSpec {

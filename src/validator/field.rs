@@ -3,7 +3,7 @@
 use super::builder::RowBuilder;
 use super::lookups::Lookups;
 use crate::descriptor::{OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
-use crate::model::expression::{Expression, Input, Operand, operand};
+use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
 use crate::model::tree::Content;
 use crate::model::{ColumnLimits, DecimalCommas, Key, Notation, Problem, Value};
 use crate::plan::{Deferred, Match, compute, no_single_match};
@@ -73,7 +73,9 @@ impl FieldReader<'_, '_> {
             (Some(_), None) if presence == Presence::Absent => Ok(None),
             (Some(_), Some(text)) if text.is_empty() && spec.keep_empty => Ok(None),
             (Some(expression), text) => {
-                let operands = self.operands(expression, text.as_deref(), builder);
+                let own_text = text.as_deref().filter(|text| !text.is_empty() && expression.reads_own());
+                let own = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
+                let operands = self.operands(expression, own, builder);
                 if may_defer && builder.lacks_input(expression) {
                     return Ok(FieldValue { value: None, presence, deferred: Some(operands) });
                 }
@@ -87,9 +89,14 @@ impl FieldReader<'_, '_> {
         Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None })
     }
 
-    pub fn operands(&self, expression: &Expression, own: Option<&str>, builder: &RowBuilder<'_, '_>) -> Vec<Operand> {
+    pub fn operands(
+        &self,
+        expression: &Expression,
+        own: Option<Operand>,
+        builder: &RowBuilder<'_, '_>,
+    ) -> Vec<Operand> {
         let of = |input: &Input| match *input {
-            Input::Own => own.filter(|text| !text.is_empty()).map(Operand::from),
+            Input::Own => own.clone(),
             Input::Param(ref name) => Some(operand(&self.pipeline.params[name].value)),
             Input::Field { up, field } => {
                 let owner = builder.ancestor(up)?;

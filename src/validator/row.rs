@@ -53,12 +53,11 @@ impl RowMapper<'_, '_> {
             // A faulty value that `when` reads is no reason to drop the row in silence.
             let is_sure = !when.own_fields().any(|input| faults.iter().any(|(field, _)| *field == input));
             let operands = self.reader.operands(when, None, &builder);
-            let lacks_input = operands.iter().any(|operand| operand.is_undefined());
             match when.evaluate(operands) {
                 Ok(holds) if holds.is_true() || !is_sure => {}
-                Err(error) if !lacks_input || !is_sure => {
-                    let reason = format!("`{}` fails: {error}; correct the values or the expression", when.text);
-                    self.problems.push(*Problem::new(Code::Expression, reason).at(&table.name, "").line(node.line()));
+                Err(error) => {
+                    let problem = Problem::new(Code::Expression, when.failure(&error));
+                    self.problems.push(*problem.at(&table.name, "").line(node.line()));
                 }
                 _ => return None,
             }

@@ -74,12 +74,15 @@ impl EntryValidator {
         let mut document = json!({"id": id, "key": key, "unit": self.unit, "mode": mode});
         document["data"] = data;
         let operand = |input: &Input| match input {
-            Input::Param(pointer) => document.pointer(pointer).map(Serde).map(Operand::from).unwrap_or_default(),
+            Input::Param(pointer) => {
+                let value = document.pointer(pointer).filter(|value| !value.is_null());
+                value.map(Serde).map(Operand::from).unwrap_or_default()
+            }
             _ => Operand::default(),
         };
         for (check, message) in &pipeline.entries.rules {
             let result = check.evaluate(check.inputs.iter().map(operand).collect());
-            if !result.is_ok_and(|result| result.is_true()) {
+            if !result.map_err(|error| format!("{message} ({})", check.failure(&error)))?.is_true() {
                 return Err(message.clone());
             }
         }
