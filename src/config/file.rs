@@ -39,6 +39,9 @@ pub struct Service {
 pub struct Mail {
     pub url: String,
     pub user: Option<String>,
+    /// Whether the password may go to a server that offers no TLS.
+    #[serde(default)]
+    pub login_without_tls: bool,
     pub from: Address,
     pub to: Vec<Address>,
 }

@@ -1,12 +1,13 @@
 //! An SFTP server as the source of assets. Its key has to be among the known hosts.
 
+use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{fs, io};
 
-use ssh2::{CheckResult, KnownHostFileKind, MethodType, Session, Sftp};
+use ssh2::{MethodType, Session, Sftp};
 
+use super::known_hosts::KnownHosts;
 use super::{SourceFile, check_asset};
 use crate::config::{AssetSettings, PASSWORD_VARIABLE, SftpServer};
 
@@ -38,9 +39,7 @@ impl SftpServer {
     }
 
     fn trusted_session(&self, settings: &AssetSettings) -> io::Result<Session> {
-        let default = || std::env::home_dir().unwrap_or_default().join(".ssh/known_hosts");
-        let file = settings.known_hosts.clone().unwrap_or_else(default);
-        let known = fs::read_to_string(&file).unwrap_or_default();
+        let known = KnownHosts::read(settings.known_hosts.as_deref(), &self.host, self.port)?;
         let mut failure = None;
         for kind in HOST_KEY_KINDS {
             let mut session = Session::new()?;
@@ -48,32 +47,15 @@ impl SftpServer {
             session.set_tcp_stream(self.stream()?);
             session.method_pref(MethodType::HostKey, kind)?;
             match session.handshake().map_err(io::Error::from) {
-                Ok(()) if self.is_known(&session, &known) => return Ok(session),
-                Ok(()) => {
-                    let message = format!("its host key is not in {}; check the key, and add it there", file.display());
-                    failure = Some(io::Error::other(message));
-                }
+                Ok(()) => match known.check(&session, session.host_key().map_or(&[], |(key, _)| key)) {
+                    Ok(()) => return Ok(session),
+                    Err(error) => failure = Some(error),
+                },
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
         Err(failure.unwrap_or_else(|| io::ErrorKind::ConnectionRefused.into()))
-    }
-
-    /// A line that libssh2 cannot read, such as one with a marker, vouches for nothing.
-    fn is_known(&self, session: &Session, lines: &str) -> bool {
-        let Some((key, _)) = session.host_key() else { return false };
-        let Ok(mut hosts) = session.known_hosts() else { return false };
-        let revoked: Vec<&str> = lines
-            .lines()
-            .filter(|line| line.starts_with("@revoked"))
-            .filter_map(|line| line.split_whitespace().nth(3))
-            .collect();
-        for line in lines.lines().filter(|line| !line.starts_with('@') && !revoked.iter().any(|key| line.contains(key)))
-        {
-            let _ = hosts.read_str(line, KnownHostFileKind::OpenSSH);
-        }
-        matches!(hosts.check_port(&self.host, self.port, key), CheckResult::Match)
     }
 
     fn stream(&self) -> io::Result<TcpStream> {

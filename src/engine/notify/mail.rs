@@ -8,8 +8,11 @@ use std::path::Path;
 use lettre::message::header::ContentType;
 use lettre::message::{Attachment, MultiPart, SinglePart};
 use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::client::{Tls, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{SmtpTransport, Transport};
 use serde::{Deserialize, Serialize};
+use ureq::http::Uri;
 
 use crate::common::printable;
 use crate::config::Mail;
@@ -64,12 +67,30 @@ pub fn send(mail: &Mail, message: &str) -> Result<(), Box<dyn Error>> {
     }
     let head = lettre::Message::builder().from(mail.from.0.clone()).subject(subject).message_id(None);
     let message = mail.to.iter().fold(head, |head, to| head.to(to.0.clone())).multipart(parts)?;
-    let unusable = |_| "give `mail.url` as smtps://HOST, smtp://HOST?tls=required or smtp://HOST:PORT";
-    let mut transport = SmtpTransport::from_url(&mail.url).map_err(unusable)?.timeout(Some(super::TIMEOUT));
+    transport(mail)?.send(&message).map_err(|error| match error.to_string() {
+        cause if cause.contains("STARTTLS") => {
+            format!("{cause}; to send the password in the clear all the same, set mail.login_without_tls = true")
+        }
+        cause => cause,
+    })?;
+    Ok(())
+}
+
+fn transport(mail: &Mail) -> Result<SmtpTransport, Box<dyn Error>> {
+    const UNUSABLE: &str = "give `mail.url` as smtps://HOST, smtp://HOST?tls=required or smtp://HOST:PORT";
+    let url: Uri = mail.url.parse().map_err(|_| UNUSABLE)?;
+    let mut transport = SmtpTransport::from_url(&mail.url).map_err(|_| UNUSABLE)?.timeout(Some(super::TIMEOUT));
+    let logs_in = mail.user.is_some() || url.authority().is_some_and(|authority| authority.as_str().contains('@'));
+    if logs_in && !mail.login_without_tls && url.scheme_str() != Some("smtps") {
+        transport = transport.tls(Tls::Required(TlsParameters::new(url.host().ok_or(UNUSABLE)?.into())?));
+    }
+    // The URL's path may give another name to greet with.
+    if let ("" | "/", Ok(host)) = (url.path(), whoami::hostname()) {
+        transport = transport.hello_name(ClientId::Domain(host));
+    }
     if let Some(user) = &mail.user {
         let password = std::env::var(PASSWORD_VARIABLE).map_err(|_| format!("set {PASSWORD_VARIABLE}"))?;
         transport = transport.credentials(Credentials::new(user.clone(), password));
     }
-    transport.build().send(&message)?;
-    Ok(())
+    Ok(transport.build())
 }

@@ -1,6 +1,7 @@
 //! Tells people and systems how a run has ended. A notification commits with the report, and is delivered at least once.
 
 mod mail;
+mod proxy;
 mod webhook;
 
 use std::time::Duration;

@@ -2,14 +2,16 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
-use ureq::Agent;
+use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use ureq::{Agent, Proxy};
 
 use crate::common::DbResult;
 use crate::config::Webhook;
 use crate::ledger::{Files, Report, to_json};
 use crate::model::Status;
 
+const UNUSABLE_URL: &str = "give `webhook.url` as https://HOST/PATH";
 const SECRET_VARIABLE: &str = "IMPEX_WEBHOOK_SECRET";
 
 pub fn is_due(webhook: &Webhook, report: &Report) -> bool {
@@ -30,10 +32,13 @@ pub fn call(webhook: &Webhook, delivery: i64, body: &str) -> Result<(), String> 
     let signature = mac.chain_update(&timestamp).chain_update(".").chain_update(body).finalize().into_bytes();
 
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
-    let config = Agent::config_builder().max_redirects(0).http_status_as_error(false);
+    let url: Uri = webhook.url.parse().map_err(|_| UNUSABLE_URL)?;
+    let proxy = super::proxy::for_url(&url, |name| std::env::var(name).ok()).map(|proxy| Proxy::new(&proxy));
+    let proxy = proxy.transpose().map_err(|_| "give the proxy in the environment as http://HOST:PORT")?;
+    let config = Agent::config_builder().proxy(proxy).max_redirects(0).http_status_as_error(false);
     let agent = config.timeout_global(Some(super::TIMEOUT)).tls_config(tls).build().new_agent();
     let request = agent
-        .post(&webhook.url)
+        .post(url)
         .header("Content-Type", "application/json")
         .header("Impex-Delivery", delivery.to_string())
         .header("Impex-Timestamp", timestamp)
@@ -41,7 +46,7 @@ pub fn call(webhook: &Webhook, delivery: i64, body: &str) -> Result<(), String> 
     match request.send(body) {
         Ok(response) if response.status().is_success() => Ok(()),
         Ok(response) => Err(format!("the answer was {}", response.status())),
-        Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err("give `webhook.url` as https://HOST/PATH".into()),
+        Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err(UNUSABLE_URL.into()),
         Err(error) => Err(error.to_string()),
     }
 }
