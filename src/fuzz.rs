@@ -16,10 +16,10 @@ use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
 use crate::export::{ExportMapping, Style};
 use crate::ledger::journal::checksum;
 use crate::model::path::Path;
-use crate::model::{Key, Kind, Mode, Notation, ValueFormat};
+use crate::model::{Kind, Mode, Notation, ValueFormat};
 use crate::parser::{Input, Refused, Source, format_by_extension};
-use crate::plan::{Match, ParsedBatch, Planner, RecordBatch};
-use crate::validator::Validator;
+use crate::plan::{ParsedBatch, Planner, RecordBatch};
+use crate::validator::{NoDatabase, Validator};
 
 const TOKENS: &str = "< > </ /> <a> <![CDATA[ ]]> <!-- --> & &#0; &#x110000; \" ' \"\" , ; | \\ \\u \\ud800 { } [ ] ( ) : = . .. / @ * # $ % + - e E T Z \n \r \r\n \t \0 \u{feff} ä 😀 \u{a0} 0 9 \
     1e400 99999999999999999999999999999 0.0000000000000000000000000000001 -9999 +24:00 9999-12-31 0001-01-01 true false null [] {} name() text() not( self:: parent key store ref lookup";
@@ -98,9 +98,8 @@ fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
     let starts: Vec<u64> = batch.raw_records.iter().map(|raw| raw.span.start).collect();
     assert!(starts.is_sorted_by(|a, b| a < b), "records come in file order");
     let parsed = ParsedBatch { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
-    let finder = |_, lookup_keys: &[Key]| Ok(vec![Match::None; lookup_keys.len()]);
     for &pass in Pass::ALL {
-        let mut validator = Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), Box::new(finder));
+        let mut validator = Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &NoDatabase);
         validator.decimal_commas = &source;
         let records = validator.validate(&parsed, |_| true).unwrap();
         for record in records.iter().filter(|record| record.early_outcome.is_none()) {

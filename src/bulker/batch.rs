@@ -4,16 +4,19 @@ use super::error::WriteError;
 use super::pending::{PendingRecord, RecordResult};
 use super::targets::TargetCache;
 use super::write::RowWriter;
-use super::{fetch, journal, resolve};
+use super::{fetch, journal, resolve, versions};
 use crate::common::fail_point;
 use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::DbTransaction;
 use crate::descriptor::Pass;
 use crate::extension::{Refusal, ResolvedExtensions, Row, Transaction, Written};
 use crate::ledger::journal::Recorder;
-use crate::ledger::{self, Counts};
+use crate::ledger::{self, Counts, RunId};
 use crate::model::{Code, Mode, Outcome, Problem, refusal};
 use crate::plan::{Change, Plan, Planner, Record, StoredRow};
+
+/// A batch is also planned again when another has changed one of its rows, which is locked from then on.
+const MAX_PLANS: usize = 8;
 
 pub struct BatchWriter<'a> {
     pub context: &'a PassContext<'a>,
@@ -33,8 +36,9 @@ impl BatchWriter<'_> {
         fail_point();
         run.cancel_token.check()?;
         let mut counts = Counts::default();
+        let mut has_created_before = false;
         // Missing rows are created only for records that turn out to be written, which then are planned again.
-        for _ in 0..2 {
+        for _ in 0..MAX_PLANS {
             let missing = resolve::references(context, self.targets, tx, batch)?;
             let stored = fetch::stored_records(context, tx, batch, fetches_all)?;
             let mut changes = Vec::with_capacity(batch.len());
@@ -54,6 +58,10 @@ impl BatchWriter<'_> {
             if may_exist && !fetches_all {
                 return self.write(tx, batch, true);
             }
+            let is_alone = stored.len() == 1;
+            if !versions::lock(run.pipeline, tx, &changes, is_alone)? {
+                continue;
+            }
             let mut writer = RowWriter {
                 pipeline: run.pipeline,
                 pass: context.pass,
@@ -61,7 +69,7 @@ impl BatchWriter<'_> {
                 tx,
                 recorder,
                 counts: &mut counts,
-                is_alone: stored.len() == 1,
+                is_alone,
             };
             let has_created = missing.create_needed(&changes, &mut writer)?;
             if !has_created {
@@ -77,10 +85,12 @@ impl BatchWriter<'_> {
                 call_extensions(context, tx, batch)?;
                 return Ok(counts);
             }
+            if std::mem::replace(&mut has_created_before, true) {
+                let reason = "a row that its look-up created cannot be found by the same values; check the triggers of that table";
+                return Err(WriteError::Refused(Problem::new(Code::NotFound, reason)));
+            }
         }
-        let reason =
-            "a row that its look-up created cannot be found by the same values; check the triggers of that table";
-        Err(WriteError::Refused(Problem::new(Code::NotFound, reason)))
+        Err(WriteError::row_skipped())
     }
 }
 
@@ -109,7 +119,14 @@ fn plan<'r>(
         result.outcome = outcome;
         return None;
     }
-    match Planner::new(pipeline, context.pass).plan(record.table, record.mode, &record.row, stored) {
+    let mut planned = Planner::new(pipeline, context.pass).plan(record.table, record.mode, &record.row, stored);
+    if let Ok(Plan { change: Some(_), .. }) = planned
+        && let Some(run) = changed_by(context, record, stored)
+    {
+        let reason = format!("the later run {run} has changed it; to overwrite that, import the reject file");
+        planned = Err(Problem::new(Code::Conflict, reason));
+    }
+    match planned {
         Ok(Plan { outcome, change, warnings }) => {
             result.outcome = outcome;
             result.problems.extend(warnings);
@@ -119,6 +136,16 @@ fn plan<'r>(
             *result = RecordResult::refused(*problem);
             None
         }
+    }
+}
+
+/// The later run that has changed a record.
+fn changed_by(context: &PassContext<'_>, record: &Record, stored: Option<&StoredRow>) -> Option<RunId> {
+    let newer = context.run.newer?;
+    let table = &context.run.pipeline.tables[record.table];
+    match stored {
+        Some(stored) => newer.changed_by(record.table, stored.key(table)),
+        None => newer.changed_by(record.table, record.row.key(table)),
     }
 }
 

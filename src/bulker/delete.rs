@@ -84,6 +84,7 @@ impl RowWriter<'_, '_> {
         }
         let schema = &self.pipeline.schema;
         let id = change.table;
+        self.check_rows(id, rows.by, &rows.cells())?;
         let referrers = self.referrers(schema, id, rows)?;
         // A record may be needed by nothing but its own rows. Among several records, though, their order decides.
         if !self.is_alone {
@@ -104,6 +105,7 @@ impl RowWriter<'_, '_> {
                 ReferenceKind::Ref => {
                     let column = referring.by[0];
                     let keys = referring.cells();
+                    self.check_rows(reference.referrer, referring.by, &keys)?;
                     self.recorder.add_nulled(self.tx, reference.referrer, column, &keys, &referring.record_indexes)?;
                     self.tx.update(referrer, referring.by, &keys, &vec![vec![(column, &NULL)]; keys.len()])?;
                 }

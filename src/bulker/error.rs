@@ -21,12 +21,22 @@ impl WriteError {
         Self::Refused(Problem::new(Code::Database, reason))
     }
 
+    pub fn other_unit() -> Self {
+        Self::Refused(other_unit())
+    }
+
     pub fn in_table(self, table: &str) -> Self {
         match self {
             Self::Refused(problem) if problem.table.is_empty() => Self::Refused(problem.at(table, "")),
             other => other,
         }
     }
+}
+
+pub fn other_unit() -> Box<Problem> {
+    let reason =
+        "it would change a row that is not of this token's unit; correct it, or ask an administrator to import it";
+    Problem::new(Code::Conflict, reason)
 }
 
 impl From<DbError> for WriteError {

@@ -2,14 +2,15 @@
 
 use foldhash::HashSet;
 
-use super::error::WriteError;
+use super::error::{WriteError, other_unit};
 use super::pending::PendingRecord;
 use super::rows::is_placeholder;
+use super::spelling;
 use crate::common::DbResult;
 use crate::context::PassContext;
-use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTransaction};
-use crate::descriptor::{Pass, TableId};
-use crate::model::{Code, Key, Mode, Problem, Value};
+use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTransaction, ROW_VERSION};
+use crate::descriptor::{Field, Pass, TableId};
+use crate::model::{Code, Key, Kind, Mode, Problem, Value};
 use crate::plan::{Record, StoredRow};
 
 /// One for each record of the batch.
@@ -31,12 +32,17 @@ pub fn stored_records(
         let wanted: Vec<usize> = (0..batch.len()).filter(|&index| is_wanted(&batch[index])).collect();
         let keys: Vec<&Value> = wanted.iter().flat_map(|&index| batch[index].record.row.key(table)).collect();
         let mut ambiguous = Vec::new();
-        reader.rows(id, &column_map.key, &keys, &mut |position, stored| {
+        let fields = needed_fields(context, id, batch);
+        reader.rows(id, &column_map.key, &keys, &fields, &mut |position, stored| {
             let earlier = found[wanted[position]].replace(stored);
             if earlier.is_some() {
                 ambiguous.push(wanted[position]);
             }
         })?;
+        let forbidden = pipeline.schema.forbidden_rows(reader.tx, column_map.db_table, &column_map.key, &keys)?;
+        for position in forbidden {
+            batch[wanted[position]].result.problems.push(*other_unit());
+        }
         ambiguous.dedup();
         for index in ambiguous {
             let reason = "more than one stored row has this key; remove the others, and give the key a unique index";
@@ -56,8 +62,30 @@ pub fn stored_records(
             let parents = batch.iter().zip(&mut found).filter(|(pending, _)| needs_list(pending.record));
             reader.list(position, child, parents.flat_map(|(_, stored)| stored).collect())?;
         }
+        let records = batch.iter_mut().zip(&found).filter(|(pending, _)| pending.record.table == id);
+        let pairs = records.filter_map(|(pending, stored)| Some((&mut pending.record.row, stored.as_ref()?)));
+        if spelling::has_loose_keys_below(pipeline, id) {
+            spelling::adopt_stored_keys(pipeline, reader.tx, id, pairs.collect())?;
+        }
     }
     Ok(found)
+}
+
+/// Leaves out the texts that the batch can neither change nor read, since a stored one may be of any size.
+fn needed_fields(context: &PassContext<'_>, id: TableId, batch: &[PendingRecord<'_>]) -> Vec<usize> {
+    let table = &context.run.pipeline.tables[id];
+    let records = || batch.iter().map(|pending| &*pending.record).filter(|record| record.table == id);
+    let is_needed = |&index: &usize| {
+        let Field { spec, required, is_input, reference, .. } = &table.fields[index];
+        let is_plain_text = spec.kind == Kind::Text && spec.expression.is_none() && reference.is_none();
+        let is_read = *required
+            || *is_input
+            || table.key.contains(&index)
+            || context.order.unique_fields[id].fields.contains(&index);
+        let may_change = |record: &Record| record.mode.clears_absent() || record.row.values[index].is_some();
+        !is_plain_text || is_read || records().any(may_change)
+    };
+    (0..table.stored_fields().len()).filter(|&field| table.needs(field, context.pass)).filter(is_needed).collect()
 }
 
 /// False where no row can have the key, or where an optimistic INITIAL leaves the question to the key's index.
@@ -87,7 +115,8 @@ impl RowReader<'_, '_> {
         let BoundTable { table, column_map, .. } = pipeline.table(id);
         let mut lists: Vec<Vec<StoredRow>> = parents.iter().map(|_| Vec::new()).collect();
         let keys: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
-        self.rows(id, &column_map.parent, &keys, &mut |parent, stored| lists[parent].push(stored))?;
+        let fields: Vec<usize> = (0..column_map.fields.len()).collect();
+        self.rows(id, &column_map.parent, &keys, &fields, &mut |parent, stored| lists[parent].push(stored))?;
         for (position, child, _) in pipeline.children(table, self.pass) {
             self.list(position, child, lists.iter_mut().flatten().collect())?;
         }
@@ -104,14 +133,17 @@ impl RowReader<'_, '_> {
         id: TableId,
         by: &[ColumnId],
         keys: &Cells<'_>,
+        wanted: &[usize],
         each: &mut dyn FnMut(usize, StoredRow),
     ) -> DbResult<()> {
         let BoundTable { table, column_map, db_table } = self.pipeline.table(id);
         let field_count = column_map.fields.len();
-        let wanted: Vec<usize> = (0..field_count).filter(|&field| table.needs(field, self.pass)).collect();
         let mut select: Vec<ColumnId> = wanted.iter().map(|&field| column_map.fields[field]).collect();
         select.extend(column_map.id.as_ref().map_or(&*column_map.parent, std::slice::from_ref));
+        let has_version = self.tx.has_row_versions(db_table);
+        select.extend(has_version.then_some(ROW_VERSION));
         self.tx.fetch(db_table, by, keys, &select, &mut |position, mut values| {
+            let version = values.pop_if(|_| has_version).unwrap_or_default();
             let mut identity: Key = values.drain(wanted.len()..).collect();
             if wanted.len() < field_count {
                 let fetched = std::mem::replace(&mut values, vec![Value::Null; field_count]);
@@ -122,7 +154,7 @@ impl RowReader<'_, '_> {
             if column_map.id.is_none() {
                 identity.extend(table.key.iter().map(|&field| values[field].clone()));
             }
-            each(position, StoredRow { identity, values, lists: Vec::new() });
+            each(position, StoredRow { identity, version, values, lists: Vec::new() });
         })
     }
 }

@@ -122,6 +122,25 @@ impl<'a> RowWriter<'a, '_> {
         self.recorder.add_written(self.tx, inserts.with_checksums, inserts.is_incomplete)
     }
 
+    /// In a table that may give an id out again, an undo has to see that each record's id still has its key.
+    pub(super) fn journal_anchors(&mut self, changes: &[Change<'_>]) {
+        for &id in &self.pipeline.roots {
+            let BoundTable { table, column_map, db_table } = self.pipeline.table(id);
+            if !self.recorder.is_on() || column_map.id.is_none() || db_table.is_own() {
+                continue;
+            }
+            let mut anchors =
+                TableChange::new(column_map.db_table, Action::Update, column_map.identity(), &column_map.key);
+            for (record_index, change) in (0..).zip(changes).filter(|(_, change)| change.table == id) {
+                if let plan::Action::Update { stored, .. } = change.action {
+                    let image = RowImage::Changed { key: stored.key(table).cloned().collect(), cells: Vec::new() };
+                    anchors.rows.push(Row { record_index, lookup_key: stored.identity.clone(), image });
+                }
+            }
+            self.recorder.add(anchors);
+        }
+    }
+
     /// To be called before the update. None without history.
     pub(super) fn describe_update(&mut self, id: TableId, rows: &[ChangedRow<'_>]) -> DbResult<Option<TableChange>> {
         if !self.recorder.is_on() {

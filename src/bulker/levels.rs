@@ -129,6 +129,7 @@ fn key_field(
     let field = &table.fields[index];
     let is_exact = field.spec.kind == spec.kind
         && field.reference.is_none()
+        && field.opaque_column.is_none()
         && !db_table.columns[column_map.fields[index]].has_loose_collation;
     is_exact.then_some(index)
 }
@@ -152,7 +153,7 @@ impl ResourceAccess {
         }
         record.row.walk(record.table, &mut |table, row| {
             for deferred in &row.deferred {
-                let Deferred::Reference { field, lookup_key } = deferred else { continue };
+                let Deferred::Reference { field, lookup_key, .. } = deferred else { continue };
                 let Some(own) = &pipeline.tables[table].fields[*field].reference else { continue };
                 for lookup @ Lookup { reference: other, .. } in lookups {
                     if other.index == own.index {

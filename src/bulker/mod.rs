@@ -17,6 +17,7 @@ mod delete;
 mod error;
 mod fetch;
 mod identify;
+mod insert;
 mod journal;
 mod levels;
 mod pending;
@@ -24,11 +25,13 @@ mod post_commit;
 mod resolve;
 mod rows;
 mod score;
+mod spelling;
 mod stage;
 mod stats;
 mod targets;
 #[cfg(test)]
 mod tests;
+mod versions;
 mod write;
 
 pub use assets::Fetcher;

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::error::WriteError;
 use super::pending::{PendingRecord, RecordResult};
 use super::rows::{is_placeholder, placeholder};
 use super::targets::TargetCache;
@@ -12,7 +13,7 @@ use crate::db::{BoundPipeline, DbTransaction};
 use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableId};
 use crate::ledger::journal::{self, RecordIndex, RowImage, TableChange};
 use crate::model::{Key, Mode, Outcome, Value};
-use crate::plan::{Action, Change, Deferred, Match, Row, no_single_match};
+use crate::plan::{Action, Blank, Change, Deferred, Match, Row, no_single_match};
 
 /// The rows that `missing = "create"` would make: for each placeholder, the reference and its lookup key.
 #[derive(Default)]
@@ -43,7 +44,7 @@ pub fn references(
     for PendingRecord { record, .. } in batch.iter() {
         record.row.walk(record.table, &mut |table, row| {
             asked.extend(
-                needed(&pipeline.tables[table], &row.deferred, pass).map(|(_, reference, key)| (reference, key)),
+                needed(&pipeline.tables[table], &row.deferred, pass).map(|(_, reference, key, _)| (reference, key)),
             );
         });
     }
@@ -64,13 +65,13 @@ fn needed<'r>(
     table: &'r Table,
     deferred: &'r [Deferred],
     pass: Pass,
-) -> impl Iterator<Item = (usize, &'r Reference, &'r Key)> {
+) -> impl Iterator<Item = (usize, &'r Reference, &'r Key, Option<Blank>)> {
     deferred.iter().filter_map(move |deferred| {
-        let Deferred::Reference { field: index, lookup_key } = deferred else { return None };
+        let Deferred::Reference { field: index, lookup_key, blank } = deferred else { return None };
         let field = &table.fields[*index];
         let reference = field.reference.as_ref()?;
         let is_needed = table.key.contains(index) || table.writes(field, pass);
-        (is_needed && is_resolved_in(reference, pass)).then_some((*index, reference, lookup_key))
+        (is_needed && is_resolved_in(reference, pass)).then_some((*index, reference, lookup_key, *blank))
     })
 }
 
@@ -110,14 +111,19 @@ struct Filler<'a> {
 impl Filler<'_> {
     fn fill(&mut self, id: TableId, row: &mut Row, mode: Mode, result: &mut RecordResult) {
         let table = &self.pipeline.tables[id];
-        for ((field, reference, key), Resolution { found, number }) in
+        for ((field, reference, key, blank), Resolution { found, number }) in
             needed(table, &row.deferred, self.pass).zip(&mut self.resolutions)
         {
-            if !mode.stores() && !table.key.contains(&field) {
+            let bounds_prune = || table.prune_scope.as_ref().is_some_and(|scope| scope.contains(&field));
+            if !mode.stores() && !table.key.contains(&field) && !bounds_prune() {
                 continue;
             }
             row.values[field] = match (&found, reference.missing) {
                 (Match::One(found), _) => found.first().cloned(),
+                (Match::None, _) if blank.is_some() => {
+                    let clears = blank == Some(Blank::Empty) || mode.clears_absent();
+                    (clears && !table.key.contains(&field)).then_some(Value::Null)
+                }
                 (Match::None, OnMissing::Null) => Some(Value::Null),
                 (Match::None, _) if !mode.stores() => None,
                 (Match::None, OnMissing::Create) => {
@@ -147,7 +153,7 @@ impl Filler<'_> {
 
 impl MissingRows {
     /// Creates the rows that the changes point at, and tells whether there were any.
-    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut RowWriter<'_, '_>) -> DbResult<bool> {
+    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut RowWriter<'_, '_>) -> Result<bool, WriteError> {
         if self.0.is_empty() {
             return Ok(false);
         }
@@ -174,7 +180,11 @@ impl MissingRows {
     }
 }
 
-fn create(writer: &mut RowWriter<'_, '_>, reference: usize, rows: &[(usize, Key, RecordIndex)]) -> DbResult<()> {
+fn create(
+    writer: &mut RowWriter<'_, '_>,
+    reference: usize,
+    rows: &[(usize, Key, RecordIndex)],
+) -> Result<(), WriteError> {
     let schema = &writer.pipeline.schema;
     let Some(target) = &schema.targets[reference] else { return Ok(()) };
     let db_table = &schema.db_tables[target.db_table];
@@ -194,6 +204,7 @@ fn create(writer: &mut RowWriter<'_, '_>, reference: usize, rows: &[(usize, Key,
         }
     }
     let inserted = writer.tx.insert(db_table, &target.matches, &change.lookup_keys())?;
+    writer.check_rows(target.db_table, &target.matches, &change.lookup_keys())?;
     writer.counts.table(&db_table.name).inserted += inserted as i64;
     if writer.recorder.is_on() {
         writer.recorder.add_written(writer.tx, change, false)?;

@@ -32,7 +32,11 @@ fn records(pipeline: &BoundPipeline, words: &str) -> Vec<Record> {
         if word.contains('=') {
             row.values[1] = Some(value.into());
         } else if word.contains('>') {
-            row.deferred.push(Deferred::Reference { field: 1, lookup_key: Key::from_iter([value.into()]) });
+            row.deferred.push(Deferred::Reference {
+                field: 1,
+                lookup_key: Key::from_iter([value.into()]),
+                blank: None,
+            });
         }
         Record::new(Position { number, ..Position::default() }, pipeline, 0, mode, row)
     };

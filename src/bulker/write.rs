@@ -1,18 +1,14 @@
 //! Turns planned changes into statements: for each table its deletes, updates and inserts, then the tables below it.
 
-use std::borrow::Cow;
-
-use smallvec::SmallVec;
-
 use super::error::WriteError;
 use super::rows::{ChangedRow, DeletedRow, NewRow};
-use super::{collisions, score};
-use crate::db::{BoundPipeline, BoundTable, DbTransaction, WriteOrder};
-use crate::descriptor::{ColumnDefault, Pass, TableId};
+use super::{collisions, score, versions};
+use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTableId, DbTransaction, ROW_VERSION, WriteOrder};
+use crate::descriptor::{Pass, TableId};
 use crate::ledger::Counts;
 use crate::ledger::journal::{RecordIndex, Recorder};
-use crate::model::{Key, NULL, Value};
-use crate::plan::{Action, Change, inserted_value};
+use crate::model::{Key, Value};
+use crate::plan::{Action, Change};
 
 pub struct RowWriter<'a, 'c> {
     pub pipeline: &'a BoundPipeline,
@@ -38,6 +34,7 @@ impl RowWriter<'_, '_> {
     pub fn write(&mut self, changes: &[Change<'_>]) -> Result<(), WriteError> {
         let records: Vec<_> =
             (0..).zip(changes).map(|(record_index, change)| RowChange { record_index, parent: &[], change }).collect();
+        self.journal_anchors(changes);
         for group in collisions::groups(changes, self.pipeline, self.order) {
             self.write_with_children(changes[group.start].table, &records[group])?;
         }
@@ -93,17 +90,29 @@ impl RowWriter<'_, '_> {
             self.delete(id, &deleted)?;
         }
         self.update(id, &updated)?;
-        let BoundTable { table, column_map, .. } = self.pipeline.table(id);
-        let has_only_id = table.key.is_empty() && column_map.id.is_some();
-        let is_found_by_id = has_only_id && new.iter().any(|row| row.has_children || self.journals_values(row));
-        let journal_entry = self.describe_inserts(id, &new, is_found_by_id);
-        let may_lack_rows = self.insert(id, &new)? != new.len();
-        new.retain(|row| row.has_children || is_found_by_id || may_lack_rows);
-        let identities = self.identities(id, &new, may_lack_rows)?;
-        if let Some(entry) = journal_entry {
-            self.journal_inserts(entry, &identities)?;
+        self.insert(id, new)
+    }
+
+    /// Fails if the run may not change one of the rows that match. A row below a record is of that record's unit.
+    pub(super) fn check_unit<'v>(
+        &mut self,
+        id: TableId,
+        by: &[ColumnId],
+        keys: impl Iterator<Item = &'v Value>,
+    ) -> Result<(), WriteError> {
+        let BoundTable { column_map, .. } = self.pipeline.table(id);
+        let schema = &self.pipeline.schema;
+        if schema.is_confined
+            && schema.unit_rule(column_map.db_table).is_some_and(|rule| rule.columns() != column_map.parent)
+        {
+            self.check_rows(column_map.db_table, by, &keys.collect::<Vec<_>>())?;
         }
-        Ok(identities.into_iter().zip(new).filter(|(_, row)| row.has_children).map(|(identity, _)| identity).collect())
+        Ok(())
+    }
+
+    pub(super) fn check_rows(&mut self, table: DbTableId, by: &[ColumnId], keys: &Cells<'_>) -> Result<(), WriteError> {
+        let forbidden = self.pipeline.schema.forbidden_rows(self.tx, table, by, keys)?;
+        if forbidden.is_empty() { Ok(()) } else { Err(WriteError::other_unit()) }
     }
 
     fn update(&mut self, id: TableId, rows: &[ChangedRow<'_>]) -> Result<(), WriteError> {
@@ -111,13 +120,22 @@ impl RowWriter<'_, '_> {
             return Ok(());
         }
         let BoundTable { table, column_map, db_table } = self.pipeline.table(id);
-        let keys: Vec<&Value> = rows.iter().flat_map(|row| &row.stored.identity).collect();
+        let checks_version =
+            self.tx.has_row_versions(db_table) && !versions::locks_updates(self.pipeline, self.is_alone);
+        let by: Vec<ColumnId> =
+            column_map.identity().iter().copied().chain(checks_version.then_some(ROW_VERSION)).collect();
+        let mut keys: Vec<&Value> = Vec::with_capacity(rows.len() * by.len());
+        for ChangedRow { stored, .. } in rows {
+            keys.extend(stored.identity.iter().chain(checks_version.then_some(&stored.version)));
+        }
         let mut changes = Vec::with_capacity(rows.len());
         for row in rows {
             changes.push(row.fields.iter().map(|(field, value)| (column_map.fields[*field], value)).collect());
         }
         let journal_entry = self.describe_update(id, rows)?;
-        let updated = self.tx.update(db_table, column_map.identity(), &keys, &changes)?;
+        self.check_unit(id, column_map.identity(), rows.iter().flat_map(|row| &row.stored.identity))?;
+        let updated = self.tx.update(db_table, &by, &keys, &changes)?;
+        self.check_unit(id, column_map.identity(), rows.iter().flat_map(|row| &row.stored.identity))?;
         if updated < rows.len() && !db_table.is_view {
             return Err(WriteError::row_skipped());
         }
@@ -136,65 +154,5 @@ impl RowWriter<'_, '_> {
         self.counts.table(&db_table.name).updated += if table.pass == self.pass { rows.len() as i64 } else { 0 };
         score::changes(table, self.pass, rows, &mut self.counts.scorecard);
         Ok(())
-    }
-
-    /// Tells how many rows the database took.
-    fn insert(&mut self, id: TableId, rows: &[NewRow<'_>]) -> Result<usize, WriteError> {
-        if rows.is_empty() {
-            return Ok(0);
-        }
-        let BoundTable { table, column_map, db_table } = self.pipeline.table(id);
-        let fields = table.stored_fields();
-        let computed: Vec<usize> =
-            (0..fields.len()).filter(|&field| fields[field].column_default == ColumnDefault::Computed).collect();
-        // A statement leaves the same columns to the database in all its rows.
-        let left_out = |row: &NewRow<'_>| -> SmallVec<[usize; 4]> {
-            let is_left_out = |&field: &usize| inserted_value(&fields[field], &row.values[field]).is_none();
-            computed.iter().copied().filter(is_left_out).collect()
-        };
-        let mut rows = Cow::Borrowed(rows);
-        if !computed.is_empty() && !table.key.is_empty() && !self.order.keeps_file_order(id) {
-            rows.to_mut().sort_by_cached_key(left_out);
-        }
-        let mut inserted = 0;
-        for group in rows.chunk_by(|a, b| computed.is_empty() || left_out(a) == left_out(b)) {
-            let left_out = left_out(&group[0]);
-            let given: Vec<usize> = (0..fields.len()).filter(|field| !left_out.contains(field)).collect();
-            let mut columns = column_map.parent.clone();
-            columns.extend(given.iter().map(|&field| column_map.fields[field]));
-            let mut cells = Vec::with_capacity(group.len() * columns.len());
-            for row in group {
-                let value = |&field: &usize| inserted_value(&fields[field], &row.values[field]).unwrap_or(&NULL);
-                cells.extend(row.parent);
-                cells.extend(given.iter().map(value));
-            }
-            inserted += self.tx.insert(db_table, &columns, &cells)?;
-        }
-        self.counts.table(&db_table.name).inserted += rows.len() as i64;
-        if table.is_link() {
-            self.counts.relations.added += rows.len() as i64;
-        }
-        Ok(inserted)
-    }
-
-    /// Reads back the identities of new rows, since the order of RETURNING is not promised.
-    fn identities(&mut self, id: TableId, rows: &[NewRow<'_>], may_lack_rows: bool) -> Result<Vec<Key>, WriteError> {
-        let BoundTable { table, column_map, db_table } = self.pipeline.table(id);
-        if column_map.id.is_none() && !may_lack_rows {
-            return Ok(rows.iter().map(|row| row.key(table).cloned().collect()).collect());
-        }
-        // Rows without a key are told apart by their order: the new ones are the last of their parent.
-        let groups: Vec<&[NewRow<'_>]> = rows.chunk_by(|a, b| table.key.is_empty() && a.parent == b.parent).collect();
-        let keys: Vec<&Value> = groups.iter().flat_map(|group| group[0].key(table)).collect();
-        let mut found: Vec<SmallVec<[Key; 1]>> = vec![SmallVec::new(); groups.len()];
-        let each = &mut |group: usize, identity: Vec<Value>| found[group].push(identity.into());
-        self.tx.fetch(db_table, &column_map.key, &keys, column_map.identity(), each)?;
-        let mut identities = Vec::with_capacity(rows.len());
-        for (group, mut found) in groups.iter().zip(found) {
-            found.sort_unstable();
-            let older = found.len().checked_sub(group.len()).ok_or_else(WriteError::row_skipped)?;
-            identities.extend(found.into_iter().skip(older));
-        }
-        Ok(identities)
     }
 }

@@ -23,6 +23,9 @@ impl Check {
         for Diagnostic { line, message, remedy } in ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
         }
+        if let Err(cause) = pipeline.check_prune_scopes() {
+            remark("warning", &cause);
+        }
         let Some(database) = Database::open_to_read(&address)? else {
             return print(&format!("{} has no mistakes\n", pipeline.origin));
         };

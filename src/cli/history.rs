@@ -37,11 +37,13 @@ impl History {
             let keys = keys.join("` or `");
             return print(&format!("History has no change of {given}. A key of {} is `{keys}`.\n", pipeline.name));
         }
-        let describe = |history::Event { run, pipeline, started, user, undoes, change, .. }: &history::Event| {
-            let undoes = undoes.map(|run| format!(", undoing run {run}")).unwrap_or_default();
-            let heading = printable(&format!("Run {run} of {pipeline}, {started}, by {user}{undoes}"));
-            format!("{heading}\n{change}")
-        };
+        let describe =
+            |history::Event { run, pipeline, committed, user, resumed_by, undoes, change, .. }: &history::Event| {
+                let undoes = undoes.map(|run| format!(", undoing run {run}")).unwrap_or_default();
+                let resumed = resumed_by.as_ref().map(|user| format!(", resumed by {user}")).unwrap_or_default();
+                let heading = printable(&format!("Run {run} of {pipeline}, {committed}, by {user}{resumed}{undoes}"));
+                format!("{heading}\n{change}")
+            };
         print(&events.iter().map(describe).collect::<Vec<_>>().join("\n"))
     }
 }

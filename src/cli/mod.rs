@@ -22,6 +22,8 @@ mod schema;
 #[cfg(feature = "service")]
 mod serve;
 #[cfg(feature = "service")]
+mod share;
+#[cfg(feature = "service")]
 mod submit;
 #[cfg(feature = "service")]
 mod token;
@@ -83,6 +85,8 @@ commands! {
     submit::Submit,
     #[cfg(feature = "service")]
     token::Token,
+    #[cfg(feature = "service")]
+    share::Share,
     completions::Completions,
     man::Man,
 }

@@ -22,6 +22,9 @@ pub struct Resume {
     /// For an undo: leaves the records that have changed since
     #[arg(long)]
     skip_conflicts: bool,
+    /// Overwrites and prunes what later runs have written
+    #[arg(long)]
+    overwrite_newer: bool,
     #[command(flatten)]
     foreground: ForegroundArgs,
 }
@@ -30,8 +33,12 @@ impl Resume {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let engine = global.engine()?;
         let mut resume = api::Resume::find(&engine, self.id)?;
-        resume.options =
-            ResumeOptions { set: self.set, max_prune: self.max_prune, skips_conflicts: self.skip_conflicts };
+        resume.options = ResumeOptions {
+            set: self.set,
+            max_prune: self.max_prune,
+            skips_conflicts: self.skip_conflicts,
+            overwrites_newer: self.overwrite_newer,
+        };
         let unit = &resume.resumable.stored_run.report.unit;
         if global.unit.as_ref().is_some_and(|given| given != unit) {
             return Err(Error::Precondition(format!("run {} is of the unit {unit}; leave out --unit", self.id)));
@@ -39,7 +46,7 @@ impl Resume {
         #[cfg(feature = "service")]
         if resume.resumable.job.priority.is_some() {
             let state = crate::service::AppState::open(engine.clone())?;
-            state.requeue(&resume.resumable.stored_run, resume.options)?;
+            state.requeue(&resume.resumable.stored_run, resume.options, &crate::service::Caller::administrator())?;
             return super::submit::follow(&state, self.id, &ForegroundArgs { wait: true, ..self.foreground });
         }
         self.foreground.run(&engine, &PreviewArgs::default(), |control| resume.run_under(control))

@@ -7,7 +7,7 @@ use crate::engine;
 use crate::ledger::runs::Filter;
 use crate::ledger::{Records, Report, RunId, RunKind};
 
-const HEADINGS: &str = "run pipeline unit status started seconds read inserted updated deleted refused";
+const HEADINGS: &str = "run pipeline unit status started seconds read inserted updated deleted refused pruned";
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]
@@ -57,6 +57,6 @@ fn row(report: &Report) -> Vec<String> {
     let run = run.unwrap_or_default().to_string();
     let texts = [run, title, unit.clone(), status.to_string(), started.clone(), format!("{seconds:.1}")];
     let Records { read, inserted, updated, deleted, .. } = counts.records;
-    let numbers = [read + counts.exported, inserted, updated, deleted, counts.records.refused()];
+    let numbers = [read + counts.exported, inserted, updated, deleted, counts.records.refused(), counts.pruned];
     texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
 }

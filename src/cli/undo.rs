@@ -26,7 +26,12 @@ pub struct Undo {
 impl Undo {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let engine = global.engine()?;
-        let request = UndoRequest { run: self.id, dry_run: self.preview.dry_run, skips_conflicts: self.skip_conflicts };
+        let request = UndoRequest {
+            run: self.id,
+            dry_run: self.preview.dry_run,
+            skips_conflicts: self.skip_conflicts,
+            is_confined: false,
+        };
         self.foreground.run(&engine, &self.preview, |control| api::Undo::new(&engine, request).run_under(control))
     }
 }

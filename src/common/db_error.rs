@@ -7,6 +7,9 @@ pub enum DbError {
     /// A value, a constraint or a trigger: some record is to blame.
     #[error("the database refused it: {0}")]
     Refused(String),
+    /// The user lacks a right, or a policy on rows refuses one.
+    #[error("the database denied it: {0}")]
+    Denied(String),
     /// A deadlock, or SQLite's lock held by another process: the same transaction may succeed next time.
     #[error("the database keeps giving way to other work: {0}; resume the run, or raise RetrySeconds")]
     Contended(String),

@@ -86,6 +86,10 @@ impl Resource {
         self.path.len() > 1 && self.path[0] == DATABASE
     }
 
+    pub fn table_name(&self) -> Option<&str> {
+        self.is_table().then(|| self.path[1].as_str())
+    }
+
     /// Whether the other is this one or lies below it, in some unit.
     fn covers(&self, other: &Self) -> bool {
         let is_same = |(a, b): (&String, &String)| a == b || (!self.is_file() && a.eq_ignore_ascii_case(b));

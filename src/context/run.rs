@@ -5,7 +5,7 @@ use crate::common::{CancelToken, DbResult};
 use crate::db::{BoundPipeline, Connection, Database};
 use crate::extension::ResolvedExtensions;
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
-use crate::ledger::journal::JournalDetail;
+use crate::ledger::journal::{ChangedRecords, JournalDetail};
 use crate::ledger::runs::{self, FencingToken};
 
 #[derive(Clone, Copy)]
@@ -20,6 +20,8 @@ pub struct RunContext<'a> {
     pub journal_detail: JournalDetail,
     pub cancel_token: &'a CancelToken,
     pub is_dry: bool,
+    /// The records that it must not change, since later runs have.
+    pub newer: Option<&'a ChangedRecords>,
 }
 
 impl<'a> RunContext<'a> {
@@ -41,6 +43,7 @@ impl<'a> RunContext<'a> {
             journal_detail,
             cancel_token,
             is_dry: database.is_scratch(),
+            newer: None,
         }
     }
 

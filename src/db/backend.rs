@@ -10,10 +10,10 @@ use diesel::connection::SimpleConnection;
 use diesel::{PgConnection, SqliteConnection};
 use diesel_migrations::EmbeddedMigrations;
 
-use super::batch::{InsertMethod, ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use super::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
 use super::diesel_ext::on_backend;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
-use crate::common::{DbError, DbResult, Error, HolderId, one_line};
+use crate::common::{Claim, DbError, DbResult, Error, HolderId, one_line};
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
 
@@ -96,9 +96,19 @@ pub trait Backend: Sync {
     /// A parameter of [`Connection::stream`], in the type of a column. Positions count from 1.
     fn parameter(&self, position: usize, column: &Column) -> String;
 
-    /// An expression in the form in which the connection reads it.
-    fn selected(&self, expression: &str) -> String {
+    /// An expression of a column's type, in the form in which the connection reads it.
+    fn selected(&self, expression: &str, _column: &Column) -> String {
         expression.into()
+    }
+
+    /// Whether a column may hold one value in several forms, which the database takes for different.
+    fn has_many_spellings(&self, _table: &TableInfo, _column: &Column) -> bool {
+        false
+    }
+
+    /// For such a column: the list of all forms of a value.
+    fn spellings(&self, value: &str) -> String {
+        value.into()
     }
 
     /// Updates the table `t` from the batch `v`.
@@ -133,6 +143,19 @@ pub trait Connection: Send + 'static {
         Ok(self.backend().canonical_name(table))
     }
 
+    /// The names of impex's indexes that a new index of this table cannot have.
+    fn index_names(&mut self, table: &TableName) -> DbResult<Vec<String>>;
+
+    /// Whether the database's encoding has every character.
+    fn stores_unicode(&self) -> bool {
+        true
+    }
+
+    /// For a column that [`Column::is_opaque`]. It refuses all the texts if one is not of the column's type.
+    fn respell(&mut self, _column: &Column, texts: &Cells<'_>) -> DbResult<Vec<Spelling>> {
+        Ok(texts.iter().map(|&text| Some(text.clone())).collect())
+    }
+
     /// Whether a table's schema would have to be created first.
     fn lacks_schema(&mut self, schema: &str) -> DbResult<bool>;
 
@@ -145,6 +168,9 @@ pub trait Connection: Send + 'static {
 
     /// Inserts the rows in their order, and tells how many the database took.
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, method: InsertMethod) -> DbResult<usize>;
+
+    /// The same, with what each new row has in a column, in any order.
+    fn insert_returning(&mut self, table: &TableInfo, batch: ValueBatch<'_>, id: &Column) -> DbResult<Vec<Value>>;
 
     /// Runs an UPDATE or a DELETE, and tells how many rows it matched.
     fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize>;
@@ -231,7 +257,9 @@ pub trait LockRegistry: Send {
     fn holders(&mut self) -> Result<Vec<String>, Error>;
 
     /// Enters a holder, or updates its entry, with no other doing so meanwhile.
-    fn enter(&mut self, holder: HolderId, entry: &str, admit: Admission<'_>) -> Result<(), Error>;
+    ///
+    /// Where a table can be reached from several ledgers, the holders in the others have to leave room for `claims`.
+    fn enter(&mut self, holder: HolderId, entry: &str, claims: &[Claim], admit: Admission<'_>) -> Result<(), Error>;
 
     fn request_cancel(&mut self, holder: HolderId) -> Result<(), Error>;
 
@@ -273,6 +301,8 @@ pub enum RowLock {
     Share,
     /// Of the table `t` alone.
     Update,
+    /// The same, but others may still add rows that point at these.
+    UpdateValues,
     /// Leaves out the rows that another transaction has locked.
     UpdateSkipLocked,
 }

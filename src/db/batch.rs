@@ -20,12 +20,17 @@ pub type SqlTemplate<'a> = &'a dyn Fn(&str) -> String;
 /// Takes a row's position in the batch, and the values found for it.
 pub type RowCallback<'a> = &'a mut dyn FnMut(usize, Vec<Value>);
 
+/// A text as its column would hold it. None if that would round or cut it.
+pub type Spelling = Option<Value>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadMode {
     /// As each column's [`Column::kind`].
     Typed,
     /// The same, without holding all rows at once.
     Streamed,
+    /// The same, and locked against changes.
+    Locked,
     /// As the database holds them, and locked, since they are about to change.
     Verbatim,
 }

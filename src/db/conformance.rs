@@ -181,6 +181,19 @@ fn a_large_batch_keeps_its_order() {
 }
 
 #[test]
+fn an_insert_tells_its_ids() {
+    on_every_backend(|database| {
+        let table = create(database, "t", "id ID, n integer");
+        assert!(table.columns[0].counts_up);
+        let numbers: Vec<Value> = (0..300).rev().map(Value::Integer).collect();
+        let ids = database.transaction(|tx| tx.insert_returning(&table, &[1], &cells(&numbers), 0)).unwrap();
+        let found = database.fetch(&table, &[0], &cells(&ids), &[1]).unwrap();
+        assert_eq!(found.len(), numbers.len());
+        assert!(found.iter().all(|(position, row)| row[0] == numbers[*position]));
+    });
+}
+
+#[test]
 fn an_error_blames_a_record_only_if_its_values_caused_it() {
     let cases = [
         ("INSERT INTO t VALUES (1, 1, 1)", true),
@@ -320,8 +333,8 @@ fn the_lock_registry_has_the_living_holders() {
             [] => Ok(()),
             _ => Err(Error::Precondition(holders.concat())),
         };
-        one.enter(1, "one", &mut if_alone).unwrap();
-        assert_eq!(other.enter(2, "other", &mut if_alone).unwrap_err().to_string(), "one");
+        one.enter(1, "one", &[], &mut if_alone).unwrap();
+        assert_eq!(other.enter(2, "other", &[], &mut if_alone).unwrap_err().to_string(), "one");
         assert_eq!(other.holders().unwrap(), ["one"]);
         assert_eq!(connect(database).lock_holders().unwrap(), ["one"]);
         assert!(!connect(database).has_lost_locks(1).unwrap());
@@ -330,7 +343,7 @@ fn the_lock_registry_has_the_living_holders() {
         other.request_cancel(1).unwrap();
         assert!(one.is_cancel_requested(1).unwrap());
         drop(one);
-        other.enter(2, "other", &mut if_alone).unwrap();
+        other.enter(2, "other", &[], &mut if_alone).unwrap();
     });
 }
 

@@ -152,6 +152,10 @@ impl Database {
                 return result;
             }
             let is_first = first_failure.is_none();
+            // An outer transaction keeps its locks during the pause, and the other side may be waiting for those.
+            if !is_first && matches!(cause, DbError::Contended(_)) && self.outer.lock().is_some() {
+                return result;
+            }
             if first_failure.get_or_insert_with(Instant::now).elapsed() >= self.retry_timeout {
                 self.has_given_up.store(true, Relaxed);
             }

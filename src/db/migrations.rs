@@ -39,11 +39,11 @@ pub fn lock_schema(connection: &mut dyn Connection) -> DbResult<()> {
 pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
     lock_schema(connection)?;
     if !has_ledger(connection)? {
-        connection.execute_ddl("CREATE TABLE impex_migration (version text PRIMARY KEY)")?;
+        connection.execute_ddl("CREATE TABLE impex_migration (version text PRIMARY KEY)").map_err(with_remedy)?;
     }
     let source = connection.backend().migrations();
     for version in pending(connection)?.unwrap_or_default() {
-        on_backend!(connection, |c| Ok(run(&source, &version, c)))?.map_err(failed)?;
+        on_backend!(connection, |c| Ok(run(&source, &version, c)))?.map_err(|cause| not_upgraded(&*cause))?;
         let insert = diesel::insert_into(impex_migration::table).values(impex_migration::version.eq(&version));
         on_backend!(connection, |c| insert.execute(c))?;
     }
@@ -82,6 +82,18 @@ fn run<DB: diesel::backend::Backend>(
     let all = MigrationSource::<DB>::migrations(source)?;
     let wanted = all.iter().find(|migration| migration.name().version().to_string() == version);
     wanted.map_or(Ok(()), |migration| migration.run(connection))
+}
+
+fn with_remedy(error: DbError) -> DbError {
+    let DbError::Denied(cause) = error else { return error };
+    DbError::Denied(format!(
+        "{cause}; impex keeps its runs in impex_* tables, so grant this user CREATE on the schema, \
+         or put a schema of its own first in its search_path"
+    ))
+}
+
+fn not_upgraded(cause: &dyn std::error::Error) -> DbError {
+    DbError::Failed(format!("the impex_* tables cannot be brought up to date: {cause}; run impex once as their owner"))
 }
 
 fn failed(error: Box<dyn std::error::Error + Send + Sync>) -> DbError {

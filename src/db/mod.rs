@@ -20,17 +20,17 @@ mod transaction;
 use std::path::PathBuf;
 
 pub use backend::{Access, Address, Capabilities, Connection, Lease, LockRegistry, RawConnection, RowLock};
-pub use batch::{Cells, InsertMethod};
+pub use batch::{Cells, InsertMethod, Spelling};
 pub use database::Database;
 pub use diesel_ext::Locking;
 pub(crate) use diesel_ext::{insert_if_absent, on_backend};
 pub use overlay::{create_overlay, is_placeholder_id};
 pub use schema::{
-    BoundPipeline, BoundReference, BoundTable, DbTableId, DeclaredReference, ReferenceKind, Schema, WriteOrder, bind,
-    introspect,
+    BoundPipeline, BoundReference, BoundTable, BoundUnitRule, DbTableId, DeclaredReference, Owner, ReferenceKind,
+    Schema, WriteOrder, bind, bind_unit_rules, introspect,
 };
 pub use select::{OrderedQuery, Selection};
-pub use table_info::{Column, ColumnId, TableInfo};
+pub use table_info::{Column, ColumnId, ROW_VERSION, TableInfo};
 pub use transaction::DbTransaction;
 
 impl Address {

@@ -15,6 +15,9 @@ use crate::model::{NULL, Value};
 /// Which parts of a key are null. Only `IS NULL` lets an index find those, so each pattern takes its own statement.
 type NullPattern = SmallVec<[bool; 8]>;
 
+/// Of a batch. PostgreSQL takes 1664, and a table of its own at most 1600.
+const MAX_COLUMNS: usize = 1660;
+
 impl dyn Connection {
     /// Calls `each` with the position of the key and the selected values, for every row that matches one.
     pub fn fetch(
@@ -56,7 +59,7 @@ impl dyn Connection {
         let columns = &table.pick(by);
         for (nulls, positions) in group_by_nulls(keys, by.len()) {
             let batch = ValueBatch { columns, cells: &pick_keys(keys, by.len(), &positions) };
-            let condition = condition(self.backend(), columns, &nulls);
+            let condition = condition(self.backend(), table, columns, &nulls);
             self.select_where(table, batch, &condition, select, mode, &mut |row, values| each(positions[row], values))?;
         }
         Ok(())
@@ -75,10 +78,15 @@ impl dyn Connection {
         let select = table.pick(select);
         let mut selected = format!("v.column{}", batch.columns.len() + 1);
         for column in &select {
-            selected += &format!(", {}", backend.selected(&format!("t.{}", backend.quote(&column.name))));
+            selected += &format!(", {}", backend.selected(&format!("t.{}", backend.quote(&column.name)), column));
         }
-        // Two bulkers may reach one link row from its two ends, and history must have it once.
-        let lock = if mode == ReadMode::Verbatim && !table.is_view { backend.lock_rows(RowLock::Update) } else { "" };
+        let lock = match mode {
+            _ if table.is_view => "",
+            ReadMode::Locked => backend.lock_rows(RowLock::UpdateValues),
+            // Two bulkers may reach one link row from its two ends, and history must have it once.
+            ReadMode::Verbatim => backend.lock_rows(RowLock::Update),
+            ReadMode::Typed | ReadMode::Streamed => "",
+        };
         let name = backend.quote_table(&table.name);
         // CROSS JOIN keeps SQLite from turning the loops round.
         let sql = |v: &str| format!("SELECT {selected} FROM {v} CROSS JOIN {name} AS t WHERE {condition}{lock}");
@@ -112,22 +120,32 @@ impl dyn Connection {
             }
             assignments.push(format!("{name} = {new}"));
         }
+        if columns.len() > MAX_COLUMNS && counts.values().any(|&count| count < changes.len()) {
+            let half = changes.len() / 2;
+            let (earlier, later) = keys.split_at(half * by.len());
+            let updated = self.update(table, by, earlier, &changes[..half])?;
+            return Ok(updated + self.update(table, by, later, &changes[half..])?);
+        }
         let assignments = assignments.join(", ");
+        let mut new_values = vec![None; table.columns.len()];
         let flags = [false, true].map(Value::Boolean);
         let mut updated = 0;
         for (nulls, positions) in group_by_nulls(keys, by.len()) {
             let mut cells = Vec::with_capacity(positions.len() * columns.len());
             for row in positions {
                 cells.extend(&keys[row * by.len()..][..by.len()]);
-                for (column, &count) in &counts {
-                    let new = changes[row].iter().find(|(changed, _)| changed == column);
-                    cells.push(new.map_or(&NULL, |(_, value)| *value));
+                for &(column, value) in &changes[row] {
+                    new_values[column] = Some(value);
+                }
+                for (&column, &count) in &counts {
+                    let new = new_values[column].take();
+                    cells.push(new.unwrap_or(&NULL));
                     if count < changes.len() {
                         cells.push(&flags[usize::from(new.is_some())]);
                     }
                 }
             }
-            let condition = condition(backend, &columns, &nulls);
+            let condition = condition(backend, table, &columns, &nulls);
             let sql = |v: &str| backend.update(table, &assignments, v, &condition);
             updated += self.execute_batch(&sql, ValueBatch { columns: &columns, cells: &cells })?;
         }
@@ -152,6 +170,15 @@ impl dyn Connection {
             }
             let sql = |v: &str| match names.len() {
                 0 => format!("{start}EXISTS (SELECT 1 FROM {v})"),
+                _ if columns.iter().any(|column| backend.has_many_spellings(table, column)) => {
+                    let rows = format!("{v} CROSS JOIN {} AS t", backend.quote_table(&table.name));
+                    let condition = condition(backend, table, columns, &nulls);
+                    format!(
+                        "{start}({}) IN (SELECT t.{} FROM {rows} WHERE {condition})",
+                        names.join(", "),
+                        names.join(", t.")
+                    )
+                }
                 _ => format!("{start}({}) IN (SELECT {} FROM {v})", names.join(", "), values.join(", ")),
             };
             deleted +=
@@ -174,10 +201,18 @@ fn pick_keys<'a>(keys: &Cells<'a>, width: usize, positions: &[usize]) -> Vec<&'a
     positions.iter().flat_map(|&position| &keys[position * width..][..width]).copied().collect()
 }
 
-fn condition(backend: &dyn Backend, columns: &[&Column], nulls: &[bool]) -> String {
-    let test = |(position, &is_null): (usize, &bool)| match backend.quote(&columns[position].name) {
-        name if is_null => format!("t.{name} IS NULL"),
-        name => format!("t.{name} = {}", backend.batch_value(position + 1, columns[position])),
+fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Column], nulls: &[bool]) -> String {
+    let test = |(position, &is_null): (usize, &bool)| {
+        let column = columns[position];
+        let name = backend.quote(&column.name);
+        let value = backend.batch_value(position + 1, column);
+        if is_null {
+            format!("t.{name} IS NULL")
+        } else if backend.has_many_spellings(table, column) {
+            format!("t.{name} IN ({})", backend.spellings(&value))
+        } else {
+            format!("t.{name} = {value}")
+        }
     };
     nulls.iter().enumerate().map(test).collect::<Vec<_>>().join(" AND ")
 }

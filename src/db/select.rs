@@ -37,7 +37,8 @@ impl dyn Connection {
     ) -> DbResult<()> {
         let backend = self.backend();
         let select = query.rows.db_table.pick(select);
-        let selected = select.iter().map(|column| backend.selected(&format!("t.{}", backend.quote(&column.name))));
+        let selected =
+            select.iter().map(|column| backend.selected(&format!("t.{}", backend.quote(&column.name)), column));
         let mut order = Vec::new();
         for (alias, selection) in query.tables() {
             let columns = selection.db_table.pick(selection.order);
@@ -50,7 +51,8 @@ impl dyn Connection {
     pub fn count(&mut self, query: &OrderedQuery<'_>) -> DbResult<u64> {
         let backend = self.backend();
         let mut count = 0;
-        self.select_from(query, &backend.selected("count(*)"), &[&backend.column("", "bigint")], "", &mut |row| {
+        let column = backend.column("", "bigint");
+        self.select_from(query, &backend.selected("count(*)", &column), &[&column], "", &mut |row| {
             count = row[0].as_integer().unwrap_or(0) as u64;
             true
         })?;

@@ -11,6 +11,9 @@ const MAX_NAME_BYTES: usize = 63;
 /// An index into [`TableInfo::columns`].
 pub type ColumnId = usize;
 
+/// Stands for [`TableInfo::row_version`] in a statement on rows.
+pub const ROW_VERSION: ColumnId = ColumnId::MAX;
+
 #[derive(Clone, Debug, Default)]
 pub struct TableInfo {
     pub name: TableName,
@@ -21,8 +24,19 @@ pub struct TableInfo {
     pub incoming_foreign_keys: Vec<IncomingForeignKey>,
     pub has_triggers: bool,
     pub is_view: bool,
+    /// Whether a statement on it becomes another, so that an insert cannot tell its ids.
+    pub is_rewritten: bool,
     /// PostgreSQL's COPY passes over rules, and is refused by views and under row-level security.
     pub refuses_copy: bool,
+    /// Whether a denied insert, or update, is the fault of its rows: the user has the right, and rows have policies.
+    pub polices_inserts: bool,
+    pub polices_updates: bool,
+    /// Whether a constraint says to replace or ignore a row, where others refuse it.
+    pub resolves_conflicts: bool,
+    /// A hidden column that changes whenever its row does. None where no other can write meanwhile.
+    pub row_version: Option<Column>,
+    /// The names that another table's indexes have, such as those of one that once had this table's name.
+    pub taken_index_names: Vec<String>,
     /// Whether this run is to create it.
     pub is_new: bool,
 }
@@ -43,11 +57,17 @@ pub struct Column {
     pub default: Option<String>,
     /// Whether it gets a value that only the database knows, as an id does.
     pub is_generated: bool,
+    /// Whether each generated value is greater than the one before.
+    pub counts_up: bool,
+    /// Whether its generator takes no notice of the values that an insert gives.
+    pub has_sequence: bool,
     pub is_read_only: bool,
     /// Whether it follows from other columns, so that not even an undo can write it.
     pub is_computed: bool,
     /// Whether its collation takes different texts for equal.
     pub has_loose_collation: bool,
+    /// Whether only the database can read its type's texts, which it may respell or round, as those of a uuid.
+    pub is_opaque: bool,
     /// Whether this run is to add it.
     pub is_new: bool,
 }
@@ -104,23 +124,40 @@ impl TableInfo {
     }
 
     pub(super) fn pick(&self, columns: &[ColumnId]) -> Vec<&Column> {
-        columns.iter().map(|&column| &self.columns[column]).collect()
+        let find = |&id: &ColumnId| match &self.row_version {
+            Some(version) if id == ROW_VERSION => version,
+            _ => &self.columns[id],
+        };
+        columns.iter().map(find).collect()
     }
 
-    /// A long name ends in a hash, since a database may cut it in silence.
     pub(super) fn index_name(&self, prefix: &str, columns: &[ColumnId]) -> String {
         let columns: String = columns.iter().flat_map(|&column| [":", &self.columns[column].name]).collect();
-        let name = format!("{prefix}{}{columns}", self.name);
-        if name.len() <= MAX_NAME_BYTES {
-            return name;
-        }
-        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
-        format!("{}{hash:08x}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 8)])
+        let first = format!("{prefix}{}{columns}", self.name);
+        let numbered = (2..).map(|number| format!("{first}#{number}"));
+        let mut names = std::iter::once(first.clone()).chain(numbered).map(shorten);
+        names
+            .find(|name| !self.taken_index_names.iter().any(|taken| taken.eq_ignore_ascii_case(name)))
+            .unwrap_or_default()
+    }
+
+    /// Whether impex made it, and so knows that its ids are never reused and its values are spelled one way.
+    pub fn is_own(&self) -> bool {
+        self.key_index().is_some()
     }
 
     pub fn key_index(&self) -> Option<&Index> {
         self.indexes.iter().find(|index| index.name.starts_with(KEY_INDEX_PREFIX))
     }
+}
+
+/// A long name ends in a hash, since a database may cut it in silence.
+fn shorten(name: String) -> String {
+    if name.len() <= MAX_NAME_BYTES {
+        return name;
+    }
+    let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32;
+    format!("{}{hash:08x}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 8)])
 }
 
 impl Column {
@@ -129,17 +166,19 @@ impl Column {
         let lower = type_name.to_ascii_lowercase();
         let (start, rest) = lower.split_once('(').unwrap_or((&lower, ")"));
         let (arguments, end) = rest.split_once(')').unwrap_or_default();
-        let arguments: Vec<u32> = arguments.split(',').map_while(|number| number.trim().parse().ok()).collect();
+        let arguments: Vec<i32> = arguments.split(',').map_while(|number| number.trim().parse().ok()).collect();
         let base_type = format!("{}{end}", start.trim_end());
         let (storage, mut limits) = storage(&base_type);
         match (storage, arguments.as_slice()) {
-            (Some(Kind::Text), &[length]) if base_type.contains("char") => limits.max_length = Some(length as usize),
+            (Some(Kind::Text), &[length]) if base_type.contains("char") && !base_type.ends_with("[]") => {
+                limits.max_length = length.try_into().ok()
+            }
             (Some(Kind::Decimal), &[digits, ref rest @ ..]) => {
                 let scale = rest.first().copied().unwrap_or(0);
                 limits.scale = Some(scale);
-                limits.whole_digits = Some(digits.saturating_sub(scale));
+                limits.whole_digits = Some(digits.saturating_sub(scale).try_into().unwrap_or(0));
             }
-            (Some(Kind::Timestamp), &[digits]) => limits.second_digits = Some(digits),
+            (Some(Kind::Timestamp), &[digits]) => limits.second_digits = digits.try_into().ok(),
             _ => {}
         }
         let kind = storage.unwrap_or(Kind::Text);
@@ -152,6 +191,12 @@ impl Column {
         !self.has_loose_collation && self.storage == Some(self.kind) && (self.kind != Kind::Text || is_plain_text)
     }
 
+    /// Whether a later row has a greater one. A whole number from a view or a trigger is taken to count up.
+    pub fn is_ordered_id(&self) -> bool {
+        let is_counter = self.default.as_ref().is_none_or(|default| default.starts_with("nextval("));
+        self.counts_up || (self.kind == Kind::Integer && is_counter && !self.has_sequence)
+    }
+
     /// Reads a value as [`Self::kind`], however it was stored or spelled.
     pub fn typed(&self, value: &Value) -> Value {
         if value.is_null() { Value::Null } else { self.kind.read_stored(&value.to_text()) }
@@ -162,7 +207,7 @@ impl Column {
         let Some(sql) = self.default.as_deref() else {
             return if self.is_generated { ColumnDefault::Computed } else { ColumnDefault::Constant(Value::Null) };
         };
-        let is_type = |cast: &str| cast.chars().all(|c| c.is_alphanumeric() || " _.\"".contains(c));
+        let is_type = |cast: &str| cast.chars().all(|c| c.is_alphanumeric() || " _.\"[]".contains(c));
         let literal = sql.rsplit_once("::").filter(|(_, cast)| is_type(cast)).map_or(sql, |(literal, _)| literal);
         let quoted = literal.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
         let text = match quoted.filter(|inner| !inner.replace("''", "").contains('\'')) {
@@ -183,6 +228,7 @@ mod tests {
     fn a_default_is_a_constant_only_where_that_is_sure() {
         let cases = [
             ("text", "'it''s'::text", Some("it's")),
+            ("text[]", "'{}'::text[]", Some("{}")),
             ("text", "'a' || 'b'", None),
             ("text", "CURRENT_DATE", None),
             ("integer", "'-1'::integer", Some("-1")),

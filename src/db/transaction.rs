@@ -4,7 +4,7 @@ use super::backend::Connection;
 use super::batch::{Cells, InsertMethod, ReadMode, RowCallback, ValueBatch};
 use super::overlay;
 use super::table_info::{ColumnId, TableInfo};
-use crate::common::{AsDbError, DbResult};
+use crate::common::{AsDbError, DbError, DbResult};
 use crate::model::Value;
 
 pub struct DbTransaction<'c> {
@@ -15,7 +15,7 @@ pub struct DbTransaction<'c> {
 }
 
 impl<'c> DbTransaction<'c> {
-    pub(super) fn new(connection: &'c mut dyn Connection, original: Option<&'c mut dyn Connection>) -> Self {
+    pub fn new(connection: &'c mut dyn Connection, original: Option<&'c mut dyn Connection>) -> Self {
         Self { connection, insert_method: InsertMethod::Copy, original }
     }
 
@@ -32,7 +32,26 @@ impl<'c> DbTransaction<'c> {
         self.connection.fetch(table, by, keys, select, each)
     }
 
-    /// The same with locks, and with values that put back the very same, whatever a descriptor takes them for.
+    /// The same, and nobody else can change the rows until the transaction ends.
+    pub fn fetch_locked(
+        &mut self,
+        table: &TableInfo,
+        by: &[ColumnId],
+        keys: &Cells<'_>,
+        select: &[ColumnId],
+        each: RowCallback<'_>,
+    ) -> DbResult<()> {
+        let mode = if self.has_row_versions(table) { ReadMode::Locked } else { ReadMode::Typed };
+        self.copy_on_access(table, by, keys)?;
+        self.connection.select(table, by, keys, select, mode, each)
+    }
+
+    /// Whether another may change a row that was read, which [`super::ROW_VERSION`] then shows.
+    pub fn has_row_versions(&self, table: &TableInfo) -> bool {
+        table.row_version.is_some() && self.connection.backend().capabilities().concurrent_writers
+    }
+
+    /// Fetches with locks, and with values that put back the very same, whatever a descriptor takes them for.
     pub fn fetch_verbatim(
         &mut self,
         table: &TableInfo,
@@ -50,7 +69,31 @@ impl<'c> DbTransaction<'c> {
         if cells.is_empty() {
             return Ok(0);
         }
-        self.connection.insert_batch(table, ValueBatch { columns: &table.pick(columns), cells }, self.insert_method)
+        let batch = ValueBatch { columns: &table.pick(columns), cells };
+        let inserted = self.connection.insert_batch(table, batch, self.insert_method);
+        inserted.map_err(|error| blame_rows(error, table.polices_inserts))
+    }
+
+    /// The same, with the ids that the database gave them, in their order. One that it passed over has none.
+    pub fn insert_returning(
+        &mut self,
+        table: &TableInfo,
+        columns: &[ColumnId],
+        cells: &Cells<'_>,
+        id: ColumnId,
+    ) -> DbResult<Vec<Value>> {
+        let id = &table.columns[id];
+        // RETURNING promises no order, so a statement takes several rows only where their ids tell theirs.
+        let step = if id.counts_up && !table.has_triggers { cells.len().max(1) } else { columns.len() };
+        let columns = &table.pick(columns);
+        let mut all = Vec::new();
+        for cells in cells.chunks(step) {
+            let inserted = self.connection.insert_returning(table, ValueBatch { columns, cells }, id);
+            let mut ids = inserted.map_err(|error| blame_rows(error, table.polices_inserts))?;
+            ids.sort_unstable();
+            all.extend(ids);
+        }
+        Ok(all)
     }
 
     /// Gives the rows that match each key its changes, and tells how many rows that were.
@@ -62,7 +105,7 @@ impl<'c> DbTransaction<'c> {
         changes: &[Vec<(ColumnId, &Value)>],
     ) -> DbResult<usize> {
         self.copy_on_access(table, by, keys)?;
-        self.connection.update(table, by, keys, changes)
+        self.connection.update(table, by, keys, changes).map_err(|error| blame_rows(error, table.polices_updates))
     }
 
     /// Deletes the rows that match a key, and tells how many that were.
@@ -94,5 +137,13 @@ impl<'c> DbTransaction<'c> {
             Some(original) if !table.is_new => overlay::copy_on_access(*original, self.connection, table, by, keys),
             _ => Ok(()),
         }
+    }
+}
+
+/// A policy on rows shares its error code with a missing right.
+fn blame_rows(error: DbError, has_policies: bool) -> DbError {
+    match error {
+        DbError::Denied(cause) if has_policies => DbError::Refused(cause),
+        other => other,
     }
 }

@@ -49,6 +49,7 @@ impl FieldReader<'_> {
             reference,
             limits: ColumnLimits { max_length: max_length.and_then(|entry| entry.count()), ..ColumnLimits::default() },
             column_default: ColumnDefault::Constant(Value::Null),
+            opaque_column: None,
         }
     }
 
@@ -137,6 +138,7 @@ impl FieldReader<'_> {
             target: TableName::parse(target.text().unwrap_or_default()),
             resolved_by: if lookup.is_some() { ResolvedBy::Validator } else { ResolvedBy::RelationPass },
             matches: columns.iter().flatten().map(|column| (column.key.to_owned(), self.spec(column))).collect(),
+            context_parts: Vec::new(),
             missing: section.keyword_among("missing", allowed).unwrap_or(allowed[0]),
             columns: Vec::new(),
             cascade: lookup.is_some() && section.one_of("on_delete", &["cascade", "reject"]) == Some("cascade"),

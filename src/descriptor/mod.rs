@@ -19,6 +19,7 @@ mod scorecard;
 mod service;
 mod source;
 mod table;
+mod unit;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,6 +40,7 @@ pub use params::Param;
 pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
 pub use source::{Format, Pattern, SourceOptions};
+pub use unit::{Confinement, UnitRule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +77,8 @@ pub struct Pipeline {
     pub roots: Vec<TableId>,
     /// Every name that a path uses.
     pub names: Names,
+    /// Set for a run that the token of one unit has asked for.
+    pub confinement: Option<Confinement>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +113,8 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The generated column. Without one, the key is the identity.
     pub id: Option<String>,
+    /// Whether a later row has a greater id, so that a list without a key has an order.
+    pub has_ordered_ids: bool,
     /// The columns that hold the parent's identity.
     pub parent_columns: Vec<String>,
     pub mode: Option<ValueSpec>,
@@ -164,6 +170,8 @@ pub struct Field {
     pub reference: Option<Reference>,
     pub limits: ColumnLimits,
     pub column_default: ColumnDefault,
+    /// Set where only the database can tell how its column would hold a text.
+    pub opaque_column: Option<usize>,
 }
 
 /// What the database puts into a column that an insert leaves out.
@@ -203,6 +211,8 @@ pub struct Reference {
     pub resolved_by: ResolvedBy,
     /// The target's columns, each with the value that it must have.
     pub matches: Vec<(String, ValueSpec)>,
+    /// For each of them, whether it only repeats what the row's key says, as a category's catalogue does.
+    pub context_parts: Vec<bool>,
     pub missing: OnMissing,
     /// The target's columns that expressions read.
     pub columns: Vec<String>,

@@ -62,6 +62,7 @@ impl Descriptor {
             settings: settings(&root.section("settings"), ""),
             params: context.params,
             roots: (0..tables.len()).filter(|&id| tables[id].parent.is_none()).collect(),
+            confinement: None,
             tables,
             names: context.names,
         };

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{Pass, Pipeline, Reference, ResolvedBy, TableName, check};
+use super::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableName, ValueSpec, check};
 use crate::common::Diagnostics;
+use crate::model::expression::Expression;
+use crate::model::path::Path;
 
 pub(super) fn resolve(pipeline: &mut Pipeline) {
     resolve_targets(pipeline);
     choose_resolvers(pipeline);
+    pipeline.tables.iter_mut().for_each(mark_context_parts);
     for id in 0..pipeline.tables.len() {
         if pipeline.lineage(id).any(|above| pipeline.tables[above].is_link()) {
             pipeline.tables[id].pass = Pass::Relations;
@@ -41,6 +44,23 @@ pub(super) fn mark_relations(pipeline: &mut Pipeline) {
         let table = &pipeline.tables[id];
         pipeline.tables[id].has_relations = table.fields.iter().any(|field| table.writes(field, Pass::Relations))
             || table.children.iter().any(|&child| pipeline.tables[child].has_relations);
+    }
+}
+
+/// A lookup that creates its target, or that is part of a key, has to have one whatever the file leaves blank.
+fn mark_context_parts(table: &mut Table) {
+    let key_paths = table.key.iter().flat_map(|&field| &table.fields[field].spec.paths);
+    let key_paths: Vec<String> = key_paths.map(|path| path.text.clone()).collect();
+    let is_context = |spec: &ValueSpec| {
+        let mut inputs = spec.expression.iter().flat_map(Expression::own_fields);
+        let is_of_key = |path: &Path| key_paths.contains(&path.text) || path.outward_names().next().is_some();
+        spec.paths.iter().all(is_of_key) && inputs.all(|field| table.key.contains(&field))
+    };
+    for (index, field) in table.fields.iter_mut().enumerate() {
+        let Some(reference) = &mut field.reference else { continue };
+        let may_be_blank =
+            reference.is_ref() || (reference.missing != OnMissing::Create && !table.key.contains(&index));
+        reference.context_parts = reference.matches.iter().map(|(_, spec)| may_be_blank && is_context(spec)).collect();
     }
 }
 

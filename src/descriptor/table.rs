@@ -106,6 +106,7 @@ fn read(
         order: evaluation_order(&fields, entry),
         key: field_list(key, &fields),
         id: None,
+        has_ordered_ids: true,
         parent_columns: parent_columns(child_key("parent_column"), parent.map(|id| &tables[id])),
         keep_absent: child_key("absent").and_then(|entry| entry.one_of(&["keep", "remove"])) == Some("keep"),
         group_by: field_list(root_key("group_by"), &fields),
@@ -189,11 +190,18 @@ fn export_constants(entry: Option<Entry<'_>>, context: &mut ReadContext) -> Opti
 fn prune_scope(entry: Option<Entry<'_>>, table: &Table) -> Option<Vec<usize>> {
     let is_set_by_run = |index: &usize| {
         let field = &table.fields[*index];
-        let is_key_param = table.key.contains(index) && field.specs().any(|spec| spec.param.is_some());
+        let is_computed = table.is_constant(&field.spec) && table.reads(&field.spec, &|_| true);
+        let is_key_param = table.key.contains(index) && (is_computed || field.specs().any(|spec| spec.param.is_some()));
         is_key_param || field.spec.param.as_deref() == Some("unit")
     };
+    let mut default: Vec<usize> = (0..table.stored_fields().len()).filter(is_set_by_run).collect();
+    let named_unit = table.unit_field().filter(|_| !table.is_of_one_unit());
+    // Within a scope of the whole key, as that of a table of links would be, the files name every record.
+    if table.key.iter().all(|field| default.contains(field)) {
+        default.retain(|&field| !table.fields[field].is_from_file() || Some(field) == named_unit);
+    }
     match entry.map_or(Some(true), |entry| entry.value.as_bool()) {
-        Some(true) => Some((0..table.stored_fields().len()).filter(is_set_by_run).collect()),
+        Some(true) => Some(default),
         Some(false) => None,
         // An empty list is allowed here: the scope is the whole table.
         None => Some(field_list(entry.filter(|entry| !entry.items().is_empty()), &table.fields)),

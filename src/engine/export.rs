@@ -9,8 +9,7 @@ use super::{Destination, ExportRequest, RunControl, RunResult, preview};
 use crate::common::{DbError, Diagnostic, Error, FileContext};
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Format, Pass};
-use crate::export::{AtomicFile, ChangedKeys, ExportFilter, ExportMapping, Exporter, Reader, Style};
-use crate::ledger::journal::{self, Page};
+use crate::export::{AtomicFile, ExportFilter, ExportMapping, Exporter, Reader, Style, changed_since};
 use crate::ledger::{PassReport, Report, seconds_since};
 
 pub fn export(request: &ExportRequest, control: &RunControl<'_>) -> RunResult {
@@ -72,12 +71,10 @@ fn write(
     if mapping.style == Style::Names && options.template.is_none() {
         report.add_notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
-    // An empty page marks the place in history from which a later `--since` goes on.
-    session.database.write(|tx| journal::add(tx.connection, run, Page::default()))?;
     let mut connections = control.address().snapshot(Exporter::connections_needed(&mapping))?;
     let mut filter = ExportFilter::new(pipeline, &mapping, &request.conditions)?;
     if let Some(since) = request.since {
-        filter.changed = Some(ChangedKeys::since(&mut *connections[0], since, pipeline)?);
+        filter.changed = Some(changed_since(&mut *connections[0], since, run, pipeline)?);
     }
 
     let path = match &request.destination {

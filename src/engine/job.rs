@@ -29,6 +29,12 @@ pub struct Job {
     pub priority: Option<i64>,
     /// How many changed records a submitted dry run keeps.
     pub changes: u64,
+    /// It spares what others have written since this run began: its preview, or its own first attempt.
+    #[serde(default)]
+    pub newer_than: Option<RunId>,
+    /// Who has put it back into the queue.
+    #[serde(default)]
+    pub resumed_by: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,6 +58,7 @@ pub struct ResumeOptions {
     pub set: Vec<(String, String)>,
     pub max_prune: Option<PruneLimit>,
     pub skips_conflicts: bool,
+    pub overwrites_newer: bool,
 }
 
 /// A run that has yet to begin, or that crashed, failed or was cancelled.
@@ -71,6 +78,8 @@ impl Job {
             fingerprint: None,
             priority: None,
             changes: 0,
+            newer_than: None,
+            resumed_by: None,
         })
     }
 
@@ -89,7 +98,8 @@ impl Job {
         }
     }
 
-    pub fn amend(&mut self, ResumeOptions { set, max_prune, skips_conflicts }: ResumeOptions) -> Result<(), Error> {
+    pub fn amend(&mut self, options: ResumeOptions) -> Result<(), Error> {
+        let ResumeOptions { set, max_prune, skips_conflicts, overwrites_newer } = options;
         let fixed = [SettingKey::DefaultImportMode, SettingKey::History].map(|key| key.as_str().to_lowercase());
         let is_fixed = |key: &str| fixed.iter().any(|fixed| key.to_lowercase().ends_with(fixed));
         if let Some((key, _)) = set.iter().find(|(key, _)| is_fixed(key)) {
@@ -98,6 +108,7 @@ impl Job {
         match &mut self.task {
             Task::Import(request) => {
                 request.overrides.set.extend(set);
+                request.overwrites_newer |= overwrites_newer;
                 request.prune = request.prune.map(|limit| max_prune.unwrap_or(limit));
             }
             Task::Undo(request) => request.skips_conflicts |= skips_conflicts,
@@ -108,6 +119,16 @@ impl Job {
 }
 
 impl Task {
+    /// Keeps it within its unit from now on.
+    #[cfg(feature = "service")]
+    pub fn confine(&mut self) {
+        match self {
+            Self::Import(request) => request.is_confined = true,
+            Self::Undo(request) => request.is_confined = true,
+            Self::Export(request) => request.base.is_confined = true,
+        }
+    }
+
     fn params(&mut self) -> Option<&mut Parameters> {
         match self {
             Self::Import(request) => Some(&mut request.params),

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod binding;
+mod confinement;
 mod control;
 mod entries;
 mod error_files;
@@ -75,6 +76,19 @@ impl Engine {
         let mut settings = Settings::resolve(pipeline, &self.home, self.address.capabilities(), &overrides)?;
         settings.rebase(&self.folder);
         Ok(settings)
+    }
+
+    /// Fails if the pipeline's tables are closed to a unit's token.
+    #[cfg(feature = "service")]
+    pub(crate) fn check_access(&self, pipeline: &Pipeline, unit: &str, database: &Database) -> Result<(), Error> {
+        let tables: Vec<_> = pipeline.tables.iter().map(|table| table.into.clone()).collect();
+        let confinement = self.confinement(unit);
+        let schema = database.read(|connection| {
+            let mut schema = crate::db::introspect(connection, &tables, Vec::new())?;
+            confinement::confine(&mut schema, connection, &confinement)?;
+            Ok(schema)
+        })?;
+        confinement::check_tables(&schema, tables.iter().filter_map(|name| schema.find(name)))
     }
 
     /// The database, with its ledger up to date.

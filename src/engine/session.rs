@@ -12,14 +12,14 @@ use super::error_files::ErrorFiles;
 use super::job::Job;
 use super::notify::Notifications;
 use super::{DiffSink, RunControl, history};
-use crate::common::{DbError, Error, FileContext};
+use crate::common::{DbError, Error, FileContext, host};
 use crate::config::{FILE_ONLY, Log, PassSettings};
 use crate::db::{Access, Address, Connection, Database, Schema, create_overlay, migrations};
 use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::problems::{self, Cursor};
 use crate::ledger::runs::{self, FencingToken, History, StoredRun};
-use crate::ledger::{Report, seconds_since, to_json};
+use crate::ledger::{Report, journal, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
 
@@ -77,6 +77,7 @@ impl<'a> RunSetup<'a> {
         let holder = Holder::new(&report.pipeline, job.claims.clone());
         let holder_id = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
         let lock_guard = self.lock(holder).inspect_err(log_error)?;
+        let resumed_by = if assignment.is_some() { job.resumed_by.clone() } else { self.resumed.map(|_| host::user()) };
         let mut work = |connection: &mut dyn Connection| {
             let taken = self.resumed.map(|resumed| runs::take_over(connection, resumed, holder_id)).transpose()?;
             migrations::migrate(connection)?;
@@ -92,6 +93,7 @@ impl<'a> RunSetup<'a> {
                 None => runs::start(connection, report, &job_json, history, holder_id, holder_id)?,
             };
             job.store_params(connection, fence.run)?;
+            journal::add_marker(connection, fence.run, resumed_by.as_deref())?;
             Ok::<_, Error>((fence, prepared))
         };
         let entered = database.retry(self.control.cancel_token(), || database.transaction(|tx| work(tx.connection)));

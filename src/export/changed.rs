@@ -1,50 +1,29 @@
-//! The records that have changed since some run, by the journal.
-
-use std::hash::{BuildHasher, Hash, Hasher};
-
-use foldhash::quality::FixedState;
+//! The records whose export has changed since some run.
 
 use crate::common::Error;
-use crate::db::Connection;
-use crate::descriptor::{Pipeline, TableName};
-use crate::ledger::runs::{self, Filter, History};
-use crate::ledger::{RunId, RunKind, journal};
-use crate::model::Value;
+use crate::db::{BoundPipeline, Connection};
+use crate::ledger::journal::{After, ChangedRecords, Reach};
+use crate::ledger::later::LaterWork;
+use crate::ledger::{RunId, runs};
 
-/// Sorted hashes of tables and keys. A collision would add a record, and never cost one.
-pub struct ChangedKeys(Vec<u64>);
-
-impl ChangedKeys {
-    pub fn since(connection: &mut dyn Connection, since: RunId, pipeline: &Pipeline) -> Result<Self, Error> {
-        if runs::find(connection, since)?.is_none() {
-            return Err(Error::Usage(format!("--since: there is no run {since}; `impex runs` lists them")));
-        }
-        for run in runs::list(connection, &Filter { pipeline: Some(&pipeline.name), ..Filter::default() }, i64::MAX)? {
-            let is_writer = !run.report.dry_run && run.report.kind != RunKind::Export;
-            if run.id > since && is_writer && run.history != History::Kept {
-                let cause = format!("run {} has no history, so its changes are unknown", run.id);
-                return Err(Error::Precondition(format!("{cause}; export without --since")));
-            }
-        }
-        let mut hashes = Vec::new();
-        for id in journal::pages_after(connection, since)? {
-            let page = journal::read(connection, id)?;
-            hashes.extend(page.records.iter().map(|record| hash(&page.tables[record.table].name, record.key.iter())));
-        }
-        hashes.sort_unstable();
-        Ok(Self(hashes))
+/// `own` is the export's run.
+pub fn changed_since(
+    connection: &mut dyn Connection,
+    since: RunId,
+    own: RunId,
+    pipeline: &BoundPipeline,
+) -> Result<ChangedRecords, Error> {
+    if runs::find(connection, since)?.is_none() {
+        return Err(Error::Usage(format!("--since: there is no run {since}; `impex runs` lists them")));
     }
-
-    pub fn contains<'v>(&self, table: &TableName, key: impl Iterator<Item = &'v Value>) -> bool {
-        self.0.binary_search(&hash(&table.to_string(), key)).is_ok()
+    let schema = &pipeline.schema;
+    let written = schema.column_maps.iter().map(|map| map.db_table);
+    let read = written.chain(schema.targets.iter().flatten().map(|target| target.db_table));
+    let tables: Vec<_> = read.map(|id| &schema.db_tables[id]).collect();
+    let later = LaterWork::find(connection, After::End(since), own, &tables)?;
+    if let Some(run) = later.run_without_history() {
+        let message = format!("run {run} has no history, so its changes are unknown; export without --since");
+        return Err(Error::Precondition(message));
     }
-}
-
-fn hash<'v>(table: &str, key: impl Iterator<Item = &'v Value>) -> u64 {
-    let mut hasher = FixedState::default().build_hasher();
-    table.hash(&mut hasher);
-    for part in key.filter(|part| !part.is_null()) {
-        part.hash(&mut hasher);
-    }
-    hasher.finish()
+    Ok(ChangedRecords::read(connection, pipeline, &later.pages, Reach::Targets)?)
 }

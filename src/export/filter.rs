@@ -1,18 +1,18 @@
 //! Which records an export takes: those of the unit, that meet the conditions, and that have changed.
 
-use super::changed::ChangedKeys;
 use super::mapping::{ExportMapping, Nesting, Style};
 use super::row::StoredRow;
 use crate::common::{Error, suggest};
 use crate::db::{BoundPipeline, BoundTable, ColumnId, OrderedQuery, Selection};
-use crate::descriptor::{Field, TableId};
+use crate::descriptor::{Field, TableId, ValueSpec};
+use crate::ledger::journal::ChangedRecords;
 use crate::model::{Notation, Value};
 
 pub struct ExportFilter<'a> {
     pipeline: &'a BoundPipeline,
     mapping: &'a ExportMapping<'a>,
     tables: Vec<TableFilter>,
-    pub changed: Option<ChangedKeys>,
+    pub changed: Option<ChangedRecords>,
 }
 
 #[derive(Clone, Default)]
@@ -111,6 +111,20 @@ impl<'a> ExportFilter<'a> {
         has_columns.then_some(Selection { db_table, conditions, order: &column_map.key })
     }
 
+    /// Whether the database has to tell which rows are the unit's, since no condition here does.
+    pub fn needs_owners(&self, id: TableId) -> bool {
+        let BoundTable { table, column_map, .. } = self.pipeline.table(id);
+        let schema = &self.pipeline.schema;
+        let Some(rule) = schema.unit_rule(column_map.db_table) else { return false };
+        let is_param = |spec: &ValueSpec| spec.only_param() == Some("unit");
+        let has_condition = table.stored_fields().iter().any(|field| is_param(&field.spec))
+            || table.key.iter().any(|&field| table.fields[field].specs().any(is_param));
+        match table.parent {
+            Some(_) => schema.is_confined && rule.columns() != column_map.parent,
+            None => schema.is_confined || (table.is_of_one_unit() && !has_condition),
+        }
+    }
+
     /// Checks what the query cannot.
     pub fn selects(&self, id: TableId, row: &StoredRow) -> bool {
         let table = &self.pipeline.tables[id];
@@ -122,7 +136,9 @@ impl<'a> ExportFilter<'a> {
         };
         !self.tables[id].excludes_all
             && !table.key.iter().any(is_of_other_unit)
-            && self.changed.as_ref().is_none_or(|changed| changed.contains(&table.into, row.key(&table.key)))
+            && self.changed.as_ref().is_none_or(|changed| {
+                changed.changed_by(id, table.key.iter().map(|&field| &row.values[field])).is_some()
+            })
     }
 
     /// A file cannot say that a row is for another value of a parameter, such as another locale.

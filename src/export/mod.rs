@@ -21,7 +21,7 @@ mod xml;
 use crate::common::Error;
 use element::Element;
 
-pub use changed::ChangedKeys;
+pub use changed::changed_since;
 pub use exporter::Exporter;
 pub use filter::ExportFilter;
 pub use mapping::{ExportMapping, Style};

@@ -9,7 +9,7 @@ use super::filter::ExportFilter;
 use super::mapping::ExportMapping;
 use super::row::StoredRow;
 use crate::common::{DbResult, Error};
-use crate::db::{BoundPipeline, BoundTable, ColumnId, Connection, OrderedQuery};
+use crate::db::{BoundPipeline, BoundTable, ColumnId, Connection, DbTransaction, OrderedQuery};
 use crate::descriptor::TableId;
 use crate::model::{Key, Value};
 
@@ -96,14 +96,33 @@ impl<'a> Reader<'a> {
 
     fn complete(self, table: TableId, mut page: Page, connection: &mut dyn Connection) -> DbResult<Page> {
         self.fetch_targets(table, &mut Vec::from_iter(&mut page), connection)?;
+        self.deselect_foreign(table, &mut Vec::from_iter(&mut page), connection)?;
         for row in &mut page {
-            row.is_selected = self.filter.selects(table, row);
+            row.is_selected &= self.filter.selects(table, row);
         }
         if self.mapping.nested_in(table).next().is_none() {
             page.retain(|row| row.is_selected);
         }
         self.fetch_lists(table, &mut Vec::from_iter(&mut page), connection)?;
         Ok(page)
+    }
+
+    fn deselect_foreign(
+        self,
+        id: TableId,
+        rows: &mut [&mut StoredRow],
+        connection: &mut dyn Connection,
+    ) -> DbResult<()> {
+        if !self.filter.needs_owners(id) {
+            return Ok(());
+        }
+        let column_map = self.pipeline.table(id).column_map;
+        let keys: Vec<&Value> = rows.iter().flat_map(|row| &row.identity).collect();
+        let tx = &mut DbTransaction::new(connection, None);
+        for row in self.pipeline.schema.foreign_rows(tx, column_map.db_table, column_map.identity(), &keys)? {
+            rows[row].is_selected = false;
+        }
+        Ok(())
     }
 
     /// Those that the database has. The descriptor may have gained others since the last run.
@@ -167,11 +186,13 @@ impl<'a> Reader<'a> {
                     },
                 )?;
                 let mut rows: Vec<&mut StoredRow> = lists.iter_mut().flatten().collect();
+                self.deselect_foreign(child, &mut rows, connection)?;
                 self.fetch_targets(child, &mut rows, connection)?;
                 self.fetch_lists(child, &mut rows, connection)?;
             }
             let order = mapping.position_field.as_ref().map_or(table.key.as_slice(), std::slice::from_ref);
             for (parent, mut rows) in parents.iter_mut().zip(lists) {
+                rows.retain(|row| row.is_selected);
                 rows.sort_by(|a, b| a.key(order).cmp(b.key(order)).then_with(|| a.identity.cmp(&b.identity)));
                 parent.lists.push(rows);
             }

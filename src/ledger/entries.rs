@@ -8,10 +8,11 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
-use super::{ROWS_PER_STATEMENT, execute};
+use super::{ROWS_PER_STATEMENT, encoding, execute};
 use crate::common::host::now;
 use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, insert_if_absent, on_backend};
+use crate::model::Mode;
 
 /// A key always has the same partition, which one transaction at a time works on. Stored rows depend on this number.
 pub const PARTITIONS: i64 = 8;
@@ -71,6 +72,7 @@ pub struct NewEntry {
     pub status: &'static str,
     pub partition: i64,
     pub is_blocking: bool,
+    pub is_confined: bool,
 }
 
 /// The entries of one pipeline in one unit.
@@ -125,27 +127,32 @@ pub fn ready_streams(connection: &mut dyn Connection) -> DbResult<Vec<Stream>> {
     on_backend!(connection, |c| query.load(c))
 }
 
+/// Entries that follow each other.
+#[derive(Default)]
+pub struct Batch {
+    pub entries: Vec<StoredEntry>,
+    /// Of all of them.
+    pub is_confined: bool,
+}
+
 /// Locks the partitions until the transaction ends, and returns their next entries: none if one is locked already.
-pub fn take(
-    connection: &mut dyn Connection,
-    stream: &Stream,
-    partitions: &[i64],
-    limit: usize,
-) -> DbResult<Vec<StoredEntry>> {
+pub fn take(connection: &mut dyn Connection, stream: &Stream, partitions: &[i64], limit: usize) -> DbResult<Batch> {
     let group = xxh3_64(format!("{}\0{}", stream.pipeline, stream.unit).as_bytes()) as i32;
     for &partition in partitions {
         let has_lock = connection.try_lock_key(group, partition as i32)?;
         if !has_lock {
-            return Ok(Vec::new());
+            return Ok(Batch::default());
         }
     }
     let in_stream = inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit));
     let ready = inbox::table.filter(in_stream.and(inbox::partition.eq_any(partitions))).filter(is_ready());
     let data_size = sql::<BigInt>("CAST(octet_length(data) AS bigint)");
-    let sizes = ready.select((inbox::number, data_size)).order(inbox::number).limit(limit as i64);
+    let sizes = ready.select((inbox::number, data_size, inbox::is_confined)).order(inbox::number).limit(limit as i64);
     let mut numbers = Vec::new();
     let mut bytes = 0;
-    for (number, size) in on_backend!(connection, |c| sizes.load::<(i64, i64)>(c))? {
+    let sizes: Vec<(i64, i64, bool)> = on_backend!(connection, |c| sizes.load(c))?;
+    let Some(&(.., is_confined)) = sizes.first() else { return Ok(Batch::default()) };
+    for (number, size, _) in sizes.into_iter().take_while(|(.., other)| *other == is_confined) {
         numbers.push(number);
         bytes += size;
         if bytes >= BATCH_BYTES {
@@ -153,7 +160,7 @@ pub fn take(
         }
     }
     let query = inbox::table.filter(inbox::number.eq_any(&numbers)).select(columns!(inbox)).order(inbox::number);
-    if numbers.is_empty() { Ok(Vec::new()) } else { on_backend!(connection, |c| query.load(c)) }
+    Ok(Batch { entries: on_backend!(connection, |c| query.load(c))?, is_confined })
 }
 
 pub fn move_to_archive(connection: &mut dyn Connection, numbers: &[i64], status: EntryStatus) -> DbResult<()> {
@@ -166,6 +173,7 @@ pub fn move_to_archive(connection: &mut dyn Connection, numbers: &[i64], status:
 }
 
 pub fn fail(connection: &mut dyn Connection, number: i64, error: &str, is_blocking: bool) -> DbResult<()> {
+    let error = if connection.stores_unicode() { error.into() } else { encoding::ascii_json(error.into()) };
     let values = (
         inbox::status.eq(EntryStatus::Error.as_str()),
         inbox::error.eq(error.replace('\0', "\u{fffd}")),
@@ -196,6 +204,21 @@ pub fn correct(connection: &mut dyn Connection, entry: &StoredEntry, status: Ent
     }
     connection.notify()?;
     Ok(true)
+}
+
+/// Keeps an entry in error within its unit from now on.
+pub fn confine(connection: &mut dyn Connection, number: i64) -> DbResult<()> {
+    let row = inbox::table.find(number).filter(inbox::status.eq(EntryStatus::Error.as_str()));
+    execute!(connection, diesel::update(row).set(inbox::is_confined.eq(true)))
+}
+
+/// The id of the latest entry of the same key that came after this one, and has been applied.
+pub fn newer_applied(connection: &mut dyn Connection, entry: &StoredEntry) -> DbResult<Option<String>> {
+    let query = archive::table
+        .filter(archive::number.gt(entry.number).and(archive::key.eq(&entry.key)))
+        .filter(archive::pipeline.eq(&entry.pipeline).and(archive::unit.eq(&entry.unit)))
+        .filter(archive::status.eq(EntryStatus::Processed.as_str()).and(archive::mode.ne(Mode::Omit.as_str())));
+    on_backend!(connection, |c| query.select(archive::id).order(archive::number.desc()).first(c).optional())
 }
 
 /// The oldest first.

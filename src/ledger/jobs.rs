@@ -37,13 +37,29 @@ pub fn add(connection: &mut dyn Connection, run: RunId, priority: i64, claims: &
     connection.notify()
 }
 
-/// The highest priority first, and then the oldest.
+/// Of those that wait, the highest priority comes first, and then the oldest.
 pub fn all(connection: &mut dyn Connection) -> DbResult<Vec<QueuedJob>> {
+    first(connection, usize::MAX)
+}
+
+/// Those that workers have claimed, and then so many of the others in their order.
+pub fn first(connection: &mut dyn Connection, count: usize) -> DbResult<Vec<QueuedJob>> {
+    // A job that is claimed between the two queries is seen twice, and never missed.
+    let mut waiting = load(connection, false, count.try_into().unwrap_or(i64::MAX))?;
+    let mut jobs = load(connection, true, i64::MAX)?;
+    waiting.retain(|job| jobs.iter().all(|claimed| claimed.run != job.run));
+    jobs.extend(waiting);
+    Ok(jobs)
+}
+
+fn load(connection: &mut dyn Connection, is_claimed: bool, limit: i64) -> DbResult<Vec<QueuedJob>> {
     type Row = ((RunId, i64, String, bool, bool, i64, i64), String, String, HolderId);
     let query = impex_job::table
         .inner_join(impex_run::table.on(impex_run::id.eq(impex_job::run_id)))
         .select((impex_job::all_columns, impex_run::pipeline, impex_run::unit, impex_run::holder))
-        .order((impex_job::priority.desc(), impex_job::run_id));
+        .filter(impex_job::is_claimed.eq(is_claimed))
+        .order((impex_job::priority.desc(), impex_job::run_id))
+        .limit(limit);
     let read = |((run, priority, claims, is_claimed, is_cancelled, crashes, commits), pipeline, unit, holder): Row| {
         let claims = from_json(&claims)?;
         let holder = is_claimed.then_some(holder);

@@ -4,9 +4,11 @@ pub mod chunks;
 pub mod commits;
 pub mod contents;
 pub mod deletions;
+mod encoding;
 pub mod entries;
 pub mod jobs;
 pub mod journal;
+pub mod later;
 pub mod lock;
 pub mod outbox;
 pub mod parameters;
@@ -16,6 +18,7 @@ mod report;
 pub mod runs;
 mod tables;
 pub mod tokens;
+pub mod writers;
 
 use std::fmt::Display;
 
@@ -43,8 +46,9 @@ pub fn random_id() -> HolderId {
     fastrand::i64(1 << 48..)
 }
 
+/// In ASCII, which a database of any encoding can store.
 pub fn to_json(value: &impl Serialize) -> DbResult<String> {
-    serde_json::to_string(value).map_err(corrupt)
+    serde_json::to_string(value).map(encoding::ascii_json).map_err(corrupt)
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> DbResult<T> {

@@ -1,9 +1,11 @@
 //! A run's problems. They commit with its data, and become its error and reject files when it ends.
 
+use std::borrow::Cow;
+
 use diesel::prelude::*;
 
 use super::tables::impex_problem;
-use super::{ROWS_PER_STATEMENT, RunId, execute};
+use super::{ROWS_PER_STATEMENT, RunId, encoding, execute};
 use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 
@@ -45,9 +47,18 @@ impl StoredProblem {
     pub fn cursor(&self) -> Cursor {
         Cursor { record: self.record, position: self.position }
     }
+
+    /// Those that may quote a file.
+    fn texts(&mut self) -> [&mut String; 3] {
+        [&mut self.record_key, &mut self.value, &mut self.reason]
+    }
 }
 
 pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbResult<()> {
+    let mut problems = Cow::Borrowed(problems);
+    if !connection.stores_unicode() {
+        problems.to_mut().iter_mut().flat_map(StoredProblem::texts).for_each(encoding::escape);
+    }
     for batch in problems.chunks(ROWS_PER_STATEMENT) {
         execute!(connection, diesel::insert_into(impex_problem::table).values(batch))?;
     }
@@ -62,7 +73,11 @@ pub fn page(connection: &mut dyn Connection, run: RunId, after: Cursor, limit: i
         .filter(impex_problem::record.gt(record).or(impex_problem::position.gt(position)))
         .order((impex_problem::record, impex_problem::position))
         .limit(limit);
-    on_backend!(connection, |c| query.load(c))
+    let mut problems: Vec<StoredProblem> = on_backend!(connection, |c| query.load(c))?;
+    if !connection.stores_unicode() {
+        problems.iter_mut().flat_map(StoredProblem::texts).for_each(encoding::unescape);
+    }
+    Ok(problems)
 }
 
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {

@@ -249,6 +249,16 @@ pub fn unpurged(connection: &mut dyn Connection) -> DbResult<Vec<(RunId, String)
     on_backend!(connection, |c| query.select((impex_run::id, impex_run::started)).load(c))
 }
 
+/// Those with a higher number, and those of entries that go on from the day on which this one began.
+pub fn without_history_after(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<RunId>> {
+    let started: Option<String> =
+        on_backend!(connection, |c| impex_run::table.find(run).select(impex_run::started).first(c).optional())?;
+    let day = started.as_ref().and_then(|started| started.get(..10)).unwrap_or_default();
+    let is_of_entries = impex_run::job.eq("null").and(impex_run::started.ge(day));
+    let query = impex_run::table.filter(impex_run::history.ne(History::Kept.as_str()));
+    on_backend!(connection, |c| query.filter(impex_run::id.gt(run).or(is_of_entries)).select(impex_run::id).load(c))
+}
+
 /// A run's latest undo that is still in force.
 pub fn undone_by(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<Undone>> {
     let has_succeeded = impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]);

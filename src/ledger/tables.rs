@@ -32,6 +32,9 @@ diesel::table! {
         id -> BigInt,
         run_id -> BigInt,
         page -> Binary,
+        written -> Nullable<Text>,
+        key_filter -> Nullable<Binary>,
+        resumed_by -> Nullable<Text>,
     }
 }
 
@@ -142,6 +145,7 @@ diesel::table! {
         #[sql_name = "lane"]
         partition -> BigInt,
         is_blocking -> Bool,
+        is_confined -> Bool,
     }
 }
 
@@ -187,6 +191,19 @@ diesel::table! {
         hash -> Text,
         token_hash -> Text,
         expires -> BigInt,
+    }
+}
+
+diesel::table! {
+    impex_writer (table_name, unit) {
+        table_name -> Text,
+        unit -> Text,
+    }
+}
+
+diesel::table! {
+    impex_share (table_name) {
+        table_name -> Text,
     }
 }
 

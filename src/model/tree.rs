@@ -1,6 +1,6 @@
 //! The record tree, which every input format yields. All records of a batch share one tree's allocations.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::{ControlFlow, Range};
 
 use compact_str::CompactString;
@@ -8,6 +8,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::value::{DecimalCommas, Notation};
+
+/// A node with more children than this has an index of them.
+const WIDE: u32 = 128;
 
 /// An element's, attribute's or column's name, as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -114,6 +117,9 @@ pub struct Tree {
     /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
     cells_before: Vec<u32>,
     nodes: Vec<NodeData>,
+    /// For each wide node, from where to where its children of each name lie. It is made at the first need.
+    #[serde(skip)]
+    wide_nodes: OnceCell<HashMap<u32, HashMap<Name, Range<u32>>>>,
 }
 
 impl Tree {
@@ -192,8 +198,24 @@ impl Tree {
     /// Takes back all that was added since the mark.
     pub fn truncate(&mut self, mark: Mark) {
         self.nodes.truncate(mark.nodes);
+        if let Some(wide_nodes) = self.wide_nodes.get_mut() {
+            wide_nodes.retain(|&index, _| (index as usize) < mark.nodes);
+        }
         self.text.truncate(mark.text);
         self.markup.truncate(mark.markup);
+    }
+
+    fn index_wide_nodes(&self) -> HashMap<u32, HashMap<Name, Range<u32>>> {
+        let nodes = (0..self.nodes.len() as u32).map(|index| Node { tree: self, index });
+        let is_wide = |node: &Node<'_>| node.may_be_wide() && node.children().nth(WIDE as usize).is_some();
+        let index_children = |node: Node<'_>| {
+            let mut ranges: HashMap<Name, Range<u32>> = HashMap::default();
+            for child in node.children() {
+                ranges.entry(child.name()).or_insert(child.index..0).end = child.data().end;
+            }
+            (node.index, ranges)
+        };
+        nodes.filter(is_wide).map(index_children).collect()
     }
 
     /// Copies a node of another tree with all that is below it, and tells where its descendant `follow` went.
@@ -314,13 +336,35 @@ impl<'t> Node<'t> {
 
     /// Attributes and elements.
     pub fn children(self) -> impl Iterator<Item = Self> {
-        self.children_after(0)
+        self.children_within(self.index + 1..self.data().end)
     }
 
-    /// `skipped` of them have no children of their own.
-    fn children_after(self, skipped: u32) -> impl Iterator<Item = Self> {
-        let mut next = self.index + 1 + skipped;
-        let end = self.data().end;
+    pub fn is_followed_by_namesake(self) -> bool {
+        let NodeData { name, parent, end, .. } = self.data();
+        self.tree.nodes.get(*end as usize).is_some_and(|next| next.name == *name && next.parent == *parent)
+    }
+
+    fn may_be_wide(self) -> bool {
+        self.data().end - self.index > WIDE
+    }
+
+    /// The nodes among which its children of a name are.
+    #[inline]
+    fn range_of(self, name: Name) -> Range<u32> {
+        let all = self.index + 1..self.data().end;
+        if self.tree.layout == Layout::Rows && self.parent().is_none() {
+            return all.start + self.tree.cells_before.get(name.0 as usize).unwrap_or(&0)..all.end;
+        }
+        if self.may_be_wide()
+            && let Some(ranges) = self.tree.wide_nodes.get_or_init(|| self.tree.index_wide_nodes()).get(&self.index)
+        {
+            return ranges.get(&name).cloned().unwrap_or_default();
+        }
+        all
+    }
+
+    /// The range starts at a child.
+    fn children_within(self, Range { start: mut next, end }: Range<u32>) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let child = (next < end).then_some(Self { index: next, ..self })?;
             next = child.data().end;
@@ -334,9 +378,7 @@ impl<'t> Node<'t> {
         let mut named = |child: Self| {
             if name.is_none_or(|name| name == child.name()) { each(child) } else { ControlFlow::Continue(()) }
         };
-        let is_row = self.tree.layout == Layout::Rows && self.parent().is_none();
-        let skipped = name.filter(|_| is_row).and_then(|name| self.tree.cells_before.get(name.0 as usize));
-        for child in self.children_after(skipped.copied().unwrap_or(0)) {
+        for child in self.children_within(name.map_or(self.index + 1..self.data().end, |name| self.range_of(name))) {
             named(child)?;
         }
         if self.tree.layout == Layout::FoldedRows && self.parent().is_none() {

@@ -72,11 +72,8 @@ impl Input {
         let file: Box<dyn Read> = match &*self.content {
             Content::Memory(bytes) => Box::new(bytes.as_slice()),
             Content::File { path, modified, .. } => {
-                let file = File::open(path)?;
-                let metadata = file.metadata()?;
-                if metadata.len() != self.size || metadata.modified().ok() != *modified {
-                    return Err(io::Error::other("it changed during the run; run it again once it is complete"));
-                }
+                let file = UnchangedFile { file: File::open(path)?, size: self.size, modified: *modified };
+                file.check()?;
                 Box::new(file)
             }
         };
@@ -121,6 +118,31 @@ fn detect_format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
         (Some(format), _) | (None, Some(format)) => format,
         (None, None) => by_content()?,
     })
+}
+
+/// Gives no byte that was read after the file had changed.
+struct UnchangedFile {
+    file: File,
+    size: u64,
+    modified: Option<SystemTime>,
+}
+
+impl UnchangedFile {
+    fn check(&self) -> io::Result<()> {
+        let metadata = self.file.metadata()?;
+        if metadata.len() != self.size || metadata.modified().ok() != self.modified {
+            return Err(io::Error::other("it changed during the run; run it again once it is complete"));
+        }
+        Ok(())
+    }
+}
+
+impl Read for UnchangedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.check()?;
+        Ok(count)
+    }
 }
 
 struct ProgressReader<'a> {

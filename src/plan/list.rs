@@ -1,5 +1,7 @@
 //! Pairs a list's incoming rows with the stored ones.
 
+use smallvec::SmallVec;
+
 use super::{Action, Change, Planned, Planner, Row, StoredRow, exists};
 use crate::descriptor::{Pass, Table, TableId};
 use crate::model::Mode;
@@ -85,8 +87,12 @@ impl Planner<'_> {
             self.remove(id, stored.iter().take(1), changes);
             stored = &[];
         }
+        let mut stored: SmallVec<[&StoredRow; 8]> = stored.iter().collect();
+        if !table.has_ordered_ids {
+            pair_by_values(table, &wanted, &mut stored);
+        }
         for (position, row) in wanted.iter().enumerate() {
-            let counterpart = stored.get(position);
+            let counterpart = stored.get(position).copied();
             // A later record with the same key may have replaced the list since.
             if !owns_rows && !counterpart.is_some_and(|stored| same_data(table, row, stored)) {
                 continue;
@@ -95,7 +101,7 @@ impl Planner<'_> {
                 changes.push(change);
             }
         }
-        self.remove(id, stored.iter().skip(wanted.len()), changes);
+        self.remove(id, stored.into_iter().skip(wanted.len()), changes);
         Ok(())
     }
 
@@ -118,6 +124,17 @@ impl Planner<'_> {
         if self.pipeline.tables[table].is_written_in(self.pass) {
             let delete = |stored| Change { table, action: Action::Delete { stored }, children: Vec::new() };
             changes.extend(rows.map(delete));
+        }
+    }
+}
+
+/// Gives each stored row the position of an incoming one with the same values, if there is one.
+fn pair_by_values(table: &Table, rows: &[&Row], stored: &mut [&StoredRow]) {
+    let mut is_paired = vec![false; stored.len()];
+    for (position, row) in rows.iter().enumerate().take(stored.len()) {
+        if let Some(same) = (0..stored.len()).find(|&other| !is_paired[other] && same_data(table, row, stored[other])) {
+            stored.swap(position, same);
+            is_paired[position] = true;
         }
     }
 }

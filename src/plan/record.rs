@@ -65,17 +65,26 @@ pub struct List {
 #[derive(Debug)]
 pub enum Deferred {
     /// A reference to resolve: the values of its `match`.
-    Reference { field: usize, lookup_key: Key },
+    Reference { field: usize, lookup_key: Key, blank: Option<Blank> },
     /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
     Expression { field: usize, operands: Vec<Operand> },
     /// A rule that does the same.
     Rule { rule: usize, operands: Vec<Operand> },
 }
 
+/// What the file says of a reference where it gives only the context. If no row matches that, there is no reference.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Blank {
+    Absent,
+    Empty,
+}
+
 /// A row in the database, with the rows below it that a plan can touch.
 #[derive(Debug, Default)]
 pub struct StoredRow {
     pub identity: Key,
+    /// Null where no other can change the row meanwhile.
+    pub version: Value,
     /// One for each stored field. Null where the pass has no use for it.
     pub values: Vec<Value>,
     /// One for each child table, sorted by key, or else by id.
@@ -178,7 +187,7 @@ impl Row {
 
     pub fn lookup_key(&self, field: usize) -> Option<&Key> {
         self.deferred.iter().find_map(|deferred| match deferred {
-            Deferred::Reference { field: own, lookup_key } if *own == field => Some(lookup_key),
+            Deferred::Reference { field: own, lookup_key, .. } if *own == field => Some(lookup_key),
             _ => None,
         })
     }

@@ -33,6 +33,15 @@ impl From<Credential> for Caller {
 }
 
 impl Caller {
+    /// Whoever uses the command line.
+    pub fn administrator() -> Self {
+        Self { name: host::user(), role: Role::Operator, unit: None }
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.unit.is_some()
+    }
+
     pub fn sees(&self, unit: &str) -> bool {
         self.unit.as_ref().is_none_or(|own| own == unit)
     }

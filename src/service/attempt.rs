@@ -18,7 +18,7 @@ use crate::engine::{
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken};
-use crate::ledger::{FileRole, Report, commits, contents, problems, to_json};
+use crate::ledger::{FileRole, Report, commits, contents, journal, problems};
 use crate::model::Status;
 
 const CHANGES_FILE: &str = "changes.jsonl";
@@ -120,9 +120,14 @@ impl JobAttempt<'_> {
         path: &Path,
     ) -> Result<RunResult, Error> {
         let running = run.stored_run.report.restarted(Status::Running);
-        self.state.database.write(|tx| runs::update(tx.connection, self.fence, &running))?;
+        self.state.database.write(|tx| {
+            runs::update(tx.connection, self.fence, &running)?;
+            // Its confirmation spares what is written from here on.
+            journal::add_marker(tx.connection, self.job.run, None)
+        })?;
         let changes = Mutex::new(BufWriter::new(File::create(path).on_file("create", path)?));
-        let each = |change: &RecordChange| writeln!(changes.lock(), "{}", to_json(change)?).on_file("write", path);
+        let each =
+            |change: &RecordChange| writeln!(changes.lock(), "{}", serde_json::json!(change)).on_file("write", path);
         let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
         let (mut report, result) = engine::resume(run, task, &RunControl { diff, ..control });
         changes.into_inner().flush().on_file("write", path)?;

@@ -33,7 +33,7 @@ use inbox::Inbox;
 use scheduler::Scheduler;
 use server::Server;
 
-pub use access::Role;
+pub use access::{Caller, Role};
 pub use state::AppState;
 
 const OUTBOX_INTERVAL: Duration = Duration::from_secs(5);

@@ -18,6 +18,9 @@ use crate::model::Status;
 
 /// Nobody is notified when a lock is freed or a worker dies, so a queue that is not empty is polled this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// A poll reads only the head of a long queue. A job behind it that could start waits for the next full poll.
+const POLLED_JOBS: usize = 100;
+const FULL_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// After an outage a living worker needs a moment to take its locks again.
 const GRACE_PERIOD: Duration = Duration::from_millis(700);
 
@@ -26,6 +29,8 @@ pub struct Scheduler<'a> {
     threads: Vec<JobThread>,
     /// The holders of jobs that are no longer among the living.
     missing_since: BTreeMap<HolderId, Instant>,
+    /// When it last read the whole queue.
+    read_all: Instant,
 }
 
 struct JobThread {
@@ -46,7 +51,7 @@ enum Part {
 
 impl<'a> Scheduler<'a> {
     pub fn new(state: &'a AppState) -> Self {
-        Self { state, threads: Vec::new(), missing_since: BTreeMap::new() }
+        Self { state, threads: Vec::new(), missing_since: BTreeMap::new(), read_all: Instant::now() }
     }
 
     /// Returns once it is cancelled and each job has come to a checkpoint.
@@ -74,7 +79,14 @@ impl<'a> Scheduler<'a> {
 
     /// Starts what can start, and returns how many jobs the queue has.
     fn poll<'s>(&mut self, scope: &'s Scope<'s, 'a>) -> Result<usize, Error> {
-        let mut jobs = self.state.reader.read(jobs::all)?;
+        let reads_all = self.read_all.elapsed() >= FULL_POLL_INTERVAL;
+        if reads_all {
+            self.read_all = Instant::now();
+        }
+        let mut jobs = self
+            .state
+            .reader
+            .read(|connection| jobs::first(connection, if reads_all { usize::MAX } else { POLLED_JOBS }))?;
         if jobs.is_empty() {
             return Ok(0);
         }
@@ -159,7 +171,7 @@ impl<'a> Scheduler<'a> {
             let is_chunked = !chunks::for_run(connection, job.run)?.is_empty();
             let (fence, mut report) = engine::take_over(connection, &stored_run)?;
             let commits = commits::count(connection, job.run)?;
-            if !jobs::all(connection)?.iter().any(|other| other.run == job.run && other.holder.is_some()) {
+            if !jobs::first(connection, 0)?.iter().any(|other| other.run == job.run && other.holder.is_some()) {
                 return Err(DbError::TakenOver);
             }
             // Chunks count their own crashes.

@@ -2,16 +2,16 @@
 
 use std::io::Read;
 
-use super::AppState;
+use super::{AppState, Caller};
 use crate::common::{Claim, DbResult, Error, Resource, host};
 use crate::db::Connection;
 use crate::descriptor::{self, Pass};
 use crate::engine::{
-    self, Destination, ExportRequest, ImportRequest, Job, ResumableRun, ResumeOptions, Task, UndoRequest,
+    self, Destination, ExportRequest, ImportRequest, Job, PruneLimit, ResumableRun, ResumeOptions, Task, UndoRequest,
 };
 use crate::ledger::contents::{self, Content};
 use crate::ledger::runs::{self, History, NO_HOLDER, StoredRun};
-use crate::ledger::{self, FileRole, Report, RunId, RunKind, jobs, to_json};
+use crate::ledger::{self, Counts, FileRole, Report, RunId, RunKind, jobs, to_json};
 use crate::model::{Mode, Status};
 
 /// A run that has been checked, and has yet to enter the queue.
@@ -79,7 +79,7 @@ impl AppState {
     }
 
     /// Submits what a dry run has previewed, with the same files. Asking again returns the same run.
-    pub fn confirm(&self, preview: &StoredRun, user: &str) -> Result<RunId, Error> {
+    pub fn confirm(&self, preview: &StoredRun, overwrites_newer: bool, caller: &Caller) -> Result<RunId, Error> {
         let refuse = |cause: &str| Err(Error::Precondition(format!("run {} {cause}", preview.id)));
         if !preview.report.dry_run || !preview.report.status.is_complete() || preview.history == History::Purged {
             return refuse("is no finished preview, or has been purged; submit a dry run, and wait for it");
@@ -87,7 +87,13 @@ impl AppState {
         let mut job = self.reader.read(|connection| Job::of(connection, preview))?;
         match &mut job.task {
             Task::Import(import) if import.dry_run && import.overrides.mode != Some(Mode::Omit) => {
-                import.dry_run = false
+                import.dry_run = false;
+                import.overwrites_newer = overwrites_newer;
+                // It deletes no more than the preview showed.
+                let Counts { pruned, not_pruned, .. } = preview.report.counts;
+                if import.prune.is_some() && !overwrites_newer {
+                    import.prune = Some(PruneLimit::Records((pruned + not_pruned) as u64));
+                }
             }
             Task::Undo(undo) => undo.dry_run = false,
             _ => return refuse("is in OMIT, which only checks; submit the file with another mode"),
@@ -95,7 +101,11 @@ impl AppState {
         let Report { pipeline, unit, inputs, kind, undoes, .. } = preview.report.clone();
         let report = Report { kind, undoes, ..Report::new(&pipeline, &unit, inputs) };
         let priority = job.priority.unwrap_or_default();
-        let mut submission = Submission::new(report, Job { changes: 0, ..job }, priority, user);
+        if caller.is_confined() {
+            job.task.confine();
+        }
+        let job = Job { changes: 0, newer_than: Some(preview.id), resumed_by: None, ..job };
+        let mut submission = Submission::new(report, job, priority, &caller.name);
         submission.inputs = self.stored_inputs(preview.id)?;
         submission.idempotency_key = confirmation_key(preview.id);
         self.enqueue(&submission)
@@ -106,7 +116,7 @@ impl AppState {
     }
 
     /// Puts a submitted run that did not finish back into the queue.
-    pub fn requeue(&self, stored_run: &StoredRun, resume_options: ResumeOptions) -> Result<(), Error> {
+    pub fn requeue(&self, stored_run: &StoredRun, resume_options: ResumeOptions, caller: &Caller) -> Result<(), Error> {
         let StoredRun { id, report, history, .. } = stored_run;
         let mut job = self.reader.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))??.job;
         let Some(priority) = job.priority else {
@@ -115,6 +125,10 @@ impl AppState {
             )));
         };
         job.amend(resume_options)?;
+        job.resumed_by = Some(caller.name.clone());
+        if caller.is_confined() {
+            job.task.confine();
+        }
         // A wrong option fails now, and not in the worker.
         let engine = &self.engine;
         match &job.task {

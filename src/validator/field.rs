@@ -4,9 +4,10 @@ use super::builder::RowBuilder;
 use super::lookups::Lookups;
 use crate::descriptor::{OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
-use crate::model::tree::Content;
-use crate::model::{ColumnLimits, DecimalCommas, Key, Notation, Problem, Value};
-use crate::plan::{Deferred, Match, compute, no_single_match};
+use crate::model::path::{Path, PathMatch};
+use crate::model::tree::{Content, Node};
+use crate::model::{Code, ColumnLimits, DecimalCommas, Key, Notation, Problem, Value};
+use crate::plan::{Blank, Deferred, Match, compute, no_single_match};
 
 /// What the file itself says for a specification.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +40,12 @@ impl FieldReader<'_, '_> {
             return self.reference(index, reference, builder);
         }
         let read = self.read(&field.spec, &field.limits, builder, !builder.table.key.contains(&index))?;
-        builder.row.values[index] = read.value;
+        builder.row.values[index] = match (field.opaque_column, read.value) {
+            (Some(column), Some(text @ Value::Text(_))) => {
+                Some(self.lookups.spelling(column, &text).cloned().unwrap_or(Ok(text))?)
+            }
+            (_, value) => value,
+        };
         if let Some(operands) = read.deferred {
             builder.row.deferred.push(Deferred::Expression { field: index, operands });
         }
@@ -54,8 +60,15 @@ impl FieldReader<'_, '_> {
         may_defer: bool,
     ) -> Result<FieldValue, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
-        let found = spec.paths.iter().filter_map(|path| path.find(builder.node));
-        let found = found.reduce(|first, next| if first.text.is_empty() { next } else { first });
+        let found = spec.paths.iter().filter_map(|path| Some((path, path.find(builder.node)?)));
+        let found = found.reduce(|first, next| if first.1.text.is_empty() { next } else { first });
+        if let Some((path, first)) = &found
+            && first.node.has_free_names()
+            && first.node.is_followed_by_namesake()
+        {
+            self.check_single(path, first, builder)?;
+        }
+        let found = found.map(|(_, found)| found);
         let (presence, notation) = match &found {
             None if spec.paths.is_empty() => (Presence::NotAsked, Notation::Plain),
             None => (Presence::Absent, Notation::Plain),
@@ -89,6 +102,32 @@ impl FieldReader<'_, '_> {
         Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None })
     }
 
+    /// A field must not take the first part of an array, or of a split cell, for the whole.
+    fn check_single(
+        &self,
+        path: &Path,
+        first: &PathMatch<'_>,
+        builder: &RowBuilder<'_, '_>,
+    ) -> Result<(), Box<Problem>> {
+        let PathMatch { text, node } = first;
+        let is_list = match node.is_tabular() {
+            true => self.pipeline.source.split.iter().any(|(heading, _)| heading == node.name_text()),
+            // Those with attributes stand for XML's elements, of which a path takes the first.
+            false => !node.children().any(Node::is_attribute),
+        };
+        let is_further_part = |other: &Node<'_>| {
+            let is_sibling = other.parent().map(Node::order) == node.parent().map(Node::order);
+            is_sibling && other.order() > node.order() && other.name() == node.name() && !other.value().is_empty()
+        };
+        if !is_list || !path.select(builder.node).iter().any(is_further_part) {
+            return Ok(());
+        }
+        let name = node.name_text();
+        let reason =
+            format!("`{name}` has several values, and a field holds one; read them as a list, or take `{name}[1]`");
+        Err(Problem::new(Code::InvalidValue, reason).value(text).line(node.line()))
+    }
+
     pub fn operands(
         &self,
         expression: &Expression,
@@ -118,19 +157,30 @@ impl FieldReader<'_, '_> {
     ) -> Result<Presence, Box<Problem>> {
         let mut lookup_key = Key::new();
         let mut presence = Presence::NotAsked;
-        for (_, spec) in &reference.matches {
+        let mut own_presence = Presence::NotAsked;
+        for ((_, spec), is_context) in reference.matches.iter().zip(&reference.context_parts) {
             let read = self.read(spec, &ColumnLimits::default(), builder, false)?;
-            presence = presence.max(match_presence(spec, &read, builder));
+            let of_part = match_presence(spec, &read, builder);
+            presence = presence.max(of_part);
+            if !is_context {
+                own_presence = own_presence.max(of_part);
+            }
             lookup_key.push(read.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
         }
+        let blank = match own_presence {
+            Presence::Empty if !builder.table.fields[index].spec.keep_empty => Some(Blank::Empty),
+            Presence::Empty | Presence::Absent => Some(Blank::Absent),
+            Presence::NotAsked | Presence::Value => None,
+        };
         let value = &mut builder.row.values[index];
         match presence {
             Presence::Absent => {}
             Presence::Empty => *value = (!builder.table.fields[index].spec.keep_empty).then_some(Value::Null),
             _ if reference.resolved_by != ResolvedBy::Validator => {
-                builder.row.deferred.push(Deferred::Reference { field: index, lookup_key })
+                builder.row.deferred.push(Deferred::Reference { field: index, lookup_key, blank })
             }
-            _ => match self.lookups.get(reference.index, &lookup_key) {
+            _ => match self.lookups.target(reference.index, &lookup_key) {
+                Some(Match::None) if blank.is_some() => *value = (blank == Some(Blank::Empty)).then_some(Value::Null),
                 Some(Match::One(found)) => {
                     *value = found.first().cloned();
                     builder.found.push((index, found.clone()));

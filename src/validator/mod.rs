@@ -2,6 +2,7 @@
 
 mod builder;
 mod field;
+mod finder;
 mod lookups;
 mod merge;
 mod row;
@@ -22,6 +23,8 @@ use field::FieldReader;
 use lookups::{Finder, Lookups};
 use row::RowMapper;
 
+#[cfg(test)]
+pub use lookups::NoDatabase;
 pub use stage::run;
 
 pub struct Validator<'a> {
@@ -38,7 +41,7 @@ pub struct Validator<'a> {
 }
 
 impl<'a> Validator<'a> {
-    pub fn new(pipeline: &'a Pipeline, pass: Pass, mode: DefaultMode, finder: Finder<'a>) -> Self {
+    pub fn new(pipeline: &'a Pipeline, pass: Pass, mode: DefaultMode, finder: &'a dyn Finder) -> Self {
         Self {
             pipeline,
             pass,

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use flume::Sender;
 
 use super::Validator;
-use crate::common::{DbError, DbResult, Error};
-use crate::context::{
-    Advance, MemoryBudget, Parsed, PassContext, RoundRobinReceiver, RunContext, Validated, send_each,
-};
-use crate::model::{Key, Outcome};
-use crate::plan::{Match, Record};
+use crate::common::Error;
+use crate::context::{Advance, MemoryBudget, Parsed, PassContext, RoundRobinReceiver, Validated, send_each};
+use crate::model::Outcome;
+use crate::plan::Record;
 
 pub fn run(
     context: &PassContext<'_>,
@@ -38,11 +36,10 @@ pub fn run(
 impl<'a> Validator<'a> {
     pub fn of(context: &'a PassContext<'a>) -> Self {
         let run = context.run;
-        let finder = Box::new(move |reference, keys: &[Key]| look_up(run, reference, keys));
         Self {
             reads_only_keys: context.kind.is_prune(),
             extension: run.extensions.validator.as_deref(),
-            ..Self::new(run.pipeline, context.pass, context.settings.mode, finder)
+            ..Self::new(run.pipeline, context.pass, context.settings.mode, &context.run)
         }
     }
 }
@@ -71,17 +68,4 @@ fn split(
         refused: refused.clone(),
         advance: Advance { records: (advance.records + bulker) / count, bytes: (advance.bytes + bulker) / count },
     })
-}
-
-fn look_up(run: RunContext<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
-    let Some(database) = run.lookup_database else { return Ok(vec![Match::None; keys.len()]) };
-    match database.read_rows(|tx| run.pipeline.find_targets(tx, reference, keys)) {
-        // What a column's type cannot read, as a uuid column cannot read most texts, matches nothing.
-        Err(DbError::Refused(_)) if keys.len() == 1 => Ok(vec![Match::None]),
-        Err(DbError::Refused(_)) => {
-            let (earlier, later) = keys.split_at(keys.len() / 2);
-            Ok([look_up(run, reference, earlier)?, look_up(run, reference, later)?].concat())
-        }
-        found => found,
-    }
 }

@@ -1,8 +1,7 @@
 use super::*;
 use crate::descriptor::Descriptor;
-use crate::model::Key;
 use crate::model::tree::Content;
-use crate::plan::{Match, RecordBatch};
+use crate::plan::RecordBatch;
 
 const DESCRIPTOR: &str = r#"
 [table.item]
@@ -29,8 +28,7 @@ fn validate(children: &str, has_decimal_commas: bool) -> String {
     batch.tree.close(node);
     batch.raw_records.push(RawRecord { node, span: 0..1, fault: None, repeats: Default::default() });
 
-    let finder = Box::new(|_, keys: &[Key]| Ok(vec![Match::None; keys.len()]));
-    let mut validator = Validator::new(&pipeline, Pass::Data, DefaultMode::Set(Mode::Update), finder);
+    let mut validator = Validator::new(&pipeline, Pass::Data, DefaultMode::Set(Mode::Update), &NoDatabase);
     validator.decimal_commas = &has_decimal_commas;
     let record = validator.validate(&ParsedBatch { batch, file: 0, ordinals: vec![0] }, |_| true).unwrap().remove(0);
 

@@ -82,7 +82,7 @@ pub fn read_properties(file: &Path) -> Result<String, Error> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }
 
-/// Java's format, without the escapes, which no setting needs.
+/// Java's format.
 pub fn of_properties(file: &Path, text: &str) -> Vec<Assignment> {
     let mut found = Vec::new();
     let mut lines = (1..).zip(text.lines().map(str::trim));
@@ -91,18 +91,44 @@ pub fn of_properties(file: &Path, text: &str) -> Vec<Assignment> {
             continue;
         }
         let mut line = first.to_owned();
-        while line.ends_with('\\') {
+        while ends_in_escape(&line) {
             line.pop();
-            let Some((_, continuation)) = lines.next() else { continue };
-            line.push_str(continuation);
+            line.extend(lines.next().map(|(_, continuation)| continuation));
         }
-        let (key, rest) = line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()));
+        let mut separators = line.match_indices(['=', ':', ' ', '\t']).map(|(at, _)| at);
+        let (key, rest) = line.split_at(separators.find(|&at| !ends_in_escape(&line[..at])).unwrap_or(line.len()));
         let rest = rest.trim_start();
         let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim();
         let origin = format!("properties {}:{number}", file.display());
-        found.push(Assignment { layer: Layer::Properties, key: key.into(), value: value.into(), origin });
+        found.push(Assignment { layer: Layer::Properties, key: unescape(key), value: unescape(value), origin });
     }
     found
+}
+
+fn ends_in_escape(text: &str) -> bool {
+    text.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1
+}
+
+/// `\uXXXX` is a unit of UTF-16, so one character may take two.
+fn unescape(mut text: &str) -> String {
+    let mut units: Vec<u16> = Vec::new();
+    while let Some((plain, escaped)) = text.split_once('\\') {
+        units.extend(plain.encode_utf16());
+        let code = escaped.strip_prefix('u').and_then(|rest| u16::from_str_radix(rest.get(..4)?, 16).ok());
+        let (unit, length) = match (code, escaped.bytes().next()) {
+            (Some(code), _) => (Some(code), 5),
+            (_, Some(b't')) => (Some(0x09), 1),
+            (_, Some(b'n')) => (Some(0x0a), 1),
+            (_, Some(b'f')) => (Some(0x0c), 1),
+            (_, Some(b'r')) => (Some(0x0d), 1),
+            (_, Some(b'\\')) => (Some(0x5c), 1),
+            _ => (None, 0),
+        };
+        units.extend(unit);
+        text = &escaped[length..];
+    }
+    units.extend(text.encode_utf16());
+    String::from_utf16_lossy(&units)
 }
 
 #[cfg(test)]
@@ -114,5 +140,13 @@ mod tests {
         let found: Vec<_> = assignments.iter().map(|it| (it.origin.clone(), &*it.key, &*it.value)).collect();
         let expected = [(2, "a", "1"), (4, "b.c", "x y"), (6, "d", "2"), (7, "e", "3"), (8, "f", "45"), (10, "g", "")];
         assert_eq!(found, expected.map(|(line, key, value)| (format!("properties p:{line}"), key, value)));
+    }
+
+    #[test]
+    fn escapes_are_read_as_java_reads_them() {
+        let text = "a\\:b\\ c=B\\u00fccher\\:\\ud83d\\ude00\\t\\é\nd=images\\\\\ne=7\\";
+        let assignments = super::of_properties("p".as_ref(), text);
+        let found: Vec<_> = assignments.iter().map(|it| (&*it.key, &*it.value)).collect();
+        assert_eq!(found, [("a:b c", "Bücher:😀\té"), ("d", "images\\"), ("e", "7")]);
     }
 }

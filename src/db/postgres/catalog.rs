@@ -17,27 +17,49 @@ const SCHEMA: &str = "
       (SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = to_regclass($1[1])),
       current_schema())::text";
 
-/// A partition's own triggers count too.
+/// A partition's own triggers count too. Locking a row takes the right to update it.
 const TABLE: &str = "
-    SELECT (relkind = 'v')::text, (relkind = 'v' OR relrowsecurity OR relhasrules)::text,
+    SELECT (relkind = 'v')::text, relhasrules::text, relrowsecurity::text,
         (relhasrules OR EXISTS (
             SELECT FROM pg_trigger WHERE NOT tgisinternal
-                AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))))::text
+                AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))))::text,
+        has_any_column_privilege(oid, 'INSERT')::text, has_any_column_privilege(oid, 'UPDATE')::text,
+        (relkind IN ('r', 'p') AND has_table_privilege(oid, 'SELECT'))::text
     FROM pg_class c WHERE oid = to_regclass($1[1])";
 
-/// A domain has the limits of the type that it is based on.
+/// A column's type is followed through domains and arrays, to the one that has its limits.
 const COLUMNS: &str = "
-    SELECT attname::text,
-        CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
-        format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, -1),
-        attnotnull::text, coalesce(pg_get_expr(adbin, adrelid), typdefault),
+    WITH RECURSIVE step (number, type, modifier, brackets, depth) AS (
+        SELECT attnum, atttypid, atttypmod, '', 0 FROM pg_attribute
+        WHERE attrelid = to_regclass($1[1]) AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT number, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+            CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END,
+            CASE typtype WHEN 'd' THEN brackets ELSE '[]' END, depth + 1
+        FROM step JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd' OR (typelem <> 0 AND typlen = -1))
+    SELECT DISTINCT ON (number) attname::text, format_type(type, modifier) || brackets, format_type(type, -1) || brackets,
+        attnotnull::text, coalesce(pg_get_expr(adbin, adrelid), own.typdefault),
         (attidentity <> '' OR attgenerated <> '')::text, (attidentity = 'a')::text, (attgenerated <> '')::text,
-        (NOT coalesce(collisdeterministic, true) OR typname = 'citext')::text
-    FROM pg_attribute
-        JOIN pg_type t ON t.oid = atttypid
+        (NOT coalesce(collisdeterministic, true) OR base.typname = 'citext')::text,
+        (SELECT (seqincrement > 0 AND NOT seqcycle)::text FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+         WHERE classid = 'pg_class'::regclass AND (refobjid, refobjsubid) = (attrelid, attnum)
+            AND (attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%') LIMIT 1)
+    FROM step
+        JOIN pg_attribute ON attrelid = to_regclass($1[1]) AND attnum = number
+        JOIN pg_type own ON own.oid = atttypid
+        JOIN pg_type base ON base.oid = type
         LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
         LEFT JOIN pg_collation c ON c.oid = attcollation
-    WHERE attrelid = to_regclass($1[1]) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+    ORDER BY number, depth DESC";
+
+const INDEX_NAMES: &str = "
+    SELECT relname::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = $1[1] AND relkind IN ('i', 'I') AND relname LIKE 'impex%'";
+
+/// The types that hold a text as it is given.
+const PLAIN_TEXTS: [&str; 5] = ["text", "character varying", "bpchar", "citext", "json"];
+
+pub const MONEY: &str = "money";
 
 /// One row for each column of each index. An exclusion constraint counts as unique, and as on an expression.
 const INDEXES: &str = "
@@ -72,22 +94,23 @@ const INCOMING_FOREIGN_KEYS: &str = "
 pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
     let name = &Postgres.quote_table(table);
     let Some(flags) = texts(connection, TABLE, name)?.pop() else { return Ok(None) };
-    let [is_view, refuses_copy, has_triggers] = flags.map(|flag| flag == "true");
-    let mut db_table = TableInfo { is_view, refuses_copy, has_triggers, ..TableInfo::new(table.clone()) };
-    for [name, type_name, base_type, not_null, default, generated, always, computed, has_loose_collation] in
-        texts(connection, COLUMNS, name)?
-    {
-        db_table.columns.push(Column {
-            base_type,
-            not_null: not_null == "true",
-            default: Some(default).filter(|default| !default.is_empty()),
-            is_generated: generated == "true",
-            is_read_only: always == "true" || computed == "true",
-            is_computed: computed == "true",
-            has_loose_collation: has_loose_collation == "true",
-            ..column(&name, &type_name)
-        });
-    }
+    let [is_view, is_rewritten, has_policies, has_triggers, may_insert, may_update, has_versions] =
+        flags.map(|flag| flag == "true");
+    let columns = columns(connection, name)?;
+    // COPY would read an amount by the server's locale.
+    let has_money = columns.iter().any(|column| column.base_type == MONEY);
+    let row_version = Column { base_type: "xid".into(), ..column("xmin", "bigint") };
+    let mut db_table = TableInfo {
+        columns,
+        has_triggers,
+        is_view,
+        is_rewritten,
+        refuses_copy: is_rewritten || has_policies || has_money,
+        polices_inserts: has_policies && may_insert,
+        polices_updates: has_policies && may_update,
+        row_version: (has_versions && may_update).then_some(row_version),
+        ..TableInfo::new(table.clone())
+    };
     for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
         let [name, unique, partial, primary, _] = &parts[0];
         let columns: Vec<_> =
@@ -118,6 +141,38 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResu
     Ok(Some(db_table))
 }
 
+fn columns(connection: &mut PgConnection, table: &str) -> QueryResult<Vec<Column>> {
+    let mut columns = Vec::new();
+    for [name, type_name, base_type, not_null, default, generated, always, computed, is_loose, counts_up] in
+        texts(connection, COLUMNS, table)?
+    {
+        let mut column = column(&name, &type_name);
+        if base_type == MONEY {
+            let scale = texts(connection, "SELECT scale($1[1]::numeric::money::numeric)::text", "1")?.pop();
+            column.limits.scale = scale.and_then(|[places]| places.parse().ok());
+        }
+        columns.push(Column {
+            is_opaque: column.storage == Some(Kind::Text) && !PLAIN_TEXTS.contains(&&*base_type),
+            base_type,
+            not_null: not_null == "true",
+            default: Some(default).filter(|default| !default.is_empty()),
+            is_generated: generated == "true",
+            counts_up: counts_up == "true",
+            has_sequence: !counts_up.is_empty(),
+            is_read_only: always == "true" || computed == "true",
+            is_computed: computed == "true",
+            has_loose_collation: is_loose == "true",
+            ..column
+        });
+    }
+    Ok(columns)
+}
+
+pub fn index_names(connection: &mut PgConnection, table: &TableName) -> QueryResult<Vec<String>> {
+    let schema = qualify(connection, table)?.schema.unwrap_or_default();
+    Ok(texts::<1>(connection, INDEX_NAMES, &schema)?.into_flattened())
+}
+
 /// With the schema in which the search path finds the table, or would create it.
 pub fn qualify(connection: &mut PgConnection, table: &TableName) -> QueryResult<TableName> {
     let found = texts(connection, SCHEMA, &Postgres.quote_table(table))?.pop();
@@ -128,9 +183,19 @@ pub fn lacks_schema(connection: &mut PgConnection, schema: &str) -> QueryResult<
     Ok(texts::<1>(connection, "SELECT '' FROM pg_namespace WHERE nspname = $1[1]", schema)?.is_empty())
 }
 
-pub fn major_version(connection: &mut PgConnection) -> QueryResult<u32> {
-    let rows = texts(connection, "SELECT current_setting($1[1])", "server_version_num")?;
-    Ok(rows.first().and_then(|[number]| number.parse::<u32>().ok()).unwrap_or(0) / 10_000)
+pub struct Server {
+    pub major_version: u32,
+    pub stores_unicode: bool,
+}
+
+pub fn server(connection: &mut PgConnection) -> QueryResult<Server> {
+    let sql = "SELECT current_setting($1[1]), current_setting('server_encoding')";
+    let [version, encoding] = texts(connection, sql, "server_version_num")?.pop().unwrap_or_default();
+    Ok(Server {
+        major_version: version.parse().unwrap_or(0) / 10_000,
+        // SQL_ASCII takes any bytes.
+        stores_unicode: ["UTF8", "SQL_ASCII"].contains(&&*encoding),
+    })
 }
 
 /// What a type holds. Any type that impex does not know reads its own text.
@@ -144,7 +209,7 @@ fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
         "bigint" => integer(64),
         "real" => float(32),
         "double precision" => float(64),
-        "numeric" => plain(Kind::Decimal),
+        "numeric" | MONEY => plain(Kind::Decimal),
         "boolean" => plain(Kind::Boolean),
         "date" => plain(Kind::Date),
         "timestamp with time zone" | "timestamp without time zone" => plain(Kind::Timestamp),

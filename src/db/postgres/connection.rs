@@ -11,7 +11,7 @@ use super::statement::{RowReader, Statement};
 use super::{Postgres, catalog, copy, locks, url};
 use crate::common::{DbResult, HolderId};
 use crate::db::backend::{Access, Address, Backend, Connection, RawConnection};
-use crate::db::batch::{InsertMethod, ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use crate::db::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
 use crate::db::table_info::{Column, TableInfo};
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
@@ -29,23 +29,24 @@ const PLANNER: &str = "SET random_page_cost = 1.1; SET plan_cache_mode = force_c
 /// Lets the server notice within a minute that a client's host has died, and free its locks.
 const KEEPALIVES: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
 
-pub struct PostgresSession(PgConnection);
+pub struct PostgresSession {
+    raw: PgConnection,
+    stores_unicode: bool,
+}
 
 impl PostgresSession {
     /// Fails with the cause.
     pub fn open(address: &Address, access: Access) -> Result<Self, String> {
         let connection = establish(address, access);
-        connection
-            .map(Self)
-            .map_err(|error| url::hide_passwords(&address.location.to_string_lossy(), &error.to_string()))
+        connection.map_err(|error| url::hide_passwords(&address.location.to_string_lossy(), &error.to_string()))
     }
 
     pub fn export_snapshot(&mut self) -> DbResult<String> {
-        diesel::select(sql::<Text>("pg_export_snapshot()")).get_result(&mut self.0).map_err(classify)
+        diesel::select(sql::<Text>("pg_export_snapshot()")).get_result(&mut self.raw).map_err(classify)
     }
 }
 
-fn establish(address: &Address, access: Access) -> Result<PgConnection, Box<dyn std::error::Error>> {
+fn establish(address: &Address, access: Access) -> Result<PostgresSession, Box<dyn std::error::Error>> {
     let mut connection = PgConnection::establish(&url::with_defaults(address))?;
     let mut settings = format!("{SPELLING}; {PLANNER}; {KEEPALIVES}");
     if access == Access::Read {
@@ -57,8 +58,9 @@ fn establish(address: &Address, access: Access) -> Result<PgConnection, Box<dyn 
     connection.batch_execute(&settings)?;
     // This notices a dead process at once. A server on Windows has no such check.
     let _ = connection.batch_execute("SET client_connection_check_interval = 1000");
-    match catalog::major_version(&mut connection)? {
-        OLDEST_VERSION.. => Ok(connection),
+    let catalog::Server { major_version, stores_unicode } = catalog::server(&mut connection)?;
+    match major_version {
+        OLDEST_VERSION.. => Ok(PostgresSession { raw: connection, stores_unicode }),
         version => Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later").into()),
     }
 }
@@ -69,40 +71,68 @@ impl Connection for PostgresSession {
     }
 
     fn raw(&mut self) -> RawConnection<'_> {
-        RawConnection::Postgres(&mut self.0)
+        RawConnection::Postgres(&mut self.raw)
     }
 
     fn table_info(&mut self, table: &TableName) -> DbResult<Option<TableInfo>> {
-        catalog::table_info(&mut self.0, table).map_err(classify)
+        catalog::table_info(&mut self.raw, table).map_err(classify)
     }
 
     fn canonical_name(&mut self, table: &TableName) -> DbResult<TableName> {
-        catalog::qualify(&mut self.0, table).map_err(classify)
+        catalog::qualify(&mut self.raw, table).map_err(classify)
+    }
+
+    fn index_names(&mut self, table: &TableName) -> DbResult<Vec<String>> {
+        catalog::index_names(&mut self.raw, table).map_err(classify)
+    }
+
+    fn stores_unicode(&self) -> bool {
+        self.stores_unicode
+    }
+
+    /// A cast to the type with its length or precision does to a value what the column would.
+    fn respell(&mut self, column: &Column, texts: &Cells<'_>) -> DbResult<Vec<Spelling>> {
+        let Column { base_type, type_name, .. } = column;
+        let given = Postgres.batch_value(1, column);
+        let stored = format!("{given}::{type_name}");
+        let is_exact = match base_type.as_str() {
+            "name" | "\"char\"" => format!("{stored}::text = v.column1"),
+            _ if type_name != base_type => format!("{stored}::{base_type} = {given}"),
+            _ => "true".into(),
+        };
+        let sql = |v: &str| format!("SELECT v.column2, {stored}::text FROM {v} WHERE {is_exact}");
+        let mut spellings = vec![None; texts.len()];
+        let batch = ValueBatch { columns: &[column], cells: texts };
+        self.query_batch(&sql, batch, &[column], ReadMode::Typed, &mut |row, mut values| {
+            spellings[row] = values.pop()
+        })?;
+        Ok(spellings)
     }
 
     fn lacks_schema(&mut self, schema: &str) -> DbResult<bool> {
-        catalog::lacks_schema(&mut self.0, schema).map_err(classify)
+        catalog::lacks_schema(&mut self.raw, schema).map_err(classify)
     }
 
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, method: InsertMethod) -> DbResult<usize> {
-        let columns: Vec<String> = batch.columns.iter().map(|column| Postgres.quote(&column.name)).collect();
-        let target = format!("{} ({})", Postgres.quote_table(&table.name), columns.join(", "));
         if method == InsertMethod::Copy && !table.refuses_copy {
-            return copy::copy(&mut self.0, target, batch).map_err(classify);
+            return copy::copy(&mut self.raw, insert_target(table, batch), batch).map_err(classify);
         }
-        let values: Vec<_> =
-            (1..).zip(batch.columns).map(|(position, column)| Postgres.batch_value(position, column)).collect();
-        // As COPY does, for an undo that puts back ids.
-        let overriding =
-            if batch.columns.iter().any(|column| column.is_read_only) { "OVERRIDING SYSTEM VALUE " } else { "" };
-        self.execute_batch(
-            &|v| format!("INSERT INTO {target} {overriding}SELECT {} FROM {v}", values.join(", ")),
-            batch,
-        )
+        self.execute_batch(&|v| insert(table, batch, v), batch)
+    }
+
+    fn insert_returning(&mut self, table: &TableInfo, batch: ValueBatch<'_>, id: &Column) -> DbResult<Vec<Value>> {
+        let returned = Postgres.selected(&Postgres.quote(&id.name), id);
+        let statement = unnested(&|v| format!("{} RETURNING {returned}", insert(table, batch, v)), batch);
+        let mut ids = Vec::new();
+        let result = statement.each_row::<DefaultLoadingMode>(&mut self.raw, |row| {
+            ids.push(read(row, 0, id.kind));
+            true
+        });
+        result.map(|()| ids).map_err(classify)
     }
 
     fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
-        unnested(sql, batch).execute(&mut self.0).map_err(classify)
+        unnested(sql, batch).execute(&mut self.raw).map_err(classify)
     }
 
     fn query_batch(
@@ -125,8 +155,8 @@ impl Connection for PostgresSession {
             true
         };
         let result = match mode {
-            ReadMode::Streamed => unnested(sql, batch).each_row::<PgRowByRowLoadingMode>(&mut self.0, receive),
-            _ => unnested(sql, batch).each_row::<DefaultLoadingMode>(&mut self.0, receive),
+            ReadMode::Streamed => unnested(sql, batch).each_row::<PgRowByRowLoadingMode>(&mut self.raw, receive),
+            _ => unnested(sql, batch).each_row::<DefaultLoadingMode>(&mut self.raw, receive),
         };
         result.map_err(classify)
     }
@@ -138,7 +168,7 @@ impl Connection for PostgresSession {
         select: &[&Column],
         each: &mut dyn FnMut(Vec<Value>) -> bool,
     ) -> DbResult<()> {
-        let result = Statement::new(sql.into(), parameters).each_row::<PgRowByRowLoadingMode>(&mut self.0, |row| {
+        let result = Statement::new(sql.into(), parameters).each_row::<PgRowByRowLoadingMode>(&mut self.raw, |row| {
             each(select.iter().enumerate().map(|(index, column)| read(row, index, column.kind)).collect())
         });
         result.map_err(classify)
@@ -154,7 +184,7 @@ impl Connection for PostgresSession {
 
     fn try_lock_key(&mut self, group: i32, member: i32) -> DbResult<bool> {
         let query = diesel::select(sql::<Bool>(&format!("pg_try_advisory_xact_lock({group}, {member})")));
-        query.get_result(&mut self.0).map_err(classify)
+        query.get_result(&mut self.raw).map_err(classify)
     }
 
     fn lock_holders(&mut self) -> DbResult<Vec<String>> {
@@ -178,9 +208,24 @@ impl Connection for PostgresSession {
     }
 
     fn is_notified(&mut self) -> DbResult<bool> {
-        let notifications: Result<Vec<_>, _> = self.0.notifications_iter().collect();
+        let notifications: Result<Vec<_>, _> = self.raw.notifications_iter().collect();
         Ok(!notifications.map_err(classify)?.is_empty())
     }
+}
+
+/// The table with its list of columns.
+fn insert_target(table: &TableInfo, batch: ValueBatch<'_>) -> String {
+    let columns: Vec<String> = batch.columns.iter().map(|column| Postgres.quote(&column.name)).collect();
+    format!("{} ({})", Postgres.quote_table(&table.name), columns.join(", "))
+}
+
+fn insert(table: &TableInfo, batch: ValueBatch<'_>, source: &str) -> String {
+    let values: Vec<_> =
+        (1..).zip(batch.columns).map(|(position, column)| Postgres.batch_value(position, column)).collect();
+    // As COPY does, for an undo that puts back ids.
+    let overriding =
+        if batch.columns.iter().any(|column| column.is_read_only) { "OVERRIDING SYSTEM VALUE " } else { "" };
+    format!("INSERT INTO {} {overriding}SELECT {} FROM {source}", insert_target(table, batch), values.join(", "))
 }
 
 fn read(row: RowReader<'_>, index: usize, kind: Kind) -> Value {

@@ -20,8 +20,7 @@ fn by_sqlstate(state: &str, text: String) -> DbError {
     match (state.get(..2).unwrap_or_default(), state) {
         (_, "40001" | "40P01" | "55P03") => DbError::Contended(text),
         ("08", _) | (_, "57P01" | "57P02" | "57P03" | "57P05" | "25P03") => DbError::Lost(text),
-        // Row-level security shares its code with a missing privilege.
-        (_, "42501") if text.contains("row-level security") => DbError::Refused(text),
+        (_, "42501") => DbError::Denied(text),
         ("09" | "22" | "23" | "27" | "44" | "P0", _) | (_, "54000") => DbError::Refused(text),
         // These are all the other classes that PostgreSQL has. What is left is a trigger's own code.
         (class, _) if class < "45" || ["53", "54", "55", "57", "58", "72", "F0", "HV", "XX"].contains(&class) => {

@@ -7,7 +7,8 @@ use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
 
-use crate::common::{DbError, DbResult, Error, HolderId};
+use super::table_locks::{self, ADVISORY_KEYS};
+use crate::common::{Claim, DbError, DbResult, Error, HolderId};
 use crate::db::backend::{Access, Address, Admission, Connection, LockRegistry};
 use crate::db::diesel_ext::on_backend;
 use crate::db::migrations;
@@ -17,11 +18,6 @@ pub const LEASED_SESSION: &str = "impex holder ";
 
 /// The key that is locked while a holder is entered: "impexL" in ASCII.
 const REGISTRY_LOCK: i64 = 0x696d_7065_784c;
-
-const LIVING_IDS: &str = "
-    SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
-    WHERE locktype = 'advisory' AND objsubid = 1 AND granted
-      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 diesel::table! {
     impex_holder {
@@ -37,11 +33,13 @@ pub struct LockTable {
     address: Address,
     connection: Option<Box<dyn Connection>>,
     has_ledger: bool,
+    /// Whether a holder has been entered through this connection.
+    is_entered: bool,
 }
 
 impl LockTable {
     pub fn new(address: &Address) -> Self {
-        Self { address: address.clone(), connection: None, has_ledger: address.lease.is_some() }
+        Self { address: address.clone(), connection: None, has_ledger: address.lease.is_some(), is_entered: false }
     }
 
     /// Under a lease the server ends the session, and so the holder, once it has been silent for the term.
@@ -60,7 +58,9 @@ impl LockTable {
     fn with_connection<T>(&mut self, work: impl FnOnce(&mut dyn Connection) -> Result<T, Error>) -> Result<T, Error> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
         let result = work(&mut *connection);
-        if !matches!(result, Err(Error::Db(_))) {
+        if matches!(result, Err(Error::Db(_))) {
+            self.is_entered = false;
+        } else {
             self.connection = Some(connection);
         }
         result
@@ -74,15 +74,17 @@ impl LockRegistry for LockTable {
         })
     }
 
-    fn enter(&mut self, holder: HolderId, entry: &str, admit: Admission<'_>) -> Result<(), Error> {
+    fn enter(&mut self, holder: HolderId, entry: &str, claims: &[Claim], admit: Admission<'_>) -> Result<(), Error> {
         let has_ledger = self.has_ledger;
+        let unannounced = if self.is_entered { &[] } else { claims };
         self.with_connection(|connection| {
             connection.begin()?;
             connection.lock_key(REGISTRY_LOCK)?;
             if !has_ledger && !migrations::has_ledger(connection)? {
                 migrations::migrate(connection)?;
             }
-            if let Err(refusal) = admit(&living_holders(connection)?) {
+            let admitted = admit(&living_holders(connection)?);
+            if let Err(refusal) = admitted.and_then(|()| table_locks::announce(connection, unannounced)) {
                 connection.rollback()?;
                 return Err(refusal);
             }
@@ -90,6 +92,7 @@ impl LockRegistry for LockTable {
             Ok(connection.commit()?)
         })?;
         self.has_ledger = true;
+        self.is_entered = true;
         Ok(())
     }
 
@@ -118,7 +121,7 @@ impl LockRegistry for LockTable {
 }
 
 fn is_alive() -> SqlLiteral<Bool> {
-    sql(&format!("token IN ({LIVING_IDS})"))
+    sql(&format!("token IN ({ADVISORY_KEYS})"))
 }
 
 pub fn living_holders(connection: &mut dyn Connection) -> DbResult<Vec<String>> {
@@ -146,6 +149,6 @@ pub fn end_expired_sessions(connection: &mut dyn Connection) -> DbResult<()> {
     connection.execute(&format!(
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
          WHERE datname = current_database() AND usename = current_user AND application_name LIKE '{LEASED_SESSION}%'
-           AND application_name NOT IN (SELECT '{LEASED_SESSION}' || id FROM ({LIVING_IDS}) AS living (id))"
+           AND application_name NOT IN (SELECT '{LEASED_SESSION}' || id FROM ({ADVISORY_KEYS}) AS living (id))"
     ))
 }

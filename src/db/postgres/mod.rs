@@ -6,6 +6,7 @@ mod copy;
 mod error;
 mod locks;
 mod statement;
+mod table_locks;
 mod url;
 
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
@@ -105,21 +106,22 @@ impl Backend for Postgres {
     }
 
     fn batch_value(&self, position: usize, column: &Column) -> String {
-        format!("v.column{position}::{}", column.base_type)
+        format!("v.column{position}{}::{}", via_numeric(column), column.base_type)
     }
 
     fn parameter(&self, position: usize, column: &Column) -> String {
-        format!("(${position}[1])::{}", column.base_type)
+        format!("(${position}[1]){}::{}", via_numeric(column), column.base_type)
     }
 
-    fn selected(&self, expression: &str) -> String {
-        format!("{expression}::text")
+    fn selected(&self, expression: &str, column: &Column) -> String {
+        format!("{expression}{}::text", via_numeric(column))
     }
 
     fn lock_rows(&self, lock: RowLock) -> &'static str {
         match lock {
             RowLock::Share => " FOR SHARE",
             RowLock::Update => " FOR UPDATE OF t",
+            RowLock::UpdateValues => " FOR NO KEY UPDATE OF t",
             RowLock::UpdateSkipLocked => " FOR UPDATE SKIP LOCKED",
         }
     }
@@ -127,4 +129,9 @@ impl Backend for Postgres {
     fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String {
         format!("ANALYZE (SKIP_LOCKED) {} ({})", self.quote_table(&table.name), self.quote_columns(table, columns))
     }
+}
+
+/// The text of `money` follows the server's locale. Only the history of release 0.1 has such texts.
+fn via_numeric(column: &Column) -> &'static str {
+    if column.base_type == catalog::MONEY && column.kind != Kind::Text { "::numeric" } else { "" }
 }

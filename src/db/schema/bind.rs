@@ -28,10 +28,15 @@ pub fn bind(
     let mut pipeline = pipeline.with_table_names(|name| loader.schema.spellings[name].clone())?;
     Binder { backend, schema: &mut loader.schema, diagnostics: Vec::new() }.bind(&mut pipeline)?;
     create_schemas(&mut loader)?;
+    find_index_names(&mut loader)?;
     ddl::define(&mut loader.schema, &pipeline, backend);
-    review_tables(&mut loader.schema, &pipeline);
+    review_tables(&mut loader.schema, &pipeline, backend);
     loader.schema.declared_references = declared_references(&loader.schema, &pipeline);
     loader.load_references(known)?;
+    let unit = &pipeline.params["unit"].value;
+    if !unit.is_null() {
+        loader.add_unit_rules(&pipeline.unit_rules(&unit.to_text()))?;
+    }
     Ok(BoundPipeline { pipeline, schema: loader.schema })
 }
 
@@ -111,6 +116,7 @@ impl Binder<'_> {
         let columns_of = |fields: &[usize]| fields.iter().filter_map(|&field| map.fields.get(field)).copied().collect();
         map.key = [map.parent.clone(), columns_of(&table.key)].concat();
         map.compared = columns_of(&table.scorecard.duplicates);
+        table.has_ordered_ids = id.is_none_or(|id| self.schema.db_tables[db_table].columns[id].is_ordered_id());
         map
     }
 
@@ -119,7 +125,12 @@ impl Binder<'_> {
             self.column(db_table, &field.name, field.spec.kind, field.line, "or give the field `store = false`")?;
         let TableInfo { columns, has_triggers, name, .. } = &mut self.schema.db_tables[db_table];
         let column = &mut columns[id];
-        let (cause, remedy) = match bind_field(field, column, *has_triggers) {
+        let bound = bind_field(field, column, *has_triggers);
+        if column.is_opaque && field.spec.kind == Kind::Text && field.reference.is_none() {
+            field.opaque_column = Some(self.schema.opaque_columns.len());
+            self.schema.opaque_columns.push(column.clone());
+        }
+        let (cause, remedy) = match bound {
             Err(cause) => (cause, "change the field's `type`, or the column's"),
             _ if column.is_read_only => ("only the database may write it".into(), "remove the field"),
             _ if column.not_null && field.is_ref() && pass == Pass::Data => {
@@ -136,7 +147,7 @@ impl Binder<'_> {
         let table = &mut self.schema.db_tables[db_table];
         if table.is_new && table.columns.is_empty() {
             let column = self.backend.column(name, self.backend.type_name(Kind::Integer));
-            table.columns.push(Column { is_generated: true, is_new: true, ..column });
+            table.columns.push(Column { is_generated: true, counts_up: true, is_new: true, ..column });
             table.primary_key.push(0);
         }
         let id = table.column(name);
@@ -153,7 +164,7 @@ impl Binder<'_> {
     /// The column of this name, which a table of impex's own making gains if need be.
     fn column(&mut self, db_table: DbTableId, name: &str, kind: Kind, line: usize, remedy: &str) -> Option<ColumnId> {
         let table = &mut self.schema.db_tables[db_table];
-        if table.column(name).is_none() && (table.is_new || table.key_index().is_some()) {
+        if table.column(name).is_none() && (table.is_new || table.is_own()) {
             table.columns.push(Column { is_new: true, ..self.backend.column(name, self.backend.type_name(kind)) });
         }
         self.existing_column(db_table, name, line, remedy)
@@ -220,18 +231,39 @@ fn create_schemas(SchemaLoader { backend, connection, schema, .. }: &mut SchemaL
     Ok(())
 }
 
+fn find_index_names(SchemaLoader { connection, schema, .. }: &mut SchemaLoader<'_>) -> DbResult<()> {
+    let Some(connection) = connection else { return Ok(()) };
+    for table in schema.db_tables.iter_mut().filter(|table| table.columns.iter().any(|column| column.is_new)) {
+        table.taken_index_names = connection.index_names(&table.name)?;
+    }
+    Ok(())
+}
+
 /// Sees which keys the database guards, and notes what will cost time or records, but may be meant.
-fn review_tables(Schema { db_tables, column_maps, notices, .. }: &mut Schema, pipeline: &Pipeline) {
+fn review_tables(
+    Schema { db_tables, column_maps, notices, .. }: &mut Schema,
+    pipeline: &Pipeline,
+    backend: &dyn Backend,
+) {
     for (table, map) in pipeline.tables.iter().zip(column_maps) {
-        let TableInfo { name, columns, indexes, has_triggers, is_view, .. } = &db_tables[map.db_table];
+        let db_table @ TableInfo { name, columns, indexes, has_triggers, is_view, .. } = &db_tables[map.db_table];
         let plain = || indexes.iter().filter(|index| !index.is_partial && !index.columns.is_empty());
         let is_in_key = |columns: &[ColumnId]| columns.iter().all(|column| map.key.contains(column));
-        map.has_unique_key = !has_triggers && plain().any(|index| index.is_unique && is_in_key(&index.columns));
+        let is_guarded = !has_triggers && !map.key.iter().any(|&id| backend.has_many_spellings(db_table, &columns[id]));
+        map.has_unique_key = is_guarded && plain().any(|index| index.is_unique && is_in_key(&index.columns));
         if !is_view && !plain().any(|index| is_in_key(&index.columns[..1])) {
             let key = table.key_columns().join(", ");
             notices.push(format!("`{name}` has no index on ({key}), so finding its rows is slow; create one"));
         }
-        for (id, Column { name: column, not_null, default, is_generated, .. }) in columns.iter().enumerate() {
+        for (id, Column { name: column, not_null, default, is_generated, has_sequence, .. }) in
+            columns.iter().enumerate()
+        {
+            if *has_sequence && map.fields.contains(&id) {
+                notices.push(format!(
+                    "`{column}` of `{name}` takes its values from the file, and its sequence does not follow them; \
+                     before another program inserts a row, move it on with setval"
+                ));
+            }
             let is_filled = map.fields.contains(&id) || map.parent.contains(&id) || *has_triggers;
             if *not_null && default.is_none() && !is_generated && !is_filled {
                 notices.push(format!(

@@ -28,7 +28,7 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
                 builder.add_index(&[column], reference.exclusive);
             }
         }
-        if builder.db_table.key_index().is_some() {
+        if builder.db_table.is_own() {
             for &column in tables.iter().flat_map(|(_, map)| &map.compared) {
                 builder.add_index(&[column], false);
             }

@@ -1,7 +1,5 @@
 //! Reads tables from the catalogue, each once, however its name is spelled.
 
-use foldhash::HashMap;
-
 use super::Schema;
 use super::references::{BoundReference, DbTableId, DeclaredReference};
 use crate::common::DbResult;
@@ -36,12 +34,11 @@ pub(super) struct SchemaLoader<'c> {
     /// Without one the database is taken to be empty.
     pub connection: Option<&'c mut dyn Connection>,
     pub schema: Schema,
-    by_canonical_name: HashMap<TableName, TableName>,
 }
 
 impl<'c> SchemaLoader<'c> {
     pub fn new(backend: &'static dyn Backend, connection: Option<&'c mut dyn Connection>) -> Self {
-        Self { backend, connection, schema: Schema::default(), by_canonical_name: HashMap::default() }
+        Self { backend, connection, schema: Schema::default() }
     }
 
     /// Of all the names that have been met for this table. That one is used, since reports and history show it.
@@ -51,7 +48,7 @@ impl<'c> SchemaLoader<'c> {
                 Some(connection) => connection.canonical_name(name)?,
                 None => self.backend.canonical_name(name),
             };
-            let first = self.by_canonical_name.entry(canonical).or_insert_with(|| name.clone());
+            let first = self.schema.by_canonical_name.entry(canonical).or_insert_with(|| name.clone());
             self.schema.spellings.insert(name.clone(), first.clone());
         }
         Ok(self.schema.spellings[name].clone())

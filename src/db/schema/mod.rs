@@ -8,14 +8,16 @@ mod ddl;
 mod loader;
 mod order;
 mod references;
+mod units;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use foldhash::HashMap;
 
+use super::Connection;
 use super::overlay::OverlayTable;
-use super::table_info::{ColumnId, TableInfo};
+use super::table_info::{Column, ColumnId, TableInfo};
 use super::transaction::DbTransaction;
 use crate::common::DbResult;
 use crate::descriptor::{Pipeline, Table, TableId, TableName};
@@ -26,6 +28,7 @@ pub use bind::bind;
 pub use loader::introspect;
 pub use order::WriteOrder;
 pub use references::{BoundReference, DbTableId, DeclaredReference, ReferenceKind};
+pub use units::{BoundUnitRule, Owner, bind_unit_rules};
 
 /// A pipeline whose fields have the types, limits and defaults of their columns.
 pub struct BoundPipeline {
@@ -48,6 +51,8 @@ pub struct Schema {
     pub column_maps: Vec<ColumnMap>,
     /// One for each reference. None while its table does not exist.
     pub targets: Vec<Option<LookupTarget>>,
+    /// What [`crate::descriptor::Field::opaque_column`] numbers.
+    pub opaque_columns: Vec<Column>,
     /// What this pipeline declares.
     pub declared_references: Vec<DeclaredReference>,
     /// What any pipeline has declared, as far as a deletion here can reach it.
@@ -57,6 +62,11 @@ pub struct Schema {
     pub notices: Vec<String>,
     /// For each name that was met, the one that its table has here.
     spellings: HashMap<TableName, TableName>,
+    by_canonical_name: HashMap<TableName, TableName>,
+    /// Whether the run may neither see nor change rows of other units.
+    pub is_confined: bool,
+    /// For the tables whose rows belong to units.
+    pub unit_rules: HashMap<DbTableId, BoundUnitRule>,
 }
 
 /// The columns of one table of the pipeline.
@@ -111,8 +121,9 @@ impl BoundPipeline {
         let mut matches = vec![Match::None; keys.len()];
         if let Some(target) = &self.schema.targets[reference] {
             let keys: Vec<&Value> = keys.iter().flatten().collect();
-            tx.fetch(
-                &self.schema.db_tables[target.db_table],
+            self.schema.fetch_visible(
+                tx,
+                target.db_table,
                 &target.matches,
                 &keys,
                 &target.select,
@@ -126,6 +137,13 @@ impl BoundPipeline {
     }
 }
 
+impl BoundTable<'_> {
+    /// Whether a collation takes different keys for equal.
+    pub fn has_loose_key(&self) -> bool {
+        self.column_map.key.iter().any(|&column| self.db_table.columns[column].has_loose_collation)
+    }
+}
+
 impl ColumnMap {
     pub fn identity(&self) -> &[ColumnId] {
         self.id.as_ref().map_or(&self.key, std::slice::from_ref)
@@ -136,6 +154,15 @@ impl Schema {
     pub fn find(&self, name: &TableName) -> Option<DbTableId> {
         let name = self.spellings.get(name)?;
         self.db_tables.iter().position(|db_table| db_table.name == *name)
+    }
+
+    /// The same for a name that has not been met.
+    pub fn find_any(&self, connection: &mut dyn Connection, name: &TableName) -> DbResult<Option<DbTableId>> {
+        let may_be_known = self.db_tables.iter().any(|table| table.name.name.eq_ignore_ascii_case(&name.name));
+        if !may_be_known || self.spellings.contains_key(name) {
+            return Ok(self.find(name));
+        }
+        Ok(self.by_canonical_name.get(&connection.canonical_name(name)?).and_then(|first| self.find(first)))
     }
 
     pub fn db_table(&self, table: TableId) -> &TableInfo {
@@ -166,7 +193,9 @@ impl Schema {
             indexes.extend(self.references_from(id).map(|reference| &*reference.columns));
             indexes.sort_unstable();
             indexes.dedup();
-            let pointed_at = targets().map(|target| target.select[0]).find(|&id| db_table.columns[id].is_generated);
+            let is_generated =
+                |&id: &ColumnId| db_table.columns[id].is_generated || db_table.columns[id].default.is_some();
+            let pointed_at = targets().map(|target| target.select[0]).find(is_generated);
             OverlayTable { db_table, generated_id: maps().find_map(|map| map.id).or(pointed_at), indexes }
         })
     }

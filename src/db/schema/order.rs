@@ -121,7 +121,7 @@ fn strict_reason(pipeline: &BoundPipeline, id: TableId, pass: Pass, written: &[T
     let is_written =
         |name: &str| written.iter().any(|&other| pipeline.tables[other].into.name.eq_ignore_ascii_case(name));
     let points_within = db_table.foreign_keys.iter().any(|key| !is_managed(key.column) && is_written(&key.target));
-    let has_loose_key = column_map.key.iter().any(|&column| db_table.columns[column].has_loose_collation);
+    let has_loose_key = pipeline.table(id).has_loose_key();
     let mut all_maps = pipeline.schema.column_maps.iter();
     let has_other_key = all_maps.any(|other| other.db_table == column_map.db_table && other.key != column_map.key);
     let mut key_lookups = table.key.iter().flat_map(|&field| &table.fields[field].reference);

@@ -2,7 +2,9 @@
 
 use diesel::{QueryResult, SqliteConnection};
 
+use super::Sqlite;
 use super::statement::Statement;
+use crate::db::backend::Backend;
 use crate::db::batch::ValueBatch;
 use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
 use crate::db::{Column, TableInfo};
@@ -16,13 +18,20 @@ const INCOMING_FOREIGN_KEYS: &str = r#"
 
 pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
     let name = &table_name(table);
-    let objects = texts(connection, "SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", name)?;
-    let has = |kind: &str| objects.iter().any(|[found]| found == kind);
+    let objects =
+        texts(connection, "SELECT type, lower(sql) FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", name)?;
+    let has = |kind: &str| objects.iter().any(|[found, _]| found == kind);
     if !has("table") && !has("view") {
         return Ok(None);
     }
-    let mut db_table =
-        TableInfo { has_triggers: has("trigger"), is_view: has("view"), ..TableInfo::new(table.clone()) };
+    let mentions = |word: &str| objects.iter().any(|[kind, sql]| kind == "table" && sql.contains(word));
+    let mut db_table = TableInfo {
+        has_triggers: has("trigger"),
+        is_view: has("view"),
+        is_rewritten: has("view"),
+        resolves_conflicts: mentions("conflict"),
+        ..TableInfo::new(table.clone())
+    };
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)"#;
     for [name, type_name, not_null, default, key, hidden] in texts(connection, sql, name)? {
         db_table.primary_key.extend((key != "0").then_some(db_table.columns.len()));
@@ -34,6 +43,11 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
             is_computed: hidden != "0",
             ..column(&name, &type_name)
         });
+    }
+    if mentions("collate") || db_table.is_view {
+        for column in &mut db_table.columns {
+            column.has_loose_collation = has_loose_collation(connection, name, &column.name);
+        }
     }
     add_indexes(connection, name, &mut db_table)?;
     for [column, target] in texts(connection, r#"SELECT "from", "table" FROM pragma_foreign_key_list(?)"#, name)? {
@@ -50,6 +64,24 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
         }));
     }
     Ok(Some(db_table))
+}
+
+/// No pragma tells a column's collation, but a UNION compares by that of its first part. One that impex lacks fails.
+fn has_loose_collation(connection: &mut SqliteConnection, table: &str, column: &str) -> bool {
+    let (table, column) = (Sqlite.quote(table), Sqlite.quote(column));
+    let sql = format!("SELECT {column} FROM {table} WHERE false UNION SELECT ? UNION SELECT 'A' UNION SELECT 'a '");
+    !texts::<1>(connection, &sql, "a").is_ok_and(|distinct| distinct.len() == 3)
+}
+
+pub fn index_names(connection: &mut SqliteConnection) -> QueryResult<Vec<String>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'index' AND name LIKE ?";
+    Ok(texts::<1>(connection, sql, "impex%")?.into_flattened())
+}
+
+/// Whether some trigger's statements hold this text.
+pub fn is_in_trigger(connection: &mut SqliteConnection, text: &str) -> bool {
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND instr(sql, quote(?))";
+    texts::<1>(connection, sql, text).is_ok_and(|triggers| !triggers.is_empty())
 }
 
 fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut TableInfo) -> QueryResult<()> {
@@ -71,6 +103,7 @@ fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut Ta
     // A primary key without an index is the rowid.
     if let (&[rowid], false) = (db_table.primary_key.as_slice(), has_key_index) {
         db_table.columns[rowid].is_generated = true;
+        db_table.columns[rowid].counts_up = true;
         db_table.indexes.push(Index { name: "rowid".into(), columns: vec![rowid], is_unique: true, is_partial: false });
     }
     Ok(())

@@ -8,7 +8,7 @@ use diesel::sql_types::BigInt;
 use diesel::{Connection as _, RunQueryDsl, SqliteConnection};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::error::classify;
+use super::error::{classify, classify_write};
 use super::locks::LockFolder;
 use super::statement::{Statement, conflict_policy};
 use super::writer_queue::WriterQueue;
@@ -46,6 +46,11 @@ impl SqliteSession {
         let locks = LockFolder::beside(path);
         let writer_queue = if access == Access::Write { WriterQueue::open(&locks.path) } else { None };
         Ok(Self { raw, locks, writer_queue, data_version: 0 })
+    }
+
+    fn write(&mut self, statement: Statement<'_>) -> DbResult<usize> {
+        let sql = statement.sql;
+        statement.execute(&mut self.raw).map_err(|error| classify_write(&mut self.raw, sql, error))
     }
 }
 
@@ -85,23 +90,37 @@ impl Connection for SqliteSession {
         catalog::table_info(&mut self.raw, table).map_err(classify)
     }
 
+    fn index_names(&mut self, _: &TableName) -> DbResult<Vec<String>> {
+        catalog::index_names(&mut self.raw).map_err(classify)
+    }
+
     fn lacks_schema(&mut self, _: &str) -> DbResult<bool> {
         Ok(false)
     }
 
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, _: InsertMethod) -> DbResult<usize> {
-        let columns: Vec<String> = batch.columns.iter().map(|column| Sqlite.quote(&column.name)).collect();
-        let target =
-            format!("{}INTO {} ({})", conflict_policy(table), Sqlite.quote_table(&table.name), columns.join(", "));
-        let sql = |rows: usize| format!("INSERT {target} VALUES {}", placeholders(batch, rows, false));
-        in_chunks(batch, &sql, |statement, _| statement.execute(&mut self.raw))
+        in_chunks(batch, &|rows| insert(table, batch, rows), |statement, _| self.write(statement))
+    }
+
+    fn insert_returning(&mut self, table: &TableInfo, batch: ValueBatch<'_>, id: &Column) -> DbResult<Vec<Value>> {
+        let sql = |rows: usize| format!("{} RETURNING {}", insert(table, batch, rows), Sqlite.quote(&id.name));
+        let mut ids = Vec::new();
+        in_chunks(batch, &sql, |statement, _| {
+            let sql = statement.sql;
+            let result = statement.each_row(&mut self.raw, |row| {
+                ids.push(row(0, Some(id.kind)));
+                true
+            });
+            result.map(|()| 0).map_err(|error| classify_write(&mut self.raw, sql, error))
+        })?;
+        Ok(ids)
     }
 
     fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
         let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", placeholders(batch, rows, false)));
         // Updates differ by their columns without end, and diesel's cache never forgets a statement.
         let is_cached = batch.columns.len() <= 4;
-        in_chunks(batch, &sql, |statement, _| Statement { is_cached, ..statement }.execute(&mut self.raw))
+        in_chunks(batch, &sql, |statement, _| self.write(Statement { is_cached, ..statement }))
     }
 
     fn query_batch(
@@ -115,13 +134,15 @@ impl Connection for SqliteSession {
         let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", placeholders(batch, rows, true)));
         let kind = |column: &Column| (mode != ReadMode::Verbatim).then_some(column.kind);
         in_chunks(batch, &sql, |statement, first| {
-            statement.each_row(&mut self.raw, |row| {
-                if let Value::Integer(position) = row(0, None) {
-                    let values = (1..).zip(select).map(|(index, column)| row(index, kind(column)));
-                    each(first + position as usize, values.collect());
-                }
-                true
-            })?;
+            statement
+                .each_row(&mut self.raw, |row| {
+                    if let Value::Integer(position) = row(0, None) {
+                        let values = (1..).zip(select).map(|(index, column)| row(index, kind(column)));
+                        each(first + position as usize, values.collect());
+                    }
+                    true
+                })
+                .map_err(classify)?;
             Ok(0)
         })?;
         Ok(())
@@ -200,7 +221,7 @@ impl Connection for SqliteSession {
 fn in_chunks(
     batch: ValueBatch<'_>,
     sql: &dyn Fn(usize) -> String,
-    mut run: impl FnMut(Statement<'_>, usize) -> diesel::QueryResult<usize>,
+    mut run: impl FnMut(Statement<'_>, usize) -> DbResult<usize>,
 ) -> DbResult<usize> {
     let width = batch.columns.len();
     let count = batch.cells.len() / width;
@@ -210,12 +231,17 @@ fn in_chunks(
         let rows = 1 << power;
         let sql = &sql(rows);
         for cells in batch.cells[first * width..].chunks_exact(rows * width) {
-            total += run(Statement { sql, batch: ValueBatch { cells, ..batch }, is_cached: true }, first)
-                .map_err(classify)?;
+            total += run(Statement { sql, batch: ValueBatch { cells, ..batch }, is_cached: true }, first)?;
             first += rows;
         }
     }
     Ok(total)
+}
+
+fn insert(table: &TableInfo, batch: ValueBatch<'_>, rows: usize) -> String {
+    let columns: Vec<String> = batch.columns.iter().map(|column| Sqlite.quote(&column.name)).collect();
+    let target = format!("{} ({})", Sqlite.quote_table(&table.name), columns.join(", "));
+    format!("INSERT {}INTO {target} VALUES {}", conflict_policy(table), placeholders(batch, rows, false))
 }
 
 fn placeholders(batch: ValueBatch<'_>, rows: usize, is_numbered: bool) -> String {

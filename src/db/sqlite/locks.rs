@@ -6,7 +6,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use crate::common::{Error, FileContext, HolderId};
+use crate::common::{Claim, Error, FileContext, HolderId};
 use crate::db::backend::{Admission, LockRegistry};
 
 const HOLDER: &str = "holder";
@@ -78,7 +78,7 @@ impl LockRegistry for LockFolder {
         Ok(self.list().on_file("read", &self.path)?.alive)
     }
 
-    fn enter(&mut self, holder: HolderId, entry: &str, admit: Admission<'_>) -> Result<(), Error> {
+    fn enter(&mut self, holder: HolderId, entry: &str, _: &[Claim], admit: Admission<'_>) -> Result<(), Error> {
         let created = fs::create_dir(&self.path);
         if !self.path.is_dir() {
             created.on_file("create", &self.path)?;

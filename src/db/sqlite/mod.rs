@@ -134,6 +134,27 @@ impl Backend for Sqlite {
         "?".into()
     }
 
+    /// A time is text, which each program spells in its own way.
+    fn has_many_spellings(&self, table: &TableInfo, column: &Column) -> bool {
+        column.kind == Kind::Timestamp && !table.is_own()
+    }
+
+    /// With `T` or a space, with no fraction or one of 3 or 6 digits, and with each way to say UTC.
+    fn spellings(&self, value: &str) -> String {
+        let bare = format!("rtrim({value}, 'Z')");
+        let padded = |length: usize| {
+            let zeros = format!("{bare} || iif(length({bare}) = 19, '.', '') || '000000'");
+            format!("iif(length({bare}) <= {length}, substr({zeros}, 1, {length}), NULL)")
+        };
+        let mut all = vec![value.to_owned()];
+        for time in [bare.clone(), padded(23), padded(26)] {
+            for time in [format!("replace({time}, 'T', ' ')"), time] {
+                all.extend(["", "Z", "+00:00"].map(|zone| format!("{time} || '{zone}'")));
+            }
+        }
+        all.join(", ")
+    }
+
     fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {
         let policy = statement::conflict_policy(table);
         format!(

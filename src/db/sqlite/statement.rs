@@ -137,8 +137,12 @@ fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
     }
 }
 
-/// FAIL spares the statement journal, since a failure is always rolled back, and overrules a table's own
-/// `ON CONFLICT`, which would lose rows in silence. It would overrule the statements in a trigger too.
+/// A policy overrules a table's own `ON CONFLICT`, which would lose rows in silence. It overrules the statements in a
+/// trigger too, so a table with triggers gets one only if it must. FAIL spares the statement journal.
 pub fn conflict_policy(table: &TableInfo) -> &'static str {
-    if table.has_triggers { "" } else { "OR FAIL " }
+    match (table.has_triggers, table.resolves_conflicts) {
+        (false, _) => "OR FAIL ",
+        (true, true) => "OR ABORT ",
+        (true, false) => "",
+    }
 }

@@ -74,7 +74,7 @@ impl Engine {
 
     /// Begins to describe the undo of a run.
     pub fn undo(&self, run: i64) -> Undo<'_> {
-        Undo::new(self, UndoRequest { run, dry_run: false, skips_conflicts: false })
+        Undo::new(self, UndoRequest { run, ..UndoRequest::default() })
     }
 }
 
@@ -113,7 +113,7 @@ impl<'a> Pipeline<'a> {
             }
             let refused = |reason: String| common::Error::Usage(format!("entry {id}: {reason}"));
             let data = serde_json::value::to_raw_value(&data).map_err(|error| refused(error.to_string()))?;
-            let posted = PostedEntry { id: id.clone(), key, mode: Some(mode), data: &data };
+            let posted = PostedEntry { id: id.clone(), key, mode: Some(mode), data: &data, is_confined: false };
             checked.push(validators[&unit].check(posted, &sender).map_err(refused)?);
         }
         Ok(engine::store_entries(&self.engine.open()?, &checked).map_err(common::Error::from)?)

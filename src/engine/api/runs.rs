@@ -210,6 +210,12 @@ impl<'a> Resume<'a> {
         self
     }
 
+    /// `--overwrite-newer`
+    pub fn overwrite_newer(mut self) -> Self {
+        self.options.overwrites_newer = true;
+        self
+    }
+
     pub(crate) fn run_under(&self, control: &RunControl<'_>) -> RunResult {
         self.start(control).unwrap_or_else(|error| {
             let mut report = self.resumable.stored_run.report.restarted(Status::Failed);

@@ -1,6 +1,7 @@
 //! Entries: single records that are posted to the inbox, and applied in batches.
 
 mod parse;
+mod pipelines;
 mod validator;
 mod worker;
 

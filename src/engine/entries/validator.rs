@@ -24,6 +24,8 @@ pub struct PostedEntry<'a> {
     pub mode: Option<Mode>,
     /// Numbers keep their digits only as text.
     pub data: &'a RawValue,
+    /// Whether the token of one unit has sent it.
+    pub is_confined: bool,
 }
 
 /// Takes the entries of one pipeline and unit.
@@ -45,7 +47,7 @@ impl EntryValidator {
 
     /// Fails with the cause and the remedy.
     pub fn check(&self, posted: PostedEntry<'_>, sender: &str) -> Result<NewEntry, String> {
-        let PostedEntry { id, key, mode, data } = posted;
+        let PostedEntry { id, key, mode, data, is_confined } = posted;
         let PreparedPipeline { pipeline, settings, extensions, .. } = &self.prepared;
         let mode = mode.or(settings.of(Pass::Data).mode.named()).ok_or_else(|| {
             format!("neither it nor its pipeline names a mode; give `mode` as one of {}", Mode::choices())
@@ -98,6 +100,7 @@ impl EntryValidator {
             received: host::now(),
             status: EntryStatus::Initial.as_str(),
             is_blocking: false,
+            is_confined,
         })
     }
 }

@@ -4,12 +4,12 @@
 //! may be several records with relations: so a batch in which some fail is taken back, and applied again without them.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
 use super::parse::{BATCH_SIZE, Failures, RECORD_BITS, mode_of, parse};
+use super::pipelines::Pipelines;
 use crate::bulker::Bulker;
 use crate::common::{CancelToken, Claim, DbError, Error, Keyword, host};
 use crate::config::{DefaultMode, Settings};
@@ -21,7 +21,7 @@ use crate::engine::request::PreparedPipeline;
 use crate::engine::{Engine, ImportRequest};
 use crate::extension::{self, Cause, Processor, Refusal, ResolvedExtensions, Transaction};
 use crate::ledger::commits::Checkpoint;
-use crate::ledger::entries::{self, EntryStatus, PARTITIONS, StoredEntry, Stream};
+use crate::ledger::entries::{self, Batch, EntryStatus, PARTITIONS, StoredEntry, Stream};
 use crate::ledger::journal::JournalDetail;
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken, History, NO_HOLDER};
@@ -37,7 +37,7 @@ const RETRY_TIMEOUT: Duration = Duration::from_millis(200);
 /// One thread's work on the entries of one pipeline and unit. It yields to any run that needs its locks.
 pub struct EntryWorker {
     stream: Stream,
-    pipeline: BoundPipeline,
+    pipelines: Pipelines,
     settings: Settings,
     extensions: ResolvedExtensions,
     database: Database,
@@ -72,15 +72,15 @@ impl EntryWorker {
         };
         let history = if settings.of(Pass::Data).keeps_history { History::Kept } else { History::Off };
         let idempotency_key = runs::idempotency_key_for(&["entries", name, unit, &now[..10]]);
-        let (pipeline, fence) = database.write(|tx| {
+        let (bound, fence) = database.write(|tx| {
             migrations::lock_schema(tx.connection)?;
-            let pipeline = create_tables(&pipeline, tx.connection)?;
+            let bound = create_tables(&pipeline, tx.connection)?;
             let fence = runs::start(tx.connection, &report, "null", history, NO_HOLDER, idempotency_key)?;
-            Ok::<_, Error>((pipeline, fence))
+            Ok::<_, Error>((bound, fence))
         })?;
         Ok(Self {
             stream: Stream { pipeline: name.into(), unit: unit.into() },
-            pipeline,
+            pipelines: Pipelines::new(bound, pipeline, engine.confinement(unit)),
             settings,
             extensions,
             database,
@@ -97,8 +97,9 @@ impl EntryWorker {
 
     /// Applies a batch from each partition that no other thread has. `read` is 0 if there was none.
     pub fn apply(&mut self) -> Result<Counts, Error> {
-        self.pipeline.set_params(&BTreeMap::from([("now".into(), host::now())])).map_err(Error::Usage)?;
-        let is_independent = Pass::ALL.iter().all(|&pass| WriteOrder::of(&self.pipeline, pass).one_bulker.is_none());
+        self.pipelines.refresh(&self.database)?;
+        let is_independent =
+            Pass::ALL.iter().all(|&pass| WriteOrder::of(&self.pipelines.unconfined, pass).one_bulker.is_none());
         let mut partitions: Vec<i64> = (0..PARTITIONS).collect();
         if !is_independent || !self.database.address.capabilities().concurrent_writers {
             return self.apply_batch(&partitions, BATCH_SIZE);
@@ -118,25 +119,30 @@ impl EntryWorker {
         let mut numbers = Vec::new();
         let result = self.database.atomically(cancel_token, || {
             let taken = take(limit)?;
-            numbers = taken.iter().map(|entry| entry.number).collect();
-            if taken.is_empty() { Ok(Counts::default()) } else { self.apply_and_archive(taken, Failures::new()) }
+            numbers = taken.entries.iter().map(|entry| entry.number).collect();
+            if numbers.is_empty() { Ok(Counts::default()) } else { self.apply_and_archive(taken, Failures::new()) }
         });
         let Err(Error::Db(cause @ (DbError::Refused(_) | DbError::RolledBack(_)))) = &result else { return result };
         match *numbers {
             [] => result,
             [number] => self.database.atomically(cancel_token, || {
                 let mut taken = take(1)?;
-                taken.retain(|entry| entry.number == number);
-                let failures = taken.iter().map(|_| (number, cause.to_string())).collect();
+                taken.entries.retain(|entry| entry.number == number);
+                let failures = taken.entries.iter().map(|_| (number, cause.to_string())).collect();
                 self.apply_and_archive(taken, failures)
             }),
             _ => self.apply_batch(partitions, numbers.len() / 2),
         }
     }
 
-    fn apply_and_archive(&self, mut taken: Vec<StoredEntry>, mut failures: Failures) -> Result<Counts, Error> {
+    fn apply_and_archive(&self, batch: Batch, mut failures: Failures) -> Result<Counts, Error> {
+        let Batch { entries: mut taken, is_confined } = batch;
         let started = Instant::now();
-        let waits = self.pipeline.entries.waits_after_error;
+        let pipeline = self.pipelines.get(is_confined).unwrap_or_else(|cause| {
+            failures.extend(taken.iter().map(|entry| (entry.number, cause.clone())));
+            &self.pipelines.unconfined
+        });
+        let waits = pipeline.entries.waits_after_error;
         let (applied, mut counts) = loop {
             if waits {
                 leave_blocked(&mut taken, &mut failures);
@@ -146,7 +152,7 @@ impl EntryWorker {
             let mut new_failures = Failures::new();
             let counts = match &self.extensions.processor {
                 Some(processor) => self.process(&rest, &**processor, &mut new_failures)?,
-                None => self.load(&rest, &mut new_failures)?,
+                None => self.load(pipeline, &rest, &mut new_failures)?,
             };
             if new_failures.is_empty() {
                 break (rest.iter().map(|entry| entry.number).collect::<Vec<_>>(), counts);
@@ -155,7 +161,7 @@ impl EntryWorker {
                 return Err(DbError::RolledBack("it refused a record".into()).into());
             }
             // What an entry wrote before it failed may be the cause of a later failure of its key.
-            let may_fail_late = self.pipeline.has_relations() || self.pipeline.roots.len() > 1;
+            let may_fail_late = pipeline.has_relations() || pipeline.roots.len() > 1;
             let mut failed_keys = HashSet::default();
             for entry in rest {
                 let Some(error) = new_failures.remove(&entry.number) else { continue };
@@ -171,6 +177,9 @@ impl EntryWorker {
                 entries::fail(connection, number, error, waits)?;
             }
             entries::move_to_archive(connection, &applied, EntryStatus::Processed)?;
+            if !applied.is_empty() {
+                self.pipelines.add_writers(connection)?;
+            }
             runs::amend(connection, self.fence.run, |report| {
                 report.counts.add(&counts);
                 report.unread.merge(&self.unread.take());
@@ -217,12 +226,17 @@ impl EntryWorker {
         Ok(counts)
     }
 
-    fn load(&self, entries: &[&StoredEntry], failures: &mut Failures) -> Result<Counts, Error> {
-        let batches = parse(&self.pipeline, self.settings.of(Pass::Data).limits, entries, failures);
-        let data_pass = self.pass(PassKind::Data, &batches)?;
+    fn load(
+        &self,
+        pipeline: &BoundPipeline,
+        entries: &[&StoredEntry],
+        failures: &mut Failures,
+    ) -> Result<Counts, Error> {
+        let batches = parse(pipeline, self.settings.of(Pass::Data).limits, entries, failures);
+        let data_pass = self.pass(pipeline, PassKind::Data, &batches)?;
         let mut counts = data_pass.counts.clone();
-        if self.pipeline.has_relations() {
-            counts.add(&self.pass(PassKind::Relations(Box::new(data_pass)), &batches)?.counts);
+        if pipeline.has_relations() {
+            counts.add(&self.pass(pipeline, PassKind::Relations(Box::new(data_pass)), &batches)?.counts);
         }
         if counts.has_errors() || counts.invalid_modes > 0 {
             self.collect_failures(entries, failures)?;
@@ -230,10 +244,15 @@ impl EntryWorker {
         Ok(counts)
     }
 
-    fn pass(&self, kind: PassKind, batches: &[(Mode, ParsedBatch)]) -> Result<Checkpoint, Error> {
+    fn pass(
+        &self,
+        pipeline: &BoundPipeline,
+        kind: PassKind,
+        batches: &[(Mode, ParsedBatch)],
+    ) -> Result<Checkpoint, Error> {
         let journal_detail = JournalDetail::from_history(self.settings.of(Pass::Data).keeps_history);
         let run = RunContext::new(
-            &self.pipeline,
+            pipeline,
             &self.extensions,
             &self.database,
             Some(&self.lookup_database),
@@ -258,7 +277,7 @@ impl EntryWorker {
 
     /// Makes the problems that the bulker has stored the errors of their entries.
     fn collect_failures(&self, entries: &[&StoredEntry], failures: &mut Failures) -> Result<(), Error> {
-        let per_entry = (self.pipeline.roots.len() as i64) << RECORD_BITS;
+        let per_entry = (self.pipelines.unconfined.roots.len() as i64) << RECORD_BITS;
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(()) };
         let mut after = problems::Cursor::before(first.number * per_entry);
         while after.record / per_entry <= last.number {

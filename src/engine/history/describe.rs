@@ -30,6 +30,7 @@ impl Describer<'_> {
     ) -> DbResult<Vec<(u64, RecordChange)>> {
         let if_wanted = |header| is_wanted(&page, header).then(|| (header.number, self.record_change(&page, header)));
         let mut records: Vec<_> = page.records.iter().map(if_wanted).collect();
+        page.table_changes.retain(|change| !change.holds_anchors());
         for change in &mut page.table_changes {
             change.rows.retain(|row| records[row.record_index as usize].is_some());
         }

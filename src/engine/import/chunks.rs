@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::newer::Newer;
 use super::partitioning::{self, Chunks};
 use super::pass;
 use super::stages::Stages;
@@ -150,12 +151,14 @@ pub fn help(
         .with_retry_timeout(settings.of(Pass::Data).retry_timeout)
         .with_cancel_token(control.cancel_token());
     let pipeline = preview(&pipeline, control.address(), Some(&database))?;
+    let find_newer = |since| Newer::find(&database, &pipeline, since, stored_run.id, request.overwrites_newer);
+    let newer = job.newer_than.map(find_newer).transpose()?.unwrap_or_default();
     let Some(chunk) = database.write(|tx| chunks::claim(tx.connection, stored_run.id, assignment.lock_guard.holder))?
     else {
         return Ok(());
     };
     let fence = FencingToken::new(stored_run.id, stored_run.holder);
-    let run = RunContext::new(
+    let mut run = RunContext::new(
         &pipeline,
         &extensions,
         &database,
@@ -163,6 +166,7 @@ pub fn help(
         fence,
         JournalDetail::from_history(keeps_history),
     );
+    run.newer = newer.records.as_ref();
     let kind = match Pass::from_keyword(&chunk.pass) {
         Some(Pass::Relations) if request.pass.is_none() => PassKind::Relations(Box::new(run.committed(Phase::Data)?)),
         pass => PassKind::first(pass),

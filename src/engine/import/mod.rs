@@ -1,6 +1,7 @@
 //! An import: set-up, the data pass, the relation pass, and the pruning of what the files do not name.
 
 mod chunks;
+mod newer;
 mod partitioning;
 mod pass;
 mod prune;
@@ -12,18 +13,19 @@ use super::binding::{create_tables, preview};
 use super::job::{Job, ResumableRun, RunFingerprint, Task};
 use super::request::PreparedPipeline;
 use super::session::{RunSession, RunSetup};
-use super::{Engine, ImportRequest, RunControl, RunResult};
+use super::{Engine, ImportRequest, RunControl, RunResult, confinement};
 use crate::common::{Claim, Error, Resource};
 use crate::config::{DefaultMode, PassSettings, Settings};
 use crate::context::{InputSummary, PassContext, PassKind, RunContext};
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Pass, ResolvedBy};
-use crate::ledger::commits::{Checkpoint, Phase};
+use crate::ledger::commits::{self, Checkpoint, Phase};
 use crate::ledger::journal::JournalDetail;
-use crate::ledger::{PassReport, Report, seconds_since};
+use crate::ledger::{PassReport, Report, seconds_since, writers};
 use crate::model::Status;
 use crate::parser::{self, Input, Source, Sources};
 use chunks::ChunkCoordinator;
+use newer::Newer;
 use partitioning::Chunks;
 use stages::Stages;
 
@@ -35,6 +37,7 @@ struct Import<'a> {
     session: &'a RunSession<'a>,
     run: RunContext<'a>,
     inputs: &'a [Input],
+    newer: &'a Newer,
     /// The inputs as workers share them, once they are partitioned.
     chunks: Option<Chunks>,
     /// Whether records were omitted for want of a valid mode.
@@ -75,6 +78,7 @@ pub(super) fn start(
     let setup = RunSetup::new(control, first_pass, resumed.map(|run| &run.stored_run), report)?;
     report.counts.warnings = prepared.warnings.len() as i64;
     report.add_notices(&prepared.warnings);
+    let mut newer_than = None;
     let (session, pipeline) = if report.dry_run {
         let original = Database::open_to_read(control.address())?;
         let pipeline = preview(&prepared.pipeline, control.address(), original.as_ref())?;
@@ -86,15 +90,27 @@ pub(super) fn start(
         };
         if job.fingerprint.is_none() {
             job.fingerprint = Some(RunFingerprint::of(&prepared, &inputs)?);
+        } else {
+            job.newer_than = job.newer_than.or(resumed.map(|run| run.stored_run.id));
         }
-        setup.start(&job, report, |connection| create_tables(&prepared.pipeline, connection))?
+        newer_than = job.newer_than;
+        setup.start(&job, report, |connection| {
+            let pipeline = create_tables(&prepared.pipeline, connection)?;
+            let known = writers::all(connection)?;
+            confinement::add_writers(connection, &pipeline, &known)?;
+            Ok(pipeline)
+        })?
     };
     let journal_detail = match control.diff {
         Some(_) => JournalDetail::Full,
         None => JournalDetail::from_history(first_pass.keeps_history && !report.dry_run),
     };
     let result = open_lookup_database(&pipeline, &session.setup).and_then(|lookups| {
-        let run = RunContext::new(
+        let find_newer =
+            |since| Newer::find(&session.database, &pipeline, since, session.fence.run, request.overwrites_newer);
+        let newer = &newer_than.map(find_newer).transpose()?.unwrap_or_default();
+        report.add_notices(newer.notice().as_slice());
+        let mut run = RunContext::new(
             &pipeline,
             &prepared.extensions,
             &session.database,
@@ -102,10 +118,16 @@ pub(super) fn start(
             session.fence,
             journal_detail,
         );
+        run.newer = newer.records.as_ref();
         let settings = &prepared.settings;
-        Import { request, settings, session: &session, run, inputs: &inputs, chunks: None, lacks_mode: false }
+        Import { request, settings, session: &session, run, inputs: &inputs, newer, chunks: None, lacks_mode: false }
             .execute(report)
     });
+    if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
+        // It failed before it could count what earlier attempts had committed.
+        let earlier = session.database.read(|connection| commits::counts_of(connection, session.fence.run));
+        report.counts = earlier.unwrap_or_default();
+    }
     session.finish(report, result)
 }
 
@@ -118,7 +140,8 @@ fn new_job(request: &ImportRequest, prepared: &PreparedPipeline, engine: &Engine
 
 /// None if the validators look nothing up, or have no database to do so in.
 fn open_lookup_database(pipeline: &BoundPipeline, setup: &RunSetup<'_>) -> Result<Option<Database>, Error> {
-    if pipeline.references().all(|(.., reference)| reference.resolved_by != ResolvedBy::Validator) {
+    let looks_up = pipeline.references().any(|(.., reference)| reference.resolved_by == ResolvedBy::Validator);
+    if !looks_up && pipeline.schema.opaque_columns.is_empty() {
         return Ok(None);
     }
     Ok(Database::open_to_read(setup.control.address())?.map(|database| setup.with_retries(database)))

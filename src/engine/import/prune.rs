@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
+use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
@@ -13,11 +14,11 @@ use super::{Import, pass};
 use crate::bulker::{self, Bulker};
 use crate::common::Error;
 use crate::context::{PassContext, PassKind, RunContext};
-use crate::db::{BoundTable, ColumnId, is_placeholder_id};
+use crate::db::{BoundTable, BoundUnitRule, ColumnId, is_placeholder_id};
 use crate::descriptor::{Pass, TableId};
 use crate::engine::PruneLimit;
-use crate::ledger::Report;
 use crate::ledger::commits::Phase;
+use crate::ledger::{Counts, Report};
 use crate::model::{Key, Mode, Value};
 use crate::plan::{Position, Record, Row};
 
@@ -41,7 +42,7 @@ struct Unnamed {
 impl Import<'_> {
     pub(super) fn prune(&self, limit: PruneLimit, report: &mut Report) -> Result<(), Error> {
         if self.lacks_mode {
-            return Err(refusal("records were omitted for want of a valid mode; choose one"));
+            return Err(self.refusal("records were omitted for want of a valid mode; choose one"));
         }
         let earlier = self.run.committed(Phase::Prune)?;
         if !earlier.done.is_empty() {
@@ -49,7 +50,7 @@ impl Import<'_> {
             return Ok(());
         }
         if report.counts.records.read == 0 {
-            return Err(refusal("the files have no records; delete them with DELETE if that is meant"));
+            return Err(self.refusal("the files have no records; delete them with DELETE if that is meant"));
         }
         let context = PassContext::new(self.run, PassKind::Prune, self.settings)?;
         let named = self.named(&context)?;
@@ -68,25 +69,48 @@ impl Import<'_> {
                 PruneLimit::Percent(most) => count as f64 * 100.0 > stored as f64 * most,
             };
             if is_too_many {
-                return Err(refusal(&format!(
+                return Err(self.refusal(&format!(
                     "{count} of {stored} records of `{name}` would go, and --max-prune is {limit}; check that the files are complete, or raise it"
                 )));
             }
             to_delete.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
         }
+        if let Some(later) =
+            self.newer.named_imports().filter(|_| !to_delete.is_empty() && !self.request.overwrites_newer)
+        {
+            let count = to_delete.len();
+            return Err(self.refusal(&format!(
+                "{later} may have named some of the {count} records that would go; to prune them, resume with --overwrite-newer"
+            )));
+        }
+        let RunContext { database, cancel_token, .. } = self.run;
+        // A deadlock ends only when the whole transaction lets go of its rows.
+        let deleted = match self.request.is_atomic {
+            true => self.delete(&to_delete),
+            false => database.retry(cancel_token, || self.delete(&to_delete)),
+        };
+        report.counts.add(&deleted?);
+        Ok(())
+    }
+
+    fn delete(&self, keys: &[(TableId, Key)]) -> Result<Counts, Error> {
+        let context = PassContext::new(self.run, PassKind::Prune, self.settings)?;
         self.session.atomically(1, || {
-            let mut records = (FIRST_NUMBER..)
-                .zip(to_delete)
-                .map(|(number, (table, key))| self.deletion(number, table, key))
-                .peekable();
+            let mut records =
+                (FIRST_NUMBER..).zip(keys).map(|(number, (table, key))| self.deletion(number, *table, key)).peekable();
             let mut bulker = Bulker::new(&context, None);
             while records.peek().is_some() {
                 bulker.commit(&mut records.by_ref().take(context.settings.batch_size).collect::<Vec<_>>())?;
             }
             Ok(())
         })?;
-        report.counts.add(&context.state.committed().counts);
-        Ok(())
+        Ok(context.state.committed().counts)
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        let rest =
+            if self.run.is_dry || self.request.is_atomic { "" } else { ". The run's inserts and updates are stored" };
+        Error::Precondition(format!("nothing was pruned, because {cause}{rest}"))
     }
 
     /// One for each of the pipeline's tables.
@@ -100,10 +124,8 @@ impl Import<'_> {
             for Record { position, problems, .. } in &records {
                 if let Some(problem) = problems.iter().find(|problem| problem.refuses()) {
                     let file = &self.inputs[position.file as usize].name;
-                    return Err(refusal(&format!(
-                        "the key at {file}:{} cannot be read: {}",
-                        position.line, problem.reason
-                    )));
+                    return Err(self
+                        .refusal(&format!("the key at {file}:{} cannot be read: {}", position.line, problem.reason)));
                 }
             }
             records.retain(|record| record.early_outcome.is_none());
@@ -130,7 +152,13 @@ impl Import<'_> {
         let RunContext { pipeline, database, is_dry, .. } = self.run;
         let BoundTable { table, column_map, db_table } = pipeline.table(id);
         let by: Vec<ColumnId> = table.prune_scope.iter().flatten().map(|&field| column_map.fields[field]).collect();
-        let select = [column_map.identity(), &column_map.key].concat();
+        let schema = &pipeline.schema;
+        // A scope that has the unit's column can only name the run's unit, unless a file may name another.
+        let lacks_unit =
+            |rule: &BoundUnitRule| table.is_of_one_unit() && !rule.columns().iter().all(|column| by.contains(column));
+        let unit_rule = schema.unit_rule(column_map.db_table).filter(|rule| schema.is_confined || lacks_unit(rule));
+        let unit_columns = unit_rule.map_or(&[][..], BoundUnitRule::columns);
+        let select = [column_map.identity(), &column_map.key, unit_columns].concat();
         let is_missing = is_dry && by.iter().chain(&select).any(|&column| db_table.columns[column].is_new);
         if named[id].scopes.is_empty() || is_missing {
             return Ok((Vec::new(), 0));
@@ -149,7 +177,14 @@ impl Import<'_> {
             // This may be a second attempt.
             unnamed.clear();
             stored = 0;
+            let own_values = unit_rule.map(|rule| schema.own_values(connection, rule)).transpose()?;
+            let own: Option<HashSet<&[Value]>> =
+                own_values.as_ref().map(|values| values.chunks(unit_columns.len().max(1)).collect());
             connection.scan(db_table, &by, &scopes, &select, &mut |_, mut identity| {
+                let unit = identity.split_off(select.len() - unit_columns.len());
+                if own.as_ref().is_some_and(|own| !own.contains(&*unit)) {
+                    return;
+                }
                 let key = identity.split_off(column_map.identity().len());
                 if !is_named(&identity) {
                     unnamed.push(Unnamed { identity: identity.into_iter().collect(), key: key.into_iter().collect() });
@@ -168,11 +203,11 @@ impl Import<'_> {
         Ok((unnamed, stored))
     }
 
-    fn deletion(&self, number: u64, id: TableId, key: Key) -> Record {
+    fn deletion(&self, number: u64, id: TableId, key: &Key) -> Record {
         let table = &self.run.pipeline.tables[id];
         let mut row = Row { values: vec![None; table.fields.len()].into(), ..Row::default() };
         for (&field, part) in table.key.iter().zip(key) {
-            row.values[field] = Some(part);
+            row.values[field] = Some(part.clone());
         }
         Record::new(Position { number, ..Position::default() }, self.run.pipeline, id, Mode::Delete, row)
     }
@@ -180,8 +215,4 @@ impl Import<'_> {
 
 fn hash(identity: &[Value]) -> u64 {
     FixedState::default().hash_one(identity)
-}
-
-fn refusal(cause: &str) -> Error {
-    Error::Precondition(format!("nothing was pruned, because {cause}"))
 }

@@ -172,10 +172,12 @@ impl Writer {
 }
 
 /// Takes a field for each column that has one. The most similar names pair off first.
+///
+/// A generated id gets none: a file's `ID` may number its lines, and would then overwrite unrelated rows.
 fn take_matches<'a>(fields: &mut Vec<Field<'a>>, db_table: &TableInfo) -> Vec<Option<Field<'a>>> {
     let mut pairs = Vec::new();
     for (id, column) in db_table.columns.iter().enumerate() {
-        if !column.is_read_only && (!is_generated_id(db_table, id) || db_table.natural_key() == [id]) {
+        if !column.is_read_only && !is_generated_id(db_table, id) {
             let name = snake(&column.name);
             pairs.extend(fields.iter().map(|field| (similarity(&name, &field.name), id, field.name.clone())));
         }

@@ -43,6 +43,10 @@ pub struct ImportRequest {
     pub is_atomic: bool,
     /// How much may be pruned, if anything is to be.
     pub prune: Option<PruneLimit>,
+    /// Whether the token of one unit has asked for it.
+    pub is_confined: bool,
+    /// Whether a resumed or confirmed run may overwrite and prune what later runs have written.
+    pub overwrites_newer: bool,
     /// An export needs no parameter, and its template may take any.
     #[serde(skip)]
     pub is_export: bool,
@@ -132,6 +136,10 @@ impl ImportRequest {
             let wrong = |remedy| Error::Usage(format!("--source {key}={value}: {remedy}"));
             pipeline.source.set(key, value).map_err(wrong)?;
         }
+        if self.prune.is_some() {
+            pipeline.check_prune_scopes().map_err(Error::Usage)?;
+        }
+        pipeline.confinement = self.is_confined.then(|| engine.confinement(&self.unit));
         let settings = engine.settings(&pipeline, &self.overrides)?;
         if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {
             let message = "--prune with DELETE would delete what the files name and what they do not; choose one";

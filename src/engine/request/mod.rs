@@ -12,9 +12,12 @@ pub use export::{Destination, ExportRequest};
 pub use import::{ImportRequest, PreparedPipeline};
 pub use prune_limit::PruneLimit;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct UndoRequest {
     pub run: RunId,
     pub dry_run: bool,
     pub skips_conflicts: bool,
+    /// Whether the token of one unit has asked for it.
+    #[serde(default)]
+    pub is_confined: bool,
 }

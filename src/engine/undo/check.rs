@@ -10,6 +10,8 @@ use crate::descriptor::ColumnDefault;
 use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum};
 use crate::model::{Code, Key, Problem, Value};
 
+pub const OTHER_UNIT: &str = "its row is not of this token's unit";
+
 /// For each row of the statement, what keeps it from being taken back.
 pub fn conflicts(
     tx: &mut DbTransaction<'_>,
@@ -27,6 +29,10 @@ pub fn conflicts(
     match change.action {
         Action::Insert => check.referrers()?,
         Action::Update | Action::Delete => check.targets()?,
+    }
+    // The other conflicts would quote its values.
+    for row in schema.forbidden_rows(check.tx, change.table, &change.by, check.keys)? {
+        check.problems[row] = Some(conflict(OTHER_UNIT));
     }
     Ok(check.problems)
 }
@@ -77,7 +83,7 @@ impl Check<'_, '_> {
         let defaults = self.defaults();
         let select: Vec<_> = change.columns.iter().copied().chain(defaults.iter().map(|(id, _)| *id)).collect();
         let mut actual = vec![RowSum::default(); change.rows.len()];
-        self.tx.fetch(db_table, &change.by, self.keys, &select, &mut |row, values| {
+        self.tx.fetch_locked(db_table, &change.by, self.keys, &select, &mut |row, values| {
             let (written, defaulted) = values.split_at(change.columns.len());
             actual[row].add(1, checksum(written));
             let set = defaults.iter().zip(defaulted).find(|((_, default), now)| *now != default && !now.is_null());
@@ -116,15 +122,31 @@ impl Check<'_, '_> {
     fn updated(&mut self) -> DbResult<()> {
         let Self { change, db_table, .. } = *self;
         let columns = change.changed_columns();
-        self.problems.fill(Some(conflict("a row has been deleted since")));
-        self.tx.fetch(db_table, &change.by, self.keys, &columns, &mut |row, values| {
-            self.problems[row] = change.rows[row].cells().iter().find_map(|cell| {
-                let now = &values[columns.binary_search(&cell.column).ok()?];
-                let cause = || format!("it has been changed since, from '{}'", cell.new);
-                let differs = *now != db_table.columns[cell.column].typed(&cell.new);
-                differs.then(|| conflict_at(db_table, cell.column, now, &cause()))
-            });
-        })
+        let select = [&*columns, &change.key].concat();
+        // In a table without a unique key, one lookup key stands for all the rows that were changed alike.
+        let mut alike: HashMap<&Key, Vec<&Row>> = HashMap::default();
+        for row in &change.rows {
+            alike.entry(&row.lookup_key).or_default().push(row);
+        }
+        let mut matches = vec![0; change.rows.len()];
+        self.tx.fetch_locked(db_table, &change.by, self.keys, &select, &mut |position, values| {
+            let row = &change.rows[position];
+            let (changed, key) = values.split_at(columns.len());
+            matches[position] += 1;
+            let problem =
+                other_key(db_table, change, row, key).or_else(|| changed_cell(db_table, row, &columns, changed));
+            self.problems[position] = self.problems[position].take().or(problem);
+        })?;
+        for ((row, matches), problem) in change.rows.iter().zip(matches).zip(&mut self.problems) {
+            let alike = &alike[&row.lookup_key];
+            let is_alike = alike.iter().all(|other| other.cells() == row.cells());
+            if matches == 0 {
+                *problem = Some(conflict("a row has been deleted since"));
+            } else if matches > alike.len() || (matches > 1 && !is_alike) {
+                *problem = Some(conflict("its row cannot be told from another, since the table has no unique key"));
+            }
+        }
+        Ok(())
     }
 
     fn deleted(&mut self) -> DbResult<()> {
@@ -182,6 +204,26 @@ impl Check<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// An id may have been given out again, so the row has to have its key too.
+fn other_key(db_table: &TableInfo, change: &TableChange, row: &Row, now: &[Value]) -> Option<Box<Problem>> {
+    let RowImage::Changed { key, cells } = &row.image else { return None };
+    let mut parts = change.key.iter().zip(key).zip(now);
+    let ((&column, _), now) = parts.find(|((column, then), now)| {
+        **now != db_table.columns[**column].typed(then) && cells.iter().all(|cell| cell.column != **column)
+    })?;
+    Some(conflict_at(db_table, column, now, "its row has another key by now, or another row has its id"))
+}
+
+/// `now` are the values of `columns`, which are sorted.
+fn changed_cell(db_table: &TableInfo, row: &Row, columns: &[ColumnId], now: &[Value]) -> Option<Box<Problem>> {
+    row.cells().iter().find_map(|cell| {
+        let now = &now[columns.binary_search(&cell.column).ok()?];
+        let cause = || format!("it has been changed since, from '{}'", cell.new);
+        let differs = *now != db_table.columns[cell.column].typed(&cell.new);
+        differs.then(|| conflict_at(db_table, cell.column, now, &cause()))
+    })
 }
 
 /// None unless the journal has them all.

@@ -28,6 +28,10 @@ pub fn write(
             return tx.delete(db_table, &change.by, &keys);
         }
         Action::Insert => tx.insert(db_table, &change.columns, &rows.iter().flat_map(values).collect::<Vec<_>>())?,
+        Action::Update if rows.iter().all(|row| row.cells().is_empty()) => {
+            recorder.add(TableChange { rows: rows.into(), ..inverse });
+            return Ok(0);
+        }
         Action::Update => {
             let keys: Vec<&Value> = rows.iter().flat_map(|row| &row.lookup_key).collect();
             let old_values = rows.iter().map(|row| row.cells().iter().map(|cell| (cell.column, &cell.old)).collect());

@@ -1,6 +1,7 @@
 //! An undo as a run. It is one transaction, so one that did not finish has changed nothing, and resumes from its start.
 
 mod check;
+mod dependencies;
 mod inverse;
 mod reversal;
 mod tables;
@@ -15,10 +16,11 @@ use crate::common::{Claim, DbResult, Error, Keyword};
 use crate::config::PassSettings;
 use crate::db::{Connection, Database, DbTransaction, Schema};
 use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
-use crate::ledger::journal::{self, JournalDetail, PageId};
+use crate::ledger::journal::{self, JournalDetail, Page, PageId};
 use crate::ledger::runs::{self, History, StoredRun};
 use crate::ledger::{Counts, PassReport, Report, RunKind, from_json, problems, seconds_since};
 use crate::model::{Code, Status};
+use dependencies::Dependencies;
 use reversal::{Conflicts, MAX_LISTED, Reversal};
 use tables::ChangedTables;
 
@@ -52,10 +54,11 @@ pub(super) fn start(
     for &page in &pages {
         tables.add(reader.read(|connection| journal::read(connection, page))?);
     }
+    let confinement = request.is_confined.then(|| control.engine.confinement(&report.unit));
     let settings = PassSettings::defaults(control.address().capabilities());
     let setup = RunSetup::new(control, &settings, resumed.map(|run| &run.stored_run), report)?;
     let (session, schema) = if request.dry_run {
-        let schema = reader.read(|connection| tables.introspect(connection))?;
+        let schema = reader.read(|connection| Ok(tables.introspect(connection, confinement.as_ref())))??;
         (setup.start_dry(Database::open_to_read(control.address())?, &schema, report)?, schema)
     } else {
         let job = match resumed {
@@ -70,7 +73,7 @@ pub(super) fn start(
             if journal::pages(connection, request.run)? != pages {
                 return Err(Error::Precondition(format!("run {} is still committing; try again", request.run)));
             }
-            Ok(tables.introspect(connection)?)
+            tables.introspect(connection, confinement.as_ref())
         })?
     };
     let started = Instant::now();
@@ -110,31 +113,26 @@ struct Undo<'a> {
 }
 
 impl Undo<'_> {
-    /// Leaving a record as it is may make a conflict of another, so attempts go on until one finds no new conflict.
     fn run(&self, report: &mut Report) -> Result<(), Error> {
         let RunSession { database, setup, .. } = self.session;
         let mut conflicts = Conflicts::default();
-        loop {
-            let known = conflicts.records.len();
-            let attempt = || database.transaction(|tx| self.attempt(tx, &mut conflicts, &mut report.counts));
-            let Err(error) = database.retry(setup.control.cancel_token(), attempt) else { return Ok(()) };
-            if !matches!(error, Error::Precondition(_)) {
-                report.counts = Counts::default();
-                return Err(error);
-            }
-            if !self.request.skips_conflicts || conflicts.records.len() == known {
+        let attempt = || database.transaction(|tx| self.commit(tx, &mut conflicts, &mut report.counts));
+        let result = database.retry(setup.control.cancel_token(), attempt);
+        match result {
+            Ok(()) => {}
+            Err(Error::Precondition(_)) => {
                 report.counts.roll_back();
                 database.write(|tx| self.store_conflicts(tx.connection, &conflicts))?;
-                return Err(error);
             }
+            Err(_) => report.counts = Counts::default(),
         }
+        result
     }
 
-    fn attempt(&self, tx: &mut DbTransaction<'_>, conflicts: &mut Conflicts, counts: &mut Counts) -> Result<(), Error> {
-        let Self { session: RunSession { fence, setup, .. }, schema, pages, .. } = *self;
-        let UndoRequest { run: original, dry_run, skips_conflicts, .. } = *self.request;
-        if !dry_run {
-            runs::check_fence(tx.connection, *fence)?;
+    fn commit(&self, tx: &mut DbTransaction<'_>, conflicts: &mut Conflicts, counts: &mut Counts) -> Result<(), Error> {
+        let fence = self.session.fence;
+        if !self.request.dry_run {
+            runs::check_fence(tx.connection, fence)?;
         }
         let commit = CommitId { run: fence.run, phase: Phase::Data, first_record: 0 };
         let is_claimed = commits::claim(tx.connection, commit)?;
@@ -142,13 +140,68 @@ impl Undo<'_> {
             *counts = commits::counts_of(tx.connection, fence.run)?;
             return Ok(());
         }
+        if self.request.skips_conflicts {
+            self.reverse_around_conflicts(tx, conflicts, counts)?;
+        } else {
+            self.reverse(tx, conflicts, counts)?;
+        }
+        self.store_conflicts(tx.connection, conflicts)?;
+        let checkpoint = Checkpoint { counts: counts.clone(), ..Checkpoint::default() };
+        Ok(commits::complete(tx.connection, commit, &checkpoint)?)
+    }
+
+    /// Leaving a record as it is may make a conflict of another, so attempts go on until one finds no new conflict.
+    fn reverse_around_conflicts(
+        &self,
+        tx: &mut DbTransaction<'_>,
+        conflicts: &mut Conflicts,
+        counts: &mut Counts,
+    ) -> Result<(), Error> {
+        // An attempt that is taken back loses its locks, and others could make new conflicts without end.
+        if self.schema.db_tables.iter().any(|table| tx.has_row_versions(table)) {
+            for &id in self.pages {
+                for change in self.page(id)?.table_changes {
+                    let db_table = &self.schema.db_tables[change.table];
+                    tx.fetch_locked(db_table, &change.by, &change.lookup_keys(), &[], &mut |_, _| {})?;
+                }
+            }
+        }
+        for attempt in 1.. {
+            match tx.savepoint(|tx| self.reverse(tx, conflicts, counts))? {
+                Err(Error::Precondition(_)) if attempt == 2 => self.spread(tx, conflicts)?,
+                Err(Error::Precondition(_)) => {}
+                result => return result,
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds at once the records that stay for the sake of others. An attempt finds only one link of a chain.
+    fn spread(&self, tx: &mut DbTransaction<'_>, conflicts: &mut Conflicts) -> DbResult<()> {
+        let mut dependencies = Dependencies::default();
+        for &id in self.pages {
+            dependencies.add(tx, self.schema, &self.page(id)?)?;
+        }
+        let needed = dependencies.needed_by(&conflicts.records);
+        for &id in self.pages {
+            for header in self.page(id)?.records.iter().filter(|header| needed.contains(header.number)) {
+                let problem = check::conflict("a record that stays points at it");
+                conflicts.add(self.session.fence.run, header, &self.schema.db_tables[header.table], *problem);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails with a precondition if it finds a conflict that it may not skip, or did not know of.
+    fn reverse(&self, tx: &mut DbTransaction<'_>, conflicts: &mut Conflicts, counts: &mut Counts) -> Result<(), Error> {
+        let Self { session: RunSession { fence, setup, .. }, schema, pages, .. } = *self;
+        let UndoRequest { run: original, dry_run, skips_conflicts, .. } = *self.request;
         let _bar = setup.log.show_progress("Undo", pages.len() as u64);
         let detail = if dry_run && setup.control.diff.is_none() { JournalDetail::Off } else { JournalDetail::Full };
         let allowed = if skips_conflicts { conflicts.records.len() } else { 0 };
         let mut reversal = Reversal { schema, run: fence.run, detail, conflicts, counts: Counts::default() };
         for &id in pages.iter().rev() {
-            setup.control.cancel_token().check()?;
-            let page = self.reader.read(|connection| journal::read(connection, id))?;
+            let page = self.page(id)?;
             setup.log.advance(page.records.len() as u64, 1);
             if let Some(inverse) = reversal.reverse_page(tx, page)? {
                 journal::add(tx.connection, fence.run, inverse)?;
@@ -166,9 +219,15 @@ impl Undo<'_> {
                  the errors file lists {listed}, and --skip-conflicts undoes the rest"
             )));
         }
-        self.store_conflicts(tx.connection, conflicts)?;
-        let checkpoint = Checkpoint { counts: counts.clone(), ..Checkpoint::default() };
-        Ok(commits::complete(tx.connection, commit, &checkpoint)?)
+        Ok(())
+    }
+
+    /// With the ids of the schema.
+    fn page(&self, id: PageId) -> DbResult<Page> {
+        self.session.setup.control.cancel_token().check()?;
+        let mut page = self.reader.read(|connection| journal::read(connection, id))?;
+        tables::translate(&mut page, self.schema)?;
+        Ok(page)
     }
 
     fn store_conflicts(&self, connection: &mut dyn Connection, conflicts: &Conflicts) -> DbResult<()> {

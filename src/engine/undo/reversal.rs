@@ -6,9 +6,9 @@
 
 use roaring::RoaringTreemap;
 
-use super::{check, inverse, tables};
+use super::{check, inverse};
 use crate::common::{DbError, DbResult, Keyword};
-use crate::db::{DbTableId, DbTransaction, Schema};
+use crate::db::{DbTransaction, Schema, TableInfo};
 use crate::ledger::journal::{Action, JournalDetail, Page, RecordHeader, RecordIndex, Recorder, Row, TableChange};
 use crate::ledger::problems::{NO_FILE, StoredProblem};
 use crate::ledger::{Counts, RunId};
@@ -25,6 +25,29 @@ pub struct Conflicts {
     pub listed: Vec<StoredProblem>,
 }
 
+impl Conflicts {
+    pub fn add(&mut self, undo: RunId, header: &RecordHeader, db_table: &TableInfo, problem: Problem) {
+        let is_new = self.records.insert(header.number);
+        if is_new && self.listed.len() < MAX_LISTED {
+            self.listed.push(StoredProblem {
+                run_id: undo,
+                record: header.number as i64,
+                position: 0,
+                file: header.position.map_or(NO_FILE, |(file, _)| file.into()),
+                byte_offset: 0,
+                line: header.position.map_or(0, |(_, line)| line.into()),
+                level: problem.level.as_str().into(),
+                table_name: db_table.name.to_string(),
+                record_key: join(&header.key),
+                field: problem.field,
+                value: problem.value,
+                code: problem.code.as_str().into(),
+                reason: problem.reason,
+            });
+        }
+    }
+}
+
 pub struct Reversal<'a> {
     pub schema: &'a Schema,
     /// The undo itself.
@@ -36,8 +59,7 @@ pub struct Reversal<'a> {
 
 impl Reversal<'_> {
     /// Returns the page that records the reversal.
-    pub fn reverse_page(&mut self, tx: &mut DbTransaction<'_>, mut page: Page) -> DbResult<Option<Page>> {
-        tables::translate(&mut page, self.schema)?;
+    pub fn reverse_page(&mut self, tx: &mut DbTransaction<'_>, page: Page) -> DbResult<Option<Page>> {
         let mut recorder = Recorder::new(&self.schema.db_tables, self.detail);
         for header in &page.records {
             let action = header.action.filter(|_| !self.conflicts.records.contains(header.number));
@@ -61,7 +83,7 @@ impl Reversal<'_> {
             // A row that look-ups created is no conflict once others need it: it simply stays.
             if !change.is_shared {
                 for (record_index, problem) in refused {
-                    self.add_conflict(header(record_index), change.table, problem);
+                    self.conflicts.add(self.run, header(record_index), &self.schema.db_tables[change.table], problem);
                 }
             }
         }
@@ -85,9 +107,14 @@ impl Reversal<'_> {
         if rows.is_empty() {
             return Ok(());
         }
-        let db_table = &self.schema.db_tables[change.table];
-        let result =
-            tx.savepoint(|tx| recorder.savepoint(|recorder| inverse::write(tx, recorder, db_table, change, rows)))?;
+        let schema = self.schema;
+        let write = |tx: &mut DbTransaction<'_>, recorder: &mut Recorder<'_>| {
+            let written = inverse::write(tx, recorder, &schema.db_tables[change.table], change, rows)?;
+            let keys: Vec<_> = rows.iter().flat_map(|row| &row.lookup_key).collect();
+            let forbidden = schema.forbidden_rows(tx, change.table, &change.by, &keys)?;
+            if forbidden.is_empty() { Ok(written) } else { Err(DbError::Refused(check::OTHER_UNIT.into())) }
+        };
+        let result = tx.savepoint(|tx| recorder.savepoint(|recorder| write(tx, recorder)))?;
         match (result, rows) {
             (Ok(written), _) => inverse::count(&mut self.counts, self.schema, change, rows, written as i64),
             (Err(error @ DbError::Refused(_)), [row]) => {
@@ -101,26 +128,5 @@ impl Reversal<'_> {
             (Err(error), _) => return Err(error),
         }
         Ok(())
-    }
-
-    fn add_conflict(&mut self, header: &RecordHeader, table: DbTableId, problem: Problem) {
-        let is_new = self.conflicts.records.insert(header.number);
-        if is_new && self.conflicts.listed.len() < MAX_LISTED {
-            self.conflicts.listed.push(StoredProblem {
-                run_id: self.run,
-                record: header.number as i64,
-                position: 0,
-                file: header.position.map_or(NO_FILE, |(file, _)| file.into()),
-                byte_offset: 0,
-                line: header.position.map_or(0, |(_, line)| line.into()),
-                level: problem.level.as_str().into(),
-                table_name: self.schema.db_tables[table].name.to_string(),
-                record_key: join(&header.key),
-                field: problem.field,
-                value: problem.value,
-                code: problem.code.as_str().into(),
-                reason: problem.reason,
-            });
-        }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::common::{DbError, DbResult};
+use crate::common::{DbError, DbResult, Error};
 use crate::db::{Connection, DbTableId, Schema, introspect};
-use crate::descriptor::TableName;
+use crate::descriptor::{Confinement, TableName};
+use crate::engine::confinement::{check_tables, confine};
 use crate::ledger::journal::{Page, Row};
 use crate::ledger::references;
 use crate::model::Kind;
@@ -20,7 +21,11 @@ impl ChangedTables {
         }
     }
 
-    pub fn introspect(&self, connection: &mut dyn Connection) -> DbResult<Schema> {
+    pub fn introspect(
+        &self,
+        connection: &mut dyn Connection,
+        confinement: Option<&Confinement>,
+    ) -> Result<Schema, Error> {
         let known = references::all(connection)?;
         let tables: Vec<TableName> = self.0.keys().map(|name| TableName::parse(name)).collect();
         let mut schema = introspect(connection, &tables, known)?;
@@ -29,6 +34,10 @@ impl ChangedTables {
             for column in &mut db_table.columns {
                 column.kind = *kinds.get(&column.name).unwrap_or(&column.kind);
             }
+        }
+        if let Some(confinement) = confinement {
+            confine(&mut schema, connection, confinement)?;
+            check_tables(&schema, tables.iter().filter_map(|name| schema.find(name)))?;
         }
         Ok(schema)
     }

@@ -3,7 +3,9 @@
 //! A [`Page`] holds one batch's statements in their order, and commits with them. Of a new record's rows it keeps only
 //! how to find them and a checksum: that is enough to see that they are as they were, and to delete them.
 
+mod changed;
 mod format;
+mod key_filter;
 mod recorder;
 mod storage;
 
@@ -15,9 +17,12 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use crate::db::{ColumnId, DbTableId};
 use crate::model::{Key, Kind, Outcome, Value};
 
+pub use changed::{ChangedRecords, Reach};
 pub use format::checksum;
 pub use recorder::{JournalDetail, Recorder};
-pub use storage::{PageId, add, clear, pages, pages_after, read, read_if_contains};
+pub use storage::{
+    After, FoundPage, PageId, add, add_marker, candidates, clear, pages, pages_after, read, read_if_contains,
+};
 
 /// An index into [`Page::records`].
 pub type RecordIndex = u32;
@@ -91,7 +96,7 @@ pub enum RowImage {
     Checksum { rows: u32, checksum: u32 },
     /// A whole row, by [`TableChange::columns`].
     Whole(Vec<Value>),
-    /// An updated row's key, and what changed.
+    /// An updated row's key, and what changed. Without cells it is an anchor, which only ties an id to its key.
     Changed { key: Vec<Value>, cells: Vec<CellChange> },
 }
 
@@ -127,6 +132,10 @@ impl TableChange {
 
     pub fn lookup_keys(&self) -> Vec<&Value> {
         self.rows.iter().flat_map(|row| &row.lookup_key).collect()
+    }
+
+    pub fn holds_anchors(&self) -> bool {
+        self.action == Action::Update && self.rows.iter().all(|row| row.cells().is_empty())
     }
 
     /// The columns that an update changed in any row, sorted.

@@ -54,7 +54,7 @@ impl<'a> Recorder<'a> {
         result
     }
 
-    fn add(&mut self, change: TableChange) {
+    pub fn add(&mut self, change: TableChange) {
         if self.is_on() && !change.rows.is_empty() {
             self.page.table_changes.push(change);
         }

@@ -119,7 +119,7 @@ impl State {
     fn enter(&mut self) -> Result<(), Error> {
         let own = &self.holder;
         self.preemptible.clear();
-        self.registry.enter(own.id, &to_json(own)?, &mut |entries| {
+        self.registry.enter(own.id, &to_json(own)?, &own.claims, &mut |entries| {
             let others = parse(entries)?;
             let others = others.iter().filter(|other| other.id != own.id);
             let conflicts: Vec<_> = others.filter_map(|other| Some((other, other.conflict(&own.claims)?))).collect();

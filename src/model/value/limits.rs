@@ -8,8 +8,8 @@ use super::{Value, ValueError, exact_float};
 pub struct ColumnLimits {
     /// In characters.
     pub max_length: Option<usize>,
-    /// Decimal places.
-    pub scale: Option<u32>,
+    /// Decimal places. Below zero, so many of the last whole digits are zeros.
+    pub scale: Option<i32>,
     /// Digits before the decimal point.
     pub whole_digits: Option<u32>,
     /// The width of a whole number.
@@ -50,10 +50,16 @@ impl ColumnLimits {
     }
 
     fn check_number(&self, number: Decimal) -> Result<(), ValueError> {
-        if let Some(scale) = self.scale.filter(|&scale| number.scale() > scale && number.normalize().scale() > scale) {
-            return Err(ValueError::TooManyPlaces(scale));
-        }
         let whole = || number.mantissa() / 10_i128.pow(number.scale());
+        if let Some(scale) = self.scale {
+            let places = scale.max(0).unsigned_abs();
+            if number.scale() > places && number.normalize().scale() > places {
+                return Err(ValueError::TooManyPlaces(places));
+            }
+            if scale < 0 && whole() % 10_i128.saturating_pow(scale.unsigned_abs()) != 0 {
+                return Err(ValueError::Inexact);
+            }
+        }
         if self.whole_digits.and_then(|digits| 10_i128.checked_pow(digits)).is_some_and(|end| whole().abs() >= end) {
             return Err(ValueError::OutOfRange);
         }
@@ -84,6 +90,7 @@ mod tests {
     #[test]
     fn what_a_column_would_change_is_refused() {
         let money = ColumnLimits { scale: Some(2), whole_digits: Some(3), ..Default::default() };
+        let hundreds = ColumnLimits { scale: Some(-2), whole_digits: Some(5), ..Default::default() };
         let small = ColumnLimits { integer_bits: Some(16), ..Default::default() };
         let wide = ColumnLimits { float_bits: Some(64), integer_bits: Some(64), ..Default::default() };
         let numeric = ColumnLimits { retypes_text: true, ..wide };
@@ -94,6 +101,8 @@ mod tests {
             (&money, Kind::Decimal, "999.990", Ok(())),
             (&money, Kind::Decimal, "1.999", Err(ValueError::TooManyPlaces(2))),
             (&money, Kind::Decimal, "1000", Err(ValueError::OutOfRange)),
+            (&hundreds, Kind::Integer, "12300", Ok(())),
+            (&hundreds, Kind::Integer, "149", Err(ValueError::Inexact)),
             (&small, Kind::Integer, "-32768", Ok(())),
             (&small, Kind::Integer, "32768", Err(ValueError::OutOfRange)),
             (&numeric, Kind::Decimal, "9007199254740993", Ok(())),

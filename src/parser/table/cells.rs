@@ -104,8 +104,8 @@ impl Cells {
                 _ => {}
             }
         }
-        for (number, group) in self.headings.groups.iter().enumerate() {
-            let positions = || (0..columns.len()).filter(|&position| columns[position].group == Some(number));
+        for group in &self.headings.groups {
+            let positions = || group.positions.iter().copied();
             // A blank in a later row of a folded record says nothing.
             let is_later_row = tree.node(node).parent().is_some_and(|record| record.line() < row.line);
             if is_later_row && positions().all(|at| cells.get(at).unwrap_or_default().trim_ascii().is_empty()) {

@@ -1,5 +1,7 @@
 //! Decides what each column of a table is to the descriptor.
 
+use foldhash::HashMap;
+
 use super::formula::is_guarded;
 use crate::descriptor::{Pattern, Pipeline};
 
@@ -27,17 +29,18 @@ pub struct Column {
 }
 
 /// The columns whose headings fill the placeholders of a pattern alike.
-#[derive(PartialEq)]
 pub struct Group {
     pub name: String,
     pub attributes: Vec<(String, String)>,
+    pub positions: Vec<usize>,
 }
 
 impl Headings {
     pub fn new(cells: &[String], pipeline: &Pipeline) -> Self {
         let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
         let mut headings = Self { columns: Vec::new(), groups: Vec::new(), reason };
-        for cell in cells {
+        let mut group_numbers = HashMap::default();
+        for (position, cell) in cells.iter().enumerate() {
             let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();
             // Of `Name` and `name`, the descriptor means the one that it spells.
             let is_meant = |name: &&str| *name == heading || !cells.iter().any(|cell| cell.trim() == *name);
@@ -47,9 +50,15 @@ impl Headings {
             }
             let mut group = None;
             if name.is_none()
-                && let Some((pattern, own)) = match_pattern(heading, pipeline)
+                && Some(position) != reason
+                && let Some((pattern, attributes)) = match_pattern(heading, pipeline)
             {
-                group = Some(headings.add_group(own));
+                let number = *group_numbers.entry((&pattern.group, attributes.clone())).or_insert_with(|| {
+                    headings.groups.push(Group { name: pattern.group.clone(), attributes, positions: Vec::new() });
+                    headings.groups.len() - 1
+                });
+                headings.groups[number].positions.push(position);
+                group = Some(number);
                 name = Some(&pattern.cell);
             }
             let split = pipeline.source.split.iter().find(|(split, _)| Some(split.as_str()) == name);
@@ -58,18 +67,8 @@ impl Headings {
         }
         if let Some(reason) = reason {
             headings.columns[reason].name = None;
-            headings.columns[reason].group = None;
         }
         headings
-    }
-
-    /// Gives the group's index, which it may have had before.
-    fn add_group(&mut self, group: Group) -> usize {
-        if let Some(index) = self.groups.iter().position(|other| *other == group) {
-            return index;
-        }
-        self.groups.push(group);
-        self.groups.len() - 1
     }
 
     /// The positions of the columns that have these names.
@@ -86,9 +85,9 @@ impl Headings {
     }
 }
 
-fn match_pattern<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<(&'p Pattern, Group)> {
-    let group = |pattern: &Pattern| Some(Group { attributes: pattern.read(heading)?, name: pattern.group.clone() });
-    pipeline.source.columns.iter().find_map(|pattern| Some((pattern, group(pattern)?)))
+/// The pattern, and what fills its placeholders.
+fn match_pattern<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<(&'p Pattern, Vec<(String, String)>)> {
+    pipeline.source.columns.iter().find_map(|pattern| Some((pattern, pattern.read(heading)?)))
 }
 
 fn is_reserved(heading: &str) -> bool {

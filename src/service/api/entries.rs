@@ -46,8 +46,11 @@ pub async fn put_entries_id(call: Call, Path(id): Path<String>, request: Request
 }
 
 /// Retries an entry in error, perhaps corrected
-#[utoipa::path(post, path = "/api/entries/{id}/retry", params(Unit), request_body = Option<Correction>,
-    responses((status = OK, body = EntryView)))]
+#[utoipa::path(post, path = "/api/entries/{id}/retry", request_body = Option<Correction>,
+    responses((status = OK, body = EntryView)), params(
+    Unit,
+    ("overwrite_newer" = Option<bool>, Query, description = "Applies it though a newer entry of its key has been applied"),
+))]
 pub async fn post_entries_id_retry(call: Call, Path(id): Path<String>, request: Request) -> EntryResponse {
     correct(call, id, request, EntryStatus::Initial).await
 }

@@ -81,6 +81,7 @@ pub async fn post_runs_run_cancel(call: Call, Path(run): Path<i64>) -> ApiResult
     ("max_errors" = Option<String>, Query, description = "The setting MaxErrors"),
     ("max_prune" = Option<String>, Query, description = AS_IN_CLI),
     ("skip_conflicts" = Option<bool>, Query, description = AS_IN_CLI),
+    ("overwrite_newer" = Option<bool>, Query, description = AS_IN_CLI),
 ))]
 pub async fn post_runs_run_resume(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
     accept(call, move |handlers, options| handlers.resume(run, options)).await
@@ -96,7 +97,9 @@ pub async fn post_runs_run_undo(call: Call, Path(run): Path<i64>) -> ApiResult<R
 }
 
 /// Submits what a dry run has previewed
-#[utoipa::path(post, path = "/api/runs/{run}/confirm", responses((status = ACCEPTED, body = RunView)))]
+#[utoipa::path(post, path = "/api/runs/{run}/confirm", responses((status = ACCEPTED, body = RunView)), params(
+    ("overwrite_newer" = Option<bool>, Query, description = "Overwrites and prunes what was written after the preview"),
+))]
 pub async fn post_runs_run_confirm(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
     accept(call, move |handlers, options| handlers.confirm(run, options)).await
 }

@@ -145,7 +145,10 @@ fn correct(handlers: Handlers<'_>, mut options: Options) -> ApiResult<Corrected>
     let mode = options.text("mode");
     let typed = options.text("data").unwrap_or_default();
     let discards = options.flag("discard")?;
-    let store = |correction, status| handlers.correct_entry(&id, options.clone(), correction, status);
+    let overwrites_newer = options.flag("overwrite_newer")? && !discards;
+    let retry_options =
+        if overwrites_newer { options.clone().with("overwrite_newer", "true") } else { options.clone() };
+    let store = |correction, status| handlers.correct_entry(&id, retry_options.clone(), correction, status);
     let result = match RawValue::from_string(typed.clone()) {
         _ if discards => store(Correction::default(), EntryStatus::Discarded),
         Ok(data) => store(Correction { mode, data: Some(data) }, EntryStatus::Initial),
@@ -157,7 +160,10 @@ fn correct(handlers: Handlers<'_>, mut options: Options) -> ApiResult<Corrected>
         }
         Err(error) => {
             let entry = handlers.entry(&id, options)?;
-            Corrected::Refused(json!({"data": typed, "entry": entry, "refusal": error.message}))
+            let is_outdated = error.status == StatusCode::CONFLICT;
+            Corrected::Refused(
+                json!({"data": typed, "entry": entry, "refusal": error.message, "is_outdated": is_outdated}),
+            )
         }
     })
 }

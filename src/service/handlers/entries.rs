@@ -12,8 +12,10 @@ use utoipa::ToSchema;
 
 use super::options::parse_keyword;
 use super::{ApiError, ApiResult, Handlers, Options, RefusedEntry, end_page, schema};
+use crate::common::Keyword;
 use crate::engine::{self, EntryValidator, PostedEntry};
 use crate::ledger::entries::{self, EntryStatus, Filter, NewEntry, StoredEntry};
+use crate::model::Mode;
 
 /// Counting takes as long as the backlog is, so a count serves for a while.
 const COUNT_LIFETIME: Duration = Duration::from_secs(1);
@@ -160,7 +162,7 @@ impl Handlers<'_> {
             }
         };
         let mode = mode.map(|mode| parse_keyword("mode", &mode)).transpose()?;
-        let posted = PostedEntry { id: id.into(), key: key.into(), mode, data };
+        let posted = PostedEntry { id: id.into(), key: key.into(), mode, data, is_confined: self.caller.is_confined() };
         validator.check(posted, &self.caller.name).map_err(ApiError::bad_request)
     }
 
@@ -214,27 +216,52 @@ impl Handlers<'_> {
     pub fn correct_entry(
         self,
         id: &str,
-        options: Options,
+        mut options: Options,
         Correction { mode, data }: Correction,
-        status: EntryStatus,
+        mut status: EntryStatus,
     ) -> ApiResult<EntryView> {
+        let overwrites_newer = status == EntryStatus::Initial && options.flag("overwrite_newer")?;
         let mut entry = self.find_entry(id, options.clone())?;
         if mode.is_some() || data.is_some() {
             let data = data.unwrap_or_else(|| RawValue::from_string(entry.data.clone()).unwrap_or_default());
             let mode = Some(parse_keyword("mode", mode.as_ref().unwrap_or(&entry.mode))?);
-            let posted = PostedEntry { id: entry.id.clone(), key: entry.key.clone(), mode, data: &data };
+            let posted =
+                PostedEntry { id: entry.id.clone(), key: entry.key.clone(), mode, data: &data, is_confined: false };
             let checked = self.validator(&entry.pipeline, &entry.unit)?.check(posted, &entry.sender);
             let corrected = checked.map_err(|cause| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause))?;
             entry.mode = corrected.mode;
             entry.data = corrected.data;
         }
-        let was_in_error = self.state.database.write(|tx| entries::correct(tx.connection, &entry, status))?;
+        // It would write nothing, and must not pass for applied.
+        if status == EntryStatus::Initial && entry.mode == Mode::Omit.as_str() {
+            status = EntryStatus::Discarded;
+        }
+        if status == EntryStatus::Initial && entry.status == EntryStatus::Error.as_str() && !overwrites_newer {
+            self.check_latest(&entry)?;
+        }
+        let was_in_error = self.state.database.write(|tx| {
+            if self.caller.is_confined() {
+                entries::confine(tx.connection, entry.number)?;
+            }
+            entries::correct(tx.connection, &entry, status)
+        })?;
         if !was_in_error {
             let message = format!("the entry is {}, and only one in error can be changed", entry.status);
             return Err(ApiError::new(StatusCode::CONFLICT, message));
         }
         self.state.wakeup.notify();
         self.entry(id, options)
+    }
+
+    fn check_latest(self, entry: &StoredEntry) -> ApiResult<()> {
+        let Some(newer) = self.state.reader.read(|connection| entries::newer_applied(connection, entry))? else {
+            return Ok(());
+        };
+        let message = format!(
+            "the newer entry `{newer}` of this key has been applied, and this one would overwrite it; \
+             discard this one, or retry it with `overwrite_newer`"
+        );
+        Err(ApiError::new(StatusCode::CONFLICT, message))
     }
 
     fn find_entry(self, id: &str, mut options: Options) -> ApiResult<StoredEntry> {

@@ -153,6 +153,9 @@ impl Handlers<'_> {
             return Err(ApiError::bad_request("`key` is missing; give it once for each part"));
         }
         options.finish()?;
+        if let Some(unit) = &self.caller.unit {
+            self.state.engine.check_access(&pipeline, unit, &self.state.reader)?;
+        }
         let mut events = history::search(&self.state.reader, &pipeline, &key)?;
         events.retain(|event| unit.as_ref().is_none_or(|unit| *unit == event.unit));
         Ok(events)

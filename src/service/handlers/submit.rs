@@ -81,17 +81,19 @@ impl Handlers<'_> {
     pub fn undo(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
         let original = self.find_run(run)?;
         let dry_run = options.flag("dry_run")?;
-        let request = UndoRequest { run, dry_run, skips_conflicts: options.flag("skip_conflicts")? };
+        let skips_conflicts = options.flag("skip_conflicts")?;
+        let request = UndoRequest { run, dry_run, skips_conflicts, is_confined: self.caller.is_confined() };
         options.finish()?;
         self.check_capacity()?;
         Ok(self.state.submit_undo(&original, request, &self.caller.name, KEPT_CHANGES)?)
     }
 
-    pub fn confirm(self, preview: RunId, options: Options) -> ApiResult<RunId> {
+    pub fn confirm(self, preview: RunId, mut options: Options) -> ApiResult<RunId> {
         let preview = self.find_run(preview)?;
+        let overwrites_newer = options.flag("overwrite_newer")?;
         options.finish()?;
         self.check_capacity()?;
-        Ok(self.state.confirm(&preview, &self.caller.name)?)
+        Ok(self.state.confirm(&preview, overwrites_newer, self.caller)?)
     }
 
     pub fn resume(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
@@ -100,9 +102,10 @@ impl Handlers<'_> {
             set: max_errors(&mut options),
             max_prune: options.parsed("max_prune")?,
             skips_conflicts: options.flag("skip_conflicts")?,
+            overwrites_newer: options.flag("overwrite_newer")?,
         };
         options.finish()?;
-        self.state.requeue(&stored_run, resume_options)?;
+        self.state.requeue(&stored_run, resume_options, self.caller)?;
         Ok(run)
     }
 
@@ -122,7 +125,14 @@ impl Handlers<'_> {
         if params.contains_key("unit") {
             return Err(ApiError::bad_request("the unit is no parameter here; give it as `unit`"));
         }
-        Ok(ImportRequest { pipeline, unit, params, source, ..ImportRequest::default() })
+        Ok(ImportRequest {
+            pipeline,
+            unit,
+            params,
+            source,
+            is_confined: self.caller.is_confined(),
+            ..ImportRequest::default()
+        })
     }
 }
 

@@ -1,0 +1,65 @@
+//! What others have written since a run began or was previewed. The run spares that, unless the user says otherwise.
+
+use crate::common::Error;
+use crate::db::{BoundPipeline, Database};
+use crate::ledger::journal::{After, ChangedRecords, Reach};
+use crate::ledger::later::LaterWork;
+use crate::ledger::{RunId, RunKind};
+
+/// A notice names so many.
+const MAX_NAMED_RUNS: usize = 5;
+
+#[derive(Default)]
+pub struct Newer {
+    /// The later imports into the same records. History does not tell which ones they named and left unchanged.
+    pub imports: Vec<RunId>,
+    pub records: Option<ChangedRecords>,
+}
+
+impl Newer {
+    /// With `overwrites` it finds only the runs.
+    pub fn find(
+        database: &Database,
+        pipeline: &BoundPipeline,
+        since: RunId,
+        own: RunId,
+        overwrites: bool,
+    ) -> Result<Self, Error> {
+        let tables: Vec<_> = (0..pipeline.tables.len()).map(|id| pipeline.schema.db_table(id)).collect();
+        let mut later = database.read(|connection| LaterWork::find(connection, After::Start(since), own, &tables))?;
+        if pipeline.roots.iter().all(|&root| pipeline.tables[root].is_of_one_unit()) {
+            later.runs.retain(|run| run.report.unit == pipeline.params["unit"].value.to_text());
+        }
+        let imports = later.runs.iter().filter(|run| run.report.kind == RunKind::Import).map(|run| run.id).collect();
+        if overwrites {
+            return Ok(Self { imports, records: None });
+        }
+        if let Some(run) = later.run_without_history() {
+            return Err(Error::Precondition(format!(
+                "the later run {run} has written to the same tables without history, so this one might overwrite newer values; \
+                 to let it, resume it with --overwrite-newer"
+            )));
+        }
+        let records =
+            database.read(|connection| ChangedRecords::read(connection, pipeline, &later.pages, Reach::OwnRows))?;
+        Ok(Self { imports, records: Some(records) })
+    }
+
+    /// Such as `the later runs 7, 9`.
+    pub fn named_imports(&self) -> Option<String> {
+        let mut numbers: Vec<String> = self.imports.iter().take(MAX_NAMED_RUNS).map(RunId::to_string).collect();
+        numbers.extend((self.imports.len() > MAX_NAMED_RUNS).then(|| "and more".into()));
+        let noun = if numbers.len() == 1 { "run" } else { "runs" };
+        (!numbers.is_empty()).then(|| format!("the later {noun} {}", numbers.join(", ")))
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        let consequence = match self.records {
+            Some(_) => {
+                "the records that were changed since stay as they are, and all others take this run's older values"
+            }
+            None => "this run overwrites them with its older values",
+        };
+        Some(format!("{} loaded the same tables; {consequence}", self.named_imports()?))
+    }
+}
