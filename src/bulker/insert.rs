@@ -108,7 +108,7 @@ impl RowWriter<'_, '_> {
         let mut identities = Vec::with_capacity(rows.len());
         for (group, mut found) in groups.iter().zip(found) {
             let Some(older) = found.len().checked_sub(group.len()) else {
-                let reason = "the database passed over a new row, or changed its key; \
+                let reason = "the database passed over a row, or changed its key; \
                               check the table's triggers and policies, and give the key as they store it";
                 return Err(refused(Code::Database, reason));
             };

@@ -65,6 +65,7 @@ impl FieldReader<'_, '_> {
         if let Some((path, first)) = &found
             && first.node.has_free_names()
             && first.node.is_followed_by_namesake()
+            && spec.expression.as_ref().is_none_or(Expression::reads_own)
         {
             self.check_single(path, first, builder)?;
         }

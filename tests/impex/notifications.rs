@@ -50,6 +50,34 @@ fn mail_tells_of_a_run_that_fails_is_empty_or_has_rejects() {
     );
 }
 
+/// Plays a server that offers a login and no TLS, and gives all that the client said up to a login.
+fn offer_plain_login(listener: &TcpListener) -> String {
+    let (mut reader, mut said) = (BufReader::new(listener.accept().unwrap().0), String::new());
+    for reply in ["220 mail\r\n", "250-mail\r\n250 AUTH PLAIN\r\n"] {
+        reader.get_mut().write_all(reply.as_bytes()).unwrap();
+        reader.read_line(&mut said).unwrap();
+    }
+    said
+}
+
+#[test]
+fn a_password_goes_without_tls_only_where_the_operator_says_so() {
+    for allows in [false, true] {
+        let (sandbox, listener) = (Sandbox::sqlite(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let url = format!("smtp://{}", listener.local_addr().unwrap());
+        sandbox.write("p.toml", DESCRIPTOR);
+        sandbox.write(
+            "impex/impex.toml",
+            format!("[mail]\nurl = '{url}'\nuser = 'ann'\nlogin_without_tls = {allows}\nfrom = 'a@example.com'\nto = ['b@example.com']"),
+        );
+        let child = sandbox.command("IMPEX_SMTP_PASSWORD=s3cret run p.toml none.csv").spawn().unwrap();
+        let said = offer_plain_login(&listener);
+        assert!(said.starts_with(&format!("EHLO {}\r\n", whoami::hostname().unwrap())), "{said}");
+        assert_eq!(said.contains("AUTH"), allows, "{said}");
+        assert_eq!(sandbox.wait(child).stderr.contains("login_without_tls"), !allows);
+    }
+}
+
 /// The headers, in lower case, and the body of the next request.
 fn answer(listener: &TcpListener, status: u16) -> (impl Fn(&str) -> String + use<>, String) {
     let (mut reader, mut head) = (BufReader::new(listener.accept().unwrap().0), String::new());

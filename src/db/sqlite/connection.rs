@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::error::{classify, classify_write};
 use super::locks::LockFolder;
-use super::statement::{Statement, conflict_policy};
+use super::statement::{CacheBudget, Statement, conflict_policy};
 use super::writer_queue::WriterQueue;
 use super::{Sqlite, catalog};
 use crate::common::{DbError, DbResult, HolderId};
@@ -21,7 +21,8 @@ use crate::descriptor::TableName;
 use crate::model::Value;
 
 const MAX_ROWS: usize = 128;
-const MAX_BINDS: usize = 32_766;
+/// Compiling a statement takes time with the square of its parameters. A wider row goes alone.
+const MAX_BINDS: usize = 4096;
 
 /// What has a meaning in the path of a `file:` URI.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
@@ -32,6 +33,7 @@ pub struct SqliteSession {
     writer_queue: Option<WriterQueue>,
     /// It changes whenever another connection commits.
     data_version: i64,
+    cached_updates: CacheBudget,
 }
 
 impl SqliteSession {
@@ -45,7 +47,7 @@ impl SqliteSession {
         configure(&mut raw, access)?;
         let locks = LockFolder::beside(path);
         let writer_queue = if access == Access::Write { WriterQueue::open(&locks.path) } else { None };
-        Ok(Self { raw, locks, writer_queue, data_version: 0 })
+        Ok(Self { raw, locks, writer_queue, data_version: 0, cached_updates: CacheBudget::default() })
     }
 
     fn write(&mut self, statement: Statement<'_>) -> DbResult<usize> {
@@ -118,9 +120,10 @@ impl Connection for SqliteSession {
 
     fn execute_batch(&mut self, sql: SqlTemplate<'_>, batch: ValueBatch<'_>) -> DbResult<usize> {
         let sql = |rows: usize| sql(&format!("(VALUES {}) AS v", placeholders(batch, rows, false)));
-        // Updates differ by their columns without end, and diesel's cache never forgets a statement.
-        let is_cached = batch.columns.len() <= 4;
-        in_chunks(batch, &sql, |statement, _| self.write(Statement { is_cached, ..statement }))
+        in_chunks(batch, &sql, |statement, _| {
+            let is_cached = batch.columns.len() <= 4 || self.cached_updates.admits(&statement);
+            self.write(Statement { is_cached, ..statement })
+        })
     }
 
     fn query_batch(
@@ -227,7 +230,7 @@ fn in_chunks(
     let count = batch.cells.len() / width;
     let mut first = 0;
     let mut total = 0;
-    while let Some(power) = (count - first).min(MAX_ROWS).min(MAX_BINDS / width).checked_ilog2() {
+    while let Some(power) = (count - first).min(MAX_ROWS).min((MAX_BINDS / width).max(1)).checked_ilog2() {
         let rows = 1 << power;
         let sql = &sql(rows);
         for cells in batch.cells[first * width..].chunks_exact(rows * width) {

@@ -7,11 +7,15 @@ use diesel::serialize::{self, IsNull, Output, ToSql};
 use diesel::sql_types::{BigInt, Binary, Double, Text, Untyped};
 use diesel::sqlite::{Sqlite, SqliteType, SqliteValue};
 use diesel::{QueryResult, RunQueryDsl, SqliteConnection};
+use foldhash::HashSet;
 use rust_decimal::prelude::ToPrimitive;
 
 use crate::db::batch::ValueBatch;
 use crate::db::table_info::TableInfo;
 use crate::model::{Float, Kind, Value, exact_float};
+
+/// Of all cached updates. They take some 5 MB.
+const MAX_CACHED_BINDS: usize = 40_000;
 
 /// Reads a column of the current row, as a kind or as it is stored.
 pub type RowReader<'a> = &'a dyn Fn(usize, Option<Kind>) -> Value;
@@ -20,6 +24,22 @@ pub struct Statement<'a> {
     pub sql: &'a str,
     pub batch: ValueBatch<'a>,
     pub is_cached: bool,
+}
+
+/// Updates differ by their columns without end, and diesel's cache never forgets a statement.
+#[derive(Default)]
+pub struct CacheBudget {
+    statements: HashSet<String>,
+    binds: usize,
+}
+
+impl CacheBudget {
+    pub fn admits(&mut self, statement: &Statement<'_>) -> bool {
+        if self.binds < MAX_CACHED_BINDS && self.statements.insert(statement.sql.into()) {
+            self.binds += statement.batch.cells.len();
+        }
+        self.statements.contains(statement.sql)
+    }
 }
 
 impl Statement<'_> {

@@ -11,8 +11,10 @@ const MAX_NAMED_RUNS: usize = 5;
 
 #[derive(Default)]
 pub struct Newer {
-    /// The later imports into the same records. History does not tell which ones they named and left unchanged.
-    pub imports: Vec<RunId>,
+    /// The later imports into the same tables. History does not tell which records they named and left unchanged.
+    imports: Vec<RunId>,
+    /// Those of them that came to their end.
+    pub finished_imports: Vec<RunId>,
     pub records: Option<ChangedRecords>,
 }
 
@@ -30,9 +32,11 @@ impl Newer {
         if pipeline.roots.iter().all(|&root| pipeline.tables[root].is_of_one_unit()) {
             later.runs.retain(|run| run.report.unit == pipeline.params["unit"].value.to_text());
         }
-        let imports = later.runs.iter().filter(|run| run.report.kind == RunKind::Import).map(|run| run.id).collect();
+        let all = later.runs.iter().filter(|run| run.report.kind == RunKind::Import);
+        let imports = all.clone().map(|run| run.id).collect();
+        let finished_imports = all.filter(|run| run.report.status.is_complete()).map(|run| run.id).collect();
         if overwrites {
-            return Ok(Self { imports, records: None });
+            return Ok(Self { imports, finished_imports, records: None });
         }
         if let Some(run) = later.run_without_history() {
             return Err(Error::Precondition(format!(
@@ -42,15 +46,7 @@ impl Newer {
         }
         let records =
             database.read(|connection| ChangedRecords::read(connection, pipeline, &later.pages, Reach::OwnRows))?;
-        Ok(Self { imports, records: Some(records) })
-    }
-
-    /// Such as `the later runs 7, 9`.
-    pub fn named_imports(&self) -> Option<String> {
-        let mut numbers: Vec<String> = self.imports.iter().take(MAX_NAMED_RUNS).map(RunId::to_string).collect();
-        numbers.extend((self.imports.len() > MAX_NAMED_RUNS).then(|| "and more".into()));
-        let noun = if numbers.len() == 1 { "run" } else { "runs" };
-        (!numbers.is_empty()).then(|| format!("the later {noun} {}", numbers.join(", ")))
+        Ok(Self { imports, finished_imports, records: Some(records) })
     }
 
     pub fn notice(&self) -> Option<String> {
@@ -60,6 +56,14 @@ impl Newer {
             }
             None => "this run overwrites them with its older values",
         };
-        Some(format!("{} loaded the same tables; {consequence}", self.named_imports()?))
+        Some(format!("{} loaded the same tables; {consequence}", name_runs(&self.imports)?))
     }
+}
+
+/// Such as `the later runs 7, 9`.
+pub fn name_runs(runs: &[RunId]) -> Option<String> {
+    let mut numbers: Vec<String> = runs.iter().take(MAX_NAMED_RUNS).map(RunId::to_string).collect();
+    numbers.extend((runs.len() > MAX_NAMED_RUNS).then(|| "and more".into()));
+    let noun = if runs.len() == 1 { "run" } else { "runs" };
+    (!runs.is_empty()).then(|| format!("the later {noun} {}", numbers.join(", ")))
 }

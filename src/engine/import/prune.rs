@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
+use super::newer::name_runs;
 use super::{Import, pass};
 use crate::bulker::{self, Bulker};
 use crate::common::Error;
@@ -76,7 +77,7 @@ impl Import<'_> {
             to_delete.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
         }
         if let Some(later) =
-            self.newer.named_imports().filter(|_| !to_delete.is_empty() && !self.request.overwrites_newer)
+            name_runs(&self.newer.finished_imports).filter(|_| !to_delete.is_empty() && !self.request.overwrites_newer)
         {
             let count = to_delete.len();
             return Err(self.refusal(&format!(

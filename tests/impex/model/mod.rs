@@ -7,7 +7,9 @@ pub mod sites;
 use std::cell::RefCell;
 use std::fmt::Debug;
 use std::ops::Range;
+use std::time::Duration;
 
+use flume::RecvTimeoutError;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -126,6 +128,33 @@ fn compare_with_unique_values(format: Format, constraints: Constraints, cases: u
 #[test]
 fn several_bulkers_give_the_result_of_one_record_at_a_time() {
     compare_in_parallel(&Items::KnownBrands, 8);
+}
+
+/// The application writes each row anew and leaves its values, so the result does not depend on who comes first.
+#[test]
+fn a_second_writer_changes_no_result() {
+    on_both(|sandbox| {
+        let (stop, stopped) = flume::bounded::<()>(0);
+        let touch = move || {
+            let mut application = sandbox.application();
+            let mut writes = 0;
+            while stopped.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+                let sku = fastrand::char('A'..='H');
+                // Between two cases there is no table.
+                writes += u32::from(
+                    application.batch_execute(&format!("UPDATE item SET stock = stock WHERE sku = '{sku}'")).is_ok(),
+                );
+            }
+            writes
+        };
+        let writes = std::thread::scope(move |scope| {
+            let application = scope.spawn(touch);
+            compare_with_model(sandbox, &Items::KnownBrands, 4, 30..60);
+            drop(stop);
+            application.join().unwrap()
+        });
+        assert!(writes > 100, "the application wrote only {writes} times");
+    });
 }
 
 #[test]

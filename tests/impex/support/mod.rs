@@ -139,15 +139,22 @@ impl Sandbox {
 
     /// `ID` stands for a generated id's definition.
     pub fn execute(&self, sql: &str) {
-        match self.is_postgres() {
-            true => {
-                self.connect().batch_execute(&sql.replace(" ID", " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"))
-            }
-            false => SqliteConnection::establish(&self.db)
-                .unwrap()
-                .batch_execute(&sql.replace(" ID", " integer PRIMARY KEY")),
+        let id = if self.is_postgres() {
+            " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+        } else {
+            " integer PRIMARY KEY"
+        };
+        self.application().batch_execute(&sql.replace(" ID", id)).unwrap();
+    }
+
+    /// Another program's connection.
+    pub fn application(&self) -> Box<dyn SimpleConnection> {
+        if self.is_postgres() {
+            return Box::new(self.connect());
         }
-        .unwrap();
+        let mut connection = SqliteConnection::establish(&self.db).unwrap();
+        connection.batch_execute("PRAGMA busy_timeout = 10000").unwrap();
+        Box::new(connection)
     }
 
     pub fn connect(&self) -> PgConnection {

@@ -44,7 +44,9 @@ at = "prices/price"
 key = ["currency"]
 list_mode = "prices/@mode"
 mode = "@mode"
-fields = { currency = "@currency", amount = { from = ".", type = "decimal" } }
+fields.currency = "@currency"
+fields.amount = { from = ".", type = "decimal", value = "amount + 0.15" }
+fields.cents = { type = "integer", value = "(amount * 100) | int" }
 
 [table.link]
 parent = "item"
@@ -76,7 +78,7 @@ impl Scenario for Items {
         let queries = [
             "SELECT i.sku, i.name, i.stock, code, CASE WHEN i.successor_id IS NOT NULL THEN coalesce(s.sku, 'lost') END
              FROM item i LEFT JOIN item s ON s.id = i.successor_id LEFT JOIN brand ON brand.id = i.brand_id",
-            "SELECT sku, currency, amount FROM price LEFT JOIN item ON item.id = item_id",
+            "SELECT sku, currency, amount, cents FROM price LEFT JOIN item ON item.id = item_id",
             "SELECT i.sku, t.sku FROM link LEFT JOIN item i ON i.id = item_id LEFT JOIN item t ON t.id = target_id",
             "SELECT code FROM brand",
         ];

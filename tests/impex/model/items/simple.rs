@@ -143,7 +143,7 @@ impl Model {
         for (sku, item) in &self.items {
             items.push(row(&[Some(sku), item.name, item.stock, item.brand, item.successor]));
             for (currency, amount) in &item.prices {
-                prices.push(format!("{sku}|{currency}|{amount}"));
+                prices.push(format!("{sku}|{currency}|{amount}.15|{amount}15"));
             }
             for target in &item.links {
                 links.push(format!("{sku}|{target}"));
