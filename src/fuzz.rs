@@ -100,7 +100,7 @@ fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
     let parsed = ParsedBatch { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
     for &pass in Pass::ALL {
         let mut validator = Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &NoDatabase);
-        validator.decimal_commas = &source;
+        validator.number_style = &source;
         let records = validator.validate(&parsed, |_| true).unwrap();
         for record in records.iter().filter(|record| record.early_outcome.is_none()) {
             let _ = Planner::new(pipeline, pass).plan(record.table, record.mode, &record.row, None);

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::error::{WriteError, other_unit};
 use super::pending::PendingRecord;
 use super::rows::is_placeholder;
-use super::spelling;
+use super::{key_spelling, spelling};
 use crate::common::DbResult;
 use crate::context::PassContext;
 use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTransaction, ROW_VERSION};
@@ -25,6 +25,7 @@ pub fn stored_records(
     let mut found: Vec<Option<StoredRow>> = batch.iter().map(|_| None).collect();
     for &id in &pipeline.roots {
         let bound @ BoundTable { table, column_map, .. } = pipeline.table(id);
+        key_spelling::adopt_stored(bound, id, reader.tx, batch)?;
         let owns_rows = table.is_written_in(context.pass);
         let is_wanted = |pending: &PendingRecord<'_>| {
             pending.record.table == id && needs_stored(bound, pending, owns_rows && !fetches_all)

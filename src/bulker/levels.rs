@@ -12,7 +12,7 @@ use foldhash::quality::FixedState;
 use super::pending::{PendingRecord, SortKey};
 use crate::db::{BoundPipeline, BoundTable, WriteOrder};
 use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, TableId, ValueSpec};
-use crate::model::{Mode, Value};
+use crate::model::{Mode, Value, key_text};
 use crate::plan::{Deferred, Record};
 
 /// The lowest level on which a resource is free to be read, and to be written.
@@ -113,7 +113,11 @@ impl<'a> Lookup<'a> {
         let mut hasher = FixedState::default().build_hasher();
         self.reference.index.hash(&mut hasher);
         for value in values {
-            value.hash(&mut hasher);
+            match value {
+                // A lookup finds a key in any of its spellings.
+                Value::Text(text) => key_text::clean(text).hash(&mut hasher),
+                value => value.hash(&mut hasher),
+            }
         }
         hasher.finish()
     }

@@ -19,6 +19,7 @@ mod fetch;
 mod identify;
 mod insert;
 mod journal;
+mod key_spelling;
 mod levels;
 mod pending;
 mod post_commit;

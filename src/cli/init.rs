@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::args::{GlobalArgs, assignment};
 use super::output::print;
-use crate::common::Error;
+use crate::common::{Error, printable};
 use crate::engine::infer;
 
 /// Drafts a descriptor from a file
@@ -28,6 +28,10 @@ impl Init {
             let message = format!("{} has no table `{name}`; check --db, or leave out --table", global.address()?);
             table = Some(global.table_info(name)?.ok_or(Error::Usage(message))?);
         }
-        print(&infer::draft(&self.file, self.source, table.as_ref())?)
+        let draft = infer::draft(&self.file, self.source, table.as_ref())?;
+        for notice in &draft.notices {
+            eprintln!("note: {}", printable(notice));
+        }
+        print(&draft.text)
     }
 }

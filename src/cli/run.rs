@@ -37,8 +37,8 @@ pub struct Options {
     /// Gives the descriptor a parameter
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     param: Vec<(String, String)>,
-    /// Says how the files are written, as in --source decimal=, (also format, encoding, delimiter, quote, sheet,
-    /// date_format and timezone)
+    /// Says how the files are written, as in --source decimal=, (also format, encoding, delimiter, quote, escape,
+    /// sheet, headings, heading_rows, skip_last, rename, null, optional, ignore, date_format and timezone)
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     source: Vec<(String, String)>,
     /// Writes only these child tables, and only for records that are stored

@@ -11,14 +11,14 @@ use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::budget::{MemoryBudget, MemoryPermit};
 use super::timer::waiting;
-use crate::model::DecimalCommas;
+use crate::model::NumberStyle;
 use crate::plan::{ParsedBatch, Record};
 
 /// From the parser to a validator.
 pub struct Parsed<'a> {
     pub parsed: ParsedBatch,
-    /// Those of the batch's file.
-    pub decimal_commas: &'a dyn DecimalCommas,
+    /// That of the batch's file.
+    pub number_style: &'a dyn NumberStyle,
     pub advance: Advance,
     pub permit: MemoryPermit,
 }
@@ -65,10 +65,10 @@ impl<T> RoundRobinSender<T> {
 
 impl<'a> RoundRobinSender<Parsed<'a>> {
     /// `bytes` is how much further into the input the batch reaches.
-    pub fn send_batch(&mut self, parsed: ParsedBatch, decimal_commas: &'a dyn DecimalCommas, bytes: u64) -> bool {
+    pub fn send_batch(&mut self, parsed: ParsedBatch, number_style: &'a dyn NumberStyle, bytes: u64) -> bool {
         let advance = Advance { records: parsed.ordinals.len() as u64, bytes };
         let permit = self.budget.acquire(parsed.batch.tree.size());
-        self.send(Parsed { parsed, decimal_commas, advance, permit })
+        self.send(Parsed { parsed, number_style, advance, permit })
     }
 }
 

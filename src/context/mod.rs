@@ -2,6 +2,7 @@
 
 mod budget;
 mod channel;
+mod key_log;
 mod pass;
 mod run;
 mod state;
@@ -9,6 +10,7 @@ mod timer;
 
 pub use budget::MemoryBudget;
 pub use channel::{Advance, Parsed, RoundRobinReceiver, RoundRobinSender, Validated, send_each};
+pub use key_log::{KeyLog, LoggedKey, Place, RepeatedKeys};
 pub use pass::{InputSummary, PassContext, PassKind};
 pub use run::RunContext;
 pub use timer::StageTimer;

@@ -1,16 +1,19 @@
 //! One pass over a run's records: which ones it takes, and under which settings.
 
+use std::collections::BTreeMap;
+
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::RunContext;
 use super::state::PassState;
+use super::{RepeatedKeys, RunContext};
 use crate::common::DbResult;
 use crate::config::{DefaultMode, PassSettings, Settings};
 use crate::db::WriteOrder;
-use crate::descriptor::{Pass, Pipeline, Table};
+use crate::descriptor::{Pass, Pipeline, Table, TableId};
 use crate::ledger::commits::{Checkpoint, Phase};
 use crate::model::Mode;
+use crate::model::notice::Notice;
 use crate::model::unread::Unread;
 use crate::plan::Record;
 
@@ -38,11 +41,16 @@ pub struct PassContext<'a> {
 
 /// What the parser and the validators find out about the files as a whole.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct InputSummary {
     pub unread: Unread,
     /// The records that were omitted because neither they nor the run named a mode.
     pub without_mode: u64,
     pub warnings: Vec<String>,
+    pub notices: Vec<Notice>,
+    pub repeated_keys: RepeatedKeys,
+    /// For each table with records in a document, whether any of them gave each field.
+    pub given_fields: BTreeMap<TableId, Vec<bool>>,
 }
 
 impl PassKind {
@@ -124,5 +132,13 @@ impl InputSummary {
         self.unread.merge(&other.unread);
         self.without_mode += other.without_mode;
         self.warnings.extend(other.warnings);
+        self.notices.extend(other.notices);
+        self.repeated_keys.merge(other.repeated_keys);
+        for (table, fields) in other.given_fields {
+            let own = self.given_fields.entry(table).or_insert_with(|| fields.clone());
+            for (own, is_given) in own.iter_mut().zip(fields) {
+                *own |= is_given;
+            }
+        }
     }
 }

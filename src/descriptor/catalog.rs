@@ -40,6 +40,20 @@ const SHIPPED: &[Shipped] = shipped!(
     "shopify-products": "shopify-products.csv",
 );
 
+/// The fingerprints that shipped descriptors had in earlier releases, where the present ones find the same records.
+const PREDECESSORS: [(&str, u64); 3] = [
+    ("member-products", 0x4a38_d3c4_2f12_d173),
+    ("price-lists-csv", 0xbdf1_cb7c_0d1c_1494),
+    ("shopify-products", 0xbe2e_cd4f_1e9c_7ae4),
+];
+
+/// Whether a run that began with one descriptor can be resumed with another. Both are given by their fingerprints.
+pub fn can_resume(began_with: u64, now: u64) -> bool {
+    let succeeds =
+        |shipped: Descriptor| shipped.fingerprint() == now && PREDECESSORS.contains(&(&shipped.name, began_with));
+    began_with == now || shipped().any(succeeds)
+}
+
 /// A descriptor's text, not yet checked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Descriptor {

@@ -32,14 +32,14 @@ use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
-pub use catalog::{Catalog, Descriptor, sample};
+pub use catalog::{Catalog, Descriptor, can_resume, sample};
 pub use export::{Constants, ExportOptions, FieldExport};
 pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
 pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
-pub use source::{Format, Pattern, SourceOptions};
+pub use source::{ALL, Format, Pattern, SourceOptions};
 pub use unit::{Confinement, UnitRule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]

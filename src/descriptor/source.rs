@@ -1,8 +1,12 @@
 //! The `[source]` section: how a pipeline's files are written.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 use regex::Regex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
@@ -22,17 +26,40 @@ pub enum Format {
     Xlsx,
 }
 
-/// The keys that `--source` can set as well.
-pub(super) const SETTABLE: [&str; 8] =
-    ["format", "encoding", "delimiter", "quote", "sheet", "decimal", "date_format", "timezone"];
+/// The keys that `--source` can set as well, by what they take.
+const TEXT_KEYS: [&str; 8] =
+    ["format", "encoding", "delimiter", "quote", "escape", "decimal", "date_format", "timezone"];
+const COUNT_KEYS: [&str; 2] = ["heading_rows", "skip_last"];
+const LIST_KEYS: [&str; 5] = ["sheet", "headings", "null", "optional", "ignore"];
+const RENAME: &str = "rename";
+
+const MAX_HEADING_ROWS: usize = 10;
+const MAX_SKIPPED_ROWS: usize = 10_000;
+/// Stands for all sheets, or all headings.
+pub const ALL: &str = "*";
 
 #[derive(Clone, Debug, Default)]
 pub struct SourceOptions {
     pub format: Option<Format>,
     pub delimiter: Option<u8>,
     pub quote: Quote,
+    /// Within quotes, it makes the next character plain text.
+    pub escape: Option<u8>,
     pub encoding: Option<&'static Encoding>,
-    pub sheet: Option<String>,
+    /// Empty for the one that fits best.
+    pub sheets: Vec<String>,
+    /// For files that have none.
+    pub headings: Vec<String>,
+    /// None for one.
+    pub heading_rows: Option<usize>,
+    /// The rows at the end that are no records.
+    pub skip_last: usize,
+    /// The file's headings, each with the one that it is read as.
+    pub rename: Vec<(String, String)>,
+    /// The texts that stand for an empty value.
+    pub null: Vec<String>,
+    /// The headings that a file may lack without a notice.
+    pub optional: Vec<String>,
     pub value_format: ValueFormat,
     /// The headings under which consecutive rows of one record agree.
     pub fold: Vec<String>,
@@ -86,18 +113,23 @@ impl SourceOptions {
         };
         let mut source = Self {
             fold: section.strings("fold"),
-            ignore: section.strings("ignore"),
             split: split.iter().filter_map(separator).collect(),
             columns: section.items("columns").iter().filter_map(pattern).collect(),
             rows: section.text("rows").map(String::from),
             ..Self::default()
         };
-        for entry in SETTABLE.into_iter().filter_map(|key| section.get(key)) {
-            let Some(text) = entry.text() else { continue };
-            if let Err(remedy) = source.set(entry.key, text) {
+        let texts = TEXT_KEYS.map(|key| section.get(key).and_then(|entry| Some((entry, entry.text()?.to_owned()))));
+        let counts = COUNT_KEYS.map(|key| section.get(key).and_then(|entry| Some((entry, entry.scalar()?))));
+        for (entry, text) in texts.into_iter().chain(counts).flatten() {
+            if let Err(remedy) = source.set(entry.key, &text) {
                 entry.report(format!("`{}` cannot be `{text}`", entry.key), remedy);
             }
         }
+        for key in LIST_KEYS {
+            source.set_list(key, section.strings(key));
+        }
+        let renamed = section.section(RENAME).entries();
+        source.rename = renamed.iter().filter_map(|entry| Some((entry.key.into(), entry.text()?.into()))).collect();
         for heading in &source.fold {
             names.intern(heading);
         }
@@ -109,12 +141,56 @@ impl SourceOptions {
         self.fold.len() + self.split.len() + self.columns.len() > 0
     }
 
+    /// Whether it says things about a supplier's rows that do not hold for those of an export.
+    pub fn describes_foreign_rows(&self) -> bool {
+        let has_extra_rows = self.heading_rows.is_some_and(|rows| rows > 1) || self.skip_last > 0;
+        has_extra_rows || self.sheets.len() > 1 || self.escape.is_some()
+    }
+
+    pub fn ignores(&self, name: &str) -> bool {
+        self.ignore.iter().any(|end| name.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
+    }
+
+    pub fn is_optional(&self, heading: &str) -> bool {
+        self.optional.iter().any(|optional| optional == ALL || optional == heading)
+    }
+
+    /// What a descriptor says for the text that [`Self::set`] has taken.
+    pub fn to_toml(key: &str, text: &str) -> toml::Value {
+        match key {
+            _ if COUNT_KEYS.contains(&key) => text.parse::<i64>().unwrap_or_default().into(),
+            _ if LIST_KEYS.contains(&key) => match parse_list(key, text).unwrap_or_default() {
+                mut list if list.len() == 1 => list.remove(0).into(),
+                list => list.into(),
+            },
+            RENAME => {
+                let pairs = parse_pairs(text).unwrap_or_default();
+                pairs.into_iter().map(|(from, to)| (from, to.into())).collect::<toml::Table>().into()
+            }
+            _ => text.into(),
+        }
+    }
+
+    fn set_list(&mut self, key: &str, list: Vec<String>) {
+        match key {
+            "sheet" => self.sheets = list,
+            "headings" => self.headings = list,
+            "null" => self.null = list,
+            "optional" => self.optional.extend(list),
+            _ => self.ignore.extend(list),
+        }
+    }
+
     /// Fails with the remedy.
     pub fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
         let character = || match text.as_bytes() {
             b"\\t" | b"tab" => Ok(b'\t'),
             &[byte] if byte != b'\n' && byte != b'\r' => Ok(byte),
             _ => Err("give one ASCII character, or tab"),
+        };
+        let count = |range: RangeInclusive<usize>| {
+            let remedy = format!("give a whole number from {} to {}", range.start(), range.end());
+            text.parse().ok().filter(|count| range.contains(count)).ok_or(remedy)
         };
         match key {
             "format" => {
@@ -127,7 +203,15 @@ impl SourceOptions {
             }
             "delimiter" => self.delimiter = Some(character()?),
             "quote" => self.quote = Quote(if text.is_empty() { None } else { Some(character()?) }),
-            "sheet" => self.sheet = Some(text.into()),
+            "escape" => self.escape = if text.is_empty() { None } else { Some(character()?) },
+            "heading_rows" => self.heading_rows = Some(count(1..=MAX_HEADING_ROWS)?),
+            "skip_last" => self.skip_last = count(0..=MAX_SKIPPED_ROWS)?,
+            _ if LIST_KEYS.contains(&key) => self.set_list(key, parse_list(key, text)?),
+            RENAME => {
+                let pairs = parse_pairs(text)?;
+                self.rename.retain(|(from, _)| pairs.iter().all(|(given, _)| given != from));
+                self.rename.extend(pairs);
+            }
             "decimal" if matches!(text, "." | ",") => self.value_format.decimal = text.chars().next(),
             "decimal" => return Err("use . or ,".into()),
             "date_format" if text.contains('%') => self.value_format.date_format = Some(text.into()),
@@ -136,10 +220,36 @@ impl SourceOptions {
                 let timezone = TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?;
                 self.value_format.timezone = timezone;
             }
-            _ => return Err(suggest(key, SETTABLE)),
+            _ => return Err(suggest(key, TEXT_KEYS.into_iter().chain(COUNT_KEYS).chain(LIST_KEYS).chain([RENAME]))),
         }
         Ok(())
     }
+}
+
+/// `a,b`, or an array as in TOML. A sheet's name may have commas, so only the workbook can tell where to cut it.
+fn parse_list(key: &str, text: &str) -> Result<Vec<String>, String> {
+    match text {
+        "" => Ok(Vec::new()),
+        _ if text.starts_with('[') => {
+            parse_toml(text).ok_or_else(|| "give a list such as a,b or [\"a\", \"b\"]".into())
+        }
+        _ if key == "sheet" => Ok(vec![text.into()]),
+        _ => Ok(text.split(',').map(|item| item.trim().into()).collect()),
+    }
+}
+
+/// `a=b`, several of them with commas between, or a table as in TOML.
+fn parse_pairs(text: &str) -> Result<Vec<(String, String)>, String> {
+    let pair = |text: &str| text.rsplit_once('=').map(|(from, to)| (from.trim().to_owned(), to.trim().to_owned()));
+    let pairs = match text.starts_with('{') {
+        true => parse_toml::<BTreeMap<String, String>>(text).map(Vec::from_iter),
+        false => text.split(',').map(pair).collect::<Option<_>>().or_else(|| Some(vec![pair(text)?])),
+    };
+    pairs.ok_or_else(|| "give the file's heading and the descriptor's, as in rename=amount=price".into())
+}
+
+fn parse_toml<T: DeserializeOwned>(text: &str) -> Option<T> {
+    T::deserialize(toml::de::ValueDeserializer::parse(text).ok()?).ok()
 }
 
 impl Pattern {

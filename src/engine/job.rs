@@ -9,6 +9,7 @@ use super::{Engine, ImportRequest, PruneLimit, UndoRequest};
 use crate::common::{Claim, DbResult, Error, FileContext, Home, Keyword};
 use crate::config::{DefaultMode, SettingKey};
 use crate::db::Connection;
+use crate::descriptor::can_resume;
 use crate::ledger::parameters::{self, Parameters};
 use crate::ledger::runs::{History, StoredRun};
 use crate::ledger::{self, RunId, RunKind, from_json};
@@ -156,7 +157,7 @@ impl RunFingerprint {
             Error::Precondition(format!("{name} has changed since run {run} began; put it back, or start a new run"))
         };
         let now = Self::of(prepared, inputs)?;
-        if now.descriptor != self.descriptor {
+        if !can_resume(self.descriptor, now.descriptor) {
             return Err(changed(&prepared.pipeline.origin));
         }
         let mut files = 0..now.inputs.len().max(self.inputs.len());

@@ -10,7 +10,7 @@ use rust_xlsxwriter::Workbook;
 use super::element::ValueFormatter;
 use super::output::{BUFFER_BYTES, Output, unwritable};
 use crate::common::{Error, FileContext};
-use crate::descriptor::{Format, Pipeline};
+use crate::descriptor::{ALL, Format, Pipeline};
 use crate::model::Value;
 use crate::parser::{GUARD_HEADING, guard_formula};
 
@@ -29,7 +29,8 @@ pub struct Spool<'a> {
     rows: u64,
     /// No later row is narrower.
     first_width: Option<usize>,
-    has_guarded: bool,
+    /// Whether the reader has to know that impex wrote the file.
+    needs_mark: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,14 +56,17 @@ impl Dialect {
 
 impl<'a> Spool<'a> {
     pub fn new(pipeline: &'a Pipeline, format: Option<Format>, is_raw: bool, temp: &Path) -> Result<Self, Error> {
-        let sheet = (format == Some(Format::Xlsx)).then(|| pipeline.source.sheet.as_deref().unwrap_or("Sheet1"));
+        let source = &pipeline.source;
+        let named_sheet = source.sheets.iter().map(String::as_str).find(|name| *name != ALL);
+        let sheet = (format == Some(Format::Xlsx)).then(|| named_sheet.unwrap_or("Sheet1"));
         let dialect = match sheet {
             Some(_) => Dialect { delimiter: b',', quote: Some(b'"') },
-            None => Dialect { delimiter: pipeline.source.delimiter.unwrap_or(b','), quote: pipeline.source.quote.0 },
+            None => Dialect { delimiter: source.delimiter.unwrap_or(b','), quote: source.quote.0 },
         };
         let writer = dialect.writer(tempfile::tempfile_in(temp).on_file("write into", temp)?);
         let formatter = ValueFormatter::of(pipeline);
-        Ok(Self { formatter, sheet, is_raw, dialect, writer, rows: 0, first_width: None, has_guarded: false })
+        let needs_mark = source.describes_foreign_rows() && !is_raw;
+        Ok(Self { formatter, sheet, is_raw, dialect, writer, rows: 0, first_width: None, needs_mark })
     }
 
     pub fn add(&mut self, row: &[Value], headings: &[String]) -> io::Result<()> {
@@ -79,7 +83,7 @@ impl<'a> Spool<'a> {
                 let cause = "it needs quotes, and `source.quote` has none; pass --source quote='\"'";
                 return Err(unwritable(heading, cause));
             }
-            self.has_guarded |= !is_sheet && cell.len() > text.len();
+            self.needs_mark |= !is_sheet && cell.len() > text.len();
             self.writer.write_field(cell.as_bytes())?;
         }
         self.first_width.get_or_insert(row.len());
@@ -96,11 +100,13 @@ impl<'a> Spool<'a> {
         file.rewind()?;
         let mut rows = self.dialect.reader(file);
         if let Some(sheet) = self.sheet {
-            return write_sheet(sheet, headings, rows, out).map_err(io::Error::other);
+            let mark = self.needs_mark.then(|| GUARD_HEADING.into());
+            let header: Vec<String> = headings.iter().cloned().chain(mark).collect();
+            return write_sheet(sheet, &header, rows, out).map_err(io::Error::other);
         }
         let guard = |heading: &String| if self.is_raw { heading.clone() } else { guard_formula(heading).into() };
         let mut header: Vec<String> = headings.iter().map(guard).collect();
-        if self.has_guarded || header != headings {
+        if self.needs_mark || header != headings {
             header.push(GUARD_HEADING.into());
         }
         let mut out = self.dialect.writer(out);

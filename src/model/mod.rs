@@ -2,6 +2,7 @@
 
 pub mod expression;
 mod mode;
+pub mod notice;
 pub mod path;
 mod problem;
 mod status;
@@ -13,6 +14,6 @@ pub use mode::{Mode, Outcome};
 pub use problem::{Code, Level, Problem, refusal};
 pub use status::Status;
 pub use value::{
-    ColumnLimits, DecimalCommas, Float, Key, Kind, NULL, Notation, Value, ValueError, ValueFormat, digest, exact_float,
-    has_decimal_comma,
+    Amount, ColumnLimits, Float, Key, Kind, NULL, Notation, NumberDoubts, NumberStyle, Value, ValueError, ValueFormat,
+    digest, exact_float, key_text, proven_decimal_mark,
 };

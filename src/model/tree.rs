@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::value::{DecimalCommas, Notation};
+use super::value::{Notation, NumberDoubts, NumberStyle};
 
 /// A node with more children than this has an index of them.
 const WIDE: u32 = 128;
@@ -33,6 +33,12 @@ impl Names {
         self.texts.push(text.into());
         self.numbers.insert(text.into(), name);
         name
+    }
+
+    /// Reads each first name as the second from now on.
+    pub fn rename(&mut self, pairs: &[(String, String)]) {
+        let targets: Vec<Name> = pairs.iter().map(|(_, to)| self.intern(to)).collect();
+        self.numbers.extend(pairs.iter().map(|(from, _)| from.into()).zip(targets));
     }
 
     pub fn find(&self, text: &str) -> Option<Name> {
@@ -65,6 +71,10 @@ pub enum Content {
     Mixed,
     /// An attribute whose value is [`Self::Typed`].
     TypedAttribute,
+    /// A workbook's whole number, with the zeros that its cell's format puts before it.
+    Padded,
+    /// The text of a cell such as `="00742"`.
+    Formula,
 }
 
 /// What a tree's records were made from.
@@ -109,8 +119,8 @@ struct NodeData {
 pub struct Tree {
     pub names: Names,
     pub layout: Layout,
-    /// Whether some number of the file has one. Set only in the stored blocks of a chunk.
-    pub has_decimal_commas: bool,
+    /// Those of the whole file. Set only in the stored blocks of a chunk.
+    pub number_doubts: NumberDoubts,
     pub text: String,
     /// Bytes, since checking all of it for UTF-8 again would cost more than the few values that are read.
     pub markup: Vec<u8>,
@@ -287,10 +297,10 @@ impl<'t> Node<'t> {
         self.tree.layout != Layout::Elements
     }
 
-    pub fn notation(self, decimal_commas: &dyn DecimalCommas) -> Notation<'_> {
+    pub fn notation(self, number_style: &dyn NumberStyle) -> Notation<'_> {
         match self.content() {
-            Content::Typed | Content::TypedAttribute => Notation::Plain,
-            _ => Notation::InFile(decimal_commas),
+            Content::Typed | Content::TypedAttribute | Content::Padded => Notation::Plain,
+            _ => Notation::InFile(number_style),
         }
     }
 

@@ -60,15 +60,6 @@ fn path_hash(parent_hash: u64, node: Node<'_>) -> u64 {
     FixedState::default().hash_one((parent_hash, node.name(), node.is_attribute()))
 }
 
-impl Unread {
-    /// Drops the paths that `source.ignore` names, by their whole text or by their end.
-    pub fn ignore(&mut self, ignored: &[String]) {
-        for end in ignored {
-            self.0.retain(|path, _| !path.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')));
-        }
-    }
-}
-
 /// Appends a node's path below the document's root.
 pub fn write_path(node: Node<'_>, path: &mut String) {
     if let Some(parent) = node.parent() {

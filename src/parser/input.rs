@@ -11,10 +11,17 @@ use std::time::SystemTime;
 use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::table::extract_sheet;
+use super::replay_buffer::decode;
+use super::table::TotalsIndex;
 use super::unpack::{PlainFile, Unpacker, file_error};
+use super::workbook::{ExtractedSheet, extract_sheets};
 use crate::common::{Error, FileContext};
 use crate::descriptor::{Format, Pipeline};
+use crate::model::notice::Notice;
+
+const START_BYTES: u64 = 1024;
+/// In the name of a document's reject file, it says that the whole document had decimal commas.
+pub(super) const DECIMAL_COMMA_LABEL: &str = ".decimal-comma";
 
 pub struct Input {
     /// As the user gave it.
@@ -25,8 +32,13 @@ pub struct Input {
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
     pub position: AtomicU64,
-    /// Found out at the first need, for all passes.
-    pub(super) has_decimal_commas: OnceLock<bool>,
+    /// About what was left out of its archive or workbook.
+    pub notices: Vec<Notice>,
+    // Each of these takes a search of the file, at the first need and for all passes.
+    pub(super) may_group_with_dots: OnceLock<bool>,
+    pub(super) mixes_currencies: OnceLock<bool>,
+    pub(super) trailer_start: OnceLock<u64>,
+    pub(super) totals: OnceLock<TotalsIndex>,
     content: Arc<Content>,
 }
 
@@ -36,31 +48,59 @@ enum Content {
 }
 
 impl Input {
-    pub fn new(plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Self, Error> {
-        let format = detect_format(&plain, pipeline).on_file("read", &plain.path)?;
-        let PlainFile { name, mut path, mut copy, .. } = plain;
+    /// A workbook gives one for each sheet that is read.
+    pub fn open_all(mut plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Vec<Self>, Error> {
+        let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
+        let format = detect_format(&plain, &start, pipeline);
         if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
             let remedy = "choose another pipeline, or another file";
-            return Err(file_error(&name, format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name)));
+            return Err(file_error(
+                &plain.name,
+                format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name),
+            ));
         }
-        let mut sheet = None;
-        if format == Format::Xlsx {
-            let mut rows = unpacker.new_file()?;
-            sheet = Some(extract_sheet(&name, &path, pipeline, unpacker, &mut rows)?);
-            path = rows.path().into();
-            copy = Some(rows.into_temp_path());
-        }
-        let metadata = fs::metadata(&path).on_file("read", &path)?;
-        let content = Content::File { path, modified: metadata.modified().ok(), _copy: copy };
-        Ok(Self { sheet, ..Self::of(name, format, metadata.len(), Arc::new(content)) })
+        let mut notices = std::mem::take(&mut plain.notices);
+        let Some(kind) = plain.workbook else {
+            if let Some(cause) = misleading_start(&plain.name, &start) {
+                return Err(file_error(&plain.name, cause));
+            }
+            return Ok(vec![Self { notices, ..Self::of_file(plain.name, format, plain.path, plain.copy)? }]);
+        };
+        let (sheets, about_sheets) = extract_sheets(&plain, kind, pipeline, unpacker)?;
+        notices.extend(about_sheets);
+        let is_alone = sheets.len() == 1;
+        let input = |ExtractedSheet { name: sheet, rows }| {
+            let name = if is_alone { plain.name.clone() } else { format!("{}[{sheet}]", plain.name) };
+            let input = Self::of_file(name, format, rows.path().into(), Some(rows.into_temp_path()))?;
+            Ok(Self { sheet: Some(sheet), notices: std::mem::take(&mut notices), ..input })
+        };
+        sheets.into_iter().map(input).collect()
     }
 
     pub fn json_lines(name: &str, bytes: Vec<u8>) -> Self {
         Self::of(name.into(), Format::Jsonl, bytes.len() as u64, Arc::new(Content::Memory(bytes)))
     }
 
+    fn of_file(name: String, format: Format, path: PathBuf, copy: Option<TempPath>) -> Result<Self, Error> {
+        let metadata = fs::metadata(&path).on_file("read", &path)?;
+        let content = Content::File { path, modified: metadata.modified().ok(), _copy: copy };
+        Ok(Self::of(name, format, metadata.len(), Arc::new(content)))
+    }
+
     fn of(name: String, format: Format, size: u64, content: Arc<Content>) -> Self {
-        Self { name, format, sheet: None, size, position: 0.into(), has_decimal_commas: OnceLock::new(), content }
+        Self {
+            name,
+            format,
+            sheet: None,
+            notices: Vec::new(),
+            size,
+            position: 0.into(),
+            may_group_with_dots: OnceLock::new(),
+            mixes_currencies: OnceLock::new(),
+            trailer_start: OnceLock::new(),
+            totals: OnceLock::new(),
+            content,
+        }
     }
 
     /// The same content, for a reader that must not move [`Self::position`].
@@ -90,34 +130,62 @@ impl Input {
 
     /// The name for a file that holds some of this input's records.
     pub fn name_with(&self, label: &str) -> String {
-        let name = self.name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).replace(char::is_control, "");
-        format!("{}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
+        let sheet = self.sheet.as_ref().filter(|sheet| self.name.ends_with(&format!("[{sheet}]")));
+        let name = &self.name[..self.name.len() - sheet.map_or(0, |sheet| sheet.len() + "[]".len())];
+        let name = name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");
+        let mut stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).replace(DECIMAL_COMMA_LABEL, "");
+        stem.extend(sheet.map(|sheet| format!("-{}", sheet.replace(|c: char| !c.is_alphanumeric(), "_"))));
+        stem.retain(|c| !c.is_control());
+        let has_commas = !self.format.has_rows() && self.may_group_with_dots.get() == Some(&true);
+        let commas = if has_commas { DECIMAL_COMMA_LABEL } else { "" };
+        format!("{}{commas}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
     }
+}
+
+fn read_start(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<String> {
+    let mut start = Vec::new();
+    decode(File::open(&plain.path)?, pipeline.source.encoding).take(START_BYTES).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).into())
 }
 
 /// The descriptor's, else the extension's, else what the first character suggests.
 /// CSV and xlsx stand in for each other, and so do JSON and JSON Lines.
-fn detect_format(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<Format> {
+fn detect_format(plain: &PlainFile, start: &str, pipeline: &Pipeline) -> Format {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
-    let by_content = || {
-        let mut start = Vec::new();
-        File::open(&plain.path)?.take(1024).read_to_end(&mut start)?;
-        io::Result::Ok(match encoding_rs::UTF_8.decode(&start).0.trim_start().chars().next() {
-            Some('<') => Xml,
-            Some('[' | '{') => Json,
-            _ => Csv,
-        })
+    let by_content = match start.trim_start().chars().next() {
+        Some('<') => Xml,
+        Some('[' | '{') => Json,
+        _ => Csv,
     };
-    Ok(match (pipeline.source.format, plain.format) {
+    match (pipeline.source.format, plain.format) {
         _ if pipeline.extension("parser").is_some() => Jsonl,
         (_, Some(Xlsx)) => Xlsx,
         (Some(Xlsx), _) => Csv,
         (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
-        (Some(_), Some(Csv)) if by_content()? == Csv => Csv,
+        (Some(_), Some(Csv)) if by_content == Csv => Csv,
         (Some(format), _) | (None, Some(format)) => format,
-        (None, None) => by_content()?,
-    })
+        (None, None) => by_content,
+    }
+}
+
+/// The message for a file whose reader would fail without naming the cause.
+fn misleading_start(name: &str, start: &str) -> Option<&'static str> {
+    let markup = start.trim_start().to_lowercase();
+    let name = name.to_lowercase();
+    let is_named_as_table = [".xls", ".xlsx", ".ods", ".csv"].iter().any(|extension| name.ends_with(extension));
+    let has_tag =
+        |tags: &[&str]| is_named_as_table && markup.starts_with('<') && tags.iter().any(|tag| markup.contains(tag));
+    if matches!(start.as_bytes(), [0, 1..=127, ..] | [1..=127, 0, ..]) {
+        Some("its text has NUL bytes, as UTF-16 has; name its encoding, as with --source encoding=utf-16le")
+    } else if has_tag(&["<html", "<!doctype html", "<table>", "<table "]) && !has_tag(&["<workbook"]) {
+        Some(
+            "this is a web page (HTML), whatever its name; if it has the records, open it in a spreadsheet and save it as .xlsx",
+        )
+    } else if has_tag(&["urn:schemas-microsoft-com:office:spreadsheet"]) && name.ends_with(".xls") {
+        Some("this is an XML Spreadsheet 2003; open it in a spreadsheet, and save it as .xlsx")
+    } else {
+        None
+    }
 }
 
 /// Gives no byte that was read after the file had changed.

@@ -1,18 +1,22 @@
 //! Readers split a file into records. Nothing after them knows the format.
 
-mod decimal_commas;
+mod container;
 mod document;
 mod input;
+mod members;
+mod number_style;
 mod replay_buffer;
 mod stage;
 mod table;
 mod unpack;
+mod workbook;
 
 use std::io::Write;
 
 use crate::common::{Error, SourceError};
 use crate::config::InputLimits;
 use crate::descriptor::{Pipeline, TableId};
+use crate::model::notice::Notice;
 use crate::model::unread::Unread;
 use crate::plan::RecordBatch;
 use document::DocumentReader;
@@ -21,7 +25,7 @@ use table::TableReader;
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
 pub use stage::{Sources, run};
-pub use table::{GUARD_HEADING, ROW, guard_formula, sheet_names};
+pub use table::{GUARD_HEADING, ROW, guard_formula, width_without_headings};
 pub use unpack::{Unpacker, format_by_extension};
 
 pub trait Reader {
@@ -38,6 +42,9 @@ pub struct FileSummary {
     pub unread: Unread,
     /// What each table's `count` found.
     pub counts: Vec<(TableId, String)>,
+    pub notices: Vec<Notice>,
+    /// About the headings that it lacks, which a file of keys to delete may.
+    pub lacking: Vec<Notice>,
 }
 
 /// A record that goes into a reject file.

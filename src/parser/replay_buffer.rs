@@ -11,7 +11,10 @@ use crate::common::SourceError;
 
 const REFILL_BYTES: u64 = 128 << 10;
 
-pub const NOT_UTF_8: &str = "the bytes are not UTF-8; save the file as UTF-8, or name its encoding in `source.encoding`, as with --source encoding=windows-1252";
+/// DOS ends a file with it.
+pub const END_MARK: u8 = 0x1a;
+
+pub const NOT_UTF_8: &str = "the bytes are not UTF-8, or not of the encoding that is named; save the file as UTF-8, or name its encoding in `source.encoding`, as with --source encoding=windows-1252";
 
 pub struct ReplayBuffer<'a> {
     text: Box<dyn Read + 'a>,
@@ -22,6 +25,8 @@ pub struct ReplayBuffer<'a> {
     /// What lies before this offset may be dropped.
     kept: u64,
     limit: usize,
+    /// Whether U+FFFD stands for bytes that the encoding does not have.
+    is_transcoded: bool,
     lines: LineCounter,
 }
 
@@ -50,7 +55,17 @@ impl<'a> ReplayBuffer<'a> {
             source.input.bytes().map_err(|error| source.error(None, format!("cannot read the file: {error}")))?;
         let text = Box::new(decode(bytes, encoding));
         let limit = source.limits.record_bytes;
-        Ok(Self { text, buffer: Vec::new(), start: 0, cursor: 0, kept: 0, limit, lines: LineCounter::default() })
+        let is_transcoded = encoding.is_some_and(|encoding| encoding.output_encoding() != UTF_8);
+        Ok(Self {
+            text,
+            buffer: Vec::new(),
+            start: 0,
+            cursor: 0,
+            kept: 0,
+            limit,
+            is_transcoded,
+            lines: LineCounter::default(),
+        })
     }
 
     /// The bytes of a range that has been read and not released.
@@ -86,7 +101,33 @@ impl<'a> ReplayBuffer<'a> {
             let message = format!("a record is larger than {} MB; mend it, or raise MaxRecordSize", self.limit >> 20);
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
         }
-        self.text.by_ref().take(REFILL_BYTES).read_to_end(&mut self.buffer).map(drop)
+        let old_length = self.buffer.len();
+        let mut is_at_end = self.read_more()?;
+        if !is_at_end && self.buffer.ends_with(&[END_MARK]) {
+            is_at_end = self.read_more()?;
+        }
+        while is_at_end && self.buffer[old_length..].ends_with(&[END_MARK]) {
+            self.buffer.pop();
+        }
+        if self.is_transcoded {
+            self.spoil_replacements(old_length);
+        }
+        Ok(())
+    }
+
+    /// Tells whether the file has ended.
+    fn read_more(&mut self) -> io::Result<bool> {
+        Ok((self.text.by_ref().take(REFILL_BYTES).read_to_end(&mut self.buffer)? as u64) < REFILL_BYTES)
+    }
+
+    /// Makes bad UTF-8 of what the decoder has replaced, so that every reader refuses it as it does that.
+    fn spoil_replacements(&mut self, from: usize) {
+        let replacement = "\u{fffd}".as_bytes();
+        let mut next = from.saturating_sub(replacement.len() - 1);
+        while let Some(found) = memchr::memmem::find(&self.buffer[next..], replacement) {
+            next += found + replacement.len();
+            self.buffer[next - 1] = 0xff;
+        }
     }
 }
 

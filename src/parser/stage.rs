@@ -6,6 +6,7 @@ use super::{FileSummary, Source};
 use crate::common::{Error, SourceError};
 use crate::context::{InputSummary, Parsed, PassContext, RoundRobinSender};
 use crate::descriptor::{Pass, Pipeline};
+use crate::model::Mode;
 use crate::model::unread::Unread;
 use crate::plan::{ParsedBatch, RecordBatch};
 
@@ -59,7 +60,12 @@ pub fn run<'a>(
         }
         if context.pass == Pass::Data {
             let warnings = wrong_counts(*source, &summary, &counts);
-            context.summary.lock().merge(InputSummary { unread: summary.unread, warnings, without_mode: 0 });
+            let FileSummary { unread, mut notices, lacking, .. } = summary;
+            notices.splice(..0, source.input.notices.iter().cloned());
+            if context.settings.mode.mode() != Mode::Delete {
+                notices.extend(lacking);
+            }
+            context.summary.lock().merge(InputSummary { unread, warnings, notices, ..InputSummary::default() });
         }
     }
     Ok(())

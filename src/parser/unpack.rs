@@ -1,31 +1,37 @@
-//! Turns what the user named into plain files: pipes are copied, and gzip and zip are unpacked, into the home's `temp`.
+//! Turns what the user named into plain files: pipes are copied, and archives are unpacked, into the home's `temp`.
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 use tempfile::{NamedTempFile, TempPath};
 use zip::ZipArchive;
+use zip::result::ZipError;
 
+use super::container::Container;
+use super::members;
+use super::workbook::WorkbookKind;
 use crate::common::{Error, FileContext, SourceError};
 use crate::config::InputLimits;
-use crate::descriptor::Format;
+use crate::descriptor::{Format, SourceOptions};
+use crate::model::notice::Notice;
 
 /// Any archive may expand to this much, however small it is.
 const ALWAYS_ALLOWED: u64 = 32 << 20;
 /// How much more of a gzip counts as read than has been: its start may be denser than the whole.
 const GZIP_SLACK: u64 = 2 << 20;
 const MAX_MEMBERS: usize = 10_000;
-/// A workbook in a zip in a gzip.
+/// A gzip in a tar in a gzip.
 const MAX_NESTING: usize = 3;
 
-type Archive = ZipArchive<BufReader<File>>;
+pub(super) type Archive = ZipArchive<BufReader<File>>;
 
 pub struct Unpacker<'a> {
     pub temp: &'a Path,
     pub limits: InputLimits,
+    pub options: &'a SourceOptions,
 }
 
 /// A file that can be read as often as need be.
@@ -35,14 +41,21 @@ pub struct PlainFile {
     pub path: PathBuf,
     /// By its content if it is a workbook, and else by its extension.
     pub format: Option<Format>,
+    pub workbook: Option<WorkbookKind>,
+    /// About the members of its archive that are left out.
+    pub notices: Vec<Notice>,
     /// Keeps a copy alive.
     pub copy: Option<TempPath>,
 }
 
 impl PlainFile {
+    fn new(name: String, path: PathBuf, copy: Option<TempPath>) -> Self {
+        Self { format: format_by_extension(&name), name, path, workbook: None, notices: Vec::new(), copy }
+    }
+
     fn of_copy(name: String, copy: NamedTempFile) -> Self {
         let copy = copy.into_temp_path();
-        Self { format: format_by_extension(&name), name, path: copy.to_path_buf(), copy: Some(copy) }
+        Self::new(name, copy.to_path_buf(), Some(copy))
     }
 }
 
@@ -52,7 +65,7 @@ impl Unpacker<'_> {
         let plain = if given == "-" {
             self.spool("stdin".into(), &mut io::stdin().lock())?
         } else if fs::metadata(given).on_file("read", given)?.is_file() {
-            PlainFile { format: format_by_extension(&name), name, path: given.into(), copy: None }
+            PlainFile::new(name, given.into(), None)
         } else {
             self.spool(name, &mut File::open(given).on_file("read", given)?)?
         };
@@ -79,37 +92,28 @@ impl Unpacker<'_> {
         let mut out = BufWriter::new(copy.as_file());
         parse(&mut input, &mut out).map_err(|cause| file_error(&plain.name, cause))?;
         out.into_inner().map_err(io::Error::from).on_file("write into", self.temp)?;
-        Ok(PlainFile { format: Some(Format::Jsonl), ..PlainFile::of_copy(plain.name, copy) })
+        Ok(PlainFile { format: Some(Format::Jsonl), notices: plain.notices, ..PlainFile::of_copy(plain.name, copy) })
     }
 
     /// `budget` is how much may still be unpacked.
-    fn open(&self, plain: PlainFile, budget: &mut u64, nesting: usize) -> Result<Vec<PlainFile>, Error> {
+    fn open(&self, mut plain: PlainFile, budget: &mut u64, nesting: usize) -> Result<Vec<PlainFile>, Error> {
         let name = &plain.name;
         let file = || File::open(&plain.path).on_file("read", &plain.path);
-        let mut magic = Vec::new();
-        file()?.take(4).read_to_end(&mut magic).on_file("read", &plain.path)?;
-        let contents = match magic[..] {
-            [0x1f, 0x8b, ..] | [b'P', b'K', 3 | 5, 4 | 6] if nesting == MAX_NESTING => {
+        let mut contents = match Container::of(name, file()?)? {
+            None => {
+                return Ok(vec![PlainFile { format: plain.format.filter(|format| *format != Format::Xlsx), ..plain }]);
+            }
+            Some(Container::Workbook(kind)) => {
+                return Ok(vec![PlainFile { format: Some(Format::Xlsx), workbook: Some(kind), ..plain }]);
+            }
+            Some(_) if nesting == MAX_NESTING => {
                 return Err(file_error(name, "archives are nested too deep; unpack it first"));
             }
-            [0x1f, 0x8b, ..] => vec![self.gunzip(name, &file()?, budget)?],
-            [b'P', b'K', 3 | 5, 4 | 6] => {
-                let mut archive = ZipArchive::new(BufReader::new(file()?)).map_err(damaged(name))?;
-                if archive.index_for_name("xl/workbook.xml").is_some() {
-                    // A workbook's parts may say anything about their sizes, so they are inflated once to see.
-                    for index in 0..archive.len() {
-                        self.inflate(name, &mut archive, index, &mut io::sink(), budget)?;
-                    }
-                    return Ok(vec![PlainFile { format: Some(Format::Xlsx), ..plain }]);
-                }
-                self.unzip(name, &mut archive, budget)?
-            }
-            [0xd0, 0xcf, 0x11, 0xe0] => {
-                let message = "this is an .xls or an encrypted workbook; save it as .xlsx without a password";
-                return Err(file_error(name, message));
-            }
-            _ => return Ok(vec![PlainFile { format: plain.format.filter(|format| *format != Format::Xlsx), ..plain }]),
+            Some(Container::Gzip) => vec![self.gunzip(name, &file()?, budget)?],
+            Some(Container::Zip(mut archive)) => self.unzip(name, &mut archive, budget)?,
+            Some(Container::Tar) => self.untar(name, &file()?)?,
         };
+        contents[0].notices.append(&mut plain.notices);
         let mut files = Vec::new();
         for content in contents {
             files.extend(self.open(content, budget, nesting + 1)?);
@@ -119,60 +123,88 @@ impl Unpacker<'_> {
 
     /// A gzip does not tell its size, so it is refused as soon as what has been read expands too much.
     fn gunzip(&self, name: &str, mut file: &File, budget: &mut u64) -> Result<PlainFile, Error> {
-        let mut stream = MultiGzDecoder::new(file);
+        let mut compressed = BufReader::new(file);
         let mut copy = self.new_file()?;
         let initial_budget = *budget;
-        while self.transfer(name, &mut (&mut stream).take(ALWAYS_ALLOWED), &mut copy, budget)? > 0 {
-            if initial_budget - *budget > self.budget_for(file.stream_position()? + GZIP_SLACK) {
-                return Err(self.overflow(name));
+        while skip_padding(&mut compressed).map_err(damaged(name))? {
+            let mut member = GzDecoder::new(&mut compressed);
+            while self.transfer(name, &mut (&mut member).take(ALWAYS_ALLOWED), &mut copy, budget)? > 0 {
+                if initial_budget - *budget > self.budget_for(file.stream_position()? + GZIP_SLACK) {
+                    return Err(self.overflow(name));
+                }
             }
         }
         Ok(PlainFile::of_copy(name.into(), copy))
     }
 
-    /// The data files, in the archive's order. Their names are only shown, and never become paths.
+    /// The members' names are only shown, and never become paths.
     fn unzip(&self, name: &str, archive: &mut Archive, budget: &mut u64) -> Result<Vec<PlainFile>, Error> {
-        if archive.len() > MAX_MEMBERS {
-            return Err(file_error(name, format!("the archive has more than {MAX_MEMBERS} members; split it")));
-        }
-        let mut members = Vec::new();
-        for index in 0..archive.len() {
-            let member = archive.by_index_raw(index).map_err(damaged(name))?;
-            members.push((index, String::from_utf8_lossy(member.name_raw()).into_owned()));
-        }
-        let is_hidden = |member: &str| {
-            member.starts_with("__MACOSX/") || member.rsplit('/').next().is_some_and(|last| last.starts_with('.'))
-        };
-        members.retain(|(_, member)| !member.ends_with('/') && !is_hidden(member));
-        if members.len() > 1 {
-            members.retain(|(_, member)| format_by_extension(member).is_some());
-        }
-        if members.is_empty() {
-            return Err(file_error(name, "the archive holds no XML, CSV, JSON or xlsx file; check what was packed"));
-        }
+        let members = member_names(name, archive)?;
+        let (chosen, notices) = members::choose(name, &members, self.options)?;
         let mut files = Vec::new();
-        for (index, member) in members {
-            let name = format!("{name}!{member}");
+        for index in chosen {
+            let name = format!("{name}!{}", members[index]);
             let mut copy = self.new_file()?;
             self.inflate(&name, archive, index, &mut copy, budget)?;
             files.push(PlainFile::of_copy(name, copy));
         }
+        files[0].notices = notices;
         Ok(files)
     }
 
-    fn inflate(
+    fn untar(&self, name: &str, mut file: &File) -> Result<Vec<PlainFile>, Error> {
+        let mut members = Vec::new();
+        let mut extents = Vec::new();
+        for entry in tar::Archive::new(file).entries_with_seek().map_err(damaged(name))?.take(MAX_MEMBERS + 1) {
+            let entry = entry.map_err(damaged(name))?;
+            let path = String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").to_owned();
+            let entry_type = entry.header().entry_type();
+            if !entry_type.is_file() && !entry_type.is_dir() && !entry_type.is_pax_global_extensions() {
+                return Err(file_error(
+                    name,
+                    format!("`{path}` in this tar is a link or no plain file; unpack it first"),
+                ));
+            }
+            members.push(if entry_type.is_file() { path } else { format!("{path}/") });
+            extents.push((entry.raw_file_position(), entry.size()));
+        }
+        check_member_count(name, members.len())?;
+        let (chosen, notices) = members::choose(name, &members, self.options)?;
+        let mut files = Vec::new();
+        for index in chosen {
+            let name = format!("{name}!{}", members[index]);
+            let (start, size) = extents[index];
+            let mut copy = self.new_file()?;
+            file.seek(SeekFrom::Start(start))?;
+            // Its bytes are not compressed, and a gzip around it has paid for them.
+            if self.transfer(&name, &mut file.take(size), &mut copy, &mut { size })? < size {
+                return Err(damaged(&name)("the tar breaks off"));
+            }
+            files.push(PlainFile::of_copy(name, copy));
+        }
+        files[0].notices = notices;
+        Ok(files)
+    }
+
+    /// Tells how many bytes there were.
+    pub(super) fn inflate(
         &self,
         name: &str,
         archive: &mut Archive,
         index: usize,
         out: &mut dyn Write,
         budget: &mut u64,
-    ) -> Result<(), Error> {
-        let mut member = archive.by_index(index).map_err(damaged(name))?;
+    ) -> Result<u64, Error> {
+        let mut member = archive.by_index(index).map_err(|error| match error {
+            ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
+                file_error(name, format!("{error}; pack it with Deflate and without a password"))
+            }
+            error => damaged(name)(error),
+        })?;
         if member.size() > *budget {
             return Err(self.overflow(name));
         }
-        self.transfer(name, &mut member, out, budget).map(drop)
+        self.transfer(name, &mut member, out, budget)
     }
 
     fn spool(&self, name: String, stream: &mut dyn Read) -> Result<PlainFile, Error> {
@@ -197,6 +229,30 @@ impl Unpacker<'_> {
     pub(super) fn new_file(&self) -> Result<NamedTempFile, Error> {
         fs::create_dir_all(self.temp).and_then(|()| NamedTempFile::new_in(self.temp)).on_file("write into", self.temp)
     }
+}
+
+/// Passes over the zeros that fill a gzip up to a whole block, and tells whether anything follows.
+fn skip_padding(compressed: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let available = compressed.fill_buf()?;
+        match available.iter().take_while(|&&byte| byte == 0).count() {
+            0 => return Ok(!available.is_empty()),
+            zeros => compressed.consume(zeros),
+        }
+    }
+}
+
+/// By their indexes, with the slashes that some writers have as backslashes.
+pub(super) fn member_names(name: &str, archive: &Archive) -> Result<Vec<String>, Error> {
+    check_member_count(name, archive.len())?;
+    Ok(archive.file_names_raw().map(|raw| String::from_utf8_lossy(raw).replace('\\', "/")).collect())
+}
+
+fn check_member_count(name: &str, count: usize) -> Result<(), Error> {
+    if count > MAX_MEMBERS {
+        return Err(file_error(name, format!("the archive has more than {MAX_MEMBERS} members; split it")));
+    }
+    Ok(())
 }
 
 pub fn format_by_extension(name: &str) -> Option<Format> {

@@ -70,6 +70,9 @@ pub enum Deferred {
     Expression { field: usize, operands: Vec<Operand> },
     /// A rule that does the same.
     Rule { rule: usize, operands: Vec<Operand> },
+    /// How a part of the key may be stored, in the order of preference: as written, clean, and either with decomposed
+    /// accents or without the zeros of a cell's format.
+    Spellings { field: usize, spellings: Box<[Value; 3]> },
 }
 
 /// What the file says of a reference where it gives only the context. If no row matches that, there is no reference.

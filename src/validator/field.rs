@@ -1,12 +1,13 @@
 //! Gives one field its value: from paths, a parameter, an expression or a reference.
 
 use super::builder::RowBuilder;
+use super::key;
 use super::lookups::Lookups;
 use crate::descriptor::{OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
 use crate::model::path::{Path, PathMatch};
 use crate::model::tree::{Content, Node};
-use crate::model::{Code, ColumnLimits, DecimalCommas, Key, Notation, Problem, Value};
+use crate::model::{Code, ColumnLimits, Key, Notation, NumberStyle, Problem, Value};
 use crate::plan::{Blank, Deferred, Match, compute, no_single_match};
 
 /// What the file itself says for a specification.
@@ -19,17 +20,19 @@ pub enum Presence {
     Value,
 }
 
-pub struct FieldValue {
+pub struct FieldValue<'t> {
     /// None is absent.
     pub value: Option<Value>,
     pub presence: Presence,
     /// The operands of an expression that has to wait for the stored row.
     pub deferred: Option<Vec<Operand>>,
+    /// Where the file has the value.
+    node: Option<Node<'t>>,
 }
 
 pub struct FieldReader<'a, 'l> {
     pub pipeline: &'a Pipeline,
-    pub decimal_commas: &'a dyn DecimalCommas,
+    pub number_style: &'a dyn NumberStyle,
     pub lookups: &'a mut Lookups<'l>,
 }
 
@@ -39,7 +42,8 @@ impl FieldReader<'_, '_> {
         if let Some(reference) = &field.reference {
             return self.reference(index, reference, builder);
         }
-        let read = self.read(&field.spec, &field.limits, builder, !builder.table.key.contains(&index))?;
+        let is_key = builder.table.key.contains(&index);
+        let read = self.read(&field.spec, &field.limits, builder, !is_key)?;
         builder.row.values[index] = match (field.opaque_column, read.value) {
             (Some(column), Some(text @ Value::Text(_))) => {
                 Some(self.lookups.spelling(column, &text).cloned().unwrap_or(Ok(text))?)
@@ -49,18 +53,21 @@ impl FieldReader<'_, '_> {
         if let Some(operands) = read.deferred {
             builder.row.deferred.push(Deferred::Expression { field: index, operands });
         }
+        if let Some(node) = read.node.filter(|_| is_key && builder.parent.is_none() && field.opaque_column.is_none()) {
+            key::clean(index, node, builder)?;
+        }
         Ok(read.presence)
     }
 
-    pub fn read(
+    pub fn read<'t>(
         &self,
         spec: &ValueSpec,
         limits: &ColumnLimits,
-        builder: &RowBuilder<'_, '_>,
+        builder: &RowBuilder<'_, 't>,
         may_defer: bool,
-    ) -> Result<FieldValue, Box<Problem>> {
+    ) -> Result<FieldValue<'t>, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
-        let found = spec.paths.iter().filter_map(|path| Some((path, path.find(builder.node)?)));
+        let found = spec.paths.iter().filter_map(|path| Some((path, self.without_null(path.find(builder.node)?))));
         let found = found.reduce(|first, next| if first.1.text.is_empty() { next } else { first });
         if let Some((path, first)) = &found
             && first.node.has_free_names()
@@ -74,8 +81,9 @@ impl FieldReader<'_, '_> {
             None if spec.paths.is_empty() => (Presence::NotAsked, Notation::Plain),
             None => (Presence::Absent, Notation::Plain),
             Some(found) if found.text.is_empty() => (Presence::Empty, Notation::Plain),
-            Some(found) => (Presence::Value, found.node.notation(self.decimal_commas)),
+            Some(found) => (Presence::Value, found.node.notation(self.number_style)),
         };
+        let node = found.as_ref().map(|found| found.node).filter(|_| presence == Presence::Value);
         let line = found.as_ref().map_or(builder.row.line, |found| found.node.line());
         let is_heading = found.as_ref().is_some_and(|found| found.node.content() == Content::Heading);
         let param =
@@ -91,7 +99,7 @@ impl FieldReader<'_, '_> {
                 let own = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
                 let operands = self.operands(expression, own, builder);
                 if may_defer && builder.lacks_input(expression) {
-                    return Ok(FieldValue { value: None, presence, deferred: Some(operands) });
+                    return Ok(FieldValue { value: None, presence, deferred: Some(operands), node });
                 }
                 compute(spec, operands, notation, limits, value_format).map_err(|problem| match text {
                     Some(text) if problem.value.is_empty() => problem.value(&text),
@@ -100,7 +108,13 @@ impl FieldReader<'_, '_> {
             }
         };
         let presence = if is_heading { Presence::NotAsked } else { presence };
-        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None })
+        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None, node })
+    }
+
+    #[inline]
+    fn without_null<'t>(&self, found: PathMatch<'t>) -> PathMatch<'t> {
+        let is_null = self.pipeline.source.null.iter().any(|marker| *marker == found.text);
+        if is_null { PathMatch { text: "".into(), ..found } } else { found }
     }
 
     /// A field must not take the first part of an array, or of a split cell, for the whole.
@@ -198,7 +212,7 @@ impl FieldReader<'_, '_> {
 }
 
 /// Where a part of a reference's `match` is computed from the record, its result stands for what the file says.
-fn match_presence(spec: &ValueSpec, read: &FieldValue, builder: &RowBuilder<'_, '_>) -> Presence {
+fn match_presence(spec: &ValueSpec, read: &FieldValue<'_>, builder: &RowBuilder<'_, '_>) -> Presence {
     let reads_record = |expression: &&Expression| expression.inputs.iter().any(|i| !matches!(i, Input::Param(_)));
     let Some(expression) = spec.expression.as_ref().filter(reads_record) else { return read.presence };
     match read.value {

@@ -78,7 +78,9 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
 
 fn field_of(deferred: &Deferred) -> Option<usize> {
     match deferred {
-        Deferred::Reference { field, .. } | Deferred::Expression { field, .. } => Some(*field),
+        Deferred::Reference { field, .. } | Deferred::Expression { field, .. } | Deferred::Spellings { field, .. } => {
+            Some(*field)
+        }
         Deferred::Rule { .. } => None,
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod field;
 mod finder;
+mod key;
 mod lookups;
 mod merge;
 mod row;
@@ -17,7 +18,7 @@ use crate::descriptor::{Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
 use crate::model::unread::UnreadCollector;
-use crate::model::{Code, DecimalCommas, Mode, Outcome, Problem, Value, refusal};
+use crate::model::{Code, Mode, NumberDoubts, NumberStyle, Outcome, Problem, Value, refusal};
 use crate::plan::{Deferred, ParsedBatch, Planner, Position, RawRecord, Record, Row};
 use field::FieldReader;
 use lookups::{Finder, Lookups};
@@ -31,8 +32,8 @@ pub struct Validator<'a> {
     pipeline: &'a Pipeline,
     pass: Pass,
     pub mode: DefaultMode,
-    /// Those of the next batch's file.
-    pub decimal_commas: &'a dyn DecimalCommas,
+    /// That of the next batch's file.
+    pub number_style: &'a dyn NumberStyle,
     lookups: Lookups<'a>,
     summary: InputSummary,
     /// Whether every record is read as if it were to be deleted, so that only a fault of its key refuses it.
@@ -46,7 +47,7 @@ impl<'a> Validator<'a> {
             pipeline,
             pass,
             mode,
-            decimal_commas: &false,
+            number_style: &NumberDoubts::None,
             lookups: Lookups::new(finder),
             summary: InputSummary::default(),
             reads_only_keys: false,
@@ -129,14 +130,17 @@ impl<'a> Validator<'a> {
     }
 
     fn record(&mut self, table: TableId, raw: &RawRecord, node: Node<'_>, position: Position) -> Record {
-        let Self { pipeline, decimal_commas, .. } = *self;
-        let reader = FieldReader { pipeline, decimal_commas, lookups: &mut self.lookups };
+        let Self { pipeline, number_style, .. } = *self;
+        let reader = FieldReader { pipeline, number_style, lookups: &mut self.lookups };
         let forced_mode = self.reads_only_keys.then_some(Mode::Delete);
         let mut mapper = RowMapper { reader, pass: self.pass, forced_mode, problems: Vec::new() };
         let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
         let own_mode = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
         let is_taken = row.is_some();
+        if let Some(row) = row.as_ref().filter(|_| !node.is_tabular() && own_mode != Mode::Delete) {
+            self.note_given_fields(table, row);
+        }
         if let Some(fault) = &raw.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
         }
@@ -165,6 +169,13 @@ impl<'a> Validator<'a> {
         record
     }
 
+    fn note_given_fields(&mut self, table: TableId, row: &Row) {
+        let given = self.summary.given_fields.entry(table).or_insert_with(|| vec![false; row.values.len()]);
+        for (field, is_given) in given.iter_mut().enumerate().filter(|(_, is_given)| !**is_given) {
+            *is_given = row.values[field].is_some() || row.lookup_key(field).is_some();
+        }
+    }
+
     /// An omitted record needs the database only if it would not do as a new one.
     fn check_omitted(&self, record: &mut Record) -> Option<Outcome> {
         let mut is_complete = true;
@@ -173,6 +184,7 @@ impl<'a> Validator<'a> {
                 match deferred {
                     // Nothing is written, so the run's own tables cannot tell whether the target would be there.
                     Deferred::Reference { field, .. } => row.values[*field] = Some(Value::Integer(0)),
+                    Deferred::Spellings { .. } => {}
                     _ => is_complete = false,
                 }
             }

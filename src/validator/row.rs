@@ -2,12 +2,13 @@
 
 use super::builder::RowBuilder;
 use super::field::{FieldReader, Presence};
+use super::key;
 use super::merge::merge_equal_keys;
 use crate::common::Keyword;
 use crate::descriptor::{Pass, Table, TableId, TableScope, ValueSpec};
 use crate::model::expression::Expression;
 use crate::model::tree::Node;
-use crate::model::{Code, ColumnLimits, Level, Mode, Problem, Value};
+use crate::model::{Code, ColumnLimits, Level, Mode, Problem, Value, key_text};
 use crate::plan::{Deferred, List, Row, check_rule};
 
 pub struct RowMapper<'a, 'l> {
@@ -51,7 +52,8 @@ impl RowMapper<'_, '_> {
         }
         if let Some(when) = &table.when {
             // A faulty value that `when` reads is no reason to drop the row in silence.
-            let is_sure = !when.own_fields().any(|input| faults.iter().any(|(field, _)| *field == input));
+            let is_faulty = |input| faults.iter().any(|(field, fault)| *field == input && fault.level != Level::Warn);
+            let is_sure = !when.own_fields().any(is_faulty);
             let operands = self.reader.operands(when, None, &builder);
             match when.evaluate(operands) {
                 Ok(holds) if holds.is_true() || !is_sure => {}
@@ -68,6 +70,7 @@ impl RowMapper<'_, '_> {
         };
         let mode = builder.row.mode.unwrap_or(inherited);
         let is_blank = matches!(presence, Presence::Absent | Presence::Empty) && faults.is_empty() && parent.is_some();
+        self.find_rounded(&builder, mode, &mut faults);
         for (field, fault) in faults {
             self.report_fault(field, fault, mode, &mut builder);
         }
@@ -76,6 +79,26 @@ impl RowMapper<'_, '_> {
         }
         builder.row.blank = is_blank && builder.row.lists.iter().all(|list| list.rows.iter().all(|row| row.blank));
         (!builder.row.blank || presence == Presence::Empty || !node.is_tabular()).then_some(builder)
+    }
+
+    /// A rounded key refuses its record, unless that is to be deleted. Any other rounded text gets a warning.
+    #[inline]
+    fn find_rounded(&self, builder: &RowBuilder<'_, '_>, mode: Mode, faults: &mut Vec<(usize, Box<Problem>)>) {
+        let key: &[usize] = if builder.parent.is_none() { &builder.table.key } else { &[] };
+        if mode != Mode::Delete || self.forced_mode.is_some() {
+            faults.extend(key.iter().filter_map(|&field| Some((field, key::rounded(field, builder)?))));
+        }
+        if !builder.node.is_tabular() {
+            return;
+        }
+        for (field, value) in builder.row.values.iter().enumerate() {
+            if let Some(Value::Text(text)) = value
+                && key_text::is_rounded(text)
+                && !key.contains(&field)
+            {
+                faults.push((field, key::lost_digits(text).level(Level::Warn)));
+            }
+        }
     }
 
     fn report_fault(&mut self, index: usize, fault: Box<Problem>, mode: Mode, builder: &mut RowBuilder<'_, '_>) {

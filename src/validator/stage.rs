@@ -6,19 +6,27 @@ use flume::Sender;
 
 use super::Validator;
 use crate::common::Error;
-use crate::context::{Advance, MemoryBudget, Parsed, PassContext, RoundRobinReceiver, Validated, send_each};
-use crate::model::Outcome;
+use crate::context::{
+    Advance, KeyLog, LoggedKey, MemoryBudget, Parsed, PassContext, Place, RoundRobinReceiver, Validated, send_each,
+};
+use crate::descriptor::Pipeline;
+use crate::model::tree::Layout;
+use crate::model::{Mode, Outcome, digest};
 use crate::plan::Record;
 
 pub fn run(
     context: &PassContext<'_>,
     input: RoundRobinReceiver<Parsed<'_>>,
     bulkers: &[Sender<Validated>],
+    key_log: Option<&KeyLog>,
 ) -> Result<(), Error> {
     let mut validator = Validator::of(context);
-    for Parsed { parsed, decimal_commas, advance, permit } in input {
-        validator.decimal_commas = decimal_commas;
+    for Parsed { parsed, number_style, advance, permit } in input {
+        validator.number_style = number_style;
         let mut records = validator.validate(&parsed, |number| context.wants(number))?;
+        if let Some(key_log) = key_log {
+            key_log.add(logged_keys(context.run.pipeline, parsed.batch.tree.layout, &records))?;
+        }
         drop(parsed);
         // What is done is validated all the same, since the report tells what the whole file holds.
         let has_post_commit = context.has_post_commit();
@@ -42,6 +50,22 @@ impl<'a> Validator<'a> {
             ..Self::new(run.pipeline, context.pass, context.settings.mode, &context.run)
         }
     }
+}
+
+/// Rows repeat a key on purpose where they fill several tables, so there only other values make a conflict.
+/// Documents do so where each has a part of the record, such as one language.
+fn logged_keys(pipeline: &Pipeline, layout: Layout, records: &[Record]) -> impl Iterator<Item = LoggedKey> {
+    let compares_values = layout == Layout::Rows && pipeline.tables.len() > 1;
+    let is_document = matches!(layout, Layout::Elements | Layout::Members);
+    let is_stored = |record: &&Record| {
+        let is_deletion = record.row.mode.unwrap_or(record.mode) == Mode::Delete;
+        !is_deletion && record.early_outcome.is_none_or(|outcome| outcome == Outcome::Omitted)
+    };
+    records.iter().filter(is_stored).map(move |Record { position, key_hash, row, .. }| LoggedKey {
+        hash: key_hash.wrapping_add(if is_document { position.file.into() } else { 0 }),
+        place: Place { file: u16::try_from(position.file).unwrap_or(u16::MAX), line: position.line },
+        values: compares_values.then(|| digest(0, row.values.iter().flatten()) as u16),
+    })
 }
 
 /// Records of one key, or of one group, go to the same bulker.

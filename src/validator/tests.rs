@@ -29,7 +29,7 @@ fn validate(children: &str, has_decimal_commas: bool) -> String {
     batch.raw_records.push(RawRecord { node, span: 0..1, fault: None, repeats: Default::default() });
 
     let mut validator = Validator::new(&pipeline, Pass::Data, DefaultMode::Set(Mode::Update), &NoDatabase);
-    validator.decimal_commas = &has_decimal_commas;
+    validator.number_style = crate::model::NumberDoubts::new(has_decimal_commas, false).as_static();
     let record = validator.validate(&ParsedBatch { batch, file: 0, ordinals: vec![0] }, |_| true).unwrap().remove(0);
 
     let mut words = vec![record.early_outcome.map_or(format!("{:?}", record.mode), |outcome| format!("{outcome:?}"))];
@@ -65,7 +65,7 @@ fn a_record_gives_a_row_or_an_early_outcome() {
 }
 
 #[test]
-fn a_dot_before_three_digits_is_unclear_beside_decimal_commas() {
+fn a_dot_before_three_digits_is_unclear_beside_number_style() {
     assert_eq!(validate("sku=A price=1.234", false), "Update A 1.234 absent");
     assert_eq!(validate("sku=A price=1.234", true), "Rejected InvalidValue(price)");
     assert_eq!(validate("sku=1.234 price=1.23", true), "Update 1.234 1.23 absent");

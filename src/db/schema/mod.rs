@@ -21,7 +21,7 @@ use super::table_info::{Column, ColumnId, TableInfo};
 use super::transaction::DbTransaction;
 use crate::common::DbResult;
 use crate::descriptor::{Pipeline, Table, TableId, TableName};
-use crate::model::{Key, Value};
+use crate::model::{Key, Value, key_text};
 use crate::plan::Match;
 
 pub use bind::bind;
@@ -116,8 +116,30 @@ impl BoundPipeline {
         self.pipeline.set_params(given)
     }
 
-    /// What each lookup key matches in a reference's target.
+    /// What each lookup key matches in a reference's target: as it is written, or else in another spelling.
     pub fn find_targets(&self, tx: &mut DbTransaction<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
+        let mut matches = self.find_exact_targets(tx, reference, keys)?;
+        let spellings: [fn(&str) -> String; 2] =
+            [|text| key_text::clean(text).into(), |text| key_text::decomposed(&key_text::clean(text))];
+        for spell in spellings.into_iter().take(if tx.connection.stores_unicode() { 2 } else { 1 }) {
+            let respell = |value: &Value| match value {
+                Value::Text(text) => spell(text).as_str().into(),
+                value => value.clone(),
+            };
+            let unmatched = (0..keys.len()).filter(|&index| matches!(matches[index], Match::None));
+            let respelled = unmatched.map(|index| (index, keys[index].iter().map(respell).collect::<Key>()));
+            let (indexes, others): (Vec<usize>, Vec<Key>) =
+                respelled.filter(|(index, key)| *key != keys[*index]).unzip();
+            if !others.is_empty() {
+                for (index, found) in indexes.into_iter().zip(self.find_exact_targets(tx, reference, &others)?) {
+                    matches[index] = found;
+                }
+            }
+        }
+        Ok(matches)
+    }
+
+    fn find_exact_targets(&self, tx: &mut DbTransaction<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
         let mut matches = vec![Match::None; keys.len()];
         if let Some(target) = &self.schema.targets[reference] {
             let keys: Vec<&Value> = keys.iter().flatten().collect();

@@ -106,6 +106,12 @@ impl<'a> Import<'a> {
         self
     }
 
+    /// `--source`
+    pub fn source(mut self, key: &str, value: &str) -> Self {
+        self.request.source.push((key.into(), value.into()));
+        self
+    }
+
     /// `--dry-run`
     pub fn dry_run(mut self) -> Self {
         self.request.dry_run = true;

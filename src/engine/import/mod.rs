@@ -2,6 +2,7 @@
 
 mod chunks;
 mod newer;
+mod notices;
 mod partitioning;
 mod pass;
 mod prune;
@@ -42,6 +43,8 @@ struct Import<'a> {
     chunks: Option<Chunks>,
     /// Whether records were omitted for want of a valid mode.
     lacks_mode: bool,
+    /// The notice about something unread that may hold records.
+    left_out: Option<String>,
 }
 
 /// What a pass has committed, also if it has failed.
@@ -120,8 +123,18 @@ pub(super) fn start(
         );
         run.newer = newer.records.as_ref();
         let settings = &prepared.settings;
-        Import { request, settings, session: &session, run, inputs: &inputs, newer, chunks: None, lacks_mode: false }
-            .execute(report)
+        Import {
+            request,
+            settings,
+            session: &session,
+            run,
+            inputs: &inputs,
+            newer,
+            chunks: None,
+            lacks_mode: false,
+            left_out: None,
+        }
+        .execute(report)
     });
     if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
         // It failed before it could count what earlier attempts had committed.
@@ -189,7 +202,7 @@ impl<'a> Import<'a> {
         {
             result = self.prune(limit, report);
         }
-        report.unread.ignore(&self.run.pipeline.source.ignore);
+        report.unread.0.retain(|path, _| !self.run.pipeline.source.ignores(path));
         report.conclude(self.lacks_mode);
         let published = self.session.publish(&self.run.pipeline.schema, &self.sources(Pass::Data).files, report);
         result.and(published)
@@ -276,7 +289,16 @@ impl<'a> Import<'a> {
         Ok(self.chunks.as_ref())
     }
 
-    fn add_summary(&mut self, InputSummary { unread, without_mode, warnings }: InputSummary, report: &mut Report) {
+    fn add_summary(&mut self, summary: InputSummary, report: &mut Report) {
+        for notice in &summary.notices {
+            report.add_notice(notice.text.clone());
+            if notice.blocks_prune {
+                self.left_out.get_or_insert_with(|| notice.text.clone());
+            }
+        }
+        report.add_notices(&notices::renamed_fields(&summary, self.run.pipeline));
+        report.add_notices(notices::repeated_keys(&summary.repeated_keys, self.inputs).as_slice());
+        let InputSummary { unread, without_mode, warnings, .. } = summary;
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;
         report.add_notices(&warnings);

@@ -11,6 +11,7 @@ use crate::context::{Parsed, PassContext, RoundRobinSender, RunContext, send_eac
 use crate::descriptor::Pipeline;
 use crate::ledger::contents::{self, FileId};
 use crate::ledger::{chunks, runs};
+use crate::model::{Amount, NumberDoubts, NumberStyle};
 use crate::parser::{self, Sources};
 use crate::plan::{ParsedBatch, RawRecord, Record, RecordBatch};
 use crate::validator::Validator;
@@ -59,7 +60,7 @@ impl Chunks {
                 let mut validator = Validator::of(context);
                 validator.reads_only_keys = true;
                 for message in input {
-                    validator.decimal_commas = message.decimal_commas;
+                    validator.number_style = message.number_style;
                     let records = validator.validate(&message.parsed, |_| true)?;
                     if !send_each(&output, [(message, records)]) {
                         break;
@@ -111,15 +112,20 @@ fn distribute(
     records: &[Record],
     writers: &mut [ChunkWriter<'_>],
 ) -> DbResult<()> {
-    let Parsed { parsed, decimal_commas, .. } = message;
+    let Parsed { parsed, number_style, .. } = message;
     let roots = &pipeline.roots;
+    // Other workers have no file to search.
+    let mixes_currencies = Amount::may_have_currency(&parsed.batch.tree.text) && number_style.mixes_currencies();
+    let number_doubts = NumberDoubts::new(number_style.may_group_with_dots(), mixes_currencies);
     for writer in writers.iter_mut() {
         if writer.block.file != parsed.file || writer.block.batch.tree.size() >= BLOCK_BYTES {
             writer.flush()?;
         }
         writer.block.file = parsed.file;
-        // Other workers have no file to search.
-        writer.block.batch.tree.has_decimal_commas = decimal_commas.exist();
+        let tree = &mut writer.block.batch.tree;
+        if !tree.number_doubts.mixes_currencies() {
+            tree.number_doubts = number_doubts;
+        }
         writer.block.batch.start_copying();
     }
     for record in records {
@@ -139,10 +145,10 @@ impl ChunkWriter<'_> {
     fn flush(&mut self) -> DbResult<()> {
         if !self.block.ordinals.is_empty() {
             let bytes = postcard::to_allocvec(&self.block).map_err(unreadable)?;
-            self.block = empty_block(self.run);
             self.run.database.write(|tx| contents::add_block(tx.connection, self.file, self.stored_blocks, &bytes))?;
             self.stored_blocks += 1;
         }
+        self.block = empty_block(self.run);
         Ok(())
     }
 }
@@ -158,8 +164,8 @@ pub fn load(run: RunContext<'_>, file: FileId, mut output: RoundRobinSender<Pars
         for raw in &stored.batch.raw_records {
             batch.add_copy(&stored.batch, raw.clone());
         }
-        let decimal_commas = if stored.batch.tree.has_decimal_commas { &true } else { &false };
-        if !output.send_batch(ParsedBatch { batch, ..stored }, decimal_commas, 0) {
+        let number_style = stored.batch.tree.number_doubts.as_static();
+        if !output.send_batch(ParsedBatch { batch, ..stored }, number_style, 0) {
             break;
         }
     }

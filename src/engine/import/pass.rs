@@ -4,7 +4,7 @@ use super::stages::Stages;
 use crate::bulker::{self, Fetcher};
 use crate::common::{Error, Home};
 use crate::config::Log;
-use crate::context::{Parsed, PassContext, RoundRobinSender, Validated};
+use crate::context::{KeyLog, Parsed, PassContext, PassKind, RoundRobinSender, Validated};
 use crate::parser::{self, Sources};
 use crate::plan::Record;
 use crate::validator;
@@ -19,11 +19,15 @@ pub fn write<'a>(
 ) -> Result<(), Error> {
     let fetcher = Fetcher::new(&context.settings.assets, home.assets());
     let refused = context.refused();
-    stages.run(
+    let key_log = matches!(context.kind, PassKind::Data).then(|| KeyLog::new(home.temp()));
+    let result = stages.run(
         parse,
-        |input, bulkers| validator::run(context, input, &bulkers),
+        |input, bulkers| validator::run(context, input, &bulkers, key_log.as_ref()),
         |input| bulker::run(context, fetcher.as_ref(), input, refused, log),
-    )
+    );
+    let repeats = key_log.map(KeyLog::into_repeats).transpose();
+    let merged = repeats.map(|repeats| context.summary.lock().repeated_keys.merge(repeats.unwrap_or_default()));
+    result.and(merged)
 }
 
 /// Gives each batch's records to a function instead of a bulker.
@@ -35,7 +39,7 @@ pub fn read(
 ) -> Result<(), Error> {
     Stages::of(context).run(
         |output| parser::run(context, sources, output),
-        |input, bulkers| validator::run(context, input, &bulkers),
+        |input, bulkers| validator::run(context, input, &bulkers, None),
         |input| {
             for Validated { records, advance, permit: _permit, .. } in input {
                 each(records)?;

@@ -45,6 +45,9 @@ impl Import<'_> {
         if self.lacks_mode {
             return Err(self.refusal("records were omitted for want of a valid mode; choose one"));
         }
+        if let Some(notice) = &self.left_out {
+            return Err(self.refusal(&format!("something that may hold records was left out: {notice}")));
+        }
         let earlier = self.run.committed(Phase::Prune)?;
         if !earlier.done.is_empty() {
             report.counts.add(&earlier.counts);

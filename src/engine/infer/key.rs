@@ -4,45 +4,59 @@ use foldhash::HashSet;
 
 use super::fields::Field;
 use super::stats::RecordStats;
+use super::words::{KeyRank, key_rank};
 use crate::model::Kind;
 
 const MAX_PARTS: usize = 5;
 /// Longer values are prose, and too much for an index.
 const MAX_LENGTH: usize = 200;
-const KEY_WORDS: [&str; 10] = ["sku", "id", "aid", "pid", "code", "number", "no", "nr", "key", "handle"];
-const CODE_WORDS: [&str; 7] = ["zip", "ean", "upc", "gtin", "isbn", "phone", "version"];
 
-/// Whether a field's name says that it is a code, which stays text even if it has only digits.
-pub fn is_code(name: &str) -> bool {
-    is_key_name(name) || name.split('_').any(|word| CODE_WORDS.contains(&word))
+pub struct KeyGuess<'a> {
+    /// In the fields' order.
+    pub names: Vec<&'a str>,
+    /// How many of the sampled records repeat it.
+    pub repeats: usize,
 }
 
-fn is_key_name(name: &str) -> bool {
-    name.rsplit('_').next().is_some_and(|word| KEY_WORDS.contains(&word))
-}
-
-/// The names of its fields in their order, if the sampled records have one.
-pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<Vec<&'a str>> {
+/// None if the sampled records have none.
+pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<KeyGuess<'a>> {
     let mut candidates = fields.to_vec();
     candidates.retain(|field| field.stats.longest <= MAX_LENGTH && !field.stats.is_mixed);
-    candidates.sort_by_key(|field| (!is_key_name(&field.name), field.stats.kind() == Kind::Decimal));
+    candidates.sort_by_key(|field| field.stats.exact_kind() == Kind::Decimal);
     let mut key = Vec::new();
     // For each record, of the key so far.
     let mut hashes = vec![0; records.sampled as usize];
     let mut distinct = 0;
+    // Beside a product's number, a name or a price that happens to differ makes no key.
+    let mut is_product_key = false;
     while distinct < hashes.len() {
         // The first part has to be in every record. Reversed, so that the first of equals wins.
-        let usable =
-            candidates.iter().rev().filter(|field| !key.is_empty() || field.stats.filled == records.root.count);
-        let counts = usable.map(|field| (field, HashSet::from_iter(extend(&hashes, field)).len()));
-        let gains = counts.filter(|&(_, count)| count > distinct && key.len() < MAX_PARTS);
-        let (field, count) =
-            gains.max_by_key(|&(field, count)| (count == hashes.len(), is_key_name(&field.name), count))?;
+        let usable = candidates.iter().rev().map(|field| (field, key_rank(&field.name))).filter(|(field, rank)| {
+            (!key.is_empty() || field.stats.filled == records.root.count) && (!is_product_key || *rank > KeyRank::Prose)
+        });
+        let counts = usable.map(|(field, rank)| (field, rank, HashSet::from_iter(extend(&hashes, field)).len()));
+        let gains = counts.filter(|&(.., count)| count > distinct && key.len() < MAX_PARTS);
+        let is_product_number = |rank, count| rank == KeyRank::ProductNumber && 2 * count > hashes.len();
+        let best = gains.max_by_key(|&(_, rank, count)| {
+            let is_unique = count == hashes.len();
+            let rank_among_unique = is_unique.then_some(rank.max(KeyRank::Unknown));
+            (
+                is_product_number(rank, count),
+                rank > KeyRank::Measure,
+                rank_among_unique,
+                rank >= KeyRank::Reference,
+                count,
+            )
+        });
+        let Some((field, rank, count)) = best else { break };
+        is_product_key |= is_product_number(rank, count);
         hashes = extend(&hashes, field);
         distinct = count;
         key.push(field.name.as_str());
     }
-    Some(fields.iter().map(|field| field.name.as_str()).filter(|name| key.contains(name)).collect())
+    let names = fields.iter().map(|field| field.name.as_str()).filter(|name| key.contains(name)).collect();
+    let repeats = hashes.len() - distinct;
+    (repeats == 0 || is_product_key).then_some(KeyGuess { names, repeats })
 }
 
 fn extend(hashes: &[u64], field: &Field<'_>) -> Vec<u64> {

@@ -6,7 +6,9 @@ mod names;
 mod profile;
 mod routes;
 mod stats;
+mod words;
 mod writer;
+mod written;
 
 use std::path::Path;
 
@@ -14,7 +16,14 @@ use crate::common::Error;
 use crate::db::TableInfo;
 use profile::FileProfile;
 
+pub struct Draft {
+    pub text: String,
+    /// What its user has to know before the first run. Its comments say the same.
+    pub notices: Vec<String>,
+}
+
 /// `given` are keys of `[source]`. With a table, the main kind of record is mapped onto it.
-pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&TableInfo>) -> Result<String, Error> {
-    Ok(writer::write(&FileProfile::read(file, &given)?, given, table))
+pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&TableInfo>) -> Result<Draft, Error> {
+    let profile = FileProfile::read(file, given)?;
+    Ok(Draft { text: writer::write(&profile, table), notices: profile.notices })
 }

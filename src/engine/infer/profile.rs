@@ -9,7 +9,7 @@ use crate::common::Error;
 use crate::config::InputLimits;
 use crate::descriptor::{Pipeline, SourceOptions};
 use crate::model::unread::Unread;
-use crate::parser::{Input, Source, Unpacker, outline, sheet_names};
+use crate::parser::{Input, Source, Unpacker, outline, width_without_headings};
 use crate::plan::RecordBatch;
 
 pub struct FileProfile {
@@ -17,7 +17,9 @@ pub struct FileProfile {
     /// The kind with the most values first. There is at least one.
     pub kinds: Vec<RecordStats>,
     pub unread: Unread,
-    pub other_sheets: Vec<String>,
+    /// The keys of `[source]` that were given, or that the file needs.
+    pub source: Vec<(String, String)>,
+    pub notices: Vec<String>,
     pub unreadable: Option<Unreadable>,
 }
 
@@ -29,18 +31,29 @@ pub struct Unreadable {
 }
 
 impl FileProfile {
-    pub fn read(file: &Path, given: &[(String, String)]) -> Result<Self, Error> {
+    pub fn read(file: &Path, mut given: Vec<(String, String)>) -> Result<Self, Error> {
         let mut options = SourceOptions::default();
-        for (key, value) in given {
+        for (key, value) in &given {
             options.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
         }
         let mut pipeline = Pipeline::blank(options.clone(), &[])?;
         let limits = InputLimits::default();
-        let unpacker = Unpacker { temp: &std::env::temp_dir(), limits };
-        let first = unpacker.unpack(file, file.display().to_string())?.swap_remove(0);
-        let mut other_sheets = sheet_names(&first.path);
-        let input = Input::new(first, &pipeline, &unpacker)?;
-        other_sheets.retain(|sheet| Some(sheet) != input.sheet.as_ref());
+        let unpacker = Unpacker { temp: &std::env::temp_dir(), limits, options: &options.clone() };
+        let mut files = unpacker.unpack(file, file.display().to_string())?;
+        let mut notices =
+            Vec::from_iter((files.len() > 1).then(|| format!("only {} of the archive was read", files[0].name)));
+        let input = Input::open_all(files.swap_remove(0), &pipeline, &unpacker)?.swap_remove(0);
+        notices.extend(input.notices.iter().map(|notice| notice.text.clone()));
+        if input.format.has_rows()
+            && options.headings.is_empty()
+            && options.heading_rows.is_none()
+            && let Some(width) = width_without_headings(Source { input: &input, pipeline: &pipeline, limits })?
+        {
+            pipeline.source.headings = (1..=width).map(|number| format!("column_{number}")).collect();
+            given.push(("headings".into(), pipeline.source.headings.join(",")));
+            let remedy = "name them with --source headings=a,b, or pass --source heading_rows=1 if it has some";
+            notices.push(format!("{} seems to have no headings, so its columns are numbered; {remedy}", input.name));
+        }
 
         let mut routes = Vec::new();
         if !input.format.has_rows() {
@@ -56,7 +69,7 @@ impl FileProfile {
         while has_more {
             let mut batch = RecordBatch::new(&pipeline, 1000);
             has_more = reader.fill(&mut batch)?;
-            for raw in &batch.raw_records {
+            for raw in batch.raw_records.iter().filter(|raw| raw.repeats.is_empty()) {
                 let node = batch.tree.node(raw.node);
                 let kind =
                     pipeline.tables.iter().position(|table| table.at.as_ref().is_none_or(|at| at.leads_to(node)));
@@ -68,7 +81,8 @@ impl FileProfile {
                 }
             }
         }
-        let unread = reader.summary().unread;
+        let summary = reader.summary();
+        notices.extend(summary.notices.into_iter().map(|notice| notice.text));
         drop(reader);
         kinds.retain(|kind| kind.root.count > 0);
         kinds.sort_by_key(|kind| Reverse(kind.root.weight()));
@@ -77,6 +91,6 @@ impl FileProfile {
             let empty = "it holds no record to draft from; give a file with some";
             return Err(source.error(line, unreadable.map_or(empty.into(), |first| first.reason)).into());
         }
-        Ok(Self { input, kinds, unread, other_sheets, unreadable })
+        Ok(Self { input, kinds, unread: summary.unread, source: given, notices, unreadable })
     }
 }

@@ -6,13 +6,13 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
+use super::words;
+use super::written::{MAX_DIGITS, WrittenStats};
 use crate::model::tree::{Content, Node};
 use crate::model::{Kind, ValueFormat};
 
 /// How many values are remembered for finding a key.
 const MAX_SAMPLED: usize = 8_000_000;
-/// What a float, and so SQLite, holds exactly.
-const MAX_DIGITS: usize = 15;
 /// Longer numbers are mostly codes, as GTINs are.
 const MAX_WHOLE_DIGITS: usize = 7;
 const TYPES: [Kind; 5] = [Kind::Integer, Kind::Decimal, Kind::Boolean, Kind::Date, Kind::Timestamp];
@@ -45,6 +45,7 @@ pub struct NodeStats {
     /// If a number that ends in 0 has more decimals than another, they may be versions, such as 1.10 and 1.1.
     fewest_decimals: Option<usize>,
     most_padded_decimals: usize,
+    pub written: WrittenStats,
     /// The number of a record, and the hash of a value in it.
     pub sample: Vec<(u32, u64)>,
     pub children: Vec<NodeStats>,
@@ -98,6 +99,7 @@ impl NodeStats {
             self.example = text.chars().take(40).collect();
         }
         self.filled += 1;
+        self.written.add(text);
         self.longest = self.longest.max(text.len());
         if let Some((_, decimals)) = text.split_once('.') {
             self.fewest_decimals = Some(self.fewest_decimals.unwrap_or(usize::MAX).min(decimals.len()));
@@ -115,8 +117,25 @@ impl NodeStats {
         }
     }
 
+    /// The type of a field of this name, which is to take later files too.
+    pub fn kind(&self, name: &str, is_column: bool) -> Kind {
+        let WrittenStats { has_non_number, has_non_flag, has_decimal_comma, has_currency, .. } = self.written;
+        let is_measure = words::is_measure(name) && !words::is_count(name);
+        // 2,15 under `categories` is a list.
+        let is_amount = is_measure || has_currency || (has_decimal_comma && !name.ends_with('s'));
+        match self.exact_kind() {
+            Kind::Integer | Kind::Decimal if words::is_code(name) => Kind::Text,
+            Kind::Integer if is_measure || (is_column && has_non_flag && !words::is_count(name)) => Kind::Decimal,
+            Kind::Text if self.filled == 0 || self.is_mixed || words::is_code(name) => Kind::Text,
+            Kind::Text if is_amount && !has_non_number => Kind::Decimal,
+            Kind::Text if !self.written.has_non_date => Kind::Date,
+            Kind::Text if !self.written.has_non_boolean => Kind::Boolean,
+            kind => kind,
+        }
+    }
+
     /// The first type that reads every value exactly.
-    pub fn kind(&self) -> Kind {
+    pub fn exact_kind(&self) -> Kind {
         let first = self.ruled_out.iter().position(|ruled_out| !ruled_out);
         first.filter(|_| self.filled > 0 && !self.is_mixed).map_or(Kind::Text, |first| TYPES[first])
     }

@@ -9,6 +9,7 @@ use super::profile::{FileProfile, Unreadable};
 use super::stats::{NodeStats, RecordStats};
 use crate::common::printable;
 use crate::db::{ColumnId, TableInfo};
+use crate::descriptor::SourceOptions;
 use crate::model::Kind;
 
 struct Writer {
@@ -17,29 +18,28 @@ struct Writer {
     has_rows: bool,
 }
 
-pub fn write(profile: &FileProfile, mut source: Vec<(String, String)>, table: Option<&TableInfo>) -> String {
-    let FileProfile { input, kinds, unread, other_sheets, unreadable } = profile;
+pub fn write(profile: &FileProfile, table: Option<&TableInfo>) -> String {
+    let FileProfile { input, kinds, unread, notices, unreadable, source } = profile;
     let name = snake(input.name_with("").split('.').next().unwrap_or_default());
     let mut writer = Writer { text: String::new(), table_names: BTreeSet::new(), has_rows: input.format.has_rows() };
     writer.comment(&format!("Drafted from {}. Keys and types are guesses from this one file: check them.", input.name));
-    if let Some(line) = kinds[0].first_line.filter(|_| writer.has_rows) {
+    if let Some(sheet) = &input.sheet {
+        writer.comment(&format!("The records are those of the sheet {sheet}."));
+    }
+    for notice in notices {
+        writer.comment(&format!("Note: {notice}."));
+    }
+    let has_headings = writer.has_rows && source.iter().all(|(key, _)| key != "headings");
+    if let Some(line) = kinds[0].first_line.filter(|_| has_headings) {
         writer.comment(&format!("The first record is in line {line}. The row above it is taken for the headings."));
     }
     if let Some(Unreadable { count, line, reason }) = unreadable {
         writer.comment(&format!("{count} records cannot be read, and would be rejected. Line {line}: {reason}."));
     }
     writer.line(&format!("description = {}\n\n[source]", quoted(&name)));
-    for (key, detected) in [("format", Some(input.format.to_string())), ("sheet", input.sheet.clone())] {
-        if let Some(value) = detected.filter(|_| source.iter().all(|(given, _)| given != key)) {
-            source.push((key.into(), value));
-        }
-    }
-    for (key, value) in source {
-        writer.line(&format!("{key} = {}", quoted(&value)));
-    }
+    writer.source(profile);
     writer.line("\n[settings]\nDefaultImportMode = \"UPDATE\"");
     let mut unmapped: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
-    unmapped.extend(other_sheets.iter().map(|sheet| format!("the sheet {sheet}")));
     if let Some(db_table) = table {
         for RecordStats { at, root, .. } in &kinds[1..] {
             unmapped.push(format!("{} ({})", at.as_deref().unwrap_or_default(), root.count));
@@ -69,6 +69,28 @@ impl Writer {
         self.line(&format!("# {}", printable(text)));
     }
 
+    fn source(&mut self, FileProfile { input, kinds, source, .. }: &FileProfile) {
+        let is_given = |key: &str| source.iter().any(|(given, _)| given == key);
+        let mut values = toml::Table::new();
+        values.insert("format".into(), input.format.to_string().into());
+        for (key, text) in source {
+            match (values.get_mut(key), SourceOptions::to_toml(key, text)) {
+                (Some(toml::Value::Table(pairs)), toml::Value::Table(more)) => pairs.extend(more),
+                (_, value) => _ = values.insert(key.clone(), value),
+            }
+        }
+        for (key, value) in values {
+            self.line(&format!("{key} = {value}"));
+        }
+        let columns = kinds[0].root.children.iter().filter(|_| self.has_rows);
+        let numbers: Vec<&NodeStats> = columns.filter(|it| it.kind(&snake(&it.name), true) == Kind::Decimal).collect();
+        let has_points = numbers.iter().any(|column| column.written.has_decimal_point);
+        let has_commas = numbers.iter().any(|column| column.written.has_decimal_comma);
+        if has_commas && !has_points && !is_given("decimal") {
+            self.line("decimal = \",\"  # a guess: the numbers have decimal commas, so 1.250 is 1250");
+        }
+    }
+
     fn at_and_key(&mut self, records: &RecordStats, key: &[&str], remark: &str) {
         if let Some(at) = &records.at {
             self.line(&format!("at = {}", quoted(at)));
@@ -82,10 +104,12 @@ impl Writer {
         let no_stats = NodeStats::default();
         let mut table = TableDraft::new(&records.root, None, self.has_rows);
         let key = key::guess(&Vec::from_iter(&table.fields), records);
+        let repeats = key.as_ref().map_or(0, |key| key.repeats);
         let is_named = records.at.as_ref().is_some_and(|at| at.ends_with('*'));
         let remark = match u64::from(records.sampled) {
             _ if is_named => "a guess: each record stands under a name of its own",
             _ if key.is_none() => "a stopgap: no fields tell all records apart",
+            _ if repeats > 0 => &format!("a guess by its name: {repeats} records repeat it, and the last one counts"),
             1 => "a weak guess: there is only one record",
             sampled if sampled < records.root.count => {
                 &format!("a guess: none of the first {sampled} records share it")
@@ -93,7 +117,7 @@ impl Writer {
             _ => "a guess: no two records share it",
         };
         let key = if let Some(key) = key.filter(|_| !is_named) {
-            key
+            key.names
         } else {
             let function = if is_named { "name" } else { "line" };
             let name = unique(function, &mut table.fields.iter().map(|field| field.name.clone()).collect());
@@ -116,12 +140,16 @@ impl Writer {
             self.line("position = { from = \"position()\", type = \"integer\" }");
         }
         for Field { name, path, stats } in &draft.fields {
-            let spec = match stats.kind() {
-                Kind::Text => quoted(path),
-                Kind::Integer | Kind::Decimal if key.contains(&name.as_str()) || key::is_code(name) => quoted(path),
-                kind => format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)),
+            let (spec, remark) = match stats.kind(name, self.has_rows) {
+                Kind::Text => (quoted(path), ""),
+                Kind::Integer | Kind::Decimal if key.contains(&name.as_str()) => (quoted(path), ""),
+                kind => {
+                    let is_whole = kind == Kind::Decimal && stats.exact_kind() == Kind::Integer;
+                    let remark = if is_whole { "; a guess: all are whole, but need not stay so" } else { "" };
+                    (format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)), remark)
+                }
             };
-            self.line(&format!("{} = {spec}{}", toml_key(name), example(stats)));
+            self.line(&format!("{} = {spec}{}{remark}", toml_key(name), example(stats)));
         }
         for heading in &draft.repeated_headings {
             let advice = "and the first with a value counts. Rename the others.";
@@ -143,7 +171,8 @@ impl Writer {
         let mut key: Vec<&str> = db_table.natural_key().iter().map(|&id| db_table.columns[id].name.as_str()).collect();
         let mut remark = "the table's own";
         if key.is_empty() || db_table.natural_key().iter().any(|&id| mapped[id].is_none()) {
-            let guess = key::guess(&Vec::from_iter(mapped.iter().flatten()), records).unwrap_or_default();
+            let guess =
+                key::guess(&Vec::from_iter(mapped.iter().flatten()), records).map(|key| key.names).unwrap_or_default();
             let is_in_key =
                 |id: &ColumnId| mapped[*id].as_ref().is_some_and(|field| guess.contains(&field.name.as_str()));
             key = (0..mapped.len()).filter(is_in_key).map(|id| db_table.columns[id].name.as_str()).collect();

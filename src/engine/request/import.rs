@@ -90,7 +90,8 @@ impl ImportRequest {
         let descriptor = self.descriptor(engine)?;
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
-        let unpacker = Unpacker { temp: &engine.home.temp(), limits: prepared.settings.of(Pass::Data).limits };
+        let limits = prepared.settings.of(Pass::Data).limits;
+        let unpacker = Unpacker { temp: &engine.home.temp(), limits, options: &prepared.pipeline.source.clone() };
         let mut files = Vec::new();
         for (file, name) in self.files.iter().zip(self.input_names()) {
             let path = if file == "-" { file.clone() } else { engine.folder.join(file) };
@@ -116,8 +117,10 @@ impl ImportRequest {
         {
             prepared = self.prepare_with(&descriptor, engine, &report.started)?;
         }
-        let inputs = files.into_iter().map(|file| Input::new(file, &prepared.pipeline, &unpacker));
-        let inputs = inputs.collect::<Result<_, _>>()?;
+        let mut inputs = Vec::new();
+        for file in files {
+            inputs.extend(Input::open_all(file, &prepared.pipeline, &unpacker)?);
+        }
         Ok((prepared, inputs))
     }
 

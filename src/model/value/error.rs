@@ -19,6 +19,14 @@ pub enum ValueError {
         "the order of day, month and year is unclear; give it in `source.date_format`, as with --source date_format=%d/%m/%Y"
     )]
     UnclearDate,
+    #[error(
+        "the century is unclear; write the year with four digits, or use %y in `source.date_format` for 1969 to 2068"
+    )]
+    UnclearYear,
+    #[error("this may stand for no value; if so, list it in `source.null`, as with --source null=NULL,N/A")]
+    MaybeNull,
+    #[error("the field has amounts in different currencies; convert them, or take the currency off in an expression")]
+    MixedCurrencies,
     #[error("{length} characters, but at most {limit} fit; shorten it, or raise the limit")]
     TooLong { length: usize, limit: usize },
     #[error("more than {0} decimal places, which the column would round; round it in the file or in an expression")]

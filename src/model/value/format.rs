@@ -3,13 +3,18 @@
 use std::sync::LazyLock;
 
 use jiff::civil::Date;
-use jiff::fmt::strtime;
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use crate::model::{Kind, Value, ValueError};
+use super::{Amount, Kind, Notation, Value, ValueError};
 
 const SIGNS: [char; 3] = ['-', '+', '\u{2212}'];
+/// They are only named in a message. What is null is for `source.null` to say.
+const NULL_MARKERS: [&str; 12] =
+    ["null", "\\N", "n/a", "#n/a", "na", "none", "nil", "nan", "-", "0000-00-00", "0000-00-00 00:00:00", "00.00.0000"];
+/// Under `%Y`, a year of two digits below this lies after 2000. For a later one either century may be meant.
+const FIRST_UNCLEAR_YEAR: i16 = 50;
 
 /// How a source spells its values.
 #[derive(Clone, Debug)]
@@ -22,29 +27,6 @@ pub struct ValueFormat {
     pub date_format: Option<String>,
 }
 
-/// What is known about how one text was written.
-#[derive(Clone, Copy)]
-pub enum Notation<'a> {
-    /// By a program, as a number in JSON or a date in a workbook is.
-    Plain,
-    /// By a person.
-    Written,
-    /// By a person, in a file whose other numbers may put this one in doubt.
-    InFile(&'a dyn DecimalCommas),
-}
-
-/// Those of a file's decimal and float fields.
-pub trait DecimalCommas: Sync {
-    /// The first call may read the whole file.
-    fn exist(&self) -> bool;
-}
-
-impl DecimalCommas for bool {
-    fn exist(&self) -> bool {
-        *self
-    }
-}
-
 impl Default for ValueFormat {
     fn default() -> Self {
         Self { timezone: TimeZone::UTC, decimal: None, date_format: None }
@@ -55,10 +37,44 @@ impl ValueFormat {
     /// Reads trimmed, non-empty text.
     #[inline]
     pub fn read(&self, kind: Kind, text: &str, notation: Notation<'_>) -> Result<Value, ValueError> {
+        match self.read_bare(kind, text, notation) {
+            Err(ValueError::Not(_)) if !matches!(notation, Notation::Plain) => self.read_adorned(kind, text, notation),
+            result => result,
+        }
+    }
+
+    /// Reads a value with an apostrophe, a currency or a sign in an unusual place, or in another language.
+    #[cold]
+    fn read_adorned(&self, kind: Kind, text: &str, notation: Notation<'_>) -> Result<Value, ValueError> {
+        if NULL_MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text)) {
+            return Err(ValueError::MaybeNull);
+        }
+        let unquoted = text.strip_prefix('\'').filter(|rest| !rest.is_empty()).unwrap_or(text);
+        match kind {
+            Kind::Boolean => {
+                boolean_word(unquoted).map_or_else(|| kind.parse(unquoted, self), |flag| Ok(Value::Boolean(flag)))
+            }
+            Kind::Integer | Kind::Decimal | Kind::Float => {
+                let Amount { number, currency } = Amount::parse(text).ok_or(ValueError::Not(kind))?;
+                match notation {
+                    Notation::InFile(style) if currency.is_some() && style.mixes_currencies() => {
+                        Err(ValueError::MixedCurrencies)
+                    }
+                    _ => self.read_bare(kind, &number, notation),
+                }
+            }
+            Kind::Text | Kind::Date | Kind::Timestamp => self.read_bare(kind, unquoted, notation),
+        }
+    }
+
+    #[inline]
+    fn read_bare(&self, kind: Kind, text: &str, notation: Notation<'_>) -> Result<Value, ValueError> {
         let plain = kind.parse(text, self);
         let doubts_dots = match (self.decimal, notation, kind) {
             (Some(mark), ..) => mark == ',',
-            (None, Notation::InFile(commas), Kind::Decimal | Kind::Float) => dot_may_group(text) && commas.exist(),
+            (None, Notation::InFile(style), Kind::Decimal | Kind::Float) => {
+                dot_may_group(text) && style.may_group_with_dots()
+            }
             (None, ..) => false,
         };
         match kind {
@@ -86,10 +102,25 @@ impl ValueFormat {
     }
 }
 
-/// Whether a text is a number whose comma can only be the decimal mark.
-pub fn has_decimal_comma(text: &str) -> bool {
-    let has_decimals = text.split_once(',').is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
-    has_decimals && with_mark(text, ',').is_some() && plain_number(text, None, false).is_ok()
+/// The mark of a number that has decimals, if it can be read in no other way.
+pub fn proven_decimal_mark(text: &str) -> Option<char> {
+    let proves = |number: &str, mark: char| {
+        let has_decimals =
+            number.split_once(mark).is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
+        has_decimals && with_mark(number, mark).is_some() && plain_number(number, None, true).is_ok()
+    };
+    let mark_of = |number: &str| [',', '.'].into_iter().find(|&mark| proves(number, mark));
+    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
+    mark_of(text).or_else(|| mark_of(&Amount::parse(Some(text).filter(|_| !is_bare)?)?.number))
+}
+
+/// True and false as spreadsheets and people write them in other languages.
+fn boolean_word(text: &str) -> Option<bool> {
+    const TRUE: [&str; 13] =
+        ["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "prawda", "ja", "j", "oui", "sí", "t"];
+    const FALSE: [&str; 10] = ["falsch", "faux", "falso", "onwaar", "falskt", "fałsz", "nein", "nee", "non", "f"];
+    let word = text.to_lowercase();
+    if TRUE.contains(&&*word) { Some(true) } else { FALSE.contains(&&*word).then_some(false) }
 }
 
 /// Whether a text looks like `1.234`, whose dot may as well group thousands.
@@ -145,8 +176,11 @@ static DATE_AND_TIME: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A date, and perhaps a time, in ISO 8601. None if it is neither.
 fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueError> {
-    let formatted = |text: &str| strtime::parse(format?, text).ok();
-    if let Some(parsed) = formatted(text)
+    let formatted = |text: &str| {
+        let parsed = format.and_then(|format| strtime::parse(format, text).ok());
+        parsed.map(|parsed| with_century(parsed, text)).transpose()
+    };
+    if let Some(parsed) = formatted(text)?
         && let Ok(time) = parsed.to_datetime()
     {
         let Some(offset) = parsed.offset() else { return Ok(Some(time.to_string())) };
@@ -157,7 +191,7 @@ fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueErr
     let Some(parts) = DATE_AND_TIME.captures(text) else { return Ok(None) };
     let part = |index: usize| parts.get(index).map_or("", |found| found.as_str());
     let date =
-        if format.is_some() { formatted(part(1)).and_then(|parsed| parsed.to_date().ok()) } else { date(part(1))? };
+        if format.is_some() { formatted(part(1))?.and_then(|parsed| parsed.to_date().ok()) } else { date(part(1))? };
     let hour = match (part(2).parse::<u8>(), part(4).to_ascii_uppercase().as_str()) {
         (Err(_), _) => return Ok(date.map(|date| date.to_string())),
         (Ok(hour), "") => hour,
@@ -165,6 +199,20 @@ fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueErr
         _ => return Ok(None),
     };
     Ok(date.map(|date| format!("{date}T{hour:02}:{}{}", part(3), part(5).to_ascii_uppercase().replace("UTC", "Z"))))
+}
+
+/// strptime's `%Y` takes 25 for the year 25.
+fn with_century(mut parsed: BrokenDownTime, text: &str) -> Result<BrokenDownTime, ValueError> {
+    match parsed.year() {
+        Some(year @ 0..1000) if !text.contains(&format!("{year:04}")) => {
+            if year >= FIRST_UNCLEAR_YEAR {
+                return Err(ValueError::UnclearYear);
+            }
+            parsed.set_year(Some(2000 + year)).map_err(|_| ValueError::UnclearYear)?;
+            Ok(parsed)
+        }
+        _ => Ok(parsed),
+    }
 }
 
 fn date(text: &str) -> Result<Option<Date>, ValueError> {
@@ -193,9 +241,10 @@ fn month_number(name: &str) -> Option<i8> {
 
 #[cfg(test)]
 mod tests {
-    use Kind::{Date, Decimal, Integer, Timestamp};
+    use Kind::{Boolean, Date, Decimal, Integer, Timestamp};
 
     use super::*;
+    use crate::model::{NumberDoubts, NumberStyle};
 
     #[test]
     fn a_spelling_is_read_where_it_can_mean_only_one_thing() {
@@ -213,6 +262,22 @@ mod tests {
             (Decimal, "1,23,4", Err(ValueError::Not(Decimal))),
             (Decimal, "12 5", Err(ValueError::Not(Decimal))),
             (Decimal, ",", Err(ValueError::Not(Decimal))),
+            (Decimal, "12,50 €", Ok("12.50")),
+            (Decimal, "-$1,234.50", Ok("-1234.50")),
+            (Decimal, "CHF 1'250.-", Ok("1250.00")),
+            (Decimal, "1.250,- EUR", Ok("1250.00")),
+            (Decimal, "12,50-", Ok("-12.50")),
+            (Decimal, "$1,234", Err(ValueError::UnclearNumber)),
+            (Decimal, "50¢", Err(ValueError::Not(Decimal))),
+            (Decimal, "-7-", Err(ValueError::Not(Decimal))),
+            (Decimal, "19%", Err(ValueError::Not(Decimal))),
+            (Decimal, "N/A", Err(ValueError::MaybeNull)),
+            (Integer, "'-7", Ok("-7")),
+            (Integer, "7-", Ok("-7")),
+            (Boolean, "WAHR", Ok("true")),
+            (Boolean, "Falsch", Ok("false")),
+            (Date, "'2025-04-03", Ok("2025-04-03")),
+            (Date, "0000-00-00", Err(ValueError::MaybeNull)),
             (Integer, "1.234.567", Ok("1234567")),
             (Integer, "5,00", Ok("5")),
             (Integer, "5.000", Err(ValueError::UnclearNumber)),
@@ -250,17 +315,32 @@ mod tests {
     }
 
     #[test]
+    fn two_digits_are_no_year_of_the_first_century() {
+        let value_format = ValueFormat { date_format: Some("%d/%m/%Y".into()), ..ValueFormat::default() };
+        let read = |text| value_format.read(Date, text, Notation::Written).map(|value| value.to_string());
+        assert_eq!(read("03/04/25").unwrap(), "2025-04-03");
+        assert_eq!(read("03/04/25 0:00").unwrap(), "2025-04-03");
+        assert_eq!(read("01/01/0001").unwrap(), "0001-01-01");
+        assert_eq!(read("31/12/99"), Err(ValueError::UnclearYear));
+        assert_eq!(read("31/12/202"), Err(ValueError::UnclearYear));
+    }
+
+    #[test]
     fn the_file_is_asked_only_about_a_dot_that_may_group() {
         struct NeverAsked;
-        impl DecimalCommas for NeverAsked {
-            fn exist(&self) -> bool {
+        impl NumberStyle for NeverAsked {
+            fn may_group_with_dots(&self) -> bool {
+                panic!("the file was searched")
+            }
+
+            fn mixes_currencies(&self) -> bool {
                 panic!("the file was searched")
             }
         }
-        let read = |text, commas| ValueFormat::default().read(Decimal, text, Notation::InFile(commas));
+        let read = |text, style| ValueFormat::default().read(Decimal, text, Notation::InFile(style));
         for text in ["1.234", "-123.456", "\u{2212}1.234", "1.234e2"] {
-            assert_eq!(read(text, &true), Err(ValueError::UnclearNumber), "{text}");
-            assert!(read(text, &false).is_ok(), "{text}");
+            assert_eq!(read(text, &NumberDoubts::Dots), Err(ValueError::UnclearNumber), "{text}");
+            assert!(read(text, &NumberDoubts::None).is_ok(), "{text}");
         }
         for text in ["12.50", "0.125", ".125", "1234.567", "1.2345", "1.234.567", "1.234,5", "1234"] {
             assert!(read(text, &NeverAsked).is_ok(), "{text}");

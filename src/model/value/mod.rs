@@ -1,9 +1,12 @@
 //! Typed values: what a field holds between the file and the database.
 
+mod amount;
 mod digest;
 mod error;
 mod format;
+pub mod key_text;
 mod limits;
+mod notation;
 mod parse;
 
 use std::borrow::Cow;
@@ -18,10 +21,12 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use strum::{Display, IntoStaticStr, VariantArray};
 
+pub use amount::Amount;
 pub use digest::digest;
 pub use error::ValueError;
-pub use format::{DecimalCommas, Notation, ValueFormat, has_decimal_comma};
+pub use format::{ValueFormat, proven_decimal_mark};
 pub use limits::ColumnLimits;
+pub use notation::{Notation, NumberDoubts, NumberStyle};
 
 /// The values that together find a row.
 pub type Key = SmallVec<[Value; 2]>;

@@ -11,7 +11,8 @@ use serde::de::IgnoredAny;
 use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
 use crate::descriptor::Format;
-use crate::model::tree::{Content, NodeId, Tree};
+use crate::model::notice::Notice;
+use crate::model::tree::{Content, Name, NodeId, Tree};
 use crate::model::{Code, Problem};
 use crate::parser::Source;
 use crate::parser::replay_buffer::{NOT_UTF_8, ReplayBuffer};
@@ -30,6 +31,10 @@ pub struct Json<'a> {
     /// Whether each line is a record, so that a bad one spoils no other.
     has_line_records: bool,
     fault: Option<Box<Problem>>,
+    /// The names of the open objects' members, as far as the descriptor knows them.
+    members: Vec<Name>,
+    /// The first member that an object has twice, with its line.
+    repeated_member: Option<(CompactString, u32)>,
 }
 
 /// An object or array whose closing bracket is still to come.
@@ -38,6 +43,8 @@ struct Container {
     line: u32,
     is_array: bool,
     has_content: bool,
+    /// Where its own start in [`Json::members`].
+    first_member: usize,
 }
 
 /// The default is null.
@@ -60,7 +67,17 @@ impl<'a> Json<'a> {
         let first_line = buffer.fill_buf().unwrap_or_default().split(|&byte| byte == b'\n').next();
         let is_array = first_line.is_some_and(|line| line.trim_ascii() == b"[");
         let has_line_records = roots_are_records && source.input.format == Format::Jsonl && !is_array;
-        Self { source, buffer, offset: 0, open: Vec::new(), scalar: Scalar::default(), has_line_records, fault: None }
+        Self {
+            source,
+            buffer,
+            offset: 0,
+            open: Vec::new(),
+            scalar: Scalar::default(),
+            has_line_records,
+            fault: None,
+            members: Vec::new(),
+            repeated_member: None,
+        }
     }
 
     /// Within a record an empty array is an empty element, so that it gives its list.
@@ -76,8 +93,10 @@ impl<'a> Json<'a> {
                 },
                 (Some(open), Some(byte)) if byte == if open.is_array { b']' } else { b'}' } => {
                     self.advance(1);
-                    match self.open.pop() {
-                        Some(Container { is_array: true, has_content: false, name, line }) if is_within_record => {
+                    let closed = self.open.pop();
+                    self.members.truncate(closed.as_ref().map_or(0, |closed| closed.first_member));
+                    match closed {
+                        Some(Container { is_array: true, has_content: false, name, line, .. }) if is_within_record => {
                             self.scalar = Scalar::default();
                             return Ok(Token::Tag(Tag { name, is_empty: true, offset: self.offset, line }));
                         }
@@ -106,7 +125,13 @@ impl<'a> Json<'a> {
                 return Err(self.source.error(line, too_deep(self.source)));
             }
             self.advance(1);
-            self.open.push(Container { name: name.clone(), line, is_array: bracket == b'[', has_content: false });
+            self.open.push(Container {
+                name: name.clone(),
+                line,
+                is_array: bracket == b'[',
+                has_content: false,
+                first_member: self.members.len(),
+            });
             if bracket == b'{' {
                 return Ok(Token::Tag(Tag { name, is_empty: false, offset, line }));
             }
@@ -143,6 +168,12 @@ impl<'a> Json<'a> {
         }
         let name = self.read_scalar()?.text;
         self.expect(b':', "a colon")?;
+        if let Some(known) = self.source.pipeline.names.find(&name).filter(|_| self.repeated_member.is_none()) {
+            if self.members[self.open.last().map_or(0, |open| open.first_member)..].contains(&known) {
+                self.repeated_member = Some((name.as_str().into(), self.line()));
+            }
+            self.members.push(known);
+        }
         Ok(name.into())
     }
 
@@ -168,6 +199,15 @@ impl<'a> Json<'a> {
             _ if token.starts_with('"') => serde_json::from_str(token).map(|text| Scalar { text, is_typed: false }),
             _ => serde_json::from_str::<IgnoredAny>(token).map(|_| Scalar { text: token.into(), is_typed: true }),
         };
+        // JSON's grammar allows half a surrogate pair, so the file goes on behind it.
+        if scalar.is_err() && token.starts_with('"') && serde_json::from_str::<IgnoredAny>(token).is_ok() {
+            let reason =
+                "the text was cut in the middle of a character, such as an emoji; remove the half that is left";
+            let fault = Problem::new(Code::Malformed, reason).value(token);
+            let line = self.line();
+            self.fault.get_or_insert(fault.line(line));
+            return Ok(Scalar::default());
+        }
         scalar.map_err(|_| self.unexpected("a value"))
     }
 
@@ -284,6 +324,16 @@ impl Elements for Json<'_> {
 
     fn take_fault(&mut self) -> Option<Box<Problem>> {
         self.fault.take()
+    }
+
+    fn notices(&self) -> Vec<Notice> {
+        let notice = |(name, line): &(CompactString, u32)| {
+            let text = format!(
+                "an object in line {line} has the member `{name}` twice, and the first with a value counts; remove one"
+            );
+            Notice::new(&self.source.input.name, text)
+        };
+        self.repeated_member.iter().map(notice).collect()
     }
 }
 

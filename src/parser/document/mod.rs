@@ -4,6 +4,7 @@
 //! yet some of it may follow a million inner ones. So each level of nesting has a scanner of its own on the file,
 //! and their records are merged by where they start.
 
+mod doctype;
 mod json;
 mod outline;
 mod rejects;
@@ -17,6 +18,7 @@ use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::model::Problem;
+use crate::model::notice::Notice;
 use crate::model::path::Route;
 use crate::model::tree::{NodeId, Tree};
 use crate::plan::RecordBatch;
@@ -60,6 +62,11 @@ trait Elements {
 
     /// The first fault since the last call that spoils a record but not the file.
     fn take_fault(&mut self) -> Option<Box<Problem>>;
+
+    /// What it has to say about the whole file, once that is read.
+    fn notices(&self) -> Vec<Notice> {
+        Vec::new()
+    }
 }
 
 fn breaks_off(name: &str, line: u32) -> String {
@@ -113,7 +120,8 @@ impl Reader for DocumentReader<'_> {
     }
 
     fn summary(&mut self) -> FileSummary {
-        std::mem::take(&mut self.scanners[0].summary)
+        let notices = self.scanners.iter().flat_map(Scanner::notices).collect();
+        FileSummary { notices, ..std::mem::take(&mut self.scanners[0].summary) }
     }
 }
 

@@ -7,6 +7,7 @@ use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::model::Problem;
+use crate::model::notice::Notice;
 use crate::model::path::Route;
 use crate::model::tree::{Layout, Mark, Name, NodeId, Tree};
 use crate::model::unread::{write_path, write_step};
@@ -30,6 +31,14 @@ struct Ancestor {
     matched: RouteMatch,
 }
 
+/// The first element that is named as records are, and lies where the descriptor does not look.
+struct StrayRecord {
+    name: String,
+    line: u32,
+    /// The path of the unread element that holds it.
+    within: String,
+}
+
 enum State {
     Searching,
     At(Tag, RouteMatch),
@@ -49,11 +58,14 @@ pub struct Scanner<'a> {
     context: Tree,
     /// With the number of ancestors that were open at it.
     context_fault: Option<(usize, Box<Problem>)>,
+    /// That of the current record, before a record within it.
+    record_fault: Option<Box<Problem>>,
     /// The names by which paths reach out of a record. None is `*`.
     outward: Vec<Option<Name>>,
     /// The records' parent in the current batch, while the context has not changed.
     batch_parent: Option<NodeId>,
     has_root: bool,
+    stray_record: Option<StrayRecord>,
     pub summary: FileSummary,
 }
 
@@ -74,16 +86,28 @@ impl<'a> Scanner<'a> {
             ancestors: Vec::new(),
             context: Tree::new(pipeline.names.clone()),
             context_fault: None,
+            record_fault: None,
             outward: outward.chain(tested).collect(),
             batch_parent: None,
             has_root: false,
+            stray_record: None,
             summary: FileSummary::default(),
         }
     }
 
     pub fn start_batch(&mut self, batch: &mut RecordBatch) {
         batch.tree.layout = if self.source.input.format == Format::Xml { Layout::Elements } else { Layout::Members };
+        batch.tree.names.rename(&self.source.pipeline.source.rename);
         self.batch_parent = None;
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        let stray = self.stray_record.iter().filter(|_| self.level == 0).map(|StrayRecord { name, line, within }| {
+            let cause = format!("`{name}` in line {line} is not read, since it lies in `{within}`");
+            let text = format!("{cause}; add its path to `at`, or list `{within}` in `source.ignore`");
+            Notice::new(&self.source.input.name, text).blocking_prune(true)
+        });
+        stray.chain(self.elements.notices()).collect()
     }
 
     pub fn error(&self) -> Option<SourceError> {
@@ -111,7 +135,8 @@ impl<'a> Scanner<'a> {
         let size_limit = batch.tree.size() + 4 * self.source.limits.record_bytes;
         let node = self.add_without_records(&tag, &matched, self.batch_parent, &mut batch.tree, size_limit)?;
         let inherited = self.context_fault.as_ref().map(|(_, fault)| fault.clone());
-        let fault = self.elements.take_fault().or(inherited);
+        let latest = self.elements.take_fault();
+        let fault = self.record_fault.take().or(latest).or(inherited);
         let span = tag.offset..self.elements.offset();
         batch.raw_records.push(RawRecord { node, span, fault, repeats: SmallVec::new() });
         Ok(())
@@ -144,6 +169,7 @@ impl<'a> Scanner<'a> {
                 self.enter(&tag, matched);
             } else if matched.is_record {
                 self.skip(&tag)?;
+                self.elements.take_fault();
             } else {
                 self.keep_or_skip(&tag)?;
             }
@@ -162,17 +188,28 @@ impl<'a> Scanner<'a> {
         self.source.error(self.elements.line(), message)
     }
 
-    fn skip(&mut self, tag: &Tag) -> Result<(), SourceError> {
+    /// Tells the first of the elements passed over that may be a record.
+    fn skip(&mut self, tag: &Tag) -> Result<Option<(String, u32)>, SourceError> {
         let mut depth = usize::from(!tag.is_empty);
+        let mut like_record = self.like_record(tag);
         while depth > 0 {
             match self.elements.next()? {
                 Token::Tag(_) if depth == self.source.limits.depth => return Err(self.fail(too_deep(self.source))),
-                Token::Tag(inner) => depth += usize::from(!inner.is_empty),
+                Token::Tag(inner) => {
+                    depth += usize::from(!inner.is_empty);
+                    like_record = like_record.or_else(|| self.like_record(&inner));
+                }
                 Token::End => depth -= 1,
                 Token::Eof => return Err(self.fail(breaks_off(&tag.name, tag.line))),
             }
         }
-        Ok(())
+        Ok(like_record)
+    }
+
+    /// One without content is rather a reference to a record.
+    fn like_record(&self, tag: &Tag) -> Option<(String, u32)> {
+        let name = self.source.pipeline.names.find(&tag.name).filter(|_| !tag.is_empty)?;
+        self.routes.iter().any(|route| route.last() == Some(&Some(name))).then(|| (tag.name.to_string(), tag.line))
     }
 
     fn enter(&mut self, tag: &Tag, matched: RouteMatch) {
@@ -208,8 +245,14 @@ impl<'a> Scanner<'a> {
     /// Takes an element that holds no records into the context, if a path can reach it.
     fn keep_or_skip(&mut self, tag: &Tag) -> Result<(), SourceError> {
         if !self.is_outward(&tag.name) {
-            self.summary.unread.add(&self.child_path(&tag.name, false), 1);
-            return self.skip(tag);
+            let within = self.child_path(&tag.name, false);
+            self.summary.unread.add(&within, 1);
+            if let Some((name, line)) = self.skip(tag)?.filter(|_| !self.source.pipeline.source.ignores(&within)) {
+                self.stray_record.get_or_insert(StrayRecord { name, line, within });
+            }
+            // A fault in what nothing reads spoils no record.
+            self.elements.take_fault();
+            return Ok(());
         }
         let parent = self.ancestors.last().map(|parent| parent.node);
         let node = self.elements.add_element(tag, parent, &mut self.context)?;
@@ -275,7 +318,12 @@ impl<'a> Scanner<'a> {
         while tree.size() <= size_limit {
             match self.elements.next()? {
                 Token::Tag(inner) => match self.match_below(matched, &inner) {
-                    RouteMatch { is_record: true, .. } => self.skip(&inner)?,
+                    RouteMatch { is_record: true, .. } => {
+                        // The inner record's own scanner reports its faults.
+                        self.record_fault = self.record_fault.take().or(self.elements.take_fault());
+                        self.skip(&inner)?;
+                        self.elements.take_fault();
+                    }
                     below => _ = self.add_without_records(&inner, &below, Some(node), tree, size_limit)?,
                 },
                 Token::End => {

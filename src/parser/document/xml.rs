@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use encoding_rs::Encoding;
 use quick_xml::XmlVersion;
 use quick_xml::errors::{Error, IllFormedError};
-use quick_xml::escape::resolve_xml_entity;
-use quick_xml::events::attributes::{AttrError, Attribute};
+use quick_xml::events::attributes::Attribute;
 use quick_xml::events::{BytesRef, BytesStart, Event};
+use quick_xml::name::QName;
 
+use super::doctype::{Doctype, MAX_ENTITY_BYTES};
 use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
 use crate::model::tree::{Content, NodeId, Tree};
@@ -16,13 +17,26 @@ use crate::model::{Code, Problem};
 use crate::parser::Source;
 use crate::parser::replay_buffer::{NOT_UTF_8, ReplayBuffer};
 
+/// What a default's node takes, in bytes.
+const DEFAULT_COST: usize = 32;
+
 pub struct Xml<'a> {
     events: Events<'a>,
     buffer: Vec<u8>,
     /// Of the tag that was read last.
     start: BytesStart<'static>,
     open: Vec<OpenElement>,
+    expander: Expander,
     fault: Option<Box<Problem>>,
+}
+
+/// Applies the DOCTYPE.
+struct Expander {
+    doctype: Doctype,
+    /// How many more bytes it may add to the current record.
+    budget: usize,
+    /// How many of the document's own entities it has expanded.
+    own_entities: usize,
 }
 
 /// An element whose end tag is still to come.
@@ -33,6 +47,8 @@ struct OpenElement {
     text_start: usize,
     has_elements: bool,
     has_text: bool,
+    /// [`Expander::own_entities`] at its start.
+    own_entities: usize,
 }
 
 struct Events<'a> {
@@ -43,7 +59,8 @@ struct Events<'a> {
 impl<'a> Xml<'a> {
     pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
         let events = Events { source, reader: quick_xml::Reader::from_reader(buffer) };
-        Self { events, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), fault: None }
+        let expander = Expander { doctype: Doctype::default(), budget: source.limits.record_bytes, own_entities: 0 };
+        Self { events, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), expander, fault: None }
     }
 }
 
@@ -65,6 +82,12 @@ impl Elements for Xml<'_> {
                 Event::Empty(start) => (start, true),
                 Event::End(_) => return Ok(Token::End),
                 Event::Eof => return Ok(Token::Eof),
+                Event::DocType(text) => {
+                    let line = self.events.line(offset);
+                    self.expander.doctype =
+                        Doctype::parse(&text).map_err(|cause| self.events.source.error(line, cause))?;
+                    continue;
+                }
                 _ => continue,
             };
             self.start = start.into_owned();
@@ -74,7 +97,8 @@ impl Elements for Xml<'_> {
     }
 
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
-        add_start(&self.start, tag.line, parent, tree, &mut self.fault)
+        self.expander.budget = self.events.source.limits.record_bytes;
+        self.expander.add_start(&self.start, tag.line, parent, tree, &mut self.fault)
     }
 
     fn add_element(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> Result<NodeId, SourceError> {
@@ -88,7 +112,7 @@ impl Elements for Xml<'_> {
         let markup_base = tree.markup.len();
         let in_markup = |offset: u64| markup_base + (offset - content_start) as usize;
         self.open.clear();
-        self.open.push(OpenElement::new(root, content_start, tree));
+        self.open.push(OpenElement::new(root, content_start, tree, &self.expander));
         while let Some(current) = self.open.last_mut() {
             let offset = self.events.reader.buffer_position();
             match self.events.next(&mut self.buffer)? {
@@ -97,9 +121,20 @@ impl Elements for Xml<'_> {
                         current.has_elements = true;
                         tree.text.truncate(current.text_start);
                     }
-                    let node = add_start(start, self.events.line(offset), Some(current.node), tree, &mut self.fault);
+                    let node = self.expander.add_start(
+                        start,
+                        self.events.line(offset),
+                        Some(current.node),
+                        tree,
+                        &mut self.fault,
+                    );
                     if matches!(event, Event::Start(_)) {
-                        self.open.push(OpenElement::new(node, self.events.reader.buffer_position(), tree));
+                        self.open.push(OpenElement::new(
+                            node,
+                            self.events.reader.buffer_position(),
+                            tree,
+                            &self.expander,
+                        ));
                     }
                     if self.open.len() > source.limits.depth {
                         return Err(source.error(self.line(), too_deep(source)));
@@ -107,14 +142,14 @@ impl Elements for Xml<'_> {
                 }
                 Event::Text(text) => current.add_text(&text, || text.xml10_content(), tree),
                 Event::CData(text) => current.add_text(&text, || text.xml10_content(), tree),
-                Event::GeneralRef(reference) => match resolve(&reference) {
-                    Some(character) => current.add_text("&", || character.to_string().into(), tree),
-                    None => {
-                        let line = self.events.line(offset);
-                        self.fault.get_or_insert_with(|| unknown_entity(&reference).line(line));
-                    }
+                Event::GeneralRef(reference) => match self.expander.resolve(&reference) {
+                    Ok(text) => current.add_text("&", || text, tree),
+                    Err(fault) => _ = self.fault.get_or_insert(fault.line(self.events.line(offset))),
                 },
                 Event::End(_) => {
+                    if current.has_elements && current.has_text && current.own_entities < self.expander.own_entities {
+                        self.fault.get_or_insert(entity_in_markup().line(self.events.line(offset)));
+                    }
                     if current.has_elements {
                         let content = if current.has_text { Content::Mixed } else { Content::Elements };
                         tree.set_value(current.node, content, in_markup(current.offset)..in_markup(offset));
@@ -140,8 +175,9 @@ impl Elements for Xml<'_> {
 }
 
 impl OpenElement {
-    fn new(node: NodeId, offset: u64, tree: &Tree) -> Self {
-        Self { node, offset, text_start: tree.text.len(), has_elements: false, has_text: false }
+    fn new(node: NodeId, offset: u64, tree: &Tree, expander: &Expander) -> Self {
+        let own_entities = expander.own_entities;
+        Self { node, offset, text_start: tree.text.len(), has_elements: false, has_text: false, own_entities }
     }
 
     fn add_text<'t>(&mut self, raw: &str, text: impl FnOnce() -> Cow<'t, str>, tree: &mut Tree) {
@@ -182,45 +218,81 @@ impl Events<'_> {
     }
 }
 
-fn add_start(
-    start: &BytesStart<'_>,
-    line: u32,
-    parent: Option<NodeId>,
-    tree: &mut Tree,
-    fault: &mut Option<Box<Problem>>,
-) -> NodeId {
-    let node = tree.add_text(start.local_name().into_inner(), parent, Content::Text, "", line);
-    for attribute in start.attributes() {
-        if let Err(error) = add_attribute(attribute, node, line, tree) {
-            let reason = format!("an attribute is not well-formed ({error}); mend the tag");
-            fault.get_or_insert_with(|| Problem::new(Code::Malformed, reason).value(start).line(line));
+impl Expander {
+    fn add_start(
+        &mut self,
+        start: &BytesStart<'_>,
+        line: u32,
+        parent: Option<NodeId>,
+        tree: &mut Tree,
+        fault: &mut Option<Box<Problem>>,
+    ) -> NodeId {
+        let node = tree.add_text(start.local_name().into_inner(), parent, Content::Text, "", line);
+        let Self { doctype, budget, .. } = self;
+        let is_absent = |(name, _): &&(String, String)| matches!(start.try_get_attribute(name.as_str()), Ok(None));
+        let defaults = doctype.defaults(start.name().into_inner()).iter().filter(is_absent);
+        let defaults = defaults.map(|(name, value)| (true, Ok(Attribute { key: QName(name), value: value.into() })));
+        for (is_default, attribute) in start.attributes().map(|attribute| (false, attribute)).chain(defaults) {
+            let added = attribute.map_err(Error::from).and_then(|attribute| {
+                let cost = if is_default { attribute.value.len() + DEFAULT_COST } else { 0 };
+                *budget = budget.saturating_sub(cost);
+                let entity = |name: &str| doctype.entity(name).filter(|text| spend(budget, name, text));
+                let value = attribute.normalized_value_with(XmlVersion::Implicit1_0, 1, entity)?;
+                if attribute.key.as_namespace_binding().is_none() && *budget > 0 {
+                    tree.add_text(
+                        attribute.key.local_name().into_inner(),
+                        Some(node),
+                        Content::Attribute,
+                        &value,
+                        line,
+                    );
+                }
+                Ok(())
+            });
+            if *budget == 0 {
+                fault.get_or_insert_with(|| expands_too_much().line(line));
+            } else if let Err(error) = added {
+                let reason = format!("an attribute is not well-formed ({error}); mend the tag");
+                fault.get_or_insert_with(|| Problem::new(Code::Malformed, reason).value(start).line(line));
+            }
         }
+        tree.close(node);
+        node
     }
-    tree.close(node);
-    node
+
+    fn resolve(&mut self, reference: &BytesRef<'_>) -> Result<Cow<'_, str>, Box<Problem>> {
+        if let Ok(Some(character)) = reference.resolve_char_ref() {
+            return Ok(character.to_string().into());
+        }
+        self.own_entities += usize::from(self.doctype.is_own_entity(reference));
+        let text = self.doctype.entity(reference).ok_or_else(|| unknown_entity(reference))?;
+        if spend(&mut self.budget, reference, text) { Ok(text.into()) } else { Err(expands_too_much()) }
+    }
 }
 
-fn add_attribute(
-    parsed: Result<Attribute<'_>, AttrError>,
-    node: NodeId,
-    line: u32,
-    tree: &mut Tree,
-) -> Result<(), Error> {
-    let attribute = parsed?;
-    if attribute.key.as_namespace_binding().is_none() {
-        let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
-        tree.add_text(attribute.key.local_name().into_inner(), Some(node), Content::Attribute, &value, line);
-    }
-    Ok(())
+/// False once a record's entities have made it too large.
+fn spend(budget: &mut usize, name: &str, text: &str) -> bool {
+    *budget = budget.saturating_sub(text.len().saturating_sub(name.len()));
+    *budget > 0
 }
 
-fn resolve(reference: &BytesRef<'_>) -> Option<char> {
-    reference.resolve_char_ref().ok()?.or_else(|| resolve_xml_entity(reference)?.chars().next())
+fn expands_too_much() -> Box<Problem> {
+    Problem::new(
+        Code::Malformed,
+        "the DOCTYPE's entities and defaults make the record too large; mend it, or raise MaxRecordSize",
+    )
 }
 
 fn unknown_entity(name: &str) -> Box<Problem> {
-    let reason = "XML has no such entity, and those of a DOCTYPE are never expanded; write the character itself";
-    Problem::new(Code::Malformed, reason).value(&format!("&{name};"))
+    let cause = format!(
+        "an entity is expanded only if HTML has it, or the DOCTYPE as a plain text of up to {MAX_ENTITY_BYTES} bytes"
+    );
+    Problem::new(Code::Malformed, format!("{cause}; write the text itself")).value(&format!("&{name};"))
+}
+
+fn entity_in_markup() -> Box<Problem> {
+    let cause = "text that holds elements is stored as it is written, where the DOCTYPE's entities mean nothing";
+    Problem::new(Code::Malformed, format!("{cause}; write their text itself"))
 }
 
 pub fn declared_encoding(source: Source<'_>) -> Result<Option<&'static Encoding>, SourceError> {

@@ -2,17 +2,22 @@
 
 use std::ops::Range;
 
-use super::formula::is_guarded;
+use memchr::memmem;
+
+use super::dialect::Quoting;
+use super::formula::{is_guarded, quoted_text};
 use super::headings::Headings;
 use super::rows::{Row, Rows};
-use super::sheet::CellType;
 use crate::model::tree::{Content, Name, NodeId, Tree};
 use crate::model::unread::Unread;
 use crate::model::{Code, Problem};
 use crate::parser::replay_buffer::NOT_UTF_8;
+use crate::parser::workbook::CellType;
 
 pub struct Cells {
     pub headings: Headings,
+    /// Those of `source.null`, which may name a formula's error.
+    null: Vec<String>,
     /// For each column, its name in the current batch's tree.
     names: Vec<Option<Name>>,
     /// For each column, the cells that nothing reads.
@@ -20,8 +25,8 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(headings: Headings) -> Self {
-        Self { headings, names: Vec::new(), unread: Vec::new() }
+    pub fn new(headings: Headings, null: Vec<String>) -> Self {
+        Self { headings, null, names: Vec::new(), unread: Vec::new() }
     }
 
     pub fn start_batch(&mut self, tree: &mut Tree) {
@@ -54,7 +59,12 @@ impl Cells {
         let malformed = |reason: &str| {
             Problem::new(Code::Malformed, reason).value(&String::from_utf8_lossy(rows.raw(row))).line(row.line)
         };
-        if row.has_stray_quote {
+        if let Quoting::Stray(_) = row.quoting {
+            if rows.dialect.escape.is_none() && memmem::find(rows.raw(row), b"\\\"").is_some() {
+                return Err(malformed(
+                    "a backslash stands before a quote; if it escapes that, pass --source 'escape=\\'",
+                ));
+            }
             return Err(malformed("a quote opens a cell and does not close it; remove it, or double it inside quotes"));
         }
         let cells = &rows.cells;
@@ -70,20 +80,32 @@ impl Cells {
         let base = tree.text.len();
         tree.text.push_str(text);
         let add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
-            let mut range = cells.range(position).unwrap_or_default();
+            let origin = if rows.is_sheet { rows.merge_origin(position) } else { position };
+            let mut range = cells.range(origin).unwrap_or_default();
             let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
             range.start += usize::from(self.headings.reason.is_some() && !rows.is_sheet && is_guarded(cell));
+            let mut content = Content::Text;
+            if let Some(inner) =
+                quoted_text(&text[range.clone()]).filter(|_| !rows.is_sheet && !self.headings.is_of_export)
+            {
+                range = range.start + inner.start..range.start + inner.end;
+                content = Content::Formula;
+            }
             let mut add = |part: Range<usize>, content| {
                 tree.add(name, Some(parent), content, base + part.start..base + part.end, row.line);
             };
-            match (rows.cell_type(position), &columns[position].separator) {
-                (CellType::Error, _) => {
-                    let reason =
-                        format!("the cell under `{}` holds a formula's error; correct it", columns[position].heading);
-                    return Err(Problem::new(Code::InvalidValue, reason).value(cell).line(row.line));
+            let invalid = |what: &str| {
+                let reason = format!("the cell under `{}` holds {what}", columns[position].heading);
+                Err(Problem::new(Code::InvalidValue, reason).value(cell).line(row.line))
+            };
+            match (rows.cell_type(origin), &columns[position].separator) {
+                (CellType::Error, _) if self.null.iter().any(|marker| marker == cell) => add(0..0, Content::Text),
+                (CellType::Error, _) => return invalid("a formula's error; correct it"),
+                (CellType::Uncalculated, _) => {
+                    return invalid("a formula without a result; open the workbook in a spreadsheet, and save it");
                 }
-                (CellType::Text, None) => add(range, Content::Text),
-                (CellType::Text, Some(separator)) => {
+                (CellType::Text | CellType::Merged, None) => add(range, content),
+                (CellType::Text | CellType::Merged, Some(separator)) => {
                     let mut start = range.start;
                     for part in text[range].split(separator.as_str()) {
                         add(start..start + part.len(), Content::Text);
@@ -91,6 +113,7 @@ impl Cells {
                     }
                 }
                 (CellType::Number | CellType::Other, _) => add(range, Content::Typed),
+                (CellType::Padded, _) => add(range, Content::Padded),
             }
             Ok(())
         };

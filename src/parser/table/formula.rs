@@ -1,6 +1,7 @@
 //! Keeps spreadsheets from running a cell of an export or a reject file as a formula.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// Puts an apostrophe before a cell that a spreadsheet would run. The reader takes it off again in reject files.
 pub fn guard_formula(cell: &str) -> Cow<'_, str> {
@@ -9,6 +10,15 @@ pub fn guard_formula(cell: &str) -> Cow<'_, str> {
 
 pub fn is_guarded(cell: &str) -> bool {
     cell.strip_prefix('\'').is_some_and(|rest| needs_guard(rest.as_bytes()))
+}
+
+/// Where the text lies in a cell such as `="00742"`, by which exports keep a spreadsheet from reading a number.
+#[inline]
+pub fn quoted_text(cell: &str) -> Option<Range<usize>> {
+    let text = cell.trim_ascii_start().strip_prefix("=\"")?;
+    let start = cell.len() - text.len();
+    let text = text.trim_ascii_end().strip_suffix('"').filter(|text| !text.contains('"'))?;
+    Some(start..start + text.len())
 }
 
 /// Also true behind apostrophes, so that a cell which only looks guarded comes back as it was.

@@ -1,50 +1,126 @@
-//! Finds the row of headings, among the sheets of a workbook or the ways to delimit a text.
+//! Finds the headings among the top rows of a table.
 
-use super::headings::descriptor_name;
+use super::headings::{GUARD_HEADING, descriptor_name, is_reserved, renamed};
 use crate::descriptor::Pipeline;
 
 /// How many rows that are not empty may stand above the headings.
-pub const MAX_TITLE_ROWS: usize = 30;
+const MAX_TITLE_ROWS: usize = 30;
+/// Enough for the titles, the headings and some records.
+pub const MAX_TOP_ROWS: usize = MAX_TITLE_ROWS + 12;
 
-pub struct Header<T> {
-    /// The sheet, or the delimiter.
-    pub table: T,
+#[derive(Default)]
+pub struct Header {
     pub title_rows: usize,
+    /// How many rows the headings take. 0 if they are those of `source.headings`.
+    pub rows: usize,
+    /// For each column, the one that it answers to.
+    pub headings: Vec<String>,
+    /// Higher for a better fit.
+    pub score: usize,
 }
 
-/// Of the top rows of each table, the first with the most headings that the descriptor knows.
-/// None if there are no rows. Fails with the message.
-pub fn find<T: Copy>(tops: &[(T, Vec<Vec<String>>)], pipeline: &Pipeline) -> Result<Option<Header<T>>, String> {
-    let mut best = None;
-    let mut best_score = 0;
-    for (table, rows) in tops {
-        for (title_rows, cells) in rows.iter().enumerate() {
-            let score =
-                if pipeline.is_blank() { guess(cells, &rows[title_rows + 1..]) } else { count_known(cells, pipeline) };
-            if score > best_score {
-                best = Some(Header { table: *table, title_rows });
-                best_score = score;
+impl Header {
+    /// The first with the most headings that the descriptor knows. None if it knows none.
+    pub fn find(top: &[Vec<String>], pipeline: &Pipeline) -> Option<Self> {
+        let first = top.first()?;
+        let options = &pipeline.source;
+        if first.iter().any(|cell| is_reserved(cell.trim())) {
+            return Some(Self::at(top, 0, 1, pipeline)).filter(|header| header.score > 0);
+        }
+        if !options.headings.is_empty() {
+            return Some(Self::given(top, pipeline));
+        }
+        let rows = options.heading_rows.unwrap_or(1);
+        let mut best = Self::default();
+        for start in (0..=MAX_TITLE_ROWS).take_while(|start| start + rows <= top.len()) {
+            let header = Self::at(top, start, rows, pipeline);
+            // A title with the upper headings scores no less than those alone.
+            let is_lower = rows > 1 && start == best.title_rows + 1 && header.score == best.score;
+            if header.score > best.score || is_lower {
+                best = header;
             }
             // A row of data may look even more like headings.
-            if pipeline.is_blank() && score > 0 {
+            if pipeline.is_blank() && best.score > 0 {
                 break;
             }
         }
+        Some(best).filter(|best| best.score > 0)
     }
-    let first_row = tops.iter().find_map(|(_, rows)| rows.first());
-    let Some(first_row) = first_row.filter(|_| best.is_none() && !pipeline.is_blank()) else { return Ok(best) };
-    let paths = pipeline.tables.iter().flat_map(|table| table.specs()).filter_map(|spec| spec.paths.first());
-    let expected = paths.map(|path| path.text.as_str()).take(8).collect::<Vec<_>>().join(", ");
-    let start: String = first_row.join(", ").chars().take(200).collect();
-    let name = &pipeline.name;
-    Err(format!("no row has headings that `{name}` knows, such as {expected}; the file starts with: {start}"))
+
+    /// The message for a table in which [`Self::find`] finds none.
+    pub fn not_found(first_row: &[String], pipeline: &Pipeline) -> String {
+        let paths = pipeline.tables.iter().flat_map(|table| table.specs()).filter_map(|spec| spec.paths.first());
+        let expected = paths.map(|path| path.text.as_str()).take(8).collect::<Vec<_>>().join(", ");
+        let start: String = first_row.join(", ").chars().take(200).collect();
+        let name = &pipeline.name;
+        let remedy = "give its headings in `source.rename`, or in `source.headings` if it has none";
+        format!("no row has headings that `{name}` knows, such as {expected}; the file starts with: {start}; {remedy}")
+    }
+
+    /// Whether it is that of an export or a reject file, to which a supplier's extra rows and sheets do not apply.
+    pub fn is_of_impex(&self) -> bool {
+        self.headings.iter().any(|heading| is_reserved(heading.trim()))
+    }
+
+    pub fn is_of_export(&self) -> bool {
+        self.headings.iter().any(|heading| heading.trim() == GUARD_HEADING)
+    }
+
+    pub fn known_names<'p>(&self, pipeline: &'p Pipeline) -> impl Iterator<Item = &'p str> {
+        self.headings.iter().filter_map(|heading| known_name(heading, pipeline))
+    }
+
+    fn at(top: &[Vec<String>], title_rows: usize, rows: usize, pipeline: &Pipeline) -> Self {
+        let (lines, below) = top[title_rows..].split_at(rows);
+        let headings = if let [only] = lines { only.clone() } else { join_lines(lines, pipeline) };
+        let header = Self { title_rows, rows, headings, score: 0 };
+        if pipeline.is_blank() {
+            return Self { score: guess(&header.headings, below), ..header };
+        }
+        let mut names: Vec<&str> = header.known_names(pipeline).collect();
+        names.sort_unstable();
+        names.dedup();
+        Self { score: names.len(), ..header }
+    }
+
+    /// It scores by the rows that are as wide. A file that has the descriptor's headings after all keeps them.
+    fn given(top: &[Vec<String>], pipeline: &Pipeline) -> Self {
+        let headings = pipeline.source.headings.clone();
+        let title_rows = usize::from(top[0][0].starts_with("sep="));
+        let as_wide = top.iter().filter(|row| (headings.len()..=headings.len() + 1).contains(&row.len())).count();
+        let is_known = |cell: &String| known_name(cell, pipeline).is_some();
+        match top.get(title_rows) {
+            Some(row) if row.len() > 1 && row.iter().all(is_known) => {
+                Self { title_rows, rows: 1, headings: row.clone(), score: 1 + top.len() }
+            }
+            _ => Self { title_rows, rows: 0, headings, score: 1 + as_wide },
+        }
+    }
 }
 
-fn count_known(cells: &[String], pipeline: &Pipeline) -> usize {
-    let mut names: Vec<&str> = cells.iter().filter_map(|cell| descriptor_name(cell.trim(), pipeline)).collect();
-    names.sort_unstable();
-    names.dedup();
-    names.len()
+fn known_name<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<&'p str> {
+    descriptor_name(renamed(heading.trim(), pipeline).unwrap_or(heading.trim()), pipeline)
+}
+
+/// For each column, all its headings joined, or else its lowest one if the descriptor knows only that.
+fn join_lines(lines: &[Vec<String>], pipeline: &Pipeline) -> Vec<String> {
+    let width = lines.iter().map(Vec::len).max().unwrap_or(0);
+    let mut parts = vec![""; lines.len()];
+    let heading = |column: usize| {
+        let own: Vec<&str> = lines.iter().map(|line| line.get(column).map_or("", |cell| cell.trim())).collect();
+        // An upper heading also stands over the columns to its right that have none.
+        let inherited = own.iter().position(|part| !part.is_empty()).unwrap_or(0);
+        parts[inherited..].copy_from_slice(&own[inherited..]);
+        let mut filled: Vec<&str> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
+        filled.dedup();
+        let (joined, lowest) = (filled.join(" "), filled.last().copied().unwrap_or_default());
+        let is_read = |heading: &str| {
+            known_name(heading, pipeline).is_some()
+                || pipeline.source.columns.iter().any(|it| it.read(heading).is_some())
+        };
+        if !is_read(&joined) && is_read(lowest) { lowest.into() } else { joined }
+    };
+    (0..width).map(heading).collect()
 }
 
 /// 0 unless a row looks like headings: words, over most columns. It scores by the rows below it that are as wide.

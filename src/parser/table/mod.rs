@@ -1,35 +1,37 @@
-//! CSV and xlsx: a row of headings, then a record per row, or per run of rows that `source.fold` joins.
+//! CSV and workbooks: headings, then a record per row, or per run of rows that `source.fold` joins.
 
 mod cells;
+mod dialect;
+mod filter;
 mod formula;
 mod header;
 mod headings;
+mod layout;
+mod notices;
 mod rejects;
 mod rows;
-mod sheet;
-
-use std::io::BufRead;
+mod totals;
 
 use smallvec::SmallVec;
 
-use super::replay_buffer::{NOT_UTF_8, ReplayBuffer};
+use super::replay_buffer::NOT_UTF_8;
 use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
-use crate::descriptor::{Format, TableId};
+use crate::descriptor::TableId;
 use crate::model::tree::{Content, Layout, Name, Tree};
 use crate::model::{Code, Problem};
 use crate::plan::{RawRecord, RecordBatch};
 use cells::Cells;
-use header::{Header, MAX_TITLE_ROWS};
+use filter::{RowFilter, Verdict};
 use headings::Headings;
 use rows::{Row, Rows};
 
 pub use formula::guard_formula;
-pub use headings::GUARD_HEADING;
+pub use header::{Header, MAX_TOP_ROWS};
+pub use headings::{GUARD_HEADING, carried_decimal_mark, key_headings};
+pub use layout::{TableLayout, width_without_headings};
 pub use rejects::copy_refused;
-pub use sheet::{extract_sheet, sheet_names};
-
-const DELIMITERS: &[u8] = b",;\t|";
+pub use totals::TotalsIndex;
 
 /// The name of a row's node.
 pub const ROW: &str = "row";
@@ -37,8 +39,14 @@ pub const ROW: &str = "row";
 pub struct TableReader<'a> {
     source: Source<'a>,
     rows: Rows<'a>,
-    /// The row of headings, as written.
+    layout: TableLayout,
+    filter: RowFilter<'a>,
+    /// The last row of headings, as written.
     raw_header: Vec<u8>,
+    /// Why the current row may be no record.
+    doubt: Option<Box<Problem>>,
+    /// The rows that were left out since the last record.
+    left_out: usize,
     fold: RowGroup,
     /// For each table with `once_per`.
     once_per: Vec<(TableId, RowGroup)>,
@@ -68,22 +76,59 @@ impl RowGroup {
 impl<'a> TableReader<'a> {
     pub fn open(source: Source<'a>) -> Result<Self, SourceError> {
         let pipeline = source.pipeline;
-        let Header { table: delimiter, title_rows } = find_header(source)?;
-        let mut rows = Rows::open(source, delimiter)?;
-        for _ in 0..title_rows {
-            rows.next()?;
+        let layout = TableLayout::find(source)?;
+        let mut heading_rows = layout.rows_from_header(source)?;
+        let mut raw_header = Vec::new();
+        for _ in 0..layout.header.rows {
+            let Some(row) = heading_rows.next()? else { break };
+            raw_header = heading_rows.raw(&row).to_vec();
+            str::from_utf8(&raw_header).map_err(|_| source.error(row.line, NOT_UTF_8))?;
         }
-        let header = rows.next()?;
-        let raw_header = header.as_ref().map(|row| rows.raw(row).to_vec()).unwrap_or_default();
-        if str::from_utf8(&raw_header).is_err() {
-            return Err(source.error(header.map(|row| row.line), NOT_UTF_8));
-        }
-        let headings = Headings::new(&rows.texts(), pipeline);
+        let headings = Headings::new(&layout.header, pipeline);
         let group = |names: &[String]| RowGroup { positions: headings.positions(names), last: Vec::new() };
         let fold = group(&pipeline.source.fold);
         let once_per = pipeline.roots.iter().map(|&root| (root, group(&pipeline.tables[root].once_per)));
         let once_per = once_per.filter(|(_, group)| !group.positions.is_empty()).collect();
-        Ok(Self { source, rows, raw_header, fold, once_per, lookahead: None, cells: Cells::new(headings) })
+        Ok(Self {
+            source,
+            rows: layout.records(source)?,
+            filter: RowFilter::new(source, &layout, &headings),
+            layout,
+            raw_header,
+            doubt: None,
+            left_out: 0,
+            fold,
+            once_per,
+            lookahead: None,
+            cells: Cells::new(headings, pipeline.source.null.clone()),
+        })
+    }
+
+    /// The next row that may be a record.
+    #[inline]
+    fn next_row(&mut self) -> Result<Option<Row>, SourceError> {
+        while let Some(row) = self.rows.next()? {
+            match self.filter.judge(&self.rows, &row, &self.layout)? {
+                Verdict::Record => return Ok(Some(row)),
+                Verdict::Doubtful(problem) => {
+                    self.doubt = Some(problem);
+                    return Ok(Some(row));
+                }
+                Verdict::LeftOut => self.left_out += 1,
+                Verdict::Trailer => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// A row that is left out keeps its number, since those of a run that is resumed must not move.
+    fn number_left_out(&mut self, name: Name, batch: &mut RecordBatch) {
+        for _ in 0..std::mem::take(&mut self.left_out) {
+            let node = batch.tree.add(name, None, Content::Text, 0..0, 0);
+            let repeats = self.source.pipeline.roots.as_slice().into();
+            let offset = batch.raw_records.last().map_or(0, |raw| raw.span.end);
+            batch.raw_records.push(RawRecord { node, span: offset..offset, fault: None, repeats });
+        }
     }
 
     /// Adds the record that starts with the current row.
@@ -107,10 +152,10 @@ impl<'a> TableReader<'a> {
             } else {
                 let node = if folds { tree.add(name, Some(record), Content::Text, 0..0, row.line) } else { record };
                 let fault = self.cells.add(&self.rows, &row, node, tree).err();
-                raw.fault = raw.fault.or(fault);
+                raw.fault = raw.fault.or(self.doubt.take()).or(fault);
                 tree.close(node);
             }
-            let Some(next) = (if folds { self.rows.next()? } else { None }) else { break };
+            let Some(next) = (if folds { self.next_row()? } else { None }) else { break };
             if !self.fold.advance(&self.rows) {
                 self.lookahead = Some(next);
                 break;
@@ -134,8 +179,9 @@ impl Reader for TableReader<'_> {
         self.cells.start_batch(&mut batch.tree);
         let name = batch.tree.names.intern(ROW);
         while !batch.is_full() {
-            let next = if self.lookahead.is_some() { self.lookahead.take() } else { self.rows.next()? };
+            let next = if self.lookahead.is_some() { self.lookahead.take() } else { self.next_row()? };
             let Some(row) = next else { return Ok(false) };
+            self.number_left_out(name, batch);
             let raw = self.read_record(row, name, &mut batch.tree)?;
             batch.raw_records.push(raw);
         }
@@ -143,27 +189,17 @@ impl Reader for TableReader<'_> {
     }
 
     fn summary(&mut self) -> FileSummary {
-        FileSummary { unread: self.cells.unread(), counts: Vec::new() }
-    }
-}
-
-/// Tries each delimiter that the file may have.
-pub fn find_header(source: Source<'_>) -> Result<Header<u8>, SourceError> {
-    let options = &source.pipeline.source;
-    let announced = match ReplayBuffer::open(source, options.encoding)?.fill_buf() {
-        Ok(&[b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..]) => Some(delimiter),
-        _ => None,
-    };
-    let fixed = if source.input.format == Format::Xlsx { Some(b',') } else { options.delimiter.or(announced) };
-    let mut candidates = Vec::new();
-    for &delimiter in if fixed.is_some() { fixed.as_slice() } else { DELIMITERS } {
-        let mut rows = Rows::open(source, delimiter)?;
-        let mut top = Vec::new();
-        while top.len() <= MAX_TITLE_ROWS && rows.next()?.is_some() {
-            top.push(rows.texts());
+        let Self { source, layout, filter, cells, .. } = self;
+        let unread = cells.unread();
+        let mut notices = notices::repeated_headings(*source, &cells.headings);
+        notices.extend(notices::records_above_headings(*source, layout));
+        notices.extend(filter.notices());
+        notices.extend(notices::unread_columns(*source, &unread));
+        FileSummary {
+            unread,
+            counts: Vec::new(),
+            notices,
+            lacking: notices::lacking_headings(*source, &cells.headings),
         }
-        candidates.push((delimiter, top));
     }
-    let found = header::find(&candidates, source.pipeline).map_err(|message| source.error(None, message))?;
-    Ok(found.unwrap_or(Header { table: DELIMITERS[0], title_rows: 0 }))
 }

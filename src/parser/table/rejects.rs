@@ -1,19 +1,21 @@
-//! A reject file of CSV or xlsx has the header and the refused rows as they were written, each followed by its reason.
+//! A reject file of CSV or xlsx has the headings and the refused rows as they were written, each followed by its reason.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 
-use rust_xlsxwriter::{Formula, Workbook, Worksheet, XlsxError};
+use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet, XlsxError};
 
-use super::TableReader;
+use super::dialect::{Dialect, Quoting};
 use super::formula::{guard_formula, needs_guard};
-use super::headings::REASON_HEADING;
+use super::headings::reason_heading;
 use super::rows::{Row, Rows};
-use super::sheet::CellType;
+use super::{Headings, TableReader};
 use crate::common::Error;
+use crate::parser::workbook::CellType;
 use crate::parser::{RefusedRecords, Source};
 
 /// Excel's own limit.
 const MAX_CELL_LENGTH: usize = 32_767;
+const MAX_BUFFERED_BYTES: usize = 8 << 20;
 
 pub fn copy_refused(
     source: Source<'_>,
@@ -21,44 +23,84 @@ pub fn copy_refused(
     out: &mut (dyn Write + Send),
 ) -> Result<(), Error> {
     let reader = TableReader::open(source)?;
-    let TableReader { rows, cells, raw_header, .. } = &reader;
-    let old_reason = cells.headings.reason;
-    if let Some(name) = &source.input.sheet {
-        let mut workbook = Workbook::new();
-        let sheet = workbook.add_worksheet_with_constant_memory().and_then(|sheet| sheet.set_name(name));
-        let reason_column = old_reason.unwrap_or(cells.headings.columns.len()) as u16;
-        let mut writer = SheetWriter { sheet: sheet.map_err(io::Error::other)?, next_row: 0, reason_column };
-        writer.write_row(rows, REASON_HEADING).map_err(io::Error::other)?;
-        each_refused(reader, refused, |rows, _, reason| writer.write_row(rows, reason).map_err(io::Error::other))?;
-        return Ok(workbook.save_to_writer(out).map_err(io::Error::other)?);
+    let reason_heading = reason_heading(source.decimal_mark_to_carry(reader.layout.dialect.delimiter));
+    match &source.input.sheet {
+        Some(name) => write_sheet(name, reader, &reason_heading, refused, out),
+        None => write_csv(reader, &reason_heading, refused, out),
     }
-    if source.pipeline.source.encoding.is_some() {
-        // The copy is UTF-8, and only a byte order mark overrides the descriptor's encoding.
+}
+
+fn write_sheet(
+    name: &str,
+    reader: TableReader<'_>,
+    reason_heading: &str,
+    refused: RefusedRecords<'_>,
+    out: &mut (dyn Write + Send),
+) -> Result<(), Error> {
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet_with_constant_memory().map_err(io::Error::other)?;
+    // Other formats allow names that this one does not.
+    let _ = sheet.set_name(name);
+    let Headings { columns, reason, .. } = &reader.cells.headings;
+    let is_read = columns.iter().map(|column| column.name.is_some()).collect();
+    let mut writer = SheetWriter { sheet, next_row: 0, reason_column: reason.unwrap_or(columns.len()) as u16, is_read };
+    let headings = reader.layout.header.headings.iter().map(|heading| (heading.clone(), CellType::Text));
+    writer.write_cells(headings.collect(), reason_heading).map_err(io::Error::other)?;
+    each_refused(reader, refused, |rows, _, reason| writer.write_row(rows, reason).map_err(io::Error::other))?;
+    Ok(workbook.save_to_writer(out).map_err(io::Error::other)?)
+}
+
+fn write_csv(
+    reader: TableReader<'_>,
+    reason_heading: &str,
+    refused: RefusedRecords<'_>,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
+    let TableReader { source, layout, cells, raw_header, .. } = &reader;
+    let dialect = layout.dialect;
+    let has_encoding = source.pipeline.source.encoding.is_some();
+    let mut text = tempfile::spooled_tempfile(MAX_BUFFERED_BYTES);
+    let mut writer = CsvWriter { out: &mut text, dialect, old_reason: cells.headings.reason, is_ascii: true };
+    let joined: Vec<Vec<u8>> = layout.header.headings.iter().map(|heading| dialect.enquote(heading)).collect();
+    let headings =
+        if layout.header.rows == 1 { dialect.split(raw_header) } else { joined.iter().map(Vec::as_slice).collect() };
+    writer.write_row(headings, reason_heading)?;
+    each_refused(reader, refused, |rows, row, reason| {
+        let quote = dialect.quote.filter(|_| !matches!(row.quoting, Quoting::Stray(_)));
+        let mut cells = Dialect { quote, ..dialect }.split(rows.raw(row));
+        cells.pop_if(|cell| rows.has_trailing_delimiter && cell.trim_ascii().is_empty());
+        writer.write_row(cells, reason)
+    })?;
+    // The copy is UTF-8. Only a byte order mark tells that to Excel, and overrides the descriptor's encoding.
+    if has_encoding || !writer.is_ascii {
         out.write_all("\u{feff}".as_bytes())?;
     }
-    let mut writer = CsvWriter { out, delimiter: rows.delimiter, quote: rows.quote, old_reason };
-    writer.write_row(raw_header, false, REASON_HEADING)?;
-    each_refused(reader, refused, |rows, row, reason| writer.write_row(rows.raw(row), row.has_stray_quote, reason))
+    text.rewind()?;
+    Ok(io::copy(&mut text, out).map(drop)?)
 }
 
 /// Calls `each` for every row of the refused records, with the reason beside the first.
 fn each_refused(
-    reader: TableReader<'_>,
+    mut reader: TableReader<'_>,
     refused: RefusedRecords<'_>,
     mut each: impl FnMut(&Rows<'_>, &Row, &str) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let TableReader { mut rows, mut fold, .. } = reader;
     let mut next = refused.next().transpose()?;
     let mut is_refused = false;
     while next.is_some() || is_refused {
-        let Some(row) = rows.next()? else { break };
-        is_refused &= fold.advance(&rows);
+        let row = match reader.next_row() {
+            Ok(Some(row)) => row,
+            // The pass itself has reported a break behind the last refused record.
+            Err(error) if next.is_some() => return Err(error.into()),
+            Ok(None) | Err(_) => break,
+        };
+        is_refused &= reader.fold.advance(&reader.rows);
         if let Some(record) = next.take_if(|next| next.offset == row.span.start) {
             is_refused = true;
-            each(&rows, &row, &record.reason)?;
+            each(&reader.rows, &row, &record.reason)?;
             next = refused.next().transpose()?;
         } else if is_refused {
-            each(&rows, &row, "")?;
+            each(&reader.rows, &row, "")?;
         }
     }
     Ok(())
@@ -70,16 +112,33 @@ struct SheetWriter<'a> {
     next_row: u32,
     /// If the input is a reject file itself, the new reasons take the place of the old ones.
     reason_column: u16,
+    /// By column. Those that are read get their own copy of a merged cell.
+    is_read: Vec<bool>,
 }
 
 impl SheetWriter<'_> {
     fn write_row(&mut self, rows: &Rows<'_>, reason: &str) -> Result<(), XlsxError> {
+        let texts = rows.texts();
+        let cell = |position: usize| {
+            let origin = if self.is_read.get(position) == Some(&true) { rows.merge_origin(position) } else { position };
+            (texts[origin].clone(), rows.cell_type(origin))
+        };
+        self.write_cells((0..texts.len()).map(cell).collect(), reason)
+    }
+
+    fn write_cells(&mut self, cells: Vec<(String, CellType)>, reason: &str) -> Result<(), XlsxError> {
         let row = self.next_row;
-        for (column, text) in (0..=u16::MAX).zip(rows.texts()) {
-            match (rows.cell_type(column.into()), text.parse::<f64>()) {
+        for (column, (text, cell_type)) in (0..=u16::MAX).zip(cells) {
+            match (cell_type, text.parse::<f64>()) {
                 _ if column == self.reason_column || text.is_empty() => continue,
                 (CellType::Number, Ok(number)) => self.sheet.write_number(row, column, number)?,
-                (CellType::Error, _) => self.sheet.write(row, column, Formula::new("=NA()").set_result("#N/A"))?,
+                (CellType::Padded, Ok(number)) => {
+                    let zeros = Format::new().set_num_format("0".repeat(text.len()));
+                    self.sheet.write_number_with_format(row, column, number, &zeros)?
+                }
+                (CellType::Error | CellType::Uncalculated, _) => {
+                    self.sheet.write(row, column, Formula::new("=NA()").set_result("#N/A"))?
+                }
                 _ => self.sheet.write_string(row, column, text)?,
             };
         }
@@ -91,43 +150,28 @@ impl SheetWriter<'_> {
 
 struct CsvWriter<'a> {
     out: &'a mut dyn Write,
-    delimiter: u8,
-    quote: Option<u8>,
+    dialect: Dialect,
     /// Set if the input is a reject file itself: its cells are guarded already, and its reason gives way.
     old_reason: Option<usize>,
+    is_ascii: bool,
 }
 
 impl CsvWriter<'_> {
-    fn write_row(&mut self, raw: &[u8], has_stray_quote: bool, reason: &str) -> io::Result<()> {
-        let mut cells = split(raw, self.delimiter, self.quote.filter(|_| !has_stray_quote));
+    /// The cells are as they were written, quotes and all.
+    fn write_row(&mut self, mut cells: Vec<&[u8]>, reason: &str) -> io::Result<()> {
+        let Dialect { delimiter, quote, .. } = self.dialect;
         if self.old_reason.is_some_and(|position| position < cells.len()) {
             cells.pop();
         }
+        self.is_ascii &= reason.is_ascii() && cells.iter().all(|cell| cell.is_ascii());
         for cell in cells {
-            let (opening, rest) = cell.split_at(usize::from(cell.first().copied() == self.quote && !cell.is_empty()));
+            let (opening, rest) = cell.split_at(usize::from(cell.first().copied() == quote && !cell.is_empty()));
             let content = rest.strip_suffix(opening).unwrap_or(rest);
             let guard = needs_guard(content) && !(self.old_reason.is_some() && content.starts_with(b"'"));
-            self.out.write_all(&[opening, if guard { b"'" } else { b"" }, rest, &[self.delimiter]].concat())?;
+            self.out.write_all(&[opening, if guard { b"'" } else { b"" }, rest, &[delimiter]].concat())?;
         }
         // Without quotes or delimiters the reason cannot close a stray quote, or change the number of cells.
-        let special =
-            |c: char| c.is_control() || c == '"' || [Some(self.delimiter), self.quote].contains(&u8::try_from(c).ok());
+        let special = |c: char| c.is_control() || c == '"' || [Some(delimiter), quote].contains(&u8::try_from(c).ok());
         writeln!(self.out, "{}", guard_formula(&reason.replace(special, " ")))
     }
-}
-
-/// The cells as written, quotes and all.
-fn split(raw: &[u8], delimiter: u8, quote: Option<u8>) -> Vec<&[u8]> {
-    let mut cells = Vec::new();
-    let mut start = 0;
-    let mut in_quotes = false;
-    for (at, &byte) in raw.iter().enumerate() {
-        in_quotes ^= Some(byte) == quote && raw[start] == byte;
-        if byte == delimiter && !in_quotes {
-            cells.push(&raw[start..at]);
-            start = at + 1;
-        }
-    }
-    cells.push(&raw[start..]);
-    cells
 }

@@ -5,24 +5,26 @@ use std::ops::Range;
 
 use csv::{ByteRecord, Position};
 
-use super::sheet::CellType;
+use super::dialect::{Dialect, Quoting, is_line_end};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::parser::Source;
-use crate::parser::replay_buffer::ReplayBuffer;
+use crate::parser::replay_buffer::{END_MARK, ReplayBuffer};
+use crate::parser::workbook::CellType;
 
 pub struct Row {
     /// Without the line's end.
     pub span: Range<u64>,
     pub line: u32,
-    pub has_stray_quote: bool,
+    pub quoting: Quoting,
 }
 
 pub struct Rows<'a> {
     source: Source<'a>,
     reader: csv::Reader<ReplayBuffer<'a>>,
-    pub delimiter: u8,
-    pub quote: Option<u8>,
+    pub dialect: Dialect,
+    /// Whether an empty cell at a row's end is none.
+    pub has_trailing_delimiter: bool,
     /// The current row's cells.
     pub cells: ByteRecord,
     /// Whether the rows were extracted from a workbook.
@@ -32,20 +34,38 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn open(source: Source<'a>, delimiter: u8) -> Result<Self, SourceError> {
+    pub fn open(source: Source<'a>, dialect: Dialect) -> Result<Self, SourceError> {
         let is_sheet = source.input.format == Format::Xlsx;
-        let quote = if is_sheet { Some(b'"') } else { source.pipeline.source.quote.0 };
+        let Dialect { delimiter, quote, escape } = dialect;
         let encoding = if is_sheet { None } else { source.pipeline.source.encoding };
         let mut builder = csv::ReaderBuilder::new();
-        builder.flexible(true).delimiter(delimiter).quoting(quote.is_some()).quote(quote.unwrap_or(b'"'));
+        builder
+            .flexible(true)
+            .delimiter(delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'))
+            .escape(escape);
         let mut reader = builder.from_reader(ReplayBuffer::open(source, encoding)?);
         // With its header set, the reader passes on every row, also after a seek.
         reader.set_byte_headers(ByteRecord::new());
-        Ok(Self { source, reader, delimiter, quote, cells: ByteRecord::new(), is_sheet, types: Vec::new() })
+        Ok(Self {
+            source,
+            reader,
+            dialect,
+            has_trailing_delimiter: false,
+            cells: ByteRecord::new(),
+            is_sheet,
+            types: Vec::new(),
+        })
     }
 
     pub fn cell_type(&self, position: usize) -> CellType {
         self.types.get(position).and_then(|&letter| CellType::from_repr(letter)).unwrap_or(CellType::Text)
+    }
+
+    /// The position of the cell that has the value for one that may be merged with it.
+    pub fn merge_origin(&self, position: usize) -> usize {
+        (0..=position).rfind(|&left| self.cell_type(left) != CellType::Merged).unwrap_or(0)
     }
 
     pub fn raw(&self, row: &Row) -> &[u8] {
@@ -64,12 +84,19 @@ impl<'a> Rows<'a> {
                 self.types = self.cells[width].into();
                 self.cells.truncate(width);
             }
+            if self.has_trailing_delimiter
+                && self.cells.iter().next_back().is_some_and(|last| last.trim_ascii().is_empty())
+            {
+                self.cells.truncate(self.cells.len() - 1);
+            }
             let limit = self.source.limits.columns;
             if self.cells.len() > limit {
                 let remedy = "check the delimiter and the line ends, or raise MaxColumns";
                 return Err(self.source.error(row.line, format!("a row has more than {limit} cells; {remedy}")));
             }
-            if row.has_stray_quote || !self.cells.as_slice().trim_ascii().is_empty() {
+            if matches!(row.quoting, Quoting::Stray(_))
+                || !matches!(self.cells.as_slice().trim_ascii(), [] | [END_MARK])
+            {
                 return Ok(Some(row));
             }
         }
@@ -90,12 +117,17 @@ impl<'a> Rows<'a> {
         let blank = read.iter().take_while(|&&byte| is_line_end(byte)).count();
         let raw = &read[blank..];
         // A cell that seems to run past the size limit is a stray quote as well.
-        let quote = self.quote.filter(|_| failure.as_ref().is_none_or(is_too_large));
-        let stray = quote.and_then(|quote| find_stray_quote(raw, quote, self.delimiter));
+        let quoting =
+            if failure.as_ref().is_none_or(is_too_large) { self.dialect.quoting(raw) } else { Quoting::Regular };
+        let stray = if let Quoting::Stray(at) = quoting { Some(at) } else { None };
         let length = match stray {
             Some(at) => raw[at..].iter().position(|&byte| is_line_end(byte)).map_or(raw.len(), |end| at + end),
             None => raw.len() - raw.iter().rev().take_while(|&&byte| is_line_end(byte)).count(),
         };
+        if quoting == Quoting::Indented {
+            self.cells =
+                self.dialect.split(&raw[..length]).into_iter().map(|cell| self.dialect.unquote(cell)).collect();
+        }
         let has_overrun = stray.is_some() && length < raw.len();
         let start = from + blank as u64;
         let end = start + length as u64;
@@ -108,36 +140,10 @@ impl<'a> Rows<'a> {
         } else if let Some(error) = failure {
             return Err(to_error(error));
         }
-        Ok(Some(Row { span: start..end, line, has_stray_quote: stray.is_some() }))
+        Ok(Some(Row { span: start..end, line, quoting }))
     }
 }
 
 fn is_too_large(error: &csv::Error) -> bool {
     matches!(error.kind(), csv::ErrorKind::Io(error) if error.kind() == ErrorKind::FileTooLarge)
-}
-
-fn is_line_end(byte: u8) -> bool {
-    matches!(byte, b'\n' | b'\r')
-}
-
-/// Where a quote opens a cell that no quote closes. The csv crate reads on regardless.
-///
-/// A quote in the middle of a cell that does not start with one is plain text, as in `3.5" disk`.
-fn find_stray_quote(row: &[u8], quote: u8, delimiter: u8) -> Option<usize> {
-    let mut quotes = memchr::memchr_iter(quote, row);
-    while let Some(opening) = quotes.by_ref().find(|&at| at == 0 || row[at - 1] == delimiter) {
-        loop {
-            let Some(closing) = quotes.next() else { return Some(opening) };
-            let rest = &row[closing + 1..];
-            if rest.first() == Some(&quote) {
-                quotes.next();
-            } else if rest.iter().find(|&&byte| byte != b' ').is_none_or(|&byte| byte == delimiter || is_line_end(byte))
-            {
-                break;
-            } else {
-                return Some(opening);
-            }
-        }
-    }
-    None
 }

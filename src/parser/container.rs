@@ -1,0 +1,68 @@
+//! Tells workbooks and archives by their content, whatever they are called.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+
+use zip::ZipArchive;
+
+use super::unpack::{Archive, damaged, file_error, member_names};
+use super::workbook::WorkbookKind;
+use crate::common::Error;
+
+const TAR_MAGIC_AT: usize = 257;
+const TAR_BLOCK: u64 = 512;
+
+const UNREAD_ARCHIVES: [(&[u8], &str); 5] = [
+    (b"7z\xbc\xaf\x27\x1c", "7z"),
+    (b"Rar!\x1a\x07", "RAR"),
+    (b"\xfd7zXZ\0", "xz"),
+    (b"\x28\xb5\x2f\xfd", "Zstandard"),
+    (b"BZh91AY&SY", "bzip2"),
+];
+
+pub enum Container {
+    Gzip,
+    Zip(Archive),
+    Tar,
+    Workbook(WorkbookKind),
+}
+
+impl Container {
+    /// None for a plain file. Fails for a kind that impex does not read.
+    pub fn of(name: &str, file: File) -> Result<Option<Self>, Error> {
+        let mut start = Vec::new();
+        (&file).take(TAR_BLOCK).read_to_end(&mut start).map_err(damaged(name))?;
+        if let Some((_, kind)) = UNREAD_ARCHIVES.iter().find(|(magic, _)| start.starts_with(magic)) {
+            return Err(file_error(name, format!("this is a {kind} archive; unpack it, or pack it as zip or gzip")));
+        }
+        Ok(match start[..] {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [b'P', b'K', 3 | 5, 4 | 6, ..] => Some(Self::of_zip(name, file)?),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Workbook(WorkbookKind::Xls)),
+            _ => {
+                let magic = start.get(TAR_MAGIC_AT..).unwrap_or_default();
+                (magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0")).then_some(Self::Tar)
+            }
+        })
+    }
+
+    fn of_zip(name: &str, file: File) -> Result<Self, Error> {
+        let archive = ZipArchive::new(BufReader::new(file)).map_err(damaged(name))?;
+        let members = member_names(name, &archive)?;
+        let has = |part: &str| members.iter().any(|member| member.trim_start_matches('/').eq_ignore_ascii_case(part));
+        let refuse = |kind: &str| Err(file_error(name, format!("this is {kind}; save its records as .xlsx or CSV")));
+        if has("xl/workbook.bin") {
+            refuse("a binary workbook (.xlsb)")
+        } else if has("word/document.xml") || has("ppt/presentation.xml") {
+            refuse("an Office document, but no workbook")
+        } else if has("Index/Document.iwa") || has("Index.zip") {
+            refuse("a workbook of Apple's Numbers")
+        } else if has("xl/workbook.xml") || (has("[Content_Types].xml") && has("_rels/.rels")) {
+            Ok(Self::Workbook(WorkbookKind::Xlsx))
+        } else if has("content.xml") && has("META-INF/manifest.xml") {
+            Ok(Self::Workbook(WorkbookKind::Ods))
+        } else {
+            Ok(Self::Zip(archive))
+        }
+    }
+}

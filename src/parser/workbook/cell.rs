@@ -1,0 +1,110 @@
+//! A cell's value as text, with its type.
+
+use calamine::{Data, DataRef, ExcelDateTime};
+use strum::FromRepr;
+
+/// Excel shows no more digits than this before a number.
+const MAX_PADDED_DIGITS: usize = 64;
+
+#[derive(Clone, Copy, Default, PartialEq, FromRepr)]
+#[repr(u8)]
+pub enum CellType {
+    #[default]
+    Text = b't',
+    Number = b'n',
+    /// A whole number with the zeros that its format puts before it.
+    Padded = b'p',
+    /// A boolean, a date or a time.
+    Other = b'o',
+    Error = b'e',
+    /// A formula that no spreadsheet has calculated.
+    Uncalculated = b'u',
+    /// It has no text, and is one with the cell to its left.
+    Merged = b'm',
+}
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub text: String,
+    pub cell_type: CellType,
+}
+
+impl Cell {
+    pub fn uncalculated() -> Self {
+        Self::new("=", CellType::Uncalculated)
+    }
+
+    pub fn merged() -> Self {
+        Self::new("", CellType::Merged)
+    }
+
+    /// As a format that shows at least so many digits would.
+    pub fn padded(self, digits: usize) -> Self {
+        let is_whole = self.cell_type == CellType::Number && self.text.bytes().all(|byte| byte.is_ascii_digit());
+        let digits = digits.min(MAX_PADDED_DIGITS);
+        if is_whole && self.text.len() < digits {
+            return Self::new(format!("{:0>digits$}", self.text), CellType::Padded);
+        }
+        self
+    }
+
+    fn new(text: impl Into<String>, cell_type: CellType) -> Self {
+        Self { text: text.into(), cell_type }
+    }
+
+    fn of_float(number: f64) -> Self {
+        // Excel shows 15 digits, and what follows them is the noise of its arithmetic.
+        let shown = if number.fract() == 0.0 { number } else { format!("{number:.14e}").parse().unwrap_or(number) };
+        Self::new(shown.to_string(), CellType::Number)
+    }
+
+    fn of_time(time: &ExcelDateTime) -> Self {
+        if time.is_duration() || time.as_f64() < 1.0 {
+            let seconds = (time.as_f64() * 86_400.0).round() as i64;
+            let text = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+            return Self::new(text, CellType::Other);
+        }
+        let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
+        let text = format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}");
+        Self::new(text.trim_end_matches(".000").trim_end_matches("T00:00:00"), CellType::Other)
+    }
+}
+
+impl From<&DataRef<'_>> for Cell {
+    fn from(value: &DataRef<'_>) -> Self {
+        match value {
+            DataRef::Empty => Self::default(),
+            DataRef::String(text) => Self::new(text, CellType::Text),
+            DataRef::SharedString(text) => Self::new(*text, CellType::Text),
+            DataRef::Int(number) => Self::new(number.to_string(), CellType::Number),
+            DataRef::Float(number) => Self::of_float(*number),
+            DataRef::Bool(flag) => Self::new(flag.to_string(), CellType::Other),
+            DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => Self::new(text, CellType::Other),
+            DataRef::DateTime(time) => Self::of_time(time),
+            DataRef::Error(error) => Self::new(error.to_string(), CellType::Error),
+        }
+    }
+}
+
+impl From<&Data> for Cell {
+    fn from(value: &Data) -> Self {
+        match value {
+            Data::Empty => Self::default(),
+            Data::String(text) => Self::new(text, CellType::Text),
+            Data::Int(number) => Self::new(number.to_string(), CellType::Number),
+            Data::Float(number) => Self::of_float(*number),
+            Data::Bool(flag) => Self::new(flag.to_string(), CellType::Other),
+            Data::DateTimeIso(text) | Data::DurationIso(text) => Self::new(text, CellType::Other),
+            Data::DateTime(time) => Self::of_time(time),
+            Data::Error(error) => Self::new(error.to_string(), CellType::Error),
+        }
+    }
+}
+
+/// How many digits a number format such as `00000` shows at least. 0 for one that does anything else.
+pub fn padded_digits(format: &str) -> usize {
+    let positive = format.split(';').next().unwrap_or_default();
+    // A colour or a locale stands first, in brackets.
+    let digits = positive.rsplit(']').next().unwrap_or_default().trim_start_matches('#');
+    if digits.bytes().all(|byte| byte == b'0') { digits.len() } else { 0 }
+}
