@@ -5,10 +5,10 @@ use std::io::{BufReader, Read};
 
 use zip::ZipArchive;
 
-use super::unpack::{Archive, damaged, file_error, member_names};
-use super::workbook::WorkbookKind;
+use super::error::{damaged, file_error};
 use crate::common::Error;
 
+pub const MAX_MEMBERS: usize = 10_000;
 const TAR_MAGIC_AT: usize = 257;
 const TAR_BLOCK: u64 = 512;
 
@@ -19,6 +19,15 @@ const UNREAD_ARCHIVES: [(&[u8], &str); 5] = [
     (b"\x28\xb5\x2f\xfd", "Zstandard"),
     (b"BZh91AY&SY", "bzip2"),
 ];
+
+pub type Archive = ZipArchive<BufReader<File>>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WorkbookKind {
+    Xlsx,
+    Xls,
+    Ods,
+}
 
 pub enum Container {
     Gzip,
@@ -65,4 +74,17 @@ impl Container {
             Ok(Self::Zip(archive))
         }
     }
+}
+
+/// By their indexes, with the slashes that some writers have as backslashes.
+pub fn member_names(name: &str, archive: &Archive) -> Result<Vec<String>, Error> {
+    check_member_count(name, archive.len())?;
+    Ok(archive.file_names_raw().map(|raw| String::from_utf8_lossy(raw).replace('\\', "/")).collect())
+}
+
+pub fn check_member_count(name: &str, count: usize) -> Result<(), Error> {
+    if count > MAX_MEMBERS {
+        return Err(file_error(name, format!("the archive has more than {MAX_MEMBERS} members; split it")));
+    }
+    Ok(())
 }

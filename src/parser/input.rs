@@ -11,9 +11,10 @@ use std::time::SystemTime;
 use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::error::file_error;
 use super::replay_buffer::decode;
 use super::table::TotalsIndex;
-use super::unpack::{PlainFile, Unpacker, file_error};
+use super::unpack::{PlainFile, Unpacker};
 use super::workbook::{ExtractedSheet, extract_sheets};
 use crate::common::{Error, FileContext};
 use crate::descriptor::{Format, Pipeline};

@@ -1,8 +1,8 @@
 //! Chooses the members of an archive that are read, and accounts for the others.
 
-use super::unpack::{file_error, format_by_extension};
+use super::error::file_error;
 use crate::common::Error;
-use crate::descriptor::SourceOptions;
+use crate::descriptor::{Format, SourceOptions};
 use crate::model::notice::{Notice, list_names};
 
 /// Pictures, documents, schemas and checksums.
@@ -66,6 +66,18 @@ pub fn choose(archive: &str, members: &[String], options: &SourceOptions) -> Res
         (!names.is_empty()).then(|| Notice::new(archive, text).blocking_prune(blocks_prune))
     };
     Ok((chosen, [(doubtful, true), (harmless, false)].into_iter().filter_map(notice).collect()))
+}
+
+pub fn format_by_extension(name: &str) -> Option<Format> {
+    let name = name.to_ascii_lowercase();
+    match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+        "xml" => Some(Format::Xml),
+        "csv" | "tsv" => Some(Format::Csv),
+        "json" => Some(Format::Json),
+        "jsonl" | "ndjson" => Some(Format::Jsonl),
+        "xlsx" | "xlsm" => Some(Format::Xlsx),
+        _ => None,
+    }
 }
 
 fn base_name(member: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod container;
 mod document;
+mod error;
 mod input;
 mod members;
 mod number_style;
@@ -24,9 +25,10 @@ use table::TableReader;
 
 pub use document::{Outline, TEXT_MEMBER, outline};
 pub use input::Input;
+pub use members::format_by_extension;
 pub use stage::{Sources, run};
 pub use table::{GUARD_HEADING, ROW, guard_formula, width_without_headings};
-pub use unpack::{Unpacker, format_by_extension};
+pub use unpack::Unpacker;
 
 pub trait Reader {
     /// Adds records in file order until the batch is full, and tells whether more may follow.

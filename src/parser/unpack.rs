@@ -1,19 +1,17 @@
 //! Turns what the user named into plain files: pipes are copied, and archives are unpacked, into the home's `temp`.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::GzDecoder;
 use tempfile::{NamedTempFile, TempPath};
-use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::container::Container;
-use super::members;
-use super::workbook::WorkbookKind;
-use crate::common::{Error, FileContext, SourceError};
+use super::container::{Archive, Container, MAX_MEMBERS, WorkbookKind, check_member_count, member_names};
+use super::error::{damaged, file_error};
+use super::members::{self, format_by_extension};
+use crate::common::{Error, FileContext};
 use crate::config::InputLimits;
 use crate::descriptor::{Format, SourceOptions};
 use crate::model::notice::Notice;
@@ -22,11 +20,8 @@ use crate::model::notice::Notice;
 const ALWAYS_ALLOWED: u64 = 32 << 20;
 /// How much more of a gzip counts as read than has been: its start may be denser than the whole.
 const GZIP_SLACK: u64 = 2 << 20;
-const MAX_MEMBERS: usize = 10_000;
 /// A gzip in a tar in a gzip.
 const MAX_NESTING: usize = 3;
-
-pub(super) type Archive = ZipArchive<BufReader<File>>;
 
 pub struct Unpacker<'a> {
     pub temp: &'a Path,
@@ -240,37 +235,4 @@ fn skip_padding(compressed: &mut impl BufRead) -> io::Result<bool> {
             zeros => compressed.consume(zeros),
         }
     }
-}
-
-/// By their indexes, with the slashes that some writers have as backslashes.
-pub(super) fn member_names(name: &str, archive: &Archive) -> Result<Vec<String>, Error> {
-    check_member_count(name, archive.len())?;
-    Ok(archive.file_names_raw().map(|raw| String::from_utf8_lossy(raw).replace('\\', "/")).collect())
-}
-
-fn check_member_count(name: &str, count: usize) -> Result<(), Error> {
-    if count > MAX_MEMBERS {
-        return Err(file_error(name, format!("the archive has more than {MAX_MEMBERS} members; split it")));
-    }
-    Ok(())
-}
-
-pub fn format_by_extension(name: &str) -> Option<Format> {
-    let name = name.to_ascii_lowercase();
-    match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
-        "xml" => Some(Format::Xml),
-        "csv" | "tsv" => Some(Format::Csv),
-        "json" => Some(Format::Json),
-        "jsonl" | "ndjson" => Some(Format::Jsonl),
-        "xlsx" | "xlsm" => Some(Format::Xlsx),
-        _ => None,
-    }
-}
-
-pub(super) fn file_error(name: &str, message: impl Into<String>) -> Error {
-    SourceError { file: name.into(), line: None, message: message.into() }.into()
-}
-
-pub(super) fn damaged<E: Display>(name: &str) -> impl Fn(E) -> Error {
-    move |error| file_error(name, format!("cannot read it to its end: {error}; get the whole file and run it again"))
 }

@@ -99,3 +99,32 @@ fn a_draft_takes_any_names_and_versions_stay_text() {
         sandbox.impex("run p.toml stock.json --json").is(0, "60 inserted");
     });
 }
+
+#[test]
+fn a_draft_also_loads_the_next_file() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("in.csv", "brand_id;sku;price;weight;active\nNOR;A-1;12;0,5 ;WAHR\nVIK;B-2;80;1,25;FALSCH\n");
+    assert!(draft(&sandbox, "in.csv").contains("a guess: all are whole"));
+    sandbox
+        .load("UPDATE", "brand_id;sku;price;weight;active\nNOR;A-1;12,50;1.250;WAHR\nNOR;B-2;80;2;FALSCH\n")
+        .succeeds();
+    assert_eq!(sandbox.rows("SELECT sku, price, weight, active FROM \"in\""), ["A-1|12.5|1250|1", "B-2|80|2|0"]);
+}
+
+#[test]
+fn a_draft_keeps_to_the_sku_when_one_comes_twice() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("in.csv", "sku,name,price\nA,Lamp,1\nB,Desk,2\nC,Shelf,3\nA,Light,4\n");
+    assert!(draft(&sandbox, "in.csv").contains("key = [\"sku\"]  # a guess by its name: 1 records repeat it"));
+}
+
+#[test]
+fn a_draft_notices_a_missing_row_of_headings() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("in.csv", "A-1001;Lamp;12.50\nB-1002;Desk;80\n");
+    let text = sandbox.impex("init in.csv").says("seems to have no headings").stdout;
+    sandbox.write("p.toml", text);
+    sandbox.impex("run p.toml in.csv --json").is(0, "2 inserted").has_no_notice();
+    sandbox.write("in.csv", "sku,2024,2025\nA-1,12,13\nB-2,80,81\n");
+    assert!(!draft(&sandbox, "in.csv").contains("headings = "));
+}

@@ -24,7 +24,7 @@ fn prepared() -> Sandbox {
 }
 
 #[test]
-fn no_entity_is_expanded_or_fetched() {
+fn no_entity_is_nested_or_fetched() {
     let sandbox = prepared();
     sandbox.write("secret", "hush");
     let entities: String =
@@ -35,7 +35,7 @@ fn no_entity_is_expanded_or_fetched() {
         "in.xml",
         format!("<!DOCTYPE r [<!ENTITY e0 'x'>{entities}<!ENTITY file SYSTEM 'secret'>]><r>{items}</r>"),
     );
-    ran.is(3, "1 inserted, 2 rejected").says("never expanded");
+    ran.is(3, "1 inserted, 2 rejected").says("an entity is expanded only if");
 }
 
 #[test]

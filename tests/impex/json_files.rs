@@ -87,3 +87,25 @@ fn a_late_decimal_comma_puts_strings_in_doubt_but_no_numbers() {
         assert_eq!(sandbox.rows("SELECT n FROM t WHERE k IN ('B', 'C')"), ["1.25"; 2]);
     }
 }
+
+#[test]
+fn half_a_character_costs_its_record_and_a_repeated_member_is_told() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', name = 'name' }");
+    sandbox.write("in.json", r#"[{"sku": "A", "name": "x \ud83d"}, {"name": "y", "sku": "B", "name": "z"}]"#);
+    let ran = sandbox.impex("run p.toml in.json --mode UPDATE --json").is(3, "1 inserted, 1 rejected");
+    ran.says("in the middle of a character").says("has the member `name` twice");
+}
+
+#[test]
+fn an_unclear_number_stays_unclear_in_its_reject_file() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', price = { type = 'decimal' } }");
+    sandbox.write("in.json", r#"[{"sku": "A", "price": "12,50"}, {"sku": "B", "price": "1.250"}]"#);
+    let rejects =
+        sandbox.impex("run p.toml in.json --mode UPDATE --json").is(3, "1 inserted, 1 rejected").path("rejects");
+    sandbox
+        .impex(&format!("run p.toml {} --mode UPDATE --json", rejects.display()))
+        .is(3, "1 rejected")
+        .says("source.decimal");
+}

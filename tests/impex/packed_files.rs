@@ -1,31 +1,12 @@
 //! Workbooks and archives.
 
-use std::io::{Cursor, Write};
-
-use flate2::write::GzEncoder;
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
-use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
 
 use crate::support::Sandbox;
+use crate::support::archives::{gzip, zip};
 
 const ITEM: &str =
     "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', price = { type = 'decimal' }, day = { type = 'date' } }";
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
-fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, bytes) in members {
-        writer.start_file(*name, SimpleFileOptions::default()).unwrap();
-        writer.write_all(bytes).unwrap();
-    }
-    writer.finish().unwrap().into_inner()
-}
 
 fn workbook() -> Vec<u8> {
     let mut book = Workbook::new();
@@ -127,9 +108,59 @@ fn a_bomb_and_a_cut_archive_are_refused_before_anything_is_written() {
     let huge = vec![b'0'; 33 << 20];
     for bytes in [gzip(&huge), zip(&[("xl/workbook.xml", &huge)])] {
         sandbox.write("in.gz", bytes);
-        sandbox.impex("run pies in.gz").fails(1, "raise MaxExpansion");
+        sandbox.impex("run pies-brands in.gz").fails(1, "raise MaxExpansion");
     }
     sandbox.write("in.gz", &gzip(b"<PIES><Items></Items></PIES>")[..20]);
     sandbox.impex("run pies in.gz").fails(1, "get the whole file");
     assert!(!sandbox.path("test.db").exists());
+}
+
+#[test]
+fn a_member_that_is_left_out_is_named_and_keeps_a_full_sync_from_pruning() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    sandbox.load("UPDATE", "sku\nA\nB\n").succeeds();
+    let sync = "run p.toml in.zip --mode UPDATE --json --prune --max-prune 5";
+    sandbox.write("in.zip", zip(&[("a.csv", b"sku\nA\n"), ("b.txt", b"sku\nB\n")]));
+    sandbox.impex(sync).fails(1, "nothing was pruned").says("`b.txt` is not read");
+    sandbox.write("in.zip", zip(&[("a.txt", b"sku\nA\n"), ("b.txt", b"sku\nB\n"), ("README.txt", b"Hello")]));
+    sandbox.impex(sync).is(0, "2 unchanged").says("`README.txt` is not read");
+    sandbox.write("in.zip", zip(&[("a.csv", b"sku\nA\n"), ("b.txt", b"sku\nB\n")]));
+    sandbox.impex(&format!("{sync} --source ignore=b.txt")).is(0, "1 unchanged");
+    assert_eq!(sandbox.rows("SELECT sku FROM item"), ["A"]);
+}
+
+#[test]
+fn a_tar_in_a_padded_gzip_is_unpacked() {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, text) in [("./a.csv", "price,sku\n1.5,A\n"), ("b/b.csv", "price,sku\n2.5,B\n")] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        builder.append_data(&mut header, name, text.as_bytes()).unwrap();
+    }
+    let tar = builder.into_inner().unwrap();
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    sandbox.write("in.tgz", [gzip(&tar[..600]), gzip(&tar[600..]), vec![0; 100]].concat());
+    sandbox.impex("run p.toml in.tgz --mode UPDATE --json").is(0, "2 inserted");
+    assert_eq!(sandbox.rows("SELECT sku, price FROM item"), ["A|1.5", "B|2.5"]);
+    sandbox.write("in.tar", &tar[..520]);
+    sandbox.impex("run p.toml in.tar --mode UPDATE").fails(1, "get the whole file");
+}
+
+#[test]
+fn a_file_of_a_kind_that_is_not_read_is_called_by_its_name() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", ITEM);
+    let files = [
+        (zip(&[("xl/workbook.bin", b"")]), ".xlsb"),
+        (zip(&[("word/document.xml", b"<a/>")]), "no workbook"),
+        (b"7z\xbc\xaf\x27\x1c".into(), "7z archive"),
+        (b"<html><table><tr><td>sku".into(), "web page"),
+        (b"s\0k\0u\0".into(), "encoding=utf-16le"),
+    ];
+    for (bytes, message) in files {
+        sandbox.write("in.xls", bytes);
+        sandbox.impex("run p.toml in.xls --mode UPDATE").fails(1, message);
+    }
 }

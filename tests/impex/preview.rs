@@ -24,12 +24,13 @@ fn a_diff_shows_each_records_changes_in_file_order() {
             ["C", "inserted", "B", "deleted"]
         );
         assert_eq!(deleted["rows"][0]["fields"]["name"], json!({"old": "b", "new": null}));
-        assert_eq!((&changed["line"], &changed["fields"], &report["dry_run"]), (&json!(2), &json!(2), &json!(true)));
+        assert_eq!((&changed["line"], &changed["fields"], &report["dry_run"]), (&json!(2), &json!(3), &json!(true)));
         let text = sandbox.impex("run p.toml in.xml --mode UPDATE --dry-run --diff").stdout;
-        let expected = "~ item A: updated, 2 fields (in.xml:2)
+        let expected = "~ item A: updated, 3 fields (in.xml:2)
     name: 'a' → 'new'
     ~ price currency='EUR'
-        amount: '1' → '2.5'
+        amount: '1.15' → '2.65'
+        cents: '115' → '265'
     + link target_id='C'\n";
         assert!(text.contains(expected), "{text}");
         assert_eq!(sandbox.dump(|_| true), before);

@@ -86,3 +86,39 @@ fn a_late_decimal_comma_in_a_list_puts_a_dot_in_doubt() {
         sandbox.load("UPDATE", &format!("<r><items>{}{filler}{last}</items></r>", item("A", "1.250"))).is(exit, counts);
     }
 }
+
+#[test]
+fn plain_entities_and_defaults_of_the_doctype_and_those_of_html_are_expanded() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write(
+        "p.toml",
+        "[table.item]\nat = 'item'\nkey = ['sku']\nfields = { sku = '@sku', name = 'name', unit = '@unit' }",
+    );
+    let file = r#"<!DOCTYPE items [<!-- <!ENTITY maker "no"> --><!ENTITY maker "Norda &amp; Co"><!ENTITY copy SYSTEM "c.txt">
+        <!ATTLIST item sku ID #REQUIRED unit (box|each) "each">]><items>
+        <item sku="A&eacute;"><name>&maker; 60&nbsp;cm</name></item>
+        <item sku="B" unit="box"/>
+        <item sku="C"><name>&copy;</name></item>
+        <item sku="D"><name>By <b>&maker;</b></name></item></items>"#;
+    sandbox.load("UPDATE", file).is(3, "2 inserted, 2 rejected");
+    assert_eq!(sandbox.rows("SELECT sku, name, unit FROM item"), ["Aé|Norda & Co 60\u{a0}cm|each", "B|-|box"]);
+    let bomb = format!(
+        "<!DOCTYPE items [<!ENTITY x '{}'>]><items><item sku='E'><name>{}</name></item></items>",
+        "x".repeat(900),
+        "&x;".repeat(2000)
+    );
+    sandbox.load("UPDATE --set MaxRecordSize=1", &bomb).is(3, "1 rejected").says("too large");
+}
+
+#[test]
+fn records_in_another_place_and_a_renamed_element_are_told() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.item]\nat = 'item'\nkey = ['sku']\nfields = { sku = '@sku', price = 'price' }");
+    let renamed = "<items><item sku='A'><amount>1</amount></item><item sku='B'/></items>";
+    sandbox.load("UPDATE", renamed).says("no record of `item` has `price`, and `amount` is not read");
+    sandbox.load("UPDATE --source rename=amount=price", renamed).is(0, "1 updated, 1 unchanged").has_no_notice();
+    let moved = "<items><item sku='A'/><sale><item sku='B'><price>2</price></item></sale></items>";
+    sandbox.load("UPDATE --prune --max-prune 5", moved).fails(1, "nothing was pruned").says("it lies in `sale`");
+    sandbox.load("UPDATE --prune --max-prune 5 --source ignore=sale", moved).succeeds();
+    assert_eq!(sandbox.rows("SELECT sku, price FROM item"), ["A|1"]);
+}

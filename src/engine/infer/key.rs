@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::fields::Field;
 use super::stats::RecordStats;
-use super::words::{KeyRank, key_rank};
+use super::words::{KeyRank, is_count, key_rank};
 use crate::model::Kind;
 
 const MAX_PARTS: usize = 5;
@@ -27,11 +27,11 @@ pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<KeyG
     // For each record, of the key so far.
     let mut hashes = vec![0; records.sampled as usize];
     let mut distinct = 0;
-    // Beside a product's number, a name or a price that happens to differ makes no key.
+    // Beside a row's product number, a name or a price that happens to differ makes no key.
     let mut is_product_key = false;
     while distinct < hashes.len() {
         // The first part has to be in every record. Reversed, so that the first of equals wins.
-        let usable = candidates.iter().rev().map(|field| (field, key_rank(&field.name))).filter(|(field, rank)| {
+        let usable = candidates.iter().rev().map(|field| (field, rank_of(field))).filter(|(field, rank)| {
             (!key.is_empty() || field.stats.filled == records.root.count) && (!is_product_key || *rank > KeyRank::Prose)
         });
         let counts = usable.map(|(field, rank)| (field, rank, HashSet::from_iter(extend(&hashes, field)).len()));
@@ -49,7 +49,7 @@ pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<KeyG
             )
         });
         let Some((field, rank, count)) = best else { break };
-        is_product_key |= is_product_number(rank, count);
+        is_product_key |= key.is_empty() && records.at.is_none() && is_product_number(rank, count);
         hashes = extend(&hashes, field);
         distinct = count;
         key.push(field.name.as_str());
@@ -57,6 +57,14 @@ pub fn guess<'a>(fields: &[&'a Field<'_>], records: &RecordStats) -> Option<KeyG
     let names = fields.iter().map(|field| field.name.as_str()).filter(|name| key.contains(name)).collect();
     let repeats = hashes.len() - distinct;
     (repeats == 0 || is_product_key).then_some(KeyGuess { names, repeats })
+}
+
+fn rank_of(field: &Field<'_>) -> KeyRank {
+    match key_rank(&field.name) {
+        // Such as the currency of a price, or the quantity from which it holds.
+        KeyRank::Measure if field.stats.written.has_non_number || is_count(&field.name) => KeyRank::Unknown,
+        rank => rank,
+    }
 }
 
 fn extend(hashes: &[u64], field: &Field<'_>) -> Vec<u64> {

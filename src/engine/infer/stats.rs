@@ -125,7 +125,8 @@ impl NodeStats {
         let is_amount = is_measure || has_currency || (has_decimal_comma && !name.ends_with('s'));
         match self.exact_kind() {
             Kind::Integer | Kind::Decimal if words::is_code(name) => Kind::Text,
-            Kind::Integer if is_measure || (is_column && has_non_flag && !words::is_count(name)) => Kind::Decimal,
+            Kind::Integer if is_column && !words::is_count(name) && (is_measure || has_non_flag) => Kind::Decimal,
+            Kind::Integer if is_measure && has_non_flag => Kind::Decimal,
             Kind::Text if self.filled == 0 || self.is_mixed || words::is_code(name) => Kind::Text,
             Kind::Text if is_amount && !has_non_number => Kind::Decimal,
             Kind::Text if !self.written.has_non_date => Kind::Date,

@@ -22,7 +22,7 @@ impl WrittenStats {
         let read = |kind| ValueFormat::default().read(kind, text, Notation::Written);
         self.has_non_flag |= !matches!(text, "0" | "1");
         // Only with dots is the order of day and month sure to stay clear in later files.
-        self.has_non_date = self.has_non_date || !text.contains('.') || read(Kind::Date).is_err();
+        self.has_non_date = self.has_non_date || !text.contains('.') || text.contains(':') || read(Kind::Date).is_err();
         // Shorter words, such as NO, may be codes.
         self.has_non_boolean = self.has_non_boolean || text.len() < "true".len() || read(Kind::Boolean).is_err();
         if self.has_non_number {

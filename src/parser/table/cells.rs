@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
+use super::cell_type::CellType;
 use super::dialect::Quoting;
 use super::formula::{is_guarded, quoted_text};
 use super::headings::Headings;
@@ -12,7 +13,6 @@ use crate::model::tree::{Content, Name, NodeId, Tree};
 use crate::model::unread::Unread;
 use crate::model::{Code, Problem};
 use crate::parser::replay_buffer::NOT_UTF_8;
-use crate::parser::workbook::CellType;
 
 pub struct Cells {
     pub headings: Headings,

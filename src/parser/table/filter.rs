@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::headings::{Headings, key_headings};
+use super::cell_type::CellType;
+use super::headings::Headings;
 use super::layout::TableLayout;
+use super::names::key_headings;
 use super::rows::{Row, Rows};
 use super::totals::{self, Totals};
 use crate::common::SourceError;
 use crate::model::notice::Notice;
 use crate::model::{Code, Problem};
 use crate::parser::Source;
-use crate::parser::workbook::CellType;
 
 pub enum Verdict {
     Record,
@@ -101,7 +102,7 @@ impl<'a> RowFilter<'a> {
         let cell = |position: usize| bare(rows.cells.get(position).unwrap_or_default());
         let repeats = |line: &Vec<String>| {
             let heading = |position: usize| line.get(position).map_or("", |heading| heading.trim());
-            self.read_columns.iter().all(|&position| heading(position).as_bytes().eq_ignore_ascii_case(cell(position)))
+            self.read_columns.iter().all(|&position| is_same_word(heading(position).as_bytes(), cell(position)))
         };
         if self.heading_lines.iter().any(repeats) {
             return Ok(self.leave_out(Cause::Headings, row));
@@ -153,6 +154,11 @@ impl<'a> RowFilter<'a> {
         self.left_out.entry(cause).or_insert((0, row.line)).0 += 1;
         Verdict::LeftOut
     }
+}
+
+/// A letter or two in another case may well be a value.
+fn is_same_word(heading: &[u8], cell: &[u8]) -> bool {
+    if heading.len() > 2 { heading.eq_ignore_ascii_case(cell) } else { heading == cell }
 }
 
 /// Without the byte order mark of a file that was appended, and the quotes behind it.

@@ -1,6 +1,6 @@
 //! Finds the headings among the top rows of a table.
 
-use super::headings::{GUARD_HEADING, descriptor_name, is_reserved, renamed};
+use super::names::{GUARD_HEADING, descriptor_name, is_reserved, renamed};
 use crate::descriptor::Pipeline;
 
 /// How many rows that are not empty may stand above the headings.

@@ -1,5 +1,6 @@
 //! CSV and workbooks: headings, then a record per row, or per run of rows that `source.fold` joins.
 
+mod cell_type;
 mod cells;
 mod dialect;
 mod filter;
@@ -7,6 +8,7 @@ mod formula;
 mod header;
 mod headings;
 mod layout;
+mod names;
 mod notices;
 mod rejects;
 mod rows;
@@ -26,10 +28,11 @@ use filter::{RowFilter, Verdict};
 use headings::Headings;
 use rows::{Row, Rows};
 
+pub use cell_type::CellType;
 pub use formula::guard_formula;
 pub use header::{Header, MAX_TOP_ROWS};
-pub use headings::{GUARD_HEADING, carried_decimal_mark, key_headings};
 pub use layout::{TableLayout, width_without_headings};
+pub use names::{GUARD_HEADING, carried_decimal_mark, key_headings};
 pub use rejects::copy_refused;
 pub use totals::TotalsIndex;
 

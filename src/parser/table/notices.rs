@@ -3,6 +3,7 @@
 use super::headings::Headings;
 use super::layout::TableLayout;
 use crate::descriptor::{Pipeline, Table, TableScope, ValueSpec};
+use crate::model::Amount;
 use crate::model::notice::{Notice, is_spelled_alike, list_names, may_mean_the_same};
 use crate::model::path::Path;
 use crate::model::unread::Unread;
@@ -39,8 +40,10 @@ pub fn repeated_headings(source: Source<'_>, headings: &Headings) -> Vec<Notice>
             "the heading `{heading}` is repeated over {} columns, and the first with a value counts",
             places.len()
         );
-        (is_field && !reads_others)
-            .then(|| Notice::new(&source.input.name, format!("{cause}; rename the others, or read one as `{name}[2]`")))
+        let is_step = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let alternative = if is_step { format!(", or read one as `{name}[2]`") } else { String::new() };
+        let notice = Notice::new(&source.input.name, format!("{cause}; rename the others{alternative}"));
+        (is_field && !reads_others).then_some(notice)
     };
     repeated.filter_map(notice).collect()
 }
@@ -112,7 +115,7 @@ fn lacking<'p>(pipeline: &'p Pipeline, headings: &Headings) -> Vec<(&'p str, boo
 pub fn records_above_headings(source: Source<'_>, layout: &TableLayout) -> Option<Notice> {
     let filled = |row: &[String]| row.iter().filter(|cell| !cell.trim().is_empty()).count();
     let width = filled(&layout.header.headings).saturating_sub(1).max(MIN_RECORD_CELLS);
-    let has_number = |row: &[String]| row.iter().any(|cell| crate::model::Amount::parse(cell.trim()).is_some());
+    let has_number = |row: &[String]| row.iter().any(|cell| Amount::parse(cell.trim()).is_some());
     let count = layout.titles().iter().filter(|row| filled(row) >= width && has_number(row)).count();
     let text =
         format!("{count} rows above the headings look like records, and are not read; split the file, or remove them");

@@ -4,13 +4,13 @@ use std::io::{self, Seek, Write};
 
 use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet, XlsxError};
 
+use super::cell_type::CellType;
 use super::dialect::{Dialect, Quoting};
 use super::formula::{guard_formula, needs_guard};
-use super::headings::reason_heading;
+use super::names::reason_heading;
 use super::rows::{Row, Rows};
 use super::{Headings, TableReader};
 use crate::common::Error;
-use crate::parser::workbook::CellType;
 use crate::parser::{RefusedRecords, Source};
 
 /// Excel's own limit.

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use csv::{ByteRecord, Position};
 
+use super::cell_type::CellType;
 use super::dialect::{Dialect, Quoting, is_line_end};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::parser::Source;
 use crate::parser::replay_buffer::{END_MARK, ReplayBuffer};
-use crate::parser::workbook::CellType;
 
 pub struct Row {
     /// Without the line's end.

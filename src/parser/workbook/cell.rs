@@ -1,27 +1,11 @@
 //! A cell's value as text, with its type.
 
 use calamine::{Data, DataRef, ExcelDateTime};
-use strum::FromRepr;
+
+use crate::parser::table::CellType;
 
 /// Excel shows no more digits than this before a number.
 const MAX_PADDED_DIGITS: usize = 64;
-
-#[derive(Clone, Copy, Default, PartialEq, FromRepr)]
-#[repr(u8)]
-pub enum CellType {
-    #[default]
-    Text = b't',
-    Number = b'n',
-    /// A whole number with the zeros that its format puts before it.
-    Padded = b'p',
-    /// A boolean, a date or a time.
-    Other = b'o',
-    Error = b'e',
-    /// A formula that no spreadsheet has calculated.
-    Uncalculated = b'u',
-    /// It has no text, and is one with the cell to its left.
-    Merged = b'm',
-}
 
 #[derive(Clone, Default)]
 pub struct Cell {

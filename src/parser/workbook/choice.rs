@@ -3,8 +3,8 @@
 use crate::common::{Error, suggest};
 use crate::descriptor::{ALL, Pipeline};
 use crate::model::notice::{Notice, list_names};
+use crate::parser::error::file_error;
 use crate::parser::table::{Header, key_headings};
-use crate::parser::unpack::file_error;
 
 pub struct SheetTop {
     pub name: String,

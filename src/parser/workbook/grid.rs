@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Cell, CellVisitor, Position, Workbook};
 use crate::common::Error;
-use crate::parser::unpack::{damaged, file_error};
+use crate::parser::error::{damaged, file_error};
 
 /// Of all sheets together, with the empty ones between those that hold something.
 pub const MAX_CELLS: usize = 5_000_000;

@@ -18,21 +18,13 @@ use std::path::Path;
 use calamine::{Dimensions, Sheet};
 use tempfile::NamedTempFile;
 
+use super::container::WorkbookKind;
 use super::unpack::{PlainFile, Unpacker};
 use crate::common::Error;
 use crate::descriptor::Pipeline;
 use crate::model::notice::Notice;
 use cell::Cell;
 use rows::RowReader;
-
-pub use cell::CellType;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum WorkbookKind {
-    Xlsx,
-    Xls,
-    Ods,
-}
 
 /// A row and a column, from 0.
 type Position = (u32, u32);

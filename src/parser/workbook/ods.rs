@@ -12,7 +12,7 @@ use zip::ZipArchive;
 use super::Position;
 use super::grid::{GridWorkbook, MAX_CELLS, SheetLayout, too_large};
 use crate::common::Error;
-use crate::parser::unpack::{damaged, file_error};
+use crate::parser::error::{damaged, file_error};
 
 /// Of all cells, with their repetitions.
 const MAX_TEXT_BYTES: u64 = 256 << 20;

@@ -13,7 +13,9 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::shared_texts::SharedTexts;
 use crate::common::Error;
-use crate::parser::unpack::{Unpacker, damaged, member_names};
+use crate::parser::container::member_names;
+use crate::parser::error::damaged;
+use crate::parser::unpack::Unpacker;
 
 /// calamine holds the shared texts in memory. If they are larger than this, the cells get their own.
 const MAX_SHARED_BYTES: u64 = 16 << 20;

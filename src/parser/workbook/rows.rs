@@ -9,8 +9,9 @@ use calamine::{Dimensions, SheetType, SheetVisible};
 use super::choice::SheetTop;
 use super::{Cell, Workbook};
 use crate::common::Error;
+use crate::parser::error::{damaged, file_error};
 use crate::parser::table::MAX_TOP_ROWS;
-use crate::parser::unpack::{Unpacker, damaged, file_error};
+use crate::parser::unpack::Unpacker;
 
 /// Excel's own limit.
 const MAX_COLUMNS: usize = 16_384;

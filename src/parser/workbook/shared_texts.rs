@@ -10,7 +10,8 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, Writer};
 
 use crate::common::Error;
-use crate::parser::unpack::{Unpacker, damaged, file_error};
+use crate::parser::error::{damaged, file_error};
+use crate::parser::unpack::Unpacker;
 
 pub struct SharedTexts<'a> {
     name: &'a str,

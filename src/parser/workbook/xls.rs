@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::cell::padded_digits;
 use super::grid::{GridWorkbook, MAX_CELLS, SheetLayout, too_large};
 use crate::common::Error;
-use crate::parser::unpack::{damaged, file_error};
+use crate::parser::error::{damaged, file_error};
 
 const MAX_BYTES: u64 = 128 << 20;
 

@@ -10,7 +10,7 @@ use super::cell::{Cell, padded_digits};
 use super::repack::{Features, Repacked};
 use super::{CellVisitor, Position, Workbook};
 use crate::common::Error;
-use crate::parser::unpack::damaged;
+use crate::parser::error::damaged;
 
 pub struct XlsxWorkbook {
     name: String,

@@ -1,5 +1,6 @@
 //! A folder and a database for each test, and the binary to run in them.
 
+pub mod archives;
 pub mod browser;
 mod host;
 pub mod postgres;
@@ -255,6 +256,22 @@ impl Ran {
     #[track_caller]
     pub fn says(self, message: &str) -> Self {
         assert!(self.stderr.contains(message), "`{message}` is not in: {}", self.stderr);
+        self
+    }
+
+    /// The report's, with a line for each.
+    pub fn notices(&self) -> String {
+        self.json["notices"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|notice| format!("{}\n", notice.as_str().unwrap()))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn has_no_notice(self) -> Self {
+        assert_eq!(self.notices(), "");
         self
     }
 
