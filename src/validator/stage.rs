@@ -55,7 +55,11 @@ impl<'a> Validator<'a> {
 /// Rows repeat a key on purpose where they fill several tables, so there only other values make a conflict.
 /// Documents do so where each has a part of the record, such as one language.
 fn logged_keys(pipeline: &Pipeline, layout: Layout, records: &[Record]) -> impl Iterator<Item = LoggedKey> {
-    let compares_values = layout == Layout::Rows && pipeline.tables.len() > 1;
+    let compares_values = match layout {
+        Layout::Rows => pipeline.tables.len() > 1,
+        Layout::FoldedRows => pipeline.roots.len() > 1,
+        Layout::Elements | Layout::Members => false,
+    };
     let is_document = matches!(layout, Layout::Elements | Layout::Members);
     let is_stored = |record: &&Record| {
         let is_deletion = record.row.mode.unwrap_or(record.mode) == Mode::Delete;

@@ -30,7 +30,7 @@ fn a_diff_shows_each_records_changes_in_file_order() {
     name: 'a' → 'new'
     ~ price currency='EUR'
         amount: '1.15' → '2.65'
-        cents: '115' → '265'
+        cents: 115 → 265
     + link target_id='C'\n";
         assert!(text.contains(expected), "{text}");
         assert_eq!(sandbox.dump(|_| true), before);

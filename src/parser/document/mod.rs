@@ -80,6 +80,7 @@ fn too_deep(source: Source<'_>) -> String {
 
 pub struct DocumentReader<'a> {
     scanners: Vec<Scanner<'a>>,
+    rename: &'a [(String, String)],
 }
 
 impl<'a> DocumentReader<'a> {
@@ -99,12 +100,14 @@ impl<'a> DocumentReader<'a> {
         let roots_are_records = routes.iter().any(Vec::is_empty);
         let deepest = routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
         let scanner = |level| Ok(Scanner::new(source, elements(source, roots_are_records)?, routes.clone(), level));
-        Ok(Self { scanners: (0..=deepest).map(scanner).collect::<Result<_, _>>()? })
+        let scanners = (0..=deepest).map(scanner).collect::<Result<_, _>>()?;
+        Ok(Self { scanners, rename: &source.pipeline.source.rename })
     }
 }
 
 impl Reader for DocumentReader<'_> {
     fn fill(&mut self, batch: &mut RecordBatch) -> Result<bool, SourceError> {
+        batch.tree.names.rename(self.rename);
         for scanner in &mut self.scanners {
             scanner.start_batch(batch);
         }

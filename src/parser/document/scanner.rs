@@ -97,7 +97,6 @@ impl<'a> Scanner<'a> {
 
     pub fn start_batch(&mut self, batch: &mut RecordBatch) {
         batch.tree.layout = if self.source.input.format == Format::Xml { Layout::Elements } else { Layout::Members };
-        batch.tree.names.rename(&self.source.pipeline.source.rename);
         self.batch_parent = None;
     }
 

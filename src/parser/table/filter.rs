@@ -69,8 +69,7 @@ impl<'a> RowFilter<'a> {
             return Ok(Verdict::Trailer);
         }
         let key = bare(rows.cells.get(self.key_column).unwrap_or_default());
-        let is_heading =
-            |line: &Vec<String>| line.iter().any(|cell| cell.trim_ascii().as_bytes().eq_ignore_ascii_case(key));
+        let is_heading = |line: &Vec<String>| line.iter().any(|cell| cell.as_bytes().eq_ignore_ascii_case(key));
         let verdict = if !key.is_empty() && self.heading_lines.iter().any(is_heading) {
             self.judge_headings(rows, row)?
         } else if rows.is_sheet && self.is_caption(rows) {
@@ -101,14 +100,13 @@ impl<'a> RowFilter<'a> {
     fn judge_headings(&mut self, rows: &Rows<'_>, row: &Row) -> Result<Verdict, SourceError> {
         let cell = |position: usize| bare(rows.cells.get(position).unwrap_or_default());
         let repeats = |line: &Vec<String>| {
-            let heading = |position: usize| line.get(position).map_or("", |heading| heading.trim());
+            let heading = |position: usize| line.get(position).map_or("", String::as_str);
             self.read_columns.iter().all(|&position| is_same_word(heading(position).as_bytes(), cell(position)))
         };
         if self.heading_lines.iter().any(repeats) {
             return Ok(self.leave_out(Cause::Headings, row));
         }
-        let is_heading =
-            |text: &&[u8]| self.heading_lines.iter().flatten().any(|heading| heading.trim().as_bytes() == *text);
+        let is_heading = |text: &&[u8]| self.heading_lines.iter().flatten().any(|heading| heading.as_bytes() == *text);
         let filled: Vec<&[u8]> = (0..rows.cells.len()).map(cell).filter(|text| !text.is_empty()).collect();
         let mut headings: Vec<&[u8]> = filled.iter().copied().filter(is_heading).collect();
         headings.sort_unstable();

@@ -72,10 +72,11 @@ impl TableLayout {
         &self.top[..self.header.title_rows]
     }
 
-    /// The headings as the file has them, or as it would.
+    /// The headings as the file has them, or as it would, trimmed.
     pub fn heading_lines(&self) -> Vec<Vec<String>> {
         let lines = self.top.iter().skip(self.header.title_rows).take(self.header.rows);
-        if self.header.rows == 0 { vec![self.header.headings.clone()] } else { lines.cloned().collect() }
+        let given = Some(&self.header.headings).filter(|_| self.header.rows == 0);
+        lines.chain(given).map(|line| line.iter().map(|heading| heading.trim().into()).collect()).collect()
     }
 }
 
