@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::common::{Error, FileContext};
 
 const BUCKETS: usize = 256;
-const MAX_BUFFERED_BYTES: usize = 4 << 20;
+const MAX_BUFFERED_BYTES: usize = 1 << 20;
 const ENTRY_BYTES: usize = size_of::<u128>();
 const MAX_EXAMPLES: usize = 3;
 
@@ -104,8 +104,8 @@ impl KeyLog {
 
 impl Buckets {
     fn spill(&mut self, mut file: File) -> io::Result<()> {
+        file.write_all(&self.buffered.concat())?;
         for (buffered, spilled) in self.buffered.iter_mut().zip(&mut self.spilled) {
-            file.write_all(buffered)?;
             spilled.push(self.file_bytes..self.file_bytes + buffered.len() as u64);
             self.file_bytes += buffered.len() as u64;
             buffered.clear();

@@ -265,6 +265,15 @@ impl Tree {
     }
 }
 
+/// Most values start and end in a visible ASCII character, which takes no decoding to see.
+#[inline]
+fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] | [] => text,
+        _ => text.trim(),
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     nodes: usize,
@@ -325,12 +334,13 @@ impl<'t> Node<'t> {
     }
 
     /// Trimmed.
+    #[inline]
     pub fn value(self) -> &'t str {
         let NodeData { value, content, .. } = self.data();
         let range = value.start as usize..value.end as usize;
         match content {
             Content::Elements | Content::Mixed => str::from_utf8(&self.tree.markup[range]).unwrap_or_default().trim(),
-            _ => self.tree.text[range].trim(),
+            _ => trim(&self.tree.text[range]),
         }
     }
 

@@ -97,11 +97,11 @@ fn plain_entities_and_defaults_of_the_doctype_and_those_of_html_are_expanded() {
     let file = r#"<!DOCTYPE items [<!-- <!ENTITY maker "no"> --><!ENTITY maker "Norda &amp; Co"><!ENTITY copy SYSTEM "c.txt">
         <!ATTLIST item sku ID #REQUIRED unit (box|each) "each">]><items>
         <item sku="A&eacute;"><name>&maker; 60&nbsp;cm</name></item>
-        <item sku="B" unit="box"/>
+        <item sku="B" unit="&maker;"/>
         <item sku="C"><name>&copy;</name></item>
         <item sku="D"><name>By <b>&maker;</b></name></item></items>"#;
     sandbox.load("UPDATE", file).is(3, "2 inserted, 2 rejected");
-    assert_eq!(sandbox.rows("SELECT sku, name, unit FROM item"), ["Aé|Norda & Co 60\u{a0}cm|each", "B|-|box"]);
+    assert_eq!(sandbox.rows("SELECT sku, name, unit FROM item"), ["Aé|Norda & Co 60\u{a0}cm|each", "B|-|Norda & Co"]);
     let bomb = format!(
         "<!DOCTYPE items [<!ENTITY x '{}'>]><items><item sku='E'><name>{}</name></item></items>",
         "x".repeat(900),

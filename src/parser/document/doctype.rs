@@ -31,9 +31,14 @@ static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Doctype {
     /// None for one that is declared, but not as a short plain text.
-    entities: HashMap<String, Option<String>>,
+    entities: HashMap<String, Option<Entity>>,
     /// By element: each attribute with its default, as it is written.
     defaults: HashMap<String, Vec<(String, String)>>,
+}
+
+struct Entity {
+    literal: String,
+    text: String,
 }
 
 impl Doctype {
@@ -58,8 +63,18 @@ impl Doctype {
 
     /// XML's own, then the document's, then HTML's.
     pub fn entity(&self, name: &str) -> Option<&str> {
-        resolve_xml_entity(name)
-            .or_else(|| self.entities.get(name).map_or_else(|| resolve_html5_entity(name), Option::as_deref))
+        resolve_xml_entity(name).or_else(|| match self.entities.get(name) {
+            Some(own) => own.as_ref().map(|entity| entity.text.as_str()),
+            None => resolve_html5_entity(name),
+        })
+    }
+
+    /// The same before its references are resolved, since quick-xml does that within an attribute.
+    pub fn entity_literal(&self, name: &str) -> Option<&str> {
+        match self.entities.get(name) {
+            Some(Some(entity)) if resolve_xml_entity(name).is_none() => Some(&entity.literal),
+            _ => self.entity(name),
+        }
     }
 
     /// Whether only this document knows what an entity stands for.
@@ -89,8 +104,8 @@ impl Doctype {
     }
 }
 
-fn plain_text(definition: &str) -> Option<String> {
+fn plain_text(definition: &str) -> Option<Entity> {
     let literal = ['"', '\''].into_iter().find_map(|quote| definition.strip_prefix(quote)?.strip_suffix(quote))?;
     let is_plain = literal.len() <= MAX_ENTITY_BYTES && !literal.contains('<') && !literal.contains("&#38;");
-    Some(unescape(literal).ok()?.into_owned()).filter(|_| is_plain)
+    Some(Entity { literal: literal.into(), text: unescape(literal).ok()?.into() }).filter(|_| is_plain)
 }

@@ -236,8 +236,8 @@ impl Expander {
             let added = attribute.map_err(Error::from).and_then(|attribute| {
                 let cost = if is_default { attribute.value.len() + DEFAULT_COST } else { 0 };
                 *budget = budget.saturating_sub(cost);
-                let entity = |name: &str| doctype.entity(name).filter(|text| spend(budget, name, text));
-                let value = attribute.normalized_value_with(XmlVersion::Implicit1_0, 1, entity)?;
+                let entity = |name: &str| doctype.entity_literal(name).filter(|text| spend(budget, name, text));
+                let value = attribute.normalized_value_with(XmlVersion::Implicit1_0, 2, entity)?;
                 if attribute.key.as_namespace_binding().is_none() && *budget > 0 {
                     tree.add_text(
                         attribute.key.local_name().into_inner(),

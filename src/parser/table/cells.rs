@@ -85,8 +85,9 @@ impl Cells {
             let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
             range.start += usize::from(self.headings.reason.is_some() && !rows.is_sheet && is_guarded(cell));
             let mut content = Content::Text;
-            if let Some(inner) =
-                quoted_text(&text[range.clone()]).filter(|_| !rows.is_sheet && !self.headings.is_of_export)
+            if cell.starts_with(['=', '\'', ' '])
+                && let Some(inner) =
+                    quoted_text(&text[range.clone()]).filter(|_| !rows.is_sheet && !self.headings.is_of_export)
             {
                 range = range.start + inner.start..range.start + inner.end;
                 content = Content::Formula;

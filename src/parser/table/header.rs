@@ -1,6 +1,8 @@
 //! Finds the headings among the top rows of a table.
 
-use super::names::{GUARD_HEADING, descriptor_name, is_reserved, renamed};
+use std::collections::BTreeSet;
+
+use super::names::{GUARD_HEADING, NameIndex, is_reserved};
 use crate::descriptor::Pipeline;
 
 /// How many rows that are not empty may stand above the headings.
@@ -15,6 +17,8 @@ pub struct Header {
     pub rows: usize,
     /// For each column, the one that it answers to.
     pub headings: Vec<String>,
+    /// The descriptor's names among them.
+    pub known: BTreeSet<String>,
     /// Higher for a better fit.
     pub score: usize,
 }
@@ -24,16 +28,17 @@ impl Header {
     pub fn find(top: &[Vec<String>], pipeline: &Pipeline) -> Option<Self> {
         let first = top.first()?;
         let options = &pipeline.source;
+        let index = &NameIndex::new(pipeline);
         if first.iter().any(|cell| is_reserved(cell.trim())) {
-            return Some(Self::at(top, 0, 1, pipeline)).filter(|header| header.score > 0);
+            return Some(Self::at(top, 0, 1, index)).filter(|header| header.score > 0);
         }
         if !options.headings.is_empty() {
-            return Some(Self::given(top, pipeline));
+            return Some(Self::given(top, index));
         }
         let rows = options.heading_rows.unwrap_or(1);
         let mut best = Self::default();
         for start in (0..=MAX_TITLE_ROWS).take_while(|start| start + rows <= top.len()) {
-            let header = Self::at(top, start, rows, pipeline);
+            let header = Self::at(top, start, rows, index);
             // A title with the upper headings scores no less than those alone.
             let is_lower = rows > 1 && start == best.title_rows + 1 && header.score == best.score;
             if header.score > best.score || is_lower {
@@ -66,44 +71,36 @@ impl Header {
         self.headings.iter().any(|heading| heading.trim() == GUARD_HEADING)
     }
 
-    pub fn known_names<'p>(&self, pipeline: &'p Pipeline) -> impl Iterator<Item = &'p str> {
-        self.headings.iter().filter_map(|heading| known_name(heading, pipeline))
+    fn new(title_rows: usize, rows: usize, headings: Vec<String>, index: &NameIndex<'_>) -> Self {
+        let known: BTreeSet<String> =
+            headings.iter().filter_map(|heading| index.name_of(heading)).map(String::from).collect();
+        Self { title_rows, rows, headings, score: known.len(), known }
     }
 
-    fn at(top: &[Vec<String>], title_rows: usize, rows: usize, pipeline: &Pipeline) -> Self {
+    fn at(top: &[Vec<String>], title_rows: usize, rows: usize, index: &NameIndex<'_>) -> Self {
         let (lines, below) = top[title_rows..].split_at(rows);
-        let headings = if let [only] = lines { only.clone() } else { join_lines(lines, pipeline) };
-        let header = Self { title_rows, rows, headings, score: 0 };
-        if pipeline.is_blank() {
-            return Self { score: guess(&header.headings, below), ..header };
-        }
-        let mut names: Vec<&str> = header.known_names(pipeline).collect();
-        names.sort_unstable();
-        names.dedup();
-        Self { score: names.len(), ..header }
+        let headings = if let [only] = lines { only.clone() } else { join_lines(lines, index) };
+        let header = Self::new(title_rows, rows, headings, index);
+        if index.pipeline.is_blank() { Self { score: guess(&header.headings, below), ..header } } else { header }
     }
 
     /// It scores by the rows that are as wide. A file that has the descriptor's headings after all keeps them.
-    fn given(top: &[Vec<String>], pipeline: &Pipeline) -> Self {
-        let headings = pipeline.source.headings.clone();
+    fn given(top: &[Vec<String>], index: &NameIndex<'_>) -> Self {
+        let headings = index.pipeline.source.headings.clone();
         let title_rows = usize::from(top[0][0].starts_with("sep="));
         let as_wide = top.iter().filter(|row| (headings.len()..=headings.len() + 1).contains(&row.len())).count();
-        let is_known = |cell: &String| known_name(cell, pipeline).is_some();
+        let is_known = |cell: &String| index.name_of(cell).is_some();
         match top.get(title_rows) {
             Some(row) if row.len() > 1 && row.iter().all(is_known) => {
-                Self { title_rows, rows: 1, headings: row.clone(), score: 1 + top.len() }
+                Self { score: 1 + top.len(), ..Self::new(title_rows, 1, row.clone(), index) }
             }
-            _ => Self { title_rows, rows: 0, headings, score: 1 + as_wide },
+            _ => Self { score: 1 + as_wide, ..Self::new(title_rows, 0, headings, index) },
         }
     }
 }
 
-fn known_name<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<&'p str> {
-    descriptor_name(renamed(heading.trim(), pipeline).unwrap_or(heading.trim()), pipeline)
-}
-
 /// For each column, all its headings joined, or else its lowest one if the descriptor knows only that.
-fn join_lines(lines: &[Vec<String>], pipeline: &Pipeline) -> Vec<String> {
+fn join_lines(lines: &[Vec<String>], index: &NameIndex<'_>) -> Vec<String> {
     let width = lines.iter().map(Vec::len).max().unwrap_or(0);
     let mut parts = vec![""; lines.len()];
     let heading = |column: usize| {
@@ -115,8 +112,8 @@ fn join_lines(lines: &[Vec<String>], pipeline: &Pipeline) -> Vec<String> {
         filled.dedup();
         let (joined, lowest) = (filled.join(" "), filled.last().copied().unwrap_or_default());
         let is_read = |heading: &str| {
-            known_name(heading, pipeline).is_some()
-                || pipeline.source.columns.iter().any(|it| it.read(heading).is_some())
+            index.name_of(heading).is_some()
+                || index.pipeline.source.columns.iter().any(|it| it.read(heading).is_some())
         };
         if !is_read(&joined) && is_read(lowest) { lowest.into() } else { joined }
     };

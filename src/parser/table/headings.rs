@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::formula::is_guarded;
 use super::header::Header;
-use super::names::{descriptor_name, is_reserved, renamed};
+use super::names::{NameIndex, is_reserved};
 use crate::descriptor::{Pattern, Pipeline};
 
 pub struct Headings {
@@ -36,8 +36,9 @@ pub struct Group {
 impl Headings {
     pub fn new(header: &Header, pipeline: &Pipeline) -> Self {
         let cells = &header.headings;
-        let targets = cells.iter().filter_map(|cell| renamed(cell.trim(), pipeline));
-        let taken: Vec<&str> = targets.filter_map(|target| descriptor_name(target, pipeline)).collect();
+        let index = NameIndex::new(pipeline);
+        let targets = cells.iter().filter_map(|cell| index.renamed(cell.trim()));
+        let taken: Vec<&str> = targets.filter_map(|target| index.spelling(target)).collect();
         let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
         let mut headings =
             Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export: header.is_of_export() };
@@ -46,11 +47,11 @@ impl Headings {
             let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();
             // Of `Name` and `name`, the descriptor means the one that it spells.
             let is_meant = |name: &&str| *name == heading || !cells.iter().any(|cell| cell.trim() == *name);
-            let mut name = match renamed(heading, pipeline) {
-                Some(target) => descriptor_name(target, pipeline),
-                None => descriptor_name(heading, pipeline).filter(|name| is_meant(name) && !taken.contains(name)),
+            let mut name = match index.renamed(heading) {
+                Some(target) => index.spelling(target),
+                None => index.spelling(heading).filter(|name| is_meant(name) && !taken.contains(name)),
             };
-            let read_as = renamed(heading, pipeline).unwrap_or(heading);
+            let read_as = index.renamed(heading).unwrap_or(heading);
             if name.is_none() && pipeline.is_blank() && !heading.is_empty() {
                 name = Some(read_as);
             }

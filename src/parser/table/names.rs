@@ -1,5 +1,7 @@
 //! What a heading means: one of impex's own, or a name of the descriptor.
 
+use foldhash::HashMap;
+
 use crate::descriptor::Pipeline;
 use crate::model::key_text;
 
@@ -31,25 +33,46 @@ pub fn key_headings(pipeline: &Pipeline) -> Vec<&str> {
     specs.flat_map(|spec| &spec.paths).map(|path| path.text.as_str()).filter(|text| !text.ends_with("()")).collect()
 }
 
-/// What `source.rename` reads a heading as.
-pub fn renamed<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<&'p str> {
-    let pairs = || pipeline.source.rename.iter();
-    let exact = pairs().find(|(from, _)| from == heading);
-    exact
-        .or_else(|| pairs().find(|(from, _)| is_same_heading(from, &key_text::clean(heading))))
-        .map(|(_, to)| to.as_str())
+/// The descriptor's names, found whatever a heading's case and spacing.
+pub struct NameIndex<'p> {
+    pub pipeline: &'p Pipeline,
+    names: HashMap<String, &'p str>,
+    renamed: HashMap<String, &'p str>,
 }
 
-/// The descriptor's spelling of a heading, whatever its case and spacing.
-pub fn descriptor_name<'p>(heading: &str, pipeline: &'p Pipeline) -> Option<&'p str> {
-    let exact = pipeline.names.find(heading).map(|name| pipeline.names.text(name));
-    let heading = key_text::clean(heading);
-    exact.or_else(|| pipeline.names.iter().find(|name| is_same_heading(name, &heading)))
-}
-
-fn is_same_heading(name: &str, heading: &str) -> bool {
-    fn normalize(text: &str) -> impl Iterator<Item = char> {
-        text.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
+impl<'p> NameIndex<'p> {
+    pub fn new(pipeline: &'p Pipeline) -> Self {
+        let mut names = HashMap::default();
+        for name in pipeline.names.iter() {
+            names.entry(normalize(name)).or_insert(name);
+        }
+        let renamed = pipeline.source.rename.iter().map(|(from, to)| (normalize(from), to.as_str())).collect();
+        Self { pipeline, names, renamed }
     }
-    !heading.is_empty() && normalize(name).eq(normalize(heading))
+
+    /// What `source.rename` reads a heading as.
+    pub fn renamed(&self, heading: &str) -> Option<&'p str> {
+        let exact = self.pipeline.source.rename.iter().find(|(from, _)| from == heading);
+        exact.map(|(_, to)| to.as_str()).or_else(|| find(&self.renamed, heading))
+    }
+
+    /// The descriptor's spelling of a heading.
+    pub fn spelling(&self, heading: &str) -> Option<&'p str> {
+        let names = &self.pipeline.names;
+        names.find(heading).map(|name| names.text(name)).or_else(|| find(&self.names, heading))
+    }
+
+    /// The same, once it is renamed.
+    pub fn name_of(&self, heading: &str) -> Option<&'p str> {
+        self.spelling(self.renamed(heading.trim()).unwrap_or(heading.trim()))
+    }
+}
+
+fn find<'p>(index: &HashMap<String, &'p str>, heading: &str) -> Option<&'p str> {
+    if index.is_empty() || heading.is_empty() { None } else { index.get(&normalize(heading)).copied() }
+}
+
+fn normalize(heading: &str) -> String {
+    let is_spacing = |c: &char| c.is_whitespace() || matches!(c, '_' | '-');
+    key_text::clean(heading).chars().filter(|c| !is_spacing(c)).flat_map(char::to_lowercase).collect()
 }

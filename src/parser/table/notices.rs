@@ -1,5 +1,7 @@
 //! Accounts for a table's headings: those that nothing reads, those that come twice, and those that it lacks.
 
+use foldhash::HashSet;
+
 use super::headings::Headings;
 use super::layout::TableLayout;
 use crate::descriptor::{Pipeline, Table, TableScope, ValueSpec};
@@ -11,6 +13,8 @@ use crate::parser::Source;
 
 /// With fewer columns, a title with a date looks like a record.
 const MIN_RECORD_CELLS: usize = 3;
+/// So many of the lacking headings are compared with so many of the unread ones.
+const MAX_COMPARED: usize = 200;
 
 pub fn unread_columns(source: Source<'_>, unread: &Unread) -> Option<Notice> {
     let names: Vec<&String> = unread.0.keys().filter(|name| !source.pipeline.source.ignores(name)).collect();
@@ -60,7 +64,8 @@ pub fn lacking_headings(source: Source<'_>, headings: &Headings) -> Vec<Notice> 
     let lacking = lacking(pipeline, headings);
     let mut notices = Vec::new();
     let mut unexplained = Vec::new();
-    for &(name, is_optional) in &lacking {
+    for (index, &(name, is_optional)) in lacking.iter().enumerate() {
+        let unread = &unread[..if index < MAX_COMPARED { unread.len().min(MAX_COMPARED) } else { 0 }];
         let alike = unread.iter().find(|heading| is_spelled_alike(name, heading));
         let related = unread.iter().find(|heading| may_mean_the_same(name, heading));
         let only = unread.first().filter(|_| unread.len() == 1 && lacking.len() == 1);
@@ -82,12 +87,13 @@ pub fn lacking_headings(source: Source<'_>, headings: &Headings) -> Vec<Notice> 
 
 /// The headings of the fields that no column feeds, each with whether it is optional.
 fn lacking<'p>(pipeline: &'p Pipeline, headings: &Headings) -> Vec<(&'p str, bool)> {
-    let names = || headings.columns.iter().filter_map(|column| column.name.as_deref());
+    let names: HashSet<&str> = headings.columns.iter().filter_map(|column| column.name.as_deref()).collect();
     let is_found = |path: &Path| {
         let is_path = path.text.contains(['/', '[', '|']);
         path.text.ends_with("()")
             || path.text.starts_with(['.', '@', '*'])
-            || names().any(|name| name == path.text || (is_path && path.text.contains(name)))
+            || names.contains(path.text.as_str())
+            || (is_path && names.iter().any(|name| path.text.contains(name)))
     };
     let reads_row = |id: usize| {
         pipeline.lineage(id).all(|id| {

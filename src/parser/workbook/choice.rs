@@ -114,8 +114,7 @@ fn filled(row: &[String]) -> usize {
 impl Candidate {
     fn has_key(&self, pipeline: &Pipeline) -> bool {
         let keys = key_headings(pipeline);
-        let has_key =
-            |header: &Header| keys.is_empty() || header.known_names(pipeline).any(|name| keys.contains(&name));
+        let has_key = |header: &Header| keys.is_empty() || keys.iter().any(|&key| header.known.contains(key));
         self.header.as_ref().is_some_and(has_key)
     }
 
