@@ -139,14 +139,20 @@ impl Record {
 /// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
 /// pointer waits for many of them at once.
 pub fn prefetch<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
-    let own = |record: &Record| {
-        record.position.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table
-    };
-    black_box(records.clone().fold(0, |all, record| all ^ own(record)));
+    prefetch_headers(records.clone());
     black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
     for record in records {
         record.row.prefetch();
     }
+}
+
+/// The same without their values.
+pub fn prefetch_headers<'a>(records: impl Iterator<Item = &'a Record>) {
+    let own = |record: &Record| {
+        let outcome = usize::from(record.early_outcome.is_some());
+        record.position.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table ^ outcome
+    };
+    black_box(records.fold(0, |all, record| all ^ own(record)));
 }
 
 /// Values for people to read, as in `a/b`.
