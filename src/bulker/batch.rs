@@ -1,5 +1,6 @@
 //! One batch of records that do not depend on each other: resolve, fetch, plan, write.
 
+use super::constraints::Constraints;
 use super::error::WriteError;
 use super::pending::{PendingRecord, RecordResult};
 use super::targets::TargetCache;
@@ -21,6 +22,8 @@ const MAX_PLANS: usize = 8;
 pub struct BatchWriter<'a> {
     pub context: &'a PassContext<'a>,
     pub targets: &'a mut TargetCache,
+    /// None while the bulker is optimistic.
+    pub constraints: Option<&'a Constraints>,
 }
 
 impl BatchWriter<'_> {
@@ -42,17 +45,20 @@ impl BatchWriter<'_> {
             let missing = resolve::references(context, self.targets, tx, batch)?;
             let stored = fetch::stored_records(context, tx, batch, fetches_all)?;
             let mut changes = Vec::with_capacity(batch.len());
+            let mut changed = Vec::with_capacity(batch.len());
             let mut may_exist = false;
-            let mut recorder = Recorder::new(&run.pipeline.schema.db_tables, run.journal_detail);
             for (PendingRecord { record, result, .. }, stored) in batch.iter_mut().zip(&stored) {
-                let Some(change) = plan(context, record, stored.as_ref(), result) else {
-                    may_exist |= record.mode == Mode::Initial && result.outcome.is_refused();
-                    continue;
-                };
-                if recorder.is_on() {
-                    recorder.add_record(journal::header(context, record, &change));
+                match plan(context, record, stored.as_ref(), result) {
+                    Some(change) => {
+                        changes.push(change);
+                        changed.push((&**record, result));
+                    }
+                    None => may_exist |= record.mode == Mode::Initial && result.outcome.is_refused(),
                 }
-                changes.push(change);
+            }
+            if let Some(constraints) = self.constraints {
+                let violations = constraints.violations(run.pipeline, tx, &changes)?;
+                may_exist |= refuse(violations, &mut changes, &mut changed);
             }
             // That it exists is the first thing to say of a record, whatever else is wrong with it.
             if may_exist && !fetches_all {
@@ -61,6 +67,12 @@ impl BatchWriter<'_> {
             let is_alone = stored.len() == 1;
             if !versions::lock(run.pipeline, tx, &changes, is_alone)? {
                 continue;
+            }
+            let mut recorder = Recorder::new(&run.pipeline.schema.db_tables, run.journal_detail);
+            if recorder.is_on() {
+                for ((record, _), change) in changed.iter().zip(&changes) {
+                    recorder.add_record(journal::header(context, record, change));
+                }
             }
             let mut writer = RowWriter {
                 pipeline: run.pipeline,
@@ -137,6 +149,25 @@ fn plan<'r>(
             None
         }
     }
+}
+
+/// Takes the changes that have a problem out, with their records. Tells whether one of those is in INITIAL.
+fn refuse(
+    problems: Vec<Option<Box<Problem>>>,
+    changes: &mut Vec<Change<'_>>,
+    records: &mut Vec<(&Record, &mut RecordResult)>,
+) -> bool {
+    let mut is_kept = problems.iter().map(Option::is_none);
+    changes.retain(|_| is_kept.next() == Some(true));
+    let mut problems = problems.into_iter();
+    let mut has_initial = false;
+    records.retain_mut(|(record, result)| {
+        let Some(problem) = problems.next().flatten() else { return true };
+        **result = RecordResult::refused(*problem);
+        has_initial |= record.mode == Mode::Initial;
+        false
+    });
+    has_initial
 }
 
 /// The later run that has changed a record.

@@ -1,6 +1,6 @@
 //! Finds the records that the database refuses, in few attempts.
 //!
-//! Everything here only chooses where a batch is cut. A record is rejected only when it has been refused alone.
+//! Everything here only chooses where a batch is cut. It rejects a record only when that has been refused alone.
 
 use foldhash::HashSet;
 
@@ -83,6 +83,7 @@ impl Bisector {
             self.saw_refusal = true;
             self.saw_stored = true;
         }
+        self.saw_refusal |= part.iter().any(|pending| pending.result.has_problem(Code::Database));
     }
 
     fn note_rejected(&mut self) {

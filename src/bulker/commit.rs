@@ -2,6 +2,7 @@
 
 use super::batch::BatchWriter;
 use super::bisector::Bisector;
+use super::constraints::Constraints;
 use super::error::WriteError;
 use super::pending::PendingRecord;
 use super::stats::CommitStats;
@@ -21,14 +22,16 @@ pub struct Bulker<'a> {
     targets: TargetCache,
     /// None while it is optimistic.
     bisector: Option<Bisector>,
+    /// Read at the first refusal.
+    constraints: Option<Constraints>,
 }
 
 impl<'a> Bulker<'a> {
     pub fn new(context: &'a PassContext<'a>, fetcher: Option<&'a Fetcher<'a>>) -> Self {
-        Self { context, fetcher, targets: TargetCache::default(), bisector: None }
+        Self { context, fetcher, targets: TargetCache::default(), bisector: None, constraints: None }
     }
 
-    /// Writes records, given in file order, and adds them to the pass's state.
+    /// Writes records, given in file order as far as that matters, and adds them to the pass's state.
     pub fn commit(&mut self, records: &mut [Record]) -> DbResult<()> {
         self.ignore_deleted(records)?;
         // A resumed run passes on those done records that still lack their post-commit work.
@@ -110,7 +113,11 @@ impl<'a> Bulker<'a> {
     fn write(&mut self, tx: &mut DbTransaction<'_>, all: &mut [PendingRecord<'_>]) -> Result<CommitStats, WriteError> {
         let context = self.context;
         let mut stats = CommitStats::default();
-        let mut writer = BatchWriter { context, targets: &mut self.targets };
+        if self.bisector.is_some() && self.constraints.is_none() {
+            self.constraints = Some(Constraints::of(context, tx.connection)?);
+        }
+        let constraints = self.constraints.as_ref().filter(|_| self.bisector.is_some());
+        let mut writer = BatchWriter { context, targets: &mut self.targets, constraints };
         for level in all.chunk_by_mut(|a, b| a.sort_key.level == b.sort_key.level) {
             for batch in level.chunks_mut(context.settings.batch_size) {
                 prefetch(batch.iter().map(|pending| &*pending.record));

@@ -24,7 +24,10 @@ struct Availability {
 
 /// Sorts into the order of writing. The records that have an early outcome are the last level.
 pub fn sort(all: &mut [PendingRecord<'_>], pipeline: &BoundPipeline, pass: Pass, order: &WriteOrder) {
-    all.sort_unstable_by_key(PendingRecord::number);
+    // However the records come, those of one key are in file order.
+    if !order.is_free {
+        all.sort_unstable_by_key(PendingRecord::number);
+    }
     let lookups = Lookup::all(pipeline, pass);
     // No resource shows what a deletion depends on, or what it frees through the rows that go with it.
     let orders_deletions = !lookups.is_empty() || pipeline.roots.iter().any(|&root| order.keeps_file_order(root));

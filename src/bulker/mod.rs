@@ -4,15 +4,16 @@
 //! A commit's records are sorted into dependency levels, within which they do not affect each other, and a level is cut
 //! into batches. Each batch is resolved, fetched, planned and written with a few statements.
 //!
-//! The first attempt is optimistic. After a refusal the bulker writes under savepoints, and bisects a refused batch
-//! until the record to blame stands alone. Where a refusal takes the whole transaction with it, as a deferred
-//! constraint's does, the commit itself is halved.
+//! The first attempt is optimistic. After a refusal the bulker checks what constraints it can by itself, writes under
+//! savepoints, and bisects a refused batch until the record to blame stands alone. Where a refusal takes the whole
+//! transaction with it, as a deferred constraint's does, the commit itself is halved.
 
 mod assets;
 mod batch;
 mod bisector;
 mod collisions;
 mod commit;
+mod constraints;
 mod delete;
 mod error;
 mod fetch;

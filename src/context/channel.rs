@@ -10,6 +10,7 @@ use std::time::Instant;
 use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::budget::{MemoryBudget, MemoryPermit};
+use super::spool::PackedRecords;
 use super::timer::waiting;
 use crate::model::NumberStyle;
 use crate::plan::{ParsedBatch, Record};
@@ -20,6 +21,12 @@ pub struct Parsed<'a> {
     /// That of the batch's file.
     pub number_style: &'a dyn NumberStyle,
     pub advance: Advance,
+    pub permit: MemoryPermit,
+}
+
+/// From the thread that reads a spool, in the parser's place, to a validator.
+pub struct Spooled {
+    pub records: PackedRecords,
     pub permit: MemoryPermit,
 }
 
@@ -69,6 +76,13 @@ impl<'a> RoundRobinSender<Parsed<'a>> {
         let advance = Advance { records: parsed.ordinals.len() as u64, bytes };
         let permit = self.budget.acquire(parsed.batch.tree.size());
         self.send(Parsed { parsed, number_style, advance, permit })
+    }
+}
+
+impl RoundRobinSender<Spooled> {
+    pub fn send_spooled(&mut self, records: PackedRecords) -> bool {
+        let permit = self.budget.acquire(records.size());
+        self.send(Spooled { records, permit })
     }
 }
 

@@ -5,12 +5,14 @@ mod channel;
 mod key_log;
 mod pass;
 mod run;
+mod spool;
 mod state;
 mod timer;
 
 pub use budget::MemoryBudget;
-pub use channel::{Advance, Parsed, RoundRobinReceiver, RoundRobinSender, Validated, send_each};
+pub use channel::{Advance, Parsed, RoundRobinReceiver, RoundRobinSender, Spooled, Validated, send_each};
 pub use key_log::{KeyLog, LoggedKey, Place, RepeatedKeys};
 pub use pass::{InputSummary, PassContext, PassKind};
 pub use run::RunContext;
+pub use spool::{Spool, SpoolOrder, SpoolWriter, write_sort_key};
 pub use timer::StageTimer;

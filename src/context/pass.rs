@@ -10,7 +10,7 @@ use super::{RepeatedKeys, RunContext};
 use crate::common::DbResult;
 use crate::config::{DefaultMode, PassSettings, Settings};
 use crate::db::WriteOrder;
-use crate::descriptor::{Pass, Pipeline, Table, TableId};
+use crate::descriptor::{Pass, Table, TableId};
 use crate::ledger::commits::{Checkpoint, Phase};
 use crate::model::Mode;
 use crate::model::notice::Notice;
@@ -79,9 +79,7 @@ impl<'a> PassContext<'a> {
         let order = WriteOrder::of(run.pipeline, pass);
         let mut settings = all_settings.of(pass).clone();
         match kind {
-            PassKind::Relations(_) if settings.mode == DefaultMode::Unset => {
-                settings.mode = all_settings.of(Pass::Data).mode
-            }
+            PassKind::Relations(_) => settings.mode = all_settings.mode_after_data(),
             PassKind::Prune => settings.mode = DefaultMode::Set(Mode::Delete),
             _ => {}
         }
@@ -98,16 +96,12 @@ impl<'a> PassContext<'a> {
     /// Whether a record is worth validating. The relation pass leaves out what the data pass did not load.
     pub fn wants(&self, number: u64) -> bool {
         let PassKind::Relations(data_pass) = &self.kind else { return true };
-        let Pipeline { tables, roots, .. } = &**self.run.pipeline;
-        tables[roots[number as usize % roots.len()]].has_relations && data_pass.loaded.contains(number)
+        self.run.pipeline.table_of_record(number).has_relations && data_pass.loaded.contains(number)
     }
 
     /// Whether a validated record goes on to a bulker. The relation pass leaves out one that cannot change a relation.
     pub fn concerns(&self, record: &Record) -> bool {
-        !matches!(self.kind, PassKind::Relations(_))
-            || record.mode.clears_absent()
-            || !record.problems.is_empty()
-            || record.names_relations(self.run.pipeline)
+        !matches!(self.kind, PassKind::Relations(_)) || record.concerns_relations(self.run.pipeline)
     }
 
     /// Whether its records have assets to fetch, or duplicates to look for, once they are committed.

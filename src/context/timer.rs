@@ -1,6 +1,7 @@
 //! Measures how long each stage's threads work, and how long they wait for each other.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,6 +15,8 @@ thread_local!(static WAITED: Cell<Duration> = const { Cell::new(Duration::ZERO) 
 pub struct StageTimer(Mutex<Vec<ThreadTime>>);
 
 struct ThreadTime {
+    /// A pass that sorts starts threads of the same names twice.
+    name: String,
     stage: Stage,
     worked: Duration,
     waited: Duration,
@@ -28,11 +31,12 @@ pub fn waiting<T>(wait: impl FnOnce() -> T) -> T {
 
 impl StageTimer {
     /// `work` is all that the current thread does.
-    pub fn time<T>(&self, stage: Stage, work: impl FnOnce() -> T) -> T {
+    pub fn time<T>(&self, stage: Stage, name: &str, work: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let result = work();
         let waited = WAITED.get();
-        self.0.lock().push(ThreadTime { stage, worked: started.elapsed().saturating_sub(waited), waited });
+        let worked = started.elapsed().saturating_sub(waited);
+        self.0.lock().push(ThreadTime { name: name.into(), stage, worked, waited });
         result
     }
 
@@ -43,7 +47,8 @@ impl StageTimer {
             let threads = || all.iter().filter(|thread| thread.stage == stage);
             let worked = seconds(threads().map(|thread| thread.worked).sum());
             let waited = seconds(threads().map(|thread| thread.waited).sum());
-            StageReport { stage, threads: threads().count(), worked, waited }
+            let names: BTreeSet<&str> = threads().map(|thread| &*thread.name).collect();
+            StageReport { stage, threads: names.len(), worked, waited }
         };
         Stage::VARIANTS.iter().map(report).collect()
     }

@@ -84,7 +84,9 @@ fn the_catalogue_tells_columns_keys_and_foreign_keys() {
         assert_eq!((code.limits.max_length, cost.limits.whole_digits, cost.limits.scale), (Some(8), Some(4), Some(2)));
         assert_eq!(rank.default.as_deref(), Some("3"));
         assert_eq!((&*brand.primary_key, brand.natural_key()), (&[0][..], &[1][..]));
-        assert_eq!((item.foreign_keys[0].column, &*item.foreign_keys[0].target), (1, "brand"));
+        let key = &item.foreign_keys[0];
+        assert_eq!((&*key.columns, &*key.target.name, key.is_verifiable), (&[1][..], "brand", true));
+        assert_eq!(key.target_columns, Some(vec!["id".to_owned()]));
         let incoming = &brand.incoming_foreign_keys[0];
         assert_eq!((&*incoming.referrer.name, &*incoming.column, incoming.cascades), ("item", "brand_id", true));
         assert!(connection.table_info(&TableName::parse("none")).unwrap().is_none());

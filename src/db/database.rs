@@ -125,6 +125,19 @@ impl Database {
         })
     }
 
+    /// The same for a question that may fail, which must not end the transaction of [`Self::atomically`].
+    pub fn probe(
+        &self,
+        table: &TableInfo,
+        by: &[ColumnId],
+        keys: &Cells<'_>,
+        select: &[ColumnId],
+    ) -> DbResult<Vec<(usize, Vec<Value>)>> {
+        let mut rows = Vec::new();
+        self.pool.get()?.connection.fetch(table, by, keys, select, &mut |position, row| rows.push((position, row)))?;
+        Ok(rows)
+    }
+
     /// A transaction that is tried again. Its work must bear being done twice, since a COMMIT's reply may be lost.
     pub fn write<T, E: AsDbError>(&self, mut work: impl FnMut(&mut DbTransaction<'_>) -> Result<T, E>) -> Result<T, E> {
         self.retry(&CancelToken::default(), || self.transaction(&mut work))

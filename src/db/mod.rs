@@ -30,7 +30,7 @@ pub use schema::{
     Schema, WriteOrder, bind, bind_unit_rules, introspect,
 };
 pub use select::{OrderedQuery, Selection};
-pub use table_info::{Column, ColumnId, ROW_VERSION, TableInfo};
+pub use table_info::{Column, ColumnId, ForeignKey, Index, ROW_POSITION, ROW_VERSION, TableInfo};
 pub use transaction::DbTransaction;
 
 impl Address {

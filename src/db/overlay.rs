@@ -38,7 +38,8 @@ pub fn create_overlay<'a>(
     tables: impl Iterator<Item = OverlayTable<'a>>,
 ) -> DbResult<()> {
     let backend = scratch.backend();
-    scratch.execute(&format!("CREATE TABLE {COPIED} (high, low, PRIMARY KEY (high, low)) WITHOUT ROWID"))?;
+    scratch
+        .execute(&format!("CREATE TABLE {COPIED} (part, high, low, PRIMARY KEY (part, high, low)) WITHOUT ROWID"))?;
     for (number, OverlayTable { db_table, generated_id, indexes }) in tables.enumerate() {
         let integer_id = generated_id.filter(|&id| db_table.columns[id].kind == Kind::Integer);
         let define = |(id, column): (ColumnId, &Column)| {
@@ -85,15 +86,20 @@ pub(super) fn copy_on_access(
     original.fetch(table, by, &keys.concat(), &columns, &mut |_, row| rows.push(row))?;
 
     // Not every table has an identity, but the original stands still, so a row is known by its values.
+    // A part of its key comes first, so that a run in key order adds fingerprints in order.
+    let key_part = table.natural_key().last().and_then(|last| columns.iter().position(|column| column == last));
     let fingerprint = |row: &Vec<Value>| {
-        [1, 2].map(|seed| Value::Integer(FixedState::with_seed(seed).hash_one((&table.name, row)) as i64))
+        let part =
+            key_part.map(|position| &row[position]).filter(|part| matches!(part, Value::Text(_) | Value::Integer(_)));
+        let hash = |seed| Value::Integer(FixedState::with_seed(seed).hash_one((&table.name, row)) as i64);
+        [part.cloned().unwrap_or(Value::Integer(0)), hash(1), hash(2)]
     };
-    let fingerprints: Vec<[Value; 2]> = rows.iter().map(fingerprint).collect();
+    let fingerprints: Vec<[Value; 3]> = rows.iter().map(fingerprint).collect();
     let mut copied = TableInfo::new(TableName::parse(COPIED));
-    copied.columns = ["high", "low"].map(|name| scratch.backend().column(name, "integer")).into();
+    copied.columns = ["part", "high", "low"].map(|name| scratch.backend().column(name, "integer")).into();
     let mut was_copied = vec![false; rows.len()];
     let cells: Vec<&Value> = fingerprints.iter().flatten().collect();
-    scratch.fetch(&copied, &[0, 1], &cells, &[], &mut |row, _| was_copied[row] = true)?;
+    scratch.fetch(&copied, &[0, 1, 2], &cells, &[], &mut |row, _| was_copied[row] = true)?;
 
     let mut fresh: Vec<usize> = (0..rows.len()).filter(|&row| !was_copied[row]).collect();
     let cells: Vec<&Value> = fresh.iter().flat_map(|&row| &rows[row]).collect();
@@ -103,7 +109,7 @@ pub(super) fn copy_on_access(
     let cells: Vec<&Value> = fresh.iter().flat_map(|&row| &fingerprints[row]).collect();
     scratch.insert_batch(
         &copied,
-        ValueBatch { columns: &copied.pick(&[0, 1]), cells: &cells },
+        ValueBatch { columns: &copied.pick(&[0, 1, 2]), cells: &cells },
         InsertMethod::Insert,
     )?;
     Ok(())

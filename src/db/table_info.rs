@@ -13,6 +13,8 @@ pub type ColumnId = usize;
 
 /// Stands for [`TableInfo::row_version`] in a statement on rows.
 pub const ROW_VERSION: ColumnId = ColumnId::MAX;
+/// The same for [`TableInfo::row_position`].
+pub const ROW_POSITION: ColumnId = ColumnId::MAX - 1;
 
 #[derive(Clone, Debug, Default)]
 pub struct TableInfo {
@@ -35,6 +37,8 @@ pub struct TableInfo {
     pub resolves_conflicts: bool,
     /// A hidden column that changes whenever its row does. None where no other can write meanwhile.
     pub row_version: Option<Column>,
+    /// A hidden column of whole numbers that rise with a row's place in the table's storage.
+    pub row_position: Option<Column>,
     /// The names that another table's indexes have, such as those of one that once had this table's name.
     pub taken_index_names: Vec<String>,
     /// Whether this run is to create it.
@@ -83,9 +87,14 @@ pub struct Index {
 
 #[derive(Clone, Debug)]
 pub struct ForeignKey {
-    pub column: ColumnId,
-    /// Without its schema.
-    pub target: String,
+    /// Empty where the database keeps none.
+    pub name: String,
+    pub columns: Vec<ColumnId>,
+    pub target: TableName,
+    /// None stands for the target's primary key.
+    pub target_columns: Option<Vec<String>>,
+    /// Whether it is enforced, and the user can read every row that it looks at.
+    pub is_verifiable: bool,
 }
 
 /// Another table's foreign key, of one column, by which the database deletes its rows or nulls that column.
@@ -124,8 +133,8 @@ impl TableInfo {
     }
 
     pub(super) fn pick(&self, columns: &[ColumnId]) -> Vec<&Column> {
-        let find = |&id: &ColumnId| match &self.row_version {
-            Some(version) if id == ROW_VERSION => version,
+        let find = |&id: &ColumnId| match (id, &self.row_version, &self.row_position) {
+            (ROW_VERSION, Some(hidden), _) | (ROW_POSITION, _, Some(hidden)) => hidden,
             _ => &self.columns[id],
         };
         columns.iter().map(find).collect()

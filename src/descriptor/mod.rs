@@ -263,6 +263,11 @@ impl Pipeline {
         self.lineage(table).last().unwrap_or(table)
     }
 
+    /// The top-level table of the record with this number.
+    pub fn table_of_record(&self, number: u64) -> &Table {
+        &self.tables[self.roots[number as usize % self.roots.len()]]
+    }
+
     /// Every reference, in the order of [`Reference::index`].
     pub fn references(&self) -> impl Iterator<Item = (&Table, &Field, &Reference)> {
         let fields = self.tables.iter().flat_map(|table| table.fields.iter().map(move |field| (table, field)));

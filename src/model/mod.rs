@@ -15,5 +15,5 @@ pub use problem::{Code, Level, Problem, refusal};
 pub use status::Status;
 pub use value::{
     Amount, ColumnLimits, Float, Key, Kind, NULL, Notation, NumberDoubts, NumberStyle, Value, ValueError, ValueFormat,
-    digest, exact_float, key_text, proven_decimal_mark,
+    digest, exact_float, iso_date, key_text, packed, proven_decimal_mark, short_decimal,
 };

@@ -25,10 +25,13 @@ pub struct Names {
 }
 
 impl Names {
+    #[inline]
     pub fn intern(&mut self, text: &str) -> Name {
-        if let Some(name) = self.find(text) {
-            return name;
-        }
+        self.find(text).unwrap_or_else(|| self.add(text))
+    }
+
+    #[cold]
+    fn add(&mut self, text: &str) -> Name {
         let name = Name(self.texts.len() as u32);
         self.texts.push(text.into());
         self.numbers.insert(text.into(), name);
@@ -41,6 +44,7 @@ impl Names {
         self.numbers.extend(pairs.iter().map(|(from, _)| from.into()).zip(targets));
     }
 
+    #[inline]
     pub fn find(&self, text: &str) -> Option<Name> {
         self.numbers.get(text).copied()
     }
@@ -154,6 +158,7 @@ impl Tree {
     }
 
     /// Adds a node whose value is a range of [`Self::text`]. Those added until it is closed are its descendants.
+    #[inline]
     pub fn add(
         &mut self,
         name: Name,
@@ -169,6 +174,7 @@ impl Tree {
         NodeId(index)
     }
 
+    #[inline]
     pub fn add_text(&mut self, name: &str, parent: Option<NodeId>, content: Content, text: &str, line: u32) -> NodeId {
         let name = self.names.intern(name);
         let start = self.text.len();
@@ -405,6 +411,12 @@ impl<'t> Node<'t> {
             self.children().flat_map(Self::children).try_for_each(named)?;
         }
         ControlFlow::Continue(())
+    }
+
+    /// The first of its own children that has this name and passes a test.
+    #[inline]
+    pub fn first_child(self, name: Name, test: impl Fn(Self) -> bool) -> Option<Self> {
+        self.children_within(self.range_of(name)).find(|&child| child.name() == name && test(child))
     }
 
     pub fn used(self) -> Use {

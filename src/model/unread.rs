@@ -37,8 +37,11 @@ impl<'t> UnreadCollector<'t> {
             _ => {}
         }
         // Reading an element's value takes the elements inside it along, as markup.
+        let hash = path_hash(parent_hash, node);
         for child in node.children().filter(|child| used == Use::Passed || child.is_attribute()) {
-            self.visit(child, path_hash(parent_hash, node));
+            if child.used() != Use::Read || child.children().next().is_some() {
+                self.visit(child, hash);
+            }
         }
     }
 

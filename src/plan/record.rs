@@ -4,14 +4,15 @@ use std::cmp::Ordering;
 use std::hint::black_box;
 use std::io::Write;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
-use crate::model::expression::Operand;
-use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest};
+use crate::model::expression::{self, Operand};
+use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest, packed};
 
 /// Where a record stands in a run's input.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Position {
     /// Rises in file order, across the run's files, and is the same in both passes.
     pub number: u64,
@@ -37,9 +38,10 @@ pub struct Record {
 }
 
 /// One match of a table's `at`.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     /// One for each field. None is absent; an empty value is null.
+    #[serde(with = "packed")]
     pub values: Box<[Option<Value>]>,
     pub mode: Option<Mode>,
     pub line: u32,
@@ -52,7 +54,7 @@ pub struct Row {
     pub deferred: Vec<Deferred>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct List {
     pub table: TableId,
     pub mode: Option<Mode>,
@@ -62,21 +64,29 @@ pub struct List {
 }
 
 /// Work on a row that needs the database.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Deferred {
     /// A reference to resolve: the values of its `match`.
     Reference { field: usize, lookup_key: Key, blank: Option<Blank> },
     /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
-    Expression { field: usize, operands: Vec<Operand> },
+    Expression {
+        field: usize,
+        #[serde(with = "expression::packed")]
+        operands: Vec<Operand>,
+    },
     /// A rule that does the same.
-    Rule { rule: usize, operands: Vec<Operand> },
+    Rule {
+        rule: usize,
+        #[serde(with = "expression::packed")]
+        operands: Vec<Operand>,
+    },
     /// How a part of the key may be stored, in the order of preference: as written, clean, and either with decomposed
     /// accents or without the zeros of a cell's format.
     Spellings { field: usize, spellings: Box<[Value; 3]> },
 }
 
 /// What the file says of a reference where it gives only the context. If no row matches that, there is no reference.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Blank {
     Absent,
     Empty,
@@ -128,6 +138,11 @@ impl Record {
             names |= !row.values.is_empty() && pipeline.tables[table].fields.iter().enumerate().any(is_given);
         });
         names
+    }
+
+    /// Whether the relation pass has anything to do or to report for it.
+    pub fn concerns_relations(&self, pipeline: &Pipeline) -> bool {
+        self.mode.clears_absent() || !self.problems.is_empty() || self.names_relations(pipeline)
     }
 
     /// The bytes that it holds.

@@ -61,6 +61,9 @@ impl Planner<'_> {
         let merge = Merge { table, mode, stored: Some(stored) };
         let mut changed = Vec::new();
         for (index, (field, old)) in table.fields.iter().zip(&stored.values).enumerate() {
+            if values[index].as_ref() == Some(old) {
+                continue;
+            }
             let Some(new) = merge.value(&values, index).filter(|new| *new != old) else { continue };
             let is_unresolved = values[index].is_none() && row.lookup_key(index).is_some();
             let is_kept = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();

@@ -3,10 +3,10 @@
 use super::builder::RowBuilder;
 use super::key;
 use super::lookups::Lookups;
-use crate::descriptor::{OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
+use crate::descriptor::{Field, OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
 use crate::model::path::{Path, PathMatch};
-use crate::model::tree::{Content, Node};
+use crate::model::tree::{Content, Node, Use};
 use crate::model::{Code, ColumnLimits, Key, Notation, NumberStyle, Problem, Value};
 use crate::plan::{Blank, Deferred, Match, compute, no_single_match};
 
@@ -37,7 +37,36 @@ pub struct FieldReader<'a, 'l> {
 }
 
 impl FieldReader<'_, '_> {
+    #[inline]
     pub fn field(&mut self, index: usize, builder: &mut RowBuilder<'_, '_>) -> Result<Presence, Box<Problem>> {
+        let field = &builder.table.fields[index];
+        let Some(node) = self.read_common(field, builder.node, &mut builder.row.values[index]) else {
+            return self.any_field(index, builder);
+        };
+        node.mark(Use::Read);
+        if builder.parent.is_none() && builder.table.key.contains(&index) {
+            key::clean(index, node, builder)?;
+        }
+        Ok(Presence::Value)
+    }
+
+    /// The short way for a field that is one path to one good value in a common spelling. Tells where that stands.
+    #[inline]
+    fn read_common<'t>(&self, field: &Field, from: Node<'t>, value: &mut Option<Value>) -> Option<Node<'t>> {
+        let Field { spec, limits, reference: None, opaque_column: None, .. } = field else { return None };
+        let (ValueSpec { expression: None, kind, .. }, [path]) = (spec, &*spec.paths) else { return None };
+        let node = path.first_node(from).filter(|node| matches!(node.content(), Content::Text | Content::Attribute))?;
+        let text = node.value();
+        let may_be_list = node.has_free_names() && node.is_followed_by_namesake();
+        if text.is_empty() || may_be_list || limits.retypes_text || self.is_null(text) {
+            return None;
+        }
+        *value = self.pipeline.source.value_format.read_common(*kind, text, self.number_style);
+        value.take_if(|value| limits.check(value).is_err());
+        value.is_some().then_some(node)
+    }
+
+    fn any_field(&mut self, index: usize, builder: &mut RowBuilder<'_, '_>) -> Result<Presence, Box<Problem>> {
         let field = &builder.table.fields[index];
         if let Some(reference) = &field.reference {
             return self.reference(index, reference, builder);
@@ -113,8 +142,12 @@ impl FieldReader<'_, '_> {
 
     #[inline]
     fn without_null<'t>(&self, found: PathMatch<'t>) -> PathMatch<'t> {
-        let is_null = self.pipeline.source.null.iter().any(|marker| *marker == found.text);
-        if is_null { PathMatch { text: "".into(), ..found } } else { found }
+        if self.is_null(&found.text) { PathMatch { text: "".into(), ..found } } else { found }
+    }
+
+    #[inline]
+    fn is_null(&self, text: &str) -> bool {
+        self.pipeline.source.null.iter().any(|marker| marker == text)
     }
 
     /// A field must not take the first part of an array, or of a split cell, for the whole.

@@ -6,39 +6,82 @@ use flume::Sender;
 
 use super::Validator;
 use crate::common::Error;
+use crate::config::DefaultMode;
 use crate::context::{
-    Advance, KeyLog, LoggedKey, MemoryBudget, Parsed, PassContext, Place, RoundRobinReceiver, Validated, send_each,
+    Advance, KeyLog, LoggedKey, MemoryBudget, Parsed, PassContext, Place, RoundRobinReceiver, Spool, SpoolWriter,
+    Spooled, Validated, send_each,
 };
-use crate::descriptor::Pipeline;
+use crate::descriptor::{Pass, Pipeline};
 use crate::model::tree::Layout;
 use crate::model::{Mode, Outcome, digest};
 use crate::plan::Record;
 
+/// What validators note beside the records of their own pass.
+#[derive(Clone, Copy, Default)]
+pub struct SideOutputs<'a> {
+    pub key_log: Option<&'a KeyLog>,
+    /// Takes the records of the relation pass, which has this mode.
+    pub relations: Option<(&'a SpoolWriter<'a>, DefaultMode)>,
+}
+
+/// Gives each batch's pending records to `send`, for as long as that asks for more.
 pub fn run(
     context: &PassContext<'_>,
     input: RoundRobinReceiver<Parsed<'_>>,
-    bulkers: &[Sender<Validated>],
-    key_log: Option<&KeyLog>,
+    SideOutputs { key_log, relations }: SideOutputs<'_>,
+    send: impl Fn(Vec<Record>, Advance, &Arc<MemoryBudget>) -> bool,
 ) -> Result<(), Error> {
+    let pipeline = context.run.pipeline;
     let mut validator = Validator::of(context);
+    let mut relations =
+        relations.map(|(spool, mode)| (spool, Validator::new(pipeline, Pass::Relations, mode, &context.run)));
     for Parsed { parsed, number_style, advance, permit } in input {
         validator.number_style = number_style;
         let mut records = validator.validate(&parsed, |number| context.wants(number))?;
         if let Some(key_log) = key_log {
-            key_log.add(logged_keys(context.run.pipeline, parsed.batch.tree.layout, &records))?;
+            key_log.add(logged_keys(pipeline, parsed.batch.tree.layout, &records))?;
+        }
+        if let Some((spool, validator)) = relations.as_mut().filter(|(spool, _)| !spool.has_failed()) {
+            validator.number_style = number_style;
+            let mut records = validator.validate(&parsed, |number| pipeline.table_of_record(number).has_relations)?;
+            records.retain(|record| record.concerns_relations(pipeline));
+            spool.add(spool.pack(&records));
         }
         drop(parsed);
         // What is done is validated all the same, since the report tells what the whole file holds.
-        let has_post_commit = context.has_post_commit();
-        let is_pending =
-            |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number));
-        records.retain(|record| context.concerns(record) && is_pending(record.position.number));
-        if !send_each(bulkers, split(context, records, advance, &permit.budget)) {
+        retain_pending(context, &mut records);
+        if !send(records, advance, &permit.budget) {
             break;
         }
     }
     context.summary.lock().merge(validator.finish());
     Ok(())
+}
+
+/// Stands in for [`run`] where the records come from a spool.
+pub fn unpack(
+    context: &PassContext<'_>,
+    spool: &Spool,
+    input: RoundRobinReceiver<Spooled>,
+    bulkers: &[Sender<Validated>],
+) -> Result<(), Error> {
+    for Spooled { records, permit } in input {
+        let mut records = spool.unpack(&records, context.run.pipeline)?;
+        let advance = Advance { records: records.len() as u64, bytes: records.len() as u64 };
+        records.retain(|record| context.wants(record.position.number));
+        retain_pending(context, &mut records);
+        if !send_to_bulkers(context, bulkers, records, advance, &permit.budget) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn retain_pending(context: &PassContext<'_>, records: &mut Vec<Record>) {
+    let has_post_commit = context.has_post_commit();
+    let is_pending =
+        |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number));
+    records.retain(|record| context.concerns(record) && is_pending(record.position.number));
 }
 
 impl<'a> Validator<'a> {
@@ -72,16 +115,17 @@ fn logged_keys(pipeline: &Pipeline, layout: Layout, records: &[Record]) -> impl 
     })
 }
 
-/// Records of one key, or of one group, go to the same bulker.
-fn split(
+/// Records of one key, or of one group, go to the same bulker. False if one has ended.
+pub fn send_to_bulkers(
     context: &PassContext<'_>,
+    bulkers: &[Sender<Validated>],
     records: Vec<Record>,
     advance: Advance,
     budget: &Arc<MemoryBudget>,
-) -> impl Iterator<Item = Validated> {
+) -> bool {
     let refused = records.iter().filter(|record| record.early_outcome.is_some_and(Outcome::is_refused));
     let refused: Arc<[u64]> = refused.map(|record| record.position.number).collect();
-    let count = context.settings.bulkers as u64;
+    let count = bulkers.len() as u64;
     let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
     if let [only] = parts.as_mut_slice() {
         *only = records;
@@ -90,10 +134,11 @@ fn split(
             parts[(record.group_hash(context.run.pipeline) % count) as usize].push(record);
         }
     }
-    (0..).zip(parts).map(move |(bulker, records)| Validated {
+    let parts = (0..).zip(parts).map(|(bulker, records)| Validated {
         permit: budget.acquire(records.iter().map(Record::size).sum()),
         records,
         refused: refused.clone(),
         advance: Advance { records: (advance.records + bulker) / count, bytes: (advance.bytes + bulker) / count },
-    })
+    });
+    send_each(bulkers, parts)
 }

@@ -1,5 +1,6 @@
 //! A run that is killed, cut off or out of space ends, once resumed, as an undisturbed one does.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
@@ -72,6 +73,7 @@ impl Case<'_> {
     fn undisturbed_result(&self, sandbox: &Sandbox) -> String {
         self.start_over(sandbox);
         let ran = load_and_check(sandbox, self.scenario, &self.disturbed);
+        assert_eq!(ran.was_sorted(), self.disturbed.settings.sorts && self.scenario.allows_several_bulkers());
         self.result(sandbox, &ran)
     }
 
@@ -135,11 +137,13 @@ fn assert_same(found: &str, expected: &str, context: &str) {
     assert_eq!(found, expected, "{context}");
 }
 
-/// Kills each case's run at five points, and resumes it.
+/// Kills each case's run at five points, and resumes it. Every other case is sorted by key, if it may be.
 fn kill_and_resume(scenario: &dyn Scenario, cases: u32) {
     on_both(|sandbox| {
         let strategy = (case(scenario), prop::collection::vec(kill(), 5));
-        let by_case = for_seeded(cases, &strategy, |(case, kills)| {
+        let sorts = Cell::new(true);
+        let by_case = for_seeded(cases, &strategy, |(mut case, kills)| {
+            case.disturbed.settings.sorts = sorts.replace(!sorts.get());
             let expected = case.undisturbed_result(sandbox);
             // For each kill between two commits of the data pass, how many bulkers finished that pass.
             let mut finishing_bulkers = Vec::new();

@@ -110,6 +110,14 @@ impl Settings {
         self.passes.each_ref().map(|settings| settings.mode)
     }
 
+    /// That of a relation pass which follows its data pass.
+    pub fn mode_after_data(&self) -> DefaultMode {
+        match self.modes() {
+            [of_data, DefaultMode::Unset] => of_data,
+            [_, own] => own,
+        }
+    }
+
     pub fn of(&self, pass: Pass) -> &PassSettings {
         &self.passes[pass as usize]
     }

@@ -71,12 +71,21 @@ const INDEXES: &str = "
         LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, number) AND NOT indisexclusion
     WHERE indrelid = to_regclass($1[1]) AND position <= indnkeyatts ORDER BY indexrelid, position";
 
+/// One row for each column of each. A key into a partitioned table has further constraints for the partitions, which
+/// no row has to meet all of. A key is enforced by its triggers, and those see past policies.
 const FOREIGN_KEYS: &str = "
-    SELECT attname::text, relname::text
-    FROM pg_constraint
+    SELECT conname::text, CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text,
+        (conparentid = 0 AND NOT relrowsecurity AND has_schema_privilege(n.oid, 'USAGE')
+            AND has_table_privilege(c.oid, 'SELECT') AND current_setting('session_replication_role') <> 'replica'
+            AND (SELECT bool_and(tgenabled IN ('O', 'A')) FROM pg_trigger WHERE tgconstraint = k.oid))::text,
+        own.attname::text, target.attname::text
+    FROM pg_constraint k
         JOIN pg_class c ON c.oid = confrelid
-        JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-    WHERE conrelid = to_regclass($1[1]) AND contype = 'f'";
+        JOIN pg_namespace n ON n.oid = relnamespace
+        CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY AS part(own_number, target_number, position)
+        JOIN pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, own_number)
+        JOIN pg_attribute target ON (target.attrelid, target.attnum) = (confrelid, target_number)
+    WHERE conrelid = to_regclass($1[1]) AND contype = 'f' ORDER BY conname, position";
 
 /// Only those that the user could follow without the constraint's help.
 const INCOMING_FOREIGN_KEYS: &str = "
@@ -109,6 +118,7 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResu
         polices_inserts: has_policies && may_insert,
         polices_updates: has_policies && may_update,
         row_version: (has_versions && may_update).then_some(row_version),
+        row_position: has_versions.then(|| Column { base_type: "tid".into(), ..column("ctid", "bigint") }),
         ..TableInfo::new(table.clone())
     };
     for parts in texts::<5>(connection, INDEXES, name)?.chunk_by(|a, b| a[0] == b[0]) {
@@ -125,8 +135,16 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResu
             is_partial: partial == "true",
         });
     }
-    for [column, target] in texts(connection, FOREIGN_KEYS, name)? {
-        db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
+    for parts in texts::<6>(connection, FOREIGN_KEYS, name)?.chunk_by(|a, b| a[0] == b[0]) {
+        let [name, schema, target, is_verifiable, ..] = parts[0].clone();
+        let columns = parts.iter().filter_map(|[.., column, _]| db_table.column(column)).collect();
+        db_table.foreign_keys.push(ForeignKey {
+            name,
+            columns,
+            target: TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: target },
+            target_columns: Some(parts.iter().map(|[.., column]| column.clone()).collect()),
+            is_verifiable: is_verifiable == "true",
+        });
     }
     for [schema, referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
         let referrer = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: referrer };
@@ -222,9 +240,7 @@ fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &s
     let batch = ValueBatch { columns: &[&column("", "text")], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {
-        rows.push(std::array::from_fn(|index| {
-            row(index, &|bytes| (*String::from_utf8_lossy(bytes)).into()).to_string()
-        }));
+        rows.push(std::array::from_fn(|index| row(index, Kind::Text).to_string()));
         true
     })?;
     Ok(rows)

@@ -125,7 +125,7 @@ impl Connection for PostgresSession {
         let statement = unnested(&|v| format!("{} RETURNING {returned}", insert(table, batch, v)), batch);
         let mut ids = Vec::new();
         let result = statement.each_row::<DefaultLoadingMode>(&mut self.raw, |row| {
-            ids.push(read(row, 0, id.kind));
+            ids.push(row(0, id.kind));
             true
         });
         result.map(|()| ids).map_err(classify)
@@ -145,11 +145,8 @@ impl Connection for PostgresSession {
     ) -> DbResult<()> {
         let kind = |column: &Column| column.storage.filter(|_| mode == ReadMode::Verbatim).unwrap_or(column.kind);
         let receive = |row: RowReader<'_>| {
-            let ordinal = row(0, &|bytes| {
-                bytes.try_into().map_or(Value::Null, |bytes| Value::Integer(i64::from_be_bytes(bytes)))
-            });
-            if let Value::Integer(ordinal) = ordinal {
-                let values = (1..).zip(select).map(|(index, column)| read(row, index, kind(column)));
+            if let Value::Integer(ordinal) = row(0, Kind::Integer) {
+                let values = (1..).zip(select).map(|(index, column)| row(index, kind(column)));
                 each(ordinal as usize - 1, values.collect());
             }
             true
@@ -169,7 +166,7 @@ impl Connection for PostgresSession {
         each: &mut dyn FnMut(Vec<Value>) -> bool,
     ) -> DbResult<()> {
         let result = Statement::new(sql.into(), parameters).each_row::<PgRowByRowLoadingMode>(&mut self.raw, |row| {
-            each(select.iter().enumerate().map(|(index, column)| read(row, index, column.kind)).collect())
+            each(select.iter().enumerate().map(|(index, column)| row(index, column.kind)).collect())
         });
         result.map_err(classify)
     }
@@ -226,10 +223,6 @@ fn insert(table: &TableInfo, batch: ValueBatch<'_>, source: &str) -> String {
     let overriding =
         if batch.columns.iter().any(|column| column.is_read_only) { "OVERRIDING SYSTEM VALUE " } else { "" };
     format!("INSERT INTO {} {overriding}SELECT {} FROM {source}", insert_target(table, batch), values.join(", "))
-}
-
-fn read(row: RowReader<'_>, index: usize, kind: Kind) -> Value {
-    row(index, &|bytes| kind.read_stored(&String::from_utf8_lossy(bytes)))
 }
 
 fn unnested<'a>(sql: SqlTemplate<'_>, batch: ValueBatch<'a>) -> Statement<'a> {

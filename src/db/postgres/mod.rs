@@ -114,6 +114,9 @@ impl Backend for Postgres {
     }
 
     fn selected(&self, expression: &str, column: &Column) -> String {
+        if column.kind == Kind::Integer && statement::BINARY_INTEGERS.contains(&&*column.base_type) {
+            return expression.into();
+        }
         format!("{expression}{}::text", via_numeric(column))
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use diesel::connection::LoadConnection;
-use diesel::pg::Pg;
+use diesel::pg::{Pg, PgValue};
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
 use diesel::row::{Field, Row};
 use diesel::serialize::{self, IsNull, Output, ToSql};
@@ -11,10 +11,19 @@ use diesel::sql_types::{Array, Nullable, Text, Untyped};
 use diesel::{PgConnection, QueryResult, RunQueryDsl};
 
 use crate::db::batch::ValueBatch;
-use crate::model::Value;
+use crate::model::{Kind, Value, iso_date};
 
-/// Gives the value of a column of the current row, with a function that reads its bytes.
-pub type RowReader<'a> = &'a dyn Fn(usize, &dyn Fn(&[u8]) -> Value) -> Value;
+/// The types of whole numbers that [`read`] takes in binary, which spares the server two conversions.
+pub const BINARY_INTEGERS: [&str; 5] = ["smallint", "integer", "bigint", "xid", "tid"];
+
+const INT8_OID: u32 = 20;
+const INT2_OID: u32 = 21;
+const INT4_OID: u32 = 23;
+const TID_OID: u32 = 27;
+const XID_OID: u32 = 28;
+
+/// Reads a column of the current row as a kind.
+pub type RowReader<'a> = &'a dyn Fn(usize, Kind) -> Value;
 
 pub struct Statement<'a> {
     sql: String,
@@ -40,10 +49,8 @@ impl<'a> Statement<'a> {
     {
         for row in LoadConnection::<Mode>::load(connection, self)? {
             let row = row?;
-            let read_column: RowReader<'_> = &|index, read| {
-                row.get(index)
-                    .and_then(|field| field.value().map(|value| read(value.as_bytes())))
-                    .unwrap_or(Value::Null)
+            let read_column: RowReader<'_> = &|index, kind| {
+                row.get(index).and_then(|field| field.value().map(|value| read(value, kind))).unwrap_or(Value::Null)
             };
             if !each(read_column) {
                 break;
@@ -80,6 +87,30 @@ impl ToSql<Nullable<Text>, Pg> for Value {
     }
 }
 
+#[inline]
+fn read(value: PgValue<'_>, kind: Kind) -> Value {
+    let bytes = value.as_bytes();
+    let append = |number: i64, byte: &u8| number << 8 | i64::from(*byte);
+    match (kind, bytes) {
+        (Kind::Integer, [first, ..]) => match value.get_oid().get() {
+            INT2_OID | INT4_OID | INT8_OID => {
+                Value::Integer(bytes[1..].iter().fold(first.cast_signed().into(), append))
+            }
+            TID_OID | XID_OID => Value::Integer(bytes.iter().fold(0, append)),
+            _ => read_text(bytes, kind),
+        },
+        _ => read_text(bytes, kind),
+    }
+}
+
+#[inline]
+fn read_text(bytes: &[u8], kind: Kind) -> Value {
+    match str::from_utf8(bytes) {
+        Ok(text) => kind.read_stored(text),
+        Err(_) => kind.read_stored(&String::from_utf8_lossy(bytes)),
+    }
+}
+
 /// A boolean is 1 or 0, which also suits a column of numbers, as on SQLite.
 pub fn spell(value: &Value, out: &mut impl Write) -> std::io::Result<()> {
     match value {
@@ -95,6 +126,10 @@ pub fn spell(value: &Value, out: &mut impl Write) -> std::io::Result<()> {
                 .into_iter()
                 .try_for_each(|part| out.write_all(part))
         }
+        Value::Date(date) => match iso_date(*date) {
+            Some(spelled) => out.write_all(&spelled),
+            None => write!(out, "{date}"),
+        },
         other => write!(out, "{other}"),
     }
 }

@@ -10,6 +10,8 @@ pub struct WriteOrder {
     pub one_bulker: Option<String>,
     /// Whether any record may affect any other, so that all keep file order.
     pub is_strict: bool,
+    /// Whether only the records of one key depend on each other.
+    pub is_free: bool,
     /// One for each table.
     pub unique_fields: Vec<UniqueFields>,
     /// For each table, whether its records can collide on a unique value.
@@ -58,6 +60,9 @@ impl WriteOrder {
             };
             order.one_bulker.get_or_insert(format!("`{}` {reason}", table.into));
         }
+        // With `independent = true`, a lone bulker still has such look-ups see the records before theirs.
+        let looks_up = pipeline.references().any(|(.., reference)| reference.resolved_by == ResolvedBy::Bulker);
+        order.is_free = order.one_bulker.is_none() && !order.is_strict && !looks_up;
         order
     }
 
@@ -120,7 +125,10 @@ fn strict_reason(pipeline: &BoundPipeline, id: TableId, pass: Pass, written: &[T
     };
     let is_written =
         |name: &str| written.iter().any(|&other| pipeline.tables[other].into.name.eq_ignore_ascii_case(name));
-    let points_within = db_table.foreign_keys.iter().any(|key| !is_managed(key.column) && is_written(&key.target));
+    let points_within = db_table
+        .foreign_keys
+        .iter()
+        .any(|key| !key.columns.iter().all(|&column| is_managed(column)) && is_written(&key.target.name));
     let has_loose_key = pipeline.table(id).has_loose_key();
     let mut all_maps = pipeline.schema.column_maps.iter();
     let has_other_key = all_maps.any(|other| other.db_table == column_map.db_table && other.key != column_map.key);

@@ -30,6 +30,7 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
         is_view: has("view"),
         is_rewritten: has("view"),
         resolves_conflicts: mentions("conflict"),
+        row_position: (has("table") && !mentions("without")).then(|| column("_rowid_", "integer")),
         ..TableInfo::new(table.clone())
     };
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)"#;
@@ -50,8 +51,16 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
         }
     }
     add_indexes(connection, name, &mut db_table)?;
-    for [column, target] in texts(connection, r#"SELECT "from", "table" FROM pragma_foreign_key_list(?)"#, name)? {
-        db_table.foreign_keys.extend(db_table.column(&column).map(|column| ForeignKey { column, target }));
+    let sql = r#"SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq"#;
+    for parts in texts::<4>(connection, sql, name)?.chunk_by(|a, b| a[0] == b[0]) {
+        let columns = parts.iter().filter_map(|[_, _, column, _]| db_table.column(column)).collect();
+        db_table.foreign_keys.push(ForeignKey {
+            name: String::new(),
+            columns,
+            target: TableName { schema: None, name: parts[0][1].clone() },
+            target_columns: parts.iter().map(|[.., to]| Some(to.clone()).filter(|to| !to.is_empty())).collect(),
+            is_verifiable: true,
+        });
     }
     for [referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
         let target = if target.is_empty() { db_table.primary_key.first().copied() } else { db_table.column(&target) };

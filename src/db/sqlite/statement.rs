@@ -1,6 +1,7 @@
 //! A diesel query whose columns are known only at run time, and how values cross into SQLite and back.
 
 use diesel::connection::{DefaultLoadingMode, LoadConnection};
+use diesel::internal::derives::multiconnection::AstPassHelper;
 use diesel::query_builder::{AstPass, Query, QueryFragment, QueryId};
 use diesel::row::{Field, Row};
 use diesel::serialize::{self, IsNull, Output, ToSql};
@@ -12,7 +13,7 @@ use rust_decimal::prelude::ToPrimitive;
 
 use crate::db::batch::ValueBatch;
 use crate::db::table_info::TableInfo;
-use crate::model::{Float, Kind, Value, exact_float};
+use crate::model::{Float, Kind, Value, exact_float, iso_date, short_decimal};
 
 /// Of all cached updates. They take some 5 MB.
 const MAX_CACHED_BINDS: usize = 40_000;
@@ -79,8 +80,13 @@ impl QueryFragment<Sqlite> for Statement<'_> {
             pass.unsafe_to_cache_prepared();
         }
         pass.push_sql(self.sql);
+        // diesel walks a statement three times to run it once, and only one walk has a use for the values.
+        if pass.bind_collector().is_none() && pass.count_binds().is_none() {
+            return Ok(());
+        }
         for (&value, column) in self.batch.cells.iter().zip(self.batch.columns.iter().cycle()) {
             match value {
+                Value::Text(text) => pass.push_bind_param_value_only::<Text, str>(text)?,
                 Value::Integer(_) | Value::Boolean(_) => pass.push_bind_param_value_only::<BigInt, _>(value)?,
                 // SQLite would round a number to 15 digits on its way into a text column.
                 Value::Decimal(_) | Value::Float(_) if column.storage == Some(Kind::Text) => {
@@ -109,6 +115,10 @@ impl ToSql<Text, Sqlite> for Value {
             // With a fraction of zeros, a long whole number would pass through a float.
             Self::Decimal(number) if number.is_integer() && exact_float(*number).is_none() => {
                 out.set_value(number.trunc().to_string())
+            }
+            Self::Date(date) => {
+                let spelled = iso_date(*date).and_then(|bytes| String::from_utf8(bytes.into()).ok());
+                out.set_value(spelled.unwrap_or_else(|| date.to_string()))
             }
             other => out.set_value(other.to_string()),
         }
@@ -139,15 +149,25 @@ impl ToSql<Double, Sqlite> for Value {
     }
 }
 
+#[inline]
 fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
     match (value.value_type(), kind) {
         (None, _) => Value::Null,
         (Some(SqliteType::Long), Some(Kind::Integer) | None) => Value::Integer(value.read_long()),
         (Some(SqliteType::Long), Some(Kind::Decimal)) => Value::Decimal(value.read_long().into()),
         (Some(SqliteType::Double), Some(Kind::Float) | None) => Value::Float(Float::new(value.read_double())),
-        (Some(SqliteType::Double), Some(kind)) => {
-            kind.read_stored(&compact_str::format_compact!("{}", value.read_double()))
+        (Some(SqliteType::Long), Some(Kind::Boolean)) if matches!(value.read_long(), 0 | 1) => {
+            Value::Boolean(value.read_long() == 1)
         }
+        (Some(SqliteType::Double), Some(kind)) => {
+            let float = value.read_double();
+            match short_decimal(float).filter(|_| kind == Kind::Decimal) {
+                Some(decimal) => Value::Decimal(decimal),
+                None => kind.read_stored(&compact_str::format_compact!("{float}")),
+            }
+        }
+        // diesel copies a text to read it as a blob.
+        (Some(SqliteType::Text), Some(kind)) => kind.read_stored(value.read_text()),
         (Some(SqliteType::Text), None) => std::str::from_utf8(value.read_blob())
             .ok()
             .map(Value::from)

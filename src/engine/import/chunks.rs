@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::newer::Newer;
 use super::partitioning::{self, Chunks};
-use super::pass;
-use super::stages::Stages;
+use super::pass::PassRunner;
 use crate::common::{DbError, DbResult, Error, Home, Keyword};
 use crate::config::{Log, Settings};
 use crate::context::{InputSummary, PassContext, PassKind, RunContext};
@@ -196,9 +195,9 @@ fn work_on(
     let context = PassContext::new(RunContext { fence, ..run }, kind, settings)?;
     let log = log.without_progress();
     let update = |after: Chunk| run.database.write(|tx| chunks::update(tx.connection, chunk, &after));
-    let error = match pass::write(&context, &Stages::of(&context), home, &log, |output| {
-        partitioning::load(run, chunk.file, output)
-    }) {
+    let written =
+        PassRunner::new(&context, home, &log).write(None, |output| partitioning::load(run, chunk.file, output));
+    let error = match written {
         Err(Error::Db(cause)) if cause.is_transient() || matches!(cause, DbError::Cancelled | DbError::TakenOver) => {
             update(Chunk { holder: FREE, ..chunk.clone() })?;
             return Err(cause.into());

@@ -6,6 +6,9 @@ mod notices;
 mod partitioning;
 mod pass;
 mod prune;
+mod sample;
+mod sorting;
+mod spooling;
 mod stages;
 
 use std::time::Instant;
@@ -17,18 +20,18 @@ use super::session::{RunSession, RunSetup};
 use super::{Engine, ImportRequest, RunControl, RunResult, confinement};
 use crate::common::{Claim, Error, Resource};
 use crate::config::{DefaultMode, PassSettings, Settings};
-use crate::context::{InputSummary, PassContext, PassKind, RunContext};
+use crate::context::{InputSummary, PassContext, PassKind, RunContext, Spool};
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Pass, ResolvedBy};
 use crate::ledger::commits::{self, Checkpoint, Phase};
 use crate::ledger::journal::JournalDetail;
 use crate::ledger::{PassReport, Report, seconds_since, writers};
 use crate::model::Status;
-use crate::parser::{self, Input, Source, Sources};
+use crate::parser::{Input, Source, Sources};
 use chunks::ChunkCoordinator;
 use newer::Newer;
 use partitioning::Chunks;
-use stages::Stages;
+use pass::PassRunner;
 
 pub use chunks::{MAX_CRASHES, help};
 
@@ -41,6 +44,8 @@ struct Import<'a> {
     newer: &'a Newer,
     /// The inputs as workers share them, once they are partitioned.
     chunks: Option<Chunks>,
+    /// What the data pass has left for the relation pass.
+    relation_spool: Option<Spool>,
     /// Whether records were omitted for want of a valid mode.
     lacks_mode: bool,
     /// The notice about something unread that may hold records.
@@ -131,6 +136,7 @@ pub(super) fn start(
             inputs: &inputs,
             newer,
             chunks: None,
+            relation_spool: None,
             lacks_mode: false,
             left_out: None,
         }
@@ -194,6 +200,7 @@ impl<'a> Import<'a> {
 
     fn load(&mut self, report: &mut Report) -> Result<(), Error> {
         let mut result = self.passes(report);
+        self.relation_spool = None;
         if let Some(chunks) = self.chunks.take() {
             chunks.discard(self.run);
         }
@@ -247,10 +254,9 @@ impl<'a> Import<'a> {
             pass_report.chunks = chunks.files.len();
             ChunkCoordinator { context: &context, chunks, settings, home, log }.run()
         } else {
-            let _bar = log.show_progress(id, sources.size());
-            let stages = Stages::of(&context);
-            let result = pass::write(&context, &stages, home, log, |output| parser::run(&context, &sources, output));
-            pass_report = pass_report.with_stages(stages.timer.stages());
+            let runner = PassRunner::new(&context, home, log);
+            let result = self.write(&runner, &sources, report);
+            pass_report = pass_report.with_stages(runner.timer.stages());
             result
         };
         // Other workers have committed a part of a chunked pass.

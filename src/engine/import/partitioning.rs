@@ -4,6 +4,7 @@
 
 use parking_lot::Mutex;
 
+use super::sample::Sample;
 use super::stages::Stages;
 use crate::common::{DbError, DbResult, Error, SourceError};
 use crate::config::Log;
@@ -19,7 +20,6 @@ use crate::validator::Validator;
 /// A block of each is in memory while they are written.
 const MAX_CHUNKS: u64 = 256;
 const BLOCK_BYTES: usize = 256 << 10;
-const SAMPLED_RECORDS: usize = 2000;
 
 pub struct Chunks {
     pub files: Vec<FileId>,
@@ -37,7 +37,8 @@ struct ChunkWriter<'a> {
 impl Chunks {
     /// None if there would be only one.
     pub fn partition(context: &PassContext<'_>, sources: &Sources<'_>, log: &Log) -> Result<Option<Self>, Error> {
-        let count = estimate_count(context, sources).min(MAX_CHUNKS);
+        let records = Sample::read(context.run.pipeline, sources).estimated_records;
+        let count = MAX_CHUNKS.min((records / context.settings.chunk_size as f64).round() as u64);
         if count < 2 {
             return Ok(None);
         }
@@ -92,18 +93,6 @@ impl Chunks {
             contents::drop_unused(tx.connection, &self.files)
         });
     }
-}
-
-/// How many chunks there should be, going by the size of the first records.
-fn estimate_count(context: &PassContext<'_>, sources: &Sources<'_>) -> u64 {
-    let mut batch = RecordBatch::new(context.run.pipeline, SAMPLED_RECORDS);
-    if let Some(Ok(mut reader)) = sources.files.first().map(|source| source.open()) {
-        // The pass itself reports a break in the file.
-        let _ = reader.fill(&mut batch);
-    }
-    let (Some(first), Some(last)) = (batch.raw_records.first(), batch.raw_records.last()) else { return 0 };
-    let per_record = (last.span.end - first.span.start).max(1) as f64 / batch.raw_records.len() as f64;
-    (sources.size() as f64 / per_record / context.settings.chunk_size as f64).round() as u64
 }
 
 fn distribute(

@@ -1,33 +1,131 @@
 //! Wires the three stages together for one pass.
 
+use std::sync::Arc;
+
 use super::stages::Stages;
 use crate::bulker::{self, Fetcher};
 use crate::common::{Error, Home};
-use crate::config::Log;
-use crate::context::{KeyLog, Parsed, PassContext, PassKind, RoundRobinSender, Validated};
+use crate::config::{DefaultMode, Log};
+use crate::context::{
+    KeyLog, Parsed, PassContext, PassKind, RoundRobinReceiver, RoundRobinSender, Spool, SpoolWriter, StageTimer,
+    Validated, send_each,
+};
 use crate::parser::{self, Sources};
 use crate::plan::Record;
-use crate::validator;
+use crate::validator::{self, SideOutputs};
 
-/// Writes the records that `parse` sends.
-pub fn write<'a>(
-    context: &PassContext<'_>,
-    stages: &Stages,
-    home: &Home,
-    log: &Log,
-    parse: impl FnOnce(RoundRobinSender<Parsed<'a>>) -> Result<(), Error> + Send,
-) -> Result<(), Error> {
-    let fetcher = Fetcher::new(&context.settings.assets, home.assets());
-    let refused = context.refused();
-    let key_log = matches!(context.kind, PassKind::Data).then(|| KeyLog::new(home.temp()));
-    let result = stages.run(
-        parse,
-        |input, bulkers| validator::run(context, input, &bulkers, key_log.as_ref()),
-        |input| bulker::run(context, fetcher.as_ref(), input, refused, log),
-    );
-    let repeats = key_log.map(KeyLog::into_repeats).transpose();
-    let merged = repeats.map(|repeats| context.summary.lock().repeated_keys.merge(repeats.unwrap_or_default()));
-    result.and(merged)
+/// The spool for the relation pass, and that pass's mode.
+pub type RelationSpool<'a> = Option<(&'a SpoolWriter<'a>, DefaultMode)>;
+
+pub struct PassRunner<'a> {
+    pub context: &'a PassContext<'a>,
+    pub home: &'a Home,
+    pub log: &'a Log,
+    pub timer: Arc<StageTimer>,
+}
+
+impl<'a> PassRunner<'a> {
+    pub fn new(context: &'a PassContext<'a>, home: &'a Home, log: &'a Log) -> Self {
+        Self { context, home, log, timer: Arc::default() }
+    }
+
+    /// Writes the records that `parse` sends.
+    pub fn write<'p>(
+        &self,
+        relations: RelationSpool<'_>,
+        parse: impl FnOnce(RoundRobinSender<Parsed<'p>>) -> Result<(), Error> + Send,
+    ) -> Result<(), Error> {
+        let context = self.context;
+        self.with_side_outputs(relations, |outputs| {
+            self.with_bulkers(|bulk| {
+                self.stages().run(
+                    parse,
+                    |input, bulkers| {
+                        validator::run(context, input, outputs, |records, advance, budget| {
+                            validator::send_to_bulkers(context, &bulkers, records, advance, budget)
+                        })
+                    },
+                    bulk,
+                )
+            })
+        })
+    }
+
+    /// Puts the files' records into a spool, and writes none. It stops early if the spool fails.
+    pub fn spool(
+        &self,
+        sources: &Sources<'_>,
+        spool: &SpoolWriter<'_>,
+        relations: RelationSpool<'_>,
+    ) -> Result<(), Error> {
+        let Self { context, log, .. } = *self;
+        self.with_side_outputs(relations, |outputs| {
+            Stages { bulkers: 1, ..self.stages() }.run(
+                |output| parser::run(context, sources, output),
+                |input, output| {
+                    validator::run(context, input, outputs, |records, advance, budget| {
+                        let packed = spool.pack(&records);
+                        let permit = budget.acquire(packed.as_ref().map_or(0, |packed| packed.size()));
+                        send_each(&output, [(packed, advance, permit)])
+                    })
+                },
+                |input| {
+                    for (packed, advance, _permit) in input {
+                        if !spool.add(packed) {
+                            break;
+                        }
+                        log.advance(advance.records, advance.bytes);
+                    }
+                    Ok(())
+                },
+            )
+        })
+    }
+
+    pub fn write_spooled(&self, spool: &Spool) -> Result<(), Error> {
+        let context @ PassContext { run, settings, .. } = self.context;
+        let _bar = self.log.show_progress(run.pipeline.pass_id(context.pass), spool.count());
+        self.with_bulkers(|bulk| {
+            self.stages().run(
+                |mut output| {
+                    spool.read(settings.batch_size, |records| {
+                        run.cancel_token.check()?;
+                        Ok(output.send_spooled(records))
+                    })
+                },
+                |input, bulkers| validator::unpack(context, spool, input, &bulkers),
+                bulk,
+            )
+        })
+    }
+
+    fn stages(&self) -> Stages {
+        Stages { timer: self.timer.clone(), ..Stages::of(self.context) }
+    }
+
+    /// Gives `work` what each bulker thread does.
+    fn with_bulkers<T>(
+        &self,
+        work: impl FnOnce(&(dyn Fn(RoundRobinReceiver<Validated>) -> Result<(), Error> + Sync)) -> T,
+    ) -> T {
+        let Self { context, home, log, .. } = *self;
+        let fetcher = Fetcher::new(&context.settings.assets, home.assets());
+        let refused = context.refused();
+        work(&|input| bulker::run(context, fetcher.as_ref(), input, refused, log))
+    }
+
+    fn with_side_outputs(
+        &self,
+        relations: RelationSpool<'_>,
+        work: impl FnOnce(SideOutputs<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let context = self.context;
+        let key_log = matches!(context.kind, PassKind::Data).then(|| KeyLog::new(self.home.temp()));
+        let result = work(SideOutputs { key_log: key_log.as_ref(), relations });
+        let repeats = key_log.map(KeyLog::into_repeats).transpose();
+        let merged = repeats.map(|repeats| context.summary.lock().repeated_keys.merge(repeats.unwrap_or_default()));
+        result.and(merged)
+    }
 }
 
 /// Gives each batch's records to a function instead of a bulker.
@@ -39,7 +137,11 @@ pub fn read(
 ) -> Result<(), Error> {
     Stages::of(context).run(
         |output| parser::run(context, sources, output),
-        |input, bulkers| validator::run(context, input, &bulkers, None),
+        |input, bulkers| {
+            validator::run(context, input, SideOutputs::default(), |records, advance, budget| {
+                validator::send_to_bulkers(context, &bulkers, records, advance, budget)
+            })
+        },
         |input| {
             for Validated { records, advance, permit: _permit, .. } in input {
                 each(records)?;

@@ -25,7 +25,7 @@ pub struct Stages {
     /// The batches that may wait for a bulker.
     pub queue_size: usize,
     pub budget: Arc<MemoryBudget>,
-    pub timer: StageTimer,
+    pub timer: Arc<StageTimer>,
 }
 
 struct StageThread<'a> {
@@ -42,7 +42,7 @@ impl Stages {
             bulkers: settings.bulkers,
             queue_size: settings.queue_size,
             budget: MemoryBudget::new(settings.buffer_bytes),
-            timer: StageTimer::default(),
+            timer: Arc::default(),
         }
     }
 
@@ -86,10 +86,10 @@ impl Stages {
     fn spawn_and_join(&self, threads: Vec<StageThread<'_>>) -> Result<(), Error> {
         let errors = SegQueue::new();
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-        let run = |StageThread { stage, name, work }| {
+        let run = |StageThread { stage, name, work }: StageThread<'_>| {
             let _logging = tracing::dispatcher::set_default(&dispatch);
             tracing::debug!("started");
-            match self.timer.time(stage, || catch_unwind(AssertUnwindSafe(work))) {
+            match self.timer.time(stage, &name, || catch_unwind(AssertUnwindSafe(work))) {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => errors.push(error),
                 Err(panic) => errors.push(panicked(name, &*panic)),
@@ -129,14 +129,8 @@ mod tests {
         let trip =
             |(seen, _): &(usize, _)| assert!(*seen < 10 || std::thread::current().name() != Some(failing), "tripped");
         let budget = MemoryBudget::new(8);
-        let stages = Stages {
-            name: "run1".into(),
-            validators: 3,
-            bulkers: 2,
-            queue_size: 50,
-            budget,
-            timer: StageTimer::default(),
-        };
+        let stages =
+            Stages { name: "run1".into(), validators: 3, bulkers: 2, queue_size: 50, budget, timer: Arc::default() };
         let result = stages.run(
             |mut output| {
                 (0..count).enumerate().inspect(trip).all(|(_, number)| output.send(number));

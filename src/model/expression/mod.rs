@@ -7,6 +7,7 @@ mod format;
 mod number;
 mod operand;
 mod operators;
+pub mod packed;
 mod rewrite;
 mod template;
 #[cfg(test)]

@@ -98,6 +98,23 @@ impl Path {
         found
     }
 
+    /// The first node that [`Self::find`] would look at, if the path is a heading, one plain step, or `.`.
+    #[inline]
+    pub fn first_node<'t>(&self, from: Node<'t>) -> Option<Node<'t>> {
+        if from.has_free_names() {
+            return from.first_child(self.heading?, |_| true);
+        }
+        let [Branch { steps, yields: Yield::Value }] = &*self.branches else { return None };
+        match &**steps {
+            [Step { predicates, .. }] if !predicates.is_empty() => None,
+            [Step { axis: axis @ (Axis::Child | Axis::Attribute), name: Some(name), .. }] => {
+                from.first_child(*name, |node| node.is_attribute() == (*axis == Axis::Attribute))
+            }
+            [] | [Step { axis: Axis::Current, name: None, .. }] => Some(from),
+            _ => None,
+        }
+    }
+
     /// Every match, in document order.
     pub fn select<'t>(&self, from: Node<'t>) -> SmallVec<[Node<'t>; 8]> {
         let mut nodes = SmallVec::<[Node<'t>; 8]>::new();

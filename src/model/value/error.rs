@@ -1,9 +1,11 @@
 //! Why a value cannot be stored.
 
+use serde::{Deserialize, Serialize};
+
 use super::Kind;
 
 /// Each message ends with the remedy.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum ValueError {
     #[error("not {}; correct it, or change the field's `type`", .0.example())]
     Not(Kind),

@@ -7,7 +7,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::{Amount, Kind, Notation, Value, ValueError};
+use super::{Amount, Kind, Notation, NumberStyle, Value, ValueError};
 
 const SIGNS: [char; 3] = ['-', '+', '\u{2212}'];
 /// They are only named in a message. What is null is for `source.null` to say.
@@ -41,6 +41,18 @@ impl ValueFormat {
             Err(ValueError::Not(_)) if !matches!(notation, Notation::Plain) => self.read_adorned(kind, text, notation),
             result => result,
         }
+    }
+
+    /// What [`Self::read`] gives for a file's text in a common spelling. None leaves the text to that.
+    #[inline]
+    pub fn read_common(&self, kind: Kind, text: &str, style: &dyn NumberStyle) -> Option<Value> {
+        let is_as_spelled = match (kind, self.decimal) {
+            (Kind::Decimal, Some(mark)) => mark == '.',
+            (Kind::Decimal, None) => !(dot_may_group(text) && style.may_group_with_dots()),
+            (Kind::Date, _) => self.date_format.is_none(),
+            _ => true,
+        };
+        if is_as_spelled { kind.parse_common(text) } else { None }
     }
 
     /// Reads a value with an apostrophe, a currency or a sign in an unusual place, or in another language.
@@ -124,6 +136,7 @@ fn boolean_word(text: &str) -> Option<bool> {
 }
 
 /// Whether a text looks like `1.234`, whose dot may as well group thousands.
+#[inline]
 fn dot_may_group(text: &str) -> bool {
     let digits = text.strip_prefix(SIGNS).unwrap_or(text).as_bytes();
     let Some(dot) = digits.iter().take(4).position(|&byte| byte == b'.') else { return false };
@@ -244,7 +257,33 @@ mod tests {
     use Kind::{Boolean, Date, Decimal, Integer, Timestamp};
 
     use super::*;
-    use crate::model::{NumberDoubts, NumberStyle};
+    use crate::common::Keyword;
+    use crate::model::NumberDoubts;
+
+    #[test]
+    fn a_common_spelling_is_read_as_any_other() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let parts =
+            ["0", "1", "7", "12", "02", "30", "2024", "0000", "123456789", ".", ".", "-", "-", "+", ",", "y", "\0"];
+        let formats = [(None, None), (Some(','), None), (Some('.'), Some("%Y-%d-%m".into()))]
+            .map(|(decimal, date_format)| ValueFormat { decimal, date_format, ..ValueFormat::default() });
+        let mut common = 0;
+        for round in 0..20_000 {
+            let text: String = match round % 4 {
+                0 => format!("{:04}-{:02}-{:02}", random.u32(0..3) * 1012, random.u32(0..14), random.u32(0..33)),
+                _ => (0..random.usize(1..5)).map(|_| parts[random.usize(..parts.len())]).collect(),
+            };
+            let format = &formats[random.usize(..formats.len())];
+            let style = if random.bool() { &NumberDoubts::Dots } else { &NumberDoubts::None };
+            for &kind in Kind::ALL {
+                let Some(value) = format.read_common(kind, &text, style) else { continue };
+                let expected = format.read(kind, &text, Notation::InFile(style));
+                assert_eq!(format!("{expected:?}"), format!("Ok({value:?})"), "{text}");
+                common += usize::from(kind != Kind::Text);
+            }
+        }
+        assert!(common > 5000, "{common}");
+    }
 
     #[test]
     fn a_spelling_is_read_where_it_can_mean_only_one_thing() {

@@ -23,9 +23,11 @@ pub struct ColumnLimits {
 }
 
 impl ColumnLimits {
+    #[inline]
     pub fn check(&self, value: &Value) -> Result<(), ValueError> {
         match value {
             Value::Text(text) => self.check_text(text),
+            Value::Integer(number) if self.holds_small(*number) => Ok(()),
             Value::Integer(number) => self.check_number(Decimal::from(*number)),
             Value::Decimal(number) => self.check_number(*number),
             Value::Float(number) if self.float_bits == Some(32) => check_f32(number.get()),
@@ -37,6 +39,7 @@ impl ColumnLimits {
         }
     }
 
+    #[inline]
     fn check_text(&self, text: &str) -> Result<(), ValueError> {
         if let Some(limit) = self.max_length.filter(|&limit| text.len() > limit) {
             let length = text.chars().count();
@@ -47,6 +50,12 @@ impl ColumnLimits {
         let is_numeric = || text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok();
         let reads_back = || text.parse::<i64>().is_ok_and(|number| number.to_string() == text);
         if self.retypes_text && is_numeric() && !reads_back() { Err(ValueError::Retyped) } else { Ok(()) }
+    }
+
+    /// Whether the number is one that fits any column without a scale or a precision.
+    #[inline]
+    fn holds_small(&self, number: i64) -> bool {
+        i16::try_from(number).is_ok() && self.scale.is_none() && self.whole_digits.is_none()
     }
 
     fn check_number(&self, number: Decimal) -> Result<(), ValueError> {

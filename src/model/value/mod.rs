@@ -7,6 +7,7 @@ mod format;
 pub mod key_text;
 mod limits;
 mod notation;
+pub mod packed;
 mod parse;
 
 use std::borrow::Cow;
@@ -103,6 +104,7 @@ impl Value {
 }
 
 impl From<&str> for Value {
+    #[inline]
     fn from(text: &str) -> Self {
         Self::Text(text.into())
     }
@@ -176,8 +178,55 @@ pub fn exact_float(decimal: Decimal) -> Option<f64> {
     long_exact_float(decimal)
 }
 
+/// The shortest decimal that reads back as this float, if that has at most 15 digits.
+#[inline]
+pub fn short_decimal(float: f64) -> Option<Decimal> {
+    (0..=15).find_map(|scale| {
+        let factor = POWERS_OF_TEN[scale] as i64 as f64;
+        let mantissa = (float * factor + 0.5_f64.copysign(float)) as i64;
+        let is_exact = mantissa.unsigned_abs() < 1_000_000_000_000_000 && mantissa as f64 / factor == float;
+        is_exact.then(|| Decimal::new(mantissa, scale as u32))
+    })
+}
+
+/// A date as [`Value`] shows it, without a formatter. None before the year 0.
+#[inline]
+pub fn iso_date(date: Date) -> Option<[u8; 10]> {
+    let (year, month, day) = (u16::try_from(date.year()).ok()?, date.month() as u16, date.day() as u16);
+    let digit = |number: u16, place: u16| b'0' + (number / place % 10) as u8;
+    let [y1, y2, y3, y4] = [1000, 100, 10, 1].map(|place| digit(year, place));
+    Some([y1, y2, y3, y4, b'-', digit(month, 10), digit(month, 1), b'-', digit(day, 10), digit(day, 1)])
+}
+
 #[cold]
 fn long_exact_float(decimal: Decimal) -> Option<f64> {
     let float: f64 = decimal.to_string().parse().ok()?;
     (Decimal::from_str_exact(&float.to_string()) == Ok(decimal)).then_some(float)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_is_what_the_float_is_written_as() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let digits = 10_i64.pow(random.u32(1..=17));
+            let float = random.i64(-digits..digits) as f64 / 10_f64.powi(random.i32(0..18));
+            let written = float.to_string();
+            match short_decimal(float) {
+                Some(decimal) => assert_eq!(decimal.to_string(), written),
+                None => assert!(written.len() > 15, "{written}"),
+            }
+        }
+        assert_eq!([f64::NAN, f64::INFINITY, 1e300, 1e-300].map(short_decimal), [None; 4]);
+    }
+
+    #[test]
+    fn a_date_is_spelled_as_it_is_shown() {
+        for date in [Date::constant(1, 1, 1), Date::constant(2025, 3, 31), Date::MAX] {
+            assert_eq!(iso_date(date).unwrap(), date.to_string().as_bytes());
+        }
+    }
 }

@@ -12,6 +12,20 @@ use rust_decimal::Decimal;
 use super::{Float, Kind, Value, ValueError, ValueFormat};
 
 impl Kind {
+    /// What [`Self::parse`] gives for the spellings that nearly all values have. None for any other.
+    #[inline]
+    pub fn parse_common(self, text: &str) -> Option<Value> {
+        match self {
+            // Without an early exit, this test runs on many bytes at once.
+            Self::Text => (!text.bytes().fold(false, |found, byte| found | (byte == 0))).then(|| text.into()),
+            Self::Integer => text.parse().ok().map(Value::Integer),
+            Self::Decimal => common_decimal(text.as_bytes()).map(Value::Decimal),
+            Self::Boolean => boolean(text).map(Value::Boolean),
+            Self::Date => common_date(text.as_bytes()).map(Value::Date),
+            Self::Float | Self::Timestamp => None,
+        }
+    }
+
     /// Reads trimmed, non-empty text in its plain spelling.
     pub fn parse(self, text: &str, value_format: &ValueFormat) -> Result<Value, ValueError> {
         match self {
@@ -38,12 +52,41 @@ impl Kind {
     }
 
     /// Reads what a database returned. Text that is not of this kind stays text, and so differs from any new value.
+    #[inline]
     pub fn read_stored(self, text: &str) -> Value {
+        let parse = || self.parse(text, &ValueFormat::default()).unwrap_or_else(|_| text.into());
         match self {
             Self::Text => text.into(),
-            _ => self.parse(text, &ValueFormat::default()).unwrap_or_else(|_| text.into()),
+            _ => self.parse_common(text).unwrap_or_else(parse),
         }
     }
+}
+
+/// Digits with at most one point among them.
+#[inline]
+fn common_decimal(text: &[u8]) -> Option<Decimal> {
+    if text.len() > 18 {
+        return None;
+    }
+    let (whole, fraction) = match text.iter().position(|&byte| byte == b'.') {
+        Some(point) => (&text[..point], &text[point + 1..]),
+        None => (text, &[][..]),
+    };
+    let mantissa = append_digits(append_digits(0, whole)?, fraction)?;
+    (!whole.is_empty()).then(|| Decimal::new(mantissa, fraction.len() as u32))
+}
+
+#[inline]
+fn common_date(text: &[u8]) -> Option<Date> {
+    let [_, _, _, _, b'-', _, _, b'-', _, _] = text else { return None };
+    let year = append_digits(0, &text[..4]).filter(|&year| year >= 1)?;
+    Date::new(year as i16, append_digits(0, &text[5..7])? as i8, append_digits(0, &text[8..])? as i8).ok()
+}
+
+/// None unless all are digits.
+#[inline]
+fn append_digits(number: i64, digits: &[u8]) -> Option<i64> {
+    digits.iter().try_fold(number, |number, byte| byte.is_ascii_digit().then(|| number * 10 + i64::from(byte - b'0')))
 }
 
 fn integer(text: &str) -> Result<i64, ValueError> {
@@ -86,6 +129,7 @@ fn decimal(text: &str) -> Result<Decimal, ValueError> {
     Decimal::try_from_i128_with_scale(mantissa, scale.clamp(0, 255) as u32).map_err(|_| ValueError::Inexact)
 }
 
+#[inline]
 fn boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if among(["true", "1", "y", "yes"]) { Some(true) } else { among(["false", "0", "n", "no"]).then_some(false) }

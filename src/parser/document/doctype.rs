@@ -61,6 +61,10 @@ impl Doctype {
         Ok(doctype)
     }
 
+    pub fn has_defaults(&self) -> bool {
+        !self.defaults.is_empty()
+    }
+
     /// XML's own, then the document's, then HTML's.
     pub fn entity(&self, name: &str) -> Option<&str> {
         resolve_xml_entity(name).or_else(|| match self.entities.get(name) {

@@ -7,8 +7,11 @@
 mod doctype;
 mod json;
 mod outline;
+mod plain;
 mod rejects;
 mod scanner;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use compact_str::CompactString;

@@ -1,8 +1,10 @@
 //! XML's elements, from quick-xml's events.
 
 use std::borrow::Cow;
+use std::io::BufRead;
 
 use encoding_rs::Encoding;
+use memchr::memmem::Finder;
 use quick_xml::XmlVersion;
 use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::events::attributes::Attribute;
@@ -10,7 +12,7 @@ use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::name::QName;
 
 use super::doctype::{Doctype, MAX_ENTITY_BYTES};
-use super::{Elements, Tag, Token, breaks_off, too_deep};
+use super::{Elements, Tag, Token, breaks_off, plain, too_deep};
 use crate::common::SourceError;
 use crate::model::tree::{Content, NodeId, Tree};
 use crate::model::{Code, Problem};
@@ -28,6 +30,8 @@ pub struct Xml<'a> {
     open: Vec<OpenElement>,
     expander: Expander,
     fault: Option<Box<Problem>>,
+    /// Seeks the end tag of the element that was added last.
+    end_tag: Finder<'static>,
 }
 
 /// Applies the DOCTYPE.
@@ -60,7 +64,27 @@ impl<'a> Xml<'a> {
     pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
         let events = Events { source, reader: quick_xml::Reader::from_reader(buffer) };
         let expander = Expander { doctype: Doctype::default(), budget: source.limits.record_bytes, own_entities: 0 };
-        Self { events, buffer: Vec::new(), start: BytesStart::new(""), open: Vec::new(), expander, fault: None }
+        let (start, end_tag) = (BytesStart::new(""), Finder::new("</>"));
+        Self { events, buffer: Vec::new(), start, open: Vec::new(), expander, fault: None, end_tag }
+    }
+
+    /// Adds the content of the element that has just started, and stops at its end tag. False if it is not plain.
+    fn add_plain_content(&mut self, node: NodeId, tree: &mut Tree) -> bool {
+        let name = self.start.name().into_inner();
+        let needle = self.end_tag.needle();
+        if needle["</".len()..needle.len() - ">".len()] != *name.as_bytes() {
+            self.end_tag = Finder::new(&format!("</{name}>")).into_owned();
+        }
+        let (offset, line) = (self.offset(), self.line());
+        let buffered = self.events.reader.get_ref().since(offset);
+        let Some(length) = self.end_tag.find(buffered) else { return false };
+        let depth = self.events.source.limits.depth - 1;
+        let is_added = str::from_utf8(&buffered[..length])
+            .is_ok_and(|content| plain::add_content(content, node, line, depth, tree));
+        if is_added {
+            self.events.reader.stream().consume(length);
+        }
+        is_added
     }
 }
 
@@ -105,6 +129,11 @@ impl Elements for Xml<'_> {
         let source = self.events.source;
         let root = self.add_start(tag, parent, tree);
         if tag.is_empty {
+            return Ok(root);
+        }
+        if !self.expander.doctype.has_defaults() && self.add_plain_content(root, tree) {
+            // quick-xml still has the element open.
+            self.events.next(&mut self.buffer)?;
             return Ok(root);
         }
         let content_start = self.offset();

@@ -14,6 +14,9 @@ use crate::model::unread::Unread;
 use crate::model::{Code, Problem};
 use crate::parser::replay_buffer::NOT_UTF_8;
 
+/// How a cell such as `="00742"` can start.
+const FORMULA_STARTS: [char; 3] = ['=', '\'', ' '];
+
 pub struct Cells {
     pub headings: Headings,
     /// Those of `source.null`, which may name a formula's error.
@@ -85,7 +88,7 @@ impl Cells {
             let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
             range.start += usize::from(self.headings.reason.is_some() && !rows.is_sheet && is_guarded(cell));
             let mut content = Content::Text;
-            if cell.starts_with(['=', '\'', ' '])
+            if cell.starts_with(FORMULA_STARTS)
                 && let Some(inner) =
                     quoted_text(&text[range.clone()]).filter(|_| !rows.is_sheet && !self.headings.is_of_export)
             {
@@ -118,8 +121,22 @@ impl Cells {
             }
             Ok(())
         };
+        let is_as_written = !rows.is_sheet && self.headings.reason.is_none();
+        let plain_range = |position: usize| {
+            let column = &columns[position];
+            let range = cells.range(position).filter(|_| is_as_written && column.separator.is_none())?;
+            let is_plain = !text.get(range.clone())?.starts_with(FORMULA_STARTS) && column.group.is_none();
+            is_plain.then_some(base + range.start..base + range.end)
+        };
         for position in 0..columns.len().max(cells.len()) {
-            match self.names.get(position).copied().flatten() {
+            let name = self.names.get(position).copied().flatten();
+            if let Some(name) = name
+                && let Some(range) = plain_range(position)
+            {
+                tree.add(name, Some(node), Content::Text, range, row.line);
+                continue;
+            }
+            match name {
                 Some(name) if self.headings.columns[position].group.is_none() => add_cell(position, name, node, tree)?,
                 None if cells.get(position).is_some_and(|cell| !cell.trim_ascii().is_empty()) => {
                     self.unread.resize(self.unread.len().max(position + 1), 0);

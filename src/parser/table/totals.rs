@@ -49,7 +49,7 @@ pub fn label(rows: &Rows<'_>, key_column: usize) -> Option<bool> {
     let (column, first) = filled.next().filter(|(_, cell)| matches!(cell[0] | 0x20, b't' | b'g' | b's' | b'z'))?;
     let rest_after = |word: &str| {
         let (start, rest) = first.split_at_checked(word.len())?;
-        (start.eq_ignore_ascii_case(word.as_bytes()) && matches!(rest.first(), None | Some(b' ' | b':')))
+        (matches!(rest.first(), None | Some(b' ' | b':')) && start.eq_ignore_ascii_case(word.as_bytes()))
             .then_some(rest)
     };
     let rest = LABELS.into_iter().filter_map(rest_after).min_by_key(|rest| rest.len())?;

@@ -75,6 +75,7 @@ pub fn data_bulkers(ran: &Ran) -> usize {
 /// What a run put to the test. A change to the generators must not leave the hard cases out unnoticed.
 struct Coverage {
     had_several_bulkers: bool,
+    was_sorted: bool,
     had_database_refusal: bool,
     reused_unique_value: bool,
 }
@@ -93,6 +94,7 @@ fn compare_with_model(sandbox: &Sandbox, scenario: &dyn Scenario, cases: u32, re
             }
             coverage.push(Coverage {
                 had_several_bulkers: data_bulkers(&ran) > 1,
+                was_sorted: ran.was_sorted(),
                 had_database_refusal: run.expected.has_database_refusal,
                 reused_unique_value: run.expected.reuses_unique_value,
             });
@@ -111,6 +113,8 @@ fn assert_often(runs: &[Coverage], what: &str, holds: impl Fn(&Coverage) -> bool
 fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
     on_both(|sandbox| {
         let runs = compare_with_model(sandbox, scenario, cases, 1..60);
+        assert_often(&runs, "were sorted", |run| run.was_sorted);
+        assert_often(&runs, "were not sorted", |run| !run.was_sorted);
         if sandbox.is_postgres() {
             assert_often(&runs, "had several bulkers", |run| run.had_several_bulkers);
         }

@@ -36,6 +36,8 @@ pub struct Settings {
     pub bulkers: usize,
     pub batch_size: usize,
     pub commit_size: usize,
+    /// Whether a pass is sorted by key wherever it may be.
+    pub sorts: bool,
 }
 
 #[derive(Clone, Default)]
@@ -83,8 +85,9 @@ prop_compose! {
         bulkers in 1..5_usize,
         batch_size in sample::select(&[1, 2, 3, 7, 100, 100][..]),
         commit_size in sample::select(&[1, 3, 50][..]),
+        sorts in any::<bool>(),
     ) -> Settings {
-        Settings { validators, bulkers, batch_size, commit_size }
+        Settings { validators, bulkers, batch_size, commit_size, sorts }
     }
 }
 
@@ -114,11 +117,12 @@ pub fn xml_mode(mode: Option<Mode>) -> String {
 impl Run {
     /// The mode and the settings, for `Sandbox::load`.
     pub fn options(&self) -> String {
-        let Settings { validators, bulkers, batch_size, commit_size } = self.settings;
+        let Settings { validators, bulkers, batch_size, commit_size, sorts } = self.settings;
         format!(
             "{} --set Validator.NumberThreads={validators} --set Bulker.NumberThreads={bulkers} \
-             --set BatchSize={batch_size} --set CommitSize={commit_size}",
-            self.mode
+             --set BatchSize={batch_size} --set CommitSize={commit_size} --set SortThreshold={}",
+            self.mode,
+            if sorts { "0" } else { "none" }
         )
     }
 }

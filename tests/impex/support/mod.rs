@@ -259,6 +259,10 @@ impl Ran {
         self
     }
 
+    pub fn was_sorted(&self) -> bool {
+        self.stderr.contains("sorting by key")
+    }
+
     /// The report's, with a line for each.
     pub fn notices(&self) -> String {
         self.json["notices"]
