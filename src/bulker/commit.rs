@@ -5,20 +5,25 @@ use super::bisector::Bisector;
 use super::constraints::Constraints;
 use super::error::WriteError;
 use super::pending::PendingRecord;
+use super::queued::QueuedRecord;
 use super::stats::CommitStats;
 use super::targets::TargetCache;
 use super::{Fetcher, levels, post_commit};
 use crate::common::{DbError, DbResult};
-use crate::context::{PassContext, PassKind};
+use crate::context::{PackedRecords, PassContext, PassKind, RecordOrder};
 use crate::db::{BoundTable, DbTransaction};
 use crate::ledger::commits::{self, Checkpoint, CommitId};
 use crate::ledger::deletions;
-use crate::model::Outcome;
-use crate::plan::{Record, prefetch};
+use crate::plan::Record;
+
+/// A batch ends at this many packed bytes, however few records it has.
+const BATCH_BYTES: usize = 2 << 20;
 
 pub struct Bulker<'a> {
-    context: &'a PassContext<'a>,
+    pub(super) context: &'a PassContext<'a>,
     fetcher: Option<&'a Fetcher<'a>>,
+    /// That of a commit's records, as far as they may be written in any.
+    order: RecordOrder,
     targets: TargetCache,
     /// None while it is optimistic.
     bisector: Option<Bisector>,
@@ -26,48 +31,60 @@ pub struct Bulker<'a> {
     constraints: Option<Constraints>,
 }
 
+/// What an attempt at a commit has done.
+#[derive(Default)]
+struct Written {
+    checkpoint: Checkpoint,
+    /// Kept only for post-commit work.
+    loaded: Vec<Record>,
+}
+
 impl<'a> Bulker<'a> {
-    pub fn new(context: &'a PassContext<'a>, fetcher: Option<&'a Fetcher<'a>>) -> Self {
-        Self { context, fetcher, targets: TargetCache::default(), bisector: None, constraints: None }
+    pub fn new(context: &'a PassContext<'a>, fetcher: Option<&'a Fetcher<'a>>, order: RecordOrder) -> Self {
+        Self { context, fetcher, order, targets: TargetCache::default(), bisector: None, constraints: None }
     }
 
     /// Writes records, given in file order as far as that matters, and adds them to the pass's state.
-    pub fn commit(&mut self, records: &mut [Record]) -> DbResult<()> {
-        self.ignore_deleted(records)?;
+    pub fn commit(&mut self, parts: &[PackedRecords]) -> DbResult<()> {
+        let mut fresh = Vec::with_capacity(parts.iter().map(PackedRecords::count).sum());
         // A resumed run passes on those done records that still lack their post-commit work.
-        let (done, fresh): (Vec<_>, Vec<_>) =
-            records.iter_mut().partition(|record| self.context.state.is_done(record.position.number));
-        post_commit::run(self.context, self.fetcher, done.into_iter().map(|record| &*record))?;
-        self.commit_pending(&mut fresh.into_iter().map(PendingRecord::new).collect::<Vec<_>>())?;
+        let mut done = Vec::new();
+        for record in parts.iter().flat_map(PackedRecords::iter) {
+            match self.context.state.is_done(record.header().number) {
+                true => done.push(record.unpack()?),
+                false => fresh.push(QueuedRecord::new(record)),
+            }
+        }
+        post_commit::run(self.context, self.fetcher, &done)?;
+        self.ignore_deleted(&mut fresh)?;
+        self.commit_queued(&mut fresh)?;
         self.bisector = self.bisector.take().and_then(Bisector::for_next_commit);
         self.refresh_statistics()
     }
 
     /// "A links X; DELETE A; A" leaves no link.
-    fn ignore_deleted(&self, records: &mut [Record]) -> DbResult<()> {
+    fn ignore_deleted(&self, records: &mut [QueuedRecord<'_>]) -> DbResult<()> {
         let PassContext { run, kind, .. } = self.context;
         if matches!(kind, PassKind::Relations(data_pass) if data_pass.counts.records.deleted > 0) {
-            let hashes: Vec<u64> = records.iter().map(|record| record.key_hash).collect();
+            let hashes: Vec<u64> = records.iter().map(|record| record.packed.header().key_hash).collect();
             let last = run.database.read(|connection| deletions::last(connection, run.fence.run, &hashes))?;
-            for record in records.iter_mut().filter(|record| last.get(&record.key_hash) > Some(&record.position.number))
-            {
-                record.early_outcome.get_or_insert(Outcome::Ignored);
+            for (record, hash) in records.iter_mut().zip(&hashes) {
+                record.is_ignored = last.get(hash) > Some(&record.number());
             }
         }
         Ok(())
     }
 
-    fn commit_pending(&mut self, all: &mut [PendingRecord<'_>]) -> DbResult<()> {
+    fn commit_queued(&mut self, all: &mut [QueuedRecord<'_>]) -> DbResult<()> {
         let context @ PassContext { run, kind, state, .. } = self.context;
-        let Some(first_record) = all.iter().map(PendingRecord::number).min() else { return Ok(()) };
+        let Some(first_record) = all.iter().map(QueuedRecord::number).min() else { return Ok(()) };
         let id = CommitId { run: run.fence.run, phase: kind.phase(), first_record };
         loop {
-            let mut checkpoint = Checkpoint::default();
-            let problem = match run.database.retry(run.cancel_token, || self.attempt(id, all, &mut checkpoint)) {
+            let mut written = Written::default();
+            let problem = match run.database.retry(run.cancel_token, || self.attempt(id, all, &mut written)) {
                 Ok(()) => {
-                    state.add(&checkpoint);
-                    let loaded = all.iter().filter(|pending| pending.outcome().is_loaded());
-                    return post_commit::run(context, self.fetcher, loaded.map(|pending| &*pending.record));
+                    state.add(&written.checkpoint);
+                    return post_commit::run(context, self.fetcher, &written.loaded);
                 }
                 Err(WriteError::Db(error)) => return Err(error),
                 Err(WriteError::Refused(problem)) => problem,
@@ -76,63 +93,67 @@ impl<'a> Bulker<'a> {
             self.bisector.get_or_insert_default().saw_refusal = true;
             match all {
                 _ if was_optimistic => {}
-                [PendingRecord { record, .. }] if record.early_outcome.is_none() => {
-                    record.early_outcome = Some(Outcome::Rejected);
-                    record.problems.push(*problem);
-                }
+                [record] if !record.has_early_outcome() => record.refusal = Some(problem),
                 [] | [_] => return Err(DbError::Failed(problem.reason)),
                 _ => {
-                    all.sort_unstable_by_key(PendingRecord::number);
+                    all.sort_unstable_by_key(QueuedRecord::number);
                     let (earlier, later) = all.split_at_mut(all.len() / 2);
-                    self.commit_pending(earlier)?;
-                    return self.commit_pending(later);
+                    self.commit_queued(earlier)?;
+                    return self.commit_queued(later);
                 }
             }
         }
     }
 
-    /// If an earlier attempt turns out to have committed, its checkpoint and results stand.
-    fn attempt(
-        &mut self,
-        id: CommitId,
-        all: &mut [PendingRecord<'_>],
-        checkpoint: &mut Checkpoint,
-    ) -> Result<(), WriteError> {
+    /// If an earlier attempt turns out to have committed, what that has written stands.
+    fn attempt(&mut self, id: CommitId, all: &mut [QueuedRecord<'_>], written: &mut Written) -> Result<(), WriteError> {
         let context = self.context;
-        levels::sort(all, context.run.pipeline, context.pass, &context.order);
+        levels::sort(all, context.run.pipeline, context.pass, &context.order, self.order)?;
         context.run.database.transaction(|tx| {
             if context.run.claim(tx.connection, id)? {
                 tx.insert_method = context.settings.insert_method;
-                *checkpoint = self.write(tx, all)?.into_checkpoint(context);
-                commits::complete(tx.connection, id, checkpoint)?;
+                *written = self.write(tx, all)?;
+                commits::complete(tx.connection, id, &written.checkpoint)?;
             }
             Ok(())
         })
     }
 
-    fn write(&mut self, tx: &mut DbTransaction<'_>, all: &mut [PendingRecord<'_>]) -> Result<CommitStats, WriteError> {
+    fn write(&mut self, tx: &mut DbTransaction<'_>, all: &[QueuedRecord<'_>]) -> Result<Written, WriteError> {
         let context = self.context;
         let mut stats = CommitStats::default();
+        let mut loaded = Vec::new();
         if self.bisector.is_some() && self.constraints.is_none() {
             self.constraints = Some(Constraints::of(context, tx.connection)?);
         }
         let constraints = self.constraints.as_ref().filter(|_| self.bisector.is_some());
         let mut writer = BatchWriter { context, targets: &mut self.targets, constraints };
-        for level in all.chunk_by_mut(|a, b| a.sort_key.level == b.sort_key.level) {
-            for batch in level.chunks_mut(context.settings.batch_size) {
-                prefetch(batch.iter().map(|pending| &*pending.record));
-                match &mut self.bisector {
-                    _ if batch[0].record.early_outcome.is_some() => {}
-                    None => stats.counts.add(&writer.write(tx, batch, context.run.is_dry)?),
-                    Some(bisector) => bisector.write(batch, |part, fetches_all| {
-                        let written = tx.savepoint(|tx| writer.write(tx, part, fetches_all || context.run.is_dry))?;
-                        Ok(written.map(|counts| stats.counts.add(&counts)))
-                    })?,
-                }
-                stats.add(context, tx.connection, batch)?;
+        let mut records = Vec::new();
+        for queued in batches(all, context.settings.batch_size) {
+            records.clear();
+            for record in queued {
+                records.push(record.unpack()?);
+            }
+            let level = queued[0].sort_key.level;
+            let mut batch: Vec<_> =
+                records.iter_mut().map(|record| PendingRecord { level, ..PendingRecord::new(record) }).collect();
+            match &mut self.bisector {
+                _ if queued[0].has_early_outcome() => {}
+                None => stats.counts.add(&writer.write(tx, &mut batch, context.run.is_dry)?),
+                Some(bisector) => bisector.write(&mut batch, |part, fetches_all| {
+                    let written = tx.savepoint(|tx| writer.write(tx, part, fetches_all || context.run.is_dry))?;
+                    Ok(written.map(|counts| stats.counts.add(&counts)))
+                })?,
+            }
+            stats.add(context, tx.connection, &batch)?;
+            if context.has_post_commit() {
+                let is_loaded: Vec<bool> = batch.iter().map(|pending| pending.outcome().is_loaded()).collect();
+                loaded.extend(
+                    records.drain(..).zip(is_loaded).filter_map(|(record, is_loaded)| is_loaded.then_some(record)),
+                );
             }
         }
-        Ok(stats)
+        Ok(Written { checkpoint: stats.into_checkpoint(context), loaded })
     }
 
     /// A planner that still takes a table for empty would scan all of it for every batch.
@@ -151,4 +172,22 @@ impl<'a> Bulker<'a> {
         }
         Ok(())
     }
+}
+
+/// Cuts sorted records into batches, each of one level.
+fn batches<'q, 'p>(
+    mut rest: &'q [QueuedRecord<'p>],
+    batch_size: usize,
+) -> impl Iterator<Item = &'q [QueuedRecord<'p>]> {
+    std::iter::from_fn(move || {
+        let level = rest.first()?.sort_key.level;
+        let mut bytes = 0;
+        let fits = |record: &&QueuedRecord<'_>| {
+            let has_room = bytes < BATCH_BYTES;
+            bytes += record.packed.bytes.len();
+            has_room && record.sort_key.level == level
+        };
+        let count = rest.iter().take(batch_size).take_while(fits).count();
+        rest.split_off(..count)
+    })
 }

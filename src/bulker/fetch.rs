@@ -21,7 +21,7 @@ pub fn stored_records(
     fetches_all: bool,
 ) -> Result<Vec<Option<StoredRow>>, WriteError> {
     let pipeline = context.run.pipeline;
-    let mut reader = RowReader { pipeline, pass: context.pass, tx };
+    let mut reader = RowReader { pipeline, pass: context.pass, batch_size: context.settings.batch_size, tx };
     let mut found: Vec<Option<StoredRow>> = batch.iter().map(|_| None).collect();
     for &id in &pipeline.roots {
         let bound @ BoundTable { table, column_map, .. } = pipeline.table(id);
@@ -92,13 +92,13 @@ fn needed_fields(context: &PassContext<'_>, id: TableId, batch: &[PendingRecord<
 /// False where no row can have the key, or where an optimistic INITIAL leaves the question to the key's index.
 fn needs_stored(
     BoundTable { table, column_map, .. }: BoundTable<'_>,
-    PendingRecord { record, sort_key, .. }: &PendingRecord<'_>,
+    PendingRecord { record, level, .. }: &PendingRecord<'_>,
     is_optimistic: bool,
 ) -> bool {
     let is_guarded = is_optimistic
         && record.mode == Mode::Initial
         && column_map.has_unique_key
-        && sort_key.level == 0
+        && *level == 0
         && !record.row.key(table).any(Value::is_null);
     !is_guarded && !record.row.is_dangling(table) && !record.row.key(table).any(is_placeholder)
 }
@@ -106,6 +106,7 @@ fn needs_stored(
 struct RowReader<'a, 'c> {
     pipeline: &'a BoundPipeline,
     pass: Pass,
+    batch_size: usize,
     tx: &'a mut DbTransaction<'c>,
 }
 
@@ -143,7 +144,11 @@ impl RowReader<'_, '_> {
         select.extend(column_map.id.as_ref().map_or(&*column_map.parent, std::slice::from_ref));
         let has_version = self.tx.has_row_versions(db_table);
         select.extend(has_version.then_some(ROW_VERSION));
-        self.tx.fetch(db_table, by, keys, &select, &mut |position, mut values| {
+        // For a few keys it does not pay to ask where their rows lie.
+        let is_large = 8 * keys.len() >= self.batch_size * by.len();
+        let is_unique = column_map.has_unique_key && by == column_map.key;
+        let fetch = if is_large && is_unique { DbTransaction::fetch_unique } else { DbTransaction::fetch };
+        fetch(self.tx, db_table, by, keys, &select, &mut |position, mut values| {
             let version = values.pop_if(|_| has_version).unwrap_or_default();
             let mut identity: Key = values.drain(wanted.len()..).collect();
             if wanted.len() < field_count {

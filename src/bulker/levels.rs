@@ -9,10 +9,12 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::pending::{PendingRecord, SortKey};
+use super::queued::{QueuedRecord, SortKey};
+use crate::common::DbResult;
+use crate::context::{Header, KeyPrefix, RecordOrder};
 use crate::db::{BoundPipeline, BoundTable, WriteOrder};
 use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, TableId, ValueSpec};
-use crate::model::{Mode, Value, key_text};
+use crate::model::{Value, key_text};
 use crate::plan::{Deferred, Record};
 
 /// The lowest level on which a resource is free to be read, and to be written.
@@ -23,10 +25,17 @@ struct Availability {
 }
 
 /// Sorts into the order of writing. The records that have an early outcome are the last level.
-pub fn sort(all: &mut [PendingRecord<'_>], pipeline: &BoundPipeline, pass: Pass, order: &WriteOrder) {
+/// `preferred` is the order of those that may be written in any.
+pub fn sort(
+    all: &mut [QueuedRecord<'_>],
+    pipeline: &BoundPipeline,
+    pass: Pass,
+    order: &WriteOrder,
+    preferred: RecordOrder,
+) -> DbResult<()> {
     // However the records come, those of one key are in file order.
     if !order.is_free {
-        all.sort_unstable_by_key(PendingRecord::number);
+        all.sort_unstable_by_key(QueuedRecord::number);
     }
     let lookups = Lookup::all(pipeline, pass);
     // No resource shows what a deletion depends on, or what it frees through the rows that go with it.
@@ -38,27 +47,31 @@ pub fn sort(all: &mut [PendingRecord<'_>], pipeline: &BoundPipeline, pass: Pass,
     let mut floors = vec![0; pipeline.tables.len()];
     let mut highest = 0;
     let mut last_barrier = None;
-    for PendingRecord { record, sort_key, .. } in all.iter_mut() {
-        let in_file_order = [0, record.position.number];
-        if record.early_outcome.is_some() {
-            *sort_key = SortKey { level: u32::MAX, table: 0, within_table: in_file_order };
+    let prefix = KeyPrefix::among(all.iter().map(|record| record.packed));
+    for record in all.iter_mut() {
+        let header @ Header { number, key_hash, table, .. } = record.packed.header();
+        let in_file_order = [0, number];
+        if record.has_early_outcome() {
+            record.sort_key = SortKey { level: u32::MAX, table: 0, within_table: in_file_order };
             continue;
         }
         // A run of such records follows all that came before it, and precedes all that comes after.
-        let is_deletion = record.mode == Mode::Delete;
-        let barrier = (order.is_strict || (is_deletion && orders_deletions)).then_some((record.table, is_deletion));
+        let is_deletion = header.is_deletion();
+        let barrier = (order.is_strict || (is_deletion && orders_deletions)).then_some((table, is_deletion));
         if last_barrier.is_some_and(|last| last != barrier) {
             floors.fill(highest + 1);
         }
         last_barrier = Some(barrier);
 
-        access.find(record, &lookups, pipeline);
+        if !lookups.is_empty() {
+            access.find(&record.unpack()?, &lookups, pipeline);
+        }
         let availability = |resource: &u64| resources.get(resource).copied().unwrap_or_default();
         let for_reads = access.reads.iter().map(|resource| availability(resource).to_read);
         let for_writes = access.writes.iter().map(|resource| availability(resource).to_write);
         // Only the writers of one key exclude each other. Those of one looked-up table do not.
-        let next = next_of_key.entry(record.key_hash).or_default();
-        let level = for_reads.chain(for_writes).fold(floors[record.table].max(*next), u32::max);
+        let next = next_of_key.entry(key_hash).or_default();
+        let level = for_reads.chain(for_writes).fold(floors[table].max(*next), u32::max);
         *next = level + 1;
         for &resource in &access.reads {
             let availability = resources.entry(resource).or_default();
@@ -69,17 +82,19 @@ pub fn sort(all: &mut [PendingRecord<'_>], pipeline: &BoundPipeline, pass: Pass,
             availability.to_read = availability.to_read.max(level + 1);
         }
         highest = highest.max(level);
-        *sort_key = SortKey { level, table: record.table as u32, within_table: record.key_prefix };
-        if barrier.is_some() || order.keeps_file_order(record.table) {
-            sort_key.within_table = in_file_order;
-            floors[record.table] = level;
+        let keeps_file_order = barrier.is_some() || order.keeps_file_order(table);
+        if keeps_file_order {
+            floors[table] = level;
         }
+        let is_by_key = !keeps_file_order && preferred == RecordOrder::Key;
+        let within_table = if is_by_key { prefix.of(record.packed) } else { in_file_order };
+        record.sort_key = SortKey { level, table: table as u32, within_table };
     }
-    all.sort_unstable_by_key(|pending| pending.sort_key);
+    all.sort_unstable_by_key(|record| record.sort_key);
     for tied in all.chunk_by_mut(|a, b| a.sort_key == b.sort_key).filter(|tied| tied.len() > 1) {
-        let table = &pipeline.tables[tied[0].record.table];
-        tied.sort_unstable_by(|a, b| a.record.row.compare_keys(&b.record.row, table));
+        tied.sort_unstable_by_key(|record| record.packed.sort_key());
     }
+    Ok(())
 }
 
 /// A lookup that a bulker resolves.
@@ -150,9 +165,6 @@ struct ResourceAccess {
 
 impl ResourceAccess {
     fn find(&mut self, record: &Record, lookups: &[Lookup<'_>], pipeline: &Pipeline) {
-        if lookups.is_empty() {
-            return;
-        }
         self.reads.clear();
         self.writes.clear();
         for lookup in lookups.iter().filter(|lookup| lookup.writers.contains(&record.table)) {

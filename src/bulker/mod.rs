@@ -24,6 +24,7 @@ mod key_spelling;
 mod levels;
 mod pending;
 mod post_commit;
+mod queued;
 mod resolve;
 mod rows;
 mod score;

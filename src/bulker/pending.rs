@@ -1,22 +1,13 @@
-//! A record within one commit.
+//! A record within one batch.
 
 use crate::model::{Code, Outcome, Problem, refusal};
 use crate::plan::Record;
 
 pub struct PendingRecord<'r> {
     pub record: &'r mut Record,
-    pub sort_key: SortKey,
-    pub result: RecordResult,
-}
-
-/// A record's place in the order of writing.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SortKey {
     /// Its dependency level.
     pub level: u32,
-    pub table: u32,
-    /// The start of its key, since in key order each page of the key's index is touched once. Or else its number.
-    pub within_table: [u64; 2],
+    pub result: RecordResult,
 }
 
 /// What the latest attempt made of a record.
@@ -29,7 +20,7 @@ pub struct RecordResult {
 
 impl<'r> PendingRecord<'r> {
     pub fn new(record: &'r mut Record) -> Self {
-        Self { record, sort_key: SortKey::default(), result: RecordResult::new(Outcome::Ignored) }
+        Self { record, level: 0, result: RecordResult::new(Outcome::Ignored) }
     }
 
     pub fn number(&self) -> u64 {

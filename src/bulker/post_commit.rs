@@ -19,28 +19,23 @@ use crate::plan::Record;
 /// The position of a record's first problem of this kind, after those of its commit.
 const FIRST_POSITION: i64 = 1 << 31;
 
-pub fn run<'r>(
-    context: &PassContext<'_>,
-    fetcher: Option<&Fetcher<'_>>,
-    loaded: impl Iterator<Item = &'r Record>,
-) -> DbResult<()> {
+pub fn run(context: &PassContext<'_>, fetcher: Option<&Fetcher<'_>>, loaded: &[Record]) -> DbResult<()> {
     let run = context.run;
     let Some(phase) = context.kind.phase().post_commit().filter(|_| context.has_post_commit()) else { return Ok(()) };
-    let loaded: Vec<&Record> = loaded.collect();
     let done = record_set(loaded.iter().map(|record| record.position.number));
     let Some(first_record) = done.min() else { return Ok(()) };
     let id = CommitId { run: run.fence.run, phase, first_record };
     let mut checkpoint = Checkpoint { done, ..Checkpoint::default() };
     let mut warnings = Vec::new();
     if let Some(fetcher) = fetcher {
-        for record in &loaded {
+        for record in loaded {
             run.cancel_token.check()?;
             warnings.extend(fetch_assets(context, fetcher, record, &mut checkpoint.counts));
         }
     }
     let mut work = |tx: &mut DbTransaction<'_>| {
         if run.claim(tx.connection, id)? {
-            find_duplicates(context, tx, &loaded, &mut checkpoint.counts.scorecard)?;
+            find_duplicates(context, tx, loaded, &mut checkpoint.counts.scorecard)?;
             problems::add(tx.connection, &warnings)?;
             commits::complete(tx.connection, id, &checkpoint)?;
         }
@@ -82,7 +77,7 @@ fn fetch_assets(
 fn find_duplicates(
     context: &PassContext<'_>,
     tx: &mut DbTransaction<'_>,
-    records: &[&Record],
+    records: &[Record],
     scorecard: &mut Scorecard,
 ) -> DbResult<()> {
     let pipeline = context.run.pipeline;

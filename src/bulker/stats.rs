@@ -10,7 +10,7 @@ use crate::ledger::commits::{Checkpoint, record_set};
 use crate::ledger::problems::{self, NO_FILE, StoredProblem};
 use crate::ledger::{Counts, deletions};
 use crate::model::{Code, Level, Outcome, Problem};
-use crate::plan::{Record, prefetch_headers};
+use crate::plan::Record;
 
 /// What a transaction has done so far.
 #[derive(Default)]
@@ -30,8 +30,6 @@ impl CommitStats {
     ) -> DbResult<()> {
         let PassContext { run: RunContext { pipeline, fence, .. }, pass, .. } = *context;
         let scores_rows = score::counts_rows(pipeline, pass);
-        // The database has had the cache since the batch was planned.
-        prefetch_headers(batch.iter().map(|pending| &*pending.record));
         let mut stored = Vec::new();
         let mut deleted = Vec::new();
         for pending @ PendingRecord { record, result, .. } in batch {

@@ -5,6 +5,8 @@ use super::collisions;
 use super::error::WriteError;
 use super::levels;
 use super::pending::{PendingRecord, RecordResult};
+use super::queued::QueuedRecord;
+use crate::context::{PackedRecords, RecordOrder};
 use crate::db::{self, Access, Address, BoundPipeline, WriteOrder};
 use crate::descriptor::{Descriptor, Pass};
 use crate::model::{Code, Key, Mode, Outcome, Problem, Value};
@@ -59,11 +61,12 @@ fn a_record_is_on_a_level_above_those_that_it_depends_on() {
     ];
     for (descriptor, sql, file, expected) in cases {
         let pipeline = bind(descriptor, sql);
-        let mut records = records(&pipeline, file);
-        let mut pending: Vec<_> = records.iter_mut().map(PendingRecord::new).collect();
-        levels::sort(&mut pending, &pipeline, Pass::Data, &WriteOrder::of(&pipeline, Pass::Data));
-        let word = |pending: &PendingRecord<'_>| file.split(' ').nth(pending.number() as usize).unwrap();
-        let levels = pending.chunk_by(|a, b| a.sort_key.level == b.sort_key.level);
+        let packed = PackedRecords::pack(&records(&pipeline, file), &pipeline).unwrap();
+        let mut queued: Vec<_> = packed.iter().map(QueuedRecord::new).collect();
+        levels::sort(&mut queued, &pipeline, Pass::Data, &WriteOrder::of(&pipeline, Pass::Data), RecordOrder::Key)
+            .unwrap();
+        let word = |record: &QueuedRecord<'_>| file.split(' ').nth(record.number() as usize).unwrap();
+        let levels = queued.chunk_by(|a, b| a.sort_key.level == b.sort_key.level);
         let levels: Vec<String> = levels.map(|level| level.iter().map(word).collect::<Vec<_>>().join(" ")).collect();
         assert_eq!(levels.join(" | "), expected, "{file}");
     }

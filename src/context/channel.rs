@@ -10,10 +10,10 @@ use std::time::Instant;
 use flume::{Receiver, RecvTimeoutError, Sender};
 
 use super::budget::{MemoryBudget, MemoryPermit};
-use super::spool::PackedRecords;
+use super::packed::PackedRecords;
 use super::timer::waiting;
 use crate::model::NumberStyle;
-use crate::plan::{ParsedBatch, Record};
+use crate::plan::ParsedBatch;
 
 /// From the parser to a validator.
 pub struct Parsed<'a> {
@@ -32,7 +32,7 @@ pub struct Spooled {
 
 /// From a validator to a bulker: that bulker's part of a batch.
 pub struct Validated {
-    pub records: Vec<Record>,
+    pub records: PackedRecords,
     /// The numbers of the whole batch's refused records, by which every bulker finds the same record to stop at.
     pub refused: Arc<[u64]>,
     pub advance: Advance,
@@ -81,7 +81,7 @@ impl<'a> RoundRobinSender<Parsed<'a>> {
 
 impl RoundRobinSender<Spooled> {
     pub fn send_spooled(&mut self, records: PackedRecords) -> bool {
-        let permit = self.budget.acquire(records.size());
+        let permit = self.budget.acquire(records.capacity());
         self.send(Spooled { records, permit })
     }
 }

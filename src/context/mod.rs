@@ -3,6 +3,7 @@
 mod budget;
 mod channel;
 mod key_log;
+mod packed;
 mod pass;
 mod run;
 mod spool;
@@ -12,7 +13,8 @@ mod timer;
 pub use budget::MemoryBudget;
 pub use channel::{Advance, Parsed, RoundRobinReceiver, RoundRobinSender, Spooled, Validated, send_each};
 pub use key_log::{KeyLog, LoggedKey, Place, RepeatedKeys};
+pub use packed::{Header, KeyPrefix, PackedRecord, PackedRecords, RecordOrder};
 pub use pass::{InputSummary, PassContext, PassKind};
 pub use run::RunContext;
-pub use spool::{Spool, SpoolOrder, SpoolWriter, write_sort_key};
+pub use spool::{Spool, SpoolWriter};
 pub use timer::StageTimer;

@@ -4,6 +4,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
@@ -109,6 +110,14 @@ pub trait Backend: Sync {
     /// For such a column: the list of all forms of a value.
     fn spellings(&self, value: &str) -> String {
         value.into()
+    }
+
+    /// Whether a row of the table `t` has its [`TableInfo::row_position`] in this range.
+    fn position_range(&self, range: RangeInclusive<i64>) -> String;
+
+    /// Whether an expression holds a value of its column's kind, where a column may hold any.
+    fn is_of_kind(&self, _expression: &str, _kind: Kind) -> String {
+        "true".into()
     }
 
     /// Updates the table `t` from the batch `v`.
@@ -275,6 +284,10 @@ pub trait LockRegistry: Send {
 pub struct Capabilities {
     /// Whether several transactions can write at once.
     pub concurrent_writers: bool,
+    /// Whether it can match a batch with a range of a table's rows, without an index.
+    pub hash_joins: bool,
+    /// A scan passes so many row positions in the time of one search in an index.
+    pub positions_per_search: i64,
     /// The defaults of the settings BatchSize, CommitSize and BufferSize.
     pub batch_size: usize,
     pub commit_size: usize,

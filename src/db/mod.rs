@@ -10,6 +10,7 @@ pub mod migrations;
 mod overlay;
 mod pool;
 mod postgres;
+mod range_scan;
 mod rows;
 mod schema;
 mod select;

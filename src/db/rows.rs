@@ -65,7 +65,7 @@ impl dyn Connection {
         Ok(())
     }
 
-    fn select_where(
+    pub(super) fn select_where(
         &mut self,
         table: &TableInfo,
         batch: ValueBatch<'_>,
@@ -197,11 +197,11 @@ fn group_by_nulls(keys: &Cells<'_>, width: usize) -> BTreeMap<NullPattern, Vec<u
     groups
 }
 
-fn pick_keys<'a>(keys: &Cells<'a>, width: usize, positions: &[usize]) -> Vec<&'a Value> {
+pub(super) fn pick_keys<'a>(keys: &Cells<'a>, width: usize, positions: &[usize]) -> Vec<&'a Value> {
     positions.iter().flat_map(|&position| &keys[position * width..][..width]).copied().collect()
 }
 
-fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Column], nulls: &[bool]) -> String {
+pub(super) fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Column], nulls: &[bool]) -> String {
     let test = |(position, &is_null): (usize, &bool)| {
         let column = columns[position];
         let name = backend.quote(&column.name);

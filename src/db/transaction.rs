@@ -32,7 +32,22 @@ impl<'c> DbTransaction<'c> {
         self.connection.fetch(table, by, keys, select, each)
     }
 
-    /// The same, and nobody else can change the rows until the transaction ends.
+    /// The same for many keys of a unique index, whose rows may well lie side by side.
+    pub fn fetch_unique(
+        &mut self,
+        table: &TableInfo,
+        by: &[ColumnId],
+        keys: &Cells<'_>,
+        select: &[ColumnId],
+        each: RowCallback<'_>,
+    ) -> DbResult<()> {
+        match self.original {
+            Some(_) => self.fetch(table, by, keys, select, each),
+            None => self.connection.fetch_unique(table, by, keys, select, each),
+        }
+    }
+
+    /// Fetches, and nobody else can change the rows until the transaction ends.
     pub fn fetch_locked(
         &mut self,
         table: &TableInfo,

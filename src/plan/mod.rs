@@ -18,7 +18,7 @@ use crate::model::{Code, Mode, Outcome, Problem, Value};
 
 pub use batch::{ParsedBatch, RawRecord, RecordBatch};
 pub use lookup::{Match, no_single_match};
-pub use record::{Blank, Deferred, List, Position, Record, Row, StoredRow, join, prefetch, prefetch_headers};
+pub use record::{Blank, Deferred, List, Position, Record, Row, StoredRow, join};
 pub use values::{check_rule, compute, inserted_value};
 
 #[derive(Debug)]

@@ -1,8 +1,6 @@
 //! A record after validation, and its counterpart in the database.
 
 use std::cmp::Ordering;
-use std::hint::black_box;
-use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -12,7 +10,7 @@ use crate::model::expression::{self, Operand};
 use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest, packed};
 
 /// Where a record stands in a run's input.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Position {
     /// Rises in file order, across the run's files, and is the same in both passes.
     pub number: u64,
@@ -27,8 +25,6 @@ pub struct Record {
     pub table: TableId,
     /// Equal for records of the same row. The ledger stores it, so a later release has to compute the same.
     pub key_hash: u64,
-    /// The start of its key, by which records are sorted without a look at their values.
-    pub key_prefix: [u64; 2],
     /// The record's own mode, or else the run's.
     pub mode: Mode,
     pub row: Row,
@@ -109,8 +105,7 @@ impl Record {
         let Table { key, into, .. } = &pipeline.tables[table];
         let schema_hash = into.schema.as_ref().map_or(0, |schema| xxh3_64(schema.as_bytes()).rotate_left(1));
         let key_hash = row.hash_key(key) ^ xxh3_64(into.name.as_bytes()) ^ schema_hash;
-        let key_prefix = row.key_prefix(&pipeline.tables[table]);
-        Self { position, table, key_hash, key_prefix, mode, row, early_outcome: None, problems: Vec::new() }
+        Self { position, table, key_hash, mode, row, early_outcome: None, problems: Vec::new() }
     }
 
     /// Equal for records that have to be written in file order.
@@ -144,30 +139,6 @@ impl Record {
     pub fn concerns_relations(&self, pipeline: &Pipeline) -> bool {
         self.mode.clears_absent() || !self.problems.is_empty() || self.names_relations(pipeline)
     }
-
-    /// The bytes that it holds.
-    pub fn size(&self) -> usize {
-        size_of::<Self>() + self.row.size() + self.problems.len() * 2 * size_of::<Problem>()
-    }
-}
-
-/// Brings records into the processor's cache. Once sorted they lie scattered, and a short loop that follows only one
-/// pointer waits for many of them at once.
-pub fn prefetch<'a>(records: impl Iterator<Item = &'a Record> + Clone) {
-    prefetch_headers(records.clone());
-    black_box(records.clone().map(|record| record.row.values.iter().step_by(2).flatten().count()).sum::<usize>());
-    for record in records {
-        record.row.prefetch();
-    }
-}
-
-/// The same without their values.
-pub fn prefetch_headers<'a>(records: impl Iterator<Item = &'a Record>) {
-    let own = |record: &Record| {
-        let outcome = usize::from(record.early_outcome.is_some());
-        record.position.line as usize ^ record.row.values.len() ^ record.problems.len() ^ record.table ^ outcome
-    };
-    black_box(records.fold(0, |all, record| all ^ own(record)));
 }
 
 /// Values for people to read, as in `a/b`.
@@ -187,22 +158,6 @@ impl Row {
 
     pub fn hash_key(&self, fields: &[usize]) -> u64 {
         digest(0, fields.iter().flat_map(|&field| self.key_part(field)))
-    }
-
-    /// Leaves out the parts that are the same throughout a run.
-    fn key_prefix(&self, table: &Table) -> [u64; 2] {
-        let mut bytes = [0; 16];
-        let mut room = &mut bytes[..];
-        let varying = table.key.iter().filter(|&&field| table.fields[field].spec.param.is_none());
-        for value in varying.flat_map(|&field| self.key_part(field)) {
-            let _ = match value {
-                Value::Text(text) => room.write(text.as_bytes()).and_then(|_| room.write(&[0])),
-                Value::Integer(number) => room.write(&(*number ^ i64::MIN).to_be_bytes()),
-                _ => break,
-            };
-        }
-        let prefix = u128::from_be_bytes(bytes);
-        [(prefix >> 64) as u64, prefix as u64]
     }
 
     pub fn list(&self, table: TableId) -> Option<&List> {
@@ -247,27 +202,6 @@ impl Row {
                 row.walk_mut(list.table, visit);
             }
         }
-    }
-
-    fn prefetch(&self) {
-        let ends = |value: &Value| match value {
-            Value::Text(text) => text.bytes().next().unwrap_or(0) ^ text.bytes().next_back().unwrap_or(0),
-            _ => 0,
-        };
-        black_box(self.values.iter().flatten().fold(0, |all, value| all ^ ends(value)));
-        for row in self.lists.iter().flat_map(|list| &list.rows) {
-            row.prefetch();
-        }
-    }
-
-    fn size(&self) -> usize {
-        let list_size =
-            |list: &List| list.rows.capacity() * size_of::<Self>() + list.rows.iter().map(Self::size).sum::<usize>();
-        size_of_val(&*self.values)
-            + self.values.iter().flatten().map(Value::heap_size).sum::<usize>()
-            + self.deferred.capacity() * size_of::<Deferred>()
-            + self.lists.capacity() * size_of::<List>()
-            + self.lists.iter().map(list_size).sum::<usize>()
     }
 }
 

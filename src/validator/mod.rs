@@ -26,7 +26,7 @@ use row::RowMapper;
 
 #[cfg(test)]
 pub use lookups::NoDatabase;
-pub use stage::{SideOutputs, run, send_to_bulkers, unpack};
+pub use stage::{SideOutputs, route, run, send_to_bulkers};
 
 pub struct Validator<'a> {
     pipeline: &'a Pipeline,

@@ -5,23 +5,26 @@ use std::sync::Arc;
 use flume::Sender;
 
 use super::Validator;
-use crate::common::Error;
+use crate::common::{DbResult, Error};
 use crate::config::DefaultMode;
 use crate::context::{
-    Advance, KeyLog, LoggedKey, MemoryBudget, Parsed, PassContext, Place, RoundRobinReceiver, Spool, SpoolWriter,
-    Spooled, Validated, send_each,
+    Advance, KeyLog, LoggedKey, MemoryBudget, PackedRecord, PackedRecords, Parsed, PassContext, Place,
+    RoundRobinReceiver, SpoolWriter, Spooled, Validated, send_each,
 };
 use crate::descriptor::{Pass, Pipeline};
 use crate::model::tree::Layout;
 use crate::model::{Mode, Outcome, digest};
 use crate::plan::Record;
 
+/// About how much more room records take once they are unpacked.
+const UNPACKED_FACTOR: usize = 5;
+
 /// What validators note beside the records of their own pass.
 #[derive(Clone, Copy, Default)]
 pub struct SideOutputs<'a> {
     pub key_log: Option<&'a KeyLog>,
     /// Takes the records of the relation pass, which has this mode.
-    pub relations: Option<(&'a SpoolWriter<'a>, DefaultMode)>,
+    pub relations: Option<(&'a SpoolWriter, DefaultMode)>,
 }
 
 /// Gives each batch's pending records to `send`, for as long as that asks for more.
@@ -29,9 +32,10 @@ pub fn run(
     context: &PassContext<'_>,
     input: RoundRobinReceiver<Parsed<'_>>,
     SideOutputs { key_log, relations }: SideOutputs<'_>,
-    send: impl Fn(Vec<Record>, Advance, &Arc<MemoryBudget>) -> bool,
+    send: impl Fn(Vec<Record>, Advance, &Arc<MemoryBudget>) -> DbResult<bool>,
 ) -> Result<(), Error> {
     let pipeline = context.run.pipeline;
+    let is_pending = pending_filter(context);
     let mut validator = Validator::of(context);
     let mut relations =
         relations.map(|(spool, mode)| (spool, Validator::new(pipeline, Pass::Relations, mode, &context.run)));
@@ -45,12 +49,12 @@ pub fn run(
             validator.number_style = number_style;
             let mut records = validator.validate(&parsed, |number| pipeline.table_of_record(number).has_relations)?;
             records.retain(|record| record.concerns_relations(pipeline));
-            spool.add(spool.pack(&records));
+            spool.add(PackedRecords::pack(&records, pipeline)?);
         }
         drop(parsed);
         // What is done is validated all the same, since the report tells what the whole file holds.
-        retain_pending(context, &mut records);
-        if !send(records, advance, &permit.budget) {
+        records.retain(|record| context.concerns(record) && is_pending(record.position.number));
+        if !send(records, advance, &permit.budget)? {
             break;
         }
     }
@@ -59,29 +63,21 @@ pub fn run(
 }
 
 /// Stands in for [`run`] where the records come from a spool.
-pub fn unpack(
-    context: &PassContext<'_>,
-    spool: &Spool,
-    input: RoundRobinReceiver<Spooled>,
-    bulkers: &[Sender<Validated>],
-) -> Result<(), Error> {
-    for Spooled { records, permit } in input {
-        let mut records = spool.unpack(&records, context.run.pipeline)?;
-        let advance = Advance { records: records.len() as u64, bytes: records.len() as u64 };
-        records.retain(|record| context.wants(record.position.number));
-        retain_pending(context, &mut records);
+pub fn route(context: &PassContext<'_>, input: RoundRobinReceiver<Spooled>, bulkers: &[Sender<Validated>]) {
+    let is_pending = pending_filter(context);
+    for Spooled { mut records, permit } in input {
+        let advance = Advance { records: records.count() as u64, bytes: records.count() as u64 };
+        records.retain(|header| context.wants(header.number) && is_pending(header.number));
         if !send_to_bulkers(context, bulkers, records, advance, &permit.budget) {
             break;
         }
     }
-    Ok(())
 }
 
-fn retain_pending(context: &PassContext<'_>, records: &mut Vec<Record>) {
+/// Tells by a record's number whether work on it is left.
+fn pending_filter(context: &PassContext<'_>) -> impl Fn(u64) -> bool {
     let has_post_commit = context.has_post_commit();
-    let is_pending =
-        |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number));
-    records.retain(|record| context.concerns(record) && is_pending(record.position.number));
+    move |number| !context.state.is_done(number) || (has_post_commit && context.state.lacks_post_commit(number))
 }
 
 impl<'a> Validator<'a> {
@@ -119,26 +115,36 @@ fn logged_keys(pipeline: &Pipeline, layout: Layout, records: &[Record]) -> impl 
 pub fn send_to_bulkers(
     context: &PassContext<'_>,
     bulkers: &[Sender<Validated>],
-    records: Vec<Record>,
+    records: PackedRecords,
     advance: Advance,
     budget: &Arc<MemoryBudget>,
 ) -> bool {
-    let refused = records.iter().filter(|record| record.early_outcome.is_some_and(Outcome::is_refused));
-    let refused: Arc<[u64]> = refused.map(|record| record.position.number).collect();
+    let refused = records.iter().map(PackedRecord::header).filter(|header| header.is_refused());
+    let refused: Arc<[u64]> = refused.map(|header| header.number).collect();
+    // Post-commit work takes all of a commit's records, unpacked.
+    let weight = if context.has_post_commit() { 1 + UNPACKED_FACTOR } else { 1 };
     let count = bulkers.len() as u64;
-    let mut parts: Vec<Vec<Record>> = (0..count).map(|_| Vec::new()).collect();
-    if let [only] = parts.as_mut_slice() {
-        *only = records;
-    } else {
-        for record in records {
-            parts[(record.group_hash(context.run.pipeline) % count) as usize].push(record);
-        }
-    }
-    let parts = (0..).zip(parts).map(|(bulker, records)| Validated {
-        permit: budget.acquire(records.iter().map(Record::size).sum()),
+    let parts = (0..).zip(partition(records, bulkers.len())).map(|(bulker, records)| Validated {
+        permit: budget.acquire(weight * records.capacity()),
         records,
         refused: refused.clone(),
         advance: Advance { records: (advance.records + bulker) / count, bytes: (advance.bytes + bulker) / count },
     });
     send_each(bulkers, parts)
+}
+
+fn partition(records: PackedRecords, count: usize) -> Vec<PackedRecords> {
+    if count == 1 {
+        return vec![records];
+    }
+    let part_of = |record: PackedRecord<'_>| record.header().group_hash as usize % count;
+    let mut sizes = vec![0; count];
+    for record in records.iter() {
+        sizes[part_of(record)] += record.bytes.len();
+    }
+    let mut parts: Vec<PackedRecords> = sizes.into_iter().map(PackedRecords::with_capacity).collect();
+    for record in records.iter() {
+        parts[part_of(record)].push(record);
+    }
+    parts
 }

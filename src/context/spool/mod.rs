@@ -3,10 +3,8 @@
 //! Records are gathered into segments, each of which is sorted and appended to one file. Reading merges the segments.
 //! The file has no name, so it goes with its process. A resumed run makes its own.
 
-mod packed;
 mod reader;
 mod writer;
 
-pub use packed::{PackedRecords, SpoolOrder, write_sort_key};
 pub use reader::Spool;
 pub use writer::SpoolWriter;

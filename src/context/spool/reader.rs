@@ -1,6 +1,6 @@
 //! Merges a spool's segments.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
@@ -9,10 +9,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::packed::{EntryHead, PackedRecords};
 use crate::common::{Error, FileContext};
-use crate::descriptor::Pipeline;
-use crate::plan::Record;
+use crate::context::packed::{PackedRecords, RecordHead, RecordOrder};
 
 /// The segments share this much for reading ahead.
 const READ_AHEAD_BYTES: usize = 4 << 20;
@@ -21,6 +19,7 @@ const MIN_READ_BYTES: usize = 4 << 10;
 const BATCH_BYTES: usize = 512 << 10;
 
 pub struct Spool {
+    pub(super) order: RecordOrder,
     pub(super) storage: Storage,
     pub(super) segments: Vec<Segment>,
     pub(super) folder: PathBuf,
@@ -31,7 +30,7 @@ pub(super) enum Storage {
     File(File),
 }
 
-/// Entries in the order of their sort keys.
+/// Records in the spool's order.
 pub(super) struct Segment {
     pub bytes: Range<u64>,
     pub records: usize,
@@ -65,28 +64,54 @@ impl Spool {
         }
         Ok(())
     }
-
-    pub fn unpack(&self, batch: &PackedRecords, pipeline: &Pipeline) -> Result<Vec<Record>, Error> {
-        batch.unpack(pipeline).on_file("read from", &self.folder)
-    }
 }
 
 struct Merge<'a> {
-    /// For each segment its reader, and how many entries follow its head.
+    /// For each segment its reader, and how many records follow its head.
     readers: Vec<(BufReader<SegmentReader<'a>>, usize)>,
-    /// The next entry of each segment that has one, with the segment's number.
-    heads: BinaryHeap<Reverse<(EntryHead, usize)>>,
+    heads: BinaryHeap<SegmentHead>,
 }
 
+/// The next record of a segment. The one that comes first is the greatest.
+struct SegmentHead {
+    head: RecordHead,
+    segment: usize,
+    order: RecordOrder,
+}
+
+impl Ord for SegmentHead {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_key = match self.order {
+            RecordOrder::Key => other.head.sort_key.cmp(&self.head.sort_key),
+            RecordOrder::File => Ordering::Equal,
+        };
+        by_key.then(other.head.header.number.cmp(&self.head.header.number))
+    }
+}
+
+impl PartialOrd for SegmentHead {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for SegmentHead {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for SegmentHead {}
+
 impl<'a> Merge<'a> {
-    fn new(Spool { storage, segments, .. }: &'a Spool) -> io::Result<Self> {
+    fn new(Spool { storage, segments, order, .. }: &'a Spool) -> io::Result<Self> {
         let mut merge = Self { readers: Vec::new(), heads: BinaryHeap::new() };
         for Segment { bytes, records } in segments.iter().filter(|segment| segment.records > 0) {
             let share = MIN_READ_BYTES.max(READ_AHEAD_BYTES / segments.len()).min((bytes.end - bytes.start) as usize);
             let mut reader = BufReader::with_capacity(share, SegmentReader { storage, unread: bytes.clone() });
-            let mut head = EntryHead::default();
+            let mut head = RecordHead::default();
             head.read(&mut reader)?;
-            merge.heads.push(Reverse((head, merge.readers.len())));
+            merge.heads.push(SegmentHead { head, segment: merge.readers.len(), order: *order });
             merge.readers.push((reader, records - 1));
         }
         Ok(merge)
@@ -95,9 +120,9 @@ impl<'a> Merge<'a> {
     fn fill(&mut self, batch: &mut PackedRecords, batch_size: usize) -> io::Result<()> {
         while batch.count() < batch_size && batch.size() < BATCH_BYTES {
             let Some(mut least) = self.heads.peek_mut() else { break };
-            let Reverse((head, segment)) = &mut *least;
+            let SegmentHead { head, segment, .. } = &mut *least;
             let (reader, left) = &mut self.readers[*segment];
-            batch.read_entry(head, reader)?;
+            batch.read_body(head, reader)?;
             if *left == 0 {
                 PeekMut::pop(least);
             } else {

@@ -6,18 +6,15 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::packed::{Entry, PackedRecords, SpoolOrder};
 use super::reader::{Segment, Spool, Storage};
 use crate::common::{Error, FileContext};
 use crate::config::PassSettings;
-use crate::db::BoundPipeline;
-use crate::plan::Record;
+use crate::context::packed::{KeyPrefix, PackedRecord, PackedRecords, RecordOrder};
 
 const WRITE_BYTES: usize = 256 << 10;
 
-pub struct SpoolWriter<'a> {
-    pipeline: &'a BoundPipeline,
-    order: SpoolOrder,
+pub struct SpoolWriter {
+    order: RecordOrder,
     folder: PathBuf,
     /// Either ends a segment.
     segment_bytes: usize,
@@ -36,10 +33,9 @@ struct State {
     segments: Vec<Segment>,
 }
 
-impl<'a> SpoolWriter<'a> {
-    pub fn new(pipeline: &'a BoundPipeline, order: SpoolOrder, settings: &PassSettings, folder: PathBuf) -> Self {
+impl SpoolWriter {
+    pub fn new(order: RecordOrder, settings: &PassSettings, folder: PathBuf) -> Self {
         Self {
-            pipeline,
             order,
             folder,
             // A small segment is sorted within the processor's cache.
@@ -49,23 +45,15 @@ impl<'a> SpoolWriter<'a> {
         }
     }
 
-    /// Gives what [`Self::add`] takes, and holds nobody up meanwhile.
-    pub fn pack(&self, records: &[Record]) -> io::Result<PackedRecords> {
-        PackedRecords::pack(records, self.pipeline, self.order)
-    }
-
     /// Takes batches in any order. False once the spool has failed, whose cause [`Self::finish`] tells.
-    pub fn add(&self, batch: io::Result<PackedRecords>) -> bool {
+    pub fn add(&self, batch: PackedRecords) -> bool {
         let mut guard = self.state.lock();
         let Ok(state) = &mut *guard else { return false };
-        let added = batch.and_then(|batch| {
-            state.bytes += batch.size();
-            state.records += batch.count();
-            state.batches.extend(Some(batch).filter(|batch| batch.count() > 0));
-            let is_full = state.bytes >= self.segment_bytes || state.records >= self.segment_records;
-            if is_full { state.spill(&self.folder) } else { Ok(()) }
-        });
-        if let Err(error) = added {
+        state.bytes += batch.size();
+        state.records += batch.count();
+        state.batches.extend(Some(batch).filter(|batch| batch.count() > 0));
+        let is_full = state.bytes >= self.segment_bytes || state.records >= self.segment_records;
+        if is_full && let Err(error) = state.spill(self.order, &self.folder) {
             *guard = Err(error);
         }
         guard.is_ok()
@@ -77,23 +65,23 @@ impl<'a> SpoolWriter<'a> {
 
     /// A spool of one segment stays in memory.
     pub fn finish(self) -> Result<Spool, Error> {
-        let Self { folder, state, .. } = self;
+        let Self { order, folder, state, .. } = self;
         let finished = state.into_inner().and_then(|mut state| {
             let mut memory = Vec::new();
             if state.file.is_some() {
-                state.spill(&folder)?;
+                state.spill(order, &folder)?;
             } else {
-                state.write_segment(&mut memory)?;
+                state.write_segment(order, &mut memory)?;
             }
             Ok((state.file.map_or(Storage::Memory(memory), Storage::File), state.segments))
         });
         let (storage, segments) = finished.on_file("write into", &folder)?;
-        Ok(Spool { storage, segments, folder })
+        Ok(Spool { order, storage, segments, folder })
     }
 }
 
 impl State {
-    fn spill(&mut self, folder: &Path) -> io::Result<()> {
+    fn spill(&mut self, order: RecordOrder, folder: &Path) -> io::Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder))?,
@@ -103,15 +91,14 @@ impl State {
         if rustix::fs::fstatvfs(&file).is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < needed) {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "too little room is left on its disk"));
         }
-        self.write_segment(BufWriter::with_capacity(WRITE_BYTES, &file))?;
+        self.write_segment(order, BufWriter::with_capacity(WRITE_BYTES, &file))?;
         self.file = Some(file);
         Ok(())
     }
 
-    fn write_segment(&mut self, mut out: impl Write) -> io::Result<()> {
-        let entries: Vec<Entry<'_>> = self.batches.iter().flat_map(PackedRecords::entries).collect();
-        for position in sorted_positions(&entries) {
-            out.write_all(entries[position].bytes)?;
+    fn write_segment(&mut self, order: RecordOrder, mut out: impl Write) -> io::Result<()> {
+        for record in sorted(&self.batches, order) {
+            out.write_all(record.bytes)?;
         }
         let start = self.written_bytes();
         self.segments.push(Segment { bytes: start..start + self.bytes as u64, records: self.records });
@@ -126,22 +113,14 @@ impl State {
     }
 }
 
-/// Compares the first bytes in which the keys differ as a number, and looks at the keys only where those are equal.
-fn sorted_positions(entries: &[Entry<'_>]) -> impl Iterator<Item = usize> + use<> {
-    let first_key = entries.first().map_or(&[][..], |entry| entry.sort_key);
-    let shared = entries.iter().fold(first_key.len(), |shared, Entry { sort_key, .. }| {
-        first_key[..shared].iter().zip(*sort_key).take_while(|(a, b)| a == b).count()
-    });
-    let prefix = |Entry { sort_key, .. }: &Entry<'_>| {
-        let mut bytes = [0; size_of::<u128>()];
-        let length = bytes.len().min(sort_key.len() - shared);
-        bytes[..length].copy_from_slice(&sort_key[shared..][..length]);
-        u128::from_be_bytes(bytes)
-    };
-    let mut order: Vec<(u128, usize)> = entries.iter().map(prefix).zip(0..).collect();
-    order.sort_unstable_by_key(|(prefix, _)| *prefix);
-    for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-        tied.sort_unstable_by_key(|&(_, position)| entries[position].sort_key);
+fn sorted(batches: &[PackedRecords], order: RecordOrder) -> impl Iterator<Item = PackedRecord<'_>> {
+    let records = batches.iter().flat_map(PackedRecords::iter);
+    let prefix = (order == RecordOrder::Key).then(|| KeyPrefix::among(records.clone()));
+    let rank = |record: PackedRecord<'_>| prefix.map_or([0, record.header().number], |prefix| prefix.of(record));
+    let mut ranked: Vec<_> = records.map(|record| (rank(record), record)).collect();
+    ranked.sort_unstable_by_key(|(rank, _)| *rank);
+    for tied in ranked.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+        tied.sort_unstable_by_key(|(_, record)| (record.sort_key(), record.header().number));
     }
-    order.into_iter().map(|(_, position)| position)
+    ranked.into_iter().map(|(_, record)| record)
 }

@@ -9,6 +9,8 @@ mod statement;
 mod table_locks;
 mod url;
 
+use std::ops::RangeInclusive;
+
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
 use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
@@ -19,12 +21,22 @@ use crate::model::Kind;
 use connection::PostgresSession;
 use locks::LockTable;
 
+/// A row's position is its block, followed by 16 bits for its place in that.
+const BLOCK_POSITIONS: i64 = 1 << 16;
+
 pub struct Postgres;
 
 impl Backend for Postgres {
     /// A large batch saves round trips.
     fn capabilities(&self) -> Capabilities {
-        Capabilities { concurrent_writers: true, batch_size: 2000, commit_size: 50, buffer_megabytes: 48 }
+        Capabilities {
+            concurrent_writers: true,
+            hash_joins: true,
+            positions_per_search: BLOCK_POSITIONS / 4,
+            batch_size: 2000,
+            commit_size: 50,
+            buffer_megabytes: 48,
+        }
     }
 
     fn migrations(&self) -> EmbeddedMigrations {
@@ -118,6 +130,12 @@ impl Backend for Postgres {
             return expression.into();
         }
         format!("{expression}{}::text", via_numeric(column))
+    }
+
+    /// Takes whole blocks.
+    fn position_range(&self, range: RangeInclusive<i64>) -> String {
+        let [first, last] = [range.start(), range.end()].map(|end| (end / BLOCK_POSITIONS).clamp(0, u32::MAX.into()));
+        format!("t.ctid BETWEEN '({first},0)' AND '({last},{})'", u16::MAX)
     }
 
     fn lock_rows(&self, lock: RowLock) -> &'static str {

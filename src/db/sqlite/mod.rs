@@ -7,6 +7,7 @@ mod locks;
 mod statement;
 mod writer_queue;
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
@@ -26,7 +27,14 @@ pub struct Sqlite;
 impl Backend for Sqlite {
     /// A small batch stays in the processor's cache.
     fn capabilities(&self) -> Capabilities {
-        Capabilities { concurrent_writers: false, batch_size: 512, commit_size: 200, buffer_megabytes: 64 }
+        Capabilities {
+            concurrent_writers: false,
+            hash_joins: false,
+            positions_per_search: 2,
+            batch_size: 512,
+            commit_size: 200,
+            buffer_megabytes: 64,
+        }
     }
 
     fn migrations(&self) -> EmbeddedMigrations {
@@ -153,6 +161,14 @@ impl Backend for Sqlite {
             }
         }
         all.join(", ")
+    }
+
+    fn position_range(&self, range: RangeInclusive<i64>) -> String {
+        format!("t._rowid_ BETWEEN {} AND {}", range.start(), range.end())
+    }
+
+    fn is_of_kind(&self, expression: &str, kind: Kind) -> String {
+        format!("typeof({expression}) = '{}'", self.type_name(kind))
     }
 
     fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {

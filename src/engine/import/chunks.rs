@@ -12,7 +12,7 @@ use super::partitioning::{self, Chunks};
 use super::pass::PassRunner;
 use crate::common::{DbError, DbResult, Error, Home, Keyword};
 use crate::config::{Log, Settings};
-use crate::context::{InputSummary, PassContext, PassKind, RunContext};
+use crate::context::{InputSummary, PassContext, PassKind, RecordOrder, RunContext};
 use crate::db::{Access, Database};
 use crate::descriptor::{Descriptor, Pass};
 use crate::engine::binding::preview;
@@ -195,8 +195,8 @@ fn work_on(
     let context = PassContext::new(RunContext { fence, ..run }, kind, settings)?;
     let log = log.without_progress();
     let update = |after: Chunk| run.database.write(|tx| chunks::update(tx.connection, chunk, &after));
-    let written =
-        PassRunner::new(&context, home, &log).write(None, |output| partitioning::load(run, chunk.file, output));
+    let written = PassRunner::new(&context, home, &log)
+        .write(RecordOrder::Key, None, |output| partitioning::load(run, chunk.file, output));
     let error = match written {
         Err(Error::Db(cause)) if cause.is_transient() || matches!(cause, DbError::Cancelled | DbError::TakenOver) => {
             update(Chunk { holder: FREE, ..chunk.clone() })?;

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use super::stages::Stages;
-use crate::bulker::{self, Fetcher};
+use crate::bulker::{self, Bulker, Fetcher};
 use crate::common::{Error, Home};
 use crate::config::{DefaultMode, Log};
 use crate::context::{
-    KeyLog, Parsed, PassContext, PassKind, RoundRobinReceiver, RoundRobinSender, Spool, SpoolWriter, StageTimer,
-    Validated, send_each,
+    KeyLog, PackedRecords, Parsed, PassContext, PassKind, RecordOrder, RoundRobinReceiver, RoundRobinSender, Spool,
+    SpoolWriter, StageTimer, Validated, send_each,
 };
 use crate::parser::{self, Sources};
 use crate::plan::Record;
 use crate::validator::{self, SideOutputs};
 
 /// The spool for the relation pass, and that pass's mode.
-pub type RelationSpool<'a> = Option<(&'a SpoolWriter<'a>, DefaultMode)>;
+pub type RelationSpool<'a> = Option<(&'a SpoolWriter, DefaultMode)>;
 
 pub struct PassRunner<'a> {
     pub context: &'a PassContext<'a>,
@@ -29,20 +29,22 @@ impl<'a> PassRunner<'a> {
         Self { context, home, log, timer: Arc::default() }
     }
 
-    /// Writes the records that `parse` sends.
+    /// Writes the records that `parse` sends. `order` is that within each commit, as far as it is free.
     pub fn write<'p>(
         &self,
+        order: RecordOrder,
         relations: RelationSpool<'_>,
         parse: impl FnOnce(RoundRobinSender<Parsed<'p>>) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         let context = self.context;
         self.with_side_outputs(relations, |outputs| {
-            self.with_bulkers(|bulk| {
+            self.with_bulkers(order, |bulk| {
                 self.stages().run(
                     parse,
                     |input, bulkers| {
                         validator::run(context, input, outputs, |records, advance, budget| {
-                            validator::send_to_bulkers(context, &bulkers, records, advance, budget)
+                            let packed = PackedRecords::pack(&records, context.run.pipeline)?;
+                            Ok(validator::send_to_bulkers(context, &bulkers, packed, advance, budget))
                         })
                     },
                     bulk,
@@ -52,21 +54,16 @@ impl<'a> PassRunner<'a> {
     }
 
     /// Puts the files' records into a spool, and writes none. It stops early if the spool fails.
-    pub fn spool(
-        &self,
-        sources: &Sources<'_>,
-        spool: &SpoolWriter<'_>,
-        relations: RelationSpool<'_>,
-    ) -> Result<(), Error> {
+    pub fn spool(&self, sources: &Sources<'_>, spool: &SpoolWriter, relations: RelationSpool<'_>) -> Result<(), Error> {
         let Self { context, log, .. } = *self;
         self.with_side_outputs(relations, |outputs| {
             Stages { bulkers: 1, ..self.stages() }.run(
                 |output| parser::run(context, sources, output),
                 |input, output| {
                     validator::run(context, input, outputs, |records, advance, budget| {
-                        let packed = spool.pack(&records);
-                        let permit = budget.acquire(packed.as_ref().map_or(0, |packed| packed.size()));
-                        send_each(&output, [(packed, advance, permit)])
+                        let packed = PackedRecords::pack(&records, context.run.pipeline)?;
+                        let permit = budget.acquire(packed.capacity());
+                        Ok(send_each(&output, [(packed, advance, permit)]))
                     })
                 },
                 |input| {
@@ -85,7 +82,7 @@ impl<'a> PassRunner<'a> {
     pub fn write_spooled(&self, spool: &Spool) -> Result<(), Error> {
         let context @ PassContext { run, settings, .. } = self.context;
         let _bar = self.log.show_progress(run.pipeline.pass_id(context.pass), spool.count());
-        self.with_bulkers(|bulk| {
+        self.with_bulkers(RecordOrder::Key, |bulk| {
             self.stages().run(
                 |mut output| {
                     spool.read(settings.batch_size, |records| {
@@ -93,7 +90,10 @@ impl<'a> PassRunner<'a> {
                         Ok(output.send_spooled(records))
                     })
                 },
-                |input, bulkers| validator::unpack(context, spool, input, &bulkers),
+                |input, bulkers| {
+                    validator::route(context, input, &bulkers);
+                    Ok(())
+                },
                 bulk,
             )
         })
@@ -106,12 +106,13 @@ impl<'a> PassRunner<'a> {
     /// Gives `work` what each bulker thread does.
     fn with_bulkers<T>(
         &self,
+        order: RecordOrder,
         work: impl FnOnce(&(dyn Fn(RoundRobinReceiver<Validated>) -> Result<(), Error> + Sync)) -> T,
     ) -> T {
         let Self { context, home, log, .. } = *self;
         let fetcher = Fetcher::new(&context.settings.assets, home.assets());
         let refused = context.refused();
-        work(&|input| bulker::run(context, fetcher.as_ref(), input, refused, log))
+        work(&|input| bulker::run(Bulker::new(context, fetcher.as_ref(), order), input, refused, log))
     }
 
     fn with_side_outputs(
@@ -135,15 +136,15 @@ pub fn read(
     log: &Log,
     each: impl Fn(Vec<Record>) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
-    Stages::of(context).run(
+    Stages { bulkers: 1, queue_size: 1, ..Stages::of(context) }.run(
         |output| parser::run(context, sources, output),
-        |input, bulkers| {
-            validator::run(context, input, SideOutputs::default(), |records, advance, budget| {
-                validator::send_to_bulkers(context, &bulkers, records, advance, budget)
+        |input, output| {
+            validator::run(context, input, SideOutputs::default(), |records, advance, _| {
+                Ok(send_each(&output, [(records, advance)]))
             })
         },
         |input| {
-            for Validated { records, advance, permit: _permit, .. } in input {
+            for (records, advance) in input {
                 each(records)?;
                 log.advance(advance.records, advance.bytes);
             }

@@ -6,7 +6,7 @@
 use super::sample::Sample;
 use crate::common::DbResult;
 use crate::config::PassSettings;
-use crate::context::{PassContext, SpoolOrder, write_sort_key};
+use crate::context::{PackedRecord, PackedRecords, PassContext};
 use crate::db::{BoundTable, ROW_POSITION, WriteOrder};
 use crate::model::{Mode, Value};
 use crate::parser::Sources;
@@ -21,41 +21,53 @@ pub fn is_allowed(order: &WriteOrder, settings: &PassSettings) -> bool {
     order.is_free && settings.sort_threshold.is_some() && settings.max_errors.is_none()
 }
 
-pub fn is_worthwhile(context: &PassContext<'_>, sources: &Sources<'_>) -> DbResult<bool> {
-    let PassContext { run, order, settings, .. } = context;
-    let threshold = settings.sort_threshold.unwrap_or(u64::MAX);
-    if !is_allowed(order, settings) || settings.mode.omits_all() || sources.size() < threshold {
-        return Ok(false);
-    }
-    if threshold == 0 {
-        return Ok(true);
-    }
-    let Sample { parsed, estimated_records } = Sample::read(run.pipeline, sources);
-    if estimated_records < threshold as f64 {
-        return Ok(false);
-    }
-    let mut records = Validator::new(run.pipeline, context.pass, settings.mode, run).validate(&parsed, |_| true)?;
-    records.retain(|record| record.early_outcome.is_none());
-    let table = records.last().map(|record| record.table);
-    records.retain(|record| Some(record.table) == table);
-    Ok(!is_in_key_order(context, &records) && !is_stored_in_file_order(context, &records))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sorting {
+    /// The table has its rows in the file's order already.
+    None,
+    EachCommit,
+    WholePass,
 }
 
-fn is_in_key_order(context: &PassContext<'_>, records: &[Record]) -> bool {
-    let sort_key = |record| {
-        let mut bytes = Vec::new();
-        write_sort_key(record, context.run.pipeline, SpoolOrder::Key, &mut bytes);
-        bytes
-    };
-    is_ordered(&records.iter().map(sort_key).collect::<Vec<_>>())
+impl Sorting {
+    pub fn choose(context: &PassContext<'_>, sources: &Sources<'_>) -> DbResult<Self> {
+        let PassContext { run, order, settings, .. } = context;
+        let threshold = settings.sort_threshold.unwrap_or(u64::MAX);
+        if !is_allowed(order, settings) || settings.mode.omits_all() || sources.size() < threshold {
+            return Ok(Self::EachCommit);
+        }
+        if threshold == 0 {
+            return Ok(Self::WholePass);
+        }
+        let Sample { parsed, estimated_records } = Sample::read(run.pipeline, sources);
+        if estimated_records < threshold as f64 {
+            return Ok(Self::EachCommit);
+        }
+        let mut records = Validator::new(run.pipeline, context.pass, settings.mode, run).validate(&parsed, |_| true)?;
+        records.retain(|record| record.early_outcome.is_none());
+        let table = records.last().map(|record| record.table);
+        records.retain(|record| Some(record.table) == table);
+        let packed = PackedRecords::pack(&records, run.pipeline)?;
+        if is_ordered(&packed.iter().map(PackedRecord::sort_key).collect::<Vec<_>>()) {
+            return Ok(Self::EachCommit);
+        }
+        let positions = stored_positions(context, &records);
+        Ok(match 2 * positions.len() > records.len() {
+            // Key order would jump about in the table, which is larger than its index.
+            true if is_ordered(&positions) => Self::None,
+            // Or, since INITIAL refuses stored records, in the problems.
+            true if records[0].mode == Mode::Initial => Self::EachCommit,
+            _ => Self::WholePass,
+        })
+    }
 }
 
-/// Key order would then jump about in the table, which is larger than its index. Or, under INITIAL, in the problems.
-fn is_stored_in_file_order(PassContext { run, .. }: &PassContext<'_>, records: &[Record]) -> bool {
-    let Some(first) = records.first() else { return false };
+/// Where the table has those of the records that it has, in their order.
+fn stored_positions(PassContext { run, .. }: &PassContext<'_>, records: &[Record]) -> Vec<Vec<Value>> {
+    let Some(first) = records.first() else { return Vec::new() };
     let BoundTable { table, column_map, db_table } = run.pipeline.table(first.table);
     if db_table.is_new || db_table.row_position.is_none() {
-        return false;
+        return Vec::new();
     }
     let complete = records.iter().filter(|record| !record.row.is_dangling(table));
     let keys: Vec<&Value> = complete.flat_map(|record| record.row.key(table)).collect();
@@ -63,8 +75,7 @@ fn is_stored_in_file_order(PassContext { run, .. }: &PassContext<'_>, records: &
     // What the database cannot tell is the pass's own to report.
     let mut found = database.probe(db_table, &column_map.key, &keys, &[ROW_POSITION]).unwrap_or_default();
     found.sort_unstable();
-    let positions: Vec<_> = found.into_iter().map(|(_, position)| position).collect();
-    2 * positions.len() > records.len() && (first.mode == Mode::Initial || is_ordered(&positions))
+    found.into_iter().map(|(_, position)| position).collect()
 }
 
 fn is_ordered<T: Ord>(items: &[T]) -> bool {

@@ -2,16 +2,23 @@
 //!
 //! A spool only saves time. Where one fails, the pass reads the files instead.
 
+use super::Import;
 use super::pass::PassRunner;
-use super::{Import, sorting};
+use super::sorting::{self, Sorting};
 use crate::common::Error;
-use crate::context::{InputSummary, PassKind, Spool, SpoolOrder, SpoolWriter};
+use crate::context::{InputSummary, PassKind, RecordOrder, Spool, SpoolWriter};
 use crate::db::WriteOrder;
 use crate::descriptor::Pass;
 use crate::ledger::Report;
 use crate::parser::{self, Sources};
 
-impl<'a> Import<'a> {
+struct Sorted {
+    spool: Spool,
+    /// Fails where a break in the files has ended the spool.
+    read: Result<(), Error>,
+}
+
+impl Import<'_> {
     pub(super) fn write(
         &mut self,
         runner: &PassRunner<'_>,
@@ -22,38 +29,40 @@ impl<'a> Import<'a> {
             return runner.write_spooled(&spool);
         }
         let context = runner.context;
-        if sorting::is_worthwhile(context, sources)?
-            && let Some((spool, read)) = self.sort(runner, sources, report)?
+        let sorting = Sorting::choose(context, sources)?;
+        if sorting == Sorting::WholePass
+            && let Some(Sorted { spool, read }) = self.sort(runner, sources, report)?
         {
             return runner.write_spooled(&spool).and(read);
         }
         let _bar = runner.log.show_progress(self.run.pipeline.pass_id(context.pass), sources.size());
-        let relations = self.start_relation_spool(runner, SpoolOrder::File);
+        let relations = self.start_relation_spool(runner, RecordOrder::File);
         let with_mode = relations.as_ref().map(|spool| (spool, self.settings.mode_after_data()));
-        let result = runner.write(with_mode, |output| parser::run(context, sources, output));
+        let order = if sorting == Sorting::None { RecordOrder::File } else { RecordOrder::Key };
+        let result = runner.write(order, with_mode, |output| parser::run(context, sources, output));
         self.finish_relation_spool(relations, report);
         result
     }
 
-    /// Gives the spool with the break in the files that ended it, if any. None if the spool has failed.
+    /// None if the spool has failed.
     fn sort(
         &mut self,
         runner: &PassRunner<'_>,
         sources: &Sources<'_>,
         report: &mut Report,
-    ) -> Result<Option<(Spool, Result<(), Error>)>, Error> {
+    ) -> Result<Option<Sorted>, Error> {
         let PassRunner { context, home, log, .. } = *runner;
         let id = self.run.pipeline.pass_id(context.pass);
         tracing::info!("{id}: sorting by key");
         let _bar = log.show_progress("Sorting", sources.size());
-        let spool = SpoolWriter::new(self.run.pipeline, SpoolOrder::Key, &context.settings, home.temp());
-        let relations = self.start_relation_spool(runner, SpoolOrder::Key);
+        let spool = SpoolWriter::new(RecordOrder::Key, &context.settings, home.temp());
+        let relations = self.start_relation_spool(runner, RecordOrder::Key);
         let read =
             runner.spool(sources, &spool, relations.as_ref().map(|spool| (spool, self.settings.mode_after_data())));
         match (read, spool.finish()) {
             (read @ (Ok(()) | Err(Error::Source(_))), Ok(spool)) => {
                 self.finish_relation_spool(relations, report);
-                Ok(Some((spool, read)))
+                Ok(Some(Sorted { spool, read }))
             }
             (Ok(()) | Err(Error::Source(_)), Err(cause)) | (Err(cause @ Error::File { .. }), _) => {
                 report.add_notice(format!("{id} is not sorted by key, and so may take longer: {cause}"));
@@ -65,18 +74,18 @@ impl<'a> Import<'a> {
     }
 
     /// None unless a relation pass follows. It meets the rows in the order of the data pass, if it may.
-    fn start_relation_spool(&self, runner: &PassRunner<'_>, data_order: SpoolOrder) -> Option<SpoolWriter<'a>> {
+    fn start_relation_spool(&self, runner: &PassRunner<'_>, data_order: RecordOrder) -> Option<SpoolWriter> {
         let pipeline = self.run.pipeline;
         if !matches!(runner.context.kind, PassKind::Data) || self.request.pass.is_some() || !pipeline.has_relations() {
             return None;
         }
         let settings = self.settings.of(Pass::Relations);
         let may_sort = sorting::is_allowed(&WriteOrder::of(pipeline, Pass::Relations), settings);
-        let order = if may_sort { data_order } else { SpoolOrder::File };
-        Some(SpoolWriter::new(pipeline, order, settings, runner.home.temp()))
+        let order = if may_sort { data_order } else { RecordOrder::File };
+        Some(SpoolWriter::new(order, settings, runner.home.temp()))
     }
 
-    fn finish_relation_spool(&mut self, spool: Option<SpoolWriter<'_>>, report: &mut Report) {
+    fn finish_relation_spool(&mut self, spool: Option<SpoolWriter>, report: &mut Report) {
         match spool.map(SpoolWriter::finish).transpose() {
             Ok(spool) => self.relation_spool = spool,
             Err(cause) => {

@@ -1,4 +1,4 @@
-//! The inputs of an expression that waits for the stored row, for a spool.
+//! The inputs of an expression that waits for the stored row, on their way to a bulker.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 

@@ -1,4 +1,4 @@
-//! A row's values for a spool: quick to write and to read, and never kept beyond the process.
+//! A row's values between the stages: quick to write and to read, and never kept beyond the process.
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
