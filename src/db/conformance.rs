@@ -380,3 +380,32 @@ fn migrations_run_once_and_a_later_ledger_is_refused() {
         assert!(matches!(database.read(migrations::has_ledger), Err(DbError::TooNew(_))));
     });
 }
+
+#[test]
+fn a_scan_of_neighbouring_rows_finds_what_a_search_for_each_does() {
+    on_every_backend(|database| {
+        let table = create(database, "t", "code text, part bigint, stock bigint, UNIQUE (code, part)");
+        let words = |numbers: &[usize], row: fn(&usize) -> String| numbers.iter().map(row).collect::<String>();
+        let stored: Vec<usize> = (0..400).collect();
+        database.transaction(|tx| insert(tx, &table, &words(&stored, |n| format!("c{n} {} {n} ", n % 3)))).unwrap();
+        let mut connection = connect(database);
+        let moved = "DELETE FROM t WHERE stock IN (101, 117); INSERT INTO t VALUES ('c117', 0, -1), ('c118', NULL, -2)";
+        connection.execute(moved).unwrap();
+        if !database.address.capabilities().concurrent_writers {
+            connection.execute("UPDATE t SET code = CAST(code AS blob) WHERE stock = 130").unwrap();
+        }
+        let mut shuffled: Vec<usize> = (100..200).chain([7, 399, 1000]).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
+        for wanted in [(100..200).collect(), (100..300).step_by(2).collect(), shuffled] {
+            let keys = values(&(words(&wanted, |n| format!("c{n} {} ", n % 3)) + "c118 -"));
+            let (mut searched, mut scanned) = (Vec::new(), Vec::new());
+            connection.fetch(&table, &[0, 1], &cells(&keys), &[2], &mut |key, row| searched.push((key, row))).unwrap();
+            let each = &mut |key, row| scanned.push((key, row));
+            connection.fetch_unique(&table, &[0, 1], &cells(&keys), &[2], each).unwrap();
+            searched.sort();
+            scanned.sort();
+            assert!(searched.len() > 95);
+            assert_eq!(scanned, searched);
+        }
+    });
+}

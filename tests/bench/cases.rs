@@ -18,7 +18,7 @@ pub struct Side {
 }
 
 /// A word in a command, what that takes, and the test for it.
-pub const NEEDS: [(&str, &str, &str); 7] = [
+pub const NEEDS: [(&str, &str, &str); 8] = [
     ("", "GNU time", "env time -qf %M true"),
     ("sqlite3", "sqlite3", "sqlite3 -version"),
     ("IMPEX_BENCH_PG", "psql and IMPEX_BENCH_PG", r#"psql "${IMPEX_BENCH_PG:?}" -c ''"#),
@@ -26,10 +26,13 @@ pub const NEEDS: [(&str, &str, &str); 7] = [
     ("xmllint", "xmllint", "xmllint --version"),
     ("python3", "Python", "python3 -V"),
     ("lxml", "Python's lxml", "python3 -c 'import lxml'"),
+    ("arrow", "pyarrow and ADBC", "python3 -c 'import pyarrow, adbc_driver_sqlite, adbc_driver_postgresql'"),
 ];
 
 const PSQL: &str = r#"psql -XAtq -v ON_ERROR_STOP=1 "$IMPEX_BENCH_PG""#;
 const ON_PG: &str = r#"--db "$IMPEX_BENCH_PG""#;
+const ARROW: &str = r#"python3 "$HERE/with_arrow.py" goods.csv"#;
+const EMPTY_SQLITE: &str = r#"sqlite3 db < "$HERE/goods.sql""#;
 const SQLITE_SUMS: &str = "sqlite3 db 'SELECT count(*), sum(quantity), sum(length(summary)) FROM goods'";
 const PG_SUMS: &str =
     r#"psql -XAt "$IMPEX_BENCH_PG" -c 'SELECT count(*), sum(quantity), sum(length(summary)) FROM goods'"#;
@@ -80,7 +83,7 @@ pub fn all() -> Vec<Case> {
 }
 
 fn on_sqlite() -> Vec<Case> {
-    let (empty, import) = (r#"sqlite3 db < "$HERE/goods.sql""#, "sqlite3 db '.import --csv --skip 1 goods.csv goods'");
+    let (empty, import) = (EMPTY_SQLITE, "sqlite3 db '.import --csv --skip 1 goods.csv goods'");
     let (full, initial) = (&format!("{empty}; {import}"), &side(empty, &goods("goods.csv", "INITIAL")));
     let update = &side(full, &goods("changed.csv", "UPDATE"));
     let staged = format!(
@@ -90,6 +93,7 @@ fn on_sqlite() -> Vec<Case> {
     );
     let fresh = |file: &str, options: &str| side(empty, &goods(file, options));
     vec![
+        case("arrow-sqlite", initial, ("Arrow and ADBC", &side(empty, &format!("{ARROW} db"))), SQLITE_SUMS),
         case("flat-sqlite", initial, ("`sqlite3 .import`", &side(empty, import)), SQLITE_SUMS),
         case("update-sqlite", update, ("staging table and upsert", &side(full, &staged)), SQLITE_SUMS),
         case(
@@ -118,9 +122,12 @@ fn on_sqlite() -> Vec<Case> {
     ]
 }
 
+fn empty_postgres() -> String {
+    format!(r#"{PSQL} -c 'DROP SCHEMA public CASCADE; CREATE SCHEMA public' -f "$HERE/goods.sql" -c CHECKPOINT"#)
+}
+
 fn on_postgres() -> Vec<Case> {
-    let empty =
-        &format!(r#"{PSQL} -c 'DROP SCHEMA public CASCADE; CREATE SCHEMA public' -f "$HERE/goods.sql" -c CHECKPOINT"#);
+    let empty = &empty_postgres();
     let copy = format!(r"{PSQL} -c '\copy goods FROM goods.csv CSV HEADER'");
     let full = &format!("{empty}; {copy} -c 'VACUUM ANALYZE' -c CHECKPOINT");
     let fresh = |file: &str, options: &str| side(empty, &goods(file, &format!("INITIAL {ON_PG} {options}")));
@@ -131,6 +138,7 @@ fn on_postgres() -> Vec<Case> {
     );
     let pgloader = r#"pgloader --type csv --with 'skip header = 1' --with "fields terminated by ','" goods.csv "$IMPEX_BENCH_PG?tablename=goods""#;
     vec![
+        case("arrow-pg", initial, ("Arrow and ADBC", &side(empty, &format!(r#"{ARROW} "$IMPEX_BENCH_PG""#))), PG_SUMS),
         case("flat-pg", initial, (r"`psql \copy`", &side(empty, &copy)), PG_SUMS),
         case("update-pg", &update, ("staging table and upsert", &side(full, &staged)), PG_SUMS),
         case("pgloader", initial, ("pgloader", &side(empty, pgloader)), PG_SUMS),
@@ -181,24 +189,24 @@ fn documents() -> Vec<Case> {
     ]
 }
 
-/// Each against a file of a tenth of the size.
+/// A file against one of a tenth of its size.
+fn grown(name: &str, file: &str, side: impl Fn(&str) -> Side) -> Case {
+    case(&format!("growth-{name}"), &side(file), ("a tenth of it", &side(&format!("tenth-{file}"))), "")
+}
+
 fn growth() -> Vec<Case> {
-    let empty = r#"sqlite3 db < "$HERE/goods.sql""#;
-    let grown = |name: &str, file: &str, side: &dyn Fn(&str) -> Side| {
-        case(&format!("growth-{name}"), &side(file), ("a tenth of it", &side(&format!("tenth-{file}"))), "")
-    };
-    let again = |options: &'static str| {
-        move |file: &str| side(&format!("{empty}; {}", goods(file, "INITIAL")), &goods(file, options))
-    };
-    vec![
-        grown("baseline", "goods.csv", &|file| {
-            side(empty, &format!("sqlite3 db '.import --csv --skip 1 {file} goods'"))
-        }),
-        grown("initial", "goods.csv", &|file| side(empty, &goods(file, "INITIAL"))),
-        grown("update", "goods.csv", &again("UPDATE")),
-        grown("delete", "goods.csv", &again("DELETE")),
-        grown("dry-run", "goods.csv", &again("REPLACE --dry-run")),
-        grown("all-rejected", "goods.csv", &again("INITIAL")),
-        grown("relations", "linked.xml", &|file| side("true", &impex("products", file, "UPDATE"))),
-    ]
+    let import = |file: &str| side(EMPTY_SQLITE, &format!("sqlite3 db '.import --csv --skip 1 {file} goods'"));
+    let mut all = vec![grown("baseline", "goods.csv", import)];
+    for (name, empty, db) in [("sqlite", EMPTY_SQLITE, ""), ("pg", &empty_postgres(), ON_PG)] {
+        let run = |file: &str, mode: &str| goods(file, &format!("{mode} {db}"));
+        all.push(grown(&format!("initial-{name}"), "goods.csv", |file| side(empty, &run(file, "INITIAL"))));
+        let later_runs =
+            [("update", "UPDATE"), ("delete", "DELETE"), ("dry-run", "REPLACE --dry-run"), ("all-rejected", "INITIAL")];
+        for (title, mode) in later_runs {
+            let again = |file: &str| side(&format!("{empty}; {}", run(file, "INITIAL")), &run(file, mode));
+            all.push(grown(&format!("{title}-{name}"), "goods.csv", again));
+        }
+    }
+    all.push(grown("relations", "linked.xml", |file| side("true", &impex("products", file, "UPDATE"))));
+    all
 }
