@@ -4,13 +4,14 @@ use super::batch::BatchWriter;
 use super::bisector::Bisector;
 use super::constraints::Constraints;
 use super::error::WriteError;
+use super::levels::CommitOrder;
 use super::pending::PendingRecord;
 use super::queued::QueuedRecord;
 use super::stats::CommitStats;
 use super::targets::TargetCache;
 use super::{Fetcher, levels, post_commit};
 use crate::common::{DbError, DbResult};
-use crate::context::{PackedRecords, PassContext, PassKind, RecordOrder};
+use crate::context::{PackedRecords, PassContext, PassKind};
 use crate::db::{BoundTable, DbTransaction};
 use crate::ledger::commits::{self, Checkpoint, CommitId};
 use crate::ledger::deletions;
@@ -22,8 +23,7 @@ const BATCH_BYTES: usize = 2 << 20;
 pub struct Bulker<'a> {
     pub(super) context: &'a PassContext<'a>,
     fetcher: Option<&'a Fetcher<'a>>,
-    /// That of a commit's records, as far as they may be written in any.
-    order: RecordOrder,
+    order: CommitOrder,
     targets: TargetCache,
     /// None while it is optimistic.
     bisector: Option<Bisector>,
@@ -40,7 +40,7 @@ struct Written {
 }
 
 impl<'a> Bulker<'a> {
-    pub fn new(context: &'a PassContext<'a>, fetcher: Option<&'a Fetcher<'a>>, order: RecordOrder) -> Self {
+    pub fn new(context: &'a PassContext<'a>, fetcher: Option<&'a Fetcher<'a>>, order: CommitOrder) -> Self {
         Self { context, fetcher, order, targets: TargetCache::default(), bisector: None, constraints: None }
     }
 
@@ -49,10 +49,10 @@ impl<'a> Bulker<'a> {
         let mut fresh = Vec::with_capacity(parts.iter().map(PackedRecords::count).sum());
         // A resumed run passes on those done records that still lack their post-commit work.
         let mut done = Vec::new();
-        for record in parts.iter().flat_map(PackedRecords::iter) {
-            match self.context.state.is_done(record.header().number) {
+        for record in parts.iter().flat_map(PackedRecords::iter).map(QueuedRecord::new) {
+            match self.context.state.is_done(record.number()) {
                 true => done.push(record.unpack()?),
-                false => fresh.push(QueuedRecord::new(record)),
+                false => fresh.push(record),
             }
         }
         post_commit::run(self.context, self.fetcher, &done)?;
@@ -66,7 +66,7 @@ impl<'a> Bulker<'a> {
     fn ignore_deleted(&self, records: &mut [QueuedRecord<'_>]) -> DbResult<()> {
         let PassContext { run, kind, .. } = self.context;
         if matches!(kind, PassKind::Relations(data_pass) if data_pass.counts.records.deleted > 0) {
-            let hashes: Vec<u64> = records.iter().map(|record| record.packed.header().key_hash).collect();
+            let hashes: Vec<u64> = records.iter().map(|record| record.header.key_hash).collect();
             let last = run.database.read(|connection| deletions::last(connection, run.fence.run, &hashes))?;
             for (record, hash) in records.iter_mut().zip(&hashes) {
                 record.is_ignored = last.get(hash) > Some(&record.number());

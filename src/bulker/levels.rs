@@ -11,11 +11,18 @@ use foldhash::quality::FixedState;
 
 use super::queued::{QueuedRecord, SortKey};
 use crate::common::DbResult;
-use crate::context::{Header, KeyPrefix, RecordOrder};
+use crate::context::{Header, KeyPrefix};
 use crate::db::{BoundPipeline, BoundTable, WriteOrder};
 use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, TableId, ValueSpec};
 use crate::model::{Value, key_text};
 use crate::plan::{Deferred, Record};
+
+/// The order within a commit of the records that may be written in any.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CommitOrder {
+    AsReceived,
+    ByKey,
+}
 
 /// The lowest level on which a resource is free to be read, and to be written.
 #[derive(Clone, Copy, Default)]
@@ -25,13 +32,12 @@ struct Availability {
 }
 
 /// Sorts into the order of writing. The records that have an early outcome are the last level.
-/// `preferred` is the order of those that may be written in any.
 pub fn sort(
     all: &mut [QueuedRecord<'_>],
     pipeline: &BoundPipeline,
     pass: Pass,
     order: &WriteOrder,
-    preferred: RecordOrder,
+    preferred: CommitOrder,
 ) -> DbResult<()> {
     // However the records come, those of one key are in file order.
     if !order.is_free {
@@ -47,12 +53,12 @@ pub fn sort(
     let mut floors = vec![0; pipeline.tables.len()];
     let mut highest = 0;
     let mut last_barrier = None;
-    let prefix = KeyPrefix::among(all.iter().map(|record| record.packed));
-    for record in all.iter_mut() {
-        let header @ Header { number, key_hash, table, .. } = record.packed.header();
-        let in_file_order = [0, number];
+    let prefix = (preferred == CommitOrder::ByKey).then(|| KeyPrefix::among(all.iter().map(|record| record.packed)));
+    for (position, record) in (0..).zip(all.iter_mut()) {
+        let header @ Header { key_hash, table, .. } = record.header;
+        let as_received = [0, position];
         if record.has_early_outcome() {
-            record.sort_key = SortKey { level: u32::MAX, table: 0, within_table: in_file_order };
+            record.sort_key = SortKey { level: u32::MAX, table: 0, within_table: as_received };
             continue;
         }
         // A run of such records follows all that came before it, and precedes all that comes after.
@@ -86,8 +92,7 @@ pub fn sort(
         if keeps_file_order {
             floors[table] = level;
         }
-        let is_by_key = !keeps_file_order && preferred == RecordOrder::Key;
-        let within_table = if is_by_key { prefix.of(record.packed) } else { in_file_order };
+        let within_table = prefix.filter(|_| !keeps_file_order).map_or(as_received, |prefix| prefix.of(record.packed));
         record.sort_key = SortKey { level, table: table as u32, within_table };
     }
     all.sort_unstable_by_key(|record| record.sort_key);

@@ -40,4 +40,5 @@ mod write;
 pub use assets::Fetcher;
 pub use commit::Bulker;
 pub use identify::identify;
+pub use levels::CommitOrder;
 pub use stage::run;

@@ -1,12 +1,14 @@
 //! A record of a commit. It stays packed until its batch is written, and each attempt unpacks it anew.
 
 use crate::common::DbResult;
-use crate::context::PackedRecord;
+use crate::context::{Header, PackedRecord};
 use crate::model::{Outcome, Problem};
 use crate::plan::Record;
 
 pub struct QueuedRecord<'p> {
     pub packed: PackedRecord<'p>,
+    /// A copy, since a commit's records do not fit into the processor's cache.
+    pub header: Header,
     pub sort_key: SortKey,
     /// Whether a later record has deleted it.
     pub is_ignored: bool,
@@ -20,21 +22,21 @@ pub struct SortKey {
     /// Its dependency level.
     pub level: u32,
     pub table: u32,
-    /// The start of its key, since in key order each page of the key's index is touched once. Or else its number.
+    /// The start of its key, since in key order each page of the key's index is touched once. Or else its position.
     pub within_table: [u64; 2],
 }
 
 impl<'p> QueuedRecord<'p> {
     pub fn new(packed: PackedRecord<'p>) -> Self {
-        Self { packed, sort_key: SortKey::default(), is_ignored: false, refusal: None }
+        Self { packed, header: packed.header(), sort_key: SortKey::default(), is_ignored: false, refusal: None }
     }
 
     pub fn number(&self) -> u64 {
-        self.packed.header().number
+        self.header.number
     }
 
     pub fn has_early_outcome(&self) -> bool {
-        self.is_ignored || self.refusal.is_some() || self.packed.header().has_early_outcome()
+        self.is_ignored || self.refusal.is_some() || self.header.has_early_outcome()
     }
 
     pub fn unpack(&self) -> DbResult<Record> {

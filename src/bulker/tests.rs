@@ -6,7 +6,7 @@ use super::error::WriteError;
 use super::levels;
 use super::pending::{PendingRecord, RecordResult};
 use super::queued::QueuedRecord;
-use crate::context::{PackedRecords, RecordOrder};
+use crate::context::PackedRecords;
 use crate::db::{self, Access, Address, BoundPipeline, WriteOrder};
 use crate::descriptor::{Descriptor, Pass};
 use crate::model::{Code, Key, Mode, Outcome, Problem, Value};
@@ -63,8 +63,14 @@ fn a_record_is_on_a_level_above_those_that_it_depends_on() {
         let pipeline = bind(descriptor, sql);
         let packed = PackedRecords::pack(&records(&pipeline, file), &pipeline).unwrap();
         let mut queued: Vec<_> = packed.iter().map(QueuedRecord::new).collect();
-        levels::sort(&mut queued, &pipeline, Pass::Data, &WriteOrder::of(&pipeline, Pass::Data), RecordOrder::Key)
-            .unwrap();
+        levels::sort(
+            &mut queued,
+            &pipeline,
+            Pass::Data,
+            &WriteOrder::of(&pipeline, Pass::Data),
+            levels::CommitOrder::ByKey,
+        )
+        .unwrap();
         let word = |record: &QueuedRecord<'_>| file.split(' ').nth(record.number() as usize).unwrap();
         let levels = queued.chunk_by(|a, b| a.sort_key.level == b.sort_key.level);
         let levels: Vec<String> = levels.map(|level| level.iter().map(word).collect::<Vec<_>>().join(" ")).collect();

@@ -163,10 +163,11 @@ impl Header {
 
     #[inline]
     fn from_bytes(bytes: &[u8; HEADER_BYTES]) -> Self {
-        let [number, key_hash, lengths, rest] = [0, 1, 2, 3].map(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+        let word = |position: usize| u64::from_le_bytes(bytes.as_chunks().0[position]);
+        let (lengths, rest) = (word(2), word(3));
         Self {
-            number,
-            key_hash,
+            number: word(0),
+            key_hash: word(1),
             group_hash: (rest >> 32) as u32,
             table: (rest as u32 >> 8) as TableId,
             flags: rest & 0xff,

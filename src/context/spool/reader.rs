@@ -19,7 +19,7 @@ const MIN_READ_BYTES: usize = 4 << 10;
 const BATCH_BYTES: usize = 512 << 10;
 
 pub struct Spool {
-    pub(super) order: RecordOrder,
+    pub order: RecordOrder,
     pub(super) storage: Storage,
     pub(super) segments: Vec<Segment>,
     pub(super) folder: PathBuf,

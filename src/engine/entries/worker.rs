@@ -10,10 +10,10 @@ use foldhash::HashSet;
 
 use super::parse::{BATCH_SIZE, Failures, RECORD_BITS, mode_of, parse};
 use super::pipelines::Pipelines;
-use crate::bulker::Bulker;
+use crate::bulker::{Bulker, CommitOrder};
 use crate::common::{CancelToken, Claim, DbError, Error, Keyword, host};
 use crate::config::{DefaultMode, Settings};
-use crate::context::{PackedRecords, PassContext, PassKind, RecordOrder, RunContext};
+use crate::context::{PackedRecords, PassContext, PassKind, RunContext};
 use crate::db::{Access, BoundPipeline, Database, WriteOrder, migrations};
 use crate::descriptor::{Descriptor, Pass};
 use crate::engine::binding::create_tables;
@@ -271,7 +271,7 @@ impl EntryWorker {
         if context.pass == Pass::Data {
             self.unread.replace(unread);
         }
-        Bulker::new(&context, None, RecordOrder::Key).commit(&[PackedRecords::pack(&records, run.pipeline)?])?;
+        Bulker::new(&context, None, CommitOrder::ByKey).commit(&[PackedRecords::pack(&records, run.pipeline)?])?;
         Ok(context.state.committed())
     }
 

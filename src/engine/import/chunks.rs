@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::newer::Newer;
 use super::partitioning::{self, Chunks};
 use super::pass::PassRunner;
+use crate::bulker::CommitOrder;
 use crate::common::{DbError, DbResult, Error, Home, Keyword};
 use crate::config::{Log, Settings};
-use crate::context::{InputSummary, PassContext, PassKind, RecordOrder, RunContext};
+use crate::context::{InputSummary, PassContext, PassKind, RunContext};
 use crate::db::{Access, Database};
 use crate::descriptor::{Descriptor, Pass};
 use crate::engine::binding::preview;
@@ -196,7 +197,7 @@ fn work_on(
     let log = log.without_progress();
     let update = |after: Chunk| run.database.write(|tx| chunks::update(tx.connection, chunk, &after));
     let written = PassRunner::new(&context, home, &log)
-        .write(RecordOrder::Key, None, |output| partitioning::load(run, chunk.file, output));
+        .write(CommitOrder::ByKey, None, |output| partitioning::load(run, chunk.file, output));
     let error = match written {
         Err(Error::Db(cause)) if cause.is_transient() || matches!(cause, DbError::Cancelled | DbError::TakenOver) => {
             update(Chunk { holder: FREE, ..chunk.clone() })?;

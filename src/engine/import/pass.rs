@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::stages::Stages;
-use crate::bulker::{self, Bulker, Fetcher};
+use crate::bulker::{self, Bulker, CommitOrder, Fetcher};
 use crate::common::{Error, Home};
 use crate::config::{DefaultMode, Log};
 use crate::context::{
@@ -29,10 +29,10 @@ impl<'a> PassRunner<'a> {
         Self { context, home, log, timer: Arc::default() }
     }
 
-    /// Writes the records that `parse` sends. `order` is that within each commit, as far as it is free.
+    /// Writes the records that `parse` sends.
     pub fn write<'p>(
         &self,
-        order: RecordOrder,
+        order: CommitOrder,
         relations: RelationSpool<'_>,
         parse: impl FnOnce(RoundRobinSender<Parsed<'p>>) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
@@ -82,7 +82,8 @@ impl<'a> PassRunner<'a> {
     pub fn write_spooled(&self, spool: &Spool) -> Result<(), Error> {
         let context @ PassContext { run, settings, .. } = self.context;
         let _bar = self.log.show_progress(run.pipeline.pass_id(context.pass), spool.count());
-        self.with_bulkers(RecordOrder::Key, |bulk| {
+        let order = if spool.order == RecordOrder::Key { CommitOrder::AsReceived } else { CommitOrder::ByKey };
+        self.with_bulkers(order, |bulk| {
             self.stages().run(
                 |mut output| {
                     spool.read(settings.batch_size, |records| {
@@ -106,7 +107,7 @@ impl<'a> PassRunner<'a> {
     /// Gives `work` what each bulker thread does.
     fn with_bulkers<T>(
         &self,
-        order: RecordOrder,
+        order: CommitOrder,
         work: impl FnOnce(&(dyn Fn(RoundRobinReceiver<Validated>) -> Result<(), Error> + Sync)) -> T,
     ) -> T {
         let Self { context, home, log, .. } = *self;

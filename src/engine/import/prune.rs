@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 
 use super::newer::name_runs;
 use super::{Import, pass};
-use crate::bulker::{self, Bulker};
+use crate::bulker::{self, Bulker, CommitOrder};
 use crate::common::Error;
-use crate::context::{PackedRecords, PassContext, PassKind, RecordOrder, RunContext};
+use crate::context::{PackedRecords, PassContext, PassKind, RunContext};
 use crate::db::{BoundTable, BoundUnitRule, ColumnId, is_placeholder_id};
 use crate::descriptor::{Pass, TableId};
 use crate::engine::PruneLimit;
@@ -102,7 +102,7 @@ impl Import<'_> {
         self.session.atomically(1, || {
             let mut records =
                 (FIRST_NUMBER..).zip(keys).map(|(number, (table, key))| self.deletion(number, *table, key)).peekable();
-            let mut bulker = Bulker::new(&context, None, RecordOrder::Key);
+            let mut bulker = Bulker::new(&context, None, CommitOrder::ByKey);
             while records.peek().is_some() {
                 let batch: Vec<Record> = records.by_ref().take(context.settings.batch_size).collect();
                 bulker.commit(&[PackedRecords::pack(&batch, self.run.pipeline)?])?;

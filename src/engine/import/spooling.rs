@@ -5,6 +5,7 @@
 use super::Import;
 use super::pass::PassRunner;
 use super::sorting::{self, Sorting};
+use crate::bulker::CommitOrder;
 use crate::common::Error;
 use crate::context::{InputSummary, PassKind, RecordOrder, Spool, SpoolWriter};
 use crate::db::WriteOrder;
@@ -38,7 +39,7 @@ impl Import<'_> {
         let _bar = runner.log.show_progress(self.run.pipeline.pass_id(context.pass), sources.size());
         let relations = self.start_relation_spool(runner, RecordOrder::File);
         let with_mode = relations.as_ref().map(|spool| (spool, self.settings.mode_after_data()));
-        let order = if sorting == Sorting::None { RecordOrder::File } else { RecordOrder::Key };
+        let order = if sorting == Sorting::None { CommitOrder::AsReceived } else { CommitOrder::ByKey };
         let result = runner.write(order, with_mode, |output| parser::run(context, sources, output));
         self.finish_relation_spool(relations, report);
         result
