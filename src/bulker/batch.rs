@@ -83,7 +83,7 @@ impl BatchWriter<'_> {
                 counts: &mut counts,
                 is_alone,
             };
-            let has_created = missing.create_needed(&changes, &mut writer)?;
+            let has_created = writer.create_needed(missing, &changes)?;
             if !has_created {
                 writer.write(&changes)?;
             }
@@ -98,8 +98,7 @@ impl BatchWriter<'_> {
                 return Ok(counts);
             }
             if std::mem::replace(&mut has_created_before, true) {
-                let reason = "a row that its look-up created cannot be found by the same values; check the triggers of that table";
-                return Err(WriteError::Refused(Problem::new(Code::NotFound, reason)));
+                return Err(WriteError::not_created());
             }
         }
         Err(WriteError::row_skipped())
@@ -139,7 +138,8 @@ fn plan<'r>(
         planned = Err(Problem::new(Code::Conflict, reason));
     }
     match planned {
-        Ok(Plan { outcome, change, warnings }) => {
+        Ok(Plan { outcome, change, warnings, kept }) => {
+            result.kept = kept;
             result.outcome = outcome;
             result.problems.extend(warnings);
             change

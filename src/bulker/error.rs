@@ -25,9 +25,19 @@ impl WriteError {
         Self::Refused(other_unit())
     }
 
+    pub fn not_created() -> Self {
+        let reason =
+            "a row that its look-up created cannot be found by the same values; check the triggers of that table";
+        Self::Refused(Problem::new(Code::NotFound, reason))
+    }
+
     pub fn in_table(self, table: &str) -> Self {
+        self.in_field(table, "")
+    }
+
+    pub fn in_field(self, table: &str, field: &str) -> Self {
         match self {
-            Self::Refused(problem) if problem.table.is_empty() => Self::Refused(problem.at(table, "")),
+            Self::Refused(problem) if problem.table.is_empty() => Self::Refused(problem.at(table, field)),
             other => other,
         }
     }

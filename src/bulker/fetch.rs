@@ -1,15 +1,17 @@
 //! Fetches the stored counterparts of a batch's records, with the lists that their plans can touch.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 
 use super::error::{WriteError, other_unit};
 use super::pending::PendingRecord;
 use super::rows::is_placeholder;
-use super::{key_spelling, spelling};
+use super::{key_spelling, spelling, written};
 use crate::common::DbResult;
 use crate::context::PassContext;
 use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTransaction, ROW_VERSION};
-use crate::descriptor::{Field, Pass, TableId};
+use crate::descriptor::{Field, IfNew, Pass, Table, TableId};
 use crate::model::{Code, Key, Kind, Mode, Problem, Value};
 use crate::plan::{Record, StoredRow};
 
@@ -35,9 +37,12 @@ pub fn stored_records(
         let mut ambiguous = Vec::new();
         let fields = needed_fields(context, id, batch);
         reader.rows(id, &column_map.key, &keys, &fields, &mut |position, stored| {
-            let earlier = found[wanted[position]].replace(stored);
-            if earlier.is_some() {
+            let slot = &mut found[wanted[position]];
+            let Some(earlier) = slot else { return *slot = Some(stored) };
+            if !table.is_soft_deleted(&earlier.values) && !table.is_soft_deleted(&stored.values) {
                 ambiguous.push(wanted[position]);
+            } else if preference(table, &stored) < preference(table, earlier) {
+                *earlier = stored;
             }
         })?;
         let forbidden = pipeline.schema.forbidden_rows(reader.tx, column_map.db_table, &column_map.key, &keys)?;
@@ -57,11 +62,18 @@ pub fn stored_records(
             }
         }
         for (position, child, _) in pipeline.children(table, context.pass) {
-            let needs_list = |record: &Record| {
-                record.table == id && record.mode.needs_list(record.row.list(child).is_some(), owns_rows)
+            let needs_list = |record: &Record, stored: &StoredRow| {
+                let is_live = !table.is_soft_deleted(&stored.values);
+                record.mode.needs_list(record.row.list(child).is_some(), owns_rows && is_live)
             };
-            let parents = batch.iter().zip(&mut found).filter(|(pending, _)| needs_list(pending.record));
-            reader.list(position, child, parents.flat_map(|(_, stored)| stored).collect())?;
+            reader.list(position, child, select_stored(id, batch, &mut found, needs_list).collect())?;
+        }
+        if table.tracks_edits() {
+            let is_needed = |Record { row, mode, .. }: &Record, stored: &StoredRow| {
+                *mode != Mode::Delete && written::is_needed(pipeline, table, row, mode.clears_absent(), stored)
+            };
+            let rows = select_stored(id, batch, &mut found, is_needed).map(|stored| (&[][..], stored));
+            written::fetch(pipeline, reader.tx, id, rows.collect())?;
         }
         let records = batch.iter_mut().zip(&found).filter(|(pending, _)| pending.record.table == id);
         let pairs = records.filter_map(|(pending, stored)| Some((&mut pending.record.row, stored.as_ref()?)));
@@ -72,15 +84,33 @@ pub fn stored_records(
     Ok(found)
 }
 
+/// The stored rows of those of a table's records that pass a test.
+fn select_stored<'s>(
+    id: TableId,
+    batch: &[PendingRecord<'_>],
+    found: &'s mut [Option<StoredRow>],
+    test: impl Fn(&Record, &StoredRow) -> bool,
+) -> impl Iterator<Item = &'s mut StoredRow> {
+    batch.iter().zip(found).filter_map(move |(PendingRecord { record, .. }, stored)| {
+        stored.as_mut().filter(|stored| record.table == id && test(record, stored))
+    })
+}
+
+/// Deleted rows may share a key with each other and with a live one. That comes first, and then the latest.
+fn preference<'s>(table: &Table, row: &'s StoredRow) -> (bool, Reverse<&'s Key>) {
+    (table.is_soft_deleted(&row.values), Reverse(&row.identity))
+}
+
 /// Leaves out the texts that the batch can neither change nor read, since a stored one may be of any size.
 fn needed_fields(context: &PassContext<'_>, id: TableId, batch: &[PendingRecord<'_>]) -> Vec<usize> {
     let table = &context.run.pipeline.tables[id];
     let records = || batch.iter().map(|pending| &*pending.record).filter(|record| record.table == id);
     let is_needed = |&index: &usize| {
-        let Field { spec, required, is_input, reference, .. } = &table.fields[index];
+        let Field { spec, required, is_input, reference, is_declared, .. } = &table.fields[index];
         let is_plain_text = spec.kind == Kind::Text && spec.expression.is_none() && reference.is_none();
         let is_read = *required
             || *is_input
+            || !is_declared
             || table.key.contains(&index)
             || context.order.unique_fields[id].fields.contains(&index);
         let may_change = |record: &Record| record.mode.clears_absent() || record.row.values[index].is_some();
@@ -99,6 +129,8 @@ fn needs_stored(
         && record.mode == Mode::Initial
         && column_map.has_unique_key
         && *level == 0
+        && table.soft_delete.is_none()
+        && table.if_new == IfNew::Insert
         && !record.row.key(table).any(Value::is_null);
     !is_guarded && !record.row.is_dangling(table) && !record.row.key(table).any(is_placeholder)
 }
@@ -119,6 +151,23 @@ impl RowReader<'_, '_> {
         let keys: Vec<&Value> = parents.iter().flat_map(|parent| &parent.identity).collect();
         let fields: Vec<usize> = (0..column_map.fields.len()).collect();
         self.rows(id, &column_map.parent, &keys, &fields, &mut |parent, stored| lists[parent].push(stored))?;
+        if table.soft_delete.is_some() {
+            for rows in &mut lists {
+                rows.sort_by(|a, b| {
+                    a.key(table).cmp(b.key(table)).then_with(|| preference(table, a).cmp(&preference(table, b)))
+                });
+                rows.dedup_by(|later, first| {
+                    table.is_soft_deleted(&later.values) && later.key(table).eq(first.key(table))
+                });
+            }
+        }
+        if table.tracks_edits() {
+            let rows = parents
+                .iter()
+                .zip(&mut lists)
+                .flat_map(|(parent, rows)| rows.iter_mut().map(|row| (&*parent.identity, row)));
+            written::fetch(pipeline, self.tx, id, rows.collect())?;
+        }
         for (position, child, _) in pipeline.children(table, self.pass) {
             self.list(position, child, lists.iter_mut().flatten().collect())?;
         }
@@ -142,6 +191,7 @@ impl RowReader<'_, '_> {
         let field_count = column_map.fields.len();
         let mut select: Vec<ColumnId> = wanted.iter().map(|&field| column_map.fields[field]).collect();
         select.extend(column_map.id.as_ref().map_or(&*column_map.parent, std::slice::from_ref));
+        select.extend(&column_map.read);
         let has_version = self.tx.has_row_versions(db_table);
         select.extend(has_version.then_some(ROW_VERSION));
         // For a few keys it does not pay to ask where their rows lie.
@@ -150,6 +200,7 @@ impl RowReader<'_, '_> {
         let fetch = if is_large && is_unique { DbTransaction::fetch_unique } else { DbTransaction::fetch };
         fetch(self.tx, db_table, by, keys, &select, &mut |position, mut values| {
             let version = values.pop_if(|_| has_version).unwrap_or_default();
+            let columns = values.split_off(values.len() - column_map.read.len());
             let mut identity: Key = values.drain(wanted.len()..).collect();
             if wanted.len() < field_count {
                 let fetched = std::mem::replace(&mut values, vec![Value::Null; field_count]);
@@ -160,7 +211,7 @@ impl RowReader<'_, '_> {
             if column_map.id.is_none() {
                 identity.extend(table.key.iter().map(|&field| values[field].clone()));
             }
-            each(position, StoredRow { identity, version, values, lists: Vec::new() });
+            each(position, StoredRow { identity, version, values, columns, written: None, lists: Vec::new() });
         })
     }
 }

@@ -30,8 +30,13 @@ impl RowWriter<'_, '_> {
         let has_only_id = table.key.is_empty() && column_map.id.is_some();
         let is_found_by_id = has_only_id && rows.iter().any(|row| row.has_children || self.journals_values(row));
         let journal_entry = self.describe_inserts(id, &rows, is_found_by_id);
-        let returned = column_map.id.filter(|_| is_found_by_id && !db_table.is_rewritten);
-        let Inserted { count, ids } = self.insert_rows(id, &rows, returned)?;
+        let returned = column_map.id.filter(|_| is_found_by_id && !db_table.is_rewritten && table.new_id.is_none());
+        let Inserted { count, mut ids } = self.insert_rows(id, &rows, returned)?;
+        if let Some(field) =
+            table.new_id.filter(|_| count == rows.len() && !db_table.has_triggers && !bound.has_loose_key())
+        {
+            ids.extend(rows.iter().flat_map(|row| row.values[field].clone()));
+        }
         self.check_unit(id, &column_map.key, rows.iter().flat_map(|row| row.key(table)))?;
         let identities = if ids.len() == rows.len() {
             ids.into_iter().map(|id| smallvec![id]).collect()

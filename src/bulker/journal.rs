@@ -7,7 +7,7 @@ use crate::context::{PassContext, PassKind};
 use crate::db::{BoundTable, ColumnId};
 use crate::descriptor::TableId;
 use crate::ledger::journal::{Action, CellChange, JournalDetail, RecordHeader, Row, RowImage, TableChange, checksum};
-use crate::model::{Key, NULL};
+use crate::model::{Key, NULL, Outcome};
 use crate::plan::{self, Change, Position, Record, inserted_value};
 
 /// What the journal gets of an insert, as far as that is known before it.
@@ -24,11 +24,11 @@ pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -
     let BoundTable { table, column_map, .. } = context.run.pipeline.table(record.table);
     let Position { number, file, line, .. } = record.position;
     let key = table.key.iter().flat_map(|&field| record.row.key_part(field));
-    let action = match (&context.kind, &change.action) {
+    let action = match (&context.kind, change.outcome()) {
         (PassKind::Relations(data_pass), _) if !data_pass.unchanged.contains(number) => None,
-        (_, plan::Action::Insert { .. }) => Some(Action::Insert),
-        (_, plan::Action::Update { .. }) => Some(Action::Update),
-        (_, plan::Action::Delete { .. }) => Some(Action::Delete),
+        (_, Outcome::Inserted) => Some(Action::Insert),
+        (_, Outcome::Deleted) => Some(Action::Delete),
+        _ => Some(Action::Update),
     };
     let position = (!context.kind.is_prune()).then_some((file, line));
     RecordHeader {
@@ -150,7 +150,7 @@ impl<'a> RowWriter<'a, '_> {
         let mut change =
             TableChange::new(column_map.db_table, Action::Update, column_map.identity(), self.label_columns(id));
         let unlabelled = column_map.key.len() - change.key.len();
-        for &ChangedRow { record_index, parent, stored, fields } in rows {
+        for &ChangedRow { record_index, parent, stored, fields, .. } in rows {
             let key = parent.iter().chain(stored.key(table)).skip(unlabelled).cloned().collect();
             let cells = fields.iter().map(|(field, new)| CellChange {
                 column: column_map.fields[*field],

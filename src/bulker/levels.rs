@@ -124,7 +124,7 @@ impl<'a> Lookup<'a> {
         let creates = |other: &Reference| other.missing == OnMissing::Create && other.target == reference.target;
         let is_created = pipeline.references().any(|(.., other)| creates(other));
         let fields = match *writers {
-            [only] if pipeline.tables[only].parent.is_none() && !is_created => {
+            [only] if pipeline.tables[only].parent.is_none() && !is_created && reference.tree.is_none() => {
                 reference.matches.iter().map(|(column, spec)| key_field(pipeline.table(only), column, spec)).collect()
             }
             _ => None,

@@ -14,6 +14,7 @@ mod bisector;
 mod collisions;
 mod commit;
 mod constraints;
+mod create;
 mod delete;
 mod error;
 mod fetch;
@@ -36,6 +37,7 @@ mod targets;
 mod tests;
 mod versions;
 mod write;
+mod written;
 
 pub use assets::Fetcher;
 pub use commit::Bulker;

@@ -16,6 +16,8 @@ pub struct RecordResult {
     pub problems: Vec<Problem>,
     /// Its unresolved references under `missing = "ignore"`.
     pub ignored_references: u32,
+    /// See [`crate::plan::Plan::kept`].
+    pub kept: Vec<String>,
 }
 
 impl<'r> PendingRecord<'r> {
@@ -39,12 +41,13 @@ impl<'r> PendingRecord<'r> {
 
 impl RecordResult {
     pub fn new(outcome: Outcome) -> Self {
-        Self { outcome, problems: Vec::new(), ignored_references: 0 }
+        Self { outcome, problems: Vec::new(), ignored_references: 0, kept: Vec::new() }
     }
 
     pub fn refused(problem: Problem) -> Self {
         let problems = vec![problem];
-        Self { outcome: refusal(&problems).unwrap_or(Outcome::Rejected), problems, ignored_references: 0 }
+        let outcome = refusal(&problems).unwrap_or(Outcome::Rejected);
+        Self { problems, ..Self::new(outcome) }
     }
 
     pub fn has_problem(&self, code: Code) -> bool {

@@ -1,30 +1,14 @@
 //! Resolves the references that have to see what the run has written.
 
-use foldhash::HashMap;
-
-use super::error::WriteError;
+use super::create::{MissingRow, MissingRows};
 use super::pending::{PendingRecord, RecordResult};
-use super::rows::{is_placeholder, placeholder};
 use super::targets::TargetCache;
-use super::write::RowWriter;
 use crate::common::DbResult;
 use crate::context::{PassContext, RunContext};
 use crate::db::{BoundPipeline, DbTransaction};
 use crate::descriptor::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableId};
-use crate::ledger::journal::{self, RecordIndex, RowImage, TableChange};
 use crate::model::{Key, Mode, Outcome, Value};
-use crate::plan::{Action, Blank, Change, Deferred, Match, Row, no_single_match};
-
-/// The rows that `missing = "create"` would make: for each placeholder, the reference and its lookup key.
-#[derive(Default)]
-pub struct MissingRows(HashMap<Value, (usize, Key)>);
-
-/// What one reference of one row matches.
-struct Resolution {
-    found: Match,
-    /// The same for equal lookup keys that had to be sought.
-    number: usize,
-}
+use crate::plan::{Blank, Deferred, Match, Row, no_single_match};
 
 /// Starts each record's result anew, with the problems of its references.
 pub fn references(
@@ -43,9 +27,7 @@ pub fn references(
     let mut asked = Vec::new();
     for PendingRecord { record, .. } in batch.iter() {
         record.row.walk(record.table, &mut |table, row| {
-            asked.extend(
-                needed(&pipeline.tables[table], &row.deferred, pass).map(|(_, reference, key, _)| (reference, key)),
-            );
+            asked.extend(needed(&pipeline.tables[table], &row.deferred, pass).map(|it| (it.reference, it.lookup_key)));
         });
     }
     let resolutions = look_up(pipeline, cache, tx, &asked)?.into_iter();
@@ -60,18 +42,29 @@ fn is_resolved_in(reference: &Reference, pass: Pass) -> bool {
     reference.resolved_by == ResolvedBy::Bulker || (reference.is_ref() && pass == Pass::Relations)
 }
 
-/// A row's references that a pass needs, each after its field: those that it writes, and those in the key.
-fn needed<'r>(
-    table: &'r Table,
-    deferred: &'r [Deferred],
-    pass: Pass,
-) -> impl Iterator<Item = (usize, &'r Reference, &'r Key, Option<Blank>)> {
+/// One reference of one row.
+struct Needed<'r> {
+    field: usize,
+    reference: &'r Reference,
+    lookup_key: &'r Key,
+    blank: Option<Blank>,
+    created: &'r [Option<Value>],
+}
+
+/// A row's references that a pass needs: those that it writes, and those in the key.
+fn needed<'r>(table: &'r Table, deferred: &'r [Deferred], pass: Pass) -> impl Iterator<Item = Needed<'r>> {
     deferred.iter().filter_map(move |deferred| {
-        let Deferred::Reference { field: index, lookup_key, blank } = deferred else { return None };
+        let Deferred::Reference { field: index, lookup_key, blank, created } = deferred else { return None };
         let field = &table.fields[*index];
         let reference = field.reference.as_ref()?;
         let is_needed = table.key.contains(index) || table.writes(field, pass);
-        (is_needed && is_resolved_in(reference, pass)).then_some((*index, reference, lookup_key, *blank))
+        (is_needed && is_resolved_in(reference, pass)).then_some(Needed {
+            field: *index,
+            reference,
+            lookup_key,
+            blank: *blank,
+            created,
+        })
     })
 }
 
@@ -81,10 +74,9 @@ fn look_up(
     cache: &mut TargetCache,
     tx: &mut DbTransaction<'_>,
     asked: &[(&Reference, &Key)],
-) -> DbResult<Vec<Resolution>> {
-    let mut resolutions: Vec<Resolution> = cache.find(asked).map(|found| Resolution { found, number: 0 }).collect();
-    let mut open: Vec<usize> =
-        (0..asked.len()).filter(|&index| matches!(resolutions[index].found, Match::None)).collect();
+) -> DbResult<Vec<Match>> {
+    let mut resolutions: Vec<Match> = cache.find(asked).collect();
+    let mut open: Vec<usize> = (0..asked.len()).filter(|&index| matches!(resolutions[index], Match::None)).collect();
     open.sort_unstable_by_key(|&index| (asked[index].0.index, asked[index].1));
     for of_reference in open.chunk_by(|&a, &b| asked[a].0.index == asked[b].0.index) {
         let (reference, _) = asked[of_reference[0]];
@@ -93,7 +85,7 @@ fn look_up(
         for (number, found) in pipeline.find_targets(tx, reference.index, &keys)?.into_iter().enumerate() {
             cache.insert(pipeline, reference, &keys[number], &found);
             for &index in groups[number] {
-                resolutions[index] = Resolution { found: found.clone(), number };
+                resolutions[index] = found.clone();
             }
         }
     }
@@ -104,14 +96,14 @@ fn look_up(
 struct Filler<'a> {
     pipeline: &'a Pipeline,
     pass: Pass,
-    resolutions: std::vec::IntoIter<Resolution>,
+    resolutions: std::vec::IntoIter<Match>,
     missing: MissingRows,
 }
 
 impl Filler<'_> {
     fn fill(&mut self, id: TableId, row: &mut Row, mode: Mode, result: &mut RecordResult) {
         let table = &self.pipeline.tables[id];
-        for ((field, reference, key, blank), Resolution { found, number }) in
+        for (Needed { field, reference, lookup_key: key, blank, created }, found) in
             needed(table, &row.deferred, self.pass).zip(&mut self.resolutions)
         {
             let bounds_prune = || table.prune_scope.as_ref().is_some_and(|scope| scope.contains(&field));
@@ -126,11 +118,11 @@ impl Filler<'_> {
                 }
                 (Match::None, OnMissing::Null) => Some(Value::Null),
                 (Match::None, _) if !mode.stores() => None,
-                (Match::None, OnMissing::Create) => {
-                    let id = placeholder(reference.index, number);
-                    self.missing.0.insert(id.clone(), (reference.index, key.clone()));
-                    Some(id)
-                }
+                (Match::None, OnMissing::Create) => Some(self.missing.add(MissingRow {
+                    reference: reference.index,
+                    key: key.clone(),
+                    given: created.into(),
+                })),
                 (other, _) => {
                     match no_single_match(reference, key, other) {
                         Some(problem) => {
@@ -149,65 +141,4 @@ impl Filler<'_> {
             }
         }
     }
-}
-
-impl MissingRows {
-    /// Creates the rows that the changes point at, and tells whether there were any.
-    pub fn create_needed(mut self, changes: &[Change<'_>], writer: &mut RowWriter<'_, '_>) -> Result<bool, WriteError> {
-        if self.0.is_empty() {
-            return Ok(false);
-        }
-        let mut needed = Vec::new();
-        for (record_index, change) in (0..).zip(changes) {
-            change.walk(&mut |change| {
-                let values: Vec<&Value> = match &change.action {
-                    Action::Insert { values, .. } => values.iter().flatten().collect(),
-                    Action::Update { fields, .. } => fields.iter().map(|(_, value)| value).collect(),
-                    Action::Delete { .. } => Vec::new(),
-                };
-                for value in values.into_iter().filter(|value| is_placeholder(value)) {
-                    if let Some((reference, key)) = self.0.remove(value) {
-                        needed.push((reference, key, record_index));
-                    }
-                }
-            });
-        }
-        needed.sort_unstable();
-        for rows in needed.chunk_by(|a, b| a.0 == b.0) {
-            create(writer, rows[0].0, rows)?;
-        }
-        Ok(!needed.is_empty())
-    }
-}
-
-fn create(
-    writer: &mut RowWriter<'_, '_>,
-    reference: usize,
-    rows: &[(usize, Key, RecordIndex)],
-) -> Result<(), WriteError> {
-    let schema = &writer.pipeline.schema;
-    let Some(target) = &schema.targets[reference] else { return Ok(()) };
-    let db_table = &schema.db_tables[target.db_table];
-    // Another reference may just have created the same rows.
-    let keys: Vec<Key> = rows.iter().map(|(_, key, _)| key.clone()).collect();
-    let matches = writer.pipeline.find_targets(writer.tx, reference, &keys)?;
-    let mut change = TableChange::new(target.db_table, journal::Action::Insert, &target.matches, &target.matches);
-    change.columns = target.matches.clone();
-    change.is_shared = true;
-    for ((_, key, record_index), found) in rows.iter().zip(matches) {
-        if matches!(found, Match::None) {
-            change.rows.push(journal::Row {
-                record_index: *record_index,
-                lookup_key: key.clone(),
-                image: RowImage::Whole(key.to_vec()),
-            });
-        }
-    }
-    let inserted = writer.tx.insert(db_table, &target.matches, &change.lookup_keys())?;
-    writer.check_rows(target.db_table, &target.matches, &change.lookup_keys())?;
-    writer.counts.table(&db_table.name).inserted += inserted as i64;
-    if writer.recorder.is_on() {
-        writer.recorder.add_written(writer.tx, change, false)?;
-    }
-    Ok(())
 }

@@ -21,6 +21,8 @@ pub struct ChangedRow<'a> {
     pub parent: &'a [Value],
     pub stored: &'a StoredRow,
     pub fields: &'a [(usize, Value)],
+    /// Whether the change marks it as deleted.
+    pub is_deletion: bool,
 }
 
 pub struct DeletedRow<'a> {
@@ -36,8 +38,8 @@ impl<'a> NewRow<'a> {
 }
 
 /// Stands for the id of a row that a lookup has yet to create. No file can give this value, since it holds a NUL.
-pub fn placeholder(reference: usize, number: usize) -> Value {
-    Value::from(&*format!("\0{reference}.{number}"))
+pub fn placeholder(number: usize) -> Value {
+    Value::from(&*format!("\0{number}"))
 }
 
 pub fn is_placeholder(value: &Value) -> bool {

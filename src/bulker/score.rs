@@ -52,15 +52,18 @@ pub fn rows(pipeline: &Pipeline, pass: Pass, record: &Record, scorecard: &mut Sc
 }
 
 pub fn changes(table: &Table, pass: Pass, rows: &[ChangedRow<'_>], scorecard: &mut Scorecard) {
-    let changes =
-        || rows.iter().flat_map(|row| row.fields.iter().map(|(field, new)| (*field, &row.stored.values[*field], new)));
+    let changes = || {
+        rows.iter()
+            .filter(|row| !row.is_deletion)
+            .flat_map(|row| row.fields.iter().map(|(field, new)| (*field, &row.stored.values[*field], new)))
+    };
     let mut counts = vec![0; table.fields.len()];
     // The relation pass fills a new record's references too, which is no change.
     for (field, ..) in changes().filter(|(_, old, _)| pass == table.pass || !old.is_null()) {
         counts[field] += 1;
     }
     for (field, count) in table.fields.iter().zip(counts).filter(|(field, count)| *count > 0 && !field.is_stamp) {
-        scorecard.changes.add(&field.label.clone().unwrap_or_else(|| format!("{}.{}", table.name, field.name)), count);
+        scorecard.changes.add(&table.label(field), count);
     }
     for (name, counter) in &table.scorecard.counters {
         let Counter::Changes { field, from, to } = counter else { continue };

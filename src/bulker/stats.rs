@@ -41,6 +41,9 @@ impl CommitStats {
             if !outcome.is_refused() && record.early_outcome.is_none() {
                 self.counts.relations.ignored += i64::from(result.ignored_references);
             }
+            for label in result.kept.iter().filter(|_| !outcome.is_refused()) {
+                self.counts.scorecard.kept.add(label, 1);
+            }
             let mut problems: Vec<&Problem> =
                 pending.problems().filter(|problem| is_reported(context, problem, outcome)).collect();
             problems.sort_by_key(|problem| problem.line.unwrap_or(record.position.line));
@@ -48,7 +51,11 @@ impl CommitStats {
             stored.extend(
                 (0..).zip(problems).map(|(position, problem)| stored_problem(context, record, position, problem)),
             );
-            if outcome == Outcome::Deleted && !context.kind.is_prune() && pipeline.tables[record.table].has_relations {
+            let loses_relations = |table: &Table| table.has_relations && table.soft_delete.is_none();
+            if outcome == Outcome::Deleted
+                && !context.kind.is_prune()
+                && loses_relations(&pipeline.tables[record.table])
+            {
                 deleted.push(&**record);
             }
         }

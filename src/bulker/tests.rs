@@ -18,7 +18,7 @@ const UNIQUE: &str = "CREATE TABLE t (id integer PRIMARY KEY, k text UNIQUE, v t
 const TRIGGER: &str = "CREATE TABLE t (id integer PRIMARY KEY, k text UNIQUE, v text); CREATE TRIGGER a AFTER INSERT ON t BEGIN SELECT 1; END";
 
 fn bind(descriptor: &str, sql: &str) -> BoundPipeline {
-    let pipeline = Descriptor { name: "p".into(), origin: "p".into(), text: descriptor.into() }.compile().unwrap();
+    let pipeline = Descriptor::new("p", "p", descriptor).compile().unwrap();
     let folder = tempfile::tempdir().unwrap();
     let mut connection = Address::file(folder.path().join("db")).connect(Access::Scratch).unwrap();
     connection.execute(sql).unwrap();
@@ -35,6 +35,7 @@ fn records(pipeline: &BoundPipeline, words: &str) -> Vec<Record> {
             row.values[1] = Some(value.into());
         } else if word.contains('>') {
             row.deferred.push(Deferred::Reference {
+                created: Vec::new(),
                 field: 1,
                 lookup_key: Key::from_iter([value.into()]),
                 blank: None,

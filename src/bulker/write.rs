@@ -75,7 +75,13 @@ impl RowWriter<'_, '_> {
             match &change.action {
                 Action::Delete { stored } => deleted.push(DeletedRow { record_index, stored }),
                 Action::Update { fields, .. } if fields.is_empty() => {}
-                Action::Update { stored, fields } => updated.push(ChangedRow { record_index, parent, stored, fields }),
+                Action::Update { stored, fields } => updated.push(ChangedRow {
+                    record_index,
+                    parent,
+                    stored,
+                    fields,
+                    is_deletion: change.is_soft_deletion,
+                }),
                 &Action::Insert { ref values, displaces } => {
                     new.push(NewRow { record_index, parent, values, displaces, has_children })
                 }
@@ -90,6 +96,7 @@ impl RowWriter<'_, '_> {
             self.delete(id, &deleted)?;
         }
         self.update(id, &updated)?;
+        self.note_written(id, &updated, &new)?;
         self.insert(id, new)
     }
 
@@ -142,16 +149,19 @@ impl RowWriter<'_, '_> {
         if let Some(entry) = journal_entry {
             self.recorder.add_written(self.tx, entry, false)?;
         }
-        for ChangedRow { stored, fields, .. } in rows {
-            if table.is_link() {
-                self.counts.relations.updated += 1;
-                continue;
-            }
+        let deleted = rows.iter().filter(|row| row.is_deletion).count() as i64;
+        if table.is_link() {
+            self.counts.relations.updated += rows.len() as i64 - deleted;
+            self.counts.relations.removed += deleted;
+        }
+        for ChangedRow { stored, fields, .. } in rows.iter().filter(|_| !table.is_link()) {
             for (field, new) in fields.iter().filter(|(field, _)| table.fields[*field].is_ref()) {
                 self.counts.relations.count_change(&stored.values[*field], new);
             }
         }
-        self.counts.table(&db_table.name).updated += if table.pass == self.pass { rows.len() as i64 } else { 0 };
+        let counts = self.counts.table(&db_table.name);
+        counts.updated += if table.pass == self.pass { rows.len() as i64 - deleted } else { 0 };
+        counts.deleted += deleted;
         score::changes(table, self.pass, rows, &mut self.counts.scorecard);
         Ok(())
     }

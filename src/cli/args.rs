@@ -6,9 +6,10 @@ use clap::Args;
 
 use crate::common::{DEFAULT_UNIT, Error, Home, Keyword};
 use crate::config::Overrides;
-use crate::db::{Address, Database, TableInfo};
+use crate::db::{Address, Database};
 use crate::descriptor::{Catalog, Pipeline, TableName};
 use crate::engine::Engine;
+use crate::engine::infer::ExistingTable;
 use crate::extension::Extensions;
 use crate::ledger::parameters::Parameters;
 use crate::model::Mode;
@@ -22,6 +23,9 @@ pub struct GlobalArgs {
     /// The path of a SQLite file, or a postgres:// URL [default: impex.db in the home]
     #[arg(long, global = true, env = "IMPEX_DB", hide_env_values = true)]
     pub db: Option<String>,
+    /// On PostgreSQL, the schema in which the impex_* tables are created
+    #[arg(long, global = true, env = "IMPEX_LEDGER_SCHEMA", value_name = "NAME", value_parser = name)]
+    pub ledger_schema: Option<String>,
     /// The domain, which descriptors see as the parameter `unit` [default: default]
     #[arg(long, global = true, value_name = "NAME", value_parser = name)]
     pub unit: Option<String>,
@@ -59,19 +63,21 @@ impl GlobalArgs {
     }
 
     pub fn address(&self) -> Result<Address, Error> {
-        match &self.db {
-            Some(text) => Address::parse(text).map_err(Error::Usage),
-            None => Ok(Address::file(self.home().default_database())),
-        }
+        let mut address = match &self.db {
+            Some(text) => Address::parse(text).map_err(Error::Usage)?,
+            None => Address::file(self.home().default_database()),
+        };
+        address.ledger_schema.clone_from(&self.ledger_schema);
+        Ok(address)
     }
 
     pub fn pipeline(&self, name: &str) -> Result<Pipeline, Error> {
         Ok(Catalog { home: &self.home(), folder: Path::new("") }.find(name)?.compile()?)
     }
 
-    pub fn table_info(&self, name: &str) -> Result<Option<TableInfo>, Error> {
+    pub fn existing_table(&self, name: &str) -> Result<Option<ExistingTable>, Error> {
         let Some(database) = Database::open_to_read(&self.address()?)? else { return Ok(None) };
-        Ok(database.read(|connection| connection.table_info(&TableName::parse(name)))?)
+        Ok(database.read(|connection| ExistingTable::read(connection, &TableName::parse(name)))?)
     }
 }
 

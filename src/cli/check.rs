@@ -21,7 +21,7 @@ impl Check {
         let Engine { extensions, address, .. } = global.engine()?;
         extensions.resolve(&pipeline)?;
         for Diagnostic { line, message, remedy } in ExportMapping::own(&pipeline).gaps {
-            remark("note", &format!("{}:{line}: {message}; {remedy}", pipeline.origin));
+            remark("note", &format!("{}: {message}; {remedy}", pipeline.origin.locate(line)));
         }
         if let Err(cause) = pipeline.check_prune_scopes() {
             remark("warning", &cause);

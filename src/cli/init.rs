@@ -26,7 +26,7 @@ impl Init {
         let mut table = None;
         if let Some(name) = &self.table {
             let message = format!("{} has no table `{name}`; check --db, or leave out --table", global.address()?);
-            table = Some(global.table_info(name)?.ok_or(Error::Usage(message))?);
+            table = Some(global.existing_table(name)?.ok_or(Error::Usage(message))?);
         }
         let draft = infer::draft(&self.file, self.source, table.as_ref())?;
         for notice in &draft.notices {

@@ -60,7 +60,7 @@ impl Lock {
 fn claim(name: &str, global: &GlobalArgs) -> Result<Claim, Error> {
     let unknown = |remedy| Error::Usage(format!("`{name}` is no resource; {remedy}"));
     let mut resource = Resource::parse(name).map_err(unknown)?;
-    if resource.is_table() && !name.contains('/') && global.table_info(name)?.is_none() {
+    if resource.is_table() && !name.contains('/') && global.existing_table(name)?.is_none() {
         return Err(Error::Usage(format!(
             "there is no table `{name}`; give Import, Database, a name that ends in Import, a table, or Database/{name}"
         )));

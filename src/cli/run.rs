@@ -50,6 +50,9 @@ pub struct Options {
     /// Writes all files and both passes, or nothing
     #[arg(long)]
     atomic: bool,
+    /// Also writes the stored values that a field's `update` would spare
+    #[arg(long)]
+    overwrite: bool,
     /// Then deletes the stored records that the files do not name
     #[arg(long)]
     prune: bool,
@@ -95,6 +98,7 @@ impl Options {
             dry_run: self.preview.dry_run,
             allow_empty: self.allow_empty,
             is_atomic: self.atomic,
+            overwrites: self.overwrite,
             prune: self.prune.then_some(self.max_prune),
             ..ImportRequest::default()
         };

@@ -15,18 +15,42 @@ impl Diagnostic {
     }
 }
 
+/// A descriptor's file, and those that it extends. Lines are numbered through all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub name: String,
+    /// Each with the number of lines before it.
+    pub bases: Vec<(String, usize)>,
+}
+
+impl Origin {
+    /// As in `shop.toml:12`.
+    pub fn locate(&self, line: usize) -> String {
+        match self.bases.iter().rfind(|(_, before)| line > *before) {
+            Some((base, before)) => format!("{base}:{}", line - before),
+            None => format!("{}:{line}", self.name),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub struct Diagnostics {
-    pub origin: String,
+    pub origin: Origin,
     pub all: Vec<Diagnostic>,
 }
 
 impl Diagnostics {
     /// Fails if there are any, with them in the order of their lines.
-    pub fn check(origin: &str, mut all: Vec<Diagnostic>) -> Result<(), Self> {
+    pub fn check(origin: &Origin, mut all: Vec<Diagnostic>) -> Result<(), Self> {
         all.sort();
         all.dedup();
-        if all.is_empty() { Ok(()) } else { Err(Self { origin: origin.into(), all }) }
+        if all.is_empty() { Ok(()) } else { Err(Self { origin: origin.clone(), all }) }
     }
 }
 
@@ -35,7 +59,7 @@ impl fmt::Display for Diagnostics {
         let count = self.all.len();
         write!(f, "{count} mistake{} in {}", if count == 1 { "" } else { "s" }, self.origin)?;
         for Diagnostic { line, message, remedy } in &self.all {
-            write!(f, "\n{}:{line}: {message}\n  help: {remedy}", self.origin)?;
+            write!(f, "\n{}: {message}\n  help: {remedy}", self.origin.locate(*line))?;
         }
         Ok(())
     }

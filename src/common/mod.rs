@@ -15,7 +15,7 @@ mod text;
 
 pub use cancel::CancelToken;
 pub use db_error::{AsDbError, DbError, DbResult};
-pub use diagnostic::{Diagnostic, Diagnostics};
+pub use diagnostic::{Diagnostic, Diagnostics, Origin};
 pub use error::{Error, FileContext, SourceError};
 pub use fail_point::fail_point;
 pub use home::{DEFAULT_UNIT, Home};

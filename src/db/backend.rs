@@ -89,6 +89,11 @@ pub trait Backend: Sync {
     /// The statements for a unique index under which null equals null in the `nullable` columns.
     fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String>;
 
+    /// The statement that describes a table, or one of its columns. None where the database keeps no comments.
+    fn comment(&self, _table: &TableName, _column: Option<&str>, _text: &str) -> Option<String> {
+        None
+    }
+
     // Parts of statements on rows
 
     /// A column of the batch `v`, in the type of the table's column. Positions count from 1.
@@ -103,13 +108,13 @@ pub trait Backend: Sync {
     }
 
     /// Whether a column may hold one value in several forms, which the database takes for different.
-    fn has_many_spellings(&self, _table: &TableInfo, _column: &Column) -> bool {
-        false
+    fn has_many_spellings(&self, table: &TableInfo, column: &Column) -> bool {
+        has_uuid_texts(table, column)
     }
 
     /// For such a column: the list of all forms of a value.
-    fn spellings(&self, value: &str) -> String {
-        value.into()
+    fn spellings(&self, value: &str, _column: &Column) -> String {
+        uuid_spellings(value)
     }
 
     /// Whether a row of the table `t` has its [`TableInfo::row_position`] in this range.
@@ -130,6 +135,17 @@ pub trait Backend: Sync {
 
     /// Refreshes the planner's statistics on these columns.
     fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String;
+}
+
+/// Whether another program may have written UUIDs into a column of texts.
+pub(super) fn has_uuid_texts(table: &TableInfo, column: &Column) -> bool {
+    column.kind == Kind::Uuid && !column.is_opaque && !table.is_own()
+}
+
+/// In either case, with hyphens and without.
+pub(super) fn uuid_spellings(value: &str) -> String {
+    let bare = format!("replace({value}, '-', '')");
+    format!("{value}, upper({value}), {bare}, upper({bare})")
 }
 
 pub trait Connection: Send + 'static {
@@ -167,6 +183,16 @@ pub trait Connection: Send + 'static {
 
     /// Whether a table's schema would have to be created first.
     fn lacks_schema(&mut self, schema: &str) -> DbResult<bool>;
+
+    /// The one that the ledger has to itself, if any.
+    fn ledger_schema(&self) -> Option<&str> {
+        None
+    }
+
+    /// Within a transaction, makes new tables go into [`Self::ledger_schema`], or no longer.
+    fn use_ledger_schema(&mut self, _is_used: bool) -> DbResult<()> {
+        Ok(())
+    }
 
     /// Changes the schema without ending the open transaction. Where DDL commits, that takes another connection.
     fn execute_ddl(&mut self, sql: &str) -> DbResult<()> {
@@ -329,6 +355,8 @@ pub struct Address {
     /// Marks the connections that were opened from this value or its clones: those of one run.
     pub(super) session_tag: u32,
     pub(super) lease: Option<Lease>,
+    /// Where a new ledger goes, in a database that has schemas.
+    pub ledger_schema: Option<String>,
 }
 
 /// Ties a worker's sessions to a holder, which dies if it is silent for the term. Only a server needs that.
@@ -340,7 +368,7 @@ pub struct Lease {
 
 impl Address {
     pub(super) fn new(backend: &'static dyn Backend, location: impl Into<OsString>) -> Self {
-        Self { backend, location: location.into(), session_tag: fastrand::u32(..), lease: None }
+        Self { backend, location: location.into(), session_tag: fastrand::u32(..), lease: None, ledger_schema: None }
     }
 
     pub fn with_lease(&self, lease: Option<Lease>) -> Self {

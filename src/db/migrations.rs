@@ -38,6 +38,10 @@ pub fn lock_schema(connection: &mut dyn Connection) -> DbResult<()> {
 /// Locks the schema, and brings the ledger up to date.
 pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
     lock_schema(connection)?;
+    if is_current(connection)? {
+        return Ok(());
+    }
+    connection.use_ledger_schema(true).map_err(with_remedy)?;
     if !has_ledger(connection)? {
         connection.execute_ddl("CREATE TABLE impex_migration (version text PRIMARY KEY)").map_err(with_remedy)?;
     }
@@ -47,7 +51,7 @@ pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
         let insert = diesel::insert_into(impex_migration::table).values(impex_migration::version.eq(&version));
         on_backend!(connection, |c| insert.execute(c))?;
     }
-    Ok(())
+    connection.use_ledger_schema(false)
 }
 
 /// The versions that the ledger lacks, the oldest first. None if there is no ledger.
@@ -88,7 +92,7 @@ fn with_remedy(error: DbError) -> DbError {
     let DbError::Denied(cause) = error else { return error };
     DbError::Denied(format!(
         "{cause}; impex keeps its runs in impex_* tables, so grant this user CREATE on the schema, \
-         or put a schema of its own first in its search_path"
+         or name a schema of its own with --ledger-schema"
     ))
 }
 

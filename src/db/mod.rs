@@ -27,8 +27,8 @@ pub use diesel_ext::Locking;
 pub(crate) use diesel_ext::{insert_if_absent, on_backend};
 pub use overlay::{create_overlay, is_placeholder_id};
 pub use schema::{
-    BoundPipeline, BoundReference, BoundTable, BoundUnitRule, DbTableId, DeclaredReference, Owner, ReferenceKind,
-    Schema, WriteOrder, bind, bind_unit_rules, introspect,
+    BoundPipeline, BoundReference, BoundTable, BoundUnitRule, DbTableId, DeclaredReference, LookupTarget, Owner,
+    ReferenceKind, Schema, WriteOrder, WrittenTable, bind, bind_unit_rules, introspect, is_written_table,
 };
 pub use select::{OrderedQuery, Selection};
 pub use table_info::{Column, ColumnId, ForeignKey, Index, ROW_POSITION, ROW_VERSION, TableInfo};

@@ -209,7 +209,7 @@ pub(super) fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Co
         if is_null {
             format!("t.{name} IS NULL")
         } else if backend.has_many_spellings(table, column) {
-            format!("t.{name} IN ({})", backend.spellings(&value))
+            format!("t.{name} IN ({})", backend.spellings(&value, column))
         } else {
             format!("t.{name} = {value}")
         }

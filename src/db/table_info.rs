@@ -1,5 +1,8 @@
 //! A table as the database has it, or is about to have it.
 
+use uuid::Uuid;
+use uuid::fmt::Simple;
+
 use crate::descriptor::{ColumnDefault, TableName};
 use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
 
@@ -41,6 +44,8 @@ pub struct TableInfo {
     pub row_position: Option<Column>,
     /// The names that another table's indexes have, such as those of one that once had this table's name.
     pub taken_index_names: Vec<String>,
+    /// For a table that this run is to create.
+    pub comment: String,
     /// Whether this run is to create it.
     pub is_new: bool,
 }
@@ -72,6 +77,8 @@ pub struct Column {
     pub has_loose_collation: bool,
     /// Whether only the database can read its type's texts, which it may respell or round, as those of a uuid.
     pub is_opaque: bool,
+    /// For a column that this run is to add.
+    pub comment: String,
     /// Whether this run is to add it.
     pub is_new: bool,
 }
@@ -206,6 +213,24 @@ impl Column {
         self.counts_up || (self.kind == Kind::Integer && is_counter && !self.has_sequence)
     }
 
+    /// Whether it is an array, whose values impex has as JSON.
+    pub fn is_json_array(&self) -> bool {
+        self.kind == Kind::Json && self.base_type.ends_with("[]")
+    }
+
+    /// Whether a UUID fits only without its hyphens.
+    pub fn holds_bare_uuids(&self) -> bool {
+        self.limits.max_length == Some(Simple::LENGTH)
+    }
+
+    /// Spells a UUID so that it fits. Any other value stays.
+    pub fn fit_uuid(&self, value: Value) -> Value {
+        match Uuid::try_parse(&value.to_text()) {
+            Ok(uuid) if self.holds_bare_uuids() => uuid.simple().to_string().as_str().into(),
+            _ => value,
+        }
+    }
+
     /// Reads a value as [`Self::kind`], however it was stored or spelled.
     pub fn typed(&self, value: &Value) -> Value {
         if value.is_null() { Value::Null } else { self.kind.read_stored(&value.to_text()) }
@@ -216,6 +241,10 @@ impl Column {
         let Some(sql) = self.default.as_deref() else {
             return if self.is_generated { ColumnDefault::Computed } else { ColumnDefault::Constant(Value::Null) };
         };
+        if self.is_json_array() {
+            let is_empty = sql.starts_with("'{}'") || sql.starts_with("ARRAY[]");
+            return if is_empty { ColumnDefault::Constant(Value::Json("[]".into())) } else { ColumnDefault::Computed };
+        }
         let is_type = |cast: &str| cast.chars().all(|c| c.is_alphanumeric() || " _.\"[]".contains(c));
         let literal = sql.rsplit_once("::").filter(|(_, cast)| is_type(cast)).map_or(sql, |(literal, _)| literal);
         let quoted = literal.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));

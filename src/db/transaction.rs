@@ -3,9 +3,9 @@
 use super::backend::Connection;
 use super::batch::{Cells, InsertMethod, ReadMode, RowCallback, ValueBatch};
 use super::overlay;
-use super::table_info::{ColumnId, TableInfo};
+use super::table_info::{Column, ColumnId, TableInfo};
 use crate::common::{AsDbError, DbError, DbResult};
-use crate::model::Value;
+use crate::model::{Kind, Value};
 
 pub struct DbTransaction<'c> {
     pub connection: &'c mut dyn Connection,
@@ -84,7 +84,10 @@ impl<'c> DbTransaction<'c> {
         if cells.is_empty() {
             return Ok(0);
         }
-        let batch = ValueBatch { columns: &table.pick(columns), cells };
+        let columns = &table.pick(columns);
+        let respelled = respell(columns, cells);
+        let respelled = respelled.as_ref().map(Vec::from_iter);
+        let batch = ValueBatch { columns, cells: respelled.as_deref().unwrap_or(cells) };
         let inserted = self.connection.insert_batch(table, batch, self.insert_method);
         inserted.map_err(|error| blame_rows(error, table.polices_inserts))
     }
@@ -101,8 +104,10 @@ impl<'c> DbTransaction<'c> {
         // RETURNING promises no order, so a statement takes several rows only where their ids tell theirs.
         let step = if id.counts_up && !table.has_triggers { cells.len().max(1) } else { columns.len() };
         let columns = &table.pick(columns);
+        let respelled = respell(columns, cells);
+        let respelled = respelled.as_ref().map(Vec::from_iter);
         let mut all = Vec::new();
-        for cells in cells.chunks(step) {
+        for cells in respelled.as_deref().unwrap_or(cells).chunks(step) {
             let inserted = self.connection.insert_returning(table, ValueBatch { columns, cells }, id);
             let mut ids = inserted.map_err(|error| blame_rows(error, table.polices_inserts))?;
             ids.sort_unstable();
@@ -120,6 +125,16 @@ impl<'c> DbTransaction<'c> {
         changes: &[Vec<(ColumnId, &Value)>],
     ) -> DbResult<usize> {
         self.copy_on_access(table, by, keys)?;
+        let fit = |&(column, value): &(ColumnId, &Value)| (column, as_stored(&table.columns[column], value));
+        let respelled: Option<Vec<Vec<_>>> = table
+            .columns
+            .iter()
+            .any(needs_respelling)
+            .then(|| changes.iter().map(|row| row.iter().map(fit).collect()).collect());
+        let respelled: Option<Vec<Vec<_>>> = respelled
+            .as_ref()
+            .map(|rows| rows.iter().map(|row| row.iter().map(|(id, value)| (*id, value)).collect()).collect());
+        let changes = respelled.as_deref().unwrap_or(changes);
         self.connection.update(table, by, keys, changes).map_err(|error| blame_rows(error, table.polices_updates))
     }
 
@@ -153,6 +168,21 @@ impl<'c> DbTransaction<'c> {
             _ => Ok(()),
         }
     }
+}
+
+fn needs_respelling(column: &Column) -> bool {
+    column.kind == Kind::Uuid && column.holds_bare_uuids()
+}
+
+fn as_stored(column: &Column, value: &Value) -> Value {
+    if needs_respelling(column) { column.fit_uuid(value.clone()) } else { value.clone() }
+}
+
+/// None if all columns take their values as impex spells them.
+fn respell(columns: &[&Column], cells: &Cells<'_>) -> Option<Vec<Value>> {
+    let respelled =
+        || cells.iter().zip(columns.iter().cycle()).map(|(value, column)| as_stored(column, value)).collect();
+    columns.iter().copied().any(needs_respelling).then(respelled)
 }
 
 /// A policy on rows shares its error code with a missing right.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::extends::base_of;
 use crate::common::{Error, Home, suggest};
 
 macro_rules! shipped {
@@ -60,6 +61,20 @@ pub struct Descriptor {
     pub name: String,
     pub origin: String,
     pub text: String,
+    /// The one that it extends, then that one's, as far as they were found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bases: Vec<Descriptor>,
+}
+
+impl Descriptor {
+    pub fn new(name: &str, origin: &str, text: &str) -> Self {
+        Self { name: name.into(), origin: origin.into(), text: text.into(), bases: Vec::new() }
+    }
+
+    /// Without a byte order mark.
+    pub(super) fn toml(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
 }
 
 /// Where descriptors are sought.
@@ -72,29 +87,65 @@ pub struct Catalog<'a> {
 
 impl Catalog<'_> {
     pub fn find(self, pipeline: &str) -> Result<Descriptor, Error> {
-        if is_path(pipeline) { read(&self.folder.join(pipeline)) } else { self.named(pipeline) }
+        if is_path(pipeline) { self.read(&self.folder.join(pipeline)) } else { self.named(pipeline) }
     }
 
     /// Never takes the name for a path.
     pub fn named(self, pipeline: &str) -> Result<Descriptor, Error> {
         let files = self.folders().map(|folder| folder.join(format!("{pipeline}.toml")));
         if let Some(file) = files.iter().find(|file| !is_path(pipeline) && file.is_file()) {
-            return read(file);
+            return self.read(file);
         }
-        shipped().find(|shipped| shipped.name == pipeline).ok_or_else(|| {
-            let remedy = suggest(pipeline, self.all().iter().map(|descriptor| descriptor.name.as_str()));
-            Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}"))
-        })
+        shipped().find(|shipped| shipped.name == pipeline).map(|shipped| self.with_bases(shipped, None)).ok_or_else(
+            || {
+                let remedy = suggest(pipeline, self.all().iter().map(|descriptor| descriptor.name.as_str()));
+                Error::Usage(format!("there is no pipeline `{pipeline}`; {remedy}"))
+            },
+        )
     }
 
     /// For each name, the descriptor that [`Self::find`] would take.
     pub fn all(self) -> Vec<Descriptor> {
         let files = self.folders().into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
         let descriptors = files.filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
-        let mut all: Vec<Descriptor> = descriptors.flat_map(|file| read(&file)).chain(shipped()).collect();
+        let mut all: Vec<Descriptor> = descriptors
+            .flat_map(|file| self.read(&file))
+            .chain(shipped().map(|it| self.with_bases(it, None)))
+            .collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all.dedup_by(|later, earlier| later.name == earlier.name);
         all
+    }
+
+    fn read(self, file: &Path) -> Result<Descriptor, Error> {
+        Ok(self.with_bases(read(file)?, Some(file.into())))
+    }
+
+    /// None is the file of a shipped one. Compiling tells of a base that is missing, and of a circle.
+    fn with_bases(self, mut descriptor: Descriptor, mut file: Option<PathBuf>) -> Descriptor {
+        let mut seen: Vec<PathBuf> = Vec::new();
+        while let Some(name) = base_of(descriptor.bases.last().unwrap_or(&descriptor).toml()) {
+            seen.extend(file.iter().flat_map(fs::canonicalize));
+            let name = name.get_ref();
+            let is_new = |file: &PathBuf| file.canonicalize().is_ok_and(|file| !seen.contains(&file));
+            file = file.iter().flat_map(|extending| self.base_files(extending, name)).find(is_new);
+            let base = match &file {
+                Some(file) => read(file).ok(),
+                None => shipped().find(|shipped| shipped.name == *name),
+            };
+            let Some(base) = base else { break };
+            descriptor.bases.push(base);
+        }
+        descriptor
+    }
+
+    /// Where a base is sought: beside the file that extends it, and then as any pipeline is.
+    fn base_files(self, extending: &Path, name: &str) -> Vec<PathBuf> {
+        let beside = extending.parent().unwrap_or(extending).to_owned();
+        if is_path(name) {
+            return vec![beside.join(name)];
+        }
+        [beside].into_iter().chain(self.folders()).map(|folder| folder.join(format!("{name}.toml"))).collect()
     }
 
     fn folders(self) -> [PathBuf; 2] {
@@ -116,15 +167,11 @@ pub fn sample(pipeline: &str) -> Result<(&'static str, Sample), Error> {
 }
 
 fn shipped() -> impl Iterator<Item = Descriptor> {
-    SHIPPED.iter().map(|&Shipped { name, text, .. }| Descriptor {
-        name: name.into(),
-        origin: format!("{name}.toml (shipped)"),
-        text: text.into(),
-    })
+    SHIPPED.iter().map(|&Shipped { name, text, .. }| Descriptor::new(name, &format!("{name}.toml (shipped)"), text))
 }
 
 fn read(file: &Path) -> Result<Descriptor, Error> {
     let origin = file.display().to_string();
     let text = fs::read_to_string(file).map_err(|error| Error::Usage(format!("cannot read {origin}: {error}")))?;
-    Ok(Descriptor { name: file.file_stem().unwrap_or_default().to_string_lossy().into(), origin, text })
+    Ok(Descriptor::new(&file.file_stem().unwrap_or_default().to_string_lossy(), &origin, &text))
 }

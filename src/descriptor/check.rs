@@ -1,6 +1,6 @@
 //! The checks that need all tables, with their references resolved.
 
-use super::{Pass, Pipeline, ResolvedBy, Table, TableId};
+use super::{Field, IfNew, Pass, Pipeline, ResolvedBy, Table, TableId, UpdatePolicy};
 use crate::common::Diagnostic;
 use crate::model::expression::{Expression, Input};
 
@@ -10,6 +10,8 @@ pub(super) struct FieldInput<'p> {
     pub field: usize,
     expression: &'p Expression,
     line: usize,
+    /// Whether the expression can wait for the stored row of the field's table.
+    can_wait: bool,
 }
 
 pub(super) fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
@@ -17,9 +19,16 @@ pub(super) fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
     for table in &pipeline.tables {
         check_columns(pipeline, table, &mut found);
         check_references(pipeline, table, &mut found);
+        check_ownership(table, &mut found);
+        check_key(table, &mut found);
     }
     // Expressions run in the validators, which do not know what the bulkers resolve.
-    for FieldInput { table, field, expression, line } in field_inputs(pipeline) {
+    for FieldInput { table, field, expression, line, can_wait } in field_inputs(pipeline) {
+        if !can_wait && needs_stored_row(&pipeline.tables[table], field) {
+            let name = &pipeline.tables[table].fields[field].name;
+            let message = format!("`{}` reads `{name}`, which is known only once the stored row is", expression.text);
+            found.push(Diagnostic::new(line, message, "read it in a field or a rule of its own table"));
+        }
         let field = &pipeline.tables[table].fields[field];
         if field.reference.as_ref().is_some_and(|reference| reference.resolved_by != ResolvedBy::Validator) {
             let message = format!("`{}` reads `{}`, which is resolved only while writing", expression.text, field.name);
@@ -36,10 +45,14 @@ pub(super) fn field_inputs(pipeline: &Pipeline) -> Vec<FieldInput<'_>> {
         let of_fields = table.fields.iter().flat_map(|field| field.expressions().map(|it| (field.line, it)));
         let of_modes = table.mode.iter().chain(&table.list_mode).flat_map(|spec| &spec.expression);
         let of_table = of_modes.chain(&table.when).chain(table.rules.iter().map(|rule| &rule.check));
+        let values = table.fields.iter().filter(|field| field.is_declared).flat_map(|field| &field.spec.expression);
+        let of_planner: Vec<&Expression> = values.chain(table.rules.iter().map(|rule| &rule.check)).collect();
         for (line, expression) in of_fields.chain(of_table.map(|it| (table.line, it))) {
             for input in &expression.inputs {
                 let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { continue };
-                found.push(FieldInput { table: pipeline.lineage(id).nth(up).unwrap_or(id), field, expression, line });
+                let table = pipeline.lineage(id).nth(up).unwrap_or(id);
+                let can_wait = up == 0 && of_planner.iter().any(|other| std::ptr::eq(*other, expression));
+                found.push(FieldInput { table, field, expression, line, can_wait });
             }
         }
     }
@@ -50,7 +63,12 @@ fn check_columns(pipeline: &Pipeline, table: &Table, found: &mut Vec<Diagnostic>
     let mut report = |line, message: &str, remedy: &str| found.push(Diagnostic::new(line, message, remedy));
     for (index, field) in table.stored_fields().iter().enumerate() {
         let name = &field.name;
-        if table.id.as_ref() == Some(name) {
+        if table.new_id == Some(index) && table.id.is_none() {
+            let remedy = "remove `id = false`, and keep the id out of the `key`";
+            report(field.line, "`new_id` needs an id beside the key", remedy);
+        } else if !field.is_declared && table.fields[..index].iter().any(|other| other.name == *name) {
+            report(field.line, &format!("`{name}` is filled by impex, and is also a field"), "remove the field");
+        } else if table.id.as_ref() == Some(name) && table.new_id != Some(index) {
             let remedy = "rename the field, or give the table `id = false` or another `id`";
             report(field.line, &format!("`{name}` is also the table's generated id"), remedy);
         } else if table.parent_columns.contains(name) {
@@ -68,6 +86,51 @@ fn check_columns(pipeline: &Pipeline, table: &Table, found: &mut Vec<Diagnostic>
         if is_sibling && earlier.into == table.into && earlier.parent_columns == table.parent_columns {
             let message = format!("`{}` writes the same list as `{}`", table.name, earlier.name);
             report(table.line, &message, "join them into one table, with at = \"a|b\"");
+        }
+    }
+}
+
+/// Whether a field follows from `stored`, also through others. `order` lacks those that wait for each other.
+fn needs_stored_row(table: &Table, field: usize) -> bool {
+    let needs = |it: &Expression| it.reads_stored() || it.own_fields().any(|input| needs_stored_row(table, input));
+    table.stored_columns.is_some() && table.order.contains(&field) && table.fields[field].expressions().any(needs)
+}
+
+fn check_key(table: &Table, found: &mut Vec<Diagnostic>) {
+    for &index in &table.key {
+        let field @ Field { name, line, .. } = &table.fields[index];
+        let (cause, remedy) = if needs_stored_row(table, index) {
+            ("read `stored`", "compute it from the file, since the key is what finds the stored row")
+        } else if field.expressions().any(|expression| expression.is_random) {
+            ("be a new id, which no later run would find", "choose a key that the file has, and use `new_id`")
+        } else if field.update != UpdatePolicy::Always || field.merges {
+            ("have `update` or `merge`", "remove that, since a key never changes")
+        } else if field.spec.collection.is_some() && field.spec.expression.is_none() {
+            ("hold several values", "remove `all` and `members`, or join the values in its `value`")
+        } else {
+            continue;
+        };
+        found.push(Diagnostic::new(*line, format!("`{name}` is part of the key, so it cannot {cause}"), remedy));
+    }
+}
+
+fn check_ownership(table: &Table, found: &mut Vec<Diagnostic>) {
+    let keyed_uses = [
+        ("`soft_delete`", table.soft_delete.is_some()),
+        ("`if_new`", table.if_new != IfNew::Insert),
+        ("`unless_edited`", table.tracks_edits()),
+    ];
+    for (what, _) in keyed_uses.iter().filter(|(_, is_used)| *is_used && table.key.is_empty() && table.parent.is_some())
+    {
+        found.push(Diagnostic::new(table.line, format!("{what} needs rows that can be told apart"), "add a `key`"));
+    }
+    for field @ Field { name, line, .. } in &table.fields {
+        let mut report = |cause: &str, remedy| found.push(Diagnostic::new(*line, format!("`{name}` {cause}"), remedy));
+        if !field.stored && (field.update != UpdatePolicy::Always || field.merges) {
+            report("is not stored, so there is nothing to keep", "remove its `update` or `merge`");
+        }
+        if field.update == UpdatePolicy::Never && field.is_ref() && table.pass == Pass::Data {
+            report("is a `ref`, which an insert does not write", "use update = \"if_empty\" or \"unless_edited\"");
         }
     }
 }

@@ -5,25 +5,48 @@ use std::cell::RefCell;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::extends::overlay;
 use crate::common::{Diagnostic, Keyword, suggest};
 use crate::model::expression::{Expression, Input, Purpose, Variable};
 use crate::model::{Kind, Value};
 
-pub struct Document<'a> {
-    text: &'a str,
+/// A descriptor's text, followed by those that it extends. Offsets and lines count through all of them.
+pub struct Document {
+    /// Each after as many spaces as the earlier ones have bytes.
+    parts: Vec<String>,
     /// In bytes.
     line_ends: Vec<usize>,
     diagnostics: RefCell<Vec<Diagnostic>>,
 }
 
-impl<'a> Document<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(), diagnostics: RefCell::default() }
+impl Document {
+    pub fn new<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
+        let mut document = Self { parts: Vec::new(), line_ends: Vec::new(), diagnostics: RefCell::default() };
+        for text in texts {
+            let start = document.line_ends.last().map_or(0, |end| end + 1);
+            let part = " ".repeat(start) + text;
+            document.line_ends.extend(memchr::memchr_iter(b'\n', part.as_bytes()).chain([part.len()]));
+            document.parts.push(part);
+        }
+        document
+    }
+
+    pub fn last_part(&self) -> &str {
+        self.parts.last().map_or("", String::as_str)
+    }
+
+    pub fn lines_before_parts(&self) -> impl Iterator<Item = usize> {
+        std::iter::once(0).chain(self.parts.iter().map(|part| self.line(part.len())))
     }
 
     /// None after syntax errors, beyond which nothing can be trusted.
-    pub fn parse(&self) -> Option<DeTable<'a>> {
-        let (table, errors) = DeTable::parse_recoverable(self.text);
+    pub fn parse(&self) -> Option<DeTable<'_>> {
+        let tables: Option<Vec<_>> = self.parts.iter().map(|part| self.parse_part(part)).collect();
+        tables?.into_iter().rev().reduce(overlay)
+    }
+
+    fn parse_part<'a>(&self, text: &'a str) -> Option<DeTable<'a>> {
+        let (table, errors) = DeTable::parse_recoverable(text);
         for error in &errors {
             let line = self.line(error.span().map_or(0, |span| span.start));
             self.report(line, error.message().trim(), "correct the TOML syntax");
@@ -31,7 +54,7 @@ impl<'a> Document<'a> {
         errors.is_empty().then(|| table.into_inner())
     }
 
-    pub fn section(&'a self, table: Option<&'a DeTable<'a>>, line: usize) -> Section<'a> {
+    pub fn section<'a>(&'a self, table: Option<&'a DeTable<'a>>, line: usize) -> Section<'a> {
         Section { document: self, table, line, known_keys: RefCell::default() }
     }
 
@@ -43,14 +66,14 @@ impl<'a> Document<'a> {
         self.diagnostics.take()
     }
 
-    fn line(&self, offset: usize) -> usize {
+    pub fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|&end| end < offset) + 1
     }
 }
 
 /// A TOML table. When it is dropped, it reports the keys that nobody asked for.
 pub struct Section<'a> {
-    document: &'a Document<'a>,
+    document: &'a Document,
     /// None reads as an empty table.
     table: Option<&'a DeTable<'a>>,
     line: usize,
@@ -136,7 +159,7 @@ impl Drop for Section<'_> {
 /// A key with its value. A getter that finds another type reports that, and gives None.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
-    document: &'a Document<'a>,
+    document: &'a Document,
     pub key: &'a str,
     pub value: &'a DeValue<'a>,
     pub line: usize,
@@ -149,6 +172,10 @@ impl<'a> Entry<'a> {
 
     pub fn on_line(self, line: usize) -> Self {
         Self { line, ..self }
+    }
+
+    pub fn named(self, key: &'a str) -> Self {
+        Self { key, ..self }
     }
 
     pub fn expected<T>(&self, what: &str) -> Option<T> {
@@ -254,7 +281,7 @@ impl<'a> Entry<'a> {
 mod tests {
     #[test]
     fn an_unknown_key_is_offered_each_known_one_once() {
-        let document = super::Document::new("no_such_key = 1");
+        let document = super::Document::new(["no_such_key = 1"]);
         let table = document.parse();
         let section = document.section(table.as_ref(), 1);
         for key in ["parent", "at", "parent"] {

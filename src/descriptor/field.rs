@@ -3,14 +3,24 @@
 use super::context::ReadContext;
 use super::document::{Entry, Section};
 use super::scope::Scope;
-use super::{ColumnDefault, Field, FieldExport, OnMissing, Param, Reference, ResolvedBy, TableName, ValueSpec};
+use super::{Collection, Field, FieldExport, Param, Reference, UpdatePolicy, ValueSpec};
 use crate::common::{Keyword, suggest};
 use crate::model::expression::{Expression, Input, Purpose, Variable};
 use crate::model::path::Path;
 use crate::model::{ColumnLimits, Kind, Mode, Value};
 
-const MISSING_FOR_LOOKUP: &[OnMissing] = &[OnMissing::Reject, OnMissing::Unmapped, OnMissing::Create, OnMissing::Null];
-const MISSING_FOR_REF: &[OnMissing] = &[OnMissing::Report, OnMissing::Ignore];
+/// The row as it is in the database.
+const STORED: &str = "stored";
+
+/// What an expression belongs to, which decides what it sees.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner<'a> {
+    /// A field's value, or a rule. These can wait for the stored row.
+    Row,
+    /// A column of a row that a lookup creates. It sees these names, and no field.
+    CreatedRow(&'a [&'a str]),
+    Other,
+}
 
 pub(super) struct FieldReader<'t> {
     pub scope: Scope<'t>,
@@ -22,8 +32,8 @@ pub(super) struct FieldReader<'t> {
 impl FieldReader<'_> {
     pub fn field(&mut self, entry: &Entry<'_>) -> Field {
         let section = entry.long_form();
-        let reference = self.reference(&section);
-        let mut spec = self.read_spec(entry, &section, true);
+        let reference = Reference::read(&section, self);
+        let mut spec = self.read_spec(entry, &section, Owner::Row);
         if reference.is_some() {
             for entry in ["from", "param", "value", "default"].into_iter().filter_map(|key| section.get(key)) {
                 entry.report(format!("a reference takes no `{}`", entry.key), "put it into `match`");
@@ -35,27 +45,41 @@ impl FieldReader<'_> {
         if let Some(entry) = max_length.filter(|_| spec.kind != Kind::Text) {
             entry.report("only text has a `max_length`", "remove it, or check the value in a rule");
         }
+        let merge = section.get("merge").filter(|entry| entry.flag() == Some(true));
+        if let Some(entry) = merge.filter(|_| spec.kind != Kind::Json) {
+            entry.report("only a JSON object can be merged", "add type = \"json\"");
+        }
         Field {
-            name: entry.key.into(),
-            line: entry.line,
-            spec,
+            description: section.text("description").unwrap_or_default().into(),
+            update: section.keyword("update").unwrap_or(UpdatePolicy::Always),
+            merges: merge.is_some(),
+            defaults_to_blank: entry.peek("default").and_then(|default| default.as_str()) == Some(""),
             required: section.flag("required").unwrap_or(false),
             stored: section.flag("store").unwrap_or(true),
             is_stamp: section.flag("stamp").unwrap_or(false),
             is_fetched: section.flag("fetch").unwrap_or(false),
-            is_input: false,
             label: section.text("label").map(String::from),
             export: section.get("export").map(|entry| self.export(&entry)).unwrap_or_default(),
             reference,
             limits: ColumnLimits { max_length: max_length.and_then(|entry| entry.count()), ..ColumnLimits::default() },
-            column_default: ColumnDefault::Constant(Value::Null),
-            opaque_column: None,
+            ..Field::new(entry.key, entry.line, spec)
         }
     }
 
-    /// The specification of a match.
+    /// The specification of a match, or of a member.
     pub fn spec(&mut self, entry: &Entry<'_>) -> ValueSpec {
-        self.read_spec(entry, &entry.long_form(), false)
+        self.read_spec(entry, &entry.long_form(), Owner::Other)
+    }
+
+    /// That of a column of `create`. It comes either from the file, or from the lookup's `variables`.
+    pub fn created_spec(&mut self, entry: &Entry<'_>, variables: &[&str]) -> ValueSpec {
+        let spec = self.read_spec(entry, &entry.long_form(), Owner::CreatedRow(variables));
+        let mut inputs = spec.expression.iter().flat_map(|expression| &expression.inputs);
+        if !spec.paths.is_empty() && inputs.any(|input| matches!(input, Input::Match(_))) {
+            entry
+                .report(format!("`{}` reads both the file and the lookup's values", entry.key), "use only one of them");
+        }
+        spec
     }
 
     /// A mode's own name, as in `mode = "REPLACE"`, means that mode unless the file has such a column.
@@ -66,11 +90,16 @@ impl FieldReader<'_> {
     }
 
     pub fn expression(&mut self, entry: &Entry<'_>) -> Option<Expression> {
-        self.compile(entry, Purpose::Value, &[])
+        self.compile(entry, Purpose::Value, Owner::Other, &[])
+    }
+
+    /// One that stands in for a key that is not given.
+    pub fn expression_of(&mut self, entry: &Entry<'_>, text: &str) -> Option<Expression> {
+        entry.compile(text, Purpose::Value, |variable| self.bind(variable, entry, Owner::Other, &[]))
     }
 
     pub fn rule(&mut self, entry: &Entry<'_>) -> Option<Expression> {
-        self.compile(entry, Purpose::Rule, &[])
+        self.compile(entry, Purpose::Rule, Owner::Row, &[])
     }
 
     fn export(&mut self, entry: &Entry<'_>) -> FieldExport {
@@ -85,14 +114,15 @@ impl FieldReader<'_> {
         }
     }
 
-    fn read_spec(&mut self, entry: &Entry<'_>, section: &Section<'_>, is_field: bool) -> ValueSpec {
+    fn read_spec(&mut self, entry: &Entry<'_>, section: &Section<'_>, owner: Owner<'_>) -> ValueSpec {
+        let is_field = owner == Owner::Row;
         let from = if entry.value.is_table() { section.get("from") } else { Some(*entry) };
         let param = section.text("param");
         // In its own expression a field's name stands for the text that the file gave.
         let mut own_names = vec![entry.key, "value"];
-        own_names.retain(|&name| (is_field && name == entry.key) || !self.scope.declares(name));
+        own_names.retain(|&name| (owner != Owner::Other && name == entry.key) || !self.scope.declares(name));
         let value = section.get("value");
-        let expression = value.and_then(|value| self.compile(&value, Purpose::Value, &own_names));
+        let expression = value.and_then(|value| self.compile(&value, Purpose::Value, owner, &own_names));
         let reads_own = value.is_none() || expression.as_ref().is_some_and(Expression::reads_own);
         let is_reference = is_field && (section.get("lookup").is_some() || section.get("ref").is_some());
         let texts = match from {
@@ -109,55 +139,47 @@ impl FieldReader<'_> {
         }
 
         let kind = section.keyword("type").unwrap_or(Kind::Text);
-        let default = section.get("default").and_then(|entry| entry.constant(kind)).filter(|value| !value.is_null());
+        let keep_empty = section.one_of("empty", &["keep", "clear"]).map_or(self.context.keep_empty, |it| it == "keep");
+        let mut spec =
+            ValueSpec { paths, param: param.map(String::from), expression, kind, keep_empty, ..ValueSpec::default() };
+        if is_field {
+            spec.collection = Collection::read(section, &mut spec, self).map(Box::new);
+        }
+        spec.default =
+            section.get("default").and_then(|entry| entry.constant(spec.kind)).filter(|value| !value.is_null());
         if let Some(name) = param {
             let is_optional = || section.get("required").and_then(|entry| entry.value.as_bool()) == Some(false);
-            let required = paths.is_empty() && default.is_none() && !is_optional();
+            let required = spec.paths.is_empty() && spec.default.is_none() && !is_optional();
             self.context.params.entry(name.into()).or_insert(Param { required, ..Param::default() });
         }
-        let keep_empty = section.one_of("empty", &["keep", "clear"]).map_or(self.context.keep_empty, |it| it == "keep");
-        ValueSpec { paths, param: param.map(String::from), expression, kind, default, keep_empty }
-    }
-
-    fn reference(&mut self, section: &Section<'_>) -> Option<Reference> {
-        let lookup = section.get("lookup");
-        let relation = section.get("ref");
-        let target = lookup.or(relation)?;
-        if lookup.is_some() && relation.is_some() {
-            let remedy = "use `ref` if the target may come later in the run";
-            target.report("a field is a `lookup` or a `ref`, not both", remedy);
-        }
-        let remedy = "name the target's columns and their values, as in match = { sku = \"@sku\" }";
-        let columns = section.require("match", remedy).and_then(|entry| entry.entries());
-        if columns.as_ref().is_some_and(Vec::is_empty) {
-            target.report("`match` is empty", remedy);
-        }
-        let allowed = if lookup.is_some() { MISSING_FOR_LOOKUP } else { MISSING_FOR_REF };
-        Some(Reference {
-            index: 0,
-            target: TableName::parse(target.text().unwrap_or_default()),
-            resolved_by: if lookup.is_some() { ResolvedBy::Validator } else { ResolvedBy::RelationPass },
-            matches: columns.iter().flatten().map(|column| (column.key.to_owned(), self.spec(column))).collect(),
-            context_parts: Vec::new(),
-            missing: section.keyword_among("missing", allowed).unwrap_or(allowed[0]),
-            columns: Vec::new(),
-            cascade: lookup.is_some() && section.one_of("on_delete", &["cascade", "reject"]) == Some("cascade"),
-            exclusive: relation.is_some() && section.flag("exclusive") == Some(true),
-        })
+        spec
     }
 
     /// `own_names` stand for [`Input::Own`].
-    fn compile(&mut self, entry: &Entry<'_>, purpose: Purpose, own_names: &[&str]) -> Option<Expression> {
-        entry.compile(&entry.scalar()?, purpose, |variable| self.bind(variable, entry, own_names))
+    fn compile(
+        &mut self,
+        entry: &Entry<'_>,
+        purpose: Purpose,
+        owner: Owner<'_>,
+        own_names: &[&str],
+    ) -> Option<Expression> {
+        let expression =
+            entry.compile(&entry.scalar()?, purpose, |variable| self.bind(variable, entry, owner, own_names))?;
+        if expression.reads_stored() && expression.text.contains("stored[") {
+            entry.report("`stored` takes no brackets", "name the column after a dot, as in stored.price");
+        }
+        Some(expression)
     }
 
-    fn bind(&mut self, variable: &Variable, entry: &Entry<'_>, own_names: &[&str]) -> Option<Input> {
+    fn bind(&mut self, variable: &Variable, entry: &Entry<'_>, owner: Owner<'_>, own_names: &[&str]) -> Option<Input> {
         let Variable { name, member } = variable;
-        if member.is_none() && own_names.contains(&name.as_str()) {
-            return Some(Input::Own);
-        }
-        if let Some(input) = self.scope.bind(variable) {
-            return Some(input);
+        let own = (member.is_none() && own_names.contains(&name.as_str())).then_some(Input::Own);
+        let input = match owner {
+            Owner::CreatedRow(variables) => variables.iter().position(|known| known == name).map(Input::Match).or(own),
+            Owner::Row | Owner::Other => own.or_else(|| self.scope.bind(variable)),
+        };
+        if input.is_some() {
+            return input;
         }
         let params = &mut self.context.params;
         match member {
@@ -167,8 +189,17 @@ impl FieldReader<'_> {
             }
             None if params.contains_key(name) => Some(Input::Param(name.clone())),
             _ if variable.is_builtin() => None,
+            _ if name == STORED && owner == Owner::Row => Some(self.scope.bind_stored(member.as_deref())),
+            _ if name == STORED => {
+                let message =
+                    format!("`{}` cannot read `stored`, since it is needed before the row is found", entry.key);
+                entry.report(message, "read it in a field's `value`, or in a rule");
+                None
+            }
             _ => {
-                let known = suggest(name, self.scope.names().chain(params.keys().map(String::as_str)));
+                let names =
+                    if let Owner::CreatedRow(variables) = owner { variables.to_vec() } else { self.scope.names() };
+                let known = suggest(name, names.into_iter().chain(params.keys().map(String::as_str)));
                 let message = format!("`{}` is no field, parameter or looked-up column", variable.join("."));
                 entry.report(message, format!("{known} (a fixed text needs quotes of its own: \"'text'\")"));
                 None
@@ -184,7 +215,7 @@ pub(super) fn field_list(entry: Option<Entry<'_>>, fields: &[Field]) -> Vec<usiz
     if entry.items().is_empty() {
         entry.report(format!("`{key}` is empty"), "name at least one field");
     }
-    let stored = || fields.iter().filter(|field| field.stored).map(|field| field.name.as_str());
+    let stored = || fields.iter().filter(|field| field.stored && field.is_declared).map(|field| field.name.as_str());
     let mut list = Vec::new();
     for name in entry.texts() {
         match stored().position(|other| other == name) {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::service::STAGES;
-use super::{Format, OnMissing, Rule};
+use super::{Format, IfNew, OnMissing, Rule, UpdatePolicy};
 use crate::common::Keyword;
 use crate::model::Kind;
 
@@ -28,7 +28,8 @@ fn root(settings: Map<String, Json>) -> Json {
     let priority = json!({"type": "integer", "minimum": 0, "maximum": 100});
     object([
         ("description", text(), "What `impex pipelines` shows"),
-        ("table", map(table()), "The tables, by name"),
+        ("extends", text(), "The descriptor that this one adds to"),
+        ("table", map(any_of([table(), removal()])), "The tables, by name"),
         ("source", source(), "How the files are written"),
         ("params", map(any_of([scalar(), param])), "What `--param` can give"),
         ("passes", passes, "Ids by which settings address one pass"),
@@ -61,11 +62,21 @@ fn table() -> Json {
         ("duplicates", texts(), "Fields whose values should be in one row only"),
     ]);
     let export = any_of([flag(), map(scalar())]);
+    let soft_delete = object([
+        ("column", text(), "The column that marks a deleted row"),
+        ("deleted", scalar(), "An expression for its value in a deleted row; by default params.now"),
+        ("live", scalar(), "A constant expression for its value in any other"),
+        ("type", keywords(Kind::ALL), "The column's type, if impex creates it"),
+    ]);
     object([
+        ("description", text(), "The comment on a table that impex creates"),
+        ("new_id", text(), "An expression for the id of a new row, as in uuid()"),
+        ("if_new", keywords(IfNew::ALL), "What becomes of a row that is not stored"),
+        ("soft_delete", any_of([text(), soft_delete]), "Marks rows instead of deleting them"),
         ("at", text(), "The path of the matches"),
         ("parent", text(), "The table within which this one is a list"),
         ("key", texts(), "The fields that identify a record, or a row within its parent"),
-        ("fields", map(any_of([texts(), field()])), "The columns, and where their values come from"),
+        ("fields", map(any_of([texts(), field(), removal()])), "The columns, and where their values come from"),
         ("into", text(), "The table in the database, as name or schema.name"),
         ("id", any_of([text(), flag()]), "The generated column; false makes the key the identity"),
         ("parent_column", texts(), "The column that points at the parent"),
@@ -102,7 +113,20 @@ fn spec() -> Json {
 fn field() -> Json {
     let export =
         object([("to", text(), "The path to write it at"), ("value", text(), "An expression over the stored fields")]);
+    let members = object([("name", spec(), "Where a match has its name"), ("value", spec(), "And its value")]);
+    let tree = object([
+        ("separator", text(), "What parts the levels"),
+        ("parent_column", text(), "The column that points at the level above; by default parent_id"),
+        ("column", text(), "The column of `match` whose value is the path"),
+    ]);
     object(spec_members().into_iter().chain([
+        ("description", text(), "The comment on a column that impex creates"),
+        ("update", keywords(UpdatePolicy::ALL), "When a stored value is written"),
+        ("all", flag(), "Takes every match, as an array"),
+        ("members", members, "Takes every match, as the members of an object"),
+        ("merge", flag(), "A stored object's other members stay"),
+        ("create", map(any_of([spec(), removal()])), "Further columns of a row that the lookup creates"),
+        ("tree", tree, "The value is a path of rows"),
         ("required", flag(), "The stored record has to have it"),
         ("max_length", json!({"type": "integer", "minimum": 1}), "In characters"),
         ("store", flag(), "False if it only feeds expressions"),
@@ -111,7 +135,7 @@ fn field() -> Json {
         ("label", text(), "Its name in the scorecard"),
         ("lookup", text(), "A table whose row is found in the data pass"),
         ("ref", text(), "A table whose row is found in the relation pass"),
-        ("match", map(spec()), "The target's columns, and their values"),
+        ("match", map(any_of([spec(), removal()])), "The target's columns, and their values"),
         ("missing", keywords(OnMissing::ALL), "What happens if no row matches"),
         ("on_delete", one_of(["cascade", "reject"]), "What happens when a lookup's target is deleted"),
         ("exclusive", flag(), "Only one link may point at a target"),
@@ -120,6 +144,10 @@ fn field() -> Json {
 }
 
 fn source() -> Json {
+    let split = object([
+        ("at", texts(), "What a cell is cut at, the outermost first"),
+        ("pairs", text(), "What stands between a name and its value in the innermost parts"),
+    ]);
     object([
         ("format", keywords(Format::ALL), "By default that of the file's extension"),
         ("encoding", text(), "As in windows-1252"),
@@ -138,7 +166,7 @@ fn source() -> Json {
         ("timezone", text(), "Of timestamps that name none"),
         ("empty", one_of(["keep", "clear"]), "What an empty value does to the stored one"),
         ("fold", texts(), "Headings under which consecutive rows of one record agree"),
-        ("split", map(text()), "Headings, and what their cells are cut at"),
+        ("split", map(any_of([texts(), split])), "Headings, and what their cells are cut at"),
         ("columns", texts(), "Patterns of headings, as in name-{locale}"),
         ("ignore", texts(), "What is not to be listed as unread"),
         ("rows", text(), "The pipeline that takes CSV and xlsx files instead"),
@@ -218,6 +246,11 @@ fn flag() -> Json {
     json!({"type": "boolean"})
 }
 
+/// What takes something of an extended descriptor away.
+fn removal() -> Json {
+    json!({"const": false})
+}
+
 fn scalar() -> Json {
     json!({"type": ["string", "number", "boolean"]})
 }
@@ -232,7 +265,7 @@ mod tests {
     /// The keys that the reader offers in place of an unknown one.
     fn offered(text: &str) -> BTreeSet<String> {
         let text = text.replace('?', "no_such_key_at_all = 1");
-        let descriptor = Descriptor { name: "p".into(), origin: "p".into(), text };
+        let descriptor = Descriptor::new("p", "p", &text);
         let diagnostics = descriptor.compile_with(|_| Vec::new()).unwrap_err().all;
         let unknown = diagnostics.iter().filter(|diagnostic| diagnostic.message.contains("no_such_key_at_all"));
         unknown.flat_map(|diagnostic| diagnostic.remedy["use one of: ".len()..].split(", ")).map(String::from).collect()

@@ -4,20 +4,25 @@
 
 mod catalog;
 mod check;
+mod collection;
 mod context;
 mod document;
 mod export;
+mod extends;
 mod field;
+mod generated;
 mod json_schema;
 mod locks;
 mod only;
 mod params;
 mod read;
+mod reference;
 mod resolve;
 mod scope;
 mod scorecard;
 mod service;
 mod source;
+mod split;
 mod table;
 mod unit;
 
@@ -27,19 +32,24 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
+use crate::common::Origin;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
 pub use catalog::{Catalog, Descriptor, can_resume, sample};
+pub use collection::{Collection, Members, Shape};
 pub use export::{Constants, ExportOptions, FieldExport};
+pub use generated::SoftDelete;
 pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
+pub use reference::{OnMissing, Reference, ResolvedBy, Tree};
 pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
 pub use source::{ALL, Format, Pattern, SourceOptions};
+pub use split::Split;
 pub use unit::{Confinement, UnitRule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
@@ -56,8 +66,7 @@ pub type TableId = usize;
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     pub name: String,
-    /// The descriptor's file, for messages.
-    pub origin: String,
+    pub origin: Origin,
     pub description: String,
     /// Of the descriptor's text.
     pub fingerprint: u64,
@@ -79,6 +88,8 @@ pub struct Pipeline {
     pub names: Names,
     /// Set for a run that the token of one unit has asked for.
     pub confinement: Option<Confinement>,
+    /// `--overwrite`
+    pub overwrites: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +110,7 @@ pub struct TableName {
 pub struct Table {
     pub name: String,
     pub line: usize,
+    pub description: String,
     pub into: TableName,
     pub parent: Option<TableId>,
     pub children: Vec<TableId>,
@@ -113,6 +125,14 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The generated column. Without one, the key is the identity.
     pub id: Option<String>,
+    /// The field that fills it, where the database does not.
+    pub new_id: Option<usize>,
+    pub if_new: IfNew,
+    pub soft_delete: Option<SoftDelete>,
+    /// The fields that do not simply take the file's value, because of their `update` or `merge`.
+    pub protected_fields: Vec<usize>,
+    /// Those that expressions read of the stored row. None if they do not ask for that row at all.
+    pub stored_columns: Option<Vec<String>>,
     /// Whether a later row has a greater id, so that a list without a key has an order.
     pub has_ordered_ids: bool,
     /// The columns that hold the parent's identity.
@@ -141,6 +161,26 @@ pub struct Table {
     pub has_relations: bool,
 }
 
+/// What becomes of a row that is not stored.
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum IfNew {
+    Insert,
+    Ignore,
+    Reject,
+}
+
+/// When a field of a stored row is written.
+#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum UpdatePolicy {
+    Always,
+    Never,
+    IfEmpty,
+    /// While it holds what impex last wrote there.
+    UnlessEdited,
+}
+
 /// What `--only` leaves of a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TableScope {
@@ -154,7 +194,15 @@ pub enum TableScope {
 pub struct Field {
     pub name: String,
     pub line: usize,
+    pub description: String,
     pub spec: ValueSpec,
+    pub update: UpdatePolicy,
+    /// Whether the members of a stored object stay.
+    pub merges: bool,
+    /// False for that of `new_id` or `soft_delete`.
+    pub is_declared: bool,
+    /// `default = ""`, which counts where the column cannot be null.
+    pub defaults_to_blank: bool,
     pub required: bool,
     /// False for a field that only feeds expressions.
     pub stored: bool,
@@ -183,9 +231,11 @@ pub enum ColumnDefault {
 }
 
 /// Where one value comes from, and its type.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ValueSpec {
     pub paths: Vec<Path>,
+    /// Set if every match counts, and not only the first.
+    pub collection: Option<Box<Collection>>,
     /// Stands in where no path has a value.
     pub param: Option<String>,
     pub expression: Option<Expression>,
@@ -201,47 +251,6 @@ pub struct Rule {
     pub message: String,
     pub level: Level,
     pub code: Code,
-}
-
-#[derive(Clone, Debug)]
-pub struct Reference {
-    /// Numbers the pipeline's references.
-    pub index: usize,
-    pub target: TableName,
-    pub resolved_by: ResolvedBy,
-    /// The target's columns, each with the value that it must have.
-    pub matches: Vec<(String, ValueSpec)>,
-    /// For each of them, whether it only repeats what the row's key says, as a category's catalogue does.
-    pub context_parts: Vec<bool>,
-    pub missing: OnMissing,
-    /// The target's columns that expressions read.
-    pub columns: Vec<String>,
-    /// Whether the row goes when its target is deleted.
-    pub cascade: bool,
-    /// Whether at most one row may point at a target.
-    pub exclusive: bool,
-}
-
-/// Who resolves a reference.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ResolvedBy {
-    /// A `lookup` into a table that the run never writes.
-    Validator,
-    /// A `lookup` that must see what earlier records wrote.
-    Bulker,
-    /// A `ref`.
-    RelationPass,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Display, IntoStaticStr, VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub enum OnMissing {
-    Reject,
-    Unmapped,
-    Create,
-    Null,
-    Report,
-    Ignore,
 }
 
 impl Pipeline {
@@ -309,16 +318,29 @@ impl Table {
         self.key.iter().any(|&field| self.fields[field].is_ref())
     }
 
-    /// Every value specification: of fields, matches and modes.
+    /// Whether impex has to know what it has written into the rows.
+    pub fn tracks_edits(&self) -> bool {
+        self.protected_fields.iter().any(|&field| self.fields[field].update == UpdatePolicy::UnlessEdited)
+    }
+
+    /// A field's name in the scorecard.
+    pub fn label(&self, field: &Field) -> String {
+        field.label.clone().unwrap_or_else(|| format!("{}.{}", self.name, field.name))
+    }
+
+    /// Every value specification: of fields, references and modes.
     pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
-        self.fields.iter().flat_map(Field::specs).chain(&self.mode).chain(&self.list_mode)
+        let references = self.fields.iter().flat_map(|field| &field.reference);
+        let created = references.flat_map(|reference| &reference.creates).map(|(_, spec)| spec);
+        self.fields.iter().flat_map(Field::specs).chain(created).chain(&self.mode).chain(&self.list_mode)
     }
 
     /// Whether a pass has any use for a field of a record.
     pub fn needs(&self, index: usize, pass: Pass) -> bool {
         let field = &self.fields[index];
         let is_key_or_group = || self.key.contains(&index) || self.group_by.contains(&index);
-        pass == Pass::Data || self.parent.is_some() || field.reference.is_some() || field.is_input || is_key_or_group()
+        let serves_relations = field.reference.is_some() || field.is_input || field.is_stamp;
+        pass == Pass::Data || self.parent.is_some() || serves_relations || is_key_or_group()
     }
 
     /// The columns that tell one row from all others.
@@ -333,6 +355,30 @@ impl Table {
 }
 
 impl Field {
+    fn new(name: &str, line: usize, spec: ValueSpec) -> Self {
+        Self {
+            name: name.into(),
+            line,
+            description: String::new(),
+            spec,
+            update: UpdatePolicy::Always,
+            merges: false,
+            is_declared: true,
+            defaults_to_blank: false,
+            required: false,
+            stored: true,
+            is_stamp: false,
+            is_fetched: false,
+            is_input: false,
+            label: None,
+            export: FieldExport::default(),
+            reference: None,
+            limits: ColumnLimits::default(),
+            column_default: ColumnDefault::Constant(Value::Null),
+            opaque_column: None,
+        }
+    }
+
     pub fn is_ref(&self) -> bool {
         self.reference.as_ref().is_some_and(Reference::is_ref)
     }
@@ -343,8 +389,22 @@ impl Field {
         reads_fields || self.specs().any(|spec| !spec.paths.is_empty())
     }
 
+    /// What a row gets that the file says nothing about. None if only the database can tell.
+    #[inline]
+    pub fn default_value(&self) -> Option<&Value> {
+        self.spec.default.as_ref().or(match &self.column_default {
+            ColumnDefault::Constant(value) => Some(value),
+            ColumnDefault::Computed => None,
+        })
+    }
+
+    /// Whether there is nothing to spare a stored value from, as for a time of creation.
+    pub fn is_insert_only(&self) -> bool {
+        !self.is_declared || (self.update == UpdatePolicy::Never && !self.is_from_file())
+    }
+
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.specs().flat_map(|spec| &spec.expression)
+        self.specs().chain(self.spec.member_specs()).flat_map(|spec| &spec.expression)
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
@@ -363,13 +423,12 @@ impl Rule {
     }
 }
 
-impl Reference {
-    pub fn is_ref(&self) -> bool {
-        self.resolved_by == ResolvedBy::RelationPass
-    }
-}
-
 impl ValueSpec {
+    fn member_specs(&self) -> impl Iterator<Item = &Self> {
+        let members = self.collection.iter().filter_map(|collection| collection.members());
+        members.flat_map(|members| [&members.name, &members.value])
+    }
+
     /// The parameter that is its only source.
     pub fn only_param(&self) -> Option<&str> {
         self.param.as_deref().filter(|_| self.paths.is_empty() && self.expression.is_none())

@@ -1,37 +1,68 @@
 //! Reads a descriptor's sections, but for the tables.
 
-use xxhash_rust::xxh3::xxh3_64;
+use std::path::Path;
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::context::ReadContext;
 use super::document::{Document, Section};
+use super::extends::{EXTENDS, base_of};
 use super::{
     Descriptor, EntryOptions, ExportOptions, Format, Locks, Pipeline, QueueOptions, SettingEntry, SourceOptions, check,
     params, resolve, service, table,
 };
-use crate::common::{Diagnostic, Diagnostics};
+use crate::common::{Diagnostic, Diagnostics, Origin};
 use crate::model::tree::Names;
 
 const BLANK_ORIGIN: &str = "the draft";
 
 impl Descriptor {
     pub fn fingerprint(&self) -> u64 {
-        xxh3_64(self.text.as_bytes())
+        let own = xxh3_64(self.text.as_bytes());
+        self.bases.iter().fold(own, |sum, base| xxh3_64_with_seed(base.text.as_bytes(), sum))
+    }
+
+    /// Itself, then those that it extends.
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.bases)
     }
 
     /// `check_settings` checks what a descriptor only passes on to a higher layer.
     pub fn compile_with(&self, check_settings: fn(&Pipeline) -> Vec<Diagnostic>) -> Result<Pipeline, Diagnostics> {
-        let document = Document::new(self.text.trim_start_matches('\u{feff}'));
-        let pipeline = document.parse().map(|root| self.read(&document.section(Some(&root), 1)));
+        let document = Document::new(self.lineage().map(Self::toml));
+        let bases = self.bases.iter().map(|base| base.origin.clone()).zip(document.lines_before_parts().skip(1));
+        let origin = Origin { name: self.origin.clone(), bases: bases.collect() };
+        let root = document.parse().filter(|_| self.has_all_bases(&document));
+        let pipeline = root.map(|root| self.read(&document.section(Some(&root), 1), origin.clone()));
         let mut diagnostics = document.take_diagnostics();
         if let Some(pipeline) = &pipeline {
             diagnostics.extend(check::diagnostics(pipeline));
             diagnostics.extend(check_settings(pipeline));
         }
-        Diagnostics::check(&self.origin, diagnostics)?;
+        Diagnostics::check(&origin, diagnostics)?;
         Ok(pipeline.expect("a document without diagnostics has parsed"))
     }
 
-    fn read(&self, root: &Section<'_>) -> Pipeline {
+    /// Reports the one that was not found.
+    fn has_all_bases(&self, document: &Document) -> bool {
+        let Some(base) = base_of(document.last_part()) else { return true };
+        let line = document.line(base.span().start);
+        let name = base.get_ref();
+        let stem = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
+        let stem = stem.trim_end_matches(".toml");
+        let circle: Vec<&str> = self.lineage().map(|it| it.name.as_str()).skip_while(|other| *other != stem).collect();
+        if circle.is_empty() {
+            let remedy = "name one that `impex pipelines` lists, or give a path from this file's folder";
+            document.report(line, format!("there is no descriptor `{name}` to extend"), remedy);
+        } else {
+            let message = format!("`extends` goes in a circle: {} extends {stem}", circle.join(" extends "));
+            document.report(line, message, "remove it from one of them");
+        }
+        false
+    }
+
+    fn read(&self, root: &Section<'_>, origin: Origin) -> Pipeline {
+        root.text(EXTENDS);
         let source_section = root.section("source");
         let mut names = Names::default();
         let source = SourceOptions::read(&source_section, &mut names);
@@ -49,7 +80,7 @@ impl Descriptor {
         let tables = tables.map(|entry| table::read_all(&entry, source.format, &mut context)).unwrap_or_default();
         let mut pipeline = Pipeline {
             name: self.name.clone(),
-            origin: self.origin.clone(),
+            origin,
             fingerprint: self.fingerprint(),
             export: ExportOptions::read(&root.section("export"), &mut context),
             locks: Locks::read(&root.section("locks")),
@@ -63,6 +94,7 @@ impl Descriptor {
             params: context.params,
             roots: (0..tables.len()).filter(|&id| tables[id].parent.is_none()).collect(),
             confinement: None,
+            overwrites: false,
             tables,
             names: context.names,
         };
@@ -79,12 +111,12 @@ impl Pipeline {
         };
         let text: String = at.iter().enumerate().map(table).collect();
         let text = if at.is_empty() { "table.t = { key = 'k', fields.k.value = '1' }".into() } else { text };
-        let descriptor = Descriptor { name: "draft".into(), origin: BLANK_ORIGIN.into(), text };
+        let descriptor = Descriptor::new("draft", BLANK_ORIGIN, &text);
         Ok(Self { source, ..descriptor.compile_with(|_| Vec::new())? })
     }
 
     pub fn is_blank(&self) -> bool {
-        self.origin == BLANK_ORIGIN
+        self.origin.name == BLANK_ORIGIN
     }
 }
 

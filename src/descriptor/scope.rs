@@ -9,6 +9,8 @@ pub(super) struct Scope<'t> {
     fields: Vec<VisibleField>,
     /// For each of the table's own fields, the looked-up columns that expressions read.
     own_columns: Vec<Vec<String>>,
+    /// See [`Table::stored_columns`].
+    stored_columns: Option<Vec<String>>,
     /// The parent first.
     ancestors: Vec<TableId>,
     tables: &'t mut [Table],
@@ -25,24 +27,25 @@ struct VisibleField {
 
 impl<'t> Scope<'t> {
     /// The table's own fields are `declared` but not yet read, since an expression may name a later one.
+    /// One without a name holds the place of a field that none may name.
     pub fn new(declared: &[Entry<'_>], parent: Option<TableId>, tables: &'t mut [Table]) -> Self {
         let mut fields = Vec::new();
-        for (index, entry) in declared.iter().enumerate() {
+        for (index, entry) in declared.iter().enumerate().filter(|(_, entry)| !entry.key.is_empty()) {
             let lookup = entry.peek("lookup").and_then(|table| table.as_str()).map(String::from);
             fields.push(VisibleField { name: entry.key.into(), lookup, up: 0, index });
         }
         let ancestors: Vec<TableId> = std::iter::successors(parent, |&id| tables[id].parent).collect();
         for (up, &ancestor) in (1..).zip(&ancestors) {
-            for (index, field) in tables[ancestor].fields.iter().enumerate() {
+            for (index, field) in tables[ancestor].fields.iter().enumerate().filter(|(_, field)| field.is_declared) {
                 let lookup = field.reference.as_ref().map(|reference| reference.target.name.clone());
                 fields.push(VisibleField { name: field.name.clone(), lookup, up, index });
             }
         }
-        Self { fields, own_columns: vec![Vec::new(); declared.len()], ancestors, tables }
+        Self { fields, own_columns: vec![Vec::new(); declared.len()], stored_columns: None, ancestors, tables }
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.fields.iter().map(|field| field.name.as_str())
+    pub fn names(&self) -> Vec<&str> {
+        self.fields.iter().map(|field| field.name.as_str()).collect()
     }
 
     pub fn declares(&self, name: &str) -> bool {
@@ -64,13 +67,20 @@ impl<'t> Scope<'t> {
         }
     }
 
-    /// Tells each of the table's own lookups which of its target's columns the expressions read.
-    pub fn finish(self, fields: &mut [Field]) {
+    pub fn bind_stored(&mut self, column: Option<&str>) -> Input {
+        let columns = self.stored_columns.get_or_insert_default();
+        Input::Stored(column.map(|name| position_or_add(columns, name)))
+    }
+
+    /// Tells each of the table's own lookups which of its target's columns the expressions read, and gives those that
+    /// they read of the stored row.
+    pub fn finish(self, fields: &mut [Field]) -> Option<Vec<String>> {
         for (field, columns) in fields.iter_mut().zip(self.own_columns) {
             if let Some(reference) = &mut field.reference {
                 reference.columns = columns;
             }
         }
+        self.stored_columns
     }
 
     fn bind_column(&mut self, up: usize, field: usize, name: &str) -> Option<Input> {
@@ -78,10 +88,13 @@ impl<'t> Scope<'t> {
             0 => &mut self.own_columns[field],
             _ => &mut self.tables[self.ancestors[up - 1]].fields[field].reference.as_mut()?.columns,
         };
-        let column = columns.iter().position(|known| known == name).unwrap_or(columns.len());
-        if column == columns.len() {
-            columns.push(name.into());
-        }
-        Some(Input::Found { up, field, column })
+        Some(Input::Found { up, field, column: position_or_add(columns, name) })
     }
+}
+
+fn position_or_add(columns: &mut Vec<String>, name: &str) -> usize {
+    columns.iter().position(|known| known == name).unwrap_or_else(|| {
+        columns.push(name.into());
+        columns.len() - 1
+    })
 }

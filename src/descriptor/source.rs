@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::document::{Entry, Section};
+use super::split::Split;
 use crate::common::{Keyword, suggest};
 use crate::model::ValueFormat;
 use crate::model::tree::Names;
@@ -63,8 +64,7 @@ pub struct SourceOptions {
     pub value_format: ValueFormat,
     /// The headings under which consecutive rows of one record agree.
     pub fold: Vec<String>,
-    /// Headings, each with the separator within its cells.
-    pub split: Vec<(String, String)>,
+    pub split: Vec<Split>,
     pub columns: Vec<Pattern>,
     /// What is not to be listed as unread.
     pub ignore: Vec<String>,
@@ -104,16 +104,12 @@ impl Format {
 impl SourceOptions {
     pub(super) fn read(section: &Section<'_>, names: &mut Names) -> Self {
         let split = section.section("split").entries();
-        let separator = |entry: &Entry<'_>| match entry.text()? {
-            "" => entry.expected("what to cut at, as in \",\""),
-            text => Some((entry.key.to_owned(), text.to_owned())),
-        };
         let pattern = |entry: &Entry<'_>| {
             Pattern::new(entry.text()?).or_else(|| entry.expected("a heading such as \"name-{locale}\""))
         };
         let mut source = Self {
             fold: section.strings("fold"),
-            split: split.iter().filter_map(separator).collect(),
+            split: split.iter().filter_map(Split::read).collect(),
             columns: section.items("columns").iter().filter_map(pattern).collect(),
             rows: section.text("rows").map(String::from),
             ..Self::default()
@@ -134,6 +130,10 @@ impl SourceOptions {
             names.intern(heading);
         }
         source
+    }
+
+    pub fn split_of(&self, heading: &str) -> Option<&Split> {
+        self.split.iter().find(|split| split.heading == heading)
     }
 
     /// Whether it makes a tree of flat rows.

@@ -4,7 +4,10 @@ use super::context::ReadContext;
 use super::document::{Entry, Section};
 use super::field::{FieldReader, field_list};
 use super::scope::Scope;
-use super::{Constants, Field, Format, Pass, Rule, ScorecardSpec, Table, TableId, TableName, TableScope, export};
+use super::{
+    Constants, Field, Format, IfNew, Pass, Rule, ScorecardSpec, SoftDelete, Table, TableId, TableName, TableScope,
+    UpdatePolicy, export,
+};
 use crate::common::suggest;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
@@ -73,18 +76,35 @@ fn read(
     let container = at.as_ref().and_then(Path::container);
     let declared = section.require("fields", "add them, as in fields = { sku = \"@sku\" }");
     let mut declared = declared.and_then(|fields| fields.entries()).unwrap_or_default();
-    declared.sort_by_key(|field| field.peek("store").and_then(|store| store.as_bool()) == Some(false));
+    let is_stored = |field: &Entry<'_>| field.peek("store").and_then(|store| store.as_bool()) != Some(false);
+    declared.sort_by_key(|field| !is_stored(field));
     for field in &declared {
         check_name(field, field.key);
     }
 
-    let mut reader = FieldReader { scope: Scope::new(&declared, parent, tables), at: at.as_ref(), context };
-    let mut fields: Vec<Field> = declared.iter().map(|entry| reader.field(entry)).collect();
+    let (stored, unstored) = declared.split_at(declared.partition_point(is_stored));
+    let generated @ [new_id, soft_delete] = ["new_id", "soft_delete"].map(|key| section.get(key));
+    let unnamed: Vec<Entry<'_>> = generated.iter().flatten().map(|entry| entry.named("")).collect();
+    let scope = Scope::new(&[stored, &unnamed, unstored].concat(), parent, tables);
+    let mut reader = FieldReader { scope, at: at.as_ref(), context };
+    let mut fields: Vec<Field> = stored.iter().map(|entry| reader.field(entry)).collect();
+    let id = id_column(section.get("id"));
+    let new_id = new_id.map(|entry| {
+        fields.push(Field::of_new_id(&entry, id.unwrap_or_default(), &mut reader));
+        fields.len() - 1
+    });
+    let soft_delete = soft_delete.map(|entry| {
+        let (soft_delete, field) = SoftDelete::read(&entry, fields.len(), &mut reader);
+        check_name(&entry, &field.name);
+        fields.push(field);
+        soft_delete
+    });
+    fields.extend(unstored.iter().map(|entry| reader.field(entry)));
     let mode = section.get("mode").map(|entry| reader.mode(&entry));
     let when = section.get("when").and_then(|entry| reader.expression(&entry));
     let rules = section.items("rules").iter().filter_map(|entry| rule(entry, &mut reader)).collect();
     let scorecard = ScorecardSpec::read(&section.section("scorecard"), &fields, &mut reader);
-    reader.scope.finish(&mut fields);
+    let stored_columns = reader.scope.finish(&mut fields);
 
     // A list's mode stands outside its rows, so it sees only the ancestors' fields.
     let mut reader = FieldReader { scope: Scope::new(&[], parent, tables), at: None, context };
@@ -100,12 +120,18 @@ fn read(
     let mut table = Table {
         name: entry.key.into(),
         line: entry.line,
+        description: section.text("description").unwrap_or_default().into(),
         into: table_name(entry, section),
         parent,
         children: Vec::new(),
         order: evaluation_order(&fields, entry),
         key: field_list(key, &fields),
         id: None,
+        new_id,
+        if_new: section.keyword("if_new").unwrap_or(IfNew::Insert),
+        soft_delete,
+        protected_fields: protected_fields(&fields),
+        stored_columns,
         has_ordered_ids: true,
         parent_columns: parent_columns(child_key("parent_column"), parent.map(|id| &tables[id])),
         keep_absent: child_key("absent").and_then(|entry| entry.one_of(&["keep", "remove"])) == Some("keep"),
@@ -127,7 +153,8 @@ fn read(
         when,
         rules,
     };
-    table.id = id_column(section.get("id"), &table);
+    // A record whose whole key is its id column brings its own identity.
+    table.id = id.filter(|&id| table.key_columns() != [id]).map(String::from);
     table.prune_scope = prune_scope(root_key("prune_scope"), &table);
     for heading in &table.once_per {
         context.names.intern(heading);
@@ -208,7 +235,13 @@ fn prune_scope(entry: Option<Entry<'_>>, table: &Table) -> Option<Vec<usize>> {
     }
 }
 
-fn id_column(entry: Option<Entry<'_>>, table: &Table) -> Option<String> {
+fn protected_fields(fields: &[Field]) -> Vec<usize> {
+    let is_protected =
+        |field: &Field| field.merges || (field.update != UpdatePolicy::Always && !field.is_insert_only());
+    (0..fields.len()).filter(|&index| fields[index].stored && is_protected(&fields[index])).collect()
+}
+
+fn id_column(entry: Option<Entry<'_>>) -> Option<&str> {
     let mut name = "id";
     if let Some(entry) = entry {
         match entry.value.as_bool() {
@@ -218,8 +251,7 @@ fn id_column(entry: Option<Entry<'_>>, table: &Table) -> Option<String> {
         }
         check_name(&entry, name);
     }
-    // A record whose whole key is its id column brings its own identity.
-    (table.key_columns() != [name]).then(|| name.into())
+    Some(name)
 }
 
 fn parent_columns(entry: Option<Entry<'_>>, parent: Option<&Table>) -> Vec<String> {

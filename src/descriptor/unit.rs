@@ -108,7 +108,7 @@ impl Table {
             Input::Own => true,
             Input::Param(ref name) => name != "now",
             Input::Field { up: 0, field } => self.is_input_constant(field),
-            Input::Field { .. } | Input::Found { .. } => false,
+            Input::Field { .. } | Input::Found { .. } | Input::Stored(_) | Input::Match(_) => false,
         };
         spec.is_fixed() && spec.inputs().all(is_constant)
     }

@@ -66,7 +66,7 @@ fn write(
     let options = &request.layout;
     let mapping = ExportMapping::new(pipeline, options.style(pipeline));
     for Diagnostic { line, message, remedy } in &mapping.gaps {
-        report.add_notice(format!("{}:{line}: {message}; {remedy}", pipeline.origin));
+        report.add_notice(format!("{}: {message}; {remedy}", pipeline.origin.locate(*line)));
     }
     if mapping.style == Style::Names && options.template.is_none() {
         report.add_notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));

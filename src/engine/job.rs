@@ -158,7 +158,7 @@ impl RunFingerprint {
         };
         let now = Self::of(prepared, inputs)?;
         if !can_resume(self.descriptor, now.descriptor) {
-            return Err(changed(&prepared.pipeline.origin));
+            return Err(changed(&prepared.pipeline.origin.name));
         }
         let mut files = 0..now.inputs.len().max(self.inputs.len());
         if let Some(file) = files.find(|&file| now.inputs.get(file) != self.inputs.get(file)) {

@@ -1,12 +1,14 @@
 //! Makes elements of a stored record, by the mapping.
 
+use minijinja::value::ValueKind;
+
 use super::element::Element;
-use super::mapping::{Content, ElementMapping, ExportMapping, FieldMapping, TableMapping};
+use super::mapping::{Content, ElementMapping, ExportMapping, FieldMapping, Parts, TableMapping};
 use super::row::StoredRow;
 use crate::descriptor::TableId;
 use crate::model::expression::{Expression, Input, Operand, is_number, operand, result_text};
 use crate::model::path::Location;
-use crate::model::{Kind, Notation, Value, ValueFormat};
+use crate::model::{Json, Kind, Notation, Value, ValueFormat};
 
 /// The elements from below the parent's down to a row's own.
 pub type Chain<'a> = Vec<Element<'a>>;
@@ -59,7 +61,7 @@ fn has_text(element: &ElementMapping<'_>, row: &StoredRow) -> bool {
 impl<'a> ElementBuilder<'a> {
     pub fn root(&self) -> Element<'a> {
         let mut root = Element::new(self.mapping.root_name());
-        for FieldMapping { location, content } in &self.mapping.root_constants {
+        for FieldMapping { location, content, .. } in &self.mapping.root_constants {
             if let Content::Constant(text) = *content {
                 root.put(location, text.into());
             }
@@ -80,14 +82,17 @@ impl<'a> ElementBuilder<'a> {
         let ElementMapping { route, fields } = &self.mapping.tables[table].alternatives[item.alternative];
         let mut chain: Chain<'a> = route.iter().map(Element::at).collect();
         chain.last_mut().unwrap_or(parent).children.reserve(fields.len());
-        for FieldMapping { location, content } in fields {
+        for FieldMapping { location, content, parts } in fields {
             let value = self.value(*content, item)?;
             if value.is_null() {
                 continue;
             }
             let level = chain.len().checked_sub(location.up + 1);
             let element = level.map_or(&mut *parent, |level| &mut chain[level]);
-            element.put(location, value);
+            match parts {
+                Some(parts) => put_parts(element, location, parts, &value)?,
+                None => element.put(location, value),
+            }
             // A wrapper that holds a row's value repeats with the rows.
             if location.up > 0 && level.is_some() {
                 element.position = Some(0);
@@ -147,14 +152,57 @@ impl<'a> ElementBuilder<'a> {
                 std::iter::successors(Some(&item), |item| item.parent).nth(*up)?.row.values.get(*field).map(operand)
             }
             Input::Param(name) => Some(operand(&self.mapping.pipeline.params[name].value)),
-            Input::Own | Input::Found { .. } => None,
+            Input::Own | Input::Found { .. } | Input::Stored(_) | Input::Match(_) => None,
         };
         let operands: Vec<_> = expression.inputs.iter().map(|input| operand_of(input).unwrap_or_default()).collect();
         expression.evaluate(operands).and_then(|result| to_value(&result)).map_err(|error| expression.failure(&error))
     }
 }
 
+/// An empty collection is one element that holds nothing.
+fn put_parts<'a>(
+    element: &mut Element<'a>,
+    location: &'a Location,
+    parts: &'a Parts,
+    value: &Value,
+) -> Result<(), String> {
+    let Some((step, wrappers)) = location.route.split_last() else { return Ok(()) };
+    let mut elements = Vec::new();
+    match (parts, Json::from(value)) {
+        (Parts::Items, Json::Array(items)) => {
+            elements.extend(items.into_iter().map(|item| Element { value: item.into_typed(), ..Element::at(step) }));
+        }
+        (Parts::Members { name, value, has_arrays }, Json::Object(members)) => {
+            for (member_name, member) in members {
+                let items = match member {
+                    Json::Array(items) if *has_arrays => items,
+                    single => vec![single],
+                };
+                for item in items {
+                    let mut element = Element::at(step);
+                    element.put(name, member_name.as_str().into());
+                    element.put(value, item.into_typed());
+                    elements.push(element);
+                }
+            }
+        }
+        (Parts::Items, _) => return Err(format!("`{}` is to be an array, but is {value}; correct it", step.name)),
+        (Parts::Members { .. }, _) => {
+            return Err(format!("`{}` is to be an object, but is {value}; correct it", step.name));
+        }
+    }
+    if elements.is_empty() {
+        elements.push(Element::at(step));
+    }
+    let numbered = elements.into_iter().enumerate().map(|(position, it)| Element { position: Some(position), ..it });
+    wrappers.iter().fold(element, Element::child).children.extend(numbered);
+    Ok(())
+}
+
 fn to_value(result: &Operand) -> Result<Value, String> {
+    if matches!(result.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
+        return Ok(Kind::Json.read_stored(&result_text(result, Kind::Json)?.unwrap_or_default()));
+    }
     let Some(text) = result_text(result, Kind::Decimal)?.filter(|_| !result.is_none()) else { return Ok(Value::Null) };
     let number = is_number(result).then(|| ValueFormat::default().read(Kind::Decimal, &text, Notation::Plain));
     Ok(number.and_then(Result::ok).unwrap_or_else(|| text.as_str().into()))

@@ -135,6 +135,7 @@ impl<'a> ExportFilter<'a> {
             })
         };
         !self.tables[id].excludes_all
+            && !table.is_soft_deleted(&row.values)
             && !table.key.iter().any(is_of_other_unit)
             && self.changed.as_ref().is_none_or(|changed| {
                 changed.changed_by(id, table.key.iter().map(|&field| &row.values[field])).is_some()
@@ -148,6 +149,7 @@ impl<'a> ExportFilter<'a> {
             let param = table.fields[field].spec.only_param().map(|name| &self.pipeline.params[name].value);
             param.is_none_or(|param| param.is_null() || param.to_text() == row.values[field].to_text())
         };
-        self.mapping.style == Style::Names || table.key.iter().all(matches_param)
+        !table.is_soft_deleted(&row.values)
+            && (self.mapping.style == Style::Names || table.key.iter().all(matches_param))
     }
 }

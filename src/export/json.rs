@@ -31,7 +31,8 @@ impl<'a> Printer<'a> {
             return self.element(only);
         }
         self.begin(*b"[]");
-        for element in group {
+        let is_empty = matches!(group, [only] if only.is_leaf() && only.value.is_null());
+        for element in group.iter().filter(|_| !is_empty) {
             self.next(None, false)?;
             self.element(element)?;
         }
@@ -69,7 +70,7 @@ impl<'a> Printer<'a> {
         match value {
             Value::Null => self.text.write_all(b"null"),
             Value::Float(number) if number.get().is_finite() => write!(self.text, "{value}"),
-            Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_) => write!(self.text, "{value}"),
+            Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_) | Value::Json(_) => write!(self.text, "{value}"),
             _ => Ok(serde_json::to_writer(&mut self.text, &value.to_text())?),
         }
     }

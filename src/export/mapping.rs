@@ -2,7 +2,8 @@
 
 use super::row::StoredRow;
 use crate::common::Diagnostic;
-use crate::descriptor::{Field, FieldExport, Format, Pipeline, Table, TableId, ValueSpec};
+use crate::descriptor::{Collection, Field, FieldExport, Format, Members, Pipeline, Table, TableId, ValueSpec};
+use crate::model::Kind;
 use crate::model::expression::Expression;
 use crate::model::path::{End, Location, Path, RouteStep};
 
@@ -59,6 +60,18 @@ pub struct ElementMapping<'a> {
 pub struct FieldMapping<'a> {
     pub location: Location,
     pub content: Content<'a>,
+    /// Set where the value is a collection, each of whose parts gets an element.
+    pub parts: Option<Parts>,
+}
+
+pub enum Parts {
+    Items,
+    /// Where a member's element has its name, and its value.
+    Members {
+        name: Location,
+        value: Location,
+        has_arrays: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -217,7 +230,8 @@ impl<'a> ExportMapping<'a> {
     }
 
     fn map_fields_by_name(&self, table: &'a Table) -> Vec<FieldMapping<'a>> {
-        let below = |names: &[&str], content| FieldMapping { location: Location::below(names.to_vec()), content };
+        let below =
+            |names: &[&str], content| FieldMapping { location: Location::below(names.to_vec()), content, parts: None };
         let mut fields = Vec::new();
         if table.parent.is_none() && self.pipeline.roots.len() > 1 {
             fields.push(below(&["table"], Content::Constant(&table.name)));
@@ -282,7 +296,11 @@ impl<'a> ExportMapping<'a> {
                     Some(Location { end: End::Name | End::Position | End::Line, .. }) => {}
                     Some(location) if is_in_list(&location) => {}
                     Some(location) if is_known && is_writable(&location) => {
-                        fields.push(FieldMapping { location, content })
+                        let collection = spec.collection.as_ref().filter(|_| spec.kind == Kind::Json && to.is_none());
+                        match collection.map(|collection| self.map_parts(collection, &location)) {
+                            Some(None) => unwritten.push((index, None)),
+                            parts => fields.push(FieldMapping { location, content, parts: parts.flatten() }),
+                        }
                     }
                     location => unwritten.push((index, location)),
                 }
@@ -296,10 +314,28 @@ impl<'a> ExportMapping<'a> {
         fields
     }
 
+    /// None if the import would not find the parts again.
+    fn map_parts(&self, collection: &Collection, location: &Location) -> Option<Parts> {
+        let element = location.route.last().filter(|_| location.end == End::Text)?;
+        let source = &self.pipeline.source;
+        let is_in_cells =
+            source.split_of(&element.name).is_some() || source.columns.iter().any(|it| it.group == element.name);
+        if self.style == Style::Rows && !is_in_cells {
+            return None;
+        }
+        let Some(Members { name, value, has_arrays }) = collection.members() else { return Some(Parts::Items) };
+        let locate = |spec: &ValueSpec| {
+            let is_within = |it: &Location| it.up == 0 && !it.is_from_root && !it.is_conditional;
+            let location = self.location(spec.paths.first()?).filter(is_within)?;
+            (spec.expression.is_none() && matches!(location.end, End::Text | End::Attribute(_))).then_some(location)
+        };
+        Some(Parts::Members { name: locate(name)?, value: locate(value)?, has_arrays: *has_arrays })
+    }
+
     /// Only a document has them.
     fn map_constants(&self, constants: &'a [(Path, String)]) -> Vec<FieldMapping<'a>> {
         let map = |(path, text): &'a (Path, String)| {
-            Some(FieldMapping { location: self.location(path)?, content: Content::Constant(text) })
+            Some(FieldMapping { location: self.location(path)?, content: Content::Constant(text), parts: None })
         };
         if self.style == Style::Document { constants.iter().filter_map(map).collect() } else { Vec::new() }
     }
@@ -352,7 +388,7 @@ impl<'a> ExportMapping<'a> {
             let message = format!("`{name}` is not exported, and the `when` of `{}` needs it", table.name);
             self.gaps.push(Diagnostic::new(*line, message, "add `export = \"'VALUE'\"`"));
         }
-        for (index, field) in table.stored_fields().iter().enumerate() {
+        for (index, field) in table.stored_fields().iter().enumerate().filter(|(_, field)| field.is_declared) {
             let mut inputs = field.specs().flat_map(|spec| &spec.expression).flat_map(Expression::own_fields);
             let lost_input = inputs.find(|&input| unwritten.contains(&input) && !table.fields[input].stored);
             let mut report = |cause: &str, remedy: &str| {

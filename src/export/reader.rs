@@ -152,11 +152,9 @@ impl<'a> Reader<'a> {
             let mut ids: Vec<&Value> = rows.iter().map(|row| &row.values[index]).filter(|id| !id.is_null()).collect();
             ids.sort_unstable();
             ids.dedup();
-            let mut found: HashMap<Value, Key> = HashMap::default();
-            let db_table = &schema.db_tables[target.db_table];
-            connection.fetch(db_table, &target.select[..1], &ids, &target.matches, &mut |position, values| {
-                found.insert(ids[position].clone(), values.into());
-            })?;
+            let keys = self.pipeline.lookup_keys(connection, target, &ids)?;
+            let found: HashMap<Value, Key> =
+                ids.into_iter().zip(keys).filter_map(|(id, key)| Some((id.clone(), key?))).collect();
             for row in rows.iter_mut() {
                 if let Some(target) = found.get(&row.values[index]) {
                     row.targets.push((index, target.clone()));

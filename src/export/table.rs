@@ -11,7 +11,7 @@ use super::mapping::{ExportMapping, Style};
 use super::output::{Output, unwritable};
 use super::spool::Spool;
 use crate::common::Error;
-use crate::descriptor::{Pattern, TableId};
+use crate::descriptor::{Pattern, Split, TableId};
 use crate::model::Value;
 use crate::parser::ROW;
 
@@ -80,6 +80,24 @@ impl<'a> TableSink<'a> {
         &mut rows[row][column]
     }
 
+    /// A part of a split cell. `separators` are those within it.
+    fn join(&self, part: &Element<'_>, split: &Split, separators: &[String]) -> io::Result<String> {
+        let Some((separator, inner)) = separators.split_first().filter(|_| !part.children.is_empty()) else {
+            let text = self.formatter.format(&part.value);
+            let outer = &split.separators[..split.separators.len() - separators.len()];
+            if outer.iter().any(|separator| text.contains(separator.as_str())) {
+                let cause = format!("'{text}' holds the separator of its list; choose another format");
+                return Err(unwritable(&split.heading, &cause));
+            }
+            return Ok(text.into());
+        };
+        let join_child = |child: &Element<'_>| match split.pairs.as_ref().filter(|_| inner.is_empty()) {
+            Some(mark) => Ok(format!("{}{mark}{}", child.name, self.join(child, split, inner)?)),
+            None => self.join(child, split, inner),
+        };
+        Ok(part.children.iter().map(join_child).collect::<io::Result<Vec<_>>>()?.join(separator))
+    }
+
     fn flatten(&mut self, mut element: Element<'_>, rows: &mut Vec<Row>, row: usize) -> io::Result<()> {
         let source = &self.mapping.pipeline.source;
         for child in std::mem::take(&mut element.children) {
@@ -94,14 +112,13 @@ impl<'a> TableSink<'a> {
             };
             if name == ROW && !source.fold.is_empty() {
                 self.flatten(child, rows, position)?;
-            } else if let Some((_, separator)) = source.split.iter().find(|(heading, _)| heading == name) {
-                let text = self.formatter.format(&child.value);
-                if text.contains(separator.as_str()) {
-                    let cause = format!("'{text}' holds the separator of its list; choose another format");
-                    return Err(unwritable(name, &cause));
-                }
+            } else if let Some(split) = source.split_of(name) {
+                let separators = &split.separators;
+                let has_one_part = split.pairs.is_some() && separators.len() == 1;
+                let text = self.join(&child, split, if has_one_part { separators } else { &separators[1..] })?;
                 let cell = self.cell(rows, row, name);
-                *cell = if cell.is_null() { (*text).into() } else { (*format!("{cell}{separator}{text}")).into() };
+                *cell =
+                    if cell.is_null() { (*text).into() } else { (*format!("{cell}{}{text}", separators[0])).into() };
             } else if self.patterns(name).next().is_some() {
                 let fill =
                     |name: &str| child.attribute(name).map_or_else(|| (position + 1).to_string(), Value::to_string);

@@ -73,7 +73,7 @@ impl Problem {
     pub fn invalid(error: &ValueError, text: &str) -> Box<Self> {
         use ValueError::*;
         let code = match error {
-            Not(_) | Nul | MaybeNull | MixedCurrencies => Code::InvalidValue,
+            Not(_) | Nul | MaybeNull | MixedCurrencies | RepeatedMember(_) | TooDeep(_) => Code::InvalidValue,
             UnclearTime | UnclearNumber | UnclearDate | UnclearYear => Code::InvalidValue,
             TooLong { .. } => Code::TooLong,
             TooManyPlaces(_) | OutOfRange | Inexact | Retyped => Code::DoesNotFit,

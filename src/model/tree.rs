@@ -307,6 +307,10 @@ impl<'t> Node<'t> {
         matches!(self.tree.layout, Layout::Rows | Layout::FoldedRows)
     }
 
+    pub fn is_json(self) -> bool {
+        self.tree.layout == Layout::Members
+    }
+
     /// Whether a path's whole text may be a name.
     pub fn has_free_names(self) -> bool {
         self.tree.layout != Layout::Elements
@@ -363,6 +367,11 @@ impl<'t> Node<'t> {
     /// Attributes and elements.
     pub fn children(self) -> impl Iterator<Item = Self> {
         self.children_within(self.index + 1..self.data().end)
+    }
+
+    /// This node, then the elements below it in document order.
+    pub fn with_descendants(self) -> impl Iterator<Item = Self> {
+        (self.index..self.data().end).map(move |index| Self { index, ..self }).filter(|node| !node.is_attribute())
     }
 
     pub fn is_followed_by_namesake(self) -> bool {

@@ -117,7 +117,7 @@ fn required_quote(source: Source<'_>, delimiter: Option<u8>) -> Option<u8> {
         Format::Xml => None,
         Format::Json | Format::Jsonl => Some(b'"'),
         // A part of a cell ends at its separator.
-        _ if options.split.iter().any(|(_, separator)| separator != ",") => None,
+        _ if options.split.iter().any(|split| split.pairs.is_some() || split.separators != [","]) => None,
         Format::Xlsx => Some(b'"'),
         Format::Csv if delimiter == Some(b',') => options.quote.0.or(Some(b'"')),
         Format::Csv => None,
@@ -186,7 +186,7 @@ mod tests {
 
     fn with_source(format: Format, text: &str, test: impl FnOnce(Source<'_>)) {
         let descriptor = "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { type = 'decimal' } }";
-        let pipeline = Descriptor { name: "p".into(), origin: "p".into(), text: descriptor.into() }.compile().unwrap();
+        let pipeline = Descriptor::new("p", "p", descriptor).compile().unwrap();
         let mut input = Input::json_lines("in", text.into());
         input.format = format;
         test(Source { input: &input, pipeline: &pipeline, limits: InputLimits::default() });

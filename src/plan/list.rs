@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Action, Change, Planned, Planner, Row, StoredRow, exists};
+use super::merged::Merge;
+use super::{Change, Planned, Planner, Row, StoredRow, exists};
 use crate::descriptor::{Pass, Table, TableId};
 use crate::model::Mode;
 
@@ -55,8 +56,7 @@ impl Planner<'_> {
             }
         }
         let absent = stored.iter().zip(is_absent).filter_map(|(stored, is_absent)| is_absent.then_some(stored));
-        self.remove(id, absent, changes);
-        Ok(())
+        self.remove(id, absent, changes)
     }
 
     /// A list without a key is replaced as a whole, position by position, so that equal rows keep their ids.
@@ -84,7 +84,7 @@ impl Planner<'_> {
             if !owns_rows || self.same_rows(table, &wanted, stored) {
                 return Ok(());
             }
-            self.remove(id, stored.iter().take(1), changes);
+            self.remove(id, stored.iter().take(1), changes)?;
             stored = &[];
         }
         let mut stored: SmallVec<[&StoredRow; 8]> = stored.iter().collect();
@@ -101,16 +101,17 @@ impl Planner<'_> {
                 changes.push(change);
             }
         }
-        self.remove(id, stored.into_iter().skip(wanted.len()), changes);
-        Ok(())
+        self.remove(id, stored.into_iter().skip(wanted.len()), changes)
     }
 
     /// Whether both lists have the same rows, in any order.
     fn same_rows(&self, table: &Table, rows: &[&Row], stored: &[StoredRow]) -> bool {
         let is_same = |row, stored| {
             // A planner of its own keeps the comparison's warnings out of the plan.
-            let changed = Planner::new(self.pipeline, self.pass).changed_fields(table, Mode::Replace, row, stored);
-            changed.is_ok_and(|fields| fields.is_empty())
+            let mut planner = Planner::new(self.pipeline, self.pass);
+            let merge = Merge { table, mode: Mode::Replace, stored: Some(stored) };
+            let values = planner.final_values(merge, row);
+            values.is_ok_and(|values| planner.changed_fields(merge, row, &values, stored).is_empty())
         };
         let mut unmatched: Vec<&StoredRow> = stored.iter().collect();
         for &row in rows {
@@ -120,11 +121,16 @@ impl Planner<'_> {
         unmatched.is_empty()
     }
 
-    fn remove<'a>(&self, table: TableId, rows: impl Iterator<Item = &'a StoredRow>, changes: &mut Vec<Change<'a>>) {
-        if self.pipeline.tables[table].is_written_in(self.pass) {
-            let delete = |stored| Change { table, action: Action::Delete { stored }, children: Vec::new() };
-            changes.extend(rows.map(delete));
+    fn remove<'a>(
+        &self,
+        table: TableId,
+        rows: impl Iterator<Item = &'a StoredRow>,
+        changes: &mut Vec<Change<'a>>,
+    ) -> Planned<()> {
+        for stored in rows.filter(|_| self.pipeline.tables[table].is_written_in(self.pass)) {
+            changes.extend(self.plan_deletion(table, stored)?);
         }
+        Ok(())
     }
 }
 
@@ -141,5 +147,7 @@ fn pair_by_values(table: &Table, rows: &[&Row], stored: &mut [&StoredRow]) {
 
 fn same_data(table: &Table, row: &Row, stored: &StoredRow) -> bool {
     let mut fields = table.fields.iter().zip(&row.values).zip(&stored.values);
-    fields.all(|((field, value), stored)| field.is_ref() || value.as_ref().is_none_or(|value| value == stored))
+    fields.all(|((field, value), stored)| {
+        value.as_ref().is_none_or(|value| value == stored) || field.is_ref() || field.is_insert_only()
+    })
 }

@@ -6,26 +6,36 @@
 mod batch;
 mod list;
 mod lookup;
+mod merged;
+mod ownership;
 mod record;
+mod soft_delete;
 #[cfg(test)]
 mod tests;
 mod values;
+mod written;
 
 use std::borrow::Cow;
 
-use crate::descriptor::{Pass, Pipeline, Table, TableId};
+use crate::descriptor::{IfNew, Pass, Pipeline, Table, TableId};
 use crate::model::{Code, Mode, Outcome, Problem, Value};
+use merged::Merge;
+use values::Rules;
 
 pub use batch::{ParsedBatch, RawRecord, RecordBatch};
 pub use lookup::{Match, no_single_match};
+pub use merged::inserted_value;
 pub use record::{Blank, Deferred, List, Position, Record, Row, StoredRow, join};
-pub use values::{check_rule, compute, inserted_value};
+pub use values::{check_rule, compute};
+pub use written::WrittenValues;
 
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub outcome: Outcome,
     pub change: Option<Change<'a>>,
     pub warnings: Vec<Problem>,
+    /// The label of each field whose stored value was spared.
+    pub kept: Vec<String>,
 }
 
 /// What happens to one row, and to the rows below it.
@@ -34,6 +44,8 @@ pub struct Change<'a> {
     pub table: TableId,
     pub action: Action<'a>,
     pub children: Vec<Change<'a>>,
+    /// Whether it is the update that marks its row as deleted.
+    pub is_soft_deletion: bool,
 }
 
 #[derive(Debug)]
@@ -46,9 +58,21 @@ pub enum Action<'a> {
     Delete { stored: &'a StoredRow },
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
+    fn new(table: TableId, action: Action<'a>) -> Self {
+        Self { table, action, children: Vec::new(), is_soft_deletion: false }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match self.action {
+            Action::Insert { .. } => Outcome::Inserted,
+            Action::Update { .. } if !self.is_soft_deletion => Outcome::Updated,
+            Action::Update { .. } | Action::Delete { .. } => Outcome::Deleted,
+        }
+    }
+
     /// Visits this change and all below it.
-    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+    pub fn walk<'s>(&'s self, visit: &mut impl FnMut(&'s Self)) {
         visit(self);
         for child in &self.children {
             child.walk(visit);
@@ -63,11 +87,12 @@ pub struct Planner<'p> {
     pipeline: &'p Pipeline,
     pass: Pass,
     warnings: Vec<Problem>,
+    kept: Vec<String>,
 }
 
 impl<'p> Planner<'p> {
     pub fn new(pipeline: &'p Pipeline, pass: Pass) -> Self {
-        Self { pipeline, pass, warnings: Vec::new() }
+        Self { pipeline, pass, warnings: Vec::new(), kept: Vec::new() }
     }
 
     pub fn plan<'a>(
@@ -81,15 +106,15 @@ impl<'p> Planner<'p> {
         let checked_as = if mode == Mode::Omit { Mode::Update } else { mode };
         let change = self.plan_row(table, checked_as, incoming, stored)?.filter(|_| mode != Mode::Omit);
         let owns_rows = self.pipeline.tables[table].is_written_in(self.pass);
-        let outcome = match change.as_ref().map(|change| &change.action) {
-            Some(Action::Insert { .. }) => Outcome::Inserted,
-            Some(Action::Update { .. }) => Outcome::Updated,
-            Some(Action::Delete { .. }) => Outcome::Deleted,
+        let is_live = |stored: &StoredRow| !owns_rows || !self.pipeline.tables[table].is_soft_deleted(&stored.values);
+        let outcome = match &change {
+            Some(change) => change.outcome(),
             None if mode == Mode::Omit => Outcome::Omitted,
-            None if mode == Mode::Delete || (mode == Mode::Ignore && owns_rows) || stored.is_none() => Outcome::Ignored,
-            None => Outcome::Unchanged,
+            None if mode == Mode::Delete || (mode == Mode::Ignore && owns_rows) => Outcome::Ignored,
+            None if stored.is_some_and(is_live) => Outcome::Unchanged,
+            None => Outcome::Ignored,
         };
-        Ok(Plan { outcome, change, warnings: self.warnings })
+        Ok(Plan { outcome, change, warnings: self.warnings, kept: self.kept })
     }
 
     /// The table of modes, for a record and for a child row alike.
@@ -101,28 +126,55 @@ impl<'p> Planner<'p> {
         stored: Option<&'a StoredRow>,
     ) -> Planned<Option<Change<'a>>> {
         let table = &self.pipeline.tables[id];
-        let change = |action, children| Ok(Some(Change { table: id, action, children }));
         let owns_rows = table.is_written_in(self.pass);
+        let is_new = stored.is_none_or(|stored| owns_rows && table.is_soft_deleted(&stored.values));
         match (mode, stored) {
             (Mode::Omit, _) | (Mode::Delete, None) => Ok(None),
             (Mode::Delete, Some(_)) | (_, None) if !owns_rows => Ok(None),
-            (Mode::Delete, Some(stored)) => change(Action::Delete { stored }, Vec::new()),
-            (_, None) if row.blank || row.is_dangling(table) => Ok(None),
-            (_, None) => {
-                let values = self.final_values(table, mode, row, None)?;
-                let children = self.plan_lists(table, mode, row, None)?;
-                change(Action::Insert { values, displaces: mode == Mode::Replace }, children)
-            }
+            (Mode::Delete, Some(stored)) => self.plan_deletion(id, stored),
+            _ if is_new && (row.blank || row.is_dangling(table) || table.if_new == IfNew::Ignore) => Ok(None),
+            _ if is_new && table.if_new == IfNew::Reject => Err(not_stored(table, row)),
+            (_, None) => self.plan_insert(id, mode, row).map(Some),
+            (Mode::Ignore | Mode::Initial, Some(stored)) if is_new => self.plan_update(id, Mode::Update, row, stored),
             (Mode::Initial, Some(_)) if owns_rows && self.pass == Pass::Data => Err(exists(table, row)),
             (Mode::Ignore | Mode::Initial, Some(_)) if owns_rows => Ok(None),
-            (_, Some(stored)) => {
-                let fields = self.changed_fields(table, mode, row, stored)?;
-                let children = self.plan_lists(table, mode, row, Some(stored))?;
-                let is_unchanged = children.is_empty() && fields.iter().all(|(field, _)| table.fields[*field].is_stamp);
-                if is_unchanged { Ok(None) } else { change(Action::Update { stored, fields }, children) }
-            }
+            (_, Some(stored)) => self.plan_update(id, mode, row, stored),
         }
     }
+
+    fn plan_insert<'a>(&mut self, id: TableId, mode: Mode, row: &'a Row) -> Planned<Change<'a>> {
+        let table = &self.pipeline.tables[id];
+        let merge = Merge { table, mode, stored: None };
+        let values = self.final_values(merge, row)?;
+        self.check_rules(merge, row, &values, Rules::OfChanges)?;
+        let children = self.plan_lists(table, mode, row, None)?;
+        Ok(Change { children, ..Change::new(id, Action::Insert { values, displaces: mode == Mode::Replace }) })
+    }
+
+    fn plan_update<'a>(
+        &mut self,
+        id: TableId,
+        mode: Mode,
+        row: &'a Row,
+        stored: &'a StoredRow,
+    ) -> Planned<Option<Change<'a>>> {
+        let table = &self.pipeline.tables[id];
+        let merge = Merge { table, mode, stored: Some(stored) };
+        let values = self.final_values(merge, row)?;
+        let mut fields = self.changed_fields(merge, row, &values, stored);
+        fields.extend(soft_delete::restoration(table, stored).filter(|_| table.is_written_in(self.pass)));
+        let children = self.plan_lists(table, mode, row, Some(stored))?;
+        if children.is_empty() && fields.iter().all(|(field, _)| table.fields[*field].is_stamp) {
+            return Ok(None);
+        }
+        self.check_rules(merge, row, &values, Rules::OfChanges)?;
+        Ok(Some(Change { children, ..Change::new(id, Action::Update { stored, fields }) }))
+    }
+}
+
+fn not_stored(table: &Table, row: &Row) -> Box<Problem> {
+    let reason = "it is not stored, and `if_new` allows no new one; correct its key, or load it first";
+    Problem::new(Code::NotStored, reason).at(&table.name, "").line(row.line)
 }
 
 pub fn exists(table: &Table, row: &Row) -> Box<Problem> {

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::written::WrittenValues;
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
 use crate::model::expression::{self, Operand};
 use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest, packed};
@@ -62,9 +63,9 @@ pub struct List {
 /// Work on a row that needs the database.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Deferred {
-    /// A reference to resolve: the values of its `match`.
-    Reference { field: usize, lookup_key: Key, blank: Option<Blank> },
-    /// A field's expression that reads an absent field, and so waits for the row as it would be stored.
+    /// A reference to resolve: the values of its `match`, and those of `create` that come from the file.
+    Reference { field: usize, lookup_key: Key, blank: Option<Blank>, created: Vec<Option<Value>> },
+    /// A field's expression that reads `stored` or an absent field, and so waits for the stored row.
     Expression {
         field: usize,
         #[serde(with = "expression::packed")]
@@ -96,6 +97,10 @@ pub struct StoredRow {
     pub version: Value,
     /// One for each stored field. Null where the pass has no use for it.
     pub values: Vec<Value>,
+    /// One for each of [`Table::stored_columns`].
+    pub columns: Vec<Value>,
+    /// None if impex has no note of the row, or no use for one.
+    pub written: Option<WrittenValues>,
     /// One for each child table, sorted by key, or else by id.
     pub lists: Vec<Vec<StoredRow>>,
 }

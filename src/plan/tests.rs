@@ -30,7 +30,7 @@ const KEYED: TableId = 1;
 const KEYLESS: TableId = 2;
 
 fn pipeline() -> Pipeline {
-    Descriptor { name: "p".into(), origin: "p".into(), text: DESCRIPTOR.into() }.compile_with(|_| Vec::new()).unwrap()
+    Descriptor::new("p", "p", DESCRIPTOR).compile_with(|_| Vec::new()).unwrap()
 }
 
 fn row(table: &Table, text: &str) -> Row {

@@ -1,92 +1,61 @@
-//! A row's values as they would be stored: absent keeps, empty clears, and defaults and rules apply to the result.
+//! A row's values as they would be stored, with the defaults and rules that apply to those.
 
 use std::borrow::Cow;
 
+use super::merged::Merge;
 use super::{Deferred, Planned, Planner, Row, StoredRow};
-use crate::descriptor::{ColumnDefault, Field, Pass, Rule, Table, ValueSpec};
-use crate::model::expression::{Expression, Input, Operand, is_number, operand, result_text};
+use crate::descriptor::{Field, Pass, Rule, Table, ValueSpec};
+use crate::model::expression::{Expression, Input, Operand, is_number, result_text};
 use crate::model::{Code, ColumnLimits, Level, Mode, Notation, Problem, Value, ValueError, ValueFormat};
 
-/// What a new row gets for a field. None leaves it to the database.
-pub fn inserted_value<'a>(field: &'a Field, given: &'a Option<Value>) -> Option<&'a Value> {
-    given.as_ref().or(field.spec.default.as_ref()).or(match &field.column_default {
-        ColumnDefault::Constant(value) => Some(value),
-        ColumnDefault::Computed => None,
-    })
-}
-
-/// How an incoming row's values combine with the stored ones.
-struct Merge<'a> {
-    table: &'a Table,
-    mode: Mode,
-    stored: Option<&'a StoredRow>,
-}
-
-impl Merge<'_> {
-    /// What a field would hold. None if only the database can tell.
-    fn value<'a>(&'a self, given: &'a [Option<Value>], field: usize) -> Option<&'a Value> {
-        let stored = self.stored.and_then(|stored| stored.values.get(field));
-        match (&given[field], stored) {
-            (None, Some(stored)) if self.mode != Mode::Replace => Some(stored),
-            (given, _) => inserted_value(&self.table.fields[field], given).or(stored),
-        }
-    }
-
-    /// An update that gives none of an expression's fields leaves its result as it is.
-    fn keeps_result(&self, expression: &Expression, given: &[Option<Value>]) -> bool {
-        let is_update = self.stored.is_some() && self.mode != Mode::Replace;
-        is_update && !expression.reads_own() && expression.own_fields().all(|field| given[field].is_none())
-    }
-
-    /// The validator's operands, with the row's own fields as they would be stored.
-    fn operands(&self, expression: &Expression, validated: &[Operand], given: &[Option<Value>]) -> Vec<Operand> {
-        let merged = |(input, validated): (&Input, &Operand)| match *input {
-            Input::Field { up: 0, field } => self.value(given, field).map_or(Operand::UNDEFINED, operand),
-            _ => validated.clone(),
-        };
-        expression.inputs.iter().zip(validated).map(merged).collect()
-    }
+/// Which of a row's waiting rules are checked.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rules {
+    /// Those that do not read `stored`.
+    OfValues,
+    /// Those that do. They judge a change, so a row that stays as it is meets them.
+    OfChanges,
 }
 
 impl Planner<'_> {
-    /// The fields whose value would change, each with the new one.
+    /// The fields whose value would change, each with the new one. `values` are the final ones.
     pub(super) fn changed_fields(
-        &mut self,
-        table: &Table,
-        mode: Mode,
+        &self,
+        merge @ Merge { table, mode, .. }: Merge<'_>,
         row: &Row,
+        values: &[Option<Value>],
         stored: &StoredRow,
-    ) -> Planned<Vec<(usize, Value)>> {
-        let values = self.final_values(table, mode, row, Some(stored))?;
-        let merge = Merge { table, mode, stored: Some(stored) };
+    ) -> Vec<(usize, Value)> {
         let mut changed = Vec::new();
         for (index, (field, old)) in table.fields.iter().zip(&stored.values).enumerate() {
-            if values[index].as_ref() == Some(old) {
-                continue;
-            }
-            let Some(new) = merge.value(&values, index).filter(|new| *new != old) else { continue };
+            let new = match values[index].as_ref() == Some(old) {
+                true => self.takes_over(field, old, stored).then_some(old),
+                false => merge.value(values, index).filter(|new| *new != old),
+            };
+            let Some(new) = new else { continue };
             let is_unresolved = values[index].is_none() && row.lookup_key(index).is_some();
-            let is_kept = matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null();
-            if table.writes(field, self.pass) && !table.key.contains(&index) && !is_unresolved && !is_kept {
+            let is_kept = (matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null()) || field.is_insert_only();
+            // A change of a relation is one of its row, too.
+            let is_stamped = field.is_stamp && table.is_written_in(Pass::Data) && values[index].is_some();
+            let is_written = table.writes(field, self.pass) || (is_stamped && !table.protected_fields.contains(&index));
+            if is_written && !table.key.contains(&index) && !is_unresolved && !is_kept {
                 changed.push((index, new.clone()));
             }
         }
-        Ok(changed)
+        changed
     }
 
     /// The row's values, with those that waited for the stored row. Fails if the result is not acceptable.
     pub(super) fn final_values<'a>(
         &mut self,
-        table: &Table,
-        mode: Mode,
+        merge @ Merge { table, .. }: Merge<'_>,
         row: &'a Row,
-        stored: Option<&StoredRow>,
     ) -> Planned<Cow<'a, [Option<Value>]>> {
         let mut values = Cow::Borrowed(&*row.values);
         if !table.is_written_in(self.pass) {
+            self.protect(merge, row, &mut values);
             return Ok(values);
         }
-        let merge = Merge { table, mode, stored };
         for deferred in &row.deferred {
             let Deferred::Expression { field: index, operands } = deferred else { continue };
             let Field { name, spec, limits, .. } = &table.fields[*index];
@@ -97,27 +66,44 @@ impl Planner<'_> {
                 values.to_mut()[*index] = computed.map_err(|problem| problem.at(&table.name, name).line(row.line))?;
             }
         }
+        self.protect(merge, row, &mut values);
         for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.required) {
             let is_unresolved = self.pass == Pass::Relations && row.lookup_key(index).is_some();
-            if merge.value(&values, index).is_some_and(Value::is_null) && !is_unresolved {
+            let is_left = || is_unresolved || (merge.stored.is_some() && field.is_insert_only());
+            if merge.value(&values, index).is_some_and(Value::is_null) && !is_left() {
                 return Err(Problem::missing().at(&table.name, &field.name).line(row.line));
             }
         }
-        for deferred in &row.deferred {
+        self.check_rules(merge, row, &values, Rules::OfValues)?;
+        Ok(values)
+    }
+
+    pub(super) fn check_rules(
+        &mut self,
+        merge: Merge<'_>,
+        row: &Row,
+        values: &[Option<Value>],
+        rules: Rules,
+    ) -> Planned<()> {
+        let table = merge.table;
+        for deferred in row.deferred.iter().filter(|_| table.is_written_in(self.pass)) {
             let Deferred::Rule { rule, operands } = deferred else { continue };
             let rule = &table.rules[*rule];
-            // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.
-            let covers_stored = rule.level != Level::Warn && rule.check.own_fields().all(|it| table.fields[it].stored);
-            if !covers_stored && merge.keeps_result(&rule.check, &values) {
+            if rule.check.reads_stored() != (rules == Rules::OfChanges) {
                 continue;
             }
-            match check_rule(table, rule, merge.operands(&rule.check, operands, &values), row.line) {
+            // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.
+            let covers_stored = rule.level != Level::Warn && rule.check.own_fields().all(|it| table.fields[it].stored);
+            if !covers_stored && merge.keeps_result(&rule.check, values) {
+                continue;
+            }
+            match check_rule(table, rule, merge.operands(&rule.check, operands, values), row.line) {
                 Err(problem) if problem.refuses() => return Err(problem),
                 Err(warning) => self.warnings.push(*warning),
                 Ok(()) => {}
             }
         }
-        Ok(values)
+        Ok(())
     }
 }
 

@@ -20,7 +20,12 @@ impl RowBuilder<'_, '_> {
         std::iter::successors(Some(self), |builder| builder.parent).nth(up)
     }
 
-    pub fn lacks_input(&self, expression: &Expression) -> bool {
+    /// Whether only the planner can evaluate it.
+    pub fn has_to_wait(&self, expression: &Expression) -> bool {
+        self.lacks_input(expression) || expression.reads_stored()
+    }
+
+    fn lacks_input(&self, expression: &Expression) -> bool {
         expression.own_fields().any(|field| self.row.values[field].is_none())
     }
 

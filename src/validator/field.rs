@@ -3,11 +3,11 @@
 use super::builder::RowBuilder;
 use super::key;
 use super::lookups::Lookups;
-use crate::descriptor::{Field, OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
+use crate::descriptor::{Collection, Field, OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
 use crate::model::path::{Path, PathMatch};
 use crate::model::tree::{Content, Node, Use};
-use crate::model::{Code, ColumnLimits, Key, Notation, NumberStyle, Problem, Value};
+use crate::model::{Code, ColumnLimits, Key, Kind, Notation, NumberStyle, Problem, Value};
 use crate::plan::{Blank, Deferred, Match, compute, no_single_match};
 
 /// What the file itself says for a specification.
@@ -54,7 +54,9 @@ impl FieldReader<'_, '_> {
     #[inline]
     fn read_common<'t>(&self, field: &Field, from: Node<'t>, value: &mut Option<Value>) -> Option<Node<'t>> {
         let Field { spec, limits, reference: None, opaque_column: None, .. } = field else { return None };
-        let (ValueSpec { expression: None, kind, .. }, [path]) = (spec, &*spec.paths) else { return None };
+        let (ValueSpec { expression: None, collection: None, kind, .. }, [path]) = (spec, &*spec.paths) else {
+            return None;
+        };
         let node = path.first_node(from).filter(|node| matches!(node.content(), Content::Text | Content::Attribute))?;
         let text = node.value();
         let may_be_list = node.has_free_names() && node.is_followed_by_namesake();
@@ -72,9 +74,12 @@ impl FieldReader<'_, '_> {
             return self.reference(index, reference, builder);
         }
         let is_key = builder.table.key.contains(&index);
-        let read = self.read(&field.spec, &field.limits, builder, !is_key)?;
+        let read = match &field.spec.collection {
+            Some(collection) => self.read_collection(field, collection, builder, !is_key)?,
+            None => self.read(&field.spec, &field.limits, builder, builder.node, !is_key && field.is_declared)?,
+        };
         builder.row.values[index] = match (field.opaque_column, read.value) {
-            (Some(column), Some(text @ Value::Text(_))) => {
+            (Some(column), Some(text @ (Value::Text(_) | Value::Json(_)))) => {
                 Some(self.lookups.spelling(column, &text).cloned().unwrap_or(Ok(text))?)
             }
             (_, value) => value,
@@ -88,22 +93,58 @@ impl FieldReader<'_, '_> {
         Ok(read.presence)
     }
 
+    fn read_collection<'t>(
+        &self,
+        Field { spec, limits, merges, .. }: &Field,
+        collection: &Collection,
+        builder: &RowBuilder<'_, 't>,
+        may_defer: bool,
+    ) -> Result<FieldValue<'t>, Box<Problem>> {
+        let without_value = |presence| FieldValue { value: None, presence, deferred: None, node: None };
+        let Some(matches) = self.find_all(spec, collection, builder.node) else {
+            return Ok(without_value(Presence::Absent));
+        };
+        let read = without_value(if matches.is_empty() { Presence::Empty } else { Presence::Value });
+        let value = match &spec.expression {
+            _ if matches.is_empty() && spec.keep_empty => None,
+            None if matches.is_empty() && spec.default.is_some() => spec.default.clone(),
+            None => {
+                let value = self.to_json(&matches, &collection.shape, builder, *merges)?.to_value();
+                limits.check(&value).map_err(|error| Problem::invalid(&error, &value.to_text()))?;
+                Some(value)
+            }
+            Some(expression) => {
+                let own = self.to_operand(&matches, &collection.shape, builder)?;
+                let operands = self.operands(expression, Some(own), builder);
+                if may_defer && builder.has_to_wait(expression) {
+                    return Ok(FieldValue { deferred: Some(operands), ..read });
+                }
+                let notation = Notation::InFile(self.number_style);
+                compute(spec, operands, notation, limits, &self.pipeline.source.value_format)?
+            }
+        };
+        Ok(FieldValue { value, ..read })
+    }
+
+    /// The specification's paths start at `from`.
     pub fn read<'t>(
         &self,
         spec: &ValueSpec,
         limits: &ColumnLimits,
-        builder: &RowBuilder<'_, 't>,
+        builder: &RowBuilder<'_, '_>,
+        from: Node<'t>,
         may_defer: bool,
     ) -> Result<FieldValue<'t>, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
-        let found = spec.paths.iter().filter_map(|path| Some((path, self.without_null(path.find(builder.node)?))));
+        let found = spec.paths.iter().filter_map(|path| Some((path, self.find(path, from, spec.kind)?)));
         let found = found.reduce(|first, next| if first.1.text.is_empty() { next } else { first });
         if let Some((path, first)) = &found
             && first.node.has_free_names()
             && first.node.is_followed_by_namesake()
             && spec.expression.as_ref().is_none_or(Expression::reads_own)
+            && !(spec.kind == Kind::Json && first.node.is_json())
         {
-            self.check_single(path, first, builder)?;
+            self.check_single(path, first, from)?;
         }
         let found = found.map(|(_, found)| found);
         let (presence, notation) = match &found {
@@ -127,7 +168,7 @@ impl FieldReader<'_, '_> {
                 let own_text = text.as_deref().filter(|text| !text.is_empty() && expression.reads_own());
                 let own = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
                 let operands = self.operands(expression, own, builder);
-                if may_defer && builder.lacks_input(expression) {
+                if may_defer && builder.has_to_wait(expression) {
                     return Ok(FieldValue { value: None, presence, deferred: Some(operands), node });
                 }
                 compute(spec, operands, notation, limits, value_format).map_err(|problem| match text {
@@ -141,25 +182,27 @@ impl FieldReader<'_, '_> {
     }
 
     #[inline]
-    fn without_null<'t>(&self, found: PathMatch<'t>) -> PathMatch<'t> {
-        if self.is_null(&found.text) { PathMatch { text: "".into(), ..found } } else { found }
+    fn find<'t>(&self, path: &Path, from: Node<'t>, kind: Kind) -> Option<PathMatch<'t>> {
+        let mut found = path.find(from)?;
+        if self.is_null(&found.text) {
+            found.text = "".into();
+        } else if kind == Kind::Json && from.is_json() {
+            found.text = self.json_source(path, &found).into();
+        }
+        Some(found)
     }
 
     #[inline]
-    fn is_null(&self, text: &str) -> bool {
+    pub(super) fn is_null(&self, text: &str) -> bool {
         self.pipeline.source.null.iter().any(|marker| marker == text)
     }
 
     /// A field must not take the first part of an array, or of a split cell, for the whole.
-    fn check_single(
-        &self,
-        path: &Path,
-        first: &PathMatch<'_>,
-        builder: &RowBuilder<'_, '_>,
-    ) -> Result<(), Box<Problem>> {
+    fn check_single(&self, path: &Path, first: &PathMatch<'_>, from: Node<'_>) -> Result<(), Box<Problem>> {
         let PathMatch { text, node } = first;
+        let is_split = |cell: Node<'_>| self.pipeline.source.split_of(cell.name_text()).is_some();
         let is_list = match node.is_tabular() {
-            true => self.pipeline.source.split.iter().any(|(heading, _)| heading == node.name_text()),
+            true => is_split(*node) || node.parent().is_some_and(is_split),
             // Those with attributes stand for XML's elements, of which a path takes the first.
             false => !node.children().any(Node::is_attribute),
         };
@@ -167,12 +210,13 @@ impl FieldReader<'_, '_> {
             let is_sibling = other.parent().map(Node::order) == node.parent().map(Node::order);
             is_sibling && other.order() > node.order() && other.name() == node.name() && !other.value().is_empty()
         };
-        if !is_list || !path.select(builder.node).iter().any(is_further_part) {
+        if !is_list || !path.select(from).iter().any(is_further_part) {
             return Ok(());
         }
         let name = node.name_text();
-        let reason =
-            format!("`{name}` has several values, and a field holds one; read them as a list, or take `{name}[1]`");
+        let reason = format!(
+            "`{name}` has several values, and a field holds one; read them as a list, add `all = true`, or take `{name}[1]`"
+        );
         Err(Problem::new(Code::InvalidValue, reason).value(text).line(node.line()))
     }
 
@@ -193,6 +237,7 @@ impl FieldReader<'_, '_> {
                 let (_, found) = builder.ancestor(up)?.found.iter().find(|(lookup, _)| *lookup == field)?;
                 found.get(1 + column).map(operand)
             }
+            Input::Stored(_) | Input::Match(_) => None,
         };
         expression.inputs.iter().map(|input| of(input).unwrap_or_default()).collect()
     }
@@ -207,7 +252,7 @@ impl FieldReader<'_, '_> {
         let mut presence = Presence::NotAsked;
         let mut own_presence = Presence::NotAsked;
         for ((_, spec), is_context) in reference.matches.iter().zip(&reference.context_parts) {
-            let read = self.read(spec, &ColumnLimits::default(), builder, false)?;
+            let read = self.read(spec, &ColumnLimits::default(), builder, builder.node, false)?;
             let of_part = match_presence(spec, &read, builder);
             presence = presence.max(of_part);
             if !is_context {
@@ -220,12 +265,16 @@ impl FieldReader<'_, '_> {
             Presence::Empty | Presence::Absent => Some(Blank::Absent),
             Presence::NotAsked | Presence::Value => None,
         };
+        let mut created = Vec::new();
+        for (_, spec) in reference.creates.iter().filter(|(_, spec)| !spec.paths.is_empty()) {
+            created.push(self.read(spec, &ColumnLimits::default(), builder, builder.node, false)?.value);
+        }
         let value = &mut builder.row.values[index];
         match presence {
             Presence::Absent => {}
             Presence::Empty => *value = (!builder.table.fields[index].spec.keep_empty).then_some(Value::Null),
             _ if reference.resolved_by != ResolvedBy::Validator => {
-                builder.row.deferred.push(Deferred::Reference { field: index, lookup_key, blank })
+                builder.row.deferred.push(Deferred::Reference { field: index, lookup_key, blank, created })
             }
             _ => match self.lookups.target(reference.index, &lookup_key) {
                 Some(Match::None) if blank.is_some() => *value = (blank == Some(Blank::Empty)).then_some(Value::Null),

@@ -1,6 +1,7 @@
 //! Validators map a batch's records to typed rows, check them, and look up tables that the run never writes.
 
 mod builder;
+mod collection;
 mod field;
 mod finder;
 mod key;
@@ -14,7 +15,7 @@ mod tests;
 use crate::common::DbError;
 use crate::config::DefaultMode;
 use crate::context::InputSummary;
-use crate::descriptor::{Pass, Pipeline, TableId};
+use crate::descriptor::{IfNew, Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
 use crate::model::unread::UnreadCollector;
@@ -176,9 +177,10 @@ impl<'a> Validator<'a> {
         }
     }
 
-    /// An omitted record needs the database only if it would not do as a new one.
+    /// An omitted record needs the database only if it would not do as a new one, or if its table asks what is stored.
     fn check_omitted(&self, record: &mut Record) -> Option<Outcome> {
         let mut is_complete = true;
+        let mut needs_stored = false;
         record.row.walk_mut(record.table, &mut |table, row| {
             for deferred in &row.deferred {
                 match deferred {
@@ -188,9 +190,15 @@ impl<'a> Validator<'a> {
                     _ => is_complete = false,
                 }
             }
-            let mut fields = self.pipeline.tables[table].fields.iter().zip(&row.values);
-            is_complete &= fields.all(|(field, value)| value.is_some() || !field.required);
+            let table = &self.pipeline.tables[table];
+            let mut fields = table.fields.iter().zip(&row.values);
+            is_complete &=
+                fields.all(|(field, value)| !field.required || value.as_ref().is_some_and(|it| !it.is_null()));
+            needs_stored |= table.stored_columns.is_some() || table.if_new == IfNew::Reject;
         });
+        if needs_stored {
+            return None;
+        }
         if !is_complete {
             let plan = Planner::new(self.pipeline, self.pass).plan(record.table, Mode::Omit, &record.row, None).ok()?;
             record.problems.extend(plan.warnings);

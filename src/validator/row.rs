@@ -117,7 +117,7 @@ impl RowMapper<'_, '_> {
 
     fn read_mode(&mut self, spec: &ValueSpec, builder: &RowBuilder<'_, '_>) -> Option<Mode> {
         let table = &builder.table.name;
-        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, false) {
+        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, builder.node, false) {
             Ok(read) => read.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
             Err(problem) => {
                 self.problems.push(*problem.at(table, ""));
@@ -184,8 +184,10 @@ impl RowMapper<'_, '_> {
     }
 
     fn mark_as_read(&self, table: &Table, node: Node<'_>) {
-        for path in table.specs().flat_map(|spec| &spec.paths) {
-            path.find(node);
+        for spec in table.specs() {
+            for path in &spec.paths {
+                if spec.collection.is_some() { _ = path.find_all(node) } else { _ = path.find(node) }
+            }
         }
         for &child in &table.children {
             self.mark_list_as_read(&self.reader.pipeline.tables[child], node);
@@ -209,7 +211,9 @@ impl RowMapper<'_, '_> {
         };
         for (index, field) in table.fields.iter().enumerate().filter(|(index, _)| is_null(*index)) {
             let in_key = table.key.contains(&index);
-            let needed = blank_key == Some(index) || (field.required && (in_key || !only_key));
+            // A stored value may well stay in its place.
+            let may_stay = table.protected_fields.contains(&index);
+            let needed = blank_key == Some(index) || (field.required && (in_key || !only_key) && !may_stay);
             if needed && !is_faulty(&self.problems, &field.name) {
                 let problem = if in_key { missing_key(&field.spec) } else { Problem::missing() };
                 self.problems.push(*problem.at(&table.name, &field.name).line(line));
@@ -221,7 +225,7 @@ impl RowMapper<'_, '_> {
                 continue;
             }
             let operands = self.reader.operands(&rule.check, None, builder);
-            if builder.lacks_input(&rule.check) {
+            if builder.has_to_wait(&rule.check) {
                 builder.row.deferred.push(Deferred::Rule { rule: index, operands });
             } else if let Err(problem) = check_rule(table, rule, operands, line) {
                 self.problems.push(*problem);

@@ -19,7 +19,7 @@ fields = { name = "." }
 
 /// Validates one record, given as `name=text` for each child. Tells its outcome or mode, values, lists and problems.
 fn validate(children: &str, has_decimal_commas: bool) -> String {
-    let pipeline = Descriptor { name: "p".into(), origin: "p".into(), text: DESCRIPTOR.into() }.compile().unwrap();
+    let pipeline = Descriptor::new("p", "p", DESCRIPTOR).compile().unwrap();
     let mut batch = RecordBatch::new(&pipeline, 1);
     let node = batch.tree.add_text("record", None, Content::Text, "", 1);
     for (name, text) in children.split(' ').filter_map(|child| child.split_once('=')) {

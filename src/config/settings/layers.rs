@@ -64,7 +64,7 @@ pub fn of_descriptor(pipeline: &Pipeline) -> impl Iterator<Item = Assignment> {
         layer: Layer::Descriptor,
         key: entry.key.clone(),
         value: entry.value.clone(),
-        origin: format!("descriptor {}:{}", pipeline.origin, entry.line),
+        origin: format!("descriptor {}", pipeline.origin.locate(entry.line)),
     })
 }
 

@@ -236,7 +236,11 @@ fn storage(type_name: &str) -> (Option<Kind>, ColumnLimits) {
 }
 
 /// The rows of a query whose one parameter is `$1[1]`. Null is empty.
-fn texts<const N: usize>(connection: &mut PgConnection, sql: &str, parameter: &str) -> QueryResult<Vec<[String; N]>> {
+pub fn texts<const N: usize>(
+    connection: &mut PgConnection,
+    sql: &str,
+    parameter: &str,
+) -> QueryResult<Vec<[String; N]>> {
     let batch = ValueBatch { columns: &[&column("", "text")], cells: &[&Value::from(parameter)] };
     let mut rows = Vec::new();
     Statement::new(sql.into(), batch).each_row::<DefaultLoadingMode>(connection, |row| {

@@ -7,6 +7,7 @@ use diesel::sql_types::{Bool, Text};
 use diesel::{Connection as _, PgConnection, RunQueryDsl};
 
 use super::error::classify;
+use super::ledger_schema::LedgerSchema;
 use super::statement::{RowReader, Statement};
 use super::{Postgres, catalog, copy, locks, url};
 use crate::common::{DbResult, HolderId};
@@ -32,6 +33,7 @@ const KEEPALIVES: &str = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_inter
 pub struct PostgresSession {
     raw: PgConnection,
     stores_unicode: bool,
+    ledger_schema: Option<LedgerSchema>,
 }
 
 impl PostgresSession {
@@ -59,8 +61,9 @@ fn establish(address: &Address, access: Access) -> Result<PostgresSession, Box<d
     // This notices a dead process at once. A server on Windows has no such check.
     let _ = connection.batch_execute("SET client_connection_check_interval = 1000");
     let catalog::Server { major_version, stores_unicode } = catalog::server(&mut connection)?;
+    let ledger_schema = LedgerSchema::find(&mut connection, address.ledger_schema.as_deref())?;
     match major_version {
-        OLDEST_VERSION.. => Ok(PostgresSession { raw: connection, stores_unicode }),
+        OLDEST_VERSION.. => Ok(PostgresSession { raw: connection, stores_unicode, ledger_schema }),
         version => Err(format!("it is PostgreSQL {version}; use {OLDEST_VERSION} or later").into()),
     }
 }
@@ -100,7 +103,8 @@ impl Connection for PostgresSession {
             _ if type_name != base_type => format!("{stored}::{base_type} = {given}"),
             _ => "true".into(),
         };
-        let sql = |v: &str| format!("SELECT v.column2, {stored}::text FROM {v} WHERE {is_exact}");
+        let selected = Postgres.selected(&stored, column);
+        let sql = |v: &str| format!("SELECT v.column2, {selected} FROM {v} WHERE {is_exact}");
         let mut spellings = vec![None; texts.len()];
         let batch = ValueBatch { columns: &[column], cells: texts };
         self.query_batch(&sql, batch, &[column], ReadMode::Typed, &mut |row, mut values| {
@@ -113,8 +117,18 @@ impl Connection for PostgresSession {
         catalog::lacks_schema(&mut self.raw, schema).map_err(classify)
     }
 
+    fn ledger_schema(&self) -> Option<&str> {
+        self.ledger_schema.as_ref().map(|schema| schema.name.as_str())
+    }
+
+    fn use_ledger_schema(&mut self, is_used: bool) -> DbResult<()> {
+        let Some(schema) = &self.ledger_schema else { return Ok(()) };
+        if is_used { schema.enter(&mut self.raw) } else { schema.leave(&mut self.raw) }.map_err(classify)
+    }
+
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, method: InsertMethod) -> DbResult<usize> {
-        if method == InsertMethod::Copy && !table.refuses_copy {
+        let needs_cast = batch.columns.iter().any(|column| column.is_json_array());
+        if method == InsertMethod::Copy && !table.refuses_copy && !needs_cast {
             return copy::copy(&mut self.raw, insert_target(table, batch), batch).map_err(classify);
         }
         self.execute_batch(&|v| insert(table, batch, v), batch)

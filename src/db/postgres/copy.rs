@@ -53,6 +53,7 @@ fn write_rows(batch: ValueBatch<'_>, out: &mut dyn Write) -> io::Result<()> {
             match value {
                 Value::Null => piece.extend(b"\\N"),
                 Value::Text(text) => escape(text.as_bytes(), &mut piece),
+                Value::Json(text) => escape(text.as_bytes(), &mut piece),
                 other => spell(other, &mut piece)?,
             }
             piece.push(b'\t');

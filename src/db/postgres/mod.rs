@@ -4,6 +4,7 @@ mod catalog;
 mod connection;
 mod copy;
 mod error;
+mod ledger_schema;
 mod locks;
 mod statement;
 mod table_locks;
@@ -93,6 +94,8 @@ impl Backend for Postgres {
             Kind::Boolean => "boolean",
             Kind::Date => "date",
             Kind::Timestamp => "timestamp with time zone",
+            Kind::Json => "jsonb",
+            Kind::Uuid => "uuid",
         }
     }
 
@@ -106,7 +109,9 @@ impl Backend for Postgres {
 
     /// A type that impex only knows as text may respell it, as JSON does.
     fn round_trips(&self, column: &Column) -> bool {
-        column.storage != Some(Kind::Text) || ["text", "character varying"].contains(&&*column.base_type)
+        column.storage != Some(Kind::Text)
+            || column.kind == Kind::Uuid
+            || ["text", "character varying"].contains(&&*column.base_type)
     }
 
     fn reads_verbatim(&self, column: &Column) -> bool {
@@ -117,17 +122,27 @@ impl Backend for Postgres {
         vec![self.create_index(table, index) + " NULLS NOT DISTINCT"]
     }
 
+    fn comment(&self, table: &TableName, column: Option<&str>, text: &str) -> Option<String> {
+        let table = self.quote_table(table);
+        let subject =
+            column.map_or(format!("TABLE {table}"), |column| format!("COLUMN {table}.{}", self.quote(column)));
+        Some(format!("COMMENT ON {subject} IS {}", statement::literal(text)))
+    }
+
     fn batch_value(&self, position: usize, column: &Column) -> String {
-        format!("v.column{position}{}::{}", via_numeric(column), column.base_type)
+        cast(&format!("v.column{position}"), column)
     }
 
     fn parameter(&self, position: usize, column: &Column) -> String {
-        format!("(${position}[1]){}::{}", via_numeric(column), column.base_type)
+        cast(&format!("(${position}[1])"), column)
     }
 
     fn selected(&self, expression: &str, column: &Column) -> String {
         if column.kind == Kind::Integer && statement::BINARY_INTEGERS.contains(&&*column.base_type) {
             return expression.into();
+        }
+        if column.is_json_array() {
+            return format!("to_jsonb({expression})::text");
         }
         format!("{expression}{}::text", via_numeric(column))
     }
@@ -150,6 +165,15 @@ impl Backend for Postgres {
     fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String {
         format!("ANALYZE (SKIP_LOCKED) {} ({})", self.quote_table(&table.name), self.quote_columns(table, columns))
     }
+}
+
+/// A text in the type of a column.
+fn cast(text: &str, column: &Column) -> String {
+    let base_type = &column.base_type;
+    if column.is_json_array() {
+        return format!("(SELECT a FROM jsonb_to_record(jsonb_build_object('a', {text}::jsonb)) AS r (a {base_type}))");
+    }
+    format!("{text}{}::{base_type}", via_numeric(column))
 }
 
 /// The text of `money` follows the server's locale. Only the history of release 0.1 has such texts.

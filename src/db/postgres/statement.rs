@@ -111,6 +111,11 @@ fn read_text(bytes: &[u8], kind: Kind) -> Value {
     }
 }
 
+/// For a statement that takes no parameters. It means the same whatever `standard_conforming_strings` is.
+pub fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''").replace('\0', ""))
+}
+
 /// A boolean is 1 or 0, which also suits a column of numbers, as on SQLite.
 pub fn spell(value: &Value, out: &mut impl Write) -> std::io::Result<()> {
     match value {

@@ -2,14 +2,25 @@
 
 use crate::db::Column;
 use crate::descriptor::{Field, ValueSpec};
+use crate::model::expression::{Expression, Purpose};
 use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
 
 /// Takes over the column's limits, default and NOT NULL. Fails with what does not match.
 pub fn bind_field(field: &mut Field, column: &mut Column, has_triggers: bool) -> Result<(), String> {
     let was_text = field.spec.kind == Kind::Text;
+    let makes_uuids = field.spec.expression.as_ref().is_some_and(|it| it.is_random && it.text.trim() == "uuid()");
+    if was_text && makes_uuids && column.holds_bare_uuids() {
+        field.spec.expression = Some(Expression::compile("uuid() | alphanumeric", Purpose::Value, |_| None)?);
+    }
     bind_spec(&mut field.spec, column)?;
+    if field.defaults_to_blank && field.spec.kind == Kind::Text && column.not_null {
+        field.spec.default = Some("".into());
+    }
     column.kind = field.spec.kind;
-    let max_length = field.limits.max_length.into_iter().chain(column.limits.max_length).min();
+    // A UUID is spelled to fit only as it is written.
+    let loses_hyphens = column.holds_bare_uuids() && column.kind == Kind::Uuid;
+    let max_length =
+        field.limits.max_length.into_iter().chain(column.limits.max_length.filter(|_| !loses_hyphens)).min();
     // A text field that ends up as a whole number must still read the same, which 00601 would not.
     let retypes_text = was_text && (column.limits.retypes_text || column.kind == Kind::Integer);
     field.limits = ColumnLimits { max_length, retypes_text, ..column.limits.clone() };

@@ -9,7 +9,7 @@ use crate::descriptor::{Pipeline, Table};
 
 /// Adds the statements to the schema, and the indexes that they create to its tables.
 pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
-    let Schema { db_tables, column_maps, targets, statements, .. } = schema;
+    let Schema { db_tables, column_maps, targets, written, statements, .. } = schema;
     for (id, db_table) in db_tables.iter_mut().enumerate() {
         let mut builder = DdlBuilder { db_table, backend, statements };
         builder.add_columns();
@@ -21,7 +21,7 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
                 builder.add_key(&map.key, !table.key.is_empty(), &nullable_key(table, &map.fields))
             }
             (None, Some(target)) => builder.add_key(&target.matches, true, &target.matches),
-            (None, None) => {}
+            (None, None) => builder.add_key(&Vec::from_iter(written.map(|written| written.row_hash)), true, &[]),
         }
         for (field, &column) in tables.iter().flat_map(|(table, map)| table.fields.iter().zip(&map.fields)) {
             if let Some(reference) = field.reference.as_ref().filter(|_| builder.db_table.columns[column].is_new) {
@@ -36,6 +36,19 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
         for target in targets {
             if target.matches.iter().any(|&column| builder.db_table.columns[column].is_new) {
                 builder.add_index(&target.matches, false);
+            }
+        }
+    }
+}
+
+/// Describes what is new. A database that lacks a character would refuse the statement.
+pub fn add_comments(Schema { db_tables, statements, .. }: &mut Schema, backend: &dyn Backend, stores_unicode: bool) {
+    for table in db_tables {
+        let own = table.is_new.then_some((None, &table.comment));
+        let columns = table.columns.iter().filter(|column| column.is_new);
+        for (column, text) in own.into_iter().chain(columns.map(|column| (Some(&*column.name), &column.comment))) {
+            if !text.is_empty() && (stores_unicode || text.is_ascii()) {
+                statements.extend(backend.comment(&table.name, column, text));
             }
         }
     }
@@ -56,8 +69,13 @@ struct DdlBuilder<'a> {
 impl DdlBuilder<'_> {
     fn add_columns(&mut self) {
         let table = self.backend.quote_table(&self.db_table.name);
-        let definitions = self.db_table.columns.iter().filter(|column| column.is_new).map(|column| {
-            let definition = if column.is_generated { self.backend.id_definition() } else { &column.type_name };
+        let new_columns = self.db_table.columns.iter().enumerate().filter(|(_, column)| column.is_new);
+        let definitions = new_columns.map(|(id, column)| {
+            let definition = match column.is_generated {
+                true => self.backend.id_definition(),
+                false if self.db_table.primary_key == [id] => &format!("{} PRIMARY KEY", column.type_name),
+                false => &column.type_name,
+            };
             format!("{} {definition}", self.backend.quote(&column.name))
         });
         if self.db_table.is_new {

@@ -44,14 +44,18 @@ impl<'c> SchemaLoader<'c> {
     /// Of all the names that have been met for this table. That one is used, since reports and history show it.
     pub fn first_spelling(&mut self, name: &TableName) -> DbResult<TableName> {
         if !self.schema.spellings.contains_key(name) {
-            let canonical = match &mut self.connection {
-                Some(connection) => connection.canonical_name(name)?,
-                None => self.backend.canonical_name(name),
-            };
+            let canonical = self.canonical_name(name)?;
             let first = self.schema.by_canonical_name.entry(canonical).or_insert_with(|| name.clone());
             self.schema.spellings.insert(name.clone(), first.clone());
         }
         Ok(self.schema.spellings[name].clone())
+    }
+
+    pub fn canonical_name(&mut self, name: &TableName) -> DbResult<TableName> {
+        match &mut self.connection {
+            Some(connection) => connection.canonical_name(name),
+            None => Ok(self.backend.canonical_name(name)),
+        }
     }
 
     pub fn load(&mut self, name: &TableName, may_create: bool) -> DbResult<Option<DbTableId>> {

@@ -3,12 +3,17 @@
 //! Binding only reads. A dry run and `impex check` thus see what a run would, without [`Schema::statements`].
 
 mod bind;
+mod bind_target;
+mod binder;
 mod column;
 mod ddl;
 mod loader;
+mod notices;
 mod order;
 mod references;
+mod targets;
 mod units;
+mod written;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -18,17 +23,16 @@ use foldhash::HashMap;
 use super::Connection;
 use super::overlay::OverlayTable;
 use super::table_info::{Column, ColumnId, TableInfo};
-use super::transaction::DbTransaction;
 use crate::common::DbResult;
 use crate::descriptor::{Pipeline, Table, TableId, TableName};
-use crate::model::{Key, Value, key_text};
-use crate::plan::Match;
 
 pub use bind::bind;
 pub use loader::introspect;
 pub use order::WriteOrder;
 pub use references::{BoundReference, DbTableId, DeclaredReference, ReferenceKind};
+pub use targets::LookupTarget;
 pub use units::{BoundUnitRule, Owner, bind_unit_rules};
+pub use written::{WrittenTable, is_written_table};
 
 /// A pipeline whose fields have the types, limits and defaults of their columns.
 pub struct BoundPipeline {
@@ -51,6 +55,8 @@ pub struct Schema {
     pub column_maps: Vec<ColumnMap>,
     /// One for each reference. None while its table does not exist.
     pub targets: Vec<Option<LookupTarget>>,
+    /// None unless the pipeline has `unless_edited` fields.
+    pub written: Option<WrittenTable>,
     /// What [`crate::descriptor::Field::opaque_column`] numbers.
     pub opaque_columns: Vec<Column>,
     /// What this pipeline declares.
@@ -79,19 +85,14 @@ pub struct ColumnMap {
     pub fields: Vec<ColumnId>,
     /// The parent's columns, then the key's.
     pub key: Vec<ColumnId>,
+    /// One for each of [`Table::stored_columns`].
+    pub read: Vec<ColumnId>,
+    /// Stands for the table in `impex_written`.
+    pub name_hash: u64,
     /// The columns in which the scorecard looks for duplicates.
     pub compared: Vec<ColumnId>,
     /// Whether the database itself refuses a second row with the same key, null parts aside.
     pub has_unique_key: bool,
-}
-
-/// Where a reference finds its row.
-#[derive(Debug)]
-pub struct LookupTarget {
-    pub db_table: DbTableId,
-    pub matches: Vec<ColumnId>,
-    /// The identity, then the columns that expressions read.
-    pub select: Vec<ColumnId>,
 }
 
 impl Deref for BoundPipeline {
@@ -114,48 +115,6 @@ impl BoundPipeline {
     /// See [`Pipeline::set_params`].
     pub fn set_params(&mut self, given: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
         self.pipeline.set_params(given)
-    }
-
-    /// What each lookup key matches in a reference's target: as it is written, or else in another spelling.
-    pub fn find_targets(&self, tx: &mut DbTransaction<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
-        let mut matches = self.find_exact_targets(tx, reference, keys)?;
-        let spellings: [fn(&str) -> String; 2] =
-            [|text| key_text::clean(text).into(), |text| key_text::decomposed(&key_text::clean(text))];
-        for spell in spellings.into_iter().take(if tx.connection.stores_unicode() { 2 } else { 1 }) {
-            let respell = |value: &Value| match value {
-                Value::Text(text) => spell(text).as_str().into(),
-                value => value.clone(),
-            };
-            let unmatched = (0..keys.len()).filter(|&index| matches!(matches[index], Match::None));
-            let respelled = unmatched.map(|index| (index, keys[index].iter().map(respell).collect::<Key>()));
-            let (indexes, others): (Vec<usize>, Vec<Key>) =
-                respelled.filter(|(index, key)| *key != keys[*index]).unzip();
-            if !others.is_empty() {
-                for (index, found) in indexes.into_iter().zip(self.find_exact_targets(tx, reference, &others)?) {
-                    matches[index] = found;
-                }
-            }
-        }
-        Ok(matches)
-    }
-
-    fn find_exact_targets(&self, tx: &mut DbTransaction<'_>, reference: usize, keys: &[Key]) -> DbResult<Vec<Match>> {
-        let mut matches = vec![Match::None; keys.len()];
-        if let Some(target) = &self.schema.targets[reference] {
-            let keys: Vec<&Value> = keys.iter().flatten().collect();
-            self.schema.fetch_visible(
-                tx,
-                target.db_table,
-                &target.matches,
-                &keys,
-                &target.select,
-                &mut |key, row| {
-                    matches[key] =
-                        if matches!(matches[key], Match::None) { Match::One(row.into()) } else { Match::Several };
-                },
-            )?;
-        }
-        Ok(matches)
     }
 }
 

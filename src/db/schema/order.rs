@@ -49,6 +49,10 @@ impl WriteOrder {
             if !indexes.is_empty() {
                 order.add_unique_fields(pipeline, id, &indexes);
             }
+            // The first record that needs a row gives its further columns, which may be unique too.
+            if references().any(|reference| !reference.creates.is_empty()) {
+                order.keep_file_order_of(pipeline, id);
+            }
             let strict_reason = strict_reason(pipeline, id, pass, &written);
             order.is_strict |= strict_reason.is_some();
             let lookup = references().find(|reference| sees_writes(pipeline, reference, pass, &written));
@@ -71,6 +75,13 @@ impl WriteOrder {
         self.is_strict || self.can_collide[table]
     }
 
+    /// For all tables of the same records as this one.
+    fn keep_file_order_of(&mut self, pipeline: &Pipeline, id: TableId) {
+        for (other, can_collide) in self.can_collide.iter_mut().enumerate() {
+            *can_collide |= pipeline.root_of(other) == pipeline.root_of(id);
+        }
+    }
+
     fn add_unique_fields(&mut self, pipeline: &BoundPipeline, id: TableId, indexes: &[&Index]) {
         let BoundTable { table, column_map, db_table } = pipeline.table(id);
         let is_opaque = |index: &&Index| {
@@ -91,10 +102,8 @@ impl WriteOrder {
         for above in pipeline.lineage(id).skip(1) {
             self.unique_fields[above].has_more_below = true;
         }
-        let root = pipeline.root_of(id);
-        let is_of_other_root = |other: TableId| pipeline.root_of(other) != root;
+        self.keep_file_order_of(pipeline, id);
         for (other, other_map) in pipeline.schema.column_maps.iter().enumerate() {
-            self.can_collide[other] |= !is_of_other_root(other);
             // Another section may take the table's values. Or it frees them, when rows of its lists take rows here along.
             let is_pointed_at = pipeline
                 .schema

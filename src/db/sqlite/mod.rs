@@ -12,7 +12,9 @@ use std::path::Path;
 
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
-use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
+use super::backend::{
+    Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, has_uuid_texts, uuid_spellings,
+};
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
@@ -89,7 +91,7 @@ impl Backend for Sqlite {
 
     fn type_name(&self, kind: Kind) -> &'static str {
         match kind {
-            Kind::Text => "text",
+            Kind::Text | Kind::Json | Kind::Uuid => "text",
             Kind::Integer => "integer",
             Kind::Decimal => "numeric",
             Kind::Float => "double precision",
@@ -144,11 +146,14 @@ impl Backend for Sqlite {
 
     /// A time is text, which each program spells in its own way.
     fn has_many_spellings(&self, table: &TableInfo, column: &Column) -> bool {
-        column.kind == Kind::Timestamp && !table.is_own()
+        (column.kind == Kind::Timestamp && !table.is_own()) || has_uuid_texts(table, column)
     }
 
     /// With `T` or a space, with no fraction or one of 3 or 6 digits, and with each way to say UTC.
-    fn spellings(&self, value: &str) -> String {
+    fn spellings(&self, value: &str, column: &Column) -> String {
+        if column.kind == Kind::Uuid {
+            return uuid_spellings(value);
+        }
         let bare = format!("rtrim({value}, 'Z')");
         let padded = |length: usize| {
             let zeros = format!("{bare} || iif(length({bare}) = 19, '.', '') || '000000'");

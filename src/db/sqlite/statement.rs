@@ -87,6 +87,7 @@ impl QueryFragment<Sqlite> for Statement<'_> {
         for (&value, column) in self.batch.cells.iter().zip(self.batch.columns.iter().cycle()) {
             match value {
                 Value::Text(text) => pass.push_bind_param_value_only::<Text, str>(text)?,
+                Value::Json(text) => pass.push_bind_param_value_only::<Text, str>(text)?,
                 Value::Integer(_) | Value::Boolean(_) => pass.push_bind_param_value_only::<BigInt, _>(value)?,
                 // SQLite would round a number to 15 digits on its way into a text column.
                 Value::Decimal(_) | Value::Float(_) if column.storage == Some(Kind::Text) => {

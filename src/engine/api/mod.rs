@@ -43,7 +43,16 @@ impl Engine {
     /// # Errors
     /// If the text is neither.
     pub fn database(self, database: &str) -> Result<Self, Error> {
-        Ok(Self { address: Address::parse(database).map_err(common::Error::Usage)?, ..self })
+        let mut address = Address::parse(database).map_err(common::Error::Usage)?;
+        address.ledger_schema = self.address.ledger_schema;
+        Ok(Self { address, ..self })
+    }
+
+    /// `--ledger-schema`
+    #[must_use]
+    pub fn ledger_schema(mut self, schema: &str) -> Self {
+        self.address.ledger_schema = Some(schema.into());
+        self
     }
 
     /// Lets descriptors name these extensions.

@@ -124,6 +124,12 @@ impl<'a> Import<'a> {
         self
     }
 
+    /// `--overwrite`
+    pub fn overwrite(mut self) -> Self {
+        self.request.overwrites = true;
+        self
+    }
+
     /// `--prune`, with its `--max-prune`
     pub fn prune(mut self, limit: PruneLimit) -> Self {
         self.request.prune = Some(limit);

@@ -69,7 +69,7 @@ fn envelope(pipeline: &Pipeline) -> (String, String) {
     let at = pipeline.roots.first().and_then(|&root| pipeline.tables[root].at.as_ref());
     let route = at.and_then(|at| at.routes()?.into_iter().next()).unwrap_or_default();
     let names =
-        route.iter().map(|name| serde_json::Value::from(name.map_or("record", |name| pipeline.names.text(name))));
+        route.iter().map(|part| serde_json::Value::from(part.name.map_or("record", |name| pipeline.names.text(name))));
     (names.map(|name| format!("{{{name}:")).collect(), "}".repeat(route.len()))
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{RecordChange, RowChange};
 use crate::common::DbResult;
-use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_placeholder_id};
+use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_placeholder_id, is_written_table};
 use crate::descriptor::TableName;
 use crate::ledger::journal::{Action, Page, RecordHeader, Row, RowImage, TableChange};
 use crate::model::Value;
@@ -30,7 +30,9 @@ impl Describer<'_> {
     ) -> DbResult<Vec<(u64, RecordChange)>> {
         let if_wanted = |header| is_wanted(&page, header).then(|| (header.number, self.record_change(&page, header)));
         let mut records: Vec<_> = page.records.iter().map(if_wanted).collect();
-        page.table_changes.retain(|change| !change.holds_anchors());
+        page.table_changes.retain(|change| {
+            !change.holds_anchors() && !is_written_table(&TableName::parse(&page.tables[change.table].name))
+        });
         for change in &mut page.table_changes {
             change.rows.retain(|row| records[row.record_index as usize].is_some());
         }

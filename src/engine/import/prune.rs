@@ -163,11 +163,14 @@ impl Import<'_> {
             |rule: &BoundUnitRule| table.is_of_one_unit() && !rule.columns().iter().all(|column| by.contains(column));
         let unit_rule = schema.unit_rule(column_map.db_table).filter(|rule| schema.is_confined || lacks_unit(rule));
         let unit_columns = unit_rule.map_or(&[][..], BoundUnitRule::columns);
-        let select = [column_map.identity(), &column_map.key, unit_columns].concat();
+        let mut select = [column_map.identity(), &column_map.key, unit_columns].concat();
         let is_missing = is_dry && by.iter().chain(&select).any(|&column| db_table.columns[column].is_new);
         if named[id].scopes.is_empty() || is_missing {
             return Ok((Vec::new(), 0));
         }
+        let mark = table.soft_delete.as_ref().map(|soft_delete| column_map.fields[soft_delete.field]);
+        let mark = mark.filter(|&column| !(is_dry && db_table.columns[column].is_new));
+        select.extend(mark);
         let scopes: Vec<&Value> =
             named[id].scopes.iter().filter(|scope| !scope.iter().any(is_placeholder_id)).flatten().collect();
         let is_named = |identity: &[Value]| {
@@ -186,7 +189,10 @@ impl Import<'_> {
             let own: Option<HashSet<&[Value]>> =
                 own_values.as_ref().map(|values| values.chunks(unit_columns.len().max(1)).collect());
             connection.scan(db_table, &by, &scopes, &select, &mut |_, mut identity| {
-                let unit = identity.split_off(select.len() - unit_columns.len());
+                if identity.pop_if(|_| mark.is_some()).is_some_and(|mark| table.marks_deletion(&mark)) {
+                    return;
+                }
+                let unit = identity.split_off(identity.len() - unit_columns.len());
                 if own.as_ref().is_some_and(|own| !own.contains(&*unit)) {
                     return;
                 }

@@ -1,5 +1,6 @@
 //! Drafts a descriptor from a file: first where its records are, then what they hold.
 
+mod existing;
 mod fields;
 mod key;
 mod names;
@@ -13,8 +14,9 @@ mod written;
 use std::path::Path;
 
 use crate::common::Error;
-use crate::db::TableInfo;
 use profile::FileProfile;
+
+pub use existing::ExistingTable;
 
 pub struct Draft {
     pub text: String,
@@ -23,7 +25,8 @@ pub struct Draft {
 }
 
 /// `given` are keys of `[source]`. With a table, the main kind of record is mapped onto it.
-pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&TableInfo>) -> Result<Draft, Error> {
+pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&ExistingTable>) -> Result<Draft, Error> {
     let profile = FileProfile::read(file, given)?;
-    Ok(Draft { text: writer::write(&profile, table), notices: profile.notices })
+    let (text, about_table) = writer::write(&profile, table);
+    Ok(Draft { text, notices: [profile.notices, about_table].concat() })
 }

@@ -8,6 +8,7 @@ use foldhash::quality::FixedState;
 
 use super::words;
 use super::written::{MAX_DIGITS, WrittenStats};
+use crate::common::printable;
 use crate::model::tree::{Content, Node};
 use crate::model::{Kind, ValueFormat};
 
@@ -139,6 +140,15 @@ impl NodeStats {
     pub fn exact_kind(&self) -> Kind {
         let first = self.ruled_out.iter().position(|ruled_out| !ruled_out);
         first.filter(|_| self.filled > 0 && !self.is_mixed).map_or(Kind::Text, |first| TYPES[first])
+    }
+
+    /// A comment for the end of a line.
+    pub fn example_comment(&self) -> String {
+        match self.filled {
+            _ if self.count == 0 => String::new(),
+            0 => "  # always empty".into(),
+            _ => format!("  # {}", printable(&self.example)),
+        }
     }
 
     pub fn weight(&self) -> u64 {

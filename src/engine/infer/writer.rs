@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::existing::{ExistingTable, Mapping};
 use super::fields::{Field, TableDraft};
 use super::key;
-use super::names::{MIN_SIMILARITY, quoted, similarity, snake, toml_key, unique};
+use super::names::{quoted, snake, toml_key, unique};
 use super::profile::{FileProfile, Unreadable};
 use super::stats::{NodeStats, RecordStats};
 use crate::common::printable;
-use crate::db::{ColumnId, TableInfo};
 use crate::descriptor::SourceOptions;
 use crate::model::Kind;
 
@@ -18,7 +18,8 @@ struct Writer {
     has_rows: bool,
 }
 
-pub fn write(profile: &FileProfile, table: Option<&TableInfo>) -> String {
+/// Gives the text, and what it has to say of an existing table.
+pub fn write(profile: &FileProfile, table: Option<&ExistingTable>) -> (String, Vec<String>) {
     let FileProfile { input, kinds, unread, notices, unreadable, source } = profile;
     let name = snake(input.name_with("").split('.').next().unwrap_or_default());
     let mut writer = Writer { text: String::new(), table_names: BTreeSet::new(), has_rows: input.format.has_rows() };
@@ -40,11 +41,15 @@ pub fn write(profile: &FileProfile, table: Option<&TableInfo>) -> String {
     writer.source(profile);
     writer.line("\n[settings]\nDefaultImportMode = \"UPDATE\"");
     let mut unmapped: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
-    if let Some(db_table) = table {
+    let mut about_table = Vec::new();
+    if let Some(table) = table {
         for RecordStats { at, root, .. } in &kinds[1..] {
             unmapped.push(format!("{} ({})", at.as_deref().unwrap_or_default(), root.count));
         }
-        unmapped.extend(writer.existing_table(&kinds[0], db_table));
+        let mut mapping = table.map(&kinds[0], writer.has_rows);
+        writer.existing_table(&kinds[0], table, &mapping);
+        unmapped.append(&mut mapping.unmapped);
+        about_table = mapping.notices;
     } else {
         for kind in kinds {
             let last_step = kind.at.as_deref().and_then(|at| at.rsplit('/').find(|step| *step != "*"));
@@ -57,7 +62,7 @@ pub fn write(profile: &FileProfile, table: Option<&TableInfo>) -> String {
     for path in unmapped {
         writer.comment(&format!("  {path}"));
     }
-    writer.text
+    (writer.text, about_table)
 }
 
 impl Writer {
@@ -97,6 +102,16 @@ impl Writer {
         }
         let names: Vec<String> = key.iter().map(|name| quoted(name)).collect();
         self.line(&format!("key = [{}]  # {remark}", names.join(", ")));
+    }
+
+    fn existing_table(&mut self, records: &RecordStats, table: &ExistingTable, mapping: &Mapping) {
+        let name = toml_key(&snake(&table.info.name.name));
+        self.line(&format!("\n[table.{name}]  # {} in the file", records.root.count));
+        self.line(&format!("into = {}", quoted(&table.info.name.to_string())));
+        self.at_and_key(records, &Vec::from_iter(mapping.key.iter().map(String::as_str)), mapping.key_remark);
+        mapping.table_lines.iter().for_each(|line| self.line(line));
+        self.line(&format!("\n[table.{name}.fields]  # matched by name; each takes the type of its column"));
+        mapping.field_lines.iter().for_each(|line| self.line(line));
     }
 
     fn new_table(&mut self, records: &RecordStats, name: &str) {
@@ -149,7 +164,7 @@ impl Writer {
                     (format!("{{ from = {}, type = \"{kind}\" }}", quoted(path)), remark)
                 }
             };
-            self.line(&format!("{} = {spec}{}{remark}", toml_key(name), example(stats)));
+            self.line(&format!("{} = {spec}{}{remark}", toml_key(name), stats.example_comment()));
         }
         for heading in &draft.repeated_headings {
             let advice = "and the first with a value counts. Rename the others.";
@@ -162,73 +177,5 @@ impl Writer {
             self.line(&format!("parent = \"{table}\"\nat = {}", quoted(path)));
             self.fields_and_lists(&name, &TableDraft::new(stats, Some(table), self.has_rows), &[]);
         }
-    }
-
-    /// Gives the paths that find no column.
-    fn existing_table(&mut self, records: &RecordStats, db_table: &TableInfo) -> Vec<String> {
-        let TableDraft { mut fields, lists, .. } = TableDraft::new(&records.root, None, self.has_rows);
-        let mapped = take_matches(&mut fields, db_table);
-        let mut key: Vec<&str> = db_table.natural_key().iter().map(|&id| db_table.columns[id].name.as_str()).collect();
-        let mut remark = "the table's own";
-        if key.is_empty() || db_table.natural_key().iter().any(|&id| mapped[id].is_none()) {
-            let guess =
-                key::guess(&Vec::from_iter(mapped.iter().flatten()), records).map(|key| key.names).unwrap_or_default();
-            let is_in_key =
-                |id: &ColumnId| mapped[*id].as_ref().is_some_and(|field| guess.contains(&field.name.as_str()));
-            key = (0..mapped.len()).filter(is_in_key).map(|id| db_table.columns[id].name.as_str()).collect();
-            remark = "a guess: the file lacks the table's own";
-        }
-        let name = toml_key(&snake(&db_table.name.name));
-        self.line(&format!("\n[table.{name}]  # {} in the file", records.root.count));
-        self.line(&format!("into = {}", quoted(&db_table.name.to_string())));
-        self.at_and_key(records, &key, remark);
-        let id = (0..mapped.len()).find(|&column| is_generated_id(db_table, column) && mapped[column].is_none());
-        self.line(&format!("id = {}", id.map_or("false".into(), |id| quoted(&db_table.columns[id].name))));
-        self.line(&format!("\n[table.{name}.fields]  # matched by name; each takes the type of its column"));
-        for (index, column) in db_table.columns.iter().enumerate() {
-            let name = toml_key(&column.name);
-            match &mapped[index] {
-                _ if Some(index) == id || column.is_read_only => {}
-                Some(field) => self.line(&format!("{name} = {}{}", quoted(&field.path), example(field.stats))),
-                None if column.not_null && column.default.is_none() => {
-                    self.comment(&format!("{name} = \"?\"  is NOT NULL, and nothing in the file has its name"))
-                }
-                None => self.comment(&format!("{name} = \"?\"")),
-            }
-        }
-        fields.iter().chain(&lists).map(|field| format!("{} ({})", field.path, field.stats.count)).collect()
-    }
-}
-
-/// Takes a field for each column that has one. The most similar names pair off first.
-///
-/// A generated id gets none: a file's `ID` may number its lines, and would then overwrite unrelated rows.
-fn take_matches<'a>(fields: &mut Vec<Field<'a>>, db_table: &TableInfo) -> Vec<Option<Field<'a>>> {
-    let mut pairs = Vec::new();
-    for (id, column) in db_table.columns.iter().enumerate() {
-        if !column.is_read_only && !is_generated_id(db_table, id) {
-            let name = snake(&column.name);
-            pairs.extend(fields.iter().map(|field| (similarity(&name, &field.name), id, field.name.clone())));
-        }
-    }
-    pairs.sort_by(|(a, ..), (b, ..)| b.total_cmp(a));
-    let mut mapped: Vec<_> = db_table.columns.iter().map(|_| None).collect();
-    for (_, column, name) in pairs.into_iter().take_while(|(score, ..)| *score >= MIN_SIMILARITY) {
-        if let Some(field) = fields.iter().position(|field| field.name == name).filter(|_| mapped[column].is_none()) {
-            mapped[column] = Some(fields.remove(field));
-        }
-    }
-    mapped
-}
-
-fn is_generated_id(db_table: &TableInfo, id: ColumnId) -> bool {
-    db_table.primary_key == [id] && (db_table.columns[id].is_generated || db_table.columns[id].default.is_some())
-}
-
-fn example(stats: &NodeStats) -> String {
-    match stats.filled {
-        _ if stats.count == 0 => String::new(),
-        0 => "  # always empty".into(),
-        _ => format!("  # {}", printable(&stats.example)),
     }
 }

@@ -41,6 +41,8 @@ pub struct ImportRequest {
     pub dry_run: bool,
     pub allow_empty: bool,
     pub is_atomic: bool,
+    /// Whether it writes the values that `update` would spare.
+    pub overwrites: bool,
     /// How much may be pruned, if anything is to be.
     pub prune: Option<PruneLimit>,
     /// Whether the token of one unit has asked for it.
@@ -142,6 +144,7 @@ impl ImportRequest {
         if self.prune.is_some() {
             pipeline.check_prune_scopes().map_err(Error::Usage)?;
         }
+        pipeline.overwrites = self.overwrites;
         pipeline.confinement = self.is_confined.then(|| engine.confinement(&self.unit));
         let settings = engine.settings(&pipeline, &self.overrides)?;
         if self.prune.is_some() && settings.of(Pass::Data).mode == DefaultMode::Set(Mode::Delete) {

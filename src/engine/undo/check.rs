@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use foldhash::{HashMap, HashSet};
 
 use crate::common::DbResult;
-use crate::db::{Cells, ColumnId, DbTransaction, Schema, TableInfo, is_placeholder_id};
+use crate::db::{Cells, ColumnId, DbTransaction, Schema, TableInfo, is_placeholder_id, is_written_table};
 use crate::descriptor::ColumnDefault;
 use crate::ledger::journal::{Action, Row, RowImage, TableChange, checksum};
 use crate::model::{Code, Key, Problem, Value};
@@ -29,6 +29,9 @@ pub fn conflicts(
     match change.action {
         Action::Insert => check.referrers()?,
         Action::Update | Action::Delete => check.targets()?,
+    }
+    if is_written_table(&db_table.name) {
+        check.problems.iter_mut().flatten().for_each(|problem| *problem = conflict("a later run has written its row"));
     }
     // The other conflicts would quote its values.
     for row in schema.forbidden_rows(check.tx, change.table, &change.by, check.keys)? {

@@ -1,7 +1,7 @@
 //! The statement that takes back another.
 
 use crate::common::DbResult;
-use crate::db::{DbTransaction, ReferenceKind, Schema, TableInfo};
+use crate::db::{DbTransaction, ReferenceKind, Schema, TableInfo, is_written_table};
 use crate::ledger::Counts;
 use crate::ledger::journal::{Action, CellChange, Recorder, Row, RowImage, TableChange};
 use crate::model::Value;
@@ -45,6 +45,9 @@ pub fn write(
 
 /// Counts what [`write`] did.
 pub fn count(counts: &mut Counts, schema: &Schema, change: &TableChange, rows: &[Row], written: i64) {
+    if is_written_table(&schema.db_tables[change.table].name) {
+        return;
+    }
     let outgoing = schema.bound_references.iter().filter(|reference| reference.referrer == change.table);
     let of_kind = |kind| outgoing.clone().filter(move |reference| reference.kind == kind);
     for cell in rows.iter().flat_map(Row::cells) {

@@ -60,6 +60,7 @@ impl Serialize for Value {
             Self::Float(number) => Encoded::Float(number.get()),
             Self::Blob(bytes) => Encoded::Blob(bytes),
             Self::Decimal(_) => Encoded::Spelled(Kind::Decimal, self.to_text()),
+            Self::Json(_) => Encoded::Spelled(Kind::Json, self.to_text()),
             Self::Boolean(_) => Encoded::Spelled(Kind::Boolean, self.to_text()),
             Self::Date(_) => Encoded::Spelled(Kind::Date, self.to_text()),
             Self::Timestamp(_) => Encoded::Spelled(Kind::Timestamp, self.to_text()),
@@ -105,7 +106,7 @@ mod tests {
             let row = Row { record_index: u32::from(action == Action::Update), lookup_key: key.clone(), image };
             TableChange { rows: vec![row], ..TableChange::new(0, action, &[1], &[2]) }
         };
-        let columns = || Kind::ALL.iter().map(|&kind| ("c".into(), kind)).collect();
+        let columns = || Kind::ALL[..texts.len()].iter().map(|&kind| ("c".into(), kind)).collect();
         let page = || Page {
             tables: vec![Table { name: "t".into(), columns: columns() }],
             records: vec![header(Key::new()), header(key.clone())],

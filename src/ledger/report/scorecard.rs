@@ -13,6 +13,8 @@ pub struct Scorecard {
     pub rejects: Tally,
     /// Updates, by the field's label, or else by table and field.
     pub changes: Tally,
+    /// The stored values that `update` has spared, by the same names.
+    pub kept: Tally,
     pub counters: Tally,
     pub distributions: BTreeMap<String, Tally>,
     /// By field, the values that several rows have, each with the number of those rows.
@@ -23,6 +25,7 @@ impl Scorecard {
     pub fn add(&mut self, other: &Self) {
         self.rejects.merge(&other.rejects);
         self.changes.merge(&other.changes);
+        self.kept.merge(&other.kept);
         self.counters.merge(&other.counters);
         for (name, values) in &other.distributions {
             self.distributions.entry(name.clone()).or_default().merge(values);
@@ -40,7 +43,12 @@ impl Scorecard {
 
     /// Each part under its title.
     pub fn parts(&self) -> impl Iterator<Item = (String, &Tally)> {
-        let fixed = [("refused for", &self.rejects), ("changes of", &self.changes), ("counter", &self.counters)];
+        let fixed = [
+            ("refused for", &self.rejects),
+            ("changes of", &self.changes),
+            ("kept in", &self.kept),
+            ("counter", &self.counters),
+        ];
         let fixed = fixed.into_iter().map(|(title, tally)| (title.to_owned(), tally));
         let distributions = self.distributions.iter().map(|(name, tally)| (format!("by {name}"), tally));
         let duplicates = self.duplicates.iter().map(|(name, tally)| (format!("duplicate {name}"), tally));

@@ -24,7 +24,7 @@ const MAX_CACHED_REGEXES: usize = 256;
 pub const NUMERIC: &[&str] = &["abs", "bool", "float", "int", "max", "min", "round", "sort", "sum"];
 
 /// The filters from one text to another, which give null for null.
-pub fn text_filters() -> [(&'static str, Operand); 13] {
+pub fn text_filters() -> [(&'static str, Operand); 14] {
     let regex_replace = |text: String, pattern: &str, with: &str| {
         with_regex(pattern, |regex| regex.replace_all(&text, with).into_owned())
     };
@@ -33,6 +33,7 @@ pub fn text_filters() -> [(&'static str, Operand); 13] {
         ("digits", Operand::from_function(|text: String| text.replace(|c: char| !c.is_ascii_digit(), ""))),
         ("pad", Operand::from_function(|text: String, width: u8| format!("{text:0>0$}", usize::from(width)))),
         ("regex_replace", Operand::from_function(regex_replace)),
+        ("slug", Operand::from_function(slug)),
         ("capitalize", Operand::from_function(filters::capitalize)),
         ("indent", Operand::from_function(filters::indent)),
         ("lower", Operand::from_function(filters::lower)),
@@ -85,6 +86,13 @@ pub fn add_to(environment: &mut Environment<'static>) {
     environment.add_test("even", |value: &Operand| tests::is_even(number::plain(number_or_text(value))));
     environment.add_test("odd", |value: &Operand| tests::is_odd(number::plain(number_or_text(value))));
     environment.add_test("matching", |text: String, pattern: &str| with_regex(pattern, |regex| regex.is_match(&text)));
+}
+
+/// The words in ASCII and lower case, with hyphens between them.
+fn slug(text: String) -> String {
+    let plain = deunicode::deunicode_with_tofu(&text, " ").replace('\'', "").to_ascii_lowercase();
+    let words: Vec<&str> = plain.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    words.join("-")
 }
 
 fn with_regex<T>(pattern: &str, apply: impl FnOnce(&Regex) -> T) -> Result<T, Error> {

@@ -4,6 +4,7 @@
 
 mod filters;
 mod format;
+mod functions;
 mod number;
 mod operand;
 mod operators;
@@ -20,7 +21,7 @@ use minijinja::value::Object;
 use minijinja::{Environment, Error};
 
 pub use number::to_json;
-pub use operand::{Operand, is_number, operand, own_operand, result_text, spelled_operand};
+pub use operand::{Operand, is_number, json_operand, operand, own_operand, result_text, spelled_operand};
 pub use rewrite::Purpose;
 pub use template::rewrite_template;
 
@@ -35,6 +36,7 @@ pub fn environment() -> Environment<'static> {
     environment.set_fuel(Some(FUEL));
     operators::add_to(&mut environment);
     filters::add_to(&mut environment);
+    functions::add_to(&mut environment);
     environment
 }
 
@@ -54,6 +56,10 @@ pub enum Input {
         column: usize,
     },
     Param(String),
+    /// One of the columns that the table's expressions read of the stored row. None is the row as a whole.
+    Stored(Option<usize>),
+    /// What a lookup knows of a row that it creates: the values of its `match`, and in a tree its depth and its path.
+    Match(usize),
 }
 
 /// `name` or `name.member`.
@@ -81,6 +87,8 @@ pub struct Expression {
     variables: Arc<[Variable]>,
     /// One for each variable.
     pub inputs: Vec<Input>,
+    /// Whether it makes a new id.
+    pub is_random: bool,
 }
 
 impl Expression {
@@ -90,9 +98,12 @@ impl Expression {
         purpose: Purpose,
         mut bind: impl FnMut(&Variable) -> Option<Input>,
     ) -> Result<Self, String> {
-        let as_written = ENVIRONMENT.compile_expression_owned(text.to_owned()).map_err(describe)?;
-        let mut names: Vec<String> = as_written.undeclared_variables(true).into_iter().collect();
-        names.sort();
+        let mut names = variable_names(text.to_owned())?;
+        if names.iter().any(|name| functions::RANDOM.contains(&name.as_str())) {
+            names = variable_names(rewrite::expression(text, purpose, &[])?)?;
+        }
+        let is_call = |name: &mut String| name.strip_prefix('_').is_some_and(|name| functions::RANDOM.contains(&name));
+        let is_random = names.extract_if(.., is_call).count() > 0;
         let bound = names.iter().filter_map(|name| {
             let mut parts = name.split('.').map(String::from);
             let variable = Variable { name: parts.next()?, member: parts.next() };
@@ -103,11 +114,20 @@ impl Expression {
         let own_names: Vec<&str> = own.map(|(variable, _)| variable.name.as_str()).collect();
         let rewritten = rewrite::expression(text, purpose, &own_names)?;
         let compiled = ENVIRONMENT.compile_expression_owned(rewritten).map_err(describe)?;
-        Ok(Self { text: text.into(), compiled: Arc::new(compiled), variables: variables.into(), inputs })
+        Ok(Self { text: text.into(), compiled: Arc::new(compiled), variables: variables.into(), inputs, is_random })
     }
 
     pub fn reads_own(&self) -> bool {
         self.inputs.contains(&Input::Own)
+    }
+
+    pub fn reads_stored(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Input::Stored(_)))
+    }
+
+    /// Whether it always gives the same.
+    pub fn is_constant(&self) -> bool {
+        self.inputs.is_empty() && !self.is_random
     }
 
     /// The fields of its own row that the expression reads.
@@ -135,6 +155,14 @@ impl Expression {
     pub fn failure(&self, error: &str) -> String {
         format!("`{}` fails: {error}; correct the values or the expression", self.text)
     }
+}
+
+/// Sorted, and each with its members, as in `a.b`.
+fn variable_names(text: String) -> Result<Vec<String>, String> {
+    let compiled = ENVIRONMENT.compile_expression_owned(text).map_err(describe)?;
+    let mut names: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
+    names.sort();
+    Ok(names)
 }
 
 fn describe(error: Error) -> String {

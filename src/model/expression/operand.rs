@@ -9,7 +9,7 @@ use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind};
 
 use super::number::{self, Number};
-use crate::model::{Kind, Notation, Value, ValueError, ValueFormat};
+use crate::model::{Json, Kind, Notation, Value, ValueError, ValueFormat};
 
 /// A value inside an expression.
 pub type Operand = minijinja::Value;
@@ -49,11 +49,39 @@ pub fn operand(value: &Value) -> Operand {
         Value::Float(number) => number::from_float(number.get()),
         Value::Boolean(flag) => (*flag).into(),
         Value::Decimal(number) => Number::exact(*number).into_operand(),
+        Value::Json(_) => json_operand(value.into()),
         Value::Date(_) | Value::Timestamp(_) | Value::Blob(_) => value.to_string().into(),
     }
 }
 
-/// The same, but a decimal keeps its trailing zeros when it is written.
+pub fn json_operand(json: Json) -> Operand {
+    match json {
+        Json::Null => null(),
+        Json::Array(items) => items.into_iter().map(json_operand).collect::<Vec<_>>().into(),
+        Json::Object(members) => Operand::from_pairs(members.into_iter().map(|(name, it)| (name, json_operand(it)))),
+        scalar => operand(&scalar.into_typed()),
+    }
+}
+
+fn result_json(result: &Operand) -> Result<Json, String> {
+    let result = typed(result).unwrap_or(as_written(result));
+    let items = || result.try_iter().map_err(|error| error.to_string());
+    match result.kind() {
+        _ if is_null(result) => Ok(Json::Null),
+        ValueKind::String => Ok(Json::Text(result.to_string())),
+        ValueKind::Seq | ValueKind::Iterable => {
+            Ok(Json::Array(items()?.map(|item| result_json(&item)).collect::<Result<_, _>>()?))
+        }
+        ValueKind::Map => {
+            let member =
+                |name: Operand| Ok((name.to_string(), result_json(&result.get_item(&name).unwrap_or_default())?));
+            Ok(Json::Object(items()?.map(member).collect::<Result<_, String>>()?))
+        }
+        _ => Json::parse(&result_text(result, Kind::Decimal)?.unwrap_or_default()).map_err(|error| error.to_string()),
+    }
+}
+
+/// The same as [`operand`], but a decimal keeps its trailing zeros when it is written.
 pub fn spelled_operand(value: &Value) -> Operand {
     match value {
         Value::Decimal(number) => Operand::from_object(Number::exact(*number)),
@@ -65,6 +93,9 @@ pub fn spelled_operand(value: &Value) -> Operand {
 pub fn own_operand(text: &str, kind: Kind, notation: Notation<'_>, format: &ValueFormat) -> Operand {
     if kind == Kind::Text {
         return text.into();
+    }
+    if let Some(Ok(json)) = (kind == Kind::Json).then(|| Json::parse(text)) {
+        return json_operand(json);
     }
     let typed = match format.read(kind, text, notation) {
         // Only the result has to be whole, as in `cents * 100` of 19.99.
@@ -126,6 +157,7 @@ pub fn result_text(result: &Operand, kind: Kind) -> Result<Option<String>, Strin
             f64::try_from(result.clone()).map_err(|error| error.to_string())?.to_string()
         }
         ValueKind::Number | ValueKind::String => result.to_string(),
+        _ if kind == Kind::Json => result_json(result)?.to_string(),
         other => return Err(format!("it gives a {other}, not a single value")),
     }))
 }

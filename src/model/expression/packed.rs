@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use super::number::Number;
-use super::operand::{Operand, OwnValue};
+use super::operand::{Operand, OwnValue, null};
 use crate::model::ValueError;
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +15,9 @@ enum Packed {
     Float(f64),
     Decimal([u8; 16]),
     Own { text: Box<Packed>, typed: Result<Box<Packed>, ValueError> },
+    Null,
+    List(Vec<Packed>),
+    Map(Vec<(String, Packed)>),
 }
 
 pub fn serialize<S: Serializer>(operands: &[Operand], serializer: S) -> Result<S::Ok, S::Error> {
@@ -44,6 +47,12 @@ fn pack(operand: &Operand) -> Option<Packed> {
         ValueKind::Bool => Some(Packed::Boolean(operand.is_true())),
         ValueKind::Number if operand.is_integer() => operand.clone().try_into().ok().map(Packed::Integer),
         ValueKind::Number => operand.clone().try_into().ok().map(Packed::Float),
+        ValueKind::None => Some(Packed::Null),
+        ValueKind::Seq => operand.try_iter().ok()?.map(|item| pack(&item)).collect::<Option<_>>().map(Packed::List),
+        ValueKind::Map => {
+            let member = |name: Operand| Some((name.to_string(), pack(&operand.get_item(&name).ok()?)?));
+            operand.try_iter().ok()?.map(member).collect::<Option<_>>().map(Packed::Map)
+        }
         _ => None,
     }
 }
@@ -51,6 +60,9 @@ fn pack(operand: &Operand) -> Option<Packed> {
 fn unpack(packed: Packed) -> Operand {
     match packed {
         Packed::Undefined => Operand::UNDEFINED,
+        Packed::Null => null(),
+        Packed::List(items) => items.into_iter().map(unpack).collect::<Vec<_>>().into(),
+        Packed::Map(members) => Operand::from_pairs(members.into_iter().map(|(name, member)| (name, unpack(member)))),
         Packed::Text(text) => text.into(),
         Packed::Boolean(flag) => flag.into(),
         Packed::Integer(number) => i64::try_from(number).map_or_else(|_| number.into(), Operand::from),

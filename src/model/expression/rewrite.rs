@@ -6,6 +6,7 @@ use minijinja::machinery::ast::{BinOp, BinOpKind, CallArg, CompareOpKind, Expr, 
 use minijinja::machinery::parse_expr;
 
 use super::filters::{NUMERIC, text_filters};
+use super::functions::RANDOM;
 use super::operand::is_text;
 
 /// The tests that take a field's own value in its type.
@@ -125,6 +126,7 @@ impl<'a> Rewriter<'a> {
 
     pub fn call(&self, callee: &Expr<'_>, arguments: &[CallArg<'_>]) -> String {
         let arguments = match (callee, arguments) {
+            (Expr::Var(function), []) if RANDOM.contains(&function.id) => return format!("_{}()", function.id),
             (Expr::Var(function), _) if function.id == "range" => {
                 let plain = |argument: &CallArg<'_>| match argument {
                     CallArg::Pos(value) => self.plain(value),

@@ -78,7 +78,7 @@ impl Branch {
                 Axis::Root => location.is_from_root = true,
                 Axis::Parent if location.route.is_empty() => location.up += 1,
                 Axis::Parent => _ = location.route.pop(),
-                Axis::Current => {}
+                Axis::Current | Axis::SelfOrBelow => {}
                 Axis::Child => location.route.push(RouteStep { name: name?, attributes }),
                 Axis::Attribute => location.end = End::Attribute(name?),
             }

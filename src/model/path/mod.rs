@@ -53,6 +53,8 @@ enum Axis {
     Root,
     Parent,
     Current,
+    /// The first half of `//`.
+    SelfOrBelow,
     Child,
     Attribute,
 }
@@ -73,8 +75,16 @@ pub struct PathMatch<'t> {
     pub node: Node<'t>,
 }
 
-/// The element names from the document's root down to a record. None is `*`.
-pub type Route = Vec<Option<Name>>;
+/// The elements from the document's root down to a record.
+pub type Route = Vec<RoutePart>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RoutePart {
+    /// None is `*`.
+    pub name: Option<Name>,
+    /// Whether other elements may lie between it and the part before.
+    pub is_at_any_depth: bool,
+}
 
 impl Path {
     pub fn parse(text: &str, names: &mut Names) -> Result<Self, PathError> {
@@ -96,6 +106,28 @@ impl Path {
             if done { Break(()) } else { Continue(()) }
         });
         found
+    }
+
+    /// Every match, with those that are empty, in document order.
+    pub fn find_all<'t>(&self, from: Node<'t>) -> Vec<PathMatch<'t>> {
+        let mut found = Vec::new();
+        let _ = self.visit(from, &mut |node, yields| {
+            found.push(PathMatch { text: yields.of(node), node });
+            Continue(())
+        });
+        found.sort_by_key(|found| found.node.order());
+        found.dedup_by_key(|found| found.node.order());
+        found
+    }
+
+    /// Whether it stands for all the children that have the name of a match, as it does for a JSON array.
+    pub fn takes_all_namesakes(&self) -> bool {
+        let is_plain = |step: &Step| step.axis == Axis::Child && step.predicates.is_empty();
+        self.branches.iter().all(|branch| branch.yields == Yield::Value && branch.steps.last().is_some_and(is_plain))
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.steps().any(|step| step.axis == Axis::Child && step.name.is_none())
     }
 
     /// The first node that [`Self::find`] would look at, if the path is a heading, one plain step, or `.`.
@@ -142,25 +174,15 @@ impl Path {
             }
         }
         for branch in &self.branches {
-            walk(&branch.steps, from, &mut |node| each(node, branch.yields))?;
+            let each = &mut |node| each(node, branch.yields);
+            if branch.descends() { walk_in_order(&branch.steps, from, each)? } else { walk(&branch.steps, from, each)? }
         }
         Continue(())
     }
 
     /// Whether this path, taken from the document's root, leads to the node.
     pub fn leads_to(&self, node: Node<'_>) -> bool {
-        self.branches.iter().any(|branch| {
-            let steps = branch.steps.iter().rev().filter(|step| step.axis == Axis::Child);
-            let mut lineage = node.lineage();
-            for step in steps {
-                let Some(node) = lineage.next() else { return false };
-                if !step.is_named(node) || !step.admits(node, 0) {
-                    return false;
-                }
-            }
-            // Only the root is left.
-            lineage.count() == 1
-        })
+        self.branches.iter().any(|branch| is_reached(&branch.steps, node))
     }
 
     /// None unless a streaming reader can follow this path: it only descends, and counts no siblings.
@@ -190,7 +212,8 @@ impl Path {
     pub fn container(&self) -> Option<Self> {
         let shorten = |steps: &[Step]| Branch { steps: steps[..steps.len() - 1].to_vec(), yields: Yield::Value };
         let long_enough = self.branches.iter().filter(|branch| branch.steps.len() > 1);
-        let branches: Vec<Branch> = long_enough.map(|branch| shorten(&branch.steps)).collect();
+        let mut branches: Vec<Branch> = long_enough.map(|branch| shorten(&branch.steps)).collect();
+        branches.retain(|branch| !branch.descends() || branch.steps.iter().any(|step| step.axis == Axis::Child));
         (!branches.is_empty()).then(|| Self { text: self.text.clone(), heading: None, branches })
     }
 
@@ -224,15 +247,24 @@ impl Path {
 impl Branch {
     fn route(&self) -> Option<Route> {
         let mut route = Route::new();
+        let mut is_at_any_depth = false;
         for Step { axis, name, predicates } in &self.steps {
             let counts_siblings = predicates.iter().any(|predicate| matches!(predicate, Predicate::Position(_)));
             match axis {
                 Axis::Root | Axis::Current if name.is_none() && predicates.is_empty() => {}
-                Axis::Child if !counts_siblings => route.push(*name),
+                Axis::SelfOrBelow => is_at_any_depth = true,
+                Axis::Child if !counts_siblings => {
+                    route.push(RoutePart { name: *name, is_at_any_depth: std::mem::take(&mut is_at_any_depth) });
+                }
                 _ => return None,
             }
         }
-        (self.yields == Yield::Value).then_some(route)
+        (self.yields == Yield::Value && !is_at_any_depth).then_some(route)
+    }
+
+    #[inline]
+    fn descends(&self) -> bool {
+        self.steps.iter().any(|step| step.axis == Axis::SelfOrBelow)
     }
 
     fn leads_outward(&self) -> bool {
@@ -255,12 +287,44 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
         Axis::Root => from.lineage().last(),
         Axis::Parent => from.parent(),
         Axis::Current => Some(from),
+        Axis::SelfOrBelow => return from.with_descendants().try_for_each(|node| walk(rest, node, each)),
         Axis::Child | Axis::Attribute => {
             let is_wanted = |node: Node<'_>| node.is_attribute() == (step.axis == Axis::Attribute);
             return from.each_child(step.name, |node| if is_wanted(node) { enter(node) } else { Continue(()) });
         }
     };
     only.filter(|node| step.is_named(*node)).map_or(Continue(()), &mut enter)
+}
+
+/// For steps with `//`, which come upon their matches out of order, and pass only the elements above one.
+fn walk_in_order<'t>(
+    steps: &[Step],
+    from: Node<'t>,
+    each: &mut impl FnMut(Node<'t>) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let mut nodes = Vec::new();
+    let _ = walk(steps, from, &mut |node| {
+        nodes.push(node);
+        Continue(())
+    });
+    nodes.sort_by_key(|node| node.order());
+    nodes.dedup_by_key(|node| node.order());
+    for above in nodes.iter().flat_map(|node| node.lineage()) {
+        above.mark(Use::Passed);
+    }
+    nodes.into_iter().try_for_each(each)
+}
+
+/// Whether these steps, taken from the document's root, end at the node.
+fn is_reached(steps: &[Step], node: Node<'_>) -> bool {
+    let Some((step, earlier)) = steps.split_last() else { return node.parent().is_none() };
+    match step.axis {
+        Axis::Child => {
+            step.is_named(node) && step.admits(node, 0) && node.parent().is_some_and(|above| is_reached(earlier, above))
+        }
+        Axis::SelfOrBelow => node.lineage().any(|above| is_reached(earlier, above)),
+        _ => is_reached(earlier, node),
+    }
 }
 
 impl Step {

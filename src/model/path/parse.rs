@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! union     = branch ("|" branch)*
-//! branch    = ["/"] step ("/" step)*
+//! branch    = ["/" | "//"] step (("/" | "//") step)*
 //! step      = "(" union ")" | "name()" | "text()" | "position()" | "line()"
 //!           | (".." | "." | ["@" | "self::"] (name | "*")) ("[" predicate "]")*
 //! predicate = number | "not(" predicate ")" | union ["=" literals | "!=" literal]
@@ -50,8 +50,9 @@ impl Parser<'_> {
 
     /// One branch, or several where it holds `(a|b)`.
     fn branch(&mut self) -> Result<Vec<Branch>, PathError> {
-        let root = self.eat("/").then(|| Step { axis: Axis::Root, name: None, predicates: Vec::new() });
-        let mut branches = vec![Branch { steps: root.into_iter().collect(), yields: Yield::Value }];
+        let bare = |axis| Step { axis, name: None, predicates: Vec::new() };
+        let start = if self.eat("//") { Some(Axis::SelfOrBelow) } else { self.eat("/").then_some(Axis::Root) };
+        let mut branches = vec![Branch { steps: start.into_iter().map(bare).collect(), yields: Yield::Value }];
         loop {
             let endings = self.step()?;
             if branches.len() * endings.len() > MAX_BRANCHES {
@@ -61,6 +62,9 @@ impl Parser<'_> {
             branches = branches.iter().flat_map(|start| endings.iter().map(move |end| join(start, end))).collect();
             if endings.iter().any(|end| end.yields != Yield::Value) || !self.eat("/") {
                 return Ok(branches);
+            }
+            if self.eat("/") {
+                branches.iter_mut().for_each(|branch| branch.steps.push(bare(Axis::SelfOrBelow)));
             }
         }
     }

@@ -9,6 +9,7 @@ pub fn digest<'a>(seed: u64, values: impl IntoIterator<Item = &'a Value>) -> u64
     let word = |value: &Value| match value {
         Value::Null => 0x6e75_6c6c_6e75_6c6c,
         Value::Text(text) => xxh3_64(text.as_bytes()),
+        Value::Json(text) => xxh3_64(text.as_bytes()),
         Value::Blob(bytes) => xxh3_64(bytes),
         Value::Integer(number) => *number as u64,
         // 1.5 equals 1.50, so all numbers are brought to the largest scale.

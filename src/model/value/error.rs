@@ -41,6 +41,10 @@ pub enum ValueError {
         "the column would turn this text into a number that reads differently; make it a text column, or give the field a `type`"
     )]
     Retyped,
+    #[error("an object has the member `{0}` twice; remove one")]
+    RepeatedMember(String),
+    #[error("the JSON is nested more than {0} deep; store it as text")]
+    TooDeep(usize),
 }
 
 impl Kind {
@@ -52,6 +56,8 @@ impl Kind {
             Self::Boolean => "true/false, 1/0, Y/N or yes/no",
             Self::Date => "a date such as 2025-03-31",
             Self::Timestamp => "a timestamp such as 2025-03-31T14:30:00+02:00",
+            Self::Json => r#"JSON such as {"size": "M"}"#,
+            Self::Uuid => "a UUID such as 67e55044-10b1-426f-9247-bb680e5fe0c8",
         }
     }
 }

@@ -75,7 +75,9 @@ impl ValueFormat {
                     _ => self.read_bare(kind, &number, notation),
                 }
             }
-            Kind::Text | Kind::Date | Kind::Timestamp => self.read_bare(kind, unquoted, notation),
+            Kind::Text | Kind::Date | Kind::Timestamp | Kind::Json | Kind::Uuid => {
+                self.read_bare(kind, unquoted, notation)
+            }
         }
     }
 

@@ -27,6 +27,7 @@ impl ColumnLimits {
     pub fn check(&self, value: &Value) -> Result<(), ValueError> {
         match value {
             Value::Text(text) => self.check_text(text),
+            Value::Json(text) => self.check_text(text),
             Value::Integer(number) if self.holds_small(*number) => Ok(()),
             Value::Integer(number) => self.check_number(Decimal::from(*number)),
             Value::Decimal(number) => self.check_number(*number),

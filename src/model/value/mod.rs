@@ -4,6 +4,7 @@ mod amount;
 mod digest;
 mod error;
 mod format;
+mod json;
 pub mod key_text;
 mod limits;
 mod notation;
@@ -26,6 +27,7 @@ pub use amount::Amount;
 pub use digest::digest;
 pub use error::ValueError;
 pub use format::{ValueFormat, proven_decimal_mark};
+pub use json::{Json, raw_members};
 pub use limits::ColumnLimits;
 pub use notation::{Notation, NumberDoubts, NumberStyle};
 
@@ -45,6 +47,9 @@ pub enum Kind {
     Boolean,
     Date,
     Timestamp,
+    Json,
+    /// Its values are texts, in lower case and with hyphens.
+    Uuid,
 }
 
 /// Null equals null here, as it does in keys.
@@ -62,6 +67,8 @@ pub enum Value {
     Timestamp(DateTime),
     /// No field has this type. It is what SQLite may hold in a row that history has to keep.
     Blob(Box<[u8]>),
+    /// In the spelling of [`Json`].
+    Json(Box<str>),
 }
 
 pub static NULL: Value = Value::Null;
@@ -82,6 +89,15 @@ impl Value {
         matches!(self, Self::Null)
     }
 
+    /// Null, or a text, an array or an object that holds nothing.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Text(text) => text.trim().is_empty(),
+            Self::Json(text) => ["null", "\"\"", "[]", "{}"].contains(&&**text),
+            other => other.is_null(),
+        }
+    }
+
     pub fn as_integer(&self) -> Option<i64> {
         if let Self::Integer(number) = self { Some(*number) } else { None }
     }
@@ -89,6 +105,7 @@ impl Value {
     pub fn to_text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) => Cow::Borrowed(text),
+            Self::Json(text) => Cow::Borrowed(text),
             Self::Boolean(flag) => Cow::Borrowed(if *flag { "true" } else { "false" }),
             other => Cow::Owned(other.to_string()),
         }
@@ -98,6 +115,7 @@ impl Value {
     pub fn heap_size(&self) -> usize {
         match self {
             Self::Text(text) if text.is_heap_allocated() => text.len(),
+            Self::Json(text) => text.len(),
             _ => 0,
         }
     }
@@ -116,6 +134,7 @@ impl fmt::Display for Value {
         match self {
             Self::Null => Ok(()),
             Self::Text(text) => f.write_str(text),
+            Self::Json(text) => f.write_str(text),
             Self::Integer(number) => number.fmt(f),
             Self::Decimal(number) => number.fmt(f),
             Self::Float(number) => number.0.fmt(f),

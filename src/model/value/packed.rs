@@ -16,6 +16,7 @@ enum Packed<'a, Other> {
     Decimal(i64, u8),
     Boolean(bool),
     Date(i16, i8, i8),
+    Json(&'a str),
     Other(Other),
 }
 
@@ -40,6 +41,7 @@ fn pack(value: &Value) -> Packed<'_, &Value> {
         }
         Value::Boolean(flag) => Packed::Boolean(*flag),
         Value::Date(date) => Packed::Date(date.year(), date.month(), date.day()),
+        Value::Json(text) => Packed::Json(text),
         other => Packed::Other(other),
     }
 }
@@ -57,6 +59,7 @@ impl<'de> Deserialize<'de> for Unpacked {
             }
             Packed::Boolean(flag) => Value::Boolean(flag),
             Packed::Date(year, month, day) => Value::Date(Date::new(year, month, day).map_err(Error::custom)?),
+            Packed::Json(text) => Value::Json(text.into()),
             Packed::Other(value) => value,
         })))
     }

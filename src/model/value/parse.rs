@@ -8,8 +8,9 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use rust_decimal::Decimal;
+use uuid::Uuid;
 
-use super::{Float, Kind, Value, ValueError, ValueFormat};
+use super::{Float, Json, Kind, Value, ValueError, ValueFormat};
 
 impl Kind {
     /// What [`Self::parse`] gives for the spellings that nearly all values have. None for any other.
@@ -22,7 +23,7 @@ impl Kind {
             Self::Decimal => common_decimal(text.as_bytes()).map(Value::Decimal),
             Self::Boolean => boolean(text).map(Value::Boolean),
             Self::Date => common_date(text.as_bytes()).map(Value::Date),
-            Self::Float | Self::Timestamp => None,
+            Self::Float | Self::Timestamp | Self::Json | Self::Uuid => None,
         }
     }
 
@@ -40,6 +41,8 @@ impl Kind {
             Self::Boolean => boolean(text).map(Value::Boolean).ok_or(ValueError::Not(self)),
             Self::Date => date(text).map(Value::Date).ok_or(ValueError::Not(self)),
             Self::Timestamp => timestamp(text, &value_format.timezone).map(Value::Timestamp),
+            Self::Json => Ok(Json::parse(text)?.to_value()),
+            Self::Uuid => Ok(Uuid::try_parse(text).map_err(|_| ValueError::Not(self))?.to_string().as_str().into()),
         }
     }
 
@@ -203,6 +206,9 @@ mod tests {
             (Timestamp, "0001-01-01", Err(ValueError::OutOfRange)),
             (Timestamp, "2025-10-26T02:30", Err(ValueError::UnclearTime)),
             (Timestamp, "2025-01-01T00:00:00.1234567Z", Err(ValueError::Inexact)),
+            (Uuid, "{67E55044-10B1-426F-9247-BB680E5FE0C8}", Ok("67e55044-10b1-426f-9247-bb680e5fe0c8")),
+            (Uuid, "67e5504410b1426f9247bb680e5fe0c8", Ok("67e55044-10b1-426f-9247-bb680e5fe0c8")),
+            (Uuid, "67e55044", Err(ValueError::Not(Uuid))),
         ];
         for (kind, text, expected) in cases {
             let found = kind.parse(text, &berlin).map(|value| value.to_string());

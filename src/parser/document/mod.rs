@@ -9,6 +9,7 @@ mod json;
 mod outline;
 mod plain;
 mod rejects;
+mod routes;
 mod scanner;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use crate::model::path::Route;
 use crate::model::tree::{NodeId, Tree};
 use crate::plan::RecordBatch;
 use json::Json;
+use routes::nesting;
 use scanner::Scanner;
 use xml::{Xml, declared_encoding};
 
@@ -143,10 +145,4 @@ fn open_buffer(source: Source<'_>) -> Result<ReplayBuffer<'_>, SourceError> {
         None if source.input.format == Format::Xml => ReplayBuffer::open(source, declared_encoding(source)?),
         encoding => ReplayBuffer::open(source, encoding),
     }
-}
-
-/// How many records can enclose one on this route.
-fn nesting(route: &Route, routes: &[Route]) -> usize {
-    let encloses = |outer: &Route| outer.iter().zip(route).all(|(a, b)| a.is_none() || b.is_none() || a == b);
-    (0..route.len()).filter(|&depth| routes.iter().any(|outer| outer.len() == depth && encloses(outer))).count()
 }

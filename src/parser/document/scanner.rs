@@ -3,25 +3,17 @@
 use smallvec::SmallVec;
 
 use super::json::attribute;
+use super::routes::RouteMatch;
 use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
 use crate::descriptor::Format;
 use crate::model::Problem;
 use crate::model::notice::Notice;
 use crate::model::path::Route;
-use crate::model::tree::{Layout, Mark, Name, NodeId, Tree};
+use crate::model::tree::{Layout, Mark, Name, Node, NodeId, Tree};
 use crate::model::unread::{write_path, write_step};
 use crate::parser::{FileSummary, Source};
 use crate::plan::{RawRecord, RecordBatch};
-
-/// Where an element stands in relation to the records.
-#[derive(Default)]
-struct RouteMatch {
-    depth: usize,
-    is_record: bool,
-    /// The routes that go on below it.
-    deeper: SmallVec<[usize; 8]>,
-}
 
 /// An open element on the way to records.
 struct Ancestor {
@@ -29,6 +21,7 @@ struct Ancestor {
     /// The context as it was before it.
     before: Mark,
     matched: RouteMatch,
+    has_records: bool,
 }
 
 /// The first element that is named as records are, and lies where the descriptor does not look.
@@ -158,13 +151,16 @@ impl<'a> Scanner<'a> {
                         format!("`{}` follows the root element, but XML has only one; split the file", tag.name);
                     return Err(self.fail(message));
                 }
-                None => self.match_routes(0..self.routes.len(), 0),
+                None => RouteMatch::of_root(&self.routes),
             };
             self.has_root = true;
+            if let Some(parent) = self.ancestors.last_mut() {
+                parent.has_records |= matched.is_record;
+            }
             let enclosing = || self.ancestors.iter().filter(|ancestor| ancestor.matched.is_record).count();
             if matched.is_record && enclosing() == self.level {
                 return Ok(State::At(tag, matched));
-            } else if !matched.deeper.is_empty() {
+            } else if matched.may_hold_records() && (matched.is_named || !self.is_outward(&tag.name)) {
                 self.enter(&tag, matched);
             } else if matched.is_record {
                 self.skip(&tag)?;
@@ -207,14 +203,18 @@ impl<'a> Scanner<'a> {
 
     /// One without content is rather a reference to a record.
     fn like_record(&self, tag: &Tag) -> Option<(String, u32)> {
-        let name = self.source.pipeline.names.find(&tag.name).filter(|_| !tag.is_empty)?;
-        self.routes.iter().any(|route| route.last() == Some(&Some(name))).then(|| (tag.name.to_string(), tag.line))
+        (!tag.is_empty && self.is_named_as_record(&tag.name)).then(|| (tag.name.to_string(), tag.line))
+    }
+
+    fn is_named_as_record(&self, name: &str) -> bool {
+        let name = self.source.pipeline.names.find(name);
+        name.is_some() && self.routes.iter().filter_map(|route| route.last()).any(|last| last.name == name)
     }
 
     fn enter(&mut self, tag: &Tag, matched: RouteMatch) {
         let before = self.context.mark();
         let node = self.elements.add_start(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context);
-        self.ancestors.push(Ancestor { node, before, matched });
+        self.ancestors.push(Ancestor { node, before, matched, has_records: false });
         for attribute in self.context.node(node).children() {
             let name = attribute.name_text();
             if !self.is_outward(name) && !name.ends_with("chemaLocation") {
@@ -229,7 +229,12 @@ impl<'a> Scanner<'a> {
 
     fn leave(&mut self) {
         let Some(ancestor) = self.ancestors.pop() else { return };
-        if self.ancestors.is_empty() {
+        if !ancestor.matched.is_named && !ancestor.has_records {
+            self.summary.unread.add(&self.child_path(self.context.node(ancestor.node).name_text(), false), 1);
+        }
+        if let Some(parent) = self.ancestors.last_mut() {
+            parent.has_records |= ancestor.has_records;
+        } else {
             self.context.close(ancestor.node);
             let root = self.context.node(ancestor.node);
             let tables = self.source.pipeline.tables.iter().enumerate();
@@ -284,6 +289,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn count_unreachable(&mut self, element: NodeId) {
+        let is_searching = self.routes.iter().flatten().any(|part| part.is_at_any_depth);
         let mut waiting = vec![self.context.node(element)];
         while let Some(node) = waiting.pop() {
             if self.is_outward(node.name_text()) {
@@ -292,6 +298,12 @@ impl<'a> Scanner<'a> {
                 let mut path = String::new();
                 write_path(node, &mut path);
                 self.summary.unread.add(&path, 1);
+                let has_content = |inner: &Node<'_>| inner.children().any(|child| !child.is_attribute());
+                let mut inner = node.with_descendants().filter(has_content);
+                if let Some(stray) = inner.find(|inner| is_searching && self.is_named_as_record(inner.name_text())) {
+                    let name = stray.name_text().into();
+                    self.stray_record.get_or_insert(StrayRecord { name, line: stray.line(), within: path });
+                }
             }
         }
     }
@@ -310,7 +322,7 @@ impl<'a> Scanner<'a> {
         tree: &mut Tree,
         size_limit: usize,
     ) -> Result<NodeId, SourceError> {
-        if matched.deeper.is_empty() || tag.is_empty {
+        if !matched.may_hold_records() || tag.is_empty {
             return self.elements.add_element(tag, parent, tree);
         }
         let node = self.elements.add_start(tag, parent, tree);
@@ -337,16 +349,6 @@ impl<'a> Scanner<'a> {
     }
 
     fn match_below(&self, parent: &RouteMatch, tag: &Tag) -> RouteMatch {
-        let name = self.source.pipeline.names.find(&tag.name);
-        let follows = |&route: &usize| self.routes[route][parent.depth].is_none_or(|step| Some(step) == name);
-        self.match_routes(parent.deeper.iter().copied().filter(follows), parent.depth + 1)
-    }
-
-    fn match_routes(&self, routes: impl Iterator<Item = usize>, depth: usize) -> RouteMatch {
-        let mut matched = RouteMatch { depth, ..RouteMatch::default() };
-        for route in routes {
-            if self.routes[route].len() == depth { matched.is_record = true } else { matched.deeper.push(route) }
-        }
-        matched
+        parent.of_child(&self.routes, self.source.pipeline.names.find(&tag.name))
     }
 }

@@ -42,7 +42,7 @@ fn describe(node: Node<'_>) -> String {
 
 fn read(text: &str) -> String {
     let descriptor = "table.t = { at = 'item', key = ['k'], fields.k = '@k' }";
-    let pipeline = Descriptor { name: "p".into(), origin: "p".into(), text: descriptor.into() }.compile().unwrap();
+    let pipeline = Descriptor::new("p", "p", descriptor).compile().unwrap();
     let mut input = Input::json_lines("in", text.into());
     input.format = Format::Xml;
     let source =

@@ -8,6 +8,7 @@ use super::cell_type::CellType;
 use super::dialect::Quoting;
 use super::formula::{is_guarded, quoted_text};
 use super::headings::Headings;
+use super::parts::CellSplitter;
 use super::rows::{Row, Rows};
 use crate::model::tree::{Content, Name, NodeId, Tree};
 use crate::model::unread::Unread;
@@ -25,11 +26,12 @@ pub struct Cells {
     names: Vec<Option<Name>>,
     /// For each column, the cells that nothing reads.
     unread: Vec<u64>,
+    unread_pairs: Unread,
 }
 
 impl Cells {
     pub fn new(headings: Headings, null: Vec<String>) -> Self {
-        Self { headings, null, names: Vec::new(), unread: Vec::new() }
+        Self { headings, null, names: Vec::new(), unread: Vec::new(), unread_pairs: Unread::default() }
     }
 
     pub fn start_batch(&mut self, tree: &mut Tree) {
@@ -46,7 +48,7 @@ impl Cells {
     }
 
     pub fn unread(&self) -> Unread {
-        let mut unread = Unread::default();
+        let mut unread = self.unread_pairs.clone();
         for (position, &count) in self.unread.iter().enumerate() {
             match self.headings.columns.get(position) {
                 _ if count == 0 || Some(position) == self.headings.reason => {}
@@ -82,7 +84,7 @@ impl Cells {
         }
         let base = tree.text.len();
         tree.text.push_str(text);
-        let add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
+        let mut add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
             let origin = if rows.is_sheet { rows.merge_origin(position) } else { position };
             let mut range = cells.range(origin).unwrap_or_default();
             let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
@@ -102,19 +104,18 @@ impl Cells {
                 let reason = format!("the cell under `{}` holds {what}", columns[position].heading);
                 Err(Problem::new(Code::InvalidValue, reason).value(cell).line(row.line))
             };
-            match (rows.cell_type(origin), &columns[position].separator) {
+            match (rows.cell_type(origin), &columns[position].split) {
                 (CellType::Error, _) if self.null.iter().any(|marker| marker == cell) => add(0..0, Content::Text),
                 (CellType::Error, _) => return invalid("a formula's error; correct it"),
                 (CellType::Uncalculated, _) => {
                     return invalid("a formula without a result; open the workbook in a spreadsheet, and save it");
                 }
                 (CellType::Text | CellType::Merged, None) => add(range, content),
-                (CellType::Text | CellType::Merged, Some(separator)) => {
-                    let mut start = range.start;
-                    for part in text[range].split(separator.as_str()) {
-                        add(start..start + part.len(), Content::Text);
-                        start += part.len() + separator.len();
-                    }
+                (CellType::Text | CellType::Merged, Some(split)) => {
+                    let pair_names = self.headings.pair_names.as_ref();
+                    let unread_pairs = &mut self.unread_pairs;
+                    CellSplitter { split, text, base, line: row.line, pair_names, unread_pairs, tree }
+                        .add_cell(name, parent, range)?;
                 }
                 (CellType::Number | CellType::Other, _) => add(range, Content::Typed),
                 (CellType::Padded, _) => add(range, Content::Padded),
@@ -124,7 +125,7 @@ impl Cells {
         let is_as_written = !rows.is_sheet && self.headings.reason.is_none();
         let plain_range = |position: usize| {
             let column = &columns[position];
-            let range = cells.range(position).filter(|_| is_as_written && column.separator.is_none())?;
+            let range = cells.range(position).filter(|_| is_as_written && column.split.is_none())?;
             let is_plain = !text.get(range.clone())?.starts_with(FORMULA_STARTS) && column.group.is_none();
             is_plain.then_some(base + range.start..base + range.end)
         };

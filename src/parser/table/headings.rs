@@ -5,7 +5,9 @@ use foldhash::HashMap;
 use super::formula::is_guarded;
 use super::header::Header;
 use super::names::{NameIndex, is_reserved};
-use crate::descriptor::{Pattern, Pipeline};
+use crate::descriptor::{Pattern, Pipeline, Split};
+use crate::model::path::Path;
+use crate::model::tree::Names;
 
 pub struct Headings {
     pub columns: Vec<Column>,
@@ -14,6 +16,8 @@ pub struct Headings {
     /// The position of a reject file's reasons, or of an export's mark.
     pub reason: Option<usize>,
     pub is_of_export: bool,
+    /// Those of the pairs in a cell that the descriptor may read. None is any.
+    pub pair_names: Option<Names>,
 }
 
 pub struct Column {
@@ -22,8 +26,7 @@ pub struct Column {
     /// What the descriptor calls its cells. None if it does not read them.
     pub name: Option<String>,
     pub group: Option<usize>,
-    /// What `source.split` splits its cells at.
-    pub separator: Option<String>,
+    pub split: Option<Split>,
 }
 
 /// The columns whose headings fill the placeholders of a pattern alike.
@@ -40,8 +43,9 @@ impl Headings {
         let targets = cells.iter().filter_map(|cell| index.renamed(cell.trim()));
         let taken: Vec<&str> = targets.filter_map(|target| index.spelling(target)).collect();
         let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
-        let mut headings =
-            Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export: header.is_of_export() };
+        let is_of_export = header.is_of_export();
+        let pair_names = (!has_wildcard(pipeline)).then(|| pipeline.names.clone());
+        let mut headings = Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export, pair_names };
         let mut group_numbers = HashMap::default();
         for (position, cell) in cells.iter().enumerate() {
             let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();
@@ -68,9 +72,8 @@ impl Headings {
                 group = Some(number);
                 name = Some(&pattern.cell);
             }
-            let split = pipeline.source.split.iter().find(|(split, _)| Some(split.as_str()) == name);
-            let separator = split.map(|(_, separator)| separator.clone());
-            headings.columns.push(Column { heading: heading.into(), name: name.map(String::from), group, separator });
+            let split = name.and_then(|name| pipeline.source.split_of(name)).cloned();
+            headings.columns.push(Column { heading: heading.into(), name: name.map(String::from), group, split });
         }
         if let Some(reason) = reason {
             headings.columns[reason].name = None;
@@ -90,6 +93,13 @@ impl Headings {
         let is_spare = |column: &Column| column.heading.is_empty() || is_reserved(&column.heading);
         self.columns.get(cells..).is_some_and(|lacking| lacking.iter().all(is_spare))
     }
+}
+
+fn has_wildcard(pipeline: &Pipeline) -> bool {
+    pipeline
+        .tables
+        .iter()
+        .any(|table| table.specs().flat_map(|spec| &spec.paths).chain(&table.at).any(Path::has_wildcard))
 }
 
 /// The pattern, and what fills its placeholders.

@@ -10,6 +10,7 @@ mod headings;
 mod layout;
 mod names;
 mod notices;
+mod parts;
 mod rejects;
 mod rows;
 mod totals;

@@ -37,6 +37,7 @@ pub async fn get_runs(call: Call) -> ApiResult<Json<RunPage>> {
     ("only" = Option<String>, Query, description = AS_IN_CLI),
     ("allow_empty" = Option<bool>, Query, description = AS_IN_CLI),
     ("atomic" = Option<bool>, Query, description = AS_IN_CLI),
+    ("overwrite" = Option<bool>, Query, description = AS_IN_CLI),
     ("prune" = Option<bool>, Query, description = AS_IN_CLI),
     ("max_prune" = Option<String>, Query, description = AS_IN_CLI),
     ("max_errors" = Option<String>, Query, description = "The setting MaxErrors"),

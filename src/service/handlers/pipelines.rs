@@ -173,7 +173,7 @@ fn headings(pipeline: &Pipeline) -> Option<Vec<String>> {
     let mut headings: Vec<String> = Vec::new();
     for table in &pipeline.tables {
         let field_paths = table.fields.iter().flat_map(Field::specs).filter_map(|spec| spec.paths.first());
-        let split_path = table.at.iter().filter(|at| source.split.iter().any(|(heading, _)| *heading == at.text));
+        let split_path = table.at.iter().filter(|at| source.split_of(&at.text).is_some());
         let cells = field_paths.chain(split_path).map(|path| path.text.trim_start_matches("../"));
         for cell in cells.filter(|cell| *cell != "." && *cell != ROW && !cell.ends_with("()")) {
             let pattern = source.columns.iter().find(|pattern| pattern.cell == cell);

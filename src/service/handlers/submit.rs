@@ -46,6 +46,7 @@ impl Handlers<'_> {
         request.dry_run = options.flag("dry_run")?;
         request.allow_empty = options.flag("allow_empty")?;
         request.is_atomic = options.flag("atomic")?;
+        request.overwrites = options.flag("overwrite")?;
         let prunes = options.flag("prune")?;
         let prune_limit = options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT);
         request.prune = prunes.then_some(prune_limit);
