@@ -2,7 +2,7 @@
 
 use super::ValueSpec;
 use super::document::{Entry, Section};
-use super::field::FieldReader;
+use super::spec::SpecReader;
 use crate::model::Kind;
 use crate::model::path::Path;
 
@@ -31,7 +31,7 @@ pub struct Members {
 
 impl Collection {
     /// `spec` is the field's. Its kind becomes that of the whole.
-    pub(super) fn read(section: &Section<'_>, spec: &mut ValueSpec, reader: &mut FieldReader<'_>) -> Option<Self> {
+    pub(super) fn read(section: &Section<'_>, spec: &mut ValueSpec, reader: &mut SpecReader<'_>) -> Option<Self> {
         let all = section.get("all").filter(|entry| entry.flag() == Some(true));
         let members = section.get("members");
         let entry = members.or(all)?;
@@ -60,7 +60,7 @@ impl Collection {
 }
 
 impl Members {
-    fn read(entry: &Entry<'_>, has_arrays: bool, reader: &mut FieldReader<'_>) -> Option<Self> {
+    fn read(entry: &Entry<'_>, has_arrays: bool, reader: &mut SpecReader<'_>) -> Option<Self> {
         let section = entry.section()?;
         let remedy = "say where each match has it, as in members = { name = \"@name\", value = \".\" }";
         let [name, value] = ["name", "value"].map(|key| section.require(key, remedy).map(|entry| reader.spec(&entry)));

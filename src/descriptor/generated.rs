@@ -1,7 +1,7 @@
 //! `new_id` and `soft_delete`: the columns that impex fills without the file. Each is a field that no one has declared.
 
 use super::document::{Entry, Section};
-use super::field::FieldReader;
+use super::spec::SpecReader;
 use super::{Field, FieldExport, Table, UpdatePolicy, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, result_text};
 use crate::model::{Kind, Value};
@@ -39,7 +39,7 @@ impl Field {
     }
 
     /// `column` is the table's id.
-    pub(super) fn of_new_id(entry: &Entry<'_>, column: &str, reader: &mut FieldReader<'_>) -> Self {
+    pub(super) fn of_new_id(entry: &Entry<'_>, column: &str, reader: &mut SpecReader<'_>) -> Self {
         let spec = ValueSpec { expression: reader.expression(entry), ..ValueSpec::default() };
         Self { required: true, ..Self::generated(column, entry.line, spec) }
     }
@@ -47,7 +47,7 @@ impl Field {
 
 impl SoftDelete {
     /// With the field that is to stand at the position `field`.
-    pub(super) fn read(entry: &Entry<'_>, field: usize, reader: &mut FieldReader<'_>) -> (Self, Field) {
+    pub(super) fn read(entry: &Entry<'_>, field: usize, reader: &mut SpecReader<'_>) -> (Self, Field) {
         let section = entry.long_form();
         let remedy = "name the column that marks a deleted row, as in column = \"deleted_at\"";
         let column = if entry.value.is_table() { section.require("column", remedy) } else { Some(*entry) };
@@ -81,7 +81,7 @@ fn constant(expression: &Expression) -> Option<Operand> {
     expression.is_constant().then(|| expression.evaluate(Vec::new()).ok())?
 }
 
-fn live_value(section: &Section<'_>, kind: Kind, reader: &mut FieldReader<'_>) -> Option<Value> {
+fn live_value(section: &Section<'_>, kind: Kind, reader: &mut SpecReader<'_>) -> Option<Value> {
     let entry = section.get("live")?;
     let text = constant(&reader.expression(&entry)?).and_then(|result| result_text(&result, kind).ok()?);
     match text.map(|text| kind.parse_constant(&text)) {

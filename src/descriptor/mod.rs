@@ -22,6 +22,7 @@ mod scope;
 mod scorecard;
 mod service;
 mod source;
+mod spec;
 mod split;
 mod table;
 mod unit;
@@ -131,8 +132,8 @@ pub struct Table {
     pub soft_delete: Option<SoftDelete>,
     /// The fields that do not simply take the file's value, because of their `update` or `merge`.
     pub protected_fields: Vec<usize>,
-    /// Those that expressions read of the stored row. None if they do not ask for that row at all.
-    pub stored_columns: Option<Vec<String>>,
+    /// Those that expressions read of the stored row, each with its line. None if they do not ask for that row at all.
+    pub stored_columns: Option<Vec<(String, usize)>>,
     /// Whether a later row has a greater id, so that a list without a key has an order.
     pub has_ordered_ids: bool,
     /// The columns that hold the parent's identity.

@@ -3,7 +3,7 @@
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::document::{Entry, Section};
-use super::field::FieldReader;
+use super::spec::SpecReader;
 use super::{TableName, ValueSpec};
 use crate::common::suggest;
 use crate::model::{Key, Value};
@@ -72,7 +72,7 @@ impl Reference {
         self.resolved_by == ResolvedBy::RelationPass
     }
 
-    pub(super) fn read(section: &Section<'_>, reader: &mut FieldReader<'_>) -> Option<Self> {
+    pub(super) fn read(section: &Section<'_>, reader: &mut SpecReader<'_>) -> Option<Self> {
         let lookup = section.get("lookup");
         let relation = section.get("ref");
         let target = lookup.or(relation)?;
@@ -106,7 +106,7 @@ impl Reference {
         Some(reference)
     }
 
-    fn read_creates(&self, entry: &Entry<'_>, reader: &mut FieldReader<'_>) -> Vec<(String, ValueSpec)> {
+    fn read_creates(&self, entry: &Entry<'_>, reader: &mut SpecReader<'_>) -> Vec<(String, ValueSpec)> {
         if self.missing != OnMissing::Create {
             entry.report("only a lookup that creates its row has a `create`", "add missing = \"create\"");
         }

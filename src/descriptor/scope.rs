@@ -10,7 +10,7 @@ pub(super) struct Scope<'t> {
     /// For each of the table's own fields, the looked-up columns that expressions read.
     own_columns: Vec<Vec<String>>,
     /// See [`Table::stored_columns`].
-    stored_columns: Option<Vec<String>>,
+    stored_columns: Option<Vec<(String, usize)>>,
     /// The parent first.
     ancestors: Vec<TableId>,
     tables: &'t mut [Table],
@@ -67,14 +67,20 @@ impl<'t> Scope<'t> {
         }
     }
 
-    pub fn bind_stored(&mut self, column: Option<&str>) -> Input {
+    pub fn bind_stored(&mut self, column: Option<&str>, line: usize) -> Input {
         let columns = self.stored_columns.get_or_insert_default();
-        Input::Stored(column.map(|name| position_or_add(columns, name)))
+        let position = |name: &str| {
+            columns.iter().position(|(other, _)| other == name).unwrap_or_else(|| {
+                columns.push((name.into(), line));
+                columns.len() - 1
+            })
+        };
+        Input::Stored(column.map(position))
     }
 
     /// Tells each of the table's own lookups which of its target's columns the expressions read, and gives those that
     /// they read of the stored row.
-    pub fn finish(self, fields: &mut [Field]) -> Option<Vec<String>> {
+    pub fn finish(self, fields: &mut [Field]) -> Option<Vec<(String, usize)>> {
         for (field, columns) in fields.iter_mut().zip(self.own_columns) {
             if let Some(reference) = &mut field.reference {
                 reference.columns = columns;

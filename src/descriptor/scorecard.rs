@@ -2,7 +2,8 @@
 
 use super::Field;
 use super::document::Section;
-use super::field::{FieldReader, field_list};
+use super::field::field_list;
+use super::spec::SpecReader;
 use crate::model::Value;
 use crate::model::expression::Expression;
 
@@ -24,7 +25,7 @@ pub enum Counter {
 }
 
 impl ScorecardSpec {
-    pub(super) fn read(section: &Section<'_>, fields: &[Field], reader: &mut FieldReader<'_>) -> Self {
+    pub(super) fn read(section: &Section<'_>, fields: &[Field], reader: &mut SpecReader<'_>) -> Self {
         let mut counters = Vec::new();
         for entry in section.section("counters").entries() {
             let counter = if entry.value.is_table() {

@@ -2,8 +2,9 @@
 
 use super::context::ReadContext;
 use super::document::{Entry, Section};
-use super::field::{FieldReader, field_list};
+use super::field::field_list;
 use super::scope::Scope;
+use super::spec::SpecReader;
 use super::{
     Constants, Field, Format, IfNew, Pass, Rule, ScorecardSpec, SoftDelete, Table, TableId, TableName, TableScope,
     UpdatePolicy, export,
@@ -86,7 +87,7 @@ fn read(
     let generated @ [new_id, soft_delete] = ["new_id", "soft_delete"].map(|key| section.get(key));
     let unnamed: Vec<Entry<'_>> = generated.iter().flatten().map(|entry| entry.named("")).collect();
     let scope = Scope::new(&[stored, &unnamed, unstored].concat(), parent, tables);
-    let mut reader = FieldReader { scope, at: at.as_ref(), context };
+    let mut reader = SpecReader { scope, at: at.as_ref(), context };
     let mut fields: Vec<Field> = stored.iter().map(|entry| reader.field(entry)).collect();
     let id = id_column(section.get("id"));
     let new_id = new_id.map(|entry| {
@@ -107,7 +108,7 @@ fn read(
     let stored_columns = reader.scope.finish(&mut fields);
 
     // A list's mode stands outside its rows, so it sees only the ancestors' fields.
-    let mut reader = FieldReader { scope: Scope::new(&[], parent, tables), at: None, context };
+    let mut reader = SpecReader { scope: Scope::new(&[], parent, tables), at: None, context };
     let mut list_mode = child_key("list_mode").map(|entry| reader.mode(&entry));
     if let (Some(spec), Some(container)) = (&mut list_mode, &container) {
         for path in &mut spec.paths {
@@ -267,7 +268,7 @@ fn parent_columns(entry: Option<Entry<'_>>, parent: Option<&Table>) -> Vec<Strin
     names
 }
 
-fn rule(entry: &Entry<'_>, reader: &mut FieldReader<'_>) -> Option<Rule> {
+fn rule(entry: &Entry<'_>, reader: &mut SpecReader<'_>) -> Option<Rule> {
     let section = entry.section()?;
     let level = section.keyword_among("level", Rule::LEVELS).unwrap_or(Level::Reject);
     let code = section.keyword_among("code", Rule::CODES).unwrap_or(Code::Rule);

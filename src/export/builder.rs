@@ -186,8 +186,19 @@ fn put_parts<'a>(
                 }
             }
         }
+        (Parts::Pairs { separator, mark }, Json::Object(members)) => {
+            let pair = |(name, member): (String, Json)| {
+                let pair = format!("{name}{mark}{}", member.into_typed().to_text());
+                if pair.contains(separator) || name.contains(mark) {
+                    return Err(format!("'{pair}' holds a separator of `{}`; choose another format", step.name));
+                }
+                Ok(pair)
+            };
+            let pairs: Vec<String> = members.into_iter().map(pair).collect::<Result<_, _>>()?;
+            elements.push(Element { value: pairs.join(separator).as_str().into(), ..Element::at(step) });
+        }
         (Parts::Items, _) => return Err(format!("`{}` is to be an array, but is {value}; correct it", step.name)),
-        (Parts::Members { .. }, _) => {
+        (Parts::Members { .. } | Parts::Pairs { .. }, _) => {
             return Err(format!("`{}` is to be an object, but is {value}; correct it", step.name));
         }
     }

@@ -72,6 +72,11 @@ pub enum Parts {
         value: Location,
         has_arrays: bool,
     },
+    /// The members of an object, in one cell.
+    Pairs {
+        separator: String,
+        mark: String,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -298,8 +303,11 @@ impl<'a> ExportMapping<'a> {
                     Some(location) if is_known && is_writable(&location) => {
                         let collection = spec.collection.as_ref().filter(|_| spec.kind == Kind::Json && to.is_none());
                         match collection.map(|collection| self.map_parts(collection, &location)) {
+                            None => fields.push(FieldMapping { location, content, parts: None }),
                             Some(None) => unwritten.push((index, None)),
-                            parts => fields.push(FieldMapping { location, content, parts: parts.flatten() }),
+                            Some(Some((location, parts))) => {
+                                fields.push(FieldMapping { location, content, parts: Some(parts) });
+                            }
                         }
                     }
                     location => unwritten.push((index, location)),
@@ -315,21 +323,34 @@ impl<'a> ExportMapping<'a> {
     }
 
     /// None if the import would not find the parts again.
-    fn map_parts(&self, collection: &Collection, location: &Location) -> Option<Parts> {
+    fn map_parts(&self, collection: &Collection, location: &Location) -> Option<(Location, Parts)> {
         let element = location.route.last().filter(|_| location.end == End::Text)?;
         let source = &self.pipeline.source;
         let is_in_cells =
             source.split_of(&element.name).is_some() || source.columns.iter().any(|it| it.group == element.name);
         if self.style == Style::Rows && !is_in_cells {
-            return None;
+            return self.map_pairs(element.name.strip_suffix("/*")?, collection.members()?);
         }
-        let Some(Members { name, value, has_arrays }) = collection.members() else { return Some(Parts::Items) };
+        let Some(Members { name, value, has_arrays }) = collection.members() else {
+            return Some((location.clone(), Parts::Items));
+        };
         let locate = |spec: &ValueSpec| {
             let is_within = |it: &Location| it.up == 0 && !it.is_from_root && !it.is_conditional;
             let location = self.location(spec.paths.first()?).filter(is_within)?;
             (spec.expression.is_none() && matches!(location.end, End::Text | End::Attribute(_))).then_some(location)
         };
-        Some(Parts::Members { name: locate(name)?, value: locate(value)?, has_arrays: *has_arrays })
+        Some((location.clone(), Parts::Members { name: locate(name)?, value: locate(value)?, has_arrays: *has_arrays }))
+    }
+
+    /// An object whose members are the pairs of a cell, as they stand.
+    fn map_pairs(&self, heading: &str, members: &Members) -> Option<(Location, Parts)> {
+        let split = self.pipeline.source.split_of(heading)?;
+        let ([separator], Some(mark)) = (&*split.separators, &split.pairs) else { return None };
+        let is =
+            |spec: &ValueSpec, text: &str| spec.expression.is_none() && spec.paths.iter().all(|it| it.text == text);
+        let is_plain = is(&members.name, "name()") && is(&members.value, ".") && !members.has_arrays;
+        is_plain
+            .then(|| (Location::below([heading]), Parts::Pairs { separator: separator.clone(), mark: mark.clone() }))
     }
 
     /// Only a document has them.

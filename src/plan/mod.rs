@@ -114,7 +114,8 @@ impl<'p> Planner<'p> {
             None if stored.is_some_and(is_live) => Outcome::Unchanged,
             None => Outcome::Ignored,
         };
-        Ok(Plan { outcome, change, warnings: self.warnings, kept: self.kept })
+        let kept = if mode == Mode::Omit { Vec::new() } else { self.kept };
+        Ok(Plan { outcome, change, warnings: self.warnings, kept })
     }
 
     /// The table of modes, for a record and for a child row alike.

@@ -48,7 +48,13 @@ fn stored_row(table: &Table, id: i64, text: &str) -> StoredRow {
     let given = row(table, text).values.into_iter().zip(&table.fields);
     let values = given.map(|(value, field)| value.or(field.spec.default.clone()).unwrap_or_default()).collect();
     let lists = table.children.iter().map(|_| Vec::new()).collect();
-    StoredRow { identity: Key::from_iter([Value::Integer(id)]), values, lists, version: Value::Null }
+    StoredRow {
+        identity: Key::from_iter([Value::Integer(id)]),
+        values,
+        lists,
+        version: Value::Null,
+        ..StoredRow::default()
+    }
 }
 
 /// The outcome, and the writes as in `update #1 name=Desk; delete #2`, where `#1` is a stored row's id.

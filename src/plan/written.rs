@@ -60,7 +60,7 @@ mod tests {
         written.set("name", &"old".into());
         written.set("stock", &Value::Integer(7));
         written.set("Name", &"new".into());
-        assert_eq!(written.to_string(), "PENDING");
+        assert_eq!(written.to_string(), "4a77d559d3d0b2a780605d81671e58d6");
         let read = WrittenValues::parse(&written.to_string());
         let asked = [("name", "new"), ("name", "old"), ("colour", "new")];
         assert_eq!(asked.map(|(column, text)| read.matches(column, &text.into())), [Some(true), Some(false), None]);

@@ -128,3 +128,27 @@ fn a_draft_notices_a_missing_row_of_headings() {
     sandbox.write("in.csv", "sku,2024,2025\nA-1,12,13\nB-2,80,81\n");
     assert!(!draft(&sandbox, "in.csv").contains("headings = "));
 }
+
+#[test]
+fn a_draft_for_an_applications_table_is_what_its_owner_would_write() {
+    on_both(|sandbox| {
+        sandbox.execute(
+            "CREATE TABLE brand (id ID, name text UNIQUE); INSERT INTO brand (name) VALUES ('Acme');
+             CREATE TABLE item (id uuid PRIMARY KEY NOT NULL, sku text UNIQUE, title text, slug text NOT NULL, kind text NOT NULL,
+                 brand_id bigint REFERENCES brand, created_at timestamptz NOT NULL, deleted_at timestamptz)",
+        );
+        let file = "SKU,Title,Brand\nA,Desk lamp,Acme\n";
+        sandbox.write("in.csv", file);
+        let draft = sandbox.impex("init in.csv --table item").fails(0, "`kind` is required").stdout;
+        let completed =
+            draft.replace("# kind = \"?\"", "kind.value = \"'lamp'\"").replace("# soft_delete", "soft_delete");
+        sandbox.write("p.toml", completed);
+        sandbox.load("UPDATE", file).is(0, "1 inserted");
+        let stored = "SELECT item.id, created_at, slug, name FROM item JOIN brand ON brand.id = brand_id";
+        let first = sandbox.rows(stored);
+        assert!(first[0].ends_with("|desk-lamp|Acme"), "{first:?}");
+        sandbox.load("UPDATE", &file.replace("Desk", "Table")).is(0, "1 updated");
+        sandbox.load("DELETE", file).is(0, "1 deleted");
+        assert_eq!(sandbox.rows(stored), first);
+    });
+}

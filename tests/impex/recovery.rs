@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use crate::model::articles::Articles;
 use crate::model::items::Items;
 use crate::model::sites::{Constraints, Format, Sites};
 use crate::model::{Run, Scenario, Settings, data_bulkers, for_seeded, load_and_check};
@@ -52,7 +53,9 @@ impl Case<'_> {
     /// Gives the number of the first run.
     fn start_over(&self, sandbox: &Sandbox) -> Value {
         self.scenario.prepare(sandbox);
-        sandbox.load(&self.first.options(), &self.first.text).json["run"].clone()
+        let first = sandbox.load(&self.first.options(), &self.first.text);
+        sandbox.execute(&self.disturbed.edits);
+        first.json["run"].clone()
     }
 
     /// All that a disturbance must not change.
@@ -73,7 +76,7 @@ impl Case<'_> {
     fn undisturbed_result(&self, sandbox: &Sandbox) -> String {
         self.start_over(sandbox);
         let ran = load_and_check(sandbox, self.scenario, &self.disturbed);
-        assert_eq!(ran.was_sorted(), self.disturbed.settings.sorts && self.scenario.allows_several_bulkers());
+        assert_eq!(ran.was_sorted(), self.disturbed.settings.sorts && self.scenario.allows_sorting());
         self.result(sandbox, &ran)
     }
 
@@ -181,6 +184,11 @@ fn a_killed_run_with_several_bulkers_is_resumed_to_the_undisturbed_result() {
 #[test]
 fn a_killed_run_that_creates_look_up_targets_is_resumed_to_the_undisturbed_result() {
     kill_and_resume(&Items::CreatedBrands, 1);
+}
+
+#[test]
+fn a_killed_run_into_an_applications_table_is_resumed_to_the_undisturbed_result() {
+    kill_and_resume(&Articles::Flat, 1);
 }
 
 #[test]

@@ -51,8 +51,8 @@ impl Binder<'_> {
             };
             map.fields.extend(self.bind_field(db_table, field, table.pass, remedy));
         }
-        for column in table.stored_columns.iter().flatten() {
-            map.read.extend(self.existing_column(db_table, column, table.line, "or correct what follows `stored.`"));
+        for (column, line) in table.stored_columns.iter().flatten() {
+            map.read.extend(self.existing_column(db_table, column, *line, "or correct what follows `stored.`"));
         }
         self.bind_soft_delete(table);
         let columns_of = |fields: &[usize]| fields.iter().filter_map(|&field| map.fields.get(field)).copied().collect();

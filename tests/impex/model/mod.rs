@@ -1,5 +1,6 @@
 //! Random files, thread counts and batch sizes give what a simple model gives, one record at a time.
 
+pub mod articles;
 pub mod items;
 mod run;
 pub mod sites;
@@ -14,6 +15,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::support::{Ran, Sandbox, on_both};
+use articles::Articles;
 use items::Items;
 pub use run::{Run, Settings};
 use sites::{Constraints, Format, Sites};
@@ -27,6 +29,10 @@ pub trait Scenario: Debug {
     fn stored(&self, sandbox: &Sandbox) -> Vec<Vec<String>>;
 
     fn allows_several_bulkers(&self) -> bool;
+
+    fn allows_sorting(&self) -> bool {
+        self.allows_several_bulkers()
+    }
 
     /// Runs that follow one another from the start. `records` bounds the length of each file.
     fn runs(&self, count: usize, records: Range<usize>) -> BoxedStrategy<Vec<Run>>;
@@ -60,6 +66,8 @@ pub fn load_and_check(sandbox: &Sandbox, scenario: &dyn Scenario, run: &Run) -> 
     let ran = sandbox.load(&run.options(), &run.text).is(expected.exit(), &expected.records());
     assert_eq!(ran.json["relations"]["unresolved"], expected.unresolved, "{scenario:?}");
     assert_eq!(scenario.stored(sandbox), expected.stored, "{scenario:?}");
+    let kept = ran.json["scorecard"]["kept"].as_object().into_iter().flat_map(|counts| counts.values());
+    assert_eq!(kept.filter_map(|count| count.as_u64()).sum::<u64>(), expected.kept as u64, "the kept values");
     if sandbox.is_postgres() {
         let bulkers = if scenario.allows_several_bulkers() { run.settings.bulkers } else { 1 };
         assert_eq!(data_bulkers(&ran), bulkers, "the bulkers of {scenario:?}");
@@ -85,10 +93,11 @@ fn compare_with_model(sandbox: &Sandbox, scenario: &dyn Scenario, cases: u32, re
         scenario.prepare(sandbox);
         let mut coverage = Vec::new();
         for run in runs {
+            sandbox.execute(&run.edits);
             let dry = sandbox.load(&format!("{} --dry-run", run.options()), &run.text);
             let ran = load_and_check(sandbox, scenario, &run);
             if !run.expected.has_database_refusal {
-                for counts in ["records", "relations", "tables"] {
+                for counts in ["records", "relations", "tables", "scorecard"] {
                     assert_eq!(dry.json[counts], ran.json[counts], "the dry run's {counts} of {scenario:?}");
                 }
             }
@@ -113,7 +122,9 @@ fn assert_often(runs: &[Coverage], what: &str, holds: impl Fn(&Coverage) -> bool
 fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
     on_both(|sandbox| {
         let runs = compare_with_model(sandbox, scenario, cases, 1..60);
-        assert_often(&runs, "were sorted", |run| run.was_sorted);
+        if scenario.allows_sorting() {
+            assert_often(&runs, "were sorted", |run| run.was_sorted);
+        }
         assert_often(&runs, "were not sorted", |run| !run.was_sorted);
         if sandbox.is_postgres() {
             assert_often(&runs, "had several bulkers", |run| run.had_several_bulkers);
@@ -132,6 +143,16 @@ fn compare_with_unique_values(format: Format, constraints: Constraints, cases: u
 #[test]
 fn several_bulkers_give_the_result_of_one_record_at_a_time() {
     compare_in_parallel(&Items::KnownBrands, 8);
+}
+
+#[test]
+fn an_applications_table_keeps_what_people_own_as_one_record_at_a_time_would() {
+    compare_in_parallel(&Articles::Flat, 4);
+}
+
+#[test]
+fn several_bulkers_create_each_level_of_a_tree_once() {
+    compare_in_parallel(&Articles::InTree, 3);
 }
 
 /// The application writes each row anew and leaves its values, so the result does not depend on who comes first.

@@ -45,6 +45,8 @@ pub struct Expected {
     /// One for each record.
     pub outcomes: Vec<Outcome>,
     pub unresolved: usize,
+    /// The values that `update` spares.
+    pub kept: usize,
     /// The rows of each table after the run.
     pub stored: Vec<Vec<String>>,
     /// Whether a constraint refuses a record, which a dry run cannot know.
@@ -56,6 +58,8 @@ pub struct Expected {
 
 #[derive(Clone)]
 pub struct Run {
+    /// SQL that an application runs beforehand.
+    pub edits: String,
     pub mode: Mode,
     pub settings: Settings,
     pub text: String,
@@ -150,6 +154,6 @@ impl fmt::Display for Mode {
 /// Shows a failed case in a form that can be run by hand.
 impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "--mode {}\n{}\nexpected: {:?}", self.options(), self.text, self.expected.outcomes)
+        write!(f, "{}\n--mode {}\n{}\nexpected: {:?}", self.edits, self.options(), self.text, self.expected.outcomes)
     }
 }

@@ -140,6 +140,9 @@ impl Sandbox {
 
     /// `ID` stands for a generated id's definition.
     pub fn execute(&self, sql: &str) {
+        if sql.is_empty() {
+            return;
+        }
         let id = if self.is_postgres() {
             " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
         } else {

@@ -96,7 +96,13 @@ impl Scenario for Items {
             let mut runs = Vec::new();
             for file in files {
                 let expected = model.run(&file);
-                runs.push(Run { mode: file.mode, settings: file.settings, text: file.xml(), expected });
+                runs.push(Run {
+                    edits: String::new(),
+                    mode: file.mode,
+                    settings: file.settings,
+                    text: file.xml(),
+                    expected,
+                });
             }
             runs
         };

@@ -196,7 +196,7 @@ impl Scenario for Sites {
                 file.records = pairs::pair_up(&file, &model);
                 let expected = model.run(&mut file);
                 let text = if format == Format::Xml { file.xml() } else { file.csv() };
-                runs.push(Run { mode: file.mode, settings: file.settings, text, expected });
+                runs.push(Run { edits: String::new(), mode: file.mode, settings: file.settings, text, expected });
             }
             runs
         };
