@@ -13,7 +13,7 @@ fn rows_that_break_a_foreign_key_cost_no_others_at_any_batch_size() {
                 let ran = sandbox.load(&format!("INITIAL --set BatchSize={size}"), "sku,v\n1,ok\n2,no\n3,ok\n4,no\n");
                 assert_eq!(
                     ran.is(3, "2 inserted, 2 rejected").errors(),
-                    ["3|item|2|||database", "5|item|4|||database"]
+                    ["3|item|2|v|no|database", "5|item|4|v|no|database"]
                 );
                 assert_eq!(sandbox.rows("SELECT sku FROM item"), ["1", "3"]);
                 sandbox.execute("DELETE FROM item");

@@ -41,7 +41,7 @@ fn shuffled(count: usize) -> String {
 /// Its expression and its rule wait for the stored stock.
 fn prices() -> String {
     let row = |n: usize| format!("a-long-start-that-all-keys-share-{:03},{n}.75,1.{n}5\n", n * 7 % 160);
-    format!("sku,price,factor\n{}", (0..99).map(row).collect::<String>())
+    format!("sku,price,factor\n{}last,free,1\n", (0..99).map(row).collect::<String>())
 }
 
 fn result(sandbox: &Sandbox, ran: &Ran) -> Vec<String> {
@@ -49,6 +49,7 @@ fn result(sandbox: &Sandbox, ran: &Ran) -> Vec<String> {
     let mut all = sandbox.rows(&format!("SELECT {columns} FROM item a LEFT JOIN item b ON b.id = a.next_id"));
     all.extend(["status", "records", "relations", "tables", "scorecard"].map(|name| ran.json[name].to_string()));
     all.extend(ran.errors());
+    all.push(ran.file("warnings"));
     all
 }
 
