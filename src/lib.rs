@@ -1,7 +1,8 @@
 //! Bulk import of catalogue files into SQLite and PostgreSQL that accounts for every record.
 //!
 //! An [`Engine`] loads a [`Pipeline`], which makes an [`Import`] or an [`Export`]. The engine also makes a [`Resume`] or
-//! an [`Undo`] of an earlier run. Each has a [`Handle`], which follows and cancels it.
+//! an [`Undo`] of an earlier run. Each has a [`Handle`], which follows and cancels it. What a guard or a rule has held
+//! is shown by a [`Review`], and decided by an [`Approve`] or a [`Discard`].
 //!
 //! ```
 //! # let home = tempfile::tempdir()?;
@@ -48,7 +49,7 @@ mod service;
 mod validator;
 
 pub use common::Progress;
-pub use engine::api::{Error, Export, Import, Pipeline, Report, Resume, Undo};
+pub use engine::api::{Approve, Discard, Error, Export, Import, Pipeline, Report, Resume, Review, Undo};
 pub use engine::{Engine, Handle, PruneLimit};
 pub use ledger::Records;
 pub use model::{Mode, Outcome, Status};

@@ -5,7 +5,7 @@ use super::error::WriteError;
 use super::pending::{PendingRecord, RecordResult};
 use super::targets::TargetCache;
 use super::write::RowWriter;
-use super::{fetch, journal, resolve, versions};
+use super::{fetch, holds, journal, resolve, versions};
 use crate::common::fail_point;
 use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::DbTransaction;
@@ -49,6 +49,9 @@ impl BatchWriter<'_> {
             let mut may_exist = false;
             for (PendingRecord { record, result, .. }, stored) in batch.iter_mut().zip(&stored) {
                 match plan(context, record, stored.as_ref(), result) {
+                    Some(change) if !holds::admit(context, tx, record, &change, result)? => {
+                        may_exist |= record.mode == Mode::Initial;
+                    }
                     Some(change) => {
                         changes.push(change);
                         changed.push((&**record, result));
@@ -140,6 +143,7 @@ fn plan<'r>(
     match planned {
         Ok(Plan { outcome, change, warnings, kept }) => {
             result.kept = kept;
+            result.review = None;
             result.outcome = outcome;
             result.problems.extend(warnings);
             change

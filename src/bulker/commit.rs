@@ -113,6 +113,9 @@ impl<'a> Bulker<'a> {
             if context.run.claim(tx.connection, id)? {
                 tx.insert_method = context.settings.insert_method;
                 *written = self.write(tx, all)?;
+                if context.run.is_guarded {
+                    tx.connection.check_deferred()?;
+                }
                 commits::complete(tx.connection, id, &written.checkpoint)?;
             }
             Ok(())
@@ -123,10 +126,12 @@ impl<'a> Bulker<'a> {
         let context = self.context;
         let mut stats = CommitStats::default();
         let mut loaded = Vec::new();
-        if self.bisector.is_some() && self.constraints.is_none() {
+        // A guarded run has one COMMIT, which is too late to learn of a refusal.
+        let checks_constraints = self.bisector.is_some() || context.run.is_guarded;
+        if checks_constraints && self.constraints.is_none() {
             self.constraints = Some(Constraints::of(context, tx.connection)?);
         }
-        let constraints = self.constraints.as_ref().filter(|_| self.bisector.is_some());
+        let constraints = self.constraints.as_ref().filter(|_| checks_constraints);
         let mut writer = BatchWriter { context, targets: &mut self.targets, constraints };
         let mut records = Vec::new();
         for queued in batches(all, context.settings.batch_size) {

@@ -18,6 +18,8 @@ mod create;
 mod delete;
 mod error;
 mod fetch;
+mod held_change;
+mod holds;
 mod identify;
 mod insert;
 mod journal;

@@ -1,5 +1,6 @@
 //! A record within one batch.
 
+use crate::ledger::holds::Hold;
 use crate::model::{Code, Outcome, Problem, refusal};
 use crate::plan::Record;
 
@@ -18,6 +19,17 @@ pub struct RecordResult {
     pub ignored_references: u32,
     /// See [`crate::plan::Plan::kept`].
     pub kept: Vec<String>,
+    pub review: Option<Box<ReviewResult>>,
+}
+
+/// What review has to do with a record.
+pub enum ReviewResult {
+    /// It is to wait.
+    Held(Hold),
+    /// It is ignored, since a person has discarded the same.
+    Discarded,
+    /// It changes more than the approved run showed.
+    NotShown,
 }
 
 impl<'r> PendingRecord<'r> {
@@ -41,7 +53,7 @@ impl<'r> PendingRecord<'r> {
 
 impl RecordResult {
     pub fn new(outcome: Outcome) -> Self {
-        Self { outcome, problems: Vec::new(), ignored_references: 0, kept: Vec::new() }
+        Self { outcome, problems: Vec::new(), ignored_references: 0, kept: Vec::new(), review: None }
     }
 
     pub fn refused(problem: Problem) -> Self {

@@ -22,6 +22,10 @@ const FIRST_POSITION: i64 = 1 << 31;
 pub fn run(context: &PassContext<'_>, fetcher: Option<&Fetcher<'_>>, loaded: &[Record]) -> DbResult<()> {
     let run = context.run;
     let Some(phase) = context.kind.phase().post_commit().filter(|_| context.has_post_commit()) else { return Ok(()) };
+    // A file cannot be rolled back, so a guarded run comes back for this after its COMMIT.
+    if run.is_guarded && context.fetches_assets() {
+        return Ok(());
+    }
     let done = record_set(loaded.iter().map(|record| record.position.number));
     let Some(first_record) = done.min() else { return Ok(()) };
     let id = CommitId { run: run.fence.run, phase, first_record };

@@ -1,7 +1,7 @@
 //! Accounts for every record in the ledger, within its transaction.
 
 use super::pending::PendingRecord;
-use super::score;
+use super::{holds, score};
 use crate::common::{DbResult, Keyword};
 use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::Connection;
@@ -41,7 +41,7 @@ impl CommitStats {
             if !outcome.is_refused() && record.early_outcome.is_none() {
                 self.counts.relations.ignored += i64::from(result.ignored_references);
             }
-            for label in result.kept.iter().filter(|_| !outcome.is_refused()) {
+            for label in result.kept.iter().filter(|_| !outcome.is_refused() && outcome != Outcome::Held) {
                 self.counts.scorecard.kept.add(label, 1);
             }
             let mut problems: Vec<&Problem> =
@@ -59,6 +59,7 @@ impl CommitStats {
                 deleted.push(&**record);
             }
         }
+        holds::record(context, connection, batch, &mut self.counts)?;
         problems::add(connection, &stored)?;
         deletions::add(connection, fence.run, &deleted)
     }

@@ -159,6 +159,11 @@ impl RowWriter<'_, '_> {
                 self.counts.relations.count_change(&stored.values[*field], new);
             }
         }
+        let restored =
+            rows.iter().filter(|row| table.is_written_in(self.pass) && table.is_soft_deleted(&row.stored.values));
+        if let restored @ 1.. = restored.count() {
+            self.counts.restored.add(&db_table.name.to_string(), restored as u64);
+        }
         let counts = self.counts.table(&db_table.name);
         counts.updated += if table.pass == self.pass { rows.len() as i64 - deleted } else { 0 };
         counts.deleted += deleted;

@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::engine::infer::ExistingTable;
 use crate::extension::Extensions;
 use crate::ledger::parameters::Parameters;
+use crate::ledger::runs::StoredRun;
 use crate::model::Mode;
 
 #[derive(Args)]
@@ -55,6 +56,14 @@ impl GlobalArgs {
     pub fn unit(&self, params: &Parameters) -> Result<String, Error> {
         let given = params.get("unit").or(self.unit.as_ref()).map_or(DEFAULT_UNIT, String::as_str);
         name(given).map_err(|remedy| Error::Usage(format!("--param unit: {remedy}")))
+    }
+
+    /// Fails if `--unit` names another unit than the run's.
+    pub fn check_unit(&self, StoredRun { id, report, .. }: &StoredRun) -> Result<(), Error> {
+        if self.unit.as_ref().is_some_and(|given| *given != report.unit) {
+            return Err(Error::Precondition(format!("run {id} is of the unit {}; leave out --unit", report.unit)));
+        }
+        Ok(())
     }
 
     pub fn engine(&self) -> Result<Engine, Error> {

@@ -1,4 +1,4 @@
-//! What `run`, `export`, `resume` and `undo` share: signals, the preview, the report and the exit status.
+//! What `run`, `export`, `resume`, `undo` and `approve` share: signals, the preview, the report and the exit status.
 
 use std::io;
 
@@ -8,10 +8,9 @@ use signal_hook::flag;
 
 use super::output::{Exit, print, print_json, print_json_line, remark};
 use crate::common::{CancelToken, Error};
-use crate::engine::history::RecordChange;
 use crate::engine::{DiffSink, Engine, Handle, RunControl, RunResult};
+use crate::ledger::change::RecordChange;
 use crate::ledger::{Report, RunKind};
-use crate::model::Status;
 
 #[derive(Args)]
 pub struct ForegroundArgs {
@@ -49,9 +48,7 @@ impl ForegroundArgs {
         for cause in &report.undelivered {
             remark("warning", cause);
         }
-        let Err(error) = result else {
-            return Ok(if report.status == Status::Partial { Exit::PARTIAL } else { Exit::SUCCESS });
-        };
+        let Err(error) = result else { return Ok(Exit::of(&report)) };
         let exit = Exit::after(&error);
         let is_resumable = report.kind != RunKind::Export && matches!(error, Error::Db(_) | Error::TooManyErrors(_));
         if is_resumable && let Some(run) = report.run {

@@ -1,10 +1,12 @@
 //! The command line: one file for each command.
 
+mod approve;
 mod args;
 mod cancel;
 mod check;
 mod completions;
 mod config;
+mod discard;
 mod export;
 mod foreground;
 mod history;
@@ -16,6 +18,7 @@ mod output;
 mod pipelines;
 mod purge;
 mod resume;
+mod review;
 mod run;
 mod runs;
 mod schema;
@@ -48,7 +51,7 @@ struct Cli {
     global: GlobalArgs,
 }
 
-const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded), 130 cancelled.";
+const EXIT_HELP: &str = "Exit status: 0 success, 1 failed, 2 wrong usage or descriptor, 3 partial (something was not loaded), 4 held by a guard, 130 cancelled.";
 
 macro_rules! commands {
     ($($(#[$meta:meta])* $module:ident::$name:ident,)+) => {
@@ -75,6 +78,9 @@ commands! {
     resume::Resume,
     cancel::Cancel,
     undo::Undo,
+    review::Review,
+    approve::Approve,
+    discard::Discard,
     history::History,
     locks::Locks,
     lock::Lock,

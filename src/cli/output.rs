@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::common::format_table;
-use crate::common::{Error, printable};
+use crate::common::{Error, format_table, printable};
+use crate::ledger::Report;
+use crate::model::Status;
 
 #[derive(Clone, Copy)]
 pub struct Exit(pub u8);
@@ -16,7 +17,23 @@ impl Exit {
     pub const FAILED: Self = Self(1);
     pub const USAGE: Self = Self(2);
     pub const PARTIAL: Self = Self(3);
+    pub const HELD: Self = Self(4);
     pub const CANCELLED: Self = Self(130);
+
+    /// That of a run which has ended without an error. Points at its review, if it needs one.
+    pub fn of(report: &Report) -> Self {
+        for trip in &report.guards {
+            remark("held", &printable(&trip.message));
+        }
+        if let Some(run) = report.run.filter(|_| report.needs_review()) {
+            remark("note", &format!("`impex review {run}` shows what waits"));
+        }
+        match report.status {
+            Status::Held => Self::HELD,
+            Status::Partial => Self::PARTIAL,
+            _ => Self::SUCCESS,
+        }
+    }
 
     /// Shows the error.
     pub fn after(error: &Error) -> Self {

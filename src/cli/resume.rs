@@ -39,10 +39,7 @@ impl Resume {
             skips_conflicts: self.skip_conflicts,
             overwrites_newer: self.overwrite_newer,
         };
-        let unit = &resume.resumable.stored_run.report.unit;
-        if global.unit.as_ref().is_some_and(|given| given != unit) {
-            return Err(Error::Precondition(format!("run {} is of the unit {unit}; leave out --unit", self.id)));
-        }
+        global.check_unit(&resume.resumable.stored_run)?;
         #[cfg(feature = "service")]
         if resume.resumable.job.priority.is_some() {
             let state = crate::service::AppState::open(engine.clone())?;

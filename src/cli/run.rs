@@ -53,6 +53,10 @@ pub struct Options {
     /// Also writes the stored values that a field's `update` would spare
     #[arg(long)]
     overwrite: bool,
+    /// Holds the run for review beyond a limit, as in --guard max_changes=25% (also min_records, max_rejects and
+    /// missing_fields=hold). The descriptor's guards stay in force
+    #[arg(long, value_name = "NAME=LIMIT", value_parser = assignment)]
+    guard: Vec<(String, String)>,
     /// Then deletes the stored records that the files do not name
     #[arg(long)]
     prune: bool,
@@ -99,6 +103,7 @@ impl Options {
             allow_empty: self.allow_empty,
             is_atomic: self.atomic,
             overwrites: self.overwrite,
+            guards: self.guard,
             prune: self.prune.then_some(self.max_prune),
             ..ImportRequest::default()
         };

@@ -7,7 +7,7 @@ use crate::engine;
 use crate::ledger::runs::Filter;
 use crate::ledger::{Records, Report, RunId, RunKind};
 
-const HEADINGS: &str = "run pipeline unit status started seconds read inserted updated deleted refused pruned";
+const HEADINGS: &str = "run pipeline unit status started seconds read inserted updated deleted refused pruned held";
 
 /// Lists the latest runs, or shows the report of one
 #[derive(Args)]
@@ -51,12 +51,14 @@ fn row(report: &Report) -> Vec<String> {
     let title = match (report.undoes, report.kind) {
         (Some(run), _) => format!("{pipeline} ({}undo of {run})", if report.dry_run { "dry " } else { "" }),
         (_, RunKind::Import) if report.dry_run => format!("{pipeline} (dry run)"),
-        (_, RunKind::Import) => pipeline.clone(),
+        (_, RunKind::Import) => {
+            report.approves.map_or(pipeline.clone(), |run| format!("{pipeline} (approval of {run})"))
+        }
         (_, kind) => format!("{pipeline} ({kind})"),
     };
     let run = run.unwrap_or_default().to_string();
     let texts = [run, title, unit.clone(), status.to_string(), started.clone(), format!("{seconds:.1}")];
-    let Records { read, inserted, updated, deleted, .. } = counts.records;
-    let numbers = [read + counts.exported, inserted, updated, deleted, counts.records.refused(), counts.pruned];
+    let Records { read, inserted, updated, deleted, held, .. } = counts.records;
+    let numbers = [read + counts.exported, inserted, updated, deleted, counts.records.refused(), counts.pruned, held];
     texts.into_iter().chain(numbers.map(|number| number.to_string())).collect()
 }

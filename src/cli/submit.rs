@@ -66,19 +66,19 @@ pub fn follow(state: &AppState, run: RunId, foreground: &ForegroundArgs) -> Resu
     }
     let mut report = wait(state, run)?;
     fetch_files(state, run, &mut report)?;
-    if let Some(path) = &report.files.changes {
+    let diff = report.files.changes.as_ref().filter(|_| report.dry_run);
+    if let Some(path) = diff {
         let file = BufReader::new(File::open(path).on_file("read", path)?);
         for change in serde_json::Deserializer::from_reader(file).into_iter() {
             foreground.show_change(&change.on_file("read", path)?)?;
         }
     }
-    foreground.show_report(&report, report.files.changes.is_some())?;
+    foreground.show_report(&report, diff.is_some())?;
     for notice in &report.notices {
         remark("warning", &printable(notice));
     }
     Ok(match report.status {
-        Status::Success => Exit::SUCCESS,
-        Status::Partial => Exit::PARTIAL,
+        status if status.is_complete() => Exit::of(&report),
         Status::Cancelled => Exit::CANCELLED,
         _ => Exit::after(&Error::Precondition(report.error.unwrap_or_default())),
     })

@@ -23,9 +23,11 @@ pub enum Error {
     TooManyErrors(u64),
     #[error("{0}; try again later, or pass --wait")]
     Locked(String),
-    /// A guard or a conflict stands in the way. The text names it, and the remedy.
+    /// A limit or a conflict stands in the way. The text names it, and the remedy.
     #[error("{0}")]
     Precondition(String),
+    #[error("nothing was pruned, because {0}")]
+    PruneRefused(String),
     #[error("the thread {thread} panicked: {message}; this is a bug in impex")]
     Panic { thread: String, message: String },
     #[error("cannot start a thread: {0}; lower NumberThreads")]

@@ -20,6 +20,10 @@ impl Tally {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn merge(&mut self, other: &Self) {
         for (name, &count) in &other.0 {
             self.add(name, count);

@@ -20,6 +20,19 @@ pub fn printable(text: &str) -> String {
     line
 }
 
+/// As in 41,200.
+pub fn with_commas(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
+    }
+}
+
+/// As in `1 record` and `41,200 records`.
+pub fn count_of(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", with_commas(number), if number == 1 { "" } else { "s" })
+}
+
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -53,7 +53,7 @@ pub struct Address(pub Mailbox);
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub url: String,
-    /// The statuses that it is called for, if not only `success`.
+    /// The statuses that it is called for, if not `success` and `held`. Newly held records count as `held`.
     pub on: Option<Vec<Status>>,
 }
 

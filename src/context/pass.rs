@@ -1,12 +1,12 @@
 //! One pass over a run's records: which ones it takes, and under which settings.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::state::PassState;
-use super::{RepeatedKeys, RunContext};
+use super::{GivenFields, RepeatedKeys, RunContext};
 use crate::common::DbResult;
 use crate::config::{DefaultMode, PassSettings, Settings};
 use crate::db::WriteOrder;
@@ -49,8 +49,9 @@ pub struct InputSummary {
     pub warnings: Vec<String>,
     pub notices: Vec<Notice>,
     pub repeated_keys: RepeatedKeys,
-    /// For each table with records in a document, whether any of them gave each field.
-    pub given_fields: BTreeMap<TableId, Vec<bool>>,
+    pub given_fields: GivenFields,
+    /// The tables that a document has records to store in.
+    pub document_tables: BTreeSet<TableId>,
 }
 
 impl PassKind {
@@ -99,17 +100,27 @@ impl<'a> PassContext<'a> {
         self.run.pipeline.table_of_record(number).has_relations && data_pass.loaded.contains(number)
     }
 
-    /// Whether a validated record goes on to a bulker. The relation pass leaves out one that cannot change a relation.
+    /// Whether a validated record goes on to a bulker. The relation pass leaves out one that cannot change a relation,
+    /// and an approval of records leaves out all others.
     pub fn concerns(&self, record: &Record) -> bool {
-        !matches!(self.kind, PassKind::Relations(_)) || record.concerns_relations(self.run.pipeline)
+        match self.kind {
+            PassKind::Relations(_) => record.concerns_relations(self.run.pipeline),
+            _ => self.run.review.is_none_or(|review| review.takes(record.position.number)),
+        }
     }
 
     /// Whether its records have assets to fetch, or duplicates to look for, once they are committed.
     pub fn has_post_commit(&self) -> bool {
-        let fetches =
-            |table: &Table| self.settings.assets.source.is_some() && table.fields.iter().any(|field| field.is_fetched);
-        let mut written = self.run.pipeline.tables.iter().filter(|table| table.is_written_in(self.pass));
-        written.any(|table| !table.scorecard.duplicates.is_empty() || fetches(table))
+        self.fetches_assets() || self.written_tables().any(|table| !table.scorecard.duplicates.is_empty())
+    }
+
+    pub fn fetches_assets(&self) -> bool {
+        self.settings.assets.source.is_some()
+            && self.written_tables().flat_map(|table| &table.fields).any(|field| field.is_fetched)
+    }
+
+    fn written_tables(&self) -> impl Iterator<Item = &Table> {
+        self.run.pipeline.tables.iter().filter(|table| table.is_written_in(self.pass))
     }
 
     /// The records that the run has refused so far, for MaxErrors.
@@ -128,11 +139,7 @@ impl InputSummary {
         self.warnings.extend(other.warnings);
         self.notices.extend(other.notices);
         self.repeated_keys.merge(other.repeated_keys);
-        for (table, fields) in other.given_fields {
-            let own = self.given_fields.entry(table).or_insert_with(|| fields.clone());
-            for (own, is_given) in own.iter_mut().zip(fields) {
-                *own |= is_given;
-            }
-        }
+        self.given_fields.merge(other.given_fields);
+        self.document_tables.extend(other.document_tables);
     }
 }

@@ -1,5 +1,6 @@
 //! What stays the same through all passes of a run.
 
+use super::ReviewState;
 use super::state::PassState;
 use crate::common::{CancelToken, DbResult};
 use crate::db::{BoundPipeline, Connection, Database};
@@ -22,6 +23,10 @@ pub struct RunContext<'a> {
     pub is_dry: bool,
     /// The records that it must not change, since later runs have.
     pub newer: Option<&'a ChangedRecords>,
+    /// None for entries, which cannot wait for review.
+    pub review: Option<&'a ReviewState>,
+    /// Whether all of it is one transaction that a guard may yet take back.
+    pub is_guarded: bool,
 }
 
 impl<'a> RunContext<'a> {
@@ -44,6 +49,8 @@ impl<'a> RunContext<'a> {
             cancel_token,
             is_dry: database.is_scratch(),
             newer: None,
+            review: None,
+            is_guarded: false,
         }
     }
 

@@ -247,6 +247,11 @@ pub trait Connection: Send + 'static {
         self.execute("SAVEPOINT impex")
     }
 
+    /// Checks the deferred constraints now, where the database can do so before the COMMIT.
+    fn check_deferred(&mut self) -> DbResult<()> {
+        Ok(())
+    }
+
     fn release_savepoint(&mut self) -> DbResult<()> {
         self.execute("RELEASE SAVEPOINT impex")
     }

@@ -2,6 +2,7 @@
 
 use super::{Field, IfNew, Pass, Pipeline, ResolvedBy, Table, TableId, UpdatePolicy};
 use crate::common::Diagnostic;
+use crate::model::Level;
 use crate::model::expression::{Expression, Input};
 
 /// A field that an expression reads.
@@ -21,6 +22,7 @@ pub(super) fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
         check_references(pipeline, table, &mut found);
         check_ownership(table, &mut found);
         check_key(table, &mut found);
+        check_rules(table, &mut found);
     }
     // Expressions run in the validators, which do not know what the bulkers resolve.
     for FieldInput { table, field, expression, line, can_wait } in field_inputs(pipeline) {
@@ -111,6 +113,13 @@ fn check_key(table: &Table, found: &mut Vec<Diagnostic>) {
             continue;
         };
         found.push(Diagnostic::new(*line, format!("`{name}` is part of the key, so it cannot {cause}"), remedy));
+    }
+}
+
+fn check_rules(table: &Table, found: &mut Vec<Diagnostic>) {
+    if table.pass == Pass::Relations && table.rules.iter().any(|rule| rule.level == Level::Hold) {
+        let message = "a rule of a link table cannot hold a record, whose data is stored before its links";
+        found.push(Diagnostic::new(table.line, message, "give the rule another `level`, or move it to the record"));
     }
 }
 

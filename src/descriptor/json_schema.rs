@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::guards::{HOLD, IGNORE};
 use super::service::STAGES;
 use super::{Format, IfNew, OnMissing, Rule, UpdatePolicy};
 use crate::common::Keyword;
@@ -35,6 +36,7 @@ fn root(settings: Map<String, Json>) -> Json {
         ("passes", passes, "Ids by which settings address one pass"),
         ("settings", json!({"type": "object", "properties": settings}), "Defaults for this pipeline's settings"),
         ("locks", locks(), "What a run holds beside its tables"),
+        ("guards", guards(), "What a run must not do without an approval"),
         ("priority", priority, "Above 6 its jobs take the priority pool"),
         ("execution", one_of(["queue", "async"]), "Whether its jobs run one at a time"),
         ("chunked", flag(), "Workers share a large file"),
@@ -181,6 +183,18 @@ fn locks() -> Json {
     ])
 }
 
+fn guards() -> Json {
+    let limit =
+        || any_of([json!({"type": "integer", "minimum": 0}), json!({"type": "string", "pattern": "^[0-9. ]+%?$"})]);
+    let limits = || any_of([limit(), list(limit())]);
+    object([
+        ("min_records", limits(), "Records in the files; a share is of those of the last applied run"),
+        ("max_changes", limits(), "Records that are updated, deleted or pruned; a share is of the stored ones"),
+        ("max_rejects", limits(), "Refused records; a share is of those read"),
+        ("missing_fields", one_of([HOLD, IGNORE]), "Mapped headings and paths that the last applied run had"),
+    ])
+}
+
 fn entries() -> Json {
     let rule = object([
         ("check", text(), "An expression over id, key, unit, mode and data"),
@@ -277,6 +291,7 @@ mod tests {
             ("?", root(Map::new())),
             ("source = { ? }", source()),
             ("locks = { ? }", locks()),
+            ("guards = { ? }", guards()),
             ("entries = { ? }", entries()),
             ("export = { ? }", export()),
             ("table.t = { ? }", table()),

@@ -11,6 +11,7 @@ mod export;
 mod extends;
 mod field;
 mod generated;
+mod guards;
 mod json_schema;
 mod locks;
 mod only;
@@ -43,6 +44,7 @@ pub use catalog::{Catalog, Descriptor, can_resume, sample};
 pub use collection::{Collection, Members, Shape};
 pub use export::{Constants, ExportOptions, FieldExport};
 pub use generated::SoftDelete;
+pub use guards::{Guard, Guards};
 pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
@@ -72,6 +74,7 @@ pub struct Pipeline {
     /// Of the descriptor's text.
     pub fingerprint: u64,
     pub locks: Locks,
+    pub guards: Guards,
     pub queue_options: QueueOptions,
     pub entries: EntryOptions,
     pub extensions: Vec<ExtensionRef>,
@@ -331,9 +334,14 @@ impl Table {
 
     /// Every value specification: of fields, references and modes.
     pub fn specs(&self) -> impl Iterator<Item = &ValueSpec> {
+        self.fields.iter().flat_map(Field::specs).chain(self.specs_beside_fields())
+    }
+
+    /// Those of `create`, and of modes.
+    pub fn specs_beside_fields(&self) -> impl Iterator<Item = &ValueSpec> {
         let references = self.fields.iter().flat_map(|field| &field.reference);
         let created = references.flat_map(|reference| &reference.creates).map(|(_, spec)| spec);
-        self.fields.iter().flat_map(Field::specs).chain(created).chain(&self.mode).chain(&self.list_mode)
+        created.chain(&self.mode).chain(&self.list_mode)
     }
 
     /// Whether a pass has any use for a field of a record.
@@ -416,7 +424,7 @@ impl Field {
 
 impl Rule {
     /// Those that a descriptor may choose.
-    const LEVELS: &[Level] = &[Level::Reject, Level::Unmapped, Level::Warn];
+    const LEVELS: &[Level] = &[Level::Reject, Level::Unmapped, Level::Hold, Level::Warn];
     const CODES: &[Code] = &[Code::Rule, Code::Missing, Code::InvalidValue, Code::NotFound];
 
     fn message_or_default(message: Option<&str>, check: &Expression) -> String {

@@ -8,8 +8,8 @@ use super::context::ReadContext;
 use super::document::{Document, Section};
 use super::extends::{EXTENDS, base_of};
 use super::{
-    Descriptor, EntryOptions, ExportOptions, Format, Locks, Pipeline, QueueOptions, SettingEntry, SourceOptions, check,
-    params, resolve, service, table,
+    Descriptor, EntryOptions, ExportOptions, Format, Guards, Locks, Pipeline, QueueOptions, SettingEntry,
+    SourceOptions, check, params, resolve, service, table,
 };
 use crate::common::{Diagnostic, Diagnostics, Origin};
 use crate::model::tree::Names;
@@ -84,6 +84,7 @@ impl Descriptor {
             fingerprint: self.fingerprint(),
             export: ExportOptions::read(&root.section("export"), &mut context),
             locks: Locks::read(&root.section("locks")),
+            guards: Guards::read(&root.section("guards")),
             queue_options: QueueOptions::read(root),
             entries: EntryOptions::read(&entries),
             extensions,

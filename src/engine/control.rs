@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::history::RecordChange;
 use super::notify::{self, Notifications};
 use super::{Engine, Handle};
 use crate::common::{CancelToken, Error};
 use crate::config::Configuration;
 use crate::db::Address;
 use crate::ledger::Report;
+use crate::ledger::change::RecordChange;
 use crate::ledger::lock::LockGuard;
 use crate::ledger::problems::StoredProblem;
 

@@ -60,7 +60,7 @@ fn write(
     page_size: usize,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let RunSetup { control, log, .. } = &session.setup;
+    let RunSetup { control, log, .. } = &*session.setup;
     let home = &control.engine.home;
     let run = session.fence.run;
     let options = &request.layout;

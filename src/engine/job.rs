@@ -9,11 +9,11 @@ use super::{Engine, ImportRequest, PruneLimit, UndoRequest};
 use crate::common::{Claim, DbResult, Error, FileContext, Home, Keyword};
 use crate::config::{DefaultMode, SettingKey};
 use crate::db::Connection;
-use crate::descriptor::can_resume;
+use crate::descriptor::{Pipeline, can_resume};
 use crate::ledger::parameters::{self, Parameters};
 use crate::ledger::runs::{History, StoredRun};
 use crate::ledger::{self, RunId, RunKind, from_json};
-use crate::model::Status;
+use crate::model::{Status, Value, digest};
 use crate::parser::Input;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -145,6 +145,12 @@ impl RunFingerprint {
         Ok(Self { descriptor: pipeline.fingerprint, inputs, modes: settings.modes() })
     }
 
+    /// Equal for runs of the same files through the same descriptor.
+    pub fn hash_of(pipeline: &Pipeline, inputs: &[Input]) -> Result<u64, Error> {
+        let add = |sum, input: &Input| Ok(digest(sum, [&Value::Integer(input.fingerprint()?.cast_signed())]));
+        inputs.iter().try_fold(pipeline.fingerprint, add)
+    }
+
     /// Fails if something has changed, and else gives the settings the modes that the run began with.
     pub fn enforce(
         &self,
@@ -182,6 +188,9 @@ impl ResumableRun {
         let reason = match (stored_run.report.status, stored_run.history, undo) {
             (Status::Running, ..) => "is still running; wait for it, or cancel it".into(),
             _ if stored_run.is_in_queue => "is in the queue, and a worker will take it".into(),
+            (Status::Held, ..) => {
+                format!("is held; `impex review {run}` shows why, and `impex approve {run}` applies it")
+            }
             (status, ..) if status.is_complete() || stored_run.report.kind == RunKind::Entries => {
                 format!("has ended as {status}, so there is nothing to resume")
             }

@@ -15,8 +15,10 @@ pub mod notify;
 mod purge;
 mod request;
 mod resume;
+pub mod review;
 mod runs;
 mod session;
+mod stored_inputs;
 mod undo;
 
 use std::path::PathBuf;
@@ -24,7 +26,7 @@ use std::time::Duration;
 
 use crate::common::{CancelToken, Error, Home, ProgressCell};
 use crate::config::{Configuration, Overrides, Settings};
-use crate::db::{Access, Address, Database, Lease, migrations};
+use crate::db::{Address, Database, Lease};
 use crate::descriptor::{Catalog, Pipeline};
 use crate::extension::Extensions;
 use crate::ledger::lock::Holder;
@@ -39,6 +41,7 @@ pub use purge::purge;
 pub use request::{Destination, ExportRequest, ImportRequest, PruneLimit, UndoRequest};
 pub use resume::resume;
 pub use runs::{cancel, find_run, list_runs, open_ledger, open_run, take_over};
+pub use stored_inputs::StoredInputs;
 pub use undo::{undo, undo_claims};
 
 /// A home folder and a database, in which pipelines run.
@@ -94,10 +97,6 @@ impl Engine {
     /// The database, with its ledger up to date.
     pub(crate) fn open(&self) -> Result<Database, Error> {
         self.home.create_folders()?;
-        let database = Database::open(&self.address, Access::Write)?;
-        if !database.read(migrations::is_current)? {
-            database.write(|tx| migrations::migrate(tx.connection))?;
-        }
-        Ok(database)
+        runs::open_to_write(&self.address)
     }
 }

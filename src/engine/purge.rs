@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::runs::{find_run, open_ledger};
+use super::runs::{find_run, open_ledger, open_to_write};
 use crate::common::{DbResult, Error, FileContext, Home, host};
-use crate::db::{Access, Address, Connection, Database};
+use crate::db::{Address, Connection, Database};
 use crate::ledger::runs::{self, History, StoredRun};
 use crate::ledger::{Files, Report, RunId, RunKind, contents, entries, journal, random_id};
 use crate::model::Status;
@@ -25,17 +25,19 @@ pub struct Purged {
     pub files: Vec<PathBuf>,
 }
 
-/// Spares what is running. A path in the ledger is never followed: only this home's own folders go.
+/// Spares what is running, and what waits for review. A path in the ledger is never followed: only this home's own folders go.
 pub fn purge(address: &Address, home: &Home, before: Timestamp, is_dry: bool) -> Result<Purged, Error> {
     let mut purged = Purged::default();
     let mut spared_logs = Vec::new();
     let mut is_any_running = false;
     if let Some(reader) = open_ledger(address)? {
-        let writer = if is_dry { None } else { Some(Database::open(address, Access::Write)?) };
+        let writer = if is_dry { None } else { Some(open_to_write(address)?) };
+        let waiting = super::review::backlog(&reader)?;
         for (run, started) in reader.read(runs::unpurged)? {
             let Some(stored_run) = find_run(&reader, run)? else { continue };
             is_any_running |= matches!(stored_run.report.status, Status::Queued | Status::Running);
-            if is_in_use(&stored_run, &started) || started.parse().is_ok_and(|started: Timestamp| started > before) {
+            let is_needed = is_in_use(&stored_run, &started) || waiting.iter().any(|waiting| waiting.run == run);
+            if is_needed || started.parse().is_ok_and(|started: Timestamp| started > before) {
                 spared_logs.push(stored_run.report.files.log);
                 continue;
             }

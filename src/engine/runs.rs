@@ -16,6 +16,15 @@ pub fn open_ledger(address: &Address) -> Result<Option<Database>, Error> {
     Ok(database.read(migrations::has_ledger)?.then_some(database))
 }
 
+/// With its ledger up to date.
+pub fn open_to_write(address: &Address) -> Result<Database, Error> {
+    let database = Database::open(address, Access::Write)?;
+    if !database.read(migrations::is_current)? {
+        database.write(|tx| migrations::migrate(tx.connection))?;
+    }
+    Ok(database)
+}
+
 /// The newest first. One whose process has died is `crashed`.
 pub fn list_runs(database: &Database, filter: &Filter<'_>, limit: i64) -> Result<Vec<StoredRun>, Error> {
     let mut stored_runs = if matches!(filter.status, Some(Status::Running | Status::Crashed)) {

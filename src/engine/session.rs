@@ -3,6 +3,7 @@
 //! A dry run has a scratch database instead, and holds no locks.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use tempfile::TempDir;
@@ -19,7 +20,7 @@ use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::problems::{self, Cursor};
 use crate::ledger::runs::{self, FencingToken, History, StoredRun};
-use crate::ledger::{Report, journal, seconds_since, to_json};
+use crate::ledger::{Report, conclusion, journal, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
 
@@ -31,7 +32,7 @@ pub struct RunSetup<'a> {
     pub control: &'a RunControl<'a>,
     pub log: Log,
     settings: &'a PassSettings,
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// The run as an earlier process left it.
     resumed: Option<&'a StoredRun>,
     started: Instant,
@@ -39,7 +40,7 @@ pub struct RunSetup<'a> {
 }
 
 pub struct RunSession<'a> {
-    pub setup: RunSetup<'a>,
+    pub setup: Arc<RunSetup<'a>>,
     pub database: Database,
     pub fence: FencingToken,
     lock_guard: Option<LockGuard>,
@@ -104,7 +105,7 @@ impl<'a> RunSetup<'a> {
         report.run = Some(fence.run);
         let verb = if self.resumed.is_some() && assignment.is_none() { "resuming run" } else { "run" };
         tracing::info!("{verb} {} of {} into {}, unit {}", fence.run, report.pipeline, database.address, report.unit);
-        Ok((RunSession { setup: self, database, fence, lock_guard, _scratch: None }, prepared))
+        Ok((RunSession { setup: self.into(), database, fence, lock_guard, _scratch: None }, prepared))
     }
 
     fn open_database(&self) -> Result<Database, Error> {
@@ -130,6 +131,12 @@ impl<'a> RunSetup<'a> {
         report: &Report,
     ) -> Result<RunSession<'a>, Error> {
         self.control.cancel_token().observe();
+        tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
+        Arc::new(self).open_scratch(original, schema)
+    }
+
+    /// A session that shows the original's rows, and keeps all changes to itself.
+    pub fn open_scratch(self: Arc<Self>, original: Option<Database>, schema: &Schema) -> Result<RunSession<'a>, Error> {
         let temp = &self.control.engine.home.temp();
         let scratch = TempDir::with_prefix_in("dry-", temp).on_file("write into", temp)?;
         let address = Address::file(scratch.path().join("scratch.db"));
@@ -138,7 +145,6 @@ impl<'a> RunSetup<'a> {
             migrations::migrate(tx.connection)?;
             create_overlay(tx.connection, schema.overlay_tables())
         })?;
-        tracing::info!("dry run of {} into {}, unit {}", report.pipeline, self.control.address(), report.unit);
         let database = database.overlaying(original);
         let fence = FencingToken::new(0, runs::NO_HOLDER);
         Ok(RunSession { setup: self, database, fence, lock_guard: None, _scratch: Some(scratch) })
@@ -178,7 +184,7 @@ impl RunSession<'_> {
 
     /// Writes the error and reject files, and gives the caller a dry run's changes.
     pub fn publish(&self, schema: &Schema, sources: &[Source<'_>], report: &mut Report) -> Result<(), Error> {
-        let RunSetup { control, folder, .. } = &self.setup;
+        let RunSetup { control, folder, .. } = &*self.setup;
         let database = &self.database;
         let run = self.fence.run;
         let names = &report.inputs;
@@ -224,6 +230,7 @@ impl RunSession<'_> {
             let notifications = Notifications::of(report, &engine.configuration);
             let stored = self.database.write(|tx| {
                 runs::update(tx.connection, self.fence, report)?;
+                conclusion::record(tx.connection, self.fence.run, report)?;
                 notifications.enqueue(tx.connection)
             });
             report.is_stored = stored.is_ok();
@@ -236,7 +243,11 @@ impl RunSession<'_> {
 impl Report {
     /// The status of a run that has come to its end.
     pub(super) fn conclude(&mut self, lacks_mode: bool) {
-        self.status = if self.counts.has_errors() || lacks_mode { Status::Partial } else { Status::Success };
+        self.status = match self.guards.is_empty() {
+            false => Status::Held,
+            true if self.counts.has_errors() || lacks_mode => Status::Partial,
+            true => Status::Success,
+        };
     }
 }
 

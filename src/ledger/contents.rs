@@ -1,6 +1,6 @@
-//! The files of submitted runs, kept in blocks so that any worker can reach them.
+//! The files of submitted and held runs, kept in blocks so that any worker can reach them.
 
-use std::io::{Read, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
 use diesel::prelude::*;
@@ -61,15 +61,46 @@ pub fn store(database: &Database, role: FileRole, name: &str, mut bytes: impl Re
     }
 }
 
+/// Reads a content a block at a time.
+pub struct Reader<'a> {
+    database: &'a Database,
+    content: &'a Content,
+    next_number: i64,
+    fetched: i64,
+    block: Cursor<Vec<u8>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(database: &'a Database, content: &'a Content) -> Self {
+        Self { database, content, next_number: 0, fetched: 0, block: Cursor::default() }
+    }
+
+    fn next_block(&mut self) -> DbResult<Option<Vec<u8>>> {
+        let Content { name, size, file, .. } = self.content;
+        if self.fetched >= *size {
+            return Ok(None);
+        }
+        let found = self.database.read(|connection| block(connection, *file, self.next_number))?;
+        let bytes = found.ok_or_else(|| DbError::Failed(format!("{name} has been purged")))?;
+        self.next_number += 1;
+        self.fetched += bytes.len() as i64;
+        Ok(Some(bytes))
+    }
+}
+
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.block.position() == self.block.get_ref().len() as u64 {
+            self.block = Cursor::new(self.next_block().map_err(io::Error::other)?.unwrap_or_default());
+        }
+        self.block.read(buffer)
+    }
+}
+
 pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Result<(), Error> {
-    let purged = || DbError::Failed(format!("{} has been purged", content.name));
-    let mut number = 0;
-    let mut copied = 0;
-    while copied < content.size {
-        let bytes = database.read(|connection| block(connection, content.file, number))?.ok_or_else(purged)?;
+    let mut reader = Reader::new(database, content);
+    while let Some(bytes) = reader.next_block()? {
         out.write_all(&bytes)?;
-        number += 1;
-        copied += bytes.len() as i64;
     }
     Ok(())
 }
@@ -93,6 +124,12 @@ pub fn for_run(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<Cont
     let rows: Vec<Row> = on_backend!(connection, |c| query.select(columns).load(c))?;
     let read = |(role, name, size, file): Row| Ok(Content { role: from_keyword(&role)?, name, size, file });
     rows.into_iter().map(read).collect()
+}
+
+pub fn with_role(connection: &mut dyn Connection, run: RunId, role: FileRole) -> DbResult<Vec<Content>> {
+    let mut contents = for_run(connection, run)?;
+    contents.retain(|content| content.role == role);
+    Ok(contents)
 }
 
 /// Replaces the run's contents.

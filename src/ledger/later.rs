@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::RunId;
 use super::journal::{self, After, PageId};
 use super::runs::{self, History, StoredRun};
-use super::{RunId, RunKind};
 use crate::common::DbResult;
 use crate::db::{Connection, TableInfo};
 use crate::descriptor::TableName;
@@ -31,9 +31,11 @@ impl LaterWork {
         let mut later = Vec::new();
         for id in ids.into_iter().filter(|&id| id != own) {
             let found = runs::find(connection, id)?;
-            later.extend(found.filter(|StoredRun { report, .. }| {
-                !report.dry_run && report.kind != RunKind::Export && report.counts.tables.keys().any(is_wanted)
-            }));
+            later.extend(
+                found.filter(|StoredRun { report, .. }| {
+                    !report.only_reads() && report.counts.tables.keys().any(is_wanted)
+                }),
+            );
         }
         Ok(Self { runs: later, pages })
     }

@@ -1,11 +1,14 @@
 //! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
 
+pub mod change;
 pub mod chunks;
 pub mod commits;
+pub mod conclusion;
 pub mod contents;
 pub mod deletions;
 mod encoding;
 pub mod entries;
+pub mod holds;
 pub mod jobs;
 pub mod journal;
 pub mod later;
@@ -28,7 +31,8 @@ use serde::de::DeserializeOwned;
 use crate::common::{DbError, DbResult, HolderId, Keyword};
 
 pub use report::{
-    Counts, FileRole, Files, PassReport, Records, Report, RunId, RunKind, Scorecard, Stage, StageReport, seconds_since,
+    Counts, FileRole, Files, PassReport, Records, Report, RunId, RunKind, Scorecard, Stage, StageReport, Trip,
+    seconds_since,
 };
 
 /// Keeps a statement's binds within every backend's limit.

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::tables::{impex_job, impex_run};
 use super::{Report, RunId, execute, from_json, from_keyword, to_json};
-use super::{chunks, commits, contents, deletions, journal, problems};
+use super::{chunks, commits, contents, deletions, holds, journal, problems};
 use crate::common::{DbError, DbResult, HolderId, Keyword, Progress};
 use crate::db::{Connection, Locking, RowLock, insert_if_absent, on_backend};
 use crate::model::Status;
@@ -178,6 +178,7 @@ pub fn purge(connection: &mut dyn Connection, fence: FencingToken, report: &Repo
     deletions::clear(connection, run)?;
     journal::clear(connection, run)?;
     problems::clear(connection, run)?;
+    holds::purge(connection, run)?;
     contents::set(connection, run, &[])?;
     let purged = impex_run::history.eq(History::Purged.as_str());
     execute!(connection, diesel::update(impex_run::table.find(run)).set(purged))
@@ -231,6 +232,26 @@ pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: i64) ->
 pub fn find(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<StoredRun>> {
     let latest = list(connection, &Filter { up_to: Some(run), ..Filter::default() }, 1)?;
     Ok(latest.into_iter().find(|stored_run| stored_run.id == run))
+}
+
+/// The runs of a pipeline and unit that came to their end and were not held, the newest first.
+pub fn finished(connection: &mut dyn Connection, pipeline: &str, unit: &str) -> DbResult<Vec<RunId>> {
+    let query = impex_run::table
+        .filter(impex_run::pipeline.eq(pipeline).and(impex_run::unit.eq(unit)))
+        .filter(impex_run::status.eq_any([Status::Success.as_str(), Status::Partial.as_str()]));
+    on_backend!(connection, |c| query.select(impex_run::id).order(impex_run::id.desc()).load(c))
+}
+
+/// The fields that a run's files had. There are none for a run of release 0.1.
+pub fn fields(connection: &mut dyn Connection, run: RunId) -> DbResult<Vec<String>> {
+    let json: Option<String> =
+        on_backend!(connection, |c| impex_run::table.find(run).select(impex_run::fields).first(c))?;
+    json.as_deref().map_or(Ok(Vec::new()), from_json)
+}
+
+pub fn set_fields(connection: &mut dyn Connection, run: RunId, fields: &[String]) -> DbResult<()> {
+    let json = to_json(&fields)?;
+    execute!(connection, diesel::update(impex_run::table.find(run)).set(impex_run::fields.eq(&json)))
 }
 
 /// How many runs there are of each pipeline and status.

@@ -14,6 +14,25 @@ diesel::table! {
         undoes -> Nullable<BigInt>,
         #[sql_name = "ticket"]
         idempotency_key -> BigInt,
+        fields -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    impex_hold (run_id, record) {
+        run_id -> BigInt,
+        record -> BigInt,
+        pipeline -> Text,
+        unit -> Text,
+        origin -> BigInt,
+        status -> Text,
+        key_hash -> BigInt,
+        values_hash -> BigInt,
+        details -> Text,
+        footprint -> Binary,
+        decided_by -> Nullable<Text>,
+        decided_at -> Nullable<Text>,
+        decided_in -> Nullable<BigInt>,
     }
 }
 

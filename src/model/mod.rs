@@ -1,6 +1,7 @@
 //! What a record is made of, whatever its file and its table: values, modes, problems, and the tree with its paths.
 
 pub mod expression;
+mod limit;
 mod mode;
 pub mod notice;
 pub mod path;
@@ -10,6 +11,7 @@ pub mod tree;
 pub mod unread;
 mod value;
 
+pub use limit::RecordLimit;
 pub use mode::{Mode, Outcome};
 pub use problem::{Code, Level, Problem, refusal};
 pub use status::Status;

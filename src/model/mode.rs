@@ -30,6 +30,8 @@ pub enum Outcome {
     Omitted,
     Unmapped,
     Rejected,
+    /// Set aside until a person has decided.
+    Held,
 }
 
 impl Outcome {

@@ -16,6 +16,8 @@ pub enum Level {
     /// Leaves one reference as it was stored.
     Unresolved,
     Warn,
+    /// Sets the record aside for review, if it would change something.
+    Hold,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]

@@ -15,12 +15,14 @@ pub enum Status {
     Queued,
     Running,
     Success,
-    /// Something was refused, left unresolved, or omitted for want of a valid mode.
+    /// Something was refused, held, left unresolved, or omitted for want of a valid mode.
     Partial,
     Failed,
     /// Its process died. The ledger still says `running`.
     Crashed,
     Cancelled,
+    /// It has tripped a guard, and written nothing.
+    Held,
 }
 
 impl Status {
@@ -31,6 +33,6 @@ impl Status {
 
     /// Whether there is nothing left to resume.
     pub(crate) fn is_complete(self) -> bool {
-        matches!(self, Self::Success | Self::Partial)
+        matches!(self, Self::Success | Self::Partial | Self::Held)
     }
 }

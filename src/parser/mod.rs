@@ -28,7 +28,7 @@ pub use input::Input;
 pub use members::format_by_extension;
 pub use stage::{Sources, run};
 pub use table::{GUARD_HEADING, ROW, guard_formula, width_without_headings};
-pub use unpack::Unpacker;
+pub use unpack::{PlainFile, Unpacker};
 
 pub trait Reader {
     /// Adds records in file order until the batch is full, and tells whether more may follow.

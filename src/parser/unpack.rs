@@ -56,16 +56,21 @@ impl PlainFile {
 
 impl Unpacker<'_> {
     /// `-` is standard input.
-    pub fn unpack(&self, given: &Path, name: String) -> Result<Vec<PlainFile>, Error> {
-        let plain = if given == "-" {
-            self.spool("stdin".into(), &mut io::stdin().lock())?
+    pub fn locate(&self, given: &Path, name: String) -> Result<PlainFile, Error> {
+        if given == "-" {
+            self.spool("stdin".into(), &mut io::stdin().lock())
         } else if fs::metadata(given).on_file("read", given)?.is_file() {
-            PlainFile::new(name, given.into(), None)
+            Ok(PlainFile::new(name, given.into(), None))
         } else {
-            self.spool(name, &mut File::open(given).on_file("read", given)?)?
-        };
-        let size = fs::metadata(&plain.path).on_file("read", given)?.len();
-        self.open(plain, &mut self.budget_for(size), 0)
+            self.spool(name, &mut File::open(given).on_file("read", given)?)
+        }
+    }
+
+    /// What it gives may be the original itself, and so must not outlive that.
+    pub fn unpack(&self, original: &PlainFile) -> Result<Vec<PlainFile>, Error> {
+        let PlainFile { name, path, .. } = original;
+        let size = fs::metadata(path).on_file("read", path)?.len();
+        self.open(PlainFile::new(name.clone(), path.clone(), None), &mut self.budget_for(size), 0)
     }
 
     /// What an archive of this size may expand to.

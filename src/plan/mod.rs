@@ -4,6 +4,7 @@
 //! Writing and counting only follow them.
 
 mod batch;
+mod footprint;
 mod list;
 mod lookup;
 mod merged;
@@ -18,11 +19,12 @@ mod written;
 use std::borrow::Cow;
 
 use crate::descriptor::{IfNew, Pass, Pipeline, Table, TableId};
-use crate::model::{Code, Mode, Outcome, Problem, Value};
+use crate::model::{Code, Level, Mode, Outcome, Problem, Value};
 use merged::Merge;
 use values::Rules;
 
 pub use batch::{ParsedBatch, RawRecord, RecordBatch};
+pub use footprint::{Footprint, Precision};
 pub use lookup::{Match, no_single_match};
 pub use merged::inserted_value;
 pub use record::{Blank, Deferred, List, Position, Record, Row, StoredRow, join};
@@ -32,7 +34,9 @@ pub use written::WrittenValues;
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub outcome: Outcome,
+    /// A held record's is what waits.
     pub change: Option<Change<'a>>,
+    /// With the reasons for holding it.
     pub warnings: Vec<Problem>,
     /// The label of each field whose stored value was spared.
     pub kept: Vec<String>,
@@ -107,7 +111,11 @@ impl<'p> Planner<'p> {
         let change = self.plan_row(table, checked_as, incoming, stored)?.filter(|_| mode != Mode::Omit);
         let owns_rows = self.pipeline.tables[table].is_written_in(self.pass);
         let is_live = |stored: &StoredRow| !owns_rows || !self.pipeline.tables[table].is_soft_deleted(&stored.values);
+        if change.is_none() {
+            self.warnings.retain(|problem| problem.level != Level::Hold);
+        }
         let outcome = match &change {
+            Some(_) if self.warnings.iter().any(|problem| problem.level == Level::Hold) => Outcome::Held,
             Some(change) => change.outcome(),
             None if mode == Mode::Omit => Outcome::Omitted,
             None if mode == Mode::Delete || (mode == Mode::Ignore && owns_rows) => Outcome::Ignored,
@@ -147,7 +155,7 @@ impl<'p> Planner<'p> {
         let table = &self.pipeline.tables[id];
         let merge = Merge { table, mode, stored: None };
         let values = self.final_values(merge, row)?;
-        self.check_rules(merge, row, &values, Rules::OfChanges)?;
+        self.check_rules(merge, row, &values, Rules::Insert)?;
         let children = self.plan_lists(table, mode, row, None)?;
         Ok(Change { children, ..Change::new(id, Action::Insert { values, displaces: mode == Mode::Replace }) })
     }
@@ -168,7 +176,7 @@ impl<'p> Planner<'p> {
         if children.is_empty() && fields.iter().all(|(field, _)| table.fields[*field].is_stamp) {
             return Ok(None);
         }
-        self.check_rules(merge, row, &values, Rules::OfChanges)?;
+        self.check_rules(merge, row, &values, Rules::Update(&fields))?;
         Ok(Some(Change { children, ..Change::new(id, Action::Update { stored, fields }) }))
     }
 }

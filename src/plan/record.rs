@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::written::WrittenValues;
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
-use crate::model::expression::{self, Operand};
+use crate::model::expression::{self, Input, Operand};
 use crate::model::{Key, Mode, NULL, Outcome, Problem, Value, digest, packed};
 
 /// Where a record stands in a run's input.
@@ -117,6 +117,27 @@ impl Record {
     pub fn group_hash(&self, pipeline: &Pipeline) -> u64 {
         let group = &pipeline.tables[self.table].group_by;
         if group.is_empty() { self.key_hash } else { self.row.hash_key(group) }
+    }
+
+    /// Equal for records that say the same, on any night. The ledger stores it.
+    pub fn values_hash(&self, pipeline: &Pipeline) -> u64 {
+        let mut sum = digest(self.key_hash, [&Value::Integer(self.mode as i64)]);
+        self.row.walk(self.table, &mut |id, row| {
+            let fields = &pipeline.tables[id].fields;
+            let is_given = |&field: &usize| row.values[field].is_some() || row.lookup_key(field).is_some();
+            sum = digest(sum, &[Value::Integer(id as i64), Value::Integer(row.mode.map_or(-1, |mode| mode as i64))]);
+            for field in (0..row.values.len()).filter(is_given).filter(|&field| fields[field].is_from_file()) {
+                sum = digest(sum ^ field as u64, row.key_part(field));
+            }
+            for deferred in &row.deferred {
+                let Deferred::Expression { field, operands } = deferred else { continue };
+                let inputs = fields[*field].spec.expression.iter().flat_map(|expression| &expression.inputs);
+                for (_, own) in inputs.zip(operands).filter(|(input, _)| matches!(input, Input::Own)) {
+                    sum = digest(sum ^ *field as u64, [&Value::from(own.to_string().as_str())]);
+                }
+            }
+        });
+        sum
     }
 
     /// Its key for people to read.

@@ -9,12 +9,36 @@ use crate::model::expression::{Expression, Input, Operand, is_number, result_tex
 use crate::model::{Code, ColumnLimits, Level, Mode, Notation, Problem, Value, ValueError, ValueFormat};
 
 /// Which of a row's waiting rules are checked.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rules {
-    /// Those that do not read `stored`.
-    OfValues,
-    /// Those that do. They judge a change, so a row that stays as it is meets them.
-    OfChanges,
+///
+/// One that holds, or that reads `stored`, judges a change. So a row that stays as it is meets it.
+#[derive(Clone, Copy)]
+pub(super) enum Rules<'a> {
+    /// Those that judge no change.
+    Values,
+    Insert,
+    /// With the fields that change.
+    Update(&'a [(usize, Value)]),
+}
+
+impl Rules<'_> {
+    fn include(self, rule: &Rule, table: &Table) -> bool {
+        let Rule { check, level, .. } = rule;
+        let judges_change = check.reads_stored() || *level == Level::Hold;
+        match self {
+            Self::Values => !judges_change,
+            Self::Insert => judges_change,
+            // A value that was approved is not asked about again when another one changes.
+            Self::Update(changed) => {
+                let stays = |input: &Input| match *input {
+                    Input::Field { up: 0, field } => {
+                        table.fields[field].stored && changed.iter().all(|it| it.0 != field)
+                    }
+                    _ => matches!(input, Input::Param(_)),
+                };
+                judges_change && !(check.own_fields().next().is_some() && check.inputs.iter().all(stays))
+            }
+        }
+    }
 }
 
 impl Planner<'_> {
@@ -74,7 +98,7 @@ impl Planner<'_> {
                 return Err(Problem::missing().at(&table.name, &field.name).line(row.line));
             }
         }
-        self.check_rules(merge, row, &values, Rules::OfValues)?;
+        self.check_rules(merge, row, &values, Rules::Values)?;
         Ok(values)
     }
 
@@ -83,13 +107,13 @@ impl Planner<'_> {
         merge: Merge<'_>,
         row: &Row,
         values: &[Option<Value>],
-        rules: Rules,
+        rules: Rules<'_>,
     ) -> Planned<()> {
         let table = merge.table;
         for deferred in row.deferred.iter().filter(|_| table.is_written_in(self.pass)) {
             let Deferred::Rule { rule, operands } = deferred else { continue };
             let rule = &table.rules[*rule];
-            if rule.check.reads_stored() != (rules == Rules::OfChanges) {
+            if !rules.include(rule, table) {
                 continue;
             }
             // Like `required`, a rule that refuses holds for the stored values too, if it reads no others.

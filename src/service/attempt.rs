@@ -5,23 +5,22 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use parking_lot::Mutex;
-use tempfile::TempDir;
 
 use super::AppState;
 use crate::common::{DbError, DbResult, Error, FileContext, host};
 use crate::db::Connection;
-use crate::engine::history::RecordChange;
 use crate::engine::notify::Notifications;
+use crate::engine::review::CHANGES_FILE;
 use crate::engine::{
-    self, DiffSink, Engine, Handle, Job, MAX_CRASHES, ResumableRun, RunControl, RunResult, Task, WorkerAssignment,
+    self, DiffSink, Engine, Handle, Job, MAX_CRASHES, ResumableRun, RunControl, RunResult, StoredInputs, Task,
+    WorkerAssignment,
 };
+use crate::ledger::change::RecordChange;
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken};
-use crate::ledger::{FileRole, Report, commits, contents, journal, problems};
+use crate::ledger::{FileRole, Report, commits, conclusion, contents, journal, problems};
 use crate::model::Status;
-
-const CHANGES_FILE: &str = "changes.jsonl";
 
 struct JobAttempt<'a> {
     state: &'a AppState,
@@ -94,19 +93,13 @@ impl JobAttempt<'_> {
         if self.job.is_cancelled {
             return Err(DbError::Cancelled.into());
         }
-        let home = &self.state.engine.home;
-        home.create_folders()?;
-        let folder = TempDir::with_prefix_in("job-", home.temp()).on_file("write into", &home.temp())?;
+        let inputs = StoredInputs::fetch(&self.state.reader, self.job.run, &self.state.engine.home)?;
         let mut task = run.job.task.clone();
         if let Task::Import(request) = &mut task {
-            for (number, input) in self.state.stored_inputs(self.job.run)?.iter().enumerate() {
-                let path = folder.path().join(number.to_string());
-                contents::copy(&self.state.reader, input, &mut File::create(&path).on_file("create", &path)?)?;
-                request.files.push(path);
-            }
+            request.files.clone_from(&inputs.files);
         }
         if run.stored_run.report.dry_run {
-            return self.preview(run, &task, control, &folder.path().join(CHANGES_FILE));
+            return self.preview(run, &task, control, &inputs.folder.path().join(CHANGES_FILE));
         }
         Ok(engine::resume(run, &task, &control))
     }
@@ -155,8 +148,12 @@ impl JobAttempt<'_> {
         let AppState { engine, database, .. } = self.state;
         let run = self.job.run;
         let mut files = database.read(|connection| contents::for_run(connection, run))?;
-        files.retain(|content| content.role == FileRole::Input);
-        for (role, path) in report.files.iter_mut() {
+        // A held run has stored its preview itself.
+        let is_held = report.status == Status::Held && !report.dry_run;
+        let is_stored =
+            |role| role == FileRole::Input || (is_held && matches!(role, FileRole::Changes | FileRole::Footprint));
+        files.retain(|content| is_stored(content.role));
+        for (role, path) in report.files.iter_mut().filter(|(role, _)| !is_stored(*role)) {
             let Ok(file) = File::open(&*path) else { continue };
             files.push(contents::store(database, role, &path.file_name().unwrap_or_default().to_string_lossy(), file)?);
         }
@@ -176,6 +173,7 @@ impl JobAttempt<'_> {
                 problems::add(tx.connection, &previewed_problems)?;
             }
             contents::set(tx.connection, run, &files)?;
+            conclusion::record(tx.connection, run, report)?;
             notifications.enqueue(tx.connection)?;
             jobs::remove(tx.connection, run)
         })?;

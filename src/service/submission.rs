@@ -5,7 +5,8 @@ use std::io::Read;
 use super::{AppState, Caller};
 use crate::common::{Claim, DbResult, Error, Resource, host};
 use crate::db::Connection;
-use crate::descriptor::{self, Pass};
+use crate::descriptor::{self, Pass, Pipeline};
+use crate::engine::review::HeldRun;
 use crate::engine::{
     self, Destination, ExportRequest, ImportRequest, Job, PruneLimit, ResumableRun, ResumeOptions, Task, UndoRequest,
 };
@@ -28,10 +29,7 @@ impl AppState {
     pub fn check_import(&self, mut request: ImportRequest, user: &str, changes: u64) -> Result<Submission, Error> {
         let prepared = request.detach(&self.engine)?;
         let pipeline = &prepared.pipeline;
-        let mut claims = pipeline.claims(&request.unit);
-        if pipeline.queue_options.is_serial {
-            claims.push(Claim::exclusive(Resource::queue(&pipeline.name)));
-        }
+        let claims = job_claims(pipeline, &request.unit);
         let dry_run = request.dry_run || prepared.settings.of(request.pass.unwrap_or(Pass::Data)).mode.omits_all();
         let report = Report { dry_run, ..Report::new(&pipeline.name, &request.unit, Vec::new()) };
         let job = Job { changes, ..Job::new(&self.engine, claims, Task::Import(Box::new(request)))? };
@@ -106,8 +104,33 @@ impl AppState {
         }
         let job = Job { changes: 0, newer_than: Some(preview.id), resumed_by: None, ..job };
         let mut submission = Submission::new(report, job, priority, &caller.name);
-        submission.inputs = self.stored_inputs(preview.id)?;
+        submission.inputs =
+            self.reader.read(|connection| contents::with_role(connection, preview.id, FileRole::Input))?;
         submission.idempotency_key = confirmation_key(preview.id);
+        self.enqueue(&submission)
+    }
+
+    /// Submits the approval of what a run has held. Asking again while that is under way returns the same run.
+    pub fn submit_approval(&self, run: RunId, mut keys: Vec<String>, caller: &Caller) -> Result<RunId, Error> {
+        let held = HeldRun::open(&self.engine, run)?;
+        keys.sort();
+        let mut request = held.approval(keys.clone())?;
+        request.is_confined |= caller.is_confined();
+        let pipeline = request.descriptor(&self.engine)?.compile()?;
+        let report = Report { inputs: held.run.stored_run.report.inputs.clone(), ..request.report() };
+        let job = Job::new(&self.engine, job_claims(&pipeline, &request.unit), Task::Import(Box::new(request)))?;
+        let mut submission = Submission::new(report, job, pipeline.queue_options.priority, &caller.name);
+        for attempt in 0.. {
+            let purpose = ["approve", &run.to_string(), &attempt.to_string(), &keys.join("\0")];
+            submission.idempotency_key = runs::idempotency_key_for(&purpose);
+            let earlier = self.reader.read(|connection| {
+                let run = runs::by_idempotency_key(connection, submission.idempotency_key)?;
+                Ok(run.map(|run| runs::find(connection, run)).transpose()?.flatten())
+            })?;
+            if earlier.is_none_or(|earlier| !matches!(earlier.report.status, Status::Failed | Status::Cancelled)) {
+                break;
+            }
+        }
         self.enqueue(&submission)
     }
 
@@ -149,12 +172,6 @@ impl AppState {
 
     pub fn is_queue_full(&self) -> DbResult<bool> {
         Ok(self.reader.read(jobs::count)? >= self.engine.configuration.service.max_jobs)
-    }
-
-    pub(super) fn stored_inputs(&self, run: RunId) -> DbResult<Vec<Content>> {
-        let mut contents = self.reader.read(|connection| contents::for_run(connection, run))?;
-        contents.retain(|content| content.role == FileRole::Input);
-        Ok(contents)
     }
 
     fn enqueue(&self, submission: &Submission) -> Result<RunId, Error> {
@@ -201,6 +218,12 @@ impl Submission {
     fn drop_inputs(&self, connection: &mut dyn Connection) -> DbResult<()> {
         contents::drop_unused(connection, &self.inputs.iter().map(|input| input.file).collect::<Vec<_>>())
     }
+}
+
+fn job_claims(pipeline: &Pipeline, unit: &str) -> Vec<Claim> {
+    let mut claims = pipeline.claims(unit);
+    claims.extend(pipeline.queue_options.is_serial.then(|| Claim::exclusive(Resource::queue(&pipeline.name))));
+    claims
 }
 
 /// A dry run holds no locks.

@@ -14,7 +14,7 @@ mod tests;
 
 use crate::common::DbError;
 use crate::config::DefaultMode;
-use crate::context::InputSummary;
+use crate::context::{GivenFields, InputSummary};
 use crate::descriptor::{IfNew, Pass, Pipeline, TableId};
 use crate::extension::{self, Draft};
 use crate::model::tree::{Node, Use};
@@ -50,7 +50,7 @@ impl<'a> Validator<'a> {
             mode,
             number_style: &NumberDoubts::None,
             lookups: Lookups::new(finder),
-            summary: InputSummary::default(),
+            summary: InputSummary { given_fields: GivenFields::new(pipeline), ..InputSummary::default() },
             reads_only_keys: false,
             extension: None,
         }
@@ -134,13 +134,14 @@ impl<'a> Validator<'a> {
         let Self { pipeline, number_style, .. } = *self;
         let reader = FieldReader { pipeline, number_style, lookups: &mut self.lookups };
         let forced_mode = self.reads_only_keys.then_some(Mode::Delete);
-        let mut mapper = RowMapper { reader, pass: self.pass, forced_mode, problems: Vec::new() };
+        let given_fields = &mut self.summary.given_fields;
+        let mut mapper = RowMapper { reader, pass: self.pass, forced_mode, problems: Vec::new(), given_fields };
         let mut row = mapper.record(table, node, self.mode.mode());
         let mut problems = mapper.problems;
         let own_mode = row.as_ref().and_then(|row| row.mode).unwrap_or(self.mode.mode());
         let is_taken = row.is_some();
-        if let Some(row) = row.as_ref().filter(|_| !node.is_tabular() && own_mode != Mode::Delete) {
-            self.note_given_fields(table, row);
+        if is_taken && !node.is_tabular() && own_mode != Mode::Delete {
+            self.summary.document_tables.insert(table);
         }
         if let Some(fault) = &raw.fault {
             problems = vec![*fault.clone().at(&self.pipeline.tables[table].name, "")];
@@ -168,13 +169,6 @@ impl<'a> Validator<'a> {
             record.row = Row { mode: record.row.mode, ..Row::default() };
         }
         record
-    }
-
-    fn note_given_fields(&mut self, table: TableId, row: &Row) {
-        let given = self.summary.given_fields.entry(table).or_insert_with(|| vec![false; row.values.len()]);
-        for (field, is_given) in given.iter_mut().enumerate().filter(|(_, is_given)| !**is_given) {
-            *is_given = row.values[field].is_some() || row.lookup_key(field).is_some();
-        }
     }
 
     /// An omitted record needs the database only if it would not do as a new one, or if its table asks what is stored.

@@ -5,8 +5,10 @@ use super::field::{FieldReader, Presence};
 use super::key;
 use super::merge::merge_equal_keys;
 use crate::common::Keyword;
+use crate::context::GivenFields;
 use crate::descriptor::{Pass, Table, TableId, TableScope, ValueSpec};
 use crate::model::expression::Expression;
+use crate::model::path::Path;
 use crate::model::tree::Node;
 use crate::model::{Code, ColumnLimits, Level, Mode, Problem, Value, key_text};
 use crate::plan::{Deferred, List, Row, check_rule};
@@ -17,13 +19,13 @@ pub struct RowMapper<'a, 'l> {
     /// Stands in for the record's own mode.
     pub forced_mode: Option<Mode>,
     pub problems: Vec<Problem>,
+    pub given_fields: &'a mut GivenFields,
 }
 
-impl RowMapper<'_, '_> {
+impl<'a> RowMapper<'a, '_> {
     /// None if the table's `when` does not hold, or the run leaves the table out.
     pub fn record(&mut self, table: TableId, node: Node<'_>, mode: Mode) -> Option<Row> {
-        let table = &self.reader.pipeline.tables[table];
-        if table.scope == TableScope::LeftOut {
+        if self.reader.pipeline.tables[table].scope == TableScope::LeftOut {
             self.mark_as_read(table, node);
             return None;
         }
@@ -35,17 +37,23 @@ impl RowMapper<'_, '_> {
     /// Maps a node's fields and lists. What applies to merged rows is left to [`Self::check`].
     fn map_row<'d, 't>(
         &mut self,
-        table: &'d Table,
+        id: TableId,
         node: Node<'t>,
         parent: Option<&'d RowBuilder<'d, 't>>,
         inherited: Mode,
-    ) -> Option<RowBuilder<'d, 't>> {
+    ) -> Option<RowBuilder<'d, 't>>
+    where
+        'a: 'd,
+    {
+        let table = &self.reader.pipeline.tables[id];
         let row = Row { values: table.fields.iter().map(|_| None).collect(), line: node.line(), ..Row::default() };
         let mut builder = RowBuilder { table, node, row, found: Vec::new(), parent };
         let mut faults = Vec::new();
         let mut presence = Presence::NotAsked;
         for &field in table.order.iter().filter(|&&field| table.needs(field, self.pass)) {
-            match self.reader.field(field, &mut builder) {
+            let read = self.reader.field(field, &mut builder);
+            self.given_fields.note(id, field, !matches!(read, Ok(Presence::NotAsked | Presence::Absent)));
+            match read {
                 Ok(of_field) => presence = presence.max(of_field),
                 Err(fault) => faults.push((field, fault)),
             }
@@ -140,7 +148,7 @@ impl RowMapper<'_, '_> {
             let table = &self.reader.pipeline.tables[id];
             if !table.takes_part_in(self.pass) {
                 if self.pass == Pass::Data {
-                    self.mark_list_as_read(table, parent.node);
+                    self.mark_list_as_read(id, parent.node);
                 }
                 continue;
             }
@@ -154,7 +162,7 @@ impl RowMapper<'_, '_> {
             let mode = list_mode.unwrap_or(mode);
             let nodes = table.rows_below(parent.node);
             let mut builders: Vec<_> =
-                nodes.iter().filter_map(|&node| self.map_row(table, node, Some(parent), mode)).collect();
+                nodes.iter().filter_map(|&node| self.map_row(id, node, Some(parent), mode)).collect();
             for builder in &mut builders {
                 builder.complete_key();
             }
@@ -174,23 +182,28 @@ impl RowMapper<'_, '_> {
     }
 
     /// The descriptor maps these, so the data pass must not list them as unread, although it leaves them alone.
-    fn mark_list_as_read(&self, table: &Table, parent: Node<'_>) {
+    fn mark_list_as_read(&mut self, id: TableId, parent: Node<'_>) {
+        let table = &self.reader.pipeline.tables[id];
         for path in table.list_mode.iter().flat_map(|spec| &spec.paths) {
             path.find(parent);
         }
         for node in table.rows_below(parent) {
-            self.mark_as_read(table, node);
+            self.mark_as_read(id, node);
         }
     }
 
-    fn mark_as_read(&self, table: &Table, node: Node<'_>) {
-        for spec in table.specs() {
-            for path in &spec.paths {
-                if spec.collection.is_some() { _ = path.find_all(node) } else { _ = path.find(node) }
+    fn mark_as_read(&mut self, id: TableId, node: Node<'_>) {
+        let table = &self.reader.pipeline.tables[id];
+        for (index, field) in table.fields.iter().enumerate() {
+            for spec in field.specs() {
+                self.given_fields.note(id, index, mark_paths(spec, node));
             }
         }
+        for spec in table.specs_beside_fields() {
+            mark_paths(spec, node);
+        }
         for &child in &table.children {
-            self.mark_list_as_read(&self.reader.pipeline.tables[child], node);
+            self.mark_list_as_read(child, node);
         }
     }
 
@@ -225,13 +238,21 @@ impl RowMapper<'_, '_> {
                 continue;
             }
             let operands = self.reader.operands(&rule.check, None, builder);
-            if builder.has_to_wait(&rule.check) {
+            if rule.level == Level::Hold || builder.has_to_wait(&rule.check) {
                 builder.row.deferred.push(Deferred::Rule { rule: index, operands });
             } else if let Err(problem) = check_rule(table, rule, operands, line) {
                 self.problems.push(*problem);
             }
         }
     }
+}
+
+/// Tells whether one of them leads somewhere.
+fn mark_paths(spec: &ValueSpec, node: Node<'_>) -> bool {
+    let is_found = |path: &&Path| {
+        if spec.collection.is_some() { !path.find_all(node).is_empty() } else { path.find(node).is_some() }
+    };
+    spec.paths.iter().filter(is_found).count() > 0
 }
 
 fn feeds_key(table: &Table, input: usize) -> bool {

@@ -92,7 +92,8 @@ fn on_sqlite() -> Vec<Case> {
         upsert()
     );
     let fresh = |file: &str, options: &str| side(empty, &goods(file, options));
-    vec![
+    let mut all = update_variants("sqlite", empty, "", SQLITE_SUMS);
+    all.extend([
         case("arrow-sqlite", initial, ("Arrow and ADBC", &side(empty, &format!("{ARROW} db"))), SQLITE_SUMS),
         case("flat-sqlite", initial, ("`sqlite3 .import`", &side(empty, import)), SQLITE_SUMS),
         case("update-sqlite", update, ("staging table and upsert", &side(full, &staged)), SQLITE_SUMS),
@@ -119,7 +120,25 @@ fn on_sqlite() -> Vec<Case> {
             ("an empty command", &side("true", "true")),
             "",
         ),
-    ]
+    ]);
+    all
+}
+
+/// The update under descriptors that ask for more, each against the plain one.
+fn update_variants(database: &str, empty: &str, options: &str, outcome: &'static str) -> Vec<Case> {
+    let update = |descriptor: &str| {
+        let run = |file, mode| impex(&format!(r#""$HERE/{descriptor}.toml""#), file, &format!("{mode} {options}"));
+        side(&format!("{empty}; {}", run("goods.csv", "INITIAL")), &run("changed.csv", "UPDATE"))
+    };
+    let variant = |name: &str| {
+        case(
+            &format!("{name}-{database}"),
+            &update(&format!("goods-{name}")),
+            ("the plain update", &update("goods")),
+            outcome,
+        )
+    };
+    ["guarded", "unless-edited", "stored-rule"].map(variant).into()
 }
 
 fn empty_postgres() -> String {
@@ -137,7 +156,8 @@ fn on_postgres() -> Vec<Case> {
         upsert()
     );
     let pgloader = r#"pgloader --type csv --with 'skip header = 1' --with "fields terminated by ','" goods.csv "$IMPEX_BENCH_PG?tablename=goods""#;
-    vec![
+    let mut all = update_variants("pg", empty, ON_PG, PG_SUMS);
+    all.extend([
         case("arrow-pg", initial, ("Arrow and ADBC", &side(empty, &format!(r#"{ARROW} "$IMPEX_BENCH_PG""#))), PG_SUMS),
         case("flat-pg", initial, (r"`psql \copy`", &side(empty, &copy)), PG_SUMS),
         case("update-pg", &update, ("staging table and upsert", &side(full, &staged)), PG_SUMS),
@@ -152,7 +172,8 @@ fn on_postgres() -> Vec<Case> {
             PG_SUMS,
         ),
         case("entries-pg", &entries(empty, r#""$IMPEX_BENCH_PG""#), ("an empty command", &side("true", "true")), ""),
-    ]
+    ]);
+    all
 }
 
 fn documents() -> Vec<Case> {

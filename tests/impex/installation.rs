@@ -71,15 +71,34 @@ fn a_database_of_a_newer_impex_is_refused() {
 }
 
 /// `tests/fixtures/README.md` says what the dumps hold.
+fn load_dump(sandbox: &Sandbox) {
+    let dump = if sandbox.is_postgres() {
+        include_str!("../fixtures/0.1-postgres.sql")
+    } else {
+        include_str!("../fixtures/0.1-sqlite.sql")
+    };
+    sandbox.execute(&dump.replace(" IDENTITY", " identity"));
+}
+
+#[test]
+fn a_guard_compares_with_the_runs_of_a_release() {
+    on_both(|sandbox| {
+        load_dump(sandbox);
+        assert_eq!(sandbox.impex("review --json").json, serde_json::json!([]));
+        sandbox.impex("review 2").fails(1, "has held nothing");
+        sandbox.write("in.xml", "<enfinity><product sku='NEW'/></enfinity>");
+        let line = "run products in.xml --mode UPDATE --guard min_records=50% --guard missing_fields=hold --json";
+        sandbox.impex(&format!("{line} --dry-run")).fails(4, "has 1 record, and run 2 had 3");
+        let held = sandbox.impex(line).is(4, "1 held").json;
+        assert_eq!(held["guards"].as_array().unwrap().len(), 1);
+        sandbox.impex(&format!("approve {} --json", held["run"])).is(0, "1 inserted");
+    });
+}
+
 #[test]
 fn the_dump_of_each_release_opens_whole() {
     on_both(|sandbox| {
-        let dump = if sandbox.is_postgres() {
-            include_str!("../fixtures/0.1-postgres.sql")
-        } else {
-            include_str!("../fixtures/0.1-sqlite.sql")
-        };
-        sandbox.execute(&dump.replace(" IDENTITY", " identity"));
+        load_dump(sandbox);
         sandbox.impex("runs 2 --json").is(0, "1 updated, 1 deleted, 1 rejected");
         assert!(sandbox.impex("history products POT-BLUE").stdout.contains("'Stoneware teapot, blue' → 'Teapot'"));
         sandbox.impex("serve --drain").succeeds();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::model::articles::Articles;
 use crate::model::items::Items;
 use crate::model::sites::{Constraints, Format, Sites};
-use crate::model::{Run, Scenario, Settings, data_bulkers, for_seeded, load_and_check};
+use crate::model::{Run, Scenario, Settings, data_bulkers, decide, for_seeded, load_and_check};
 use crate::support::postgres::SHARED;
 use crate::support::proxy::Proxy;
 use crate::support::{Ran, Sandbox, on_both, wait_until};
@@ -50,12 +50,13 @@ prop_compose! {
 }
 
 impl Case<'_> {
-    /// Gives the number of the first run.
+    /// Gives the number of the last run before the disturbed one.
     fn start_over(&self, sandbox: &Sandbox) -> Value {
         self.scenario.prepare(sandbox);
         let first = sandbox.load(&self.first.options(), &self.first.text);
+        decide(sandbox, self.scenario, &self.first, &first);
         sandbox.execute(&self.disturbed.edits);
-        first.json["run"].clone()
+        latest_report(sandbox)["run"].clone()
     }
 
     /// All that a disturbance must not change.
@@ -189,6 +190,43 @@ fn a_killed_run_that_creates_look_up_targets_is_resumed_to_the_undisturbed_resul
 #[test]
 fn a_killed_run_into_an_applications_table_is_resumed_to_the_undisturbed_result() {
     kill_and_resume(&Articles::Flat, 1);
+}
+
+#[test]
+fn a_killed_run_that_holds_records_is_resumed_to_the_undisturbed_result() {
+    kill_and_resume(&Articles::WithHolds, 1);
+}
+
+#[test]
+fn a_held_run_and_its_approval_write_all_or_nothing_wherever_they_are_killed() {
+    on_both(|sandbox| {
+        let is_approved = |case: &Case<'_>| {
+            let expected = &case.disturbed.expected;
+            expected.is_held && expected.decision.as_ref().is_some_and(|(command, _)| *command == "approve")
+        };
+        for_seeded(1, &case(&Articles::Guarded).prop_filter("no held run is approved", is_approved), |case| {
+            let expected = case.undisturbed_result(sandbox);
+            let (before, after) =
+                (&case.disturbed.expected.stored, &case.disturbed.expected.decision.as_ref().unwrap().1);
+            for point in [8, 25, 60, 200] {
+                let run = &case.kill(sandbox, point, |_| Ordering::Equal)["run"];
+                assert_eq!(&case.scenario.stored(sandbox), before, "killed near {point}");
+                let resumed = sandbox.impex(&format!("resume {run} --json --wait")).fails(4, "would");
+                assert_same(&case.result(sandbox, &resumed), &expected, &resumed.stderr);
+
+                sandbox.impex(&format!("IMPEX_KILL_AT={point} approve {run} --wait"));
+                let approval = latest_report(sandbox);
+                let stored = case.scenario.stored(sandbox);
+                assert!(stored[..2] == before[..2] || stored[..2] == after[..2], "approval killed at {point}");
+                match approval["status"] == "crashed" {
+                    true => sandbox.impex(&format!("resume {} --wait", approval["run"])),
+                    false => sandbox.impex(&format!("approve {run} --wait")),
+                };
+                assert_eq!(&case.scenario.stored(sandbox), after, "approval killed at {point}");
+                sandbox.impex(&format!("approve {run}")).fails(1, "approved by");
+            }
+        });
+    });
 }
 
 #[test]

@@ -189,6 +189,10 @@ impl Connection for PostgresSession {
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
     }
 
+    fn check_deferred(&mut self) -> DbResult<()> {
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")
+    }
+
     fn lock_key(&mut self, key: i64) -> DbResult<()> {
         self.execute(&format!("SELECT pg_advisory_xact_lock({key})"))
     }

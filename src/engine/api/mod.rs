@@ -1,6 +1,7 @@
 //! The library's face. It shows no more of the engine's types than a program needs.
 
 mod outcome;
+mod review;
 mod runs;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ use crate::extension::{Entry, Extensions};
 use crate::ledger::{Counts, Records};
 
 pub use outcome::{Error, Report};
-pub use runs::{Export, Import, Resume, Undo};
+pub use review::{Discard, Review};
+pub use runs::{Approve, Export, Import, Resume, Undo};
 
 /// A descriptor without mistakes.
 pub struct Pipeline<'a> {

@@ -3,10 +3,12 @@
 use super::outcome::{Error, Report};
 use crate::common;
 use crate::config::Configuration;
+use crate::engine::review::HeldRun;
 use crate::engine::{
     self, Engine, ExportRequest, Handle, ImportRequest, PruneLimit, ResumableRun, ResumeOptions, RunControl, RunResult,
     UndoRequest,
 };
+use crate::ledger::{self, RunId};
 use crate::model::{Mode, Status};
 
 /// An import that has yet to run. Each method is an option of `impex run`.
@@ -39,6 +41,15 @@ pub struct Resume<'a> {
     engine: &'a Engine,
     pub(crate) resumable: ResumableRun,
     pub(crate) options: ResumeOptions,
+    caller: Caller,
+}
+
+/// The run that applies what another has held. Each method is an option of `impex approve`.
+#[must_use]
+pub struct Approve<'a> {
+    engine: &'a Engine,
+    run: RunId,
+    keys: Vec<String>,
     caller: Caller,
 }
 
@@ -75,7 +86,7 @@ macro_rules! runnable {
     )+};
 }
 
-runnable!(Import, Export, Undo, Resume);
+runnable!(Import, Export, Undo, Resume, Approve);
 
 impl<'a> Import<'a> {
     pub(crate) fn new(engine: &'a Engine, request: ImportRequest) -> Self {
@@ -127,6 +138,12 @@ impl<'a> Import<'a> {
     /// `--overwrite`
     pub fn overwrite(mut self) -> Self {
         self.request.overwrites = true;
+        self
+    }
+
+    /// `--guard`
+    pub fn guard(mut self, name: &str, limit: &str) -> Self {
+        self.request.guards.push((name.into(), limit.into()));
         self
     }
 
@@ -194,6 +211,34 @@ impl<'a> Undo<'a> {
 
     pub(crate) fn run_under(&self, control: &RunControl<'_>) -> RunResult {
         engine::undo(&self.request, control)
+    }
+}
+
+impl<'a> Approve<'a> {
+    pub(crate) fn new(engine: &'a Engine, run: RunId, keys: Vec<String>) -> Self {
+        Self { engine, run, keys, caller: Caller::default() }
+    }
+
+    /// `--key`
+    pub fn key(mut self, key: &str) -> Self {
+        self.keys.push(key.into());
+        self
+    }
+
+    pub(crate) fn run_under(&self, control: &RunControl<'_>) -> RunResult {
+        self.start(control).unwrap_or_else(|error| {
+            let mut report = ledger::Report { approves: Some(self.run), ..ledger::Report::new("", "", Vec::new()) };
+            report.fail(&error);
+            (report, Err(error))
+        })
+    }
+
+    /// Relative paths in its settings start where those of the held run did.
+    fn start(&self, control: &RunControl<'_>) -> Result<RunResult, common::Error> {
+        let held = HeldRun::open(self.engine, self.run)?;
+        let request = held.approval(self.keys.clone())?;
+        let engine = Engine { folder: held.run.job.folder, ..self.engine.clone() };
+        Ok(engine::run(&request, &RunControl { engine: &engine, ..*control }))
     }
 }
 

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use serde_json::{Map, Value as Json};
 
-use super::{RecordChange, RowChange};
 use crate::common::DbResult;
 use crate::db::{BoundReference, ColumnId, Database, DbTableId, Schema, is_placeholder_id, is_written_table};
 use crate::descriptor::TableName;
+use crate::ledger::change::{RecordChange, RowChange, value_to_json};
 use crate::ledger::journal::{Action, Page, RecordHeader, Row, RowImage, TableChange};
 use crate::model::Value;
 use crate::plan::join;
@@ -115,12 +115,7 @@ fn row_change(page: &Page, change: &TableChange, row: &Row, labels: &Labels) -> 
     let json = |column: ColumnId, value: &Value| match (value, labels.get(&(change.table, column))) {
         (Value::Null, _) => Json::Null,
         (_, Some(labels)) => labels.get(value).cloned().unwrap_or_else(|| format!("#{value}")).into(),
-        (_, None) => match table.columns[column].1.read_stored(&value.to_text()) {
-            Value::Integer(number) => number.into(),
-            Value::Float(number) => number.get().into(),
-            Value::Boolean(flag) => flag.into(),
-            other => other.to_string().into(),
-        },
+        (_, None) => value_to_json(&table.columns[column].1.read_stored(&value.to_text())),
     };
     let given = values(change, row).into_iter().filter(|(_, value)| !value.is_null());
     let (key, rest): (Vec<_>, Vec<_>) = given.partition(|(column, _)| change.key.contains(column));

@@ -3,10 +3,10 @@
 use diesel::prelude::*;
 use roaring::RoaringTreemap;
 
-use super::RecordChange;
 use super::describe::Describer;
 use crate::common::{DbResult, Error};
 use crate::db::{Database, Schema, on_backend};
+use crate::ledger::change::RecordChange;
 use crate::ledger::journal::{self, PageId};
 use crate::ledger::{ROWS_PER_STATEMENT, RunId, from_json, to_json};
 

@@ -5,11 +5,11 @@ use std::collections::btree_map::Entry;
 
 use serde::Serialize;
 
-use super::RecordChange;
 use super::describe::Describer;
 use crate::common::DbResult;
 use crate::db::{Database, Schema, introspect, migrations};
 use crate::descriptor::{Pipeline, TableName};
+use crate::ledger::change::RecordChange;
 use crate::ledger::journal::{self, FoundPage, Page, RecordHeader};
 use crate::ledger::{Report, RunId, references, runs};
 

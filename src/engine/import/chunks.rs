@@ -13,7 +13,7 @@ use super::pass::PassRunner;
 use crate::bulker::CommitOrder;
 use crate::common::{DbError, DbResult, Error, Home, Keyword};
 use crate::config::{Log, Settings};
-use crate::context::{InputSummary, PassContext, PassKind, RunContext};
+use crate::context::{InputSummary, PassContext, PassKind, ReviewState, RunContext};
 use crate::db::{Access, Database};
 use crate::descriptor::{Descriptor, Pass};
 use crate::engine::binding::preview;
@@ -23,6 +23,7 @@ use crate::engine::{RunControl, WorkerAssignment};
 use crate::ledger::chunks::{self, Chunk, FREE};
 use crate::ledger::commits::Phase;
 use crate::ledger::contents::FileId;
+use crate::ledger::holds::Origin;
 use crate::ledger::journal::JournalDetail;
 use crate::ledger::runs::{self, FencingToken, History};
 use crate::ledger::{from_json, lock, to_json};
@@ -167,6 +168,10 @@ pub fn help(
         JournalDetail::from_history(keeps_history),
     );
     run.newer = newer.records.as_ref();
+    let origin = Origin::of(&stored_run.report, stored_run.id);
+    let review = database.read(|connection| ReviewState::load(connection, origin.clone()))?;
+    let review = ReviewState { inputs: stored_run.report.inputs.clone(), ..review };
+    run.review = Some(&review);
     let kind = match Pass::from_keyword(&chunk.pass) {
         Some(Pass::Relations) if request.pass.is_none() => PassKind::Relations(Box::new(run.committed(Phase::Data)?)),
         pass => PassKind::first(pass),

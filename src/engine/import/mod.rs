@@ -1,46 +1,49 @@
-//! An import: set-up, the data pass, the relation pass, and the pruning of what the files do not name.
+//! An import: set-up, the data pass, the relation pass, the guards, and the pruning of what the files do not name.
 
+mod baseline;
 mod chunks;
+mod guards;
+mod holding;
 mod newer;
 mod notices;
 mod partitioning;
 mod pass;
 mod prune;
 mod sample;
+mod scope;
 mod sorting;
 mod spooling;
 mod stages;
+mod start;
 
 use std::time::Instant;
 
-use super::binding::{create_tables, preview};
-use super::job::{Job, ResumableRun, RunFingerprint, Task};
-use super::request::PreparedPipeline;
+use super::ImportRequest;
+use super::request::Inputs;
 use super::session::{RunSession, RunSetup};
-use super::{Engine, ImportRequest, RunControl, RunResult, confinement};
-use crate::common::{Claim, Error, Resource};
+use crate::common::Error;
 use crate::config::{DefaultMode, PassSettings, Settings};
-use crate::context::{InputSummary, PassContext, PassKind, RunContext, Spool};
-use crate::db::{BoundPipeline, Database};
-use crate::descriptor::{Pass, ResolvedBy};
-use crate::ledger::commits::{self, Checkpoint, Phase};
-use crate::ledger::journal::JournalDetail;
-use crate::ledger::{PassReport, Report, seconds_since, writers};
-use crate::model::Status;
-use crate::parser::{Input, Source, Sources};
+use crate::context::{GivenFields, InputSummary, PassContext, PassKind, RunContext, Spool};
+use crate::descriptor::Pass;
+use crate::ledger::commits::{Checkpoint, Phase};
+use crate::ledger::{PassReport, Report, seconds_since};
+use crate::model::{Outcome, Status};
+use crate::parser::{Source, Sources};
 use chunks::ChunkCoordinator;
 use newer::Newer;
 use partitioning::Chunks;
 use pass::PassRunner;
 
 pub use chunks::{MAX_CRASHES, help};
+pub use start::run;
+pub(super) use start::start;
 
 struct Import<'a> {
     request: &'a ImportRequest,
     settings: &'a Settings,
     session: &'a RunSession<'a>,
     run: RunContext<'a>,
-    inputs: &'a [Input],
+    inputs: &'a Inputs,
     newer: &'a Newer,
     /// The inputs as workers share them, once they are partitioned.
     chunks: Option<Chunks>,
@@ -50,6 +53,7 @@ struct Import<'a> {
     lacks_mode: bool,
     /// The notice about something unread that may hold records.
     left_out: Option<String>,
+    given_fields: GivenFields,
 }
 
 /// What a pass has committed, also if it has failed.
@@ -58,115 +62,31 @@ struct PassEnd {
     result: Result<(), Error>,
 }
 
-pub fn run(request: &ImportRequest, control: &RunControl<'_>) -> RunResult {
-    let report =
-        Report { dry_run: request.dry_run, ..Report::new(&request.pipeline, &request.unit, request.input_names()) };
-    control.supervise(report, |report| start(request, control, None, report))
-}
-
-pub(super) fn start(
-    request: &ImportRequest,
-    control: &RunControl<'_>,
-    resumed: Option<&ResumableRun>,
-    report: &mut Report,
-) -> Result<(), Error> {
-    let (mut prepared, inputs) = request.prepare(control.engine, report)?;
-    if let Some(assignment) = control.assignment {
-        prepared.settings.limit(assignment.threads);
-    }
-    if let Some(ResumableRun { stored_run, job: Job { fingerprint: Some(fingerprint), .. } }) = resumed {
-        fingerprint.enforce(stored_run, &mut prepared, &inputs)?;
-    }
-    let first_pass = prepared.settings.of(request.pass.unwrap_or(Pass::Data));
-    report.dry_run |= first_pass.mode.omits_all();
-    report.inputs = inputs.iter().map(|input| input.name.clone()).collect();
-    if control.diff.is_some() && !report.dry_run {
-        return Err(Error::Usage("--diff previews a run; add --dry-run".into()));
-    }
-    let setup = RunSetup::new(control, first_pass, resumed.map(|run| &run.stored_run), report)?;
-    report.counts.warnings = prepared.warnings.len() as i64;
-    report.add_notices(&prepared.warnings);
-    let mut newer_than = None;
-    let (session, pipeline) = if report.dry_run {
-        let original = Database::open_to_read(control.address())?;
-        let pipeline = preview(&prepared.pipeline, control.address(), original.as_ref())?;
-        (setup.start_dry(original, &pipeline.schema, report)?, pipeline)
-    } else {
-        let mut job = match resumed {
-            Some(run) => run.job.clone(),
-            None => new_job(request, &prepared, control.engine)?,
-        };
-        if job.fingerprint.is_none() {
-            job.fingerprint = Some(RunFingerprint::of(&prepared, &inputs)?);
-        } else {
-            job.newer_than = job.newer_than.or(resumed.map(|run| run.stored_run.id));
-        }
-        newer_than = job.newer_than;
-        setup.start(&job, report, |connection| {
-            let pipeline = create_tables(&prepared.pipeline, connection)?;
-            let known = writers::all(connection)?;
-            confinement::add_writers(connection, &pipeline, &known)?;
-            Ok(pipeline)
-        })?
-    };
-    let journal_detail = match control.diff {
-        Some(_) => JournalDetail::Full,
-        None => JournalDetail::from_history(first_pass.keeps_history && !report.dry_run),
-    };
-    let result = open_lookup_database(&pipeline, &session.setup).and_then(|lookups| {
-        let find_newer =
-            |since| Newer::find(&session.database, &pipeline, since, session.fence.run, request.overwrites_newer);
-        let newer = &newer_than.map(find_newer).transpose()?.unwrap_or_default();
-        report.add_notices(newer.notice().as_slice());
-        let mut run = RunContext::new(
-            &pipeline,
-            &prepared.extensions,
-            &session.database,
-            lookups.as_ref(),
-            session.fence,
-            journal_detail,
-        );
-        run.newer = newer.records.as_ref();
-        let settings = &prepared.settings;
-        Import {
+impl<'a> Import<'a> {
+    fn new(
+        request: &'a ImportRequest,
+        settings: &'a Settings,
+        session: &'a RunSession<'a>,
+        run: RunContext<'a>,
+        inputs: &'a Inputs,
+        newer: &'a Newer,
+    ) -> Self {
+        let (chunks, relation_spool, lacks_mode, left_out, given_fields) = Default::default();
+        Self {
             request,
             settings,
-            session: &session,
+            session,
             run,
-            inputs: &inputs,
+            inputs,
             newer,
-            chunks: None,
-            relation_spool: None,
-            lacks_mode: false,
-            left_out: None,
+            chunks,
+            relation_spool,
+            lacks_mode,
+            left_out,
+            given_fields,
         }
-        .execute(report)
-    });
-    if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
-        // It failed before it could count what earlier attempts had committed.
-        let earlier = session.database.read(|connection| commits::counts_of(connection, session.fence.run));
-        report.counts = earlier.unwrap_or_default();
     }
-    session.finish(report, result)
-}
 
-fn new_job(request: &ImportRequest, prepared: &PreparedPipeline, engine: &Engine) -> Result<Job, Error> {
-    let files = request.files.iter().filter(|file| file.as_os_str() != "-" && file.is_file());
-    let mut claims = prepared.pipeline.claims(&request.unit);
-    claims.extend(files.map(|file| Claim::exclusive(Resource::file(file))));
-    Job::new(engine, claims, Task::Import(Box::new(request.clone())))
-}
-
-/// None if the validators look nothing up, or have no database to do so in.
-fn open_lookup_database(pipeline: &BoundPipeline, setup: &RunSetup<'_>) -> Result<Option<Database>, Error> {
-    let looks_up = pipeline.references().any(|(.., reference)| reference.resolved_by == ResolvedBy::Validator);
-    if !looks_up && pipeline.schema.opaque_columns.is_empty() {
-        return Ok(None);
-    }
-    Ok(Database::open_to_read(setup.control.address())?.map(|database| setup.with_retries(database)))
-}
-
-impl<'a> Import<'a> {
     fn execute(mut self, report: &mut Report) -> Result<(), Error> {
         report.add_notices(&self.run.pipeline.schema.notices);
         for table in &self.run.pipeline.tables {
@@ -175,44 +95,100 @@ impl<'a> Import<'a> {
                 report.counts.scorecard.counters.add(name, 0);
             }
         }
-        if self.request.is_atomic { self.load_atomically(report) } else { self.load(report) }
+        let result = self.load_once(report);
+        let kept = self.keep_for_review(report);
+        result.and(kept)
     }
 
-    fn load_atomically(&mut self, report: &mut Report) -> Result<(), Error> {
-        let mut was_committed = false;
+    fn load_once(&mut self, report: &mut Report) -> Result<(), Error> {
+        // A process may have died between the COMMIT and the report.
+        if self.is_one_transaction() && self.run.committed(PassKind::first(self.request.pass).phase())?.done.is_empty()
+        {
+            let before = report.clone();
+            let result = self.load_in_one_transaction(report);
+            if report.rolled_back || report.status == Status::Held || !self.has_deferred_assets()? {
+                return result;
+            }
+            *report = Report { notices: std::mem::take(&mut report.notices), ..before };
+        }
+        self.run.is_guarded = false;
+        self.load(report)
+    }
+
+    fn is_one_transaction(&self) -> bool {
+        self.request.is_atomic || self.run.is_guarded
+    }
+
+    fn has_deferred_assets(&self) -> Result<bool, Error> {
+        let fetches = |kind| PassContext::new(self.run, kind, self.settings).map(|context| context.fetches_assets());
+        Ok(self.run.is_guarded && (fetches(PassKind::Data)? || fetches(PassKind::RelationsOnly)?))
+    }
+
+    fn load_in_one_transaction(&mut self, report: &mut Report) -> Result<(), Error> {
+        let mut refused_prune = Ok(());
+        let mut is_held = false;
         let result = self.session.atomically(0, || {
-            // A process may have died between the COMMIT and the report.
-            was_committed = !self.run.committed(PassKind::first(self.request.pass).phase())?.done.is_empty();
-            self.load(report)?;
-            if report.status != Status::Success {
+            self.claim_approval(report)?;
+            match self.load(report) {
+                // As without guards, the inserts and updates stay.
+                Err(error @ Error::PruneRefused(_)) if !self.request.is_atomic => refused_prune = Err(error),
+                result => result?,
+            }
+            is_held = report.status == Status::Held;
+            if is_held || (self.request.is_atomic && report.status != Status::Success) {
                 let message =
                     "not everything could be loaded, so --atomic took it all back; mend the errors, and run it again";
                 return Err(Error::Precondition(message.into()));
             }
             Ok(())
         });
-        if result.is_err() && !was_committed {
-            report.rolled_back = true;
-            report.counts.roll_back();
+        if is_held {
+            return Ok(());
         }
-        result
+        if result.is_err() {
+            report.rolled_back = true;
+            report.guards.clear();
+            report.conclude(self.lacks_mode);
+            report.counts.roll_back(Outcome::Omitted);
+        }
+        result.and(refused_prune)
     }
 
     fn load(&mut self, report: &mut Report) -> Result<(), Error> {
-        let mut result = self.passes(report);
+        let result = self.write_all(report);
+        report.unread.0.retain(|path, _| !self.run.pipeline.source.ignores(path));
+        report.add_notices(notices::discarded(report.counts.review.discarded).as_slice());
+        report.given_fields = self.given_fields.names(self.run.pipeline);
+        report.conclude(self.lacks_mode);
+        let published = self.session.publish(&self.run.pipeline.schema, &self.sources(Pass::Data).files, report);
+        result.and(published)
+    }
+
+    fn write_all(&mut self, report: &mut Report) -> Result<(), Error> {
+        let result = self.passes(report);
         self.relation_spool = None;
         if let Some(chunks) = self.chunks.take() {
             chunks.discard(self.run);
         }
-        if result.is_ok()
-            && let Some(limit) = self.request.prune
-        {
-            result = self.prune(limit, report);
+        result?;
+        let (plan, refusal) = match self.request.prune.map(|limit| self.plan_prune(limit, report)).transpose() {
+            Err(refusal @ Error::PruneRefused(_)) => (None, Err(refusal)),
+            plan => (plan?, Ok(())),
+        };
+        if self.run.is_guarded {
+            report.guards = self.check_guards(report, plan.as_ref().map_or(0, |plan| plan.keys.len() as u64))?;
         }
-        report.unread.0.retain(|path, _| !self.run.pipeline.source.ignores(path));
-        report.conclude(self.lacks_mode);
-        let published = self.session.publish(&self.run.pipeline.schema, &self.sources(Pass::Data).files, report);
-        result.and(published)
+        if let Some(plan) = plan.filter(|_| report.guards.is_empty() || self.run.is_dry) {
+            self.prune(plan, report)?;
+        }
+        report.guards.extend(self.check_approval(&report.counts).filter(|_| self.run.is_guarded));
+        match refusal {
+            Err(refusal) if !report.guards.is_empty() => {
+                report.add_notice(refusal.to_string().replace(prune::REST_IS_STORED, ""))
+            }
+            refusal => refusal?,
+        }
+        Ok(())
     }
 
     fn passes(&mut self, report: &mut Report) -> Result<(), Error> {
@@ -232,7 +208,7 @@ impl<'a> Import<'a> {
 
     fn pass(&mut self, kind: PassKind, report: &mut Report) -> Result<PassEnd, Error> {
         let started = Instant::now();
-        let RunSetup { log, control, .. } = &self.session.setup;
+        let RunSetup { log, control, .. } = &*self.session.setup;
         let context = PassContext::new(self.run, kind, self.settings)?;
         let _logging = tracing::dispatcher::set_default(&log.dispatch(&context.settings));
         let id = self.run.pipeline.pass_id(context.pass);
@@ -276,11 +252,11 @@ impl<'a> Import<'a> {
         sources: &Sources<'_>,
         report: &mut Report,
     ) -> Result<Option<&Chunks>, Error> {
-        let RunSetup { log, control, .. } = &self.session.setup;
+        let RunSetup { log, control, .. } = &*self.session.setup;
         let is_shareable = control.assignment.is_some()
             && control.address().capabilities().concurrent_writers
             && !self.run.is_dry
-            && !self.request.is_atomic;
+            && !self.is_one_transaction();
         if !is_shareable || !self.run.pipeline.queue_options.is_chunked {
             return Ok(None);
         }
@@ -303,8 +279,9 @@ impl<'a> Import<'a> {
             }
         }
         report.add_notices(&notices::renamed_fields(&summary, self.run.pipeline));
-        report.add_notices(notices::repeated_keys(&summary.repeated_keys, self.inputs).as_slice());
-        let InputSummary { unread, without_mode, warnings, .. } = summary;
+        report.add_notices(notices::repeated_keys(&summary.repeated_keys, &self.inputs.all).as_slice());
+        let InputSummary { unread, without_mode, warnings, given_fields, .. } = summary;
+        self.given_fields.merge(given_fields);
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;
         report.add_notices(&warnings);
@@ -318,7 +295,7 @@ impl<'a> Import<'a> {
 
     fn sources(&self, pass: Pass) -> Sources<'a> {
         let limits = self.settings.of(pass).limits;
-        let files = self.inputs.iter().map(|input| Source { input, pipeline: self.run.pipeline, limits }).collect();
+        let files = self.inputs.all.iter().map(|input| Source { input, pipeline: self.run.pipeline, limits }).collect();
         Sources { files, allow_empty: self.request.allow_empty }
     }
 }

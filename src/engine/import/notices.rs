@@ -1,5 +1,6 @@
 //! The notices that only a whole pass can give: keys that came twice, and fields that no record of a document had.
 
+use crate::common::count_of;
 use crate::context::{InputSummary, Place, RepeatedKeys};
 use crate::descriptor::Pipeline;
 use crate::model::notice::may_mean_the_same;
@@ -15,16 +16,20 @@ pub fn repeated_keys(RepeatedKeys { count, examples }: &RepeatedKeys, inputs: &[
     (*count > 0).then(|| format!("{subject} the same key as an earlier one, as at {}; {remedy}", pairs.join(", ")))
 }
 
+pub fn discarded(count: i64) -> Option<String> {
+    (count > 0).then(|| format!("{} ignored, since the same was discarded in review", count_of(count as u64, "record")))
+}
+
 /// A document may lack any element, so one is named only where a similar name is unread.
 pub fn renamed_fields(summary: &InputSummary, pipeline: &Pipeline) -> Vec<String> {
     let mut notices = Vec::new();
-    for (&id, given) in &summary.given_fields {
+    for &id in &summary.document_tables {
         let table = &pipeline.tables[id];
         let record = table.at.as_ref().map_or("", |at| at.text.as_str());
         let unread = summary.unread.0.keys().filter(|path| !pipeline.source.ignores(path));
         let siblings = unread.filter_map(|path| Some(path.strip_prefix(record)?.trim_start_matches('/')));
         let siblings: Vec<&str> = siblings.filter(|name| !name.contains('/')).collect();
-        let lacking = table.fields.iter().zip(given).filter(|(_, is_given)| !**is_given);
+        let lacking = summary.given_fields.of_table(pipeline, id).filter(|(_, is_given)| !is_given);
         for path in lacking.filter_map(|(field, _)| field.specs().find_map(|spec| spec.paths.first())) {
             let name = &path.text;
             let is_near = |sibling: &&&str| !name.contains(['/', '[']) && may_mean_the_same(name, sibling);

@@ -39,7 +39,8 @@ impl FileProfile {
         let mut pipeline = Pipeline::blank(options.clone(), &[])?;
         let limits = InputLimits::default();
         let unpacker = Unpacker { temp: &std::env::temp_dir(), limits, options: &options.clone() };
-        let mut files = unpacker.unpack(file, file.display().to_string())?;
+        let original = unpacker.locate(file, file.display().to_string())?;
+        let mut files = unpacker.unpack(&original)?;
         let mut notices =
             Vec::from_iter((files.len() > 1).then(|| format!("only {} of the archive was read", files[0].name)));
         let input = Input::open_all(files.swap_remove(0), &pipeline, &unpacker)?.swap_remove(0);

@@ -1,4 +1,4 @@
-//! Mail about a run that has failed, was empty or has rejects.
+//! Mail about a run that has failed, was empty, has rejects or has held something.
 
 use std::error::Error;
 use std::fs::File;
@@ -34,7 +34,11 @@ impl Message {
     pub fn of(report: &Report) -> Option<Self> {
         let news = match report.status {
             Status::Failed => "has failed",
-            Status::Partial if report.counts.has_errors() => "has rejects",
+            Status::Held => "is held, and waits for review",
+            Status::Partial if report.counts.review.new > 0 => "has records that wait for review",
+            Status::Partial if report.counts.has_rejects() => "has rejects",
+            // They were told of on the night that they first came.
+            Status::Partial if report.counts.records.held > 0 => return None,
             Status::Partial => "has omitted records",
             Status::Success if report.kind == RunKind::Import && report.counts.records.read == 0 => "is empty",
             _ => return None,
@@ -42,6 +46,9 @@ impl Message {
         let run = report.run.map_or("a run".into(), |run| format!("run {run}"));
         let subject = printable(&format!("impex: {run} of {} {news}", report.pipeline));
         let mut text = report.details();
+        if let Some(run) = report.run.filter(|_| report.needs_review()) {
+            text += &format!("\n`impex review {run}` shows what waits.\n");
+        }
         let mut errors = report.files.errors.as_deref().and_then(read_start);
         if let Some(bytes) = errors.as_mut().filter(|bytes| bytes.len() == MAX_ATTACHMENT_BYTES) {
             bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));

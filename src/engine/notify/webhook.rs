@@ -15,7 +15,8 @@ const UNUSABLE_URL: &str = "give `webhook.url` as https://HOST/PATH";
 const SECRET_VARIABLE: &str = "IMPEX_WEBHOOK_SECRET";
 
 pub fn is_due(webhook: &Webhook, report: &Report) -> bool {
-    webhook.on.as_deref().unwrap_or(&[Status::Success]).contains(&report.status)
+    let statuses = webhook.on.as_deref().unwrap_or(&[Status::Success, Status::Held]);
+    statuses.contains(&report.status) || (report.needs_review() && statuses.contains(&Status::Held))
 }
 
 /// The paths of a run's files mean nothing on another host.

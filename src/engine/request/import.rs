@@ -12,10 +12,10 @@ use crate::config::{DefaultMode, Overrides, Settings};
 use crate::descriptor::{Descriptor, Format, Pass, Pipeline};
 use crate::engine::Engine;
 use crate::extension::ResolvedExtensions;
-use crate::ledger::Report;
 use crate::ledger::parameters::Parameters;
+use crate::ledger::{Report, RunId};
 use crate::model::Mode;
-use crate::parser::{Input, Unpacker};
+use crate::parser::{Input, PlainFile, Unpacker};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,9 +49,29 @@ pub struct ImportRequest {
     pub is_confined: bool,
     /// Whether a resumed or confirmed run may overwrite and prune what later runs have written.
     pub overwrites_newer: bool,
+    /// Keys of `[guards]`, with limits that apply beside the descriptor's.
+    pub guards: Vec<(String, String)>,
+    /// Set if it applies what another run has held. The ledger then has its files, under that run.
+    pub approval: Option<Approval>,
     /// An export needs no parameter, and its template may take any.
     #[serde(skip)]
     pub is_export: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Approval {
+    pub run: RunId,
+    /// False where it has held single records.
+    pub is_of_whole_run: bool,
+    /// Empty for all that waits.
+    pub keys: Vec<String>,
+}
+
+/// A run's files.
+pub struct Inputs {
+    /// As they were given, before anything was unpacked.
+    pub originals: Vec<PlainFile>,
+    pub all: Vec<Input>,
 }
 
 /// A pipeline with all that a request says about it.
@@ -66,6 +86,11 @@ impl ImportRequest {
     pub fn input_names(&self) -> Vec<String> {
         let unnamed = self.files.iter().skip(self.names.len()).map(|file| file.display().to_string());
         self.names.iter().take(self.files.len()).cloned().chain(unnamed).collect()
+    }
+
+    pub fn report(&self) -> Report {
+        let approves = self.approval.as_ref().map(|approval| approval.run);
+        Report { dry_run: self.dry_run, approves, ..Report::new(&self.pipeline, &self.unit, self.input_names()) }
     }
 
     /// Takes copies of what it names on this host, but for its files, and checks all that can be without them.
@@ -88,16 +113,19 @@ impl ImportRequest {
         Ok(Some(Descriptor { name: pipeline.name.clone(), ..descriptor }))
     }
 
-    pub fn prepare(&self, engine: &Engine, report: &mut Report) -> Result<(PreparedPipeline, Vec<Input>), Error> {
+    pub fn prepare(&self, engine: &Engine, report: &mut Report) -> Result<(PreparedPipeline, Inputs), Error> {
         let descriptor = self.descriptor(engine)?;
         report.pipeline.clone_from(&descriptor.name);
         let mut prepared = self.prepare_with(&descriptor, engine, &report.started)?;
         let limits = prepared.settings.of(Pass::Data).limits;
         let unpacker = Unpacker { temp: &engine.home.temp(), limits, options: &prepared.pipeline.source.clone() };
+        let mut originals = Vec::new();
         let mut files = Vec::new();
         for (file, name) in self.files.iter().zip(self.input_names()) {
             let path = if file == "-" { file.clone() } else { engine.folder.join(file) };
-            files.extend(unpacker.unpack(&path, name)?);
+            let original = unpacker.locate(&path, name)?;
+            files.extend(unpacker.unpack(&original)?);
+            originals.push(original);
         }
         if let Some(parser) = &prepared.extensions.parser {
             let parse = |input: &mut dyn BufRead, out: &mut dyn Write| {
@@ -123,7 +151,7 @@ impl ImportRequest {
         for file in files {
             inputs.extend(Input::open_all(file, &prepared.pipeline, &unpacker)?);
         }
-        Ok((prepared, inputs))
+        Ok((prepared, Inputs { originals, all: inputs }))
     }
 
     pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
@@ -163,6 +191,10 @@ impl ImportRequest {
             }
         }
         let mut warnings = pipeline.set_params(&params).map_err(Error::Usage)?;
+        for (name, limit) in &self.guards {
+            let wrong = |remedy| Error::Usage(format!("the guard {name}={limit} cannot be read; {remedy}"));
+            warnings.extend(pipeline.guards.tighten(name, limit).map_err(wrong)?);
+        }
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
         Ok(PreparedPipeline { extensions: engine.extensions.resolve(&pipeline)?, pipeline, settings, warnings })

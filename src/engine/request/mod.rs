@@ -2,15 +2,14 @@
 
 mod export;
 mod import;
-mod prune_limit;
 
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::RunId;
 
+pub use crate::model::RecordLimit as PruneLimit;
 pub use export::{Destination, ExportRequest};
-pub use import::{ImportRequest, PreparedPipeline};
-pub use prune_limit::PruneLimit;
+pub use import::{Approval, ImportRequest, Inputs, PreparedPipeline};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct UndoRequest {

@@ -19,7 +19,7 @@ use crate::ledger::commits::{self, Checkpoint, CommitId, Phase};
 use crate::ledger::journal::{self, JournalDetail, Page, PageId};
 use crate::ledger::runs::{self, History, StoredRun};
 use crate::ledger::{Counts, PassReport, Report, RunKind, from_json, problems, seconds_since};
-use crate::model::{Code, Status};
+use crate::model::{Code, Outcome, Status};
 use dependencies::Dependencies;
 use reversal::{Conflicts, MAX_LISTED, Reversal};
 use tables::ChangedTables;
@@ -90,7 +90,7 @@ fn check_undoable(connection: &mut dyn Connection, original: &StoredRun) -> Resu
     let reason = match (report.status, history, runs::undone_by(connection, *id)?) {
         (Status::Running, ..) => "is still running; cancel it first".into(),
         _ if *is_in_queue => "is in the queue; cancel it first".into(),
-        _ if report.dry_run || report.kind == RunKind::Export => "wrote nothing, so there is nothing to undo".into(),
+        _ if report.only_reads() => "wrote nothing, so there is nothing to undo".into(),
         _ if report.kind == RunKind::Entries => {
             "stands for a day's entries, which cannot be undone; send entries that put things right".into()
         }
@@ -121,7 +121,7 @@ impl Undo<'_> {
         match result {
             Ok(()) => {}
             Err(Error::Precondition(_)) => {
-                report.counts.roll_back();
+                report.counts.roll_back(Outcome::Omitted);
                 database.write(|tx| self.store_conflicts(tx.connection, &conflicts))?;
             }
             Err(_) => report.counts = Counts::default(),

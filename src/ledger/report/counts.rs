@@ -32,7 +32,7 @@ macro_rules! counts {
 
 counts!(
     /// What became of a run's records. `read` is the sum of the others.
-    Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected }
+    Records { read, inserted, updated, unchanged, deleted, ignored, omitted, unmapped, rejected, held }
 );
 
 counts!(
@@ -53,13 +53,26 @@ counts!(Rows { inserted, updated, deleted });
 
 counts!(Assets { fetched, current, failed });
 
+counts!(ReviewCounts {
+    /// The held records that did not wait already.
+    new,
+    /// The records that were ignored, since a person had discarded the same.
+    discarded,
+    /// The records of an approval that would change more than was shown.
+    not_shown,
+});
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
     pub records: Records,
     pub relations: Relations,
     pub tables: BTreeMap<String, Rows>,
+    /// By table, the updated rows that were soft-deleted until then.
+    #[serde(skip_serializing_if = "Tally::is_empty")]
+    pub restored: Tally,
     pub assets: Assets,
+    pub review: ReviewCounts,
     pub scorecard: Scorecard,
     pub warnings: i64,
     /// Records and rows that were omitted because their mode is invalid.
@@ -77,7 +90,9 @@ impl Counts {
         for (name, rows) in &other.tables {
             self.tables.entry(name.clone()).or_default().add(rows);
         }
+        self.restored.merge(&other.restored);
         self.assets.add(&other.assets);
+        self.review.add(&other.review);
         self.scorecard.add(&other.scorecard);
         self.warnings += other.warnings;
         self.invalid_modes += other.invalid_modes;
@@ -86,25 +101,37 @@ impl Counts {
         self.exported += other.exported;
     }
 
+    pub fn has_written(&self) -> bool {
+        self.tables.values().any(|rows| *rows != Rows::default()) || self.relations != Relations::default()
+    }
+
     pub fn table(&mut self, name: &TableName) -> &mut Rows {
         self.tables.entry(name.to_string()).or_default()
     }
 
-    /// Whether something in the input was refused or left unresolved.
+    /// Whether something in the input was refused, held or left unresolved.
     pub fn has_errors(&self) -> bool {
+        self.has_rejects() || self.records.held > 0
+    }
+
+    pub fn has_rejects(&self) -> bool {
         self.records.refused() + self.relations.unresolved + self.relations.rejected + self.not_pruned > 0
     }
 
-    /// Takes back all that was written. Those records count as omitted: they were checked, and nothing came of it.
-    pub fn roll_back(&mut self) {
-        let Records { inserted, updated, deleted, .. } = self.records;
-        self.records = Records { inserted: 0, updated: 0, deleted: 0, ..self.records };
-        self.records.omitted += inserted + updated + deleted;
+    /// Takes back all that was written. Those records get another outcome.
+    pub fn roll_back(&mut self, outcome: Outcome) {
+        let Records { read, inserted, updated, deleted, held, .. } = self.records;
+        let taken_back = inserted + updated + deleted + held;
+        self.records =
+            Records { read: read - taken_back, inserted: 0, updated: 0, deleted: 0, held: 0, ..self.records };
+        self.records.count(outcome, taken_back);
+        self.review.new = 0;
         self.relations = Relations { added: 0, updated: 0, removed: 0, ..self.relations };
         for rows in self.tables.values_mut() {
             *rows = Rows::default();
         }
         self.pruned = 0;
+        self.restored = Tally::default();
         self.scorecard.changes = Tally::default();
     }
 }
@@ -136,6 +163,7 @@ impl Records {
             Outcome::Omitted => &mut self.omitted,
             Outcome::Unmapped => &mut self.unmapped,
             Outcome::Rejected => &mut self.rejected,
+            Outcome::Held => &mut self.held,
         };
         *count += records;
         self.read += records;

@@ -14,7 +14,7 @@ pub struct Files {
     pub rejects: Vec<PathBuf>,
     pub unmapped: Vec<PathBuf>,
     pub export: Option<PathBuf>,
-    /// A submitted dry run's, as JSON Lines.
+    /// A held run's, or a submitted dry run's, as JSON Lines.
     pub changes: Option<PathBuf>,
 }
 
@@ -31,6 +31,8 @@ pub enum FileRole {
     Rejects,
     Unmapped,
     Log,
+    /// What an approval of a held run may touch. It is no file for people.
+    Footprint,
 }
 
 impl Files {

@@ -33,6 +33,15 @@ pub enum RunKind {
     Entries,
 }
 
+/// Why a run is held.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trip {
+    /// A key of `[guards]`, or `approval`.
+    pub guard: String,
+    /// With the figure and the limit.
+    pub message: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     /// None in a dry run, and in one that failed before it could be entered.
@@ -41,10 +50,19 @@ pub struct Report {
     pub kind: RunKind,
     pub status: Status,
     pub dry_run: bool,
-    /// Whether `--atomic` took everything back.
+    /// Whether it has failed, and `--atomic` or its guards took everything back.
     pub rolled_back: bool,
     /// The run that this one undoes.
     pub undoes: Option<RunId>,
+    /// The run whose held changes this one applies.
+    #[serde(default)]
+    pub approves: Option<RunId>,
+    /// Those that it has tripped.
+    #[serde(default)]
+    pub guards: Vec<Trip>,
+    /// What a held run would do.
+    #[serde(default)]
+    pub preview: Option<Box<Counts>>,
     #[serde(flatten)]
     pub counts: Counts,
     pub passes: Vec<PassReport>,
@@ -60,6 +78,9 @@ pub struct Report {
     pub unread: Unread,
     /// What the run had to say apart from its records.
     pub notices: Vec<String>,
+    /// The fields that its files had. The ledger keeps them beside the report.
+    #[serde(skip)]
+    pub given_fields: Vec<String>,
     /// Whether the ledger has it as it stands, with its notifications.
     #[serde(skip)]
     pub is_stored: bool,
@@ -79,6 +100,10 @@ impl Report {
             dry_run: false,
             rolled_back: false,
             undoes: None,
+            approves: None,
+            guards: Vec::new(),
+            preview: None,
+            given_fields: Vec::new(),
             user: host::user(),
             counts: Counts::default(),
             passes: Vec::new(),
@@ -97,10 +122,20 @@ impl Report {
 
     /// The report with which the run starts again. Its checkpoints have its counts.
     pub fn restarted(&self, status: Status) -> Self {
-        let Self { run, kind, dry_run, undoes, user, submitted, started, seconds, files, .. } = self.clone();
+        let Self { run, kind, dry_run, undoes, approves, user, submitted, started, seconds, files, .. } = self.clone();
         let files = Files { log: files.log, ..Files::default() };
         let empty = Self::new(&self.pipeline, &self.unit, self.inputs.clone());
-        Self { run, kind, status, dry_run, undoes, user, submitted, started, seconds, files, ..empty }
+        Self { run, kind, status, dry_run, undoes, approves, user, submitted, started, seconds, files, ..empty }
+    }
+
+    /// Whether it has left the user's tables alone by its nature.
+    pub fn only_reads(&self) -> bool {
+        self.dry_run || self.kind == RunKind::Export || self.status == Status::Held
+    }
+
+    /// Whether it has left something to wait that did not wait already.
+    pub fn needs_review(&self) -> bool {
+        !self.dry_run && (self.status == Status::Held || self.counts.review.new > 0)
     }
 
     pub fn fail(&mut self, error: &Error) {

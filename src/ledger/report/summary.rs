@@ -5,8 +5,9 @@ use std::fmt::{self, Formatter};
 use std::iter::once;
 
 use super::stages::{PassReport, StageReport};
-use super::{Report, RunKind};
+use super::{Report, RunKind, Trip};
 use crate::common::{Tally, format_table, printable};
+use crate::model::Status;
 
 /// For each part of the scorecard.
 const MAX_SCORECARD_ROWS: usize = 20;
@@ -36,19 +37,27 @@ impl Report {
             (Some(run), _) => format!("to undo run {run} of {pipeline}"),
             (_, RunKind::Export) => format!("to export {pipeline}"),
             (_, RunKind::Entries) => format!("of entries for {pipeline}"),
-            _ => format!("of {pipeline}"),
+            _ => self.approves.map_or(format!("of {pipeline}"), |run| format!("to approve run {run} of {pipeline}")),
         };
         let result = format!("{subject}: {status} in {seconds} s");
         match self.run {
             _ if self.dry_run => writeln!(f, "Dry run {result}; nothing was written"),
+            Some(run) if self.status == Status::Held => writeln!(f, "Run {run} {result}; nothing was written"),
             Some(run) if self.rolled_back => writeln!(f, "Run {run} {result}; all was rolled back"),
             Some(run) => writeln!(f, "Run {run} {result}"),
             None => writeln!(f, "Run {subject}: {status}"),
         }
     }
 
-    fn write_counts(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let counts = &self.counts;
+    /// The guards that it has tripped, and then its counts: for a held run, those that it would have.
+    pub fn write_counts(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for Trip { guard, message } in &self.guards {
+            writeln!(f, "{guard}: {}", printable(message))?;
+        }
+        if self.preview.is_some() {
+            writeln!(f, "\nWhat it would do:")?;
+        }
+        let counts = self.preview.as_deref().unwrap_or(&self.counts);
         let is_export = self.kind == RunKind::Export;
         let records = if is_export { vec![("exported", counts.exported)] } else { counts.records.named() };
         write_rows(f, "", [("records  ", records)])?;
@@ -57,6 +66,9 @@ impl Report {
         }
         if counts.pruned + counts.not_pruned > 0 {
             write_rows(f, "", [("unnamed  ", vec![("pruned", counts.pruned), ("not_pruned", counts.not_pruned)])])?;
+        }
+        if counts.review != Default::default() {
+            write_rows(f, "", [("review   ", counts.review.named())])?;
         }
         let tables = counts.tables.iter().filter(|(_, rows)| **rows != Default::default());
         write_rows(f, "table", tables.map(|(name, rows)| (name.as_str(), rows.named())))?;
@@ -71,7 +83,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.write_headline(f)?;
         self.write_counts(f)?;
-        for (title, tally) in self.counts.scorecard.parts() {
+        for (title, tally) in self.preview.as_deref().unwrap_or(&self.counts).scorecard.parts() {
             write_tally(f, &title, tally, MAX_SCORECARD_ROWS)?;
         }
         write_tally(f, "in the file, but not in the descriptor", &self.unread, usize::MAX)?;

@@ -4,6 +4,7 @@
 
 mod entries;
 mod params;
+mod review;
 mod runs;
 
 use std::sync::Arc;
@@ -58,6 +59,11 @@ fn routes() -> OpenApiRouter<Arc<AppState>> {
         .routes(routes!(runs::post_runs_run_resume))
         .routes(routes!(runs::post_runs_run_undo))
         .routes(routes!(runs::post_runs_run_confirm))
+        .routes(routes!(review::get_reviews))
+        .routes(routes!(review::get_runs_run_review))
+        .routes(routes!(review::get_runs_run_review_changes))
+        .routes(routes!(review::post_runs_run_approve))
+        .routes(routes!(review::post_runs_run_discard))
         .routes(routes!(runs::post_exports))
         .routes(routes!(entries::get_entries, entries::post_entries))
         .routes(routes!(entries::get_entries_id, entries::put_entries_id))

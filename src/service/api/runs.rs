@@ -38,6 +38,7 @@ pub async fn get_runs(call: Call) -> ApiResult<Json<RunPage>> {
     ("allow_empty" = Option<bool>, Query, description = AS_IN_CLI),
     ("atomic" = Option<bool>, Query, description = AS_IN_CLI),
     ("overwrite" = Option<bool>, Query, description = AS_IN_CLI),
+    ("guard" = Option<Vec<String>>, Query, description = PAIRS),
     ("prune" = Option<bool>, Query, description = AS_IN_CLI),
     ("max_prune" = Option<String>, Query, description = AS_IN_CLI),
     ("max_errors" = Option<String>, Query, description = "The setting MaxErrors"),
@@ -135,7 +136,7 @@ pub async fn get_history(call: Call) -> ApiResult<Json<Vec<Event>>> {
 }
 
 /// Answers 202, with the run that the action returns.
-async fn accept(
+pub async fn accept(
     call: Call,
     action: impl FnOnce(Handlers<'_>, Options) -> ApiResult<RunId> + Send + 'static,
 ) -> ApiResult<Response> {

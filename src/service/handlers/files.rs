@@ -1,5 +1,6 @@
 //! A run's files: those in the database, and those in this host's own home.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -29,6 +30,14 @@ pub struct Download {
 pub enum Location {
     Stored(FileId),
     Local(PathBuf),
+    Temporary(File),
+}
+
+impl Download {
+    pub(super) fn of_changes(name: String, size: u64, file: File) -> Self {
+        let (slug, url) = Default::default();
+        Self { role: FileRole::Changes, name, size, slug, url, location: Location::Temporary(file) }
+    }
 }
 
 impl Handlers<'_> {
@@ -41,7 +50,7 @@ impl Handlers<'_> {
             downloads.push(Download { role, name, size, slug, url, location });
         };
         let stored = self.state.reader.read(|connection| contents::for_run(connection, stored_run.id))?;
-        for content in &stored {
+        for content in stored.iter().filter(|content| content.role != FileRole::Footprint) {
             add(content.role, content.name.clone(), content.size as u64, Location::Stored(content.file));
         }
         for (role, reported) in stored_run.report.files.clone().iter_mut() {

@@ -1,11 +1,12 @@
 //! Gauges in Prometheus's text format.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::queue::PoolView;
 use super::{ApiResult, Handlers};
 use crate::ledger::entries::{self, EntryStatus};
-use crate::ledger::{outbox, runs};
+use crate::ledger::{holds, outbox, runs};
 
 impl Handlers<'_> {
     pub fn metrics(self) -> ApiResult<String> {
@@ -24,8 +25,15 @@ impl Handlers<'_> {
             let count = reader.read(|connection| entries::count(connection, status, unit))?;
             entries.push((format!("{{status=\"{status}\"}}"), count));
         }
+        let mut waiting: BTreeMap<String, i64> = BTreeMap::new();
+        for backlog in reader.read(holds::backlog)?.iter().filter(|backlog| self.caller.sees(&backlog.unit)) {
+            let kind = if backlog.is_whole_run() { "run" } else { "record" };
+            *waiting.entry(format!("{{pipeline=\"{}\",kind=\"{kind}\"}}", escape(&backlog.pipeline))).or_default() +=
+                backlog.count;
+        }
         let gauges = [
             gauge("runs", "Runs by pipeline and status.", runs),
+            gauge("review_waiting", "Held runs and records that wait for a decision.", waiting),
             gauge("jobs_waiting", "Jobs that no worker has.", by_pool(|pool| pool.waiting_count)),
             gauge("jobs_running", "Jobs that a worker has.", by_pool(|pool| pool.running.len())),
             gauge("pool_threads", "The threads of all workers.", by_pool(|pool| pool.threads)),

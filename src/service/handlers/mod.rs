@@ -8,6 +8,7 @@ mod options;
 mod pipelines;
 mod problems;
 mod queue;
+mod review;
 mod runs;
 pub mod schema;
 mod submit;

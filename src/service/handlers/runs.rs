@@ -11,7 +11,7 @@ use crate::common::{DbResult, Error, Progress};
 use crate::engine::history::{self, Event};
 use crate::engine::{self, Job, ResumableRun, Task};
 use crate::ledger::runs::{self, Filter, History, StoredRun};
-use crate::ledger::{FileRole, Report, RunId, RunKind, jobs, lock, parameters};
+use crate::ledger::{FileRole, Report, RunId, RunKind, holds, jobs, lock, parameters};
 use crate::model::{Mode, Status};
 use crate::service::access;
 use crate::service::eligibility::waiting_jobs;
@@ -68,6 +68,8 @@ enum Action {
     Resume,
     Undo,
     Confirm,
+    Approve,
+    Discard,
 }
 
 impl Handlers<'_> {
@@ -123,14 +125,15 @@ impl Handlers<'_> {
         let Report { status, dry_run, kind, counts, .. } = &stored_run.report;
         let resumable = reader.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))?;
         let is_undoable = reader.read(|connection| Ok(engine::undo_claims(connection, stored_run).is_ok()))?;
-        let has_written =
-            counts.tables.values().any(|rows| *rows != Default::default()) || counts.relations != Default::default();
+        let is_waiting = reader.read(holds::backlog)?.iter().any(|waiting| waiting.run == stored_run.id);
         let is_preview = *dry_run && status.is_complete() && *kind != RunKind::Export;
         let actions = [
             (status.is_open() || stored_run.is_in_queue).then_some(Action::Cancel),
             resumable.is_ok_and(|run| run.job.priority.is_some()).then_some(Action::Resume),
-            (is_undoable && has_written).then_some(Action::Undo),
+            (is_undoable && counts.has_written()).then_some(Action::Undo),
             (is_preview && is_confirmable && stored_run.history != History::Purged).then_some(Action::Confirm),
+            is_waiting.then_some(Action::Approve),
+            is_waiting.then_some(Action::Discard),
         ];
         Ok(actions.into_iter().flatten().collect())
     }

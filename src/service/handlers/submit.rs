@@ -47,6 +47,7 @@ impl Handlers<'_> {
         request.allow_empty = options.flag("allow_empty")?;
         request.is_atomic = options.flag("atomic")?;
         request.overwrites = options.flag("overwrite")?;
+        request.guards = options.pairs("guard")?;
         let prunes = options.flag("prune")?;
         let prune_limit = options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT);
         request.prune = prunes.then_some(prune_limit);

@@ -20,7 +20,12 @@ const BLOCK_BYTES: u64 = 1 << 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub async fn download(call: Call, run: RunId, slug: String) -> ApiResult<Response> {
-    let file = Arc::new(call.handle(move |handlers, _| handlers.download(run, &slug)).await?);
+    let file = call.handle(move |handlers, _| handlers.download(run, &slug)).await?;
+    Ok(send_file(call, file))
+}
+
+pub fn send_file(call: Call, file: Download) -> Response {
+    let file = Arc::new(file);
     let headers = (attachment(&file.name), [(header::CONTENT_LENGTH, file.size)]);
     let blocks = try_unfold((0, 0), move |(number, offset)| {
         let state = call.state.clone();
@@ -35,20 +40,21 @@ pub async fn download(call: Call, run: RunId, slug: String) -> ApiResult<Respons
             Ok::<_, String>(Some((block, next)))
         }
     });
-    Ok((headers, Body::from_stream(blocks)).into_response())
+    (headers, Body::from_stream(blocks)).into_response()
 }
 
 fn read_block(state: &AppState, file: &Download, number: i64, offset: u64) -> ApiResult<Vec<u8>> {
+    let read = |opened: &File| {
+        let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
+        opened.read_exact_at(&mut block, offset).map(|()| block)
+    };
     match &file.location {
         Location::Stored(id) => {
             let block = state.reader.read(|connection| contents::block(connection, *id, number))?;
             block.ok_or_else(|| ApiError::not_found("it has been purged"))
         }
-        Location::Local(path) => {
-            let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
-            File::open(path).and_then(|file| file.read_exact_at(&mut block, offset)).on_file("read", path)?;
-            Ok(block)
-        }
+        Location::Local(path) => Ok(File::open(path).and_then(|opened| read(&opened)).on_file("read", path)?),
+        Location::Temporary(opened) => Ok(read(opened).on_file("read", file.name.as_ref())?),
     }
 }
 

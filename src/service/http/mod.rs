@@ -15,7 +15,7 @@ use super::access::{Caller, Role};
 use super::handlers::{ApiError, ApiResult, Handlers, Options};
 use crate::common::Error;
 
-pub use download::{attachment, download};
+pub use download::{attachment, download, send_file};
 pub use upload::{read_body, receive_files};
 
 /// Each may hold a connection to the database.
@@ -41,7 +41,11 @@ impl Call {
         }
         let Query(query) = Query::try_from_uri(uri).map_err(|error| ApiError::bad_request(error.body_text()))?;
         let path = uri.path();
-        let may_be_slow = if method.is_safe() { path.ends_with("/history") } else { !path.ends_with("/cancel") };
+        let may_be_slow = if method.is_safe() {
+            path.ends_with("/history") || path.contains("/review")
+        } else {
+            !path.ends_with("/cancel")
+        };
         Ok(Self { state: state.clone(), caller, options: Options::new(query), may_be_slow })
     }
 

@@ -75,6 +75,15 @@ pub fn load_and_check(sandbox: &Sandbox, scenario: &dyn Scenario, run: &Run) -> 
     ran
 }
 
+/// Approves or discards what a run has held, if the model does.
+pub fn decide(sandbox: &Sandbox, scenario: &dyn Scenario, run: &Run, ran: &Ran) {
+    if let Some((command, expected)) = &run.expected.decision {
+        let decided = sandbox.impex(&format!("{command} {} --json", ran.json["run"]));
+        assert!([0, 3].contains(&decided.exit), "{}", decided.stderr);
+        assert_eq!(&scenario.stored(sandbox), expected, "after {command}");
+    }
+}
+
 /// How many bulkers the data pass had, by its report.
 pub fn data_bulkers(ran: &Ran) -> usize {
     ran.json["passes"][0]["bulkers"].as_u64().unwrap() as usize
@@ -86,6 +95,9 @@ struct Coverage {
     was_sorted: bool,
     had_database_refusal: bool,
     reused_unique_value: bool,
+    was_held: bool,
+    held_records: bool,
+    was_decided: bool,
 }
 
 fn compare_with_model(sandbox: &Sandbox, scenario: &dyn Scenario, cases: u32, records: Range<usize>) -> Vec<Coverage> {
@@ -97,11 +109,17 @@ fn compare_with_model(sandbox: &Sandbox, scenario: &dyn Scenario, cases: u32, re
             let dry = sandbox.load(&format!("{} --dry-run", run.options()), &run.text);
             let ran = load_and_check(sandbox, scenario, &run);
             if !run.expected.has_database_refusal {
+                let real = if run.expected.is_held { &ran.json["preview"] } else { &ran.json };
+                assert_eq!((dry.exit, &dry.json["guards"]), (ran.exit, &ran.json["guards"]));
                 for counts in ["records", "relations", "tables", "scorecard"] {
-                    assert_eq!(dry.json[counts], ran.json[counts], "the dry run's {counts} of {scenario:?}");
+                    assert_eq!(dry.json[counts], real[counts], "the dry run's {counts} of {scenario:?}");
                 }
             }
+            decide(sandbox, scenario, &run, &ran);
             coverage.push(Coverage {
+                was_held: run.expected.is_held,
+                held_records: !run.expected.is_held && ran.json["records"]["held"] != 0,
+                was_decided: run.expected.decision.is_some(),
                 had_several_bulkers: data_bulkers(&ran) > 1,
                 was_sorted: ran.was_sorted(),
                 had_database_refusal: run.expected.has_database_refusal,
@@ -153,6 +171,25 @@ fn an_applications_table_keeps_what_people_own_as_one_record_at_a_time_would() {
 #[test]
 fn several_bulkers_create_each_level_of_a_tree_once() {
     compare_in_parallel(&Articles::InTree, 3);
+}
+
+#[test]
+fn records_are_held_superseded_and_decided_as_one_at_a_time_would_be() {
+    on_both(|sandbox| {
+        let runs = compare_with_model(sandbox, &Articles::WithHolds, 3, 10..60);
+        assert_often(&runs, "held records", |run| run.held_records);
+        assert_often(&runs, "were decided", |run| run.was_decided);
+    });
+}
+
+#[test]
+fn a_guard_holds_a_run_by_the_counts_of_one_record_at_a_time() {
+    on_both(|sandbox| {
+        let runs = compare_with_model(sandbox, &Articles::Guarded, 4, 1..60);
+        assert_often(&runs, "were held", |run| run.was_held);
+        assert_often(&runs, "were not held", |run| !run.was_held);
+        assert_often(&runs, "were decided", |run| run.was_decided);
+    });
 }
 
 /// The application writes each row anew and leaves its values, so the result does not depend on who comes first.

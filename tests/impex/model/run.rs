@@ -28,6 +28,7 @@ pub enum Outcome {
     Ignored,
     Omitted,
     Rejected,
+    Held,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +55,10 @@ pub struct Expected {
     /// Whether a record takes a unique value that another record of the file has freed.
     pub reuses_unique_value: bool,
     pub changes_relations: bool,
+    /// Whether a guard holds the whole run.
+    pub is_held: bool,
+    /// A command that decides what the run has held, and the rows of each table after that.
+    pub decision: Option<(&'static str, Vec<Vec<String>>)>,
 }
 
 #[derive(Clone)]
@@ -133,7 +138,11 @@ impl Run {
 
 impl Expected {
     pub fn exit(&self) -> i32 {
-        if self.unresolved > 0 || self.outcomes.contains(&Outcome::Rejected) { 3 } else { 0 }
+        match self.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Rejected | Outcome::Held)) {
+            _ if self.is_held => 4,
+            has_errors if has_errors || self.unresolved > 0 => 3,
+            _ => 0,
+        }
     }
 
     /// The counts, for `Ran::is`.

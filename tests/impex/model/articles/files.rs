@@ -13,6 +13,8 @@ pub struct File {
     pub mode: Mode,
     pub records: Vec<Record>,
     pub settings: Settings,
+    /// The command for what it holds.
+    pub decision: Option<&'static str>,
 }
 
 /// It sets the name and the note of a stored article.
@@ -22,7 +24,7 @@ pub struct Edit {
     pub text: Text,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub sku: &'static str,
     pub mode: Option<Mode>,
@@ -43,8 +45,9 @@ prop_compose! {
         mode in run_mode(),
         records in collection::vec(record(), length),
         settings in settings(),
+        decision in text(0.7, &["approve", "discard"]),
     ) -> File {
-        File { edits, mode, records, settings }
+        File { edits, mode, records, settings, decision }
     }
 }
 

@@ -18,7 +18,13 @@ pub enum Articles {
     Flat,
     /// A look-up creates each level of a category's path.
     InTree,
+    /// A halved price waits for review.
+    WithHolds,
+    /// So does a run with more than [`MAX_CHANGES`].
+    Guarded,
 }
+
+const MAX_CHANGES: usize = 14;
 
 const DESCRIPTOR: &str = r#"
 [table.article]
@@ -47,8 +53,16 @@ impl Scenario for Articles {
         let descriptor = match self {
             Self::Flat => format!("{DESCRIPTOR}category = 'category'"),
             Self::InTree => format!("{DESCRIPTOR}{TREE}").replace("new_id", "independent = true\nnew_id"),
+            Self::WithHolds | Self::Guarded => {
+                let guards =
+                    if *self == Self::Guarded { format!("guards.max_changes = {MAX_CHANGES}") } else { "".into() };
+                format!("{guards}{DESCRIPTOR}category = 'category'").replace("/ 2\"", "/ 2\", level = 'hold'")
+            }
         };
         sandbox.write("p.toml", descriptor);
+        if sandbox.tables().contains(&"impex_hold".into()) {
+            sandbox.execute("DELETE FROM impex_hold");
+        }
         sandbox.execute(
             "DROP TABLE IF EXISTS article; DROP TABLE IF EXISTS category;
              CREATE TABLE category (id ID, name text NOT NULL, parent_id bigint);
@@ -65,7 +79,9 @@ impl Scenario for Articles {
                  deleted_at IS NOT NULL
              FROM article LEFT JOIN ({paths}) c ON c.id = category_id"
         );
-        vec![sandbox.rows(&articles), sandbox.rows(&format!("SELECT path FROM ({paths}) c"))]
+        let details = if sandbox.is_postgres() { "CAST(details AS json)" } else { "details" };
+        let waiting = format!("SELECT {details} ->> 'key' FROM impex_hold WHERE status = 'waiting' AND record >= 0");
+        vec![sandbox.rows(&articles), sandbox.rows(&format!("SELECT path FROM ({paths}) c")), sandbox.rows(&waiting)]
     }
 
     fn allows_several_bulkers(&self) -> bool {
@@ -73,7 +89,7 @@ impl Scenario for Articles {
     }
 
     fn allows_sorting(&self) -> bool {
-        *self == Self::Flat
+        *self != Self::InTree
     }
 
     fn runs(&self, count: usize, records: Range<usize>) -> BoxedStrategy<Vec<Run>> {

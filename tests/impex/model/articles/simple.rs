@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Articles;
 use super::files::{File, Record};
+use super::{Articles, MAX_CHANGES};
 use crate::model::run::{Expected, Mode, Outcome, Text, resulting, row};
 
+#[derive(Clone)]
 pub struct Model {
     variant: Articles,
     articles: BTreeMap<&'static str, Article>,
     categories: BTreeSet<&'static str>,
+    /// Each with its mode, and whether the latest run has brought it.
+    waiting: BTreeMap<&'static str, (Record, Mode, bool)>,
+    discarded: Vec<(Record, Mode)>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -28,7 +32,13 @@ struct Article {
 
 impl Model {
     pub fn new(variant: Articles) -> Self {
-        Self { variant, articles: BTreeMap::new(), categories: BTreeSet::new() }
+        Self {
+            variant,
+            articles: BTreeMap::new(),
+            categories: BTreeSet::new(),
+            waiting: BTreeMap::new(),
+            discarded: Vec::new(),
+        }
     }
 
     pub fn run(&mut self, file: &File) -> Expected {
@@ -37,16 +47,61 @@ impl Model {
                 (article.name, article.note) = (edit.text, edit.text);
             }
         }
+        self.waiting.values_mut().for_each(|(.., is_new)| *is_new = false);
+        let before = self.clone();
         let mut expected = Expected::default();
         for record in &file.records {
-            let outcome = self.apply(record, record.mode.unwrap_or(file.mode), &mut expected);
+            let mode = record.mode.unwrap_or(file.mode);
+            let outcome = self.apply(record, mode, false, &mut expected);
+            if outcome <= Outcome::Deleted || mode == Mode::Delete {
+                self.waiting.remove(record.sku);
+            }
             expected.outcomes.push(outcome);
         }
-        expected.stored = self.stored();
+        let changes = expected.outcomes.iter().filter(|it| matches!(it, Outcome::Updated | Outcome::Deleted)).count();
+        expected.is_held = self.variant == Articles::Guarded && changes > MAX_CHANGES;
+        expected.stored = if expected.is_held { before.stored() } else { self.stored() };
+        if expected.is_held {
+            let is_written = |it: &&mut Outcome| matches!(it, Outcome::Inserted | Outcome::Updated | Outcome::Deleted);
+            expected.outcomes.iter_mut().filter(is_written).for_each(|outcome| *outcome = Outcome::Held);
+            if file.decision != Some("approve") {
+                *self = before;
+            }
+        }
+        let has_held = expected.is_held || self.waiting.values().any(|(.., is_new)| *is_new);
+        if let Some(command) = file.decision.filter(|_| has_held) {
+            if !expected.is_held {
+                self.decide_records(command);
+            }
+            expected.decision = Some((command, self.stored()));
+        }
         expected
     }
 
-    fn apply(&mut self, record: &Record, mode: Mode, expected: &mut Expected) -> Outcome {
+    fn decide_records(&mut self, command: &str) {
+        let decided: Vec<_> = self.waiting.extract_if(.., |_, (.., is_new)| *is_new).collect();
+        for (_, (record, mode, _)) in decided {
+            match command {
+                "approve" => _ = self.apply(&record, mode, true, &mut Expected::default()),
+                _ => self.discarded.push((record, mode)),
+            }
+        }
+    }
+
+    fn hold(&mut self, record: &Record, mode: Mode) -> Outcome {
+        if mode == Mode::Omit {
+            return Outcome::Omitted;
+        }
+        if self.discarded.contains(&(record.clone(), mode)) {
+            return Outcome::Ignored;
+        }
+        if self.waiting.get(record.sku).is_none_or(|(earlier, its_mode, _)| (earlier, *its_mode) != (record, mode)) {
+            self.waiting.insert(record.sku, (record.clone(), mode, true));
+        }
+        Outcome::Held
+    }
+
+    fn apply(&mut self, record: &Record, mode: Mode, is_approved: bool, expected: &mut Expected) -> Outcome {
         let stored = self.articles.get(record.sku).cloned();
         let live = self.articles.get_mut(record.sku).filter(|article| !article.is_deleted);
         match (mode, live) {
@@ -63,7 +118,10 @@ impl Model {
             None => (Article::new(record), 0),
         };
         let outcome = match stored {
-            Some(stored) if 2 * record.price < stored.price => return Outcome::Rejected,
+            Some(stored) if 2 * record.price < stored.price && !is_approved => {
+                let holds = matches!(self.variant, Articles::WithHolds | Articles::Guarded);
+                return if holds { self.hold(record, mode) } else { Outcome::Rejected };
+            }
             _ if mode == Mode::Omit => return Outcome::Omitted,
             Some(stored) if stored == article => Outcome::Unchanged,
             Some(_) => Outcome::Updated,
@@ -83,7 +141,9 @@ impl Model {
             let (texts, others) = (row(&[it.name, it.note]), row(&[width, height, it.category]));
             format!("{sku}|{texts}|{sku}-{first_price}|{price}|{lowest}|{others}|{}", u8::from(it.is_deleted))
         };
-        vec![self.articles.iter().map(article).collect(), self.categories.iter().map(|it| it.to_string()).collect()]
+        let (categories, waiting) = (self.categories.iter(), self.waiting.keys());
+        let articles = self.articles.iter().map(article).collect();
+        vec![articles, categories.map(|it| it.to_string()).collect(), waiting.map(|it| it.to_string()).collect()]
     }
 }
 

@@ -1,0 +1,30 @@
+use clap::Args;
+
+use super::args::GlobalArgs;
+use super::foreground::{ForegroundArgs, PreviewArgs};
+use super::output::Exit;
+use crate::common::Error;
+use crate::engine::{self, api};
+use crate::ledger::RunId;
+
+/// Applies what a run has held, as a new run
+#[derive(Args)]
+#[command(after_help = "Example: impex approve 12 --key SENCHA-100")]
+pub struct Approve {
+    /// A run's number
+    id: RunId,
+    /// Only this one of its held records. The first parts of a key such as shop/sku may be left out
+    #[arg(long)]
+    key: Vec<String>,
+    #[command(flatten)]
+    foreground: ForegroundArgs,
+}
+
+impl Approve {
+    pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        let engine = global.engine()?;
+        global.check_unit(&engine::open_run(&engine.address, self.id)?.1)?;
+        let approve = api::Approve::new(&engine, self.id, self.key);
+        self.foreground.run(&engine, &PreviewArgs::default(), |control| approve.run_under(control))
+    }
+}

@@ -1,0 +1,35 @@
+//! What the end of an import means for review. It commits with the run's report.
+
+use super::holds::{self, Decision, WHOLE_RUN};
+use super::{FileRole, Report, RunId, RunKind, contents, runs};
+use crate::common::DbResult;
+use crate::db::Connection;
+use crate::model::Status;
+
+/// Lets the run's holds wait, and supersedes the held runs that it has overtaken.
+pub fn record(connection: &mut dyn Connection, run: RunId, report: &Report) -> DbResult<()> {
+    if report.dry_run || report.kind != RunKind::Import {
+        return Ok(());
+    }
+    let is_held = report.status == Status::Held;
+    let own = if is_held { holds::first(connection, run)? } else { None };
+    let approved = report.approves.map(|approved| holds::first(connection, approved)).transpose()?.flatten();
+    let origin = approved.map_or(run, |hold| hold.origin);
+    let is_applied = !is_held && (report.status.is_complete() || report.counts.has_written());
+    for earlier in holds::waiting_runs(connection, &report.pipeline, &report.unit)? {
+        let is_repeated = own.as_ref().is_some_and(|own| own.values_hash == earlier.values_hash);
+        let waits_again = is_held && report.approves == Some(earlier.run_id);
+        if earlier.run_id != run && (waits_again || (earlier.origin < origin && (is_applied || is_repeated))) {
+            holds::decide(connection, earlier.run_id, &[WHOLE_RUN], Decision::superseded_by(run))?;
+        }
+    }
+    if !is_held {
+        // An earlier attempt may have died just before it could say that it was held.
+        holds::clear_whole_run(connection, run)?;
+    }
+    if (is_held || report.counts.records.held > 0) && !contents::with_role(connection, run, FileRole::Input)?.is_empty()
+    {
+        holds::publish(connection, run)?;
+    }
+    if is_applied { runs::set_fields(connection, run, &report.given_fields) } else { Ok(()) }
+}
