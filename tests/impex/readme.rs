@@ -1,4 +1,4 @@
-//! The commands of the README and the tutorial, taken from those files.
+//! The commands of the README, the tutorial and the guides, taken from those files.
 
 use crate::support::{Sandbox, on_both};
 
@@ -31,13 +31,23 @@ fn the_readmes_four_cases_work_as_written() {
     });
 }
 
-/// A `sh` block is run, and a `text` block after it holds lines of its output.
 #[test]
 fn the_tutorial_works_as_written() {
+    follow(include_str!("../../docs/tutorial.md"));
+}
+
+#[test]
+fn the_guides_work_as_written() {
+    follow(include_str!("../../docs/applications.md"));
+    follow(include_str!("../../docs/review.md"));
+}
+
+/// A `sh` block is run, and a `text` block after it holds lines of its output.
+fn follow(page: &str) {
     on_both(|sandbox| {
         let (mut output, mut commands) = (String::new(), 0);
         let path = format!("{}:/usr/bin:/bin", crate::support::binary().parent().unwrap().display());
-        for (language, block) in include_str!("../../docs/tutorial.md")
+        for (language, block) in page
             .split("```")
             .skip(1)
             .step_by(2)
@@ -45,7 +55,7 @@ fn the_tutorial_works_as_written() {
         {
             if language == "sh" {
                 let mut shell = std::process::Command::new("sh");
-                let script = format!("impex() {{ command impex \"$@\" || [ $? = 3 ]; }}\nexec 2>&1\n{block}");
+                let script = format!("impex() {{ command impex \"$@\" || case $? in 3|4) ;; *) exit 1;; esac; }}\nexec 2>&1\n{block}");
                 let ran = shell
                     .args(["-ec", &script])
                     .env_clear()
@@ -61,6 +71,6 @@ fn the_tutorial_works_as_written() {
                 .filter(|_| language == "text")
                 .for_each(|line| assert!(output.contains(line), "`{line}` is not in: {output}"));
         }
-        assert!(commands > 5);
+        assert!(commands > 0);
     });
 }
