@@ -11,7 +11,7 @@ use crate::context::{PassContext, PassKind, RunContext};
 use crate::db::DbTransaction;
 use crate::descriptor::Pass;
 use crate::extension::{Refusal, ResolvedExtensions, Row, Transaction, Written};
-use crate::ledger::journal::Recorder;
+use crate::ledger::journal::{Recorder, stream};
 use crate::ledger::{self, Counts, RunId};
 use crate::model::{Code, Mode, Outcome, Problem, refusal};
 use crate::plan::{Change, Plan, Planner, Record, StoredRow};
@@ -75,6 +75,12 @@ impl BatchWriter<'_> {
             if recorder.is_on() {
                 for ((record, _), change) in changed.iter().zip(&changes) {
                     recorder.add_record(journal::header(context, record, change));
+                }
+            } else if !run.is_dry {
+                for &table in
+                    run.pipeline.roots.iter().filter(|&&root| changes.iter().any(|change| change.table == root))
+                {
+                    stream::add_gap(tx.connection, run.fence.run, &run.pipeline.schema.db_table(table).name)?;
                 }
             }
             let mut writer = RowWriter {

@@ -5,8 +5,10 @@ use super::write::RowWriter;
 use crate::common::DbResult;
 use crate::context::{PassContext, PassKind};
 use crate::db::{BoundTable, ColumnId};
-use crate::descriptor::TableId;
-use crate::ledger::journal::{Action, CellChange, JournalDetail, RecordHeader, Row, RowImage, TableChange, checksum};
+use crate::descriptor::{Table, TableId};
+use crate::ledger::journal::{
+    Action, CellChange, JournalDetail, NamedKey, RecordHeader, Row, RowImage, TableChange, checksum,
+};
 use crate::model::{Key, NULL, Outcome};
 use crate::plan::{self, Change, Position, Record, inserted_value};
 
@@ -21,8 +23,9 @@ pub struct Inserts {
 }
 
 pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -> RecordHeader {
-    let BoundTable { table, column_map, .. } = context.run.pipeline.table(record.table);
+    let BoundTable { table, column_map, db_table } = context.run.pipeline.table(record.table);
     let Position { number, file, line, .. } = record.position;
+    let has_natural_key = db_table.natural_key() == column_map.key;
     let key = table.key.iter().flat_map(|&field| record.row.key_part(field));
     let action = match (&context.kind, change.outcome()) {
         (PassKind::Relations(data_pass), _) if !data_pass.unchanged.contains(number) => None,
@@ -30,6 +33,16 @@ pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -
         (_, Outcome::Deleted) => Some(Action::Delete),
         _ => Some(Action::Update),
     };
+    let is_as_stored = |field: usize| match &change.action {
+        plan::Action::Insert { .. } => true,
+        plan::Action::Update { stored, .. } | plan::Action::Delete { stored } => {
+            stored.values[field] == *record.row.value(field)
+        }
+    };
+    let is_plain_part = |&field: &usize| {
+        !record.row.value(field).is_null() && record.row.lookup_key(field).is_none() && is_as_stored(field)
+    };
+    let is_plain = has_natural_key && table.key.iter().all(is_plain_part);
     let position = (!context.kind.is_prune()).then_some((file, line));
     RecordHeader {
         number,
@@ -37,7 +50,19 @@ pub fn header(context: &PassContext<'_>, record: &Record, change: &Change<'_>) -
         table: column_map.db_table,
         key: key.filter(|part| !part.is_null()).cloned().collect(),
         action,
+        named_key: (!is_plain).then(|| named_key(table, record, change).into()),
     }
+}
+
+/// As the row has it: a key that finds a row may be spelled otherwise.
+fn named_key(table: &Table, record: &Record, change: &Change<'_>) -> NamedKey {
+    let part = |&field: &usize| match &change.action {
+        plan::Action::Insert { .. } => (table.fields[field].name.clone(), record.row.value(field).clone()),
+        plan::Action::Update { stored, .. } | plan::Action::Delete { stored } => {
+            (table.fields[field].name.clone(), stored.values[field].clone())
+        }
+    };
+    table.key.iter().map(part).collect()
 }
 
 impl<'a> RowWriter<'a, '_> {

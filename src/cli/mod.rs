@@ -3,6 +3,7 @@
 mod approve;
 mod args;
 mod cancel;
+mod changes;
 mod check;
 mod completions;
 mod config;
@@ -82,6 +83,7 @@ commands! {
     approve::Approve,
     discard::Discard,
     history::History,
+    changes::Changes,
     locks::Locks,
     lock::Lock,
     purge::Purge,

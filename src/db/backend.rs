@@ -234,6 +234,11 @@ pub trait Connection: Send + 'static {
     /// Each statement of the transaction sees all that was committed before it.
     fn begin(&mut self) -> DbResult<()>;
 
+    /// The same for a transaction whose savepoints may change any number of rows.
+    fn begin_outer(&mut self) -> DbResult<()> {
+        self.begin()
+    }
+
     fn commit(&mut self) -> DbResult<()> {
         self.execute("COMMIT")
     }

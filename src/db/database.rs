@@ -197,7 +197,7 @@ impl Database {
         if self.address.capabilities().concurrent_writers {
             drop(turn);
         }
-        let mut managed = self.pool.begin()?;
+        let mut managed = self.pool.begin(|connection| connection.begin())?;
         let result = work(&mut DbTransaction::new(&mut *managed.connection, original));
         managed.end(result)
     }
@@ -211,7 +211,7 @@ impl Database {
         if self.outer.lock().is_some() {
             return work();
         }
-        let managed = self.retry(cancel_token, || self.pool.begin())?;
+        let managed = self.retry(cancel_token, || self.pool.begin(|connection| connection.begin_outer()))?;
         *self.outer.lock() = Some(OuterTransaction { managed, lost: None });
         let result = work();
         let Some(OuterTransaction { mut managed, lost }) = self.outer.lock().take() else { return result };

@@ -68,9 +68,9 @@ impl Pool {
     }
 
     /// A connection whose transaction has begun.
-    pub fn begin(&self) -> DbResult<PooledConnection> {
+    pub fn begin(&self, begin: impl FnOnce(&mut dyn Connection) -> DbResult<()>) -> DbResult<PooledConnection> {
         let mut managed = self.get()?;
-        managed.connection.begin()?;
+        begin(&mut *managed.connection)?;
         managed.in_transaction = true;
         Ok(managed)
     }

@@ -1,16 +1,21 @@
-//! What the end of an import means for review. It commits with the run's report.
+//! What the end of a run means for review, and for the stream of changes. It commits with the run's report.
 
 use super::holds::{self, Decision, WHOLE_RUN};
+use super::journal::stream;
 use super::{FileRole, Report, RunId, RunKind, contents, runs};
 use crate::common::DbResult;
 use crate::db::Connection;
 use crate::model::Status;
 
-/// Lets the run's holds wait, and supersedes the held runs that it has overtaken.
 pub fn record(connection: &mut dyn Connection, run: RunId, report: &Report) -> DbResult<()> {
-    if report.dry_run || report.kind != RunKind::Import {
-        return Ok(());
+    if !report.dry_run && report.kind == RunKind::Import {
+        settle_holds(connection, run, report)?;
     }
+    if report.only_reads() { Ok(()) } else { stream::publish(connection) }
+}
+
+/// Lets the run's holds wait, and supersedes the held runs that it has overtaken.
+fn settle_holds(connection: &mut dyn Connection, run: RunId, report: &Report) -> DbResult<()> {
     let is_held = report.status == Status::Held;
     let own = if is_held { holds::first(connection, run)? } else { None };
     let approved = report.approves.map(|approved| holds::first(connection, approved)).transpose()?.flatten();

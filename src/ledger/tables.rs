@@ -226,6 +226,18 @@ diesel::table! {
     }
 }
 
+diesel::table! {
+    impex_stream (run_id, page_id, table_name) {
+        run_id -> BigInt,
+        page_id -> BigInt,
+        table_name -> Text,
+        is_gap -> Bool,
+        relations -> Text,
+        epoch -> Nullable<BigInt>,
+    }
+}
+
+diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_stream);
 diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_job, impex_chunk, impex_content, impex_block);
 diesel::allow_tables_to_appear_in_same_query!(impex_entry, impex_entry_archive);
 diesel::allow_tables_to_appear_in_same_query!(impex_token, impex_session);

@@ -71,7 +71,7 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
             .map(|(name, role)| worker.client(&sandbox.token(name, &format!("--role {role}"))));
     let revoked = worker.client(&sandbox.token("gone", "--role operator"));
     sandbox.impex("token revoke gone").succeeds();
-    owner.run("POST /api/runs?pipeline=t", "k,n\nhidden,1\n");
+    owner.run("POST /api/runs?pipeline=t&guard.min_records=2", "k,n\nhidden,1\n");
     let entry = json!({"id": "e", "type": "t", "key": "hidden", "unit": "secret", "data": {"k": "hidden", "n": "x"}})
         .to_string();
     owner.send("POST /api/entries", &entry).is(202);
@@ -122,7 +122,7 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
             tried += 1;
         }
     }
-    assert_eq!(tried, 23);
+    assert_eq!(tried, 29);
     stranger.send("POST /api/entries", &entry).is(403);
     worker.client("").get("/healthz");
 }

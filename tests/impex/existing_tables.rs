@@ -37,7 +37,8 @@ fn each_refused_record_is_found_whatever_the_message_suggests() {
         };
         let rows: String = (0..1000).map(|sku| format!("{sku},{}\n", value(sku))).collect();
         let refused = (0..1000).filter(|&sku| sku == 500 || value(sku) != "ok");
-        let error = |sku| format!("{}|item|{sku}|||{}", sku + 2, if sku == 500 { "exists" } else { "database" });
+        let cause = |sku| if sku == 500 { "||exists".into() } else { format!("v|{}|database", value(sku)) };
+        let error = |sku| format!("{}|item|{sku}|{}", sku + 2, cause(sku));
         let ran = sandbox.load("INITIAL --set BatchSize=200 --set CommitSize=2", &format!("sku,v\n{rows}"));
         assert_eq!(ran.is(3, "962 inserted, 38 rejected").errors(), refused.map(error).collect::<Vec<_>>());
         assert_eq!(sandbox.rows("SELECT count(*) FROM item"), ["963"]);

@@ -101,6 +101,13 @@ fn the_dump_of_each_release_opens_whole() {
         load_dump(sandbox);
         sandbox.impex("runs 2 --json").is(0, "1 updated, 1 deleted, 1 rejected");
         assert!(sandbox.impex("history products POT-BLUE").stdout.contains("'Stoneware teapot, blue' → 'Teapot'"));
+        let changes = sandbox.impex("changes products").succeeds().stdout;
+        assert!(
+            changes.contains(
+                r#""change":"updated","table":"product","key":{"domain":"default","sku":"POT-BLUE"},"run":2"#
+            ),
+            "{changes}"
+        );
         sandbox.impex("serve --drain").succeeds();
         assert_eq!(sandbox.rows("SELECT count(*) FROM category"), ["4"]);
         sandbox.impex("runs 7 --json").is(0, "3 inserted, 1 deleted").relations("1 added");

@@ -5,6 +5,7 @@ mod api;
 mod assets;
 mod atomic;
 mod cancel;
+mod changes;
 mod collections;
 mod column_types;
 mod console;

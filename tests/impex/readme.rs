@@ -47,15 +47,12 @@ fn follow(page: &str) {
     on_both(|sandbox| {
         let (mut output, mut commands) = (String::new(), 0);
         let path = format!("{}:/usr/bin:/bin", crate::support::binary().parent().unwrap().display());
-        for (language, block) in page
-            .split("```")
-            .skip(1)
-            .step_by(2)
-            .filter_map(|block| block.split_once('\n'))
-        {
+        for (language, block) in page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
             if language == "sh" {
                 let mut shell = std::process::Command::new("sh");
-                let script = format!("impex() {{ command impex \"$@\" || case $? in 3|4) ;; *) exit 1;; esac; }}\nexec 2>&1\n{block}");
+                let script = format!(
+                    "impex() {{ command impex \"$@\" || case $? in 3|4) ;; *) exit 1;; esac; }}\nexec 2>&1\n{block}"
+                );
                 let ran = shell
                     .args(["-ec", &script])
                     .env_clear()

@@ -50,6 +50,12 @@ impl SqliteSession {
         Ok(Self { raw, locks, writer_queue, data_version: 0, cached_updates: CacheBudget::default() })
     }
 
+    /// A deferred transaction that reads first could not wait for another writer.
+    fn begin_with_temp_store(&mut self, temp_store: &str) -> DbResult<()> {
+        let _place = self.writer_queue.as_ref().map(WriterQueue::join);
+        self.raw.batch_execute(&format!("PRAGMA temp_store = {temp_store}; BEGIN IMMEDIATE")).map_err(classify)
+    }
+
     fn write(&mut self, statement: Statement<'_>) -> DbResult<usize> {
         let sql = statement.sql;
         statement.execute(&mut self.raw).map_err(|error| classify_write(&mut self.raw, sql, error))
@@ -164,10 +170,13 @@ impl Connection for SqliteSession {
         result.map_err(classify)
     }
 
-    /// A deferred transaction that reads first could not wait for another writer.
     fn begin(&mut self) -> DbResult<()> {
-        let _place = self.writer_queue.as_ref().map(WriterQueue::join);
-        self.raw.batch_execute("BEGIN IMMEDIATE").map_err(classify)
+        self.begin_with_temp_store("MEMORY")
+    }
+
+    /// A savepoint keeps a copy of each page that changes within it, and so do statements, for which memory is faster.
+    fn begin_outer(&mut self) -> DbResult<()> {
+        self.begin_with_temp_store("FILE")
     }
 
     /// A trigger may have rolled back already, which makes this fail and leaves the connection sound.

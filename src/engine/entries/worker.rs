@@ -22,7 +22,7 @@ use crate::engine::{Engine, ImportRequest};
 use crate::extension::{self, Cause, Processor, Refusal, ResolvedExtensions, Transaction};
 use crate::ledger::commits::Checkpoint;
 use crate::ledger::entries::{self, Batch, EntryStatus, PARTITIONS, StoredEntry, Stream};
-use crate::ledger::journal::JournalDetail;
+use crate::ledger::journal::{JournalDetail, stream};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken, History, NO_HOLDER};
 use crate::ledger::{Counts, Report, RunKind, from_json, problems, seconds_since};
@@ -185,7 +185,8 @@ impl EntryWorker {
                 report.unread.merge(&self.unread.take());
                 report.seconds = ((report.seconds + seconds_since(started)) * 1000.0).round() / 1000.0;
                 report.conclude(false);
-            })
+            })?;
+            stream::publish(connection)
         })?;
         Ok(counts)
     }

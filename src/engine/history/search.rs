@@ -86,7 +86,12 @@ pub fn search(database: &Database, pipeline: &Pipeline, parts: &[String]) -> DbR
 }
 
 /// For each of a page's tables, whether it is one of these under any name.
-fn are_among(database: &Database, schema: &Schema, page: &Page, wanted: &[&TableName]) -> DbResult<Vec<bool>> {
+pub(super) fn are_among(
+    database: &Database,
+    schema: &Schema,
+    page: &Page,
+    wanted: &[&TableName],
+) -> DbResult<Vec<bool>> {
     let is_wanted = |table: &journal::Table| {
         let name = TableName::parse(&table.name);
         if wanted.contains(&&name) {

@@ -1,4 +1,5 @@
-//! The bytes of a page: a version, then the page in postcard's wire format. Checksums are part of the format.
+//! The bytes of a page: a version, then the page in postcard's wire format, and then its named keys if it has any.
+//! Checksums are part of the format.
 
 use std::borrow::Cow;
 
@@ -17,14 +18,23 @@ impl Page {
                 row.lookup_key.clear();
             }
         }
-        postcard::to_extend(&self, vec![VERSION]).map_err(|error| error.to_string())
+        let bytes = postcard::to_extend(&self, vec![VERSION]).map_err(|error| error.to_string())?;
+        let named =
+            self.records.iter().enumerate().filter_map(|(index, record)| Some((index, record.named_key.as_ref()?)));
+        let named: Vec<_> = named.collect();
+        if named.is_empty() { Ok(bytes) } else { postcard::to_extend(&named, bytes).map_err(|error| error.to_string()) }
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
         let Some((&VERSION, bytes)) = bytes.split_first() else {
             return Err("a page of history is of an unknown version".into());
         };
-        let mut page: Self = postcard::from_bytes(bytes).map_err(|error| error.to_string())?;
+        let (mut page, rest): (Self, _) = postcard::take_from_bytes(bytes).map_err(|error| error.to_string())?;
+        if !rest.is_empty() {
+            for (index, key) in postcard::from_bytes::<Vec<(usize, _)>>(rest).map_err(|error| error.to_string())? {
+                page.records.get_mut(index).ok_or("a key of history has no record")?.named_key = Some(key);
+            }
+        }
         let keyed_changes = page.table_changes.iter_mut().filter(|change| !change.by.is_empty());
         for row in keyed_changes.flat_map(|change| &mut change.rows) {
             let record = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
@@ -100,7 +110,8 @@ mod tests {
         let cells = vec![CellChange { column: 0, old: Value::Null, new: "b".into() }];
         let sum = RowImage::Checksum { rows: 2, checksum: checksum(&values) };
         let images = [sum, RowImage::Whole(values), RowImage::Changed { key: vec!["k".into()], cells }];
-        let header = |key| RecordHeader { number: 300, position: Some((1, 2)), table: 0, key, action: None };
+        let header =
+            |key| RecordHeader { number: 300, position: Some((1, 2)), table: 0, key, action: None, named_key: None };
         let key: Key = [Value::Integer(1)].into_iter().collect();
         let table_change = |(image, &action)| {
             let row = Row { record_index: u32::from(action == Action::Update), lookup_key: key.clone(), image };

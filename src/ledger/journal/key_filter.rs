@@ -50,6 +50,7 @@ mod tests {
     #[test]
     fn a_filter_holds_its_parts_and_few_others() {
         let header = |number: i64| RecordHeader {
+            named_key: None,
             number: 0,
             position: None,
             table: 0,

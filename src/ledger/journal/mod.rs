@@ -8,6 +8,7 @@ mod format;
 mod key_filter;
 mod recorder;
 mod storage;
+pub mod stream;
 
 use std::collections::BTreeSet;
 
@@ -21,7 +22,7 @@ pub use changed::{ChangedRecords, Reach};
 pub use format::checksum;
 pub use recorder::{JournalDetail, Recorder};
 pub use storage::{
-    After, FoundPage, PageId, add, add_marker, candidates, clear, pages, pages_after, read, read_if_contains,
+    After, FoundPage, add, add_marker, candidates, clear, pages, pages_after, read, read_if_contains,
 };
 
 /// An index into [`Page::records`].
@@ -52,7 +53,14 @@ pub struct RecordHeader {
     pub key: Key,
     /// None where the relation pass goes on with a record that the data pass changed.
     pub action: Option<Action>,
+    /// The key's columns with their values, unless [`Self::key`] has just those of the table's natural key.
+    #[serde(skip)]
+    pub named_key: Option<Box<NamedKey>>,
 }
+
+pub type PageId = i64;
+
+pub type NamedKey = Vec<(String, Value)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray)]
 pub enum Action {

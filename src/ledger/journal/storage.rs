@@ -9,13 +9,12 @@ use diesel::prelude::*;
 use diesel::sql_types::Bool;
 use memchr::memmem;
 
-use super::{Page, key_filter};
+use super::stream::{self, PageRows};
+use super::{Page, PageId, key_filter};
 use crate::common::{DbResult, host};
 use crate::db::{Connection, migrations, on_backend};
 use crate::ledger::tables::impex_journal::dsl::{self as columns, id, impex_journal, page, run_id};
 use crate::ledger::{RunId, corrupt, execute};
-
-pub type PageId = i64;
 
 const FILTERS_PER_QUERY: i64 = 2000;
 
@@ -36,14 +35,16 @@ pub enum After {
 }
 
 pub fn add(connection: &mut dyn Connection, run: RunId, new_page: Page) -> DbResult<()> {
-    insert(connection, run, new_page, None)
+    let stream_rows = PageRows::of(&new_page);
+    let page_id = insert(connection, run, new_page, None)?;
+    stream_rows.add(connection, run, page_id)
 }
 
 pub fn add_marker(connection: &mut dyn Connection, run: RunId, resumed_by: Option<&str>) -> DbResult<()> {
-    insert(connection, run, Page::default(), resumed_by)
+    insert(connection, run, Page::default(), resumed_by).map(drop)
 }
 
-fn insert(connection: &mut dyn Connection, run: RunId, new_page: Page, resumed_by: Option<&str>) -> DbResult<()> {
+fn insert(connection: &mut dyn Connection, run: RunId, new_page: Page, resumed_by: Option<&str>) -> DbResult<PageId> {
     let row = (
         run_id.eq(run),
         columns::written.eq(host::now()),
@@ -51,7 +52,7 @@ fn insert(connection: &mut dyn Connection, run: RunId, new_page: Page, resumed_b
         columns::resumed_by.eq(resumed_by),
         page.eq(new_page.encode().map_err(corrupt)?),
     );
-    execute!(connection, diesel::insert_into(impex_journal).values(row))
+    on_backend!(connection, |c| diesel::insert_into(impex_journal).values(row).returning(id).get_result(c))
 }
 
 /// An empty page is its version and three lengths.
@@ -128,5 +129,6 @@ pub fn read_if_contains(
 }
 
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
+    stream::purge(connection, run)?;
     execute!(connection, diesel::delete(impex_journal.filter(run_id.eq(run))))
 }

@@ -70,6 +70,7 @@ fn routes() -> OpenApiRouter<Arc<AppState>> {
         .routes(routes!(entries::post_entries_id_retry))
         .routes(routes!(entries::post_entries_id_discard))
         .routes(routes!(runs::get_history))
+        .routes(routes!(runs::get_changes))
         .routes(routes!(get_queue))
         .routes(routes!(get_locks))
 }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use super::params::{AS_IN_CLI, CURSOR, KEY, Limit, PAIRS, PIPELINE, Unit};
 use crate::engine::history::Event;
 use crate::ledger::RunId;
-use crate::service::handlers::{ApiResult, Handlers, Options, ProblemPage, RunPage, RunView, schema};
+use crate::service::handlers::{ApiResult, ChangePage, Handlers, Options, ProblemPage, RunPage, RunView, schema};
 use crate::service::http::{Call, download, receive_files};
 
 /// Lists runs, the newest first
@@ -133,6 +133,16 @@ pub async fn post_exports(call: Call) -> ApiResult<Response> {
 ))]
 pub async fn get_history(call: Call) -> ApiResult<Json<Vec<Event>>> {
     call.handle(|handlers, options| handlers.history(options)).await.map(Json)
+}
+
+/// The changes of a pipeline's records after a cursor
+#[utoipa::path(get, path = "/api/changes", responses((status = OK, body = ChangePage)), params(
+    ("pipeline" = Option<String>, Query, description = PIPELINE),
+    ("after" = Option<String>, Query, description = CURSOR),
+    Unit, Limit,
+))]
+pub async fn get_changes(call: Call) -> ApiResult<Json<ChangePage>> {
+    call.handle(|handlers, options| handlers.streamed_changes(options)).await.map(Json)
 }
 
 /// Answers 202, with the run that the action returns.

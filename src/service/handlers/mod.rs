@@ -1,5 +1,6 @@
 //! What a caller can ask for, within its unit. The API gives the answers as JSON, and the console as pages.
 
+mod changes;
 mod entries;
 mod error;
 mod files;
@@ -22,6 +23,7 @@ use crate::engine;
 use crate::ledger::RunId;
 use crate::ledger::runs::StoredRun;
 
+pub use changes::ChangePage;
 pub use entries::{Correction, EntryPage, EntryPost, EntryView, Receipt};
 pub use error::{ApiError, ApiResult, RefusedEntry};
 pub use files::{Download, Location};

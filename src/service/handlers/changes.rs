@@ -1,0 +1,34 @@
+//! The stream of changes, a page at a time.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{ApiResult, Handlers, Options};
+use crate::common::Error;
+use crate::engine::history::{ChangeReader, Cursor, StreamedChange};
+
+#[derive(Serialize, ToSchema)]
+pub struct ChangePage {
+    #[schema(value_type = Vec<Object>)]
+    changes: Vec<StreamedChange>,
+    /// The cursor to go on from, now or later. Null until there has been a change.
+    #[schema(value_type = Option<String>)]
+    next: Option<Cursor>,
+}
+
+impl Handlers<'_> {
+    pub fn streamed_changes(self, mut options: Options) -> ApiResult<ChangePage> {
+        let engine = &self.state.engine;
+        let unit = self.unit_filter(options.text("unit"))?;
+        let pipeline = engine.catalog().named(&options.required("pipeline")?)?.compile().map_err(Error::from)?;
+        let after = options.parsed("after")?;
+        let limit = options.limit()?;
+        options.finish()?;
+        if let Some(unit) = &self.caller.unit {
+            engine.check_access(&pipeline, unit, &self.state.reader)?;
+        }
+        let reader = ChangeReader::open(&engine.address, &pipeline, unit.as_deref())?;
+        let changes = reader.map(|reader| reader.read(after, limit)).transpose()?.unwrap_or_default();
+        Ok(ChangePage { next: changes.last().map(|last| last.cursor).or(after), changes })
+    }
+}
