@@ -46,6 +46,7 @@ mod parser;
 mod plan;
 #[cfg(feature = "service")]
 mod service;
+mod transfer;
 mod validator;
 
 pub use common::Progress;

@@ -2,10 +2,11 @@ use clap::Args;
 
 use super::args::GlobalArgs;
 use super::foreground::{ForegroundArgs, PreviewArgs};
-use super::output::Exit;
+use super::output::{Exit, remark};
 use crate::common::Error;
 use crate::engine::{self, api};
 use crate::ledger::RunId;
+use crate::model::Status;
 
 /// Applies what a run has held, as a new run
 #[derive(Args)]
@@ -23,8 +24,19 @@ pub struct Approve {
 impl Approve {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
         let engine = global.engine()?;
-        global.check_unit(&engine::open_run(&engine.address, self.id)?.1)?;
+        let (_, held) = engine::open_run(&engine.address, self.id)?;
+        global.check_unit(&held)?;
         let approve = api::Approve::new(&engine, self.id, self.key);
-        self.foreground.run(&engine, &PreviewArgs::default(), |control| approve.run_under(control))
+        self.foreground.run(&engine, &PreviewArgs::default(), |control| {
+            let (report, result) = approve.run_under(control);
+            if let Some(feed) = held.report.feed.filter(|_| held.report.status == Status::Held && !report.only_reads())
+            {
+                remark(
+                    "note",
+                    &format!("a worker takes the further steps of its feed, or else `impex feed run {feed}`"),
+                );
+            }
+            (report, result)
+        })
     }
 }

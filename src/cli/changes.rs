@@ -1,7 +1,7 @@
 use clap::Args;
 
 use super::args::GlobalArgs;
-use super::output::print;
+use super::output::{print, remark};
 use crate::common::Error;
 use crate::engine::history::{ChangeReader, Cursor};
 
@@ -30,12 +30,15 @@ impl Changes {
         let Some(reader) = ChangeReader::open(&global.address()?, &pipeline, global.unit.as_deref())? else {
             return Ok(());
         };
-        let mut cursor = self.after;
+        let mut cursor = self.after.map_or_else(|| reader.start(), Ok)?;
+        if self.after.is_none() && cursor != Cursor::default() {
+            remark("note", &format!("history lacks earlier changes, so this starts after {cursor}"));
+        }
         let mut left = self.limit.unwrap_or(usize::MAX);
         while left > 0 {
             let changes = reader.read(cursor, left.min(CHANGES_PER_READ))?;
             let Some(last) = changes.last() else { break };
-            cursor = Some(last.cursor);
+            cursor = last.cursor;
             left -= changes.len();
             print(&changes.iter().map(|change| format!("{}\n", serde_json::json!(change))).collect::<String>())?;
         }

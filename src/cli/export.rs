@@ -19,7 +19,7 @@ use crate::ledger::RunId;
 pub struct Export {
     /// A pipeline's name, or the path of a descriptor
     pipeline: String,
-    /// The file [default: standard output; with --json or --submit, one in the home's export/]
+    /// The file, or a URL [default: standard output; with --json or --submit, one in the home's export/]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// xml, csv, json, jsonl or xlsx [default: by the file's name, or what the pipeline reads]

@@ -9,6 +9,7 @@ mod completions;
 mod config;
 mod discard;
 mod export;
+mod feed;
 mod foreground;
 mod history;
 mod init;
@@ -70,6 +71,7 @@ macro_rules! commands {
 commands! {
     run::Run,
     export::Export,
+    feed::Feed,
     init::Init,
     pipelines::Pipelines,
     check::Check,

@@ -24,7 +24,7 @@ pub struct Run {
 pub struct Options {
     /// A pipeline's name, or the path of a descriptor
     pipeline: String,
-    /// The files, in order; - is standard input
+    /// The files, in order; - is standard input. `run` also takes sftp://, https://, ftp://, ftps:// and s3:// URLs
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

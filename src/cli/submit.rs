@@ -15,6 +15,7 @@ use crate::engine;
 use crate::ledger::{Report, RunId, contents, lock};
 use crate::model::Status;
 use crate::service::AppState;
+use crate::transfer::FileAddress;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 /// The length of the progress bar.
@@ -47,6 +48,11 @@ impl Submit {
 fn open(file: &Path) -> Result<(String, Box<dyn Read>), Error> {
     if file == "-" {
         return Ok(("stdin".into(), Box::new(io::stdin())));
+    }
+    if file.to_str().is_some_and(FileAddress::is_url) {
+        return Err(Error::Usage(
+            "a worker fetches only for a feed; give the URL to `impex run`, or write a feed".into(),
+        ));
     }
     Ok((file.display().to_string(), Box::new(File::open(file).on_file("read", file)?)))
 }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::{DbError, DbResult};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken {
@@ -24,6 +27,15 @@ impl CancelToken {
 
     pub fn check(&self) -> DbResult<()> {
         if self.is_cancelled() { Err(DbError::Cancelled) } else { Ok(()) }
+    }
+
+    /// Fails as soon as it is cancelled.
+    pub fn sleep(&self, duration: Duration) -> DbResult<()> {
+        let started = Instant::now();
+        while started.elapsed() < duration && !self.is_cancelled() {
+            std::thread::sleep(POLL_INTERVAL.min(duration.saturating_sub(started.elapsed())));
+        }
+        self.check()
     }
 
     pub fn observe(&self) {

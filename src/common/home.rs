@@ -15,6 +15,10 @@ impl Home {
         self.0.join("config")
     }
 
+    pub fn feeds(&self) -> PathBuf {
+        self.config().join("feeds")
+    }
+
     pub fn drop_folder(&self) -> PathBuf {
         self.0.join("src")
     }

@@ -23,4 +23,4 @@ pub use keyword::Keyword;
 pub use progress::{Progress, ProgressCell};
 pub use resource::{Claim, HolderId, Resource};
 pub use tally::{MAX_NAMES, Tally};
-pub use text::{count_of, format_table, one_line, printable, suggest, with_commas};
+pub use text::{count_of, format_table, one_line, printable, suggest, wildcard_matcher, with_commas};

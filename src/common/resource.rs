@@ -10,6 +10,7 @@ pub type HolderId = i64;
 
 const IMPORT: &str = "Import";
 const DATABASE: &str = "Database";
+const FEED: &str = "Feed";
 const FILE: &str = "File";
 const QUEUE: &str = "Queue";
 
@@ -64,6 +65,10 @@ impl Resource {
     /// What makes a pipeline's jobs run one at a time.
     pub fn queue(pipeline: &str) -> Self {
         Self { path: vec![QUEUE.into(), pipeline.into()], unit: None }
+    }
+
+    pub fn feed(name: &str) -> Self {
+        Self { path: vec![FEED.into(), name.into()], unit: None }
     }
 
     pub fn is_queue(&self) -> bool {

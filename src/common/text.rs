@@ -37,6 +37,12 @@ pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// Tells whether a text fits a pattern, in which `*` stands for any characters and `?` for one.
+pub fn wildcard_matcher(pattern: &str) -> impl Fn(&str) -> bool + use<> {
+    let regex = regex::Regex::new(&format!("^{}$", regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")));
+    move |text| regex.as_ref().is_ok_and(|regex| regex.is_match(text))
+}
+
 /// Lines up rows in columns, numbers to the right. The first row has the headings.
 pub fn format_table(rows: &[Vec<String>]) -> String {
     let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();

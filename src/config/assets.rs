@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub const PASSWORD_VARIABLE: &str = "IMPEX_SFTP_PASSWORD";
+use crate::transfer::sftp::PASSWORD_VARIABLE;
 
 #[derive(Clone, Debug, Default)]
 pub struct AssetSettings {

@@ -6,7 +6,7 @@ mod limits;
 mod log;
 mod settings;
 
-pub use assets::{AssetSettings, AssetSource, PASSWORD_VARIABLE, SftpServer};
+pub use assets::{AssetSettings, AssetSource, SftpServer};
 pub use file::{Configuration, Mail, Webhook};
 pub use limits::InputLimits;
 pub use log::{FILE_ONLY, Log};

@@ -153,7 +153,7 @@ impl Catalog<'_> {
     }
 }
 
-fn is_path(pipeline: &str) -> bool {
+pub fn is_path(pipeline: &str) -> bool {
     pipeline.ends_with(".toml") || pipeline.contains(std::path::is_separator)
 }
 

@@ -40,7 +40,7 @@ use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
-pub use catalog::{Catalog, Descriptor, can_resume, sample};
+pub use catalog::{Catalog, Descriptor, can_resume, is_path, sample};
 pub use collection::{Collection, Members, Shape};
 pub use export::{Constants, ExportOptions, FieldExport};
 pub use generated::SoftDelete;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tracing::dispatcher::{self, DefaultGuard};
 
 use super::notify::{self, Notifications};
 use super::{Engine, Handle};
 use crate::common::{CancelToken, Error};
-use crate::config::Configuration;
+use crate::config::{Configuration, Log, PassSettings};
 use crate::db::Address;
 use crate::ledger::Report;
 use crate::ledger::change::RecordChange;
@@ -56,6 +57,13 @@ impl<'a> RunControl<'a> {
 
     pub(super) fn cancel_token(&self) -> &'a CancelToken {
         &self.handle.cancel_token
+    }
+
+    /// Shows what happens outside a run, unless the process has a log of its own.
+    pub(super) fn log_to_console(&self) -> Result<Option<DefaultGuard>, Error> {
+        let log = Log::create(None, &Default::default(), true)?;
+        let dispatch = log.dispatch(&PassSettings::defaults(self.address().capabilities()));
+        Ok(self.is_foreground.then(|| dispatcher::set_default(&dispatch)))
     }
 
     /// Does the work, enters its failure in the report, and sends the notifications.

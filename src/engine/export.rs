@@ -7,10 +7,12 @@ use super::job::{Job, ResumableRun, Task};
 use super::session::{RunSession, RunSetup};
 use super::{Destination, ExportRequest, RunControl, RunResult, preview};
 use crate::common::{DbError, Diagnostic, Error, FileContext};
+use crate::config::Settings;
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Format, Pass};
 use crate::export::{AtomicFile, ExportFilter, ExportMapping, Exporter, Reader, Style, changed_since};
 use crate::ledger::{PassReport, Report, seconds_since};
+use crate::transfer::{Client, FileAddress};
 
 pub fn export(request: &ExportRequest, control: &RunControl<'_>) -> RunResult {
     control.supervise(request.report(), |report| start(request, control, None, report))
@@ -43,7 +45,7 @@ pub(super) fn start(
     let started = Instant::now();
     // The tables may have changed while it waited for its locks.
     let result = preview(&prepared.pipeline, address, Some(&session.database))
-        .and_then(|pipeline| write(request, &pipeline, &session, settings.batch_size, report));
+        .and_then(|pipeline| write(request, &pipeline, &session, &prepared.settings, report));
     report.passes.push(PassReport { id: "Export".into(), seconds: seconds_since(started), ..PassReport::default() });
     report.conclude(false);
     let result = match result {
@@ -57,7 +59,7 @@ fn write(
     request: &ExportRequest,
     pipeline: &BoundPipeline,
     session: &RunSession<'_>,
-    page_size: usize,
+    settings: &Settings,
     report: &mut Report,
 ) -> Result<(), Error> {
     let RunSetup { control, log, .. } = &*session.setup;
@@ -82,20 +84,30 @@ fn write(
             Some(home.export().join(format!("{}-{run}.{}", pipeline.name, options.extension(pipeline))))
         }
         Destination::File(path) => Some(control.engine.folder.join(path)),
-        Destination::StandardOutput => None,
+        Destination::StandardOutput | Destination::Url { .. } => None,
     };
     let file = path.as_ref().map(|path| AtomicFile::create(path).on_file("write", path)).transpose()?;
-    let mut out = match file.as_ref().zip(path.as_ref()) {
-        Some((file, path)) => options.output(pipeline, Box::new(file.file.try_clone().on_file("write", path)?))?,
+    let temp = &home.temp();
+    let is_upload = matches!(request.destination, Destination::Url { .. });
+    let to_upload = is_upload.then(|| tempfile::tempfile_in(temp).on_file("write into", temp)).transpose()?;
+    let mut out = match file.as_ref().map(|file| &file.file).or(to_upload.as_ref()) {
+        Some(file) => options.output(pipeline, Box::new(file.try_clone()?))?,
         None => options.output(pipeline, Box::new(io::stdout()))?,
     };
-    let reader = Reader { pipeline, mapping: &mapping, filter: &filter, page_size };
-    let sink = options.sink(&mapping, &mut out, &home.temp())?;
+    let reader = Reader { pipeline, mapping: &mapping, filter: &filter, page_size: settings.of(Pass::Data).batch_size };
+    let sink = options.sink(&mapping, &mut out, temp)?;
     let by_name = options.format(pipeline) == Some(Format::Json);
     let counts = Exporter::new(reader, sink, log, control.cancel_token()).run(&mut connections, by_name)?;
     out.finish()?;
     if let Some(file) = file {
         file.persist()?;
+    }
+    if let (Some(file), Destination::Url { url, credentials }) = (&to_upload, &request.destination) {
+        drop(connections);
+        let address = &FileAddress::parse_url(url)?;
+        let policy = control.engine.transfer_policy(settings);
+        Client { address, credentials, policy, cancel_token: control.cancel_token() }.upload(file)?;
+        report.uploaded_to = Some(address.to_string());
     }
     if counts.left_out > 0 {
         let cause = "a table without `at` has room for one in each record";

@@ -4,15 +4,18 @@ pub mod api;
 mod binding;
 mod confinement;
 mod control;
+mod detached;
 mod entries;
 mod error_files;
 mod export;
+pub mod feed;
 pub mod history;
 mod import;
 pub mod infer;
 mod job;
 pub mod notify;
 mod purge;
+mod remote;
 mod request;
 mod resume;
 pub mod review;
@@ -27,18 +30,20 @@ use std::time::Duration;
 use crate::common::{CancelToken, Error, Home, ProgressCell};
 use crate::config::{Configuration, Overrides, Settings};
 use crate::db::{Address, Database, Lease};
-use crate::descriptor::{Catalog, Pipeline};
+use crate::descriptor::{Catalog, Pass, Pipeline};
 use crate::extension::Extensions;
 use crate::ledger::lock::Holder;
+use crate::transfer::TransferPolicy;
 
 pub use binding::preview;
 pub use control::{DiffSink, RunControl, RunResult, WorkerAssignment};
 pub use entries::{EntryValidator, EntryWorker, PostedEntry, store_entries};
 pub use export::export;
-pub use import::{MAX_CRASHES, help, run};
+pub use import::{MAX_CRASHES, help};
 pub use job::{Job, ResumableRun, ResumeOptions, Task};
 pub use purge::purge;
-pub use request::{Destination, ExportRequest, ImportRequest, PruneLimit, UndoRequest};
+pub use remote::run;
+pub use request::{DEFAULT_PRUNE_LIMIT, Destination, ExportRequest, ImportRequest, PruneLimit, UndoRequest};
 pub use resume::resume;
 pub use runs::{cancel, find_run, list_runs, open_ledger, open_run, take_over};
 pub use stored_inputs::StoredInputs;
@@ -79,6 +84,16 @@ impl Engine {
         let mut settings = Settings::resolve(pipeline, &self.home, self.address.capabilities(), &overrides)?;
         settings.rebase(&self.folder);
         Ok(settings)
+    }
+
+    pub(crate) fn transfer_policy(&self, settings: &Settings) -> TransferPolicy {
+        let service = &self.configuration.service;
+        TransferPolicy {
+            retry_timeout: settings.of(Pass::Data).retry_timeout,
+            settle_seconds: service.settle_seconds,
+            max_bytes: service.max_upload_mb.saturating_mul(1 << 20),
+            temp: self.home.temp(),
+        }
     }
 
     /// Fails if the pipeline's tables are closed to a unit's token.

@@ -78,7 +78,9 @@ impl<'a> RunSetup<'a> {
         let holder = Holder::new(&report.pipeline, job.claims.clone());
         let holder_id = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
         let lock_guard = self.lock(holder).inspect_err(log_error)?;
-        let resumed_by = if assignment.is_some() { job.resumed_by.clone() } else { self.resumed.map(|_| host::user()) };
+        // A run that is still open has only been entered.
+        let is_resumed = self.resumed.is_some_and(|resumed| !resumed.report.status.is_open());
+        let resumed_by = if assignment.is_some() { job.resumed_by.clone() } else { is_resumed.then(host::user) };
         let mut work = |connection: &mut dyn Connection| {
             let taken = self.resumed.map(|resumed| runs::take_over(connection, resumed, holder_id)).transpose()?;
             migrations::migrate(connection)?;
@@ -103,7 +105,7 @@ impl<'a> RunSetup<'a> {
             lock_guard.name_run(fence.run, &handle.progress_cell);
         }
         report.run = Some(fence.run);
-        let verb = if self.resumed.is_some() && assignment.is_none() { "resuming run" } else { "run" };
+        let verb = if is_resumed { "resuming run" } else { "run" };
         tracing::info!("{verb} {} of {} into {}, unit {}", fence.run, report.pipeline, database.address, report.unit);
         Ok((RunSession { setup: self.into(), database, fence, lock_guard, _scratch: None }, prepared))
     }

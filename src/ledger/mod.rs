@@ -8,6 +8,7 @@ pub mod contents;
 pub mod deletions;
 mod encoding;
 pub mod entries;
+pub mod feeds;
 pub mod holds;
 pub mod jobs;
 pub mod journal;

@@ -237,6 +237,23 @@ diesel::table! {
     }
 }
 
+diesel::table! {
+    impex_feed (name) {
+        name -> Text,
+        state -> Text,
+    }
+}
+
+diesel::table! {
+    impex_feed_file (feed, step, name) {
+        feed -> Text,
+        step -> BigInt,
+        name -> BigInt,
+        content -> BigInt,
+        version -> Nullable<Text>,
+    }
+}
+
 diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_stream);
 diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_job, impex_chunk, impex_content, impex_block);
 diesel::allow_tables_to_appear_in_same_query!(impex_entry, impex_entry_archive);

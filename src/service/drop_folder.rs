@@ -3,10 +3,10 @@
 //! A file is first renamed, with its idempotency key in the name. So it is submitted once, whenever a worker dies.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,12 +15,12 @@ use std::time::{Duration, Instant, SystemTime};
 use super::AppState;
 use crate::common::{DEFAULT_UNIT, Error, FileContext};
 use crate::engine::ImportRequest;
+use crate::transfer::local::{files_open_for_writing, list};
+use crate::transfer::without_partial_suffix;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_secs(30);
 const TAKEN_PREFIX: &str = ".taken-";
-/// What programs call a file while they write it.
-const PARTIAL_SUFFIXES: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "~"];
 
 pub struct DropFolder<'a> {
     state: &'a AppState,
@@ -137,7 +137,7 @@ fn scan(root: &Path) -> Vec<DroppedFile> {
 }
 
 fn is_input(name: &str) -> bool {
-    let is_partial = PARTIAL_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    let is_partial = without_partial_suffix(name).is_some();
     name.starts_with(TAKEN_PREFIX) || !(name.starts_with(['.', '~']) || is_partial)
 }
 
@@ -153,18 +153,4 @@ fn move_file(from: &Path, to: &Path) -> io::Result<()> {
         fs::copy(from, to)?;
         fs::remove_file(from)
     })
-}
-
-/// The names and paths in a folder, as far as they can be read.
-fn list(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))
-}
-
-/// As far as Linux shows them to this user. The link of a file descriptor has its access as its mode.
-fn files_open_for_writing() -> BTreeSet<PathBuf> {
-    let processes = list(Path::new("/proc")).filter(|(name, _)| name.parse::<u32>().is_ok());
-    let links = processes.flat_map(|(_, process)| list(&process.join("fd"))).map(|(_, link)| link);
-    let is_writable = |link: &PathBuf| link.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0);
-    links.filter(is_writable).flat_map(fs::read_link).collect()
 }

@@ -1,4 +1,4 @@
-//! `impex serve`: a worker for jobs, entries and notifications, with the HTTP API and the console.
+//! `impex serve`: a worker for jobs, feeds, entries and notifications, with the HTTP API and the console.
 //!
 //! All that workers share is in the database, so any number of them can run, and any of them can die.
 
@@ -8,6 +8,7 @@ mod attempt;
 mod console;
 mod drop_folder;
 mod eligibility;
+mod feed_scheduler;
 mod handlers;
 mod http;
 mod inbox;
@@ -29,6 +30,7 @@ use crate::engine::{Engine, notify};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::{jobs, tokens};
 use drop_folder::DropFolder;
+use feed_scheduler::FeedScheduler;
 use inbox::Inbox;
 use scheduler::Scheduler;
 use server::Server;
@@ -65,8 +67,9 @@ pub fn serve(
     }
     let inbox = Inbox::new(state);
     let drop_folder = DropFolder::new(state);
+    let feeds = FeedScheduler::new(state);
     let result = thread::scope(|scope| {
-        let result = supervise(scope, state, &inbox, &drop_folder, drains);
+        let result = supervise(scope, state, &inbox, &drop_folder, &feeds, drains);
         if drains {
             deliver_notifications(state);
         }
@@ -86,12 +89,14 @@ fn supervise<'s>(
     state: &'s AppState,
     inbox: &'s Inbox<'_>,
     drop_folder: &'s DropFolder<'_>,
+    feeds: &'s FeedScheduler<'_>,
     drains: bool,
 ) -> Result<(), Error> {
     let mut threads = vec![
         spawn(scope, "listener", || listener::run(state))?,
         spawn(scope, "scheduler", || Scheduler::new(state).run())?,
         spawn(scope, "drop-folder", || drop_folder.run())?,
+        spawn(scope, "feeds", || feeds.run())?,
         spawn(scope, "outbox", || run_outbox(state))?,
     ];
     let Engine { address, configuration, .. } = &state.engine;
@@ -99,7 +104,9 @@ fn supervise<'s>(
     for _ in 0..writers {
         threads.push(spawn(scope, "inbox", || inbox.run())?);
     }
-    let is_drained = || drop_folder.is_empty() && matches!(state.reader.read(jobs::count), Ok(0)) && inbox.is_empty();
+    let is_drained = || {
+        drop_folder.is_empty() && matches!(state.reader.read(jobs::count), Ok(0)) && inbox.is_empty() && feeds.is_idle()
+    };
     // A thread that has ended has panicked, and a worker that lacks one must not stay.
     let has_panicked = || threads.iter().any(ScopedJoinHandle::is_finished);
     while !(has_panicked() || state.cancel_token.is_cancelled() || drains && is_drained()) {

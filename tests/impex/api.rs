@@ -65,6 +65,7 @@ fn a_file_is_previewed_confirmed_downloaded_exported_and_undone() {
 fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
     let sandbox = Sandbox::sqlite();
     pipeline(&sandbox, "t", "settings.DefaultImportMode = 'UPDATE'");
+    sandbox.write("impex/config/feeds/t.toml", "unit = 'secret'\nstep = [{ import = 't', from = 'hidden.csv' }]");
     let worker = sandbox.serve();
     let [owner, viewer, stranger] =
         [("ann", "operator --unit secret"), ("vic", "viewer"), ("bob", "operator --unit other")]
@@ -107,7 +108,7 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
                 stranger.send(&in_unit, body).status,
                 if has("unit") {
                     403
-                } else if path.contains("{run}") {
+                } else if path.contains("{run}") || path.starts_with("/api/feeds/") {
                     404
                 } else {
                     200
@@ -122,7 +123,7 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
             tried += 1;
         }
     }
-    assert_eq!(tried, 29);
+    assert_eq!(tried, 31);
     stranger.send("POST /api/entries", &entry).is(403);
     worker.client("").get("/healthz");
 }

@@ -1,9 +1,8 @@
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
 
 use crate::pies::{item, run};
-use crate::support::{Sandbox, installed, on_path, wait_until};
+use crate::support::Sandbox;
+use crate::support::file_servers::FileServer;
 
 /// Fetches from the sandbox's folder `origin`, however the options reach it.
 fn fetches_what_is_within_the_folder(sandbox: &Sandbox, options: &str) {
@@ -34,58 +33,16 @@ fn assets_come_from_a_folder() {
     fetches_what_is_within_the_folder(&Sandbox::sqlite(), "--set Assets.Source=origin");
 }
 
-struct Sshd(Child);
-
-impl Drop for Sshd {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 #[test]
 fn assets_come_from_an_sftp_server_whose_key_is_known() {
-    let Some(sshd) = installed("OpenSSH's server", on_path("sshd")) else { return };
     let sandbox = Sandbox::sqlite();
-    let (folder, port) =
-        (sandbox.folder.path().display(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-    for (name, kind) in [("host", "ecdsa"), ("second", "ed25519"), ("client", "ed25519")] {
-        assert!(
-            Command::new("ssh-keygen")
-                .args(["-q", "-N", "", "-t", kind, "-f"])
-                .arg(sandbox.path(name))
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-    let config = format!(
-        "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nHostKey {folder}/second\nAuthorizedKeysFile {folder}/client.pub
-         StrictModes no\nPidFile none\nUsePAM no\nSubsystem sftp internal-sftp"
-    );
-    sandbox.write("sshd_config", config);
-    // As root, sshd needs this folder.
-    let _ = fs::create_dir_all("/run/sshd");
-    let _server = Sshd(
-        Command::new(sshd)
-            .args(["-D", "-e", "-f"])
-            .arg(sandbox.path("sshd_config"))
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
-    wait_until("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-
-    let user = String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
-    let source = format!("sftp://{}@127.0.0.1:{port}{folder}/origin", user.trim());
+    let Some(server) = FileServer::sftp(&sandbox) else { return };
+    let source = &server.url;
     let options =
         format!("--set Assets.Source={source} --set Assets.IdentityFile=client --set Assets.KnownHosts=known");
-    let trust = |key: &str| {
-        sandbox.write("known", format!("[127.0.0.1]:{port} {}", fs::read_to_string(sandbox.path(key)).unwrap()))
-    };
-    trust("host.pub");
     fetches_what_is_within_the_folder(&sandbox, &options);
 
-    trust("client.pub");
+    server.trust(&sandbox, "client.pub");
     let ran = sandbox
         .impex(&format!("run pies in.xml --json {options}"))
         .is(0, "1 unchanged")

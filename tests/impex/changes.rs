@@ -136,7 +136,9 @@ fn a_cursor_that_history_has_lost_is_an_error() {
         assert_eq!(current.brief(""), [""; 0]);
         sandbox.load("UPDATE --set History=off", "sku\nD\n").succeeds();
         sandbox.load("UPDATE", "sku\nE\n").succeeds();
-        sandbox.impex(&current.line("")).fails(1, "run 4 ran with History=off");
+        let refusal = sandbox.impex(&current.line("")).fails(1, "run 4 ran with History=off").stderr;
+        current.cursor = refusal.split_whitespace().last().map(String::from);
+        assert_eq!(current.brief(""), ["5 inserted E"]);
         assert_eq!(Reader::new(sandbox, "p.toml").brief(""), ["5 inserted E"]);
     });
 }

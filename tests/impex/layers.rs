@@ -10,7 +10,7 @@ use syn::{Attribute, Item, UseTree, Visibility};
 /// A folder imports only from lower layers, never from its own.
 const LAYERS: &[&[&str]] = &[
     &["common"],
-    &["model"],
+    &["model", "transfer"],
     &["descriptor"],
     &["plan"],
     &["db"],

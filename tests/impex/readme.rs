@@ -40,6 +40,7 @@ fn the_tutorial_works_as_written() {
 fn the_guides_work_as_written() {
     follow(include_str!("../../docs/applications.md"));
     follow(include_str!("../../docs/review.md"));
+    follow(include_str!("../../docs/feeds.md"));
 }
 
 /// A `sh` block is run, and a `text` block after it holds lines of its output.

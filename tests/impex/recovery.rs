@@ -314,7 +314,7 @@ fn a_full_disk_stops_the_run_and_rejects_nothing() {
             ran
         } else {
             let limited =
-                format!("trap '' XFSZ; ulimit -f 2000; exec {} {line} --db test.db", env!("CARGO_BIN_EXE_impex"));
+                format!("trap '' XFSZ; ulimit -f 4000; exec {} {line} --db test.db", env!("CARGO_BIN_EXE_impex"));
             let mut shell = Command::new("sh");
             shell.args(["-c", &limited]).current_dir(sandbox.path("")).stdout(Stdio::piped()).stderr(Stdio::piped());
             sandbox.wait(shell.spawn().unwrap())

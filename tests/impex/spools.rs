@@ -82,7 +82,9 @@ fn a_sorted_pass_writes_in_key_order_and_reports_in_file_order() {
 fn without_room_for_a_spool_a_pass_reads_the_files() {
     on_both(|sandbox| {
         let (_, expected) = load_both_files(&sandbox.sibling(), "--set SortThreshold=none");
-        sandbox.write("impex/temp", "no folder can be made here");
+        // Not even root can make a file there.
+        std::fs::create_dir(sandbox.path("impex")).unwrap();
+        std::os::unix::fs::symlink("/proc", sandbox.path("impex/temp")).unwrap();
         let (ran, found) = load_both_files(sandbox, &format!("{SMALL} --set SortThreshold=0"));
         assert_eq!(found, expected);
         let notices = ran.notices();

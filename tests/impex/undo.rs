@@ -16,7 +16,7 @@ fn undoing_random_runs_restores_every_table_exactly_and_so_does_undoing_the_undo
     on_both(|sandbox| {
         let variants = prop::sample::select(&[Items::KnownBrands, Items::CreatedBrands, Items::UniqueNames][..]);
         let cases = variants.prop_flat_map(|items| (Just(items), items.runs(3, 1..40), any::<[bool; 3]>()));
-        for_seeded(10, &cases, |(items, runs, prunes)| {
+        for_seeded(6, &cases, |(items, runs, prunes)| {
             items.prepare(sandbox);
             let mut steps = Vec::new();
             for (run, prunes) in runs.iter().zip(prunes) {

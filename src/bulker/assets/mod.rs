@@ -1,6 +1,5 @@
 //! Fetches the files that records name, from the one place that the operator has configured.
 
-mod known_hosts;
 mod sftp;
 
 use std::fs::{self, File};

@@ -62,14 +62,17 @@ impl<'a> ChangeReader<'a> {
         Ok(Some(Self { database, schema, tables, unit }))
     }
 
-    /// Up to `limit` changes. Without a cursor they are the oldest from which on history is whole.
-    pub fn read(&self, after: Option<Cursor>, limit: usize) -> Result<Vec<StreamedChange>, Error> {
+    /// The cursor from which on history is whole.
+    pub fn start(&self) -> DbResult<Cursor> {
+        let selection = Selection { tables: &self.tables, unit: self.unit };
+        let gaps = self.database.read(|connection| selection.gaps(connection, Position::default()))?;
+        Ok(gaps.last().map_or(Cursor::default(), |gap| Cursor::behind(gap.position)))
+    }
+
+    /// Up to `limit` changes.
+    pub fn read(&self, start: Cursor, limit: usize) -> Result<Vec<StreamedChange>, Error> {
         let selection = Selection { tables: &self.tables, unit: self.unit };
         let gaps = |from| self.database.read(|connection| selection.gaps(connection, from));
-        let start = match after {
-            Some(cursor) => cursor,
-            None => gaps(Position::default())?.last().map_or(Cursor::default(), |gap| Cursor::behind(gap.position)),
-        };
         let changes = self.read_pages(&selection, start, limit);
         // This comes last, since a purge may have come in between.
         match gaps(start.position)?.iter().find(|gap| Cursor::behind(gap.position) > start) {
@@ -140,7 +143,8 @@ impl<'a> ChangeReader<'a> {
             self.database.read(|connection| runs::find(connection, run))?.map(|stored_run| stored_run.history);
         let cause = if history == Some(History::Off) { "ran with History=off" } else { "has been purged" };
         Ok(Error::Precondition(format!(
-            "changes after this cursor are missing, since run {run} {cause}; read all records anew, and go on without a cursor"
+            "changes after this cursor are missing, since run {run} {cause}; read all records anew, and go on after {}",
+            self.start()?
         )))
     }
 }

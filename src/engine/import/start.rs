@@ -30,7 +30,13 @@ pub fn start(
 ) -> Result<(), Error> {
     let engine = control.engine;
     let held = request.approval.as_ref().map(|approval| HeldRun::open(engine, approval.run)).transpose()?;
-    let fetched = held.as_ref().map(|held| StoredInputs::fetch(&held.database, held.id(), &engine.home)).transpose()?;
+    let fetched = match (&held, resumed) {
+        (Some(held), _) => Some(StoredInputs::fetch(&held.database, held.id(), &engine.home)?),
+        (None, Some(run)) if request.files.is_empty() => {
+            Some(StoredInputs::fetch(&engine.open()?, run.stored_run.id, &engine.home)?)
+        }
+        _ => None,
+    };
     let (mut prepared, inputs) = match &fetched {
         None => request.prepare(engine, report)?,
         Some(StoredInputs { files, names, .. }) => {

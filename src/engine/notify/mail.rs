@@ -31,6 +31,10 @@ pub struct Message {
 }
 
 impl Message {
+    pub fn plain(subject: &str, text: &str) -> Self {
+        Self { subject: printable(&format!("impex: {subject}")), text: format!("{text}\n"), errors: None }
+    }
+
     pub fn of(report: &Report) -> Option<Self> {
         let news = match report.status {
             Status::Failed => "has failed",

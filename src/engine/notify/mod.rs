@@ -1,7 +1,6 @@
 //! Tells people and systems how a run has ended. A notification commits with the report, and is delivered at least once.
 
 mod mail;
-mod proxy;
 mod webhook;
 
 use std::time::Duration;
@@ -20,7 +19,7 @@ const CLAIM_SECONDS: i64 = 120;
 /// With pauses that double from five seconds up to an hour, these take about four days.
 const MAX_ATTEMPTS: i64 = 100;
 
-/// What there is to say about one run.
+/// What there is to say about one run, or one feed.
 pub struct Notifications(Vec<Notification>);
 
 impl Notifications {
@@ -32,11 +31,25 @@ impl Notifications {
         if configuration.webhook.as_ref().is_some_and(|webhook| webhook::is_due(webhook, report)) {
             messages.push((WEBHOOK, webhook::body(report)));
         }
+        Self::new(if report.dry_run { Vec::new() } else { messages })
+    }
+
+    /// That a feed is late, or has recovered.
+    pub fn of_lateness(feed: &str, unit: &str, is_late: bool, text: &str, configuration: &Configuration) -> Self {
+        let (event, news) = if is_late { ("late", "is late") } else { ("recovered", "has recovered") };
+        let mail = mail::Message::plain(&format!("feed {feed} {news}"), text);
+        let body = serde_json::json!({ "event": event, "feed": feed, "unit": unit, "message": text });
+        let mail = configuration.mail.as_ref().map(|_| (MAIL, to_json(&mail)));
+        let webhook = configuration.webhook.as_ref().map(|_| (WEBHOOK, to_json(&body)));
+        Self::new(mail.into_iter().chain(webhook).collect())
+    }
+
+    fn new(messages: Vec<(&str, DbResult<String>)>) -> Self {
         let notifications = messages.into_iter().filter_map(|(channel, message)| {
             let message = message.ok()?;
             Some(Notification { id: random_id(), channel: channel.into(), message, attempts: 0, due: now() })
         });
-        Self(if report.dry_run { Vec::new() } else { notifications.collect() })
+        Self(notifications.collect())
     }
 
     pub fn is_empty(&self) -> bool {

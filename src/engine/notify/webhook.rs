@@ -3,13 +3,12 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
-use ureq::{Agent, Proxy};
 
 use crate::common::DbResult;
 use crate::config::Webhook;
 use crate::ledger::{Files, Report, to_json};
 use crate::model::Status;
+use crate::transfer::agent_config;
 
 const UNUSABLE_URL: &str = "give `webhook.url` as https://HOST/PATH";
 const SECRET_VARIABLE: &str = "IMPEX_WEBHOOK_SECRET";
@@ -32,12 +31,8 @@ pub fn call(webhook: &Webhook, delivery: i64, body: &str) -> Result<(), String> 
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
     let signature = mac.chain_update(&timestamp).chain_update(".").chain_update(body).finalize().into_bytes();
 
-    let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
     let url: Uri = webhook.url.parse().map_err(|_| UNUSABLE_URL)?;
-    let proxy = super::proxy::for_url(&url, |name| std::env::var(name).ok()).map(|proxy| Proxy::new(&proxy));
-    let proxy = proxy.transpose().map_err(|_| "give the proxy in the environment as http://HOST:PORT")?;
-    let config = Agent::config_builder().proxy(proxy).max_redirects(0).http_status_as_error(false);
-    let agent = config.timeout_global(Some(super::TIMEOUT)).tls_config(tls).build().new_agent();
+    let agent = agent_config(&url)?.timeout_global(Some(super::TIMEOUT)).build().new_agent();
     let request = agent
         .post(url)
         .header("Content-Type", "application/json")

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::import::{ImportRequest, PreparedPipeline};
 use crate::common::{Claim, Error};
@@ -10,6 +10,7 @@ use crate::descriptor::Format;
 use crate::engine::Engine;
 use crate::export::OutputOptions;
 use crate::ledger::{Report, RunId, RunKind};
+use crate::transfer::{Credentials, FileAddress};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +31,11 @@ pub enum Destination {
     Home,
     File(PathBuf),
     StandardOutput,
+    Url {
+        #[serde(serialize_with = "redact")]
+        url: String,
+        credentials: Box<Credentials>,
+    },
 }
 
 impl ExportRequest {
@@ -37,9 +43,29 @@ impl ExportRequest {
         Report { kind: RunKind::Export, ..Report::new(&self.base.pipeline, &self.base.unit, Vec::new()) }
     }
 
-    /// Takes from the file's name what has not been said.
+    /// The file may be a URL.
     pub fn set_file(&mut self, file: PathBuf) -> Result<(), Error> {
-        let name = file.to_string_lossy().to_lowercase();
+        let name = file.to_string_lossy();
+        if FileAddress::is_url(&name) {
+            return self.set_url(&name, Credentials::default());
+        }
+        self.follow_name(&name)?;
+        self.destination = Destination::File(file);
+        Ok(())
+    }
+
+    pub fn set_url(&mut self, url: &str, credentials: Credentials) -> Result<(), Error> {
+        let address = FileAddress::parse_url(url)?;
+        if address.is_pattern() {
+            return Err(Error::Usage(format!("{address} is a pattern; name one file")));
+        }
+        self.destination = Destination::Url { url: url.into(), credentials: credentials.into() };
+        self.follow_name(&address.name)
+    }
+
+    /// Takes from the file's name what has not been said.
+    fn follow_name(&mut self, name: &str) -> Result<(), Error> {
+        let name = name.to_lowercase();
         if [".zip", ".xls", ".ods"].iter().any(|extension| name.ends_with(extension)) {
             return Err(Error::Usage("impex writes no zip, xls or ods; name the file .gz or .xlsx".into()));
         }
@@ -47,7 +73,6 @@ impl ExportRequest {
         if name.trim_end_matches(".gz").ends_with(".tsv") {
             self.base.source.insert(0, ("delimiter".into(), "tab".into()));
         }
-        self.destination = Destination::File(file);
         Ok(())
     }
 
@@ -68,4 +93,8 @@ impl ExportRequest {
     pub fn claims(&self, prepared: &PreparedPipeline) -> Vec<Claim> {
         prepared.pipeline.claims(&self.base.unit).into_iter().map(Claim::shared).collect()
     }
+}
+
+fn redact<S: Serializer>(url: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&FileAddress::redact(url))
 }

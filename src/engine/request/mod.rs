@@ -11,6 +11,8 @@ pub use crate::model::RecordLimit as PruneLimit;
 pub use export::{Destination, ExportRequest};
 pub use import::{Approval, ImportRequest, Inputs, PreparedPipeline};
 
+pub const DEFAULT_PRUNE_LIMIT: PruneLimit = PruneLimit::Percent(10.0);
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct UndoRequest {
     pub run: RunId,

@@ -21,9 +21,7 @@ use crate::model::{Key, Kind, Outcome, Value};
 pub use changed::{ChangedRecords, Reach};
 pub use format::checksum;
 pub use recorder::{JournalDetail, Recorder};
-pub use storage::{
-    After, FoundPage, add, add_marker, candidates, clear, pages, pages_after, read, read_if_contains,
-};
+pub use storage::{After, FoundPage, add, add_marker, candidates, clear, pages, pages_after, read, read_if_contains};
 
 /// An index into [`Page::records`].
 pub type RecordIndex = u32;

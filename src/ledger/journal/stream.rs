@@ -110,8 +110,7 @@ pub fn publish(connection: &mut dyn Connection) -> DbResult<()> {
     }
     connection.lock_key(PUBLISHING_LOCK)?;
     let unpublished = impex_stream.filter(epoch.is_null());
-    let last: Option<i64> = on_backend!(connection, |c| impex_stream.select(max(epoch)).first(c))?;
-    let next = last.unwrap_or(0) + 1;
+    let next = last_epoch(connection)? + 1;
     execute!(connection, diesel::update(unpublished).set(epoch.eq(next)))?;
     let published = impex_stream.filter(epoch.eq(next));
     for run in on_backend!(connection, |c| published.select(run_id).distinct().load::<RunId>(c))? {
@@ -123,6 +122,11 @@ pub fn publish(connection: &mut dyn Connection) -> DbResult<()> {
         }
     }
     Ok(())
+}
+
+fn last_epoch(connection: &mut dyn Connection) -> DbResult<i64> {
+    let last: Option<i64> = on_backend!(connection, |c| impex_stream.select(max(epoch)).first(c))?;
+    Ok(last.unwrap_or(0))
 }
 
 /// Never true of entries, whose two passes commit together.
@@ -170,6 +174,8 @@ impl Selection<'_> {
         from: Position,
         limit: i64,
     ) -> DbResult<Vec<PublishedPage>> {
+        // An epoch that is published meanwhile would show in only some of the queries.
+        let last = last_epoch(connection)?;
         let mut rows: Vec<(Option<i64>, PageId, RunId, String)> = Vec::new();
         for name in self.tables.iter().map(|table| stream_name(table)).chain([ANY_TABLE.into()]) {
             for is_first_epoch in [true, false] {
@@ -177,7 +183,7 @@ impl Selection<'_> {
                     let mut query = impex_stream.filter(table_name.eq(&name).and(is_gap.eq(gaps))).into_boxed();
                     query = match is_first_epoch {
                         true => query.filter(epoch.eq(from.epoch).and(page_id.ge(from.page))),
-                        false => query.filter(epoch.gt(from.epoch)),
+                        false => query.filter(epoch.gt(from.epoch).and(epoch.le(last))),
                     };
                     if let Some(unit) = self.unit {
                         query = query.filter(exists(

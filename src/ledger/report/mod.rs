@@ -57,6 +57,9 @@ pub struct Report {
     /// The run whose held changes this one applies.
     #[serde(default)]
     pub approves: Option<RunId>,
+    /// The feed of which it is a step.
+    #[serde(default)]
+    pub feed: Option<String>,
     /// Those that it has tripped.
     #[serde(default)]
     pub guards: Vec<Trip>,
@@ -67,6 +70,9 @@ pub struct Report {
     pub counts: Counts,
     pub passes: Vec<PassReport>,
     pub files: Files,
+    /// The URL that an export has written, without its query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uploaded_to: Option<String>,
     pub error: Option<String>,
     pub unit: String,
     pub user: String,
@@ -101,6 +107,8 @@ impl Report {
             rolled_back: false,
             undoes: None,
             approves: None,
+            feed: None,
+            uploaded_to: None,
             guards: Vec::new(),
             preview: None,
             given_fields: Vec::new(),
@@ -124,7 +132,7 @@ impl Report {
     pub fn restarted(&self, status: Status) -> Self {
         let Self { run, kind, dry_run, undoes, approves, user, submitted, started, seconds, files, .. } = self.clone();
         let files = Files { log: files.log, ..Files::default() };
-        let empty = Self::new(&self.pipeline, &self.unit, self.inputs.clone());
+        let empty = Self { feed: self.feed.clone(), ..Self::new(&self.pipeline, &self.unit, self.inputs.clone()) };
         Self { run, kind, status, dry_run, undoes, approves, user, submitted, started, seconds, files, ..empty }
     }
 

@@ -22,6 +22,7 @@ impl Report {
     /// The summary, and then who ran it on what, and what it had to say.
     pub fn details(&self) -> String {
         let mut facts = vec![("started:", &self.started), ("unit:", &self.unit), ("user:", &self.user)];
+        facts.extend(self.feed.iter().map(|feed| ("feed:", feed)));
         facts.extend(self.inputs.iter().map(|input| ("input:", input)));
         facts.extend(self.notices.iter().map(|notice| ("notice:", notice)));
         if let Some(error) = &self.error {
@@ -92,7 +93,7 @@ impl fmt::Display for Report {
         }
         let mut files = self.files.clone();
         let lines = files.iter_mut().map(|(role, path)| labelled_line(&format!("{role}:"), &path.to_string_lossy()));
-        let lines: String = lines.collect();
+        let lines: String = lines.chain(self.uploaded_to.as_ref().map(|url| labelled_line("export:", url))).collect();
         if lines.is_empty() { Ok(()) } else { write!(f, "\n{lines}") }
     }
 }

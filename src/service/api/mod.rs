@@ -3,6 +3,7 @@
 //! A function's name is its `operationId`, and its doc comment is its summary.
 
 mod entries;
+mod feeds;
 mod params;
 mod review;
 mod runs;
@@ -65,6 +66,8 @@ fn routes() -> OpenApiRouter<Arc<AppState>> {
         .routes(routes!(review::post_runs_run_approve))
         .routes(routes!(review::post_runs_run_discard))
         .routes(routes!(runs::post_exports))
+        .routes(routes!(feeds::get_feeds))
+        .routes(routes!(feeds::post_feeds_name_run))
         .routes(routes!(entries::get_entries, entries::post_entries))
         .routes(routes!(entries::get_entries_id, entries::put_entries_id))
         .routes(routes!(entries::post_entries_id_retry))

@@ -11,9 +11,9 @@ use crate::engine::history::{ChangeReader, Cursor, StreamedChange};
 pub struct ChangePage {
     #[schema(value_type = Vec<Object>)]
     changes: Vec<StreamedChange>,
-    /// The cursor to go on from, now or later. Null until there has been a change.
-    #[schema(value_type = Option<String>)]
-    next: Option<Cursor>,
+    /// The cursor to go on from, now or later.
+    #[schema(value_type = String)]
+    next: Cursor,
 }
 
 impl Handlers<'_> {
@@ -28,7 +28,11 @@ impl Handlers<'_> {
             engine.check_access(&pipeline, unit, &self.state.reader)?;
         }
         let reader = ChangeReader::open(&engine.address, &pipeline, unit.as_deref())?;
-        let changes = reader.map(|reader| reader.read(after, limit)).transpose()?.unwrap_or_default();
-        Ok(ChangePage { next: changes.last().map(|last| last.cursor).or(after), changes })
+        let Some(reader) = reader else {
+            return Ok(ChangePage { changes: Vec::new(), next: after.unwrap_or_default() });
+        };
+        let start = after.map_or_else(|| reader.start(), Ok)?;
+        let changes = reader.read(start, limit)?;
+        Ok(ChangePage { next: changes.last().map_or(start, |last| last.cursor), changes })
     }
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod entries;
 mod error;
+mod feeds;
 mod files;
 mod metrics;
 mod options;

@@ -11,14 +11,13 @@ use super::{ApiError, ApiResult, Handlers, Options};
 use crate::common::{Error, Keyword};
 use crate::config::SettingKey;
 use crate::descriptor::Pass;
-use crate::engine::{self, ExportRequest, ImportRequest, PruneLimit, ResumeOptions, UndoRequest};
+use crate::engine::{self, DEFAULT_PRUNE_LIMIT, ExportRequest, ImportRequest, ResumeOptions, UndoRequest};
 use crate::export::{OutputOptions, Template};
 use crate::ledger::RunId;
 
 /// How many changed records a preview keeps.
 const KEPT_CHANGES: u64 = 200;
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
-const DEFAULT_PRUNE_LIMIT: PruneLimit = PruneLimit::Percent(10.0);
 
 pub struct Upload {
     pub name: String,

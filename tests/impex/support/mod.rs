@@ -2,11 +2,14 @@
 
 pub mod archives;
 pub mod browser;
+pub mod file_servers;
 mod host;
 pub mod postgres;
 pub mod proxy;
+pub mod web_server;
 pub mod worker;
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -20,6 +23,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use host::{free_port, installed, on_path};
+
+thread_local! {
+    /// A database, and a connection to it. A new one costs the server more than most queries.
+    static READER: RefCell<Option<(String, PgConnection)>> = const { RefCell::new(None) };
+}
 
 pub struct Sandbox {
     pub folder: TempDir,
@@ -41,10 +49,10 @@ pub fn on_both(test: impl Fn(&Sandbox)) {
 }
 
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let started = Instant::now();
     while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
 }
 
@@ -174,7 +182,12 @@ impl Sandbox {
 
     fn postgres_rows(&self, sql: &str) -> Vec<String> {
         let sql = format!("(SELECT json_agg(value) FROM json_each(row_to_json(t)))::text FROM ({sql}) t");
-        let rows: Vec<String> = diesel::select(diesel::dsl::sql::<Text>(&sql)).load(&mut self.connect()).unwrap();
+        let load = |connection: &mut PgConnection| diesel::select(diesel::dsl::sql::<Text>(&sql)).load(connection);
+        let rows: Vec<String> = READER.with_borrow_mut(|reader| {
+            let kept =
+                reader.as_mut().filter(|(db, _)| *db == self.db).and_then(|(_, connection)| load(connection).ok());
+            kept.unwrap_or_else(|| load(&mut reader.insert((self.db.clone(), self.connect())).1).unwrap())
+        });
         let cell = |value: Value| match value {
             Value::Null => "-".into(),
             Value::Bool(flag) => u8::from(flag).to_string(),

@@ -48,7 +48,8 @@ impl Server {
         server
             .tool("initdb", &["-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]);
         let settings = format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nfsync = off\nmax_connections = 300\ndeadlock_timeout = 100ms"
+            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nfsync = off\nmax_connections = 300\ndeadlock_timeout = 100ms
+             autovacuum = off\nfull_page_writes = off\nwal_level = minimal\nmax_wal_senders = 0\nshared_buffers = 32MB"
         );
         fs::write(server.folder.join("data/postgresql.auto.conf"), settings).unwrap();
         server.control("start");

@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use regex::RegexBuilder;
 use ssh2::{CheckResult, KnownHostFileKind, Session};
+
+use crate::common::wildcard_matcher;
 
 const SYSTEM_FILE: &str = "/etc/ssh/ssh_known_hosts";
 const DEFAULT_PORT: u16 = 22;
@@ -90,8 +91,7 @@ fn matches(patterns: &str, name: &str) -> bool {
         if !pattern.contains(['*', '?']) {
             return pattern.eq_ignore_ascii_case(name);
         }
-        let regex = format!("^{}$", regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", "."));
-        RegexBuilder::new(&regex).case_insensitive(true).build().is_ok_and(|regex| regex.is_match(name))
+        wildcard_matcher(&pattern.to_ascii_lowercase())(name)
     };
     let is_excluded = patterns.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(is_match);
     !is_excluded && patterns.split(',').any(is_match)
