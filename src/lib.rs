@@ -1,4 +1,4 @@
-//! Bulk import of catalogue files into SQLite and PostgreSQL that accounts for every record.
+//! Bulk import of catalogue files into SQLite, PostgreSQL, MariaDB and MySQL that accounts for every record.
 //!
 //! An [`Engine`] loads a [`Pipeline`], which makes an [`Import`] or an [`Export`]. The engine also makes a [`Resume`] or
 //! an [`Undo`] of an earlier run. Each has a [`Handle`], which follows and cancels it. What a guard or a rule has held

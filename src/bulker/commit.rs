@@ -169,9 +169,9 @@ impl<'a> Bulker<'a> {
             if !run.is_dry
                 && !db_table.is_view
                 && let Some(gained) = state.claim_analysis(&db_table.name)
+                && let Some(sql) = run.database.address.backend.analyze(db_table, &column_map.key)
             {
                 tracing::debug!("refreshing the statistics of `{}` at {gained} new rows", db_table.name);
-                let sql = run.database.address.backend.analyze(db_table, &column_map.key);
                 run.database.retry(run.cancel_token, || run.database.transaction(|tx| tx.connection.execute(&sql)))?;
             }
         }

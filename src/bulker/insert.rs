@@ -30,7 +30,9 @@ impl RowWriter<'_, '_> {
         let has_only_id = table.key.is_empty() && column_map.id.is_some();
         let is_found_by_id = has_only_id && rows.iter().any(|row| row.has_children || self.journals_values(row));
         let journal_entry = self.describe_inserts(id, &rows, is_found_by_id);
-        let returned = column_map.id.filter(|_| is_found_by_id && !db_table.is_rewritten && table.new_id.is_none());
+        let is_told =
+            |&id: &ColumnId| !db_table.is_rewritten && self.tx.connection.backend().returns_id(&db_table.columns[id]);
+        let returned = column_map.id.filter(|_| is_found_by_id && table.new_id.is_none()).filter(is_told);
         let Inserted { count, mut ids } = self.insert_rows(id, &rows, returned)?;
         if let Some(field) =
             table.new_id.filter(|_| count == rows.len() && !db_table.has_triggers && !bound.has_loose_key())
@@ -41,7 +43,8 @@ impl RowWriter<'_, '_> {
         let identities = if ids.len() == rows.len() {
             ids.into_iter().map(|id| smallvec![id]).collect()
         } else {
-            let may_respell = !table.key.is_empty() && (db_table.has_triggers || bound.has_loose_key());
+            let may_repeat = bound.has_loose_key() && !(table.parent.is_none() && column_map.has_unique_key);
+            let may_respell = !table.key.is_empty() && (db_table.has_triggers || may_repeat);
             let checks_all = may_respell || count != rows.len();
             rows.retain(|row| row.has_children || is_found_by_id || checks_all);
             self.find_new_rows(id, &rows, checks_all)?

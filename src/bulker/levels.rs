@@ -157,7 +157,7 @@ fn key_field(
     let is_exact = field.spec.kind == spec.kind
         && field.reference.is_none()
         && field.opaque_column.is_none()
-        && !db_table.columns[column_map.fields[index]].has_loose_collation;
+        && !db_table.columns[column_map.fields[index]].collation.is_loose();
     is_exact.then_some(index)
 }
 

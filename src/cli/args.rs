@@ -21,7 +21,7 @@ pub struct GlobalArgs {
     /// The folder for settings, logs and reject files
     #[arg(long, global = true, env = "IMPEX_HOME", default_value = "impex", value_name = "DIR")]
     pub home: PathBuf,
-    /// The path of a SQLite file, or a postgres:// URL [default: impex.db in the home]
+    /// The path of a SQLite file, or a postgres:// or mysql:// URL [default: impex.db in the home]
     #[arg(long, global = true, env = "IMPEX_DB", hide_env_values = true)]
     pub db: Option<String>,
     /// On PostgreSQL, the schema in which the impex_* tables are created

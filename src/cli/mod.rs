@@ -43,7 +43,7 @@ use crate::extension::Extensions;
 use args::GlobalArgs;
 use output::Exit;
 
-/// Loads catalogue files into SQLite or PostgreSQL, and accounts for every record.
+/// Loads catalogue files into SQLite, PostgreSQL, MariaDB or MySQL, and accounts for every record.
 #[derive(Parser)]
 #[command(name = "impex", version, after_help = EXIT_HELP)]
 struct Cli {

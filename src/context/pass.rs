@@ -77,7 +77,7 @@ impl<'a> PassContext<'a> {
     /// Reads what earlier processes have committed of the pass.
     pub fn new(run: RunContext<'a>, kind: PassKind, all_settings: &Settings) -> DbResult<Self> {
         let pass = if kind.phase() == Phase::Relations { Pass::Relations } else { Pass::Data };
-        let order = WriteOrder::of(run.pipeline, pass);
+        let order = WriteOrder::new(run.pipeline, pass, run.has_distinct_keys && !kind.is_prune());
         let mut settings = all_settings.of(pass).clone();
         match kind {
             PassKind::Relations(_) => settings.mode = all_settings.mode_after_data(),

@@ -27,6 +27,8 @@ pub struct RunContext<'a> {
     pub review: Option<&'a ReviewState>,
     /// Whether all of it is one transaction that a guard may yet take back.
     pub is_guarded: bool,
+    /// See [`crate::db::WriteOrder::new`].
+    pub has_distinct_keys: bool,
 }
 
 impl<'a> RunContext<'a> {
@@ -51,6 +53,7 @@ impl<'a> RunContext<'a> {
             newer: None,
             review: None,
             is_guarded: false,
+            has_distinct_keys: false,
         }
     }
 

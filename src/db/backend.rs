@@ -8,11 +8,14 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
-use diesel::{PgConnection, SqliteConnection};
+use diesel::sql_types::Text;
+use diesel::{PgConnection, RunQueryDsl, SqliteConnection};
 use diesel_migrations::EmbeddedMigrations;
 
-use super::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
+use super::batch::{Cells, InsertMethod, Join, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
 use super::diesel_ext::on_backend;
+use super::mysql::MysqlConnection;
+use super::table_definition::TableDefinition;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{Claim, DbError, DbResult, Error, HolderId, one_line};
 use crate::descriptor::TableName;
@@ -77,6 +80,16 @@ pub trait Backend: Sync {
     /// Whether a value that is read as [`Column::kind`] is sure to be what the column holds.
     fn reads_verbatim(&self, column: &Column) -> bool;
 
+    /// Whether an insert can tell what the database has generated in this column.
+    fn returns_id(&self, _column: &Column) -> bool {
+        true
+    }
+
+    /// The statements that create or extend a table. Where DDL commits it has to be one, or a crash could leave half.
+    fn define_table(&self, definition: &TableDefinition<'_>) -> Vec<String> {
+        definition.statements(self)
+    }
+
     /// A partial index leaves out the rows in which its column is null.
     fn create_index(&self, table: &TableInfo, index: &Index) -> String {
         let unique = if index.is_unique { "UNIQUE " } else { "" };
@@ -107,6 +120,11 @@ pub trait Backend: Sync {
         expression.into()
     }
 
+    /// Whether a column holds a [`Self::batch_value`] or a [`Self::parameter`], as its collation sees it.
+    fn equals(&self, stored: &str, value: &str, _column: &Column) -> String {
+        format!("{stored} = {value}")
+    }
+
     /// Whether a column may hold one value in several forms, which the database takes for different.
     fn has_many_spellings(&self, table: &TableInfo, column: &Column) -> bool {
         has_uuid_texts(table, column)
@@ -118,23 +136,40 @@ pub trait Backend: Sync {
     }
 
     /// Whether a row of the table `t` has its [`TableInfo::row_position`] in this range.
-    fn position_range(&self, range: RangeInclusive<i64>) -> String;
+    fn position_range(&self, _range: RangeInclusive<i64>) -> String {
+        "true".into()
+    }
 
     /// Whether an expression holds a value of its column's kind, where a column may hold any.
     fn is_of_kind(&self, _expression: &str, _kind: Kind) -> String {
         "true".into()
     }
 
-    /// Updates the table `t` from the batch `v`.
-    fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {
+    /// What follows FROM, so that the batch leads. CROSS JOIN keeps SQLite from turning the loops round.
+    fn join(&self, join: Join<'_>) -> String {
+        format!("{} CROSS JOIN {} AS t WHERE {}", join.batch, self.quote_table(&join.table.name), join.condition)
+    }
+
+    /// Each assignment is a quoted column and its new value.
+    fn update(&self, Join { table, batch, condition, .. }: Join<'_>, assignments: &[(String, String)]) -> String {
+        let assignments = list_assignments("", assignments);
         format!("UPDATE {} AS t SET {assignments} FROM {batch} WHERE {condition}", self.quote_table(&table.name))
+    }
+
+    /// None where a DELETE takes no join, and so gets a subquery.
+    fn delete(&self, _join: Join<'_>) -> Option<String> {
+        None
     }
 
     /// What ends a SELECT that locks its rows. It is empty where a transaction locks the whole database.
     fn lock_rows(&self, lock: RowLock) -> &'static str;
 
-    /// Refreshes the planner's statistics on these columns.
-    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String;
+    /// Refreshes the planner's statistics on these columns. None where the database does so by itself.
+    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> Option<String>;
+}
+
+pub(super) fn list_assignments(qualifier: &str, assignments: &[(String, String)]) -> String {
+    assignments.iter().map(|(column, value)| format!("{qualifier}{column} = {value}")).collect::<Vec<_>>().join(", ")
 }
 
 /// Whether another program may have written UUIDs into a column of texts.
@@ -158,7 +193,24 @@ pub trait Connection: Send + 'static {
         on_backend!(self, |c| c.batch_execute(sql))
     }
 
+    /// Runs an extension's statement, whose parameters are `$1`, `$2` and so on, and tells how many rows it changed.
+    fn execute_with(&mut self, sql: &str, parameters: &[&str]) -> DbResult<usize> {
+        on_backend!(self, |c| {
+            let query = diesel::sql_query(sql).into_boxed();
+            parameters.iter().fold(query, |query, &parameter| query.bind::<Text, _>(parameter)).execute(c)
+        })
+    }
+
+    /// What the values of one of the ledger's statements may take. None if no statement comes near the limit.
+    fn max_statement_bytes(&self) -> Option<usize> {
+        None
+    }
+
     // Catalogue
+
+    fn has_table(&mut self, table: &TableName) -> DbResult<bool> {
+        Ok(self.table_info(table)?.is_some())
+    }
 
     /// None if there is no such table.
     fn table_info(&mut self, table: &TableName) -> DbResult<Option<TableInfo>>;
@@ -194,9 +246,17 @@ pub trait Connection: Send + 'static {
         Ok(())
     }
 
-    /// Changes the schema without ending the open transaction. Where DDL commits, that takes another connection.
+    /// Another connection, where DDL would commit this one's transaction.
+    fn ddl_connection(&self) -> DbResult<Option<Box<dyn Connection>>> {
+        Ok(None)
+    }
+
+    /// Changes the schema without ending the open transaction.
     fn execute_ddl(&mut self, sql: &str) -> DbResult<()> {
-        self.execute(sql)
+        match self.ddl_connection()? {
+            Some(mut other) => other.execute(sql),
+            None => self.execute(sql),
+        }
     }
 
     // Rows
@@ -322,6 +382,8 @@ pub struct Capabilities {
     pub concurrent_writers: bool,
     /// Whether it can match a batch with a range of a table's rows, without an index.
     pub hash_joins: bool,
+    /// Whether a column that is assigned its own value stays as it is, so that one UPDATE serves any set of columns.
+    pub self_assignment: bool,
     /// A scan passes so many row positions in the time of one search in an index.
     pub positions_per_search: i64,
     /// The defaults of the settings BatchSize, CommitSize and BufferSize.
@@ -334,6 +396,7 @@ pub struct Capabilities {
 pub enum RawConnection<'c> {
     Sqlite(&'c mut SqliteConnection),
     Postgres(&'c mut PgConnection),
+    Mysql(&'c mut MysqlConnection),
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,7 @@
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::table_info::Column;
+use super::table_info::{Column, TableInfo};
 use crate::model::Value;
 
 /// Rows of equal width, one after the other.
@@ -12,6 +12,15 @@ pub type Cells<'a> = [&'a Value];
 pub struct ValueBatch<'a> {
     pub columns: &'a [&'a Column],
     pub cells: &'a Cells<'a>,
+}
+
+/// A table `t` and the batch `v`, whose first columns are the keys of the rows.
+#[derive(Clone, Copy)]
+pub struct Join<'a> {
+    pub table: &'a TableInfo,
+    pub by: &'a [&'a Column],
+    pub batch: &'a str,
+    pub condition: &'a str,
 }
 
 /// Gives a statement, from the SQL that stands for the batch: a table `v` of `column1`, `column2` and so on.

@@ -2,6 +2,8 @@
 
 #[path = "../../tests/impex/support/host.rs"]
 mod host;
+#[path = "../../tests/impex/support/mysql.rs"]
+mod mysql;
 #[path = "../../tests/impex/support/postgres.rs"]
 mod postgres;
 
@@ -20,7 +22,9 @@ use crate::model::{Kind, Value};
 
 /// An empty database of each backend that is installed.
 fn addresses(folder: &TempDir) -> Vec<Address> {
-    let servers = postgres::SHARED.iter().map(|server| Address::parse(&server.new_database()).unwrap());
+    let on_postgres = postgres::SHARED.iter().map(|server| server.new_database());
+    let on_mysql = mysql::SHARED.iter().map(|server| server.new_database());
+    let servers = on_postgres.chain(on_mysql).map(|url| Address::parse(&url).unwrap());
     [Address::file(folder.path().join("test.db"))].into_iter().chain(servers).collect()
 }
 
@@ -35,11 +39,11 @@ fn connect(database: &Database) -> Box<dyn Connection> {
     database.address.connect(Access::Write).unwrap()
 }
 
-/// `ID` stands for the definition of a generated id.
+/// `ID` stands for the definition of a generated id, and `text` for a text that any index takes.
 fn create(database: &Database, name: &str, columns: &str) -> TableInfo {
     let backend = database.address.backend;
     let name = TableName::parse(name);
-    let columns = columns.replace("ID", backend.id_definition());
+    let columns = columns.replace("ID", backend.id_definition()).replace(" text", " varchar(99)");
     let mut connection = connect(database);
     connection.execute_ddl(&format!("CREATE TABLE {} ({columns})", backend.quote_table(&name))).unwrap();
     connection.table_info(&name).unwrap().unwrap()
@@ -74,15 +78,19 @@ fn contents(connection: &mut dyn Connection, table: &TableInfo) -> Vec<Value> {
 #[test]
 fn the_catalogue_tells_columns_keys_and_foreign_keys() {
     on_every_backend(|database| {
-        create(database, "brand", "id ID, code varchar(8) NOT NULL UNIQUE, rank integer DEFAULT 3, cost numeric(6,2)");
-        let item = create(database, "item", "id ID, brand_id bigint REFERENCES brand (id) ON DELETE CASCADE");
+        create(database, "brand", "id ID, code varchar(8) NOT NULL UNIQUE, place integer DEFAULT 3, cost numeric(6,2)");
+        let item = create(
+            database,
+            "item",
+            "id ID, brand_id bigint, FOREIGN KEY (brand_id) REFERENCES brand (id) ON DELETE CASCADE",
+        );
         let mut connection = connect(database);
         let brand = connection.table_info(&TableName::parse("brand")).unwrap().unwrap();
-        let [id, code, rank, cost] = &brand.columns[..] else { panic!("{:?}", brand.columns) };
-        assert!(id.is_generated && !code.is_generated && code.not_null && !rank.not_null);
-        assert_eq!([code.kind, rank.kind, cost.kind], [Kind::Text, Kind::Integer, Kind::Decimal]);
+        let [id, code, place, cost] = &brand.columns[..] else { panic!("{:?}", brand.columns) };
+        assert!(id.is_generated && !code.is_generated && code.not_null && !place.not_null);
+        assert_eq!([code.kind, place.kind, cost.kind], [Kind::Text, Kind::Integer, Kind::Decimal]);
         assert_eq!((code.limits.max_length, cost.limits.whole_digits, cost.limits.scale), (Some(8), Some(4), Some(2)));
-        assert_eq!(rank.default.as_deref(), Some("3"));
+        assert_eq!(place.default.as_deref(), Some("3"));
         assert_eq!((&*brand.primary_key, brand.natural_key()), (&[0][..], &[1][..]));
         let key = &item.foreign_keys[0];
         assert_eq!((&*key.columns, &*key.target.name, key.is_verifiable), (&[1][..], "brand", true));
@@ -121,7 +129,7 @@ fn each_kind_of_value_comes_back_as_it_was_written() {
     on_every_backend(|database| {
         let backend = database.address.backend;
         for (kind, text) in cases {
-            let column = format!("{} {}", backend.quote("a \"`b"), backend.type_name(kind));
+            let column = format!("{} {}", backend.quote("a \"`b"), backend.type_name(kind).to_uppercase());
             let table = create(database, &format!("select \"`{kind}"), &column);
             let value = kind.parse_constant(text).unwrap();
             for &method in InsertMethod::ALL {
@@ -208,8 +216,11 @@ fn an_error_blames_a_record_only_if_its_values_caused_it() {
         ("INSERT INTO", false),
     ];
     on_every_backend(|database| {
-        let table =
-            create(database, "t", "k integer UNIQUE, n integer NOT NULL CHECK (n > 0), up integer REFERENCES t (k)");
+        let table = create(
+            database,
+            "t",
+            "k integer UNIQUE, n integer NOT NULL CHECK (n > 0), up integer, FOREIGN KEY (up) REFERENCES t (k)",
+        );
         database.transaction(|tx| insert(tx, &table, "1 1 1")).unwrap();
         for (sql, is_refusal) in cases {
             match database.transaction(|tx| tx.connection.execute(sql)) {
@@ -353,6 +364,7 @@ fn the_lock_registry_has_the_living_holders() {
 fn a_listener_hears_of_a_commit() {
     on_every_backend(|database| {
         let table = create(database, "t", "k integer");
+        database.write(|tx| migrations::migrate(tx.connection)).unwrap();
         let mut listener = connect(database);
         listener.listen().unwrap();
         let notify = |tx: &mut DbTransaction<'_>| {

@@ -11,6 +11,7 @@ macro_rules! on_backend {
         let result: diesel::QueryResult<_> = match $connection.raw() {
             $crate::db::RawConnection::Sqlite($raw) => (|| $body)(),
             $crate::db::RawConnection::Postgres($raw) => (|| $body)(),
+            $crate::db::RawConnection::Mysql($raw) => (|| $body)(),
         };
         result.map_err(|error| backend.classify_error(error))
     }};
@@ -27,6 +28,20 @@ macro_rules! insert_if_absent {
     };
 }
 pub(crate) use insert_if_absent;
+
+/// Runs the insert of one row, and tells the id that the database gave it.
+macro_rules! insert_returning_id {
+    ($connection:expr, $insert:expr, $id:expr) => {{
+        let backend = $connection.backend();
+        let result: diesel::QueryResult<i64> = match $connection.raw() {
+            $crate::db::RawConnection::Sqlite(c) => $insert.returning($id).get_result(c),
+            $crate::db::RawConnection::Postgres(c) => $insert.returning($id).get_result(c),
+            $crate::db::RawConnection::Mysql(c) => $insert.execute(c).map(|_| c.last_insert_id()),
+        };
+        result.map_err(|error| backend.classify_error(error))
+    }};
+}
+pub(crate) use insert_returning_id;
 
 /// A SELECT, and the clause by which a backend locks its rows.
 pub struct Locking<Q>(pub Q, pub &'static str);

@@ -15,6 +15,8 @@ use crate::descriptor::TableName;
 /// The key that is locked while impex changes the schema: "impex" in ASCII.
 const SCHEMA_LOCK: i64 = 0x69_6d70_6578;
 
+const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS impex_migration (version varchar(50) PRIMARY KEY)";
+
 diesel::table! {
     impex_migration (version) {
         version -> Text,
@@ -43,11 +45,13 @@ pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
     }
     connection.use_ledger_schema(true).map_err(with_remedy)?;
     if !has_ledger(connection)? {
-        connection.execute_ddl("CREATE TABLE impex_migration (version text PRIMARY KEY)").map_err(with_remedy)?;
+        connection.execute_ddl(CREATE_VERSIONS).map_err(with_remedy)?;
     }
     let source = connection.backend().migrations();
-    for version in pending(connection)?.unwrap_or_default() {
-        on_backend!(connection, |c| Ok(run(&source, &version, c)))?.map_err(|cause| not_upgraded(&*cause))?;
+    let mut other = connection.ddl_connection()?;
+    for version in unapplied(connection)?.0 {
+        let ddl_connection = other.as_deref_mut().unwrap_or(connection);
+        on_backend!(ddl_connection, |c| Ok(run(&source, &version, c)))?.map_err(|cause| not_upgraded(&*cause))?;
         let insert = diesel::insert_into(impex_migration::table).values(impex_migration::version.eq(&version));
         on_backend!(connection, |c| insert.execute(c))?;
     }
@@ -56,9 +60,16 @@ pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
 
 /// The versions that the ledger lacks, the oldest first. None if there is no ledger.
 fn pending(connection: &mut dyn Connection) -> DbResult<Option<Vec<String>>> {
-    if connection.table_info(&TableName::parse("impex_migration"))?.is_none() {
+    if !connection.has_table(&TableName::parse("impex_migration"))? {
         return Ok(None);
     }
+    // Where DDL commits, the tables are there before the transaction that notes their versions has ended.
+    let (versions, applied_count) = unapplied(connection)?;
+    Ok((applied_count > 0).then_some(versions))
+}
+
+/// The same, and how many it has.
+fn unapplied(connection: &mut dyn Connection) -> DbResult<(Vec<String>, usize)> {
     let source = connection.backend().migrations();
     let mut versions = on_backend!(connection, |c| Ok(versions(&source, c)))?.map_err(failed)?;
     let applied = on_backend!(connection, |c| impex_migration::table.select(impex_migration::version).load(c))?;
@@ -67,7 +78,7 @@ fn pending(connection: &mut dyn Connection) -> DbResult<Option<Vec<String>>> {
     }
     versions.retain(|version| !applied.contains(version));
     versions.sort();
-    Ok(Some(versions))
+    Ok((versions, applied.len()))
 }
 
 fn versions<DB: diesel::backend::Backend>(
@@ -92,7 +103,7 @@ fn with_remedy(error: DbError) -> DbError {
     let DbError::Denied(cause) = error else { return error };
     DbError::Denied(format!(
         "{cause}; impex keeps its runs in impex_* tables, so grant this user CREATE on the schema, \
-         or name a schema of its own with --ledger-schema"
+         or on PostgreSQL name a schema of its own with --ledger-schema"
     ))
 }
 

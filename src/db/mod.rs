@@ -2,11 +2,14 @@
 
 mod backend;
 mod batch;
+mod collation;
 #[cfg(test)]
 mod conformance;
 mod database;
 mod diesel_ext;
+mod lock_table;
 pub mod migrations;
+mod mysql;
 mod overlay;
 mod pool;
 mod postgres;
@@ -15,16 +18,19 @@ mod rows;
 mod schema;
 mod select;
 mod sqlite;
+mod table_definition;
 mod table_info;
 mod transaction;
+mod url;
 
 use std::path::PathBuf;
 
 pub use backend::{Access, Address, Capabilities, Connection, Lease, LockRegistry, RawConnection, RowLock};
 pub use batch::{Cells, InsertMethod, Spelling};
+pub use collation::Collation;
 pub use database::Database;
 pub use diesel_ext::Locking;
-pub(crate) use diesel_ext::{insert_if_absent, on_backend};
+pub(crate) use diesel_ext::{insert_if_absent, insert_returning_id, on_backend};
 pub use overlay::{create_overlay, is_placeholder_id};
 pub use schema::{
     BoundPipeline, BoundReference, BoundTable, BoundUnitRule, DbTableId, DeclaredReference, LookupTarget, Owner,
@@ -37,9 +43,11 @@ pub use transaction::DbTransaction;
 impl Address {
     /// Chooses the backend. Fails with the message.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let unknown = |what: &str| format!("--db names {what}; give the path of a SQLite file or a postgres:// URL");
+        let unknown =
+            |what: &str| format!("--db names {what}; give the path of a SQLite file, or a postgres:// or mysql:// URL");
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Ok(Self::new(&postgres::Postgres, text)),
+            Some(("mysql" | "mariadb", _)) => Ok(Self::new(&mysql::Mysql, text)),
             Some(("sqlite", path)) => Self::parse(path),
             Some((scheme, _)) => Err(unknown(&format!("a {scheme}:// URL"))),
             None if text.contains("dbname=") || text.contains("password=") => Err(unknown("keywords")),

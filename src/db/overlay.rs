@@ -46,8 +46,7 @@ pub fn create_overlay<'a>(
             let definition = match Some(id) {
                 id if id == integer_id => backend.id_definition(),
                 id if id == generated_id => "DEFAULT (hex(randomblob(16)))",
-                _ if column.has_loose_collation => "COLLATE NOCASE",
-                _ => "",
+                _ => &format!("COLLATE {}", column.collation.on_scratch()),
             };
             format!("{} {definition}", backend.quote(&column.name))
         };

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::backend::{Backend, Connection, RowLock};
-use super::batch::{Cells, ReadMode, RowCallback, ValueBatch};
+use super::batch::{Cells, Join, ReadMode, RowCallback, ValueBatch};
 use super::table_info::{Column, ColumnId, TableInfo};
 use crate::common::DbResult;
 use crate::model::{NULL, Value};
@@ -78,7 +78,7 @@ impl dyn Connection {
         let select = table.pick(select);
         let mut selected = format!("v.column{}", batch.columns.len() + 1);
         for column in &select {
-            selected += &format!(", {}", backend.selected(&format!("t.{}", backend.quote(&column.name)), column));
+            selected += &format!(", {}", backend.selected(&stored(backend, column), column));
         }
         let lock = match mode {
             _ if table.is_view => "",
@@ -87,9 +87,8 @@ impl dyn Connection {
             ReadMode::Verbatim => backend.lock_rows(RowLock::Update),
             ReadMode::Typed | ReadMode::Streamed => "",
         };
-        let name = backend.quote_table(&table.name);
-        // CROSS JOIN keeps SQLite from turning the loops round.
-        let sql = |v: &str| format!("SELECT {selected} FROM {v} CROSS JOIN {name} AS t WHERE {condition}{lock}");
+        let join = |v: &str| backend.join(Join { table, by: batch.columns, batch: v, condition });
+        let sql = |v: &str| format!("SELECT {selected} FROM {}{lock}", join(v));
         self.query_batch(&sql, batch, &select, mode, each)
     }
 
@@ -105,6 +104,10 @@ impl dyn Connection {
         for (column, _) in changes.iter().flatten() {
             *counts.entry(*column).or_default() += 1;
         }
+        let is_uniform = counts.values().all(|&count| count == changes.len());
+        if !is_uniform && !backend.capabilities().self_assignment {
+            return self.update_by_columns(table, by, keys, changes);
+        }
         // A column that only some rows change has a flag beside it, so that one statement serves them all.
         let flag = backend.column("", "boolean");
         let mut columns = table.pick(by);
@@ -118,15 +121,14 @@ impl dyn Connection {
                 columns.push(&flag);
                 new = format!("CASE WHEN {} THEN {new} ELSE t.{name} END", backend.batch_value(columns.len(), &flag));
             }
-            assignments.push(format!("{name} = {new}"));
+            assignments.push((name, new));
         }
-        if columns.len() > MAX_COLUMNS && counts.values().any(|&count| count < changes.len()) {
+        if columns.len() > MAX_COLUMNS && !is_uniform {
             let half = changes.len() / 2;
             let (earlier, later) = keys.split_at(half * by.len());
             let updated = self.update(table, by, earlier, &changes[..half])?;
             return Ok(updated + self.update(table, by, later, &changes[half..])?);
         }
-        let assignments = assignments.join(", ");
         let mut new_values = vec![None; table.columns.len()];
         let flags = [false, true].map(Value::Boolean);
         let mut updated = 0;
@@ -146,8 +148,30 @@ impl dyn Connection {
                 }
             }
             let condition = condition(backend, table, &columns, &nulls);
-            let sql = |v: &str| backend.update(table, &assignments, v, &condition);
+            let by = &columns[..by.len()];
+            let sql = |v: &str| backend.update(Join { table, by, batch: v, condition: &condition }, &assignments);
             updated += self.execute_batch(&sql, ValueBatch { columns: &columns, cells: &cells })?;
+        }
+        Ok(updated)
+    }
+
+    /// With a statement for each set of columns. Triggers have to meet the rows in their order.
+    fn update_by_columns(
+        &mut self,
+        table: &TableInfo,
+        by: &[ColumnId],
+        keys: &Cells<'_>,
+        changes: &[Vec<(ColumnId, &Value)>],
+    ) -> DbResult<usize> {
+        let columns = |&row: &usize| changes[row].iter().map(|(column, _)| *column);
+        let mut rows: Vec<usize> = (0..changes.len()).collect();
+        if !table.has_triggers {
+            rows.sort_by(|a, b| columns(a).cmp(columns(b)));
+        }
+        let mut updated = 0;
+        for rows in rows.chunk_by(|a, b| columns(a).eq(columns(b))) {
+            let changes: Vec<_> = rows.iter().map(|&row| changes[row].clone()).collect();
+            updated += self.update(table, by, &pick_keys(keys, by.len(), rows), &changes)?;
         }
         Ok(updated)
     }
@@ -157,34 +181,36 @@ impl dyn Connection {
         let columns = &table.pick(by);
         let mut deleted = 0;
         for (nulls, positions) in group_by_nulls(keys, by.len()) {
-            let mut start = format!("DELETE FROM {} WHERE ", backend.quote_table(&table.name));
-            let mut names = Vec::new();
-            let mut values = Vec::new();
-            for (position, column) in columns.iter().enumerate() {
-                if nulls[position] {
-                    start += &format!("{} IS NULL AND ", backend.quote(&column.name));
-                } else {
-                    names.push(backend.quote(&column.name));
-                    values.push(backend.batch_value(position + 1, column));
-                }
-            }
-            let sql = |v: &str| match names.len() {
-                0 => format!("{start}EXISTS (SELECT 1 FROM {v})"),
-                _ if columns.iter().any(|column| backend.has_many_spellings(table, column)) => {
-                    let rows = format!("{v} CROSS JOIN {} AS t", backend.quote_table(&table.name));
-                    let condition = condition(backend, table, columns, &nulls);
-                    format!(
-                        "{start}({}) IN (SELECT t.{} FROM {rows} WHERE {condition})",
-                        names.join(", "),
-                        names.join(", t.")
-                    )
-                }
-                _ => format!("{start}({}) IN (SELECT {} FROM {v})", names.join(", "), values.join(", ")),
+            let condition = &condition(backend, table, columns, &nulls);
+            let sql = |v: &str| {
+                let join = Join { table, by: columns, batch: v, condition };
+                backend.delete(join).unwrap_or_else(|| delete_by_subquery(backend, join, &nulls))
             };
             deleted +=
                 self.execute_batch(&sql, ValueBatch { columns, cells: &pick_keys(keys, by.len(), &positions) })?;
         }
         Ok(deleted)
+    }
+}
+
+fn delete_by_subquery(backend: &dyn Backend, join @ Join { table, by, batch, .. }: Join<'_>, nulls: &[bool]) -> String {
+    let mut start = format!("DELETE FROM {} WHERE ", backend.quote_table(&table.name));
+    let mut names = Vec::new();
+    let mut values = Vec::new();
+    for (position, column) in by.iter().enumerate() {
+        if nulls[position] {
+            start += &format!("{} IS NULL AND ", backend.quote(&column.name));
+        } else {
+            names.push(backend.quote(&column.name));
+            values.push(backend.batch_value(position + 1, column));
+        }
+    }
+    if names.is_empty() {
+        format!("{start}EXISTS (SELECT 1 FROM {batch})")
+    } else if by.iter().any(|column| backend.has_many_spellings(table, column)) {
+        format!("{start}({}) IN (SELECT t.{} FROM {})", names.join(", "), names.join(", t."), backend.join(join))
+    } else {
+        format!("{start}({}) IN (SELECT {} FROM {batch})", names.join(", "), values.join(", "))
     }
 }
 
@@ -201,17 +227,22 @@ pub(super) fn pick_keys<'a>(keys: &Cells<'a>, width: usize, positions: &[usize])
     positions.iter().flat_map(|&position| &keys[position * width..][..width]).copied().collect()
 }
 
+/// A column of the table `t`.
+fn stored(backend: &dyn Backend, column: &Column) -> String {
+    column.expression.clone().unwrap_or_else(|| format!("t.{}", backend.quote(&column.name)))
+}
+
 pub(super) fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Column], nulls: &[bool]) -> String {
     let test = |(position, &is_null): (usize, &bool)| {
         let column = columns[position];
-        let name = backend.quote(&column.name);
+        let stored = stored(backend, column);
         let value = backend.batch_value(position + 1, column);
         if is_null {
-            format!("t.{name} IS NULL")
+            format!("{stored} IS NULL")
         } else if backend.has_many_spellings(table, column) {
-            format!("t.{name} IN ({})", backend.spellings(&value, column))
+            format!("{stored} IN ({})", backend.spellings(&value, column))
         } else {
-            format!("t.{name} = {value}")
+            backend.equals(&stored, &value, column)
         }
     };
     nulls.iter().enumerate().map(test).collect::<Vec<_>>().join(" AND ")

@@ -80,13 +80,14 @@ impl dyn Connection {
         for (alias, Selection { db_table, conditions, .. }) in query.tables() {
             for (column, value) in conditions {
                 let column = &db_table.columns[*column];
-                sql += &format!(" AND {alias}.{}", backend.quote(&column.name));
+                let stored = format!("{alias}.{}", backend.quote(&column.name));
                 if value.is_null() {
-                    sql += " IS NULL";
+                    sql += &format!(" AND {stored} IS NULL");
                 } else {
                     columns.push(column);
                     cells.push(value);
-                    sql += &format!(" = {}", backend.parameter(cells.len(), column));
+                    let parameter = backend.parameter(cells.len(), column);
+                    sql += &format!(" AND {}", backend.equals(&stored, &parameter, column));
                 }
             }
         }

@@ -3,6 +3,7 @@
 use uuid::Uuid;
 use uuid::fmt::Simple;
 
+use super::collation::Collation;
 use crate::descriptor::{ColumnDefault, TableName};
 use crate::model::{ColumnLimits, Kind, Value, ValueFormat};
 
@@ -29,6 +30,8 @@ pub struct TableInfo {
     pub incoming_foreign_keys: Vec<IncomingForeignKey>,
     pub has_triggers: bool,
     pub is_view: bool,
+    /// Its storage engine, if that cannot roll back.
+    pub engine_without_transactions: Option<String>,
     /// Whether a statement on it becomes another, so that an insert cannot tell its ids.
     pub is_rewritten: bool,
     /// PostgreSQL's COPY passes over rules, and is refused by views and under row-level security.
@@ -73,8 +76,13 @@ pub struct Column {
     pub is_read_only: bool,
     /// Whether it follows from other columns, so that not even an undo can write it.
     pub is_computed: bool,
-    /// Whether its collation takes different texts for equal.
-    pub has_loose_collation: bool,
+    /// Whether the database gives it a new value whenever its row changes.
+    pub changes_on_update: bool,
+    pub collation: Collation,
+    /// Where a value has to be given the collation before it is compared.
+    pub collation_name: Option<String>,
+    /// What stands for a hidden column that the table `t` does not have.
+    pub expression: Option<String>,
     /// Whether only the database can read its type's texts, which it may respell or round, as those of a uuid.
     pub is_opaque: bool,
     /// For a column that this run is to add.
@@ -203,8 +211,8 @@ impl Column {
 
     /// Whether the database takes no two values for equal that impex tells apart.
     pub fn compares_exactly(&self) -> bool {
-        let is_plain_text = ["text", "varchar", "character varying"].contains(&&*self.base_type);
-        !self.has_loose_collation && self.storage == Some(self.kind) && (self.kind != Kind::Text || is_plain_text)
+        let is_plain_text = ["text", "longtext", "varchar", "character varying"].contains(&&*self.base_type);
+        !self.collation.is_loose() && self.storage == Some(self.kind) && (self.kind != Kind::Text || is_plain_text)
     }
 
     /// Whether a later row has a greater one. A whole number from a view or a trigger is taken to count up.

@@ -1,10 +1,7 @@
 //! The transaction that an extension shares with its records.
 
-use diesel::RunQueryDsl;
-use diesel::sql_types::Text;
-
 use crate::common::DbError;
-use crate::db::{Connection, on_backend};
+use crate::db::Connection;
 
 /// What is written here commits with the records, or not at all. History does not have it, so an undo leaves it.
 pub struct Transaction<'a>(pub(crate) &'a mut dyn Connection);
@@ -33,13 +30,11 @@ impl Transaction<'_> {
     /// Runs a statement, and tells how many rows it changed. Parameters are text: write them as `$1`, `$2` and so on,
     /// in that order, and cast them where PostgreSQL needs another type.
     ///
+    /// On MariaDB and MySQL, DDL runs on a connection of its own and is not taken back.
+    ///
     /// # Errors
     /// If the database refuses it. Pass the error on, since the transaction may be unusable.
     pub fn execute(&mut self, sql: &str, parameters: &[&str]) -> Result<usize, Refusal> {
-        let changed = on_backend!(self.0, |c| {
-            let query = diesel::sql_query(sql).into_boxed();
-            parameters.iter().fold(query, |query, &parameter| query.bind::<Text, _>(parameter)).execute(c)
-        });
-        changed.map_err(|error| Refusal(Cause::Db(error)))
+        self.0.execute_with(sql, parameters).map_err(|error| Refusal(Cause::Db(error)))
     }
 }

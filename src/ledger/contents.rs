@@ -1,6 +1,7 @@
 //! The files of submitted and held runs, kept in blocks so that any worker can reach them.
 
 use std::io::{self, Cursor, Read, Write};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use diesel::prelude::*;
@@ -14,10 +15,11 @@ use crate::db::{Connection, Database, insert_if_absent, on_backend};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const BLOCKS_PER_TRANSACTION: usize = 16;
+const ROWS_PER_BLOCK: i64 = 1 << 24;
 const RANDOM_BITS: u32 = 30;
 const SECONDS_PER_DAY: i64 = 86_400;
 
-/// The time of its creation in seconds, followed by random bits.
+/// The time of its creation in seconds, followed by random bits. A negative one belongs to a page of history.
 pub type FileId = i64;
 
 #[derive(Clone, Debug, Serialize)]
@@ -105,15 +107,31 @@ pub fn copy(database: &Database, content: &Content, out: &mut dyn Write) -> Resu
     Ok(())
 }
 
+/// A block that one statement cannot carry takes further rows.
 pub fn add_block(connection: &mut dyn Connection, file: FileId, number: i64, bytes: &[u8]) -> DbResult<()> {
-    let row = (impex_block::file.eq(file), impex_block::number.eq(number), impex_block::bytes.eq(bytes));
-    insert_if_absent!(connection, impex_block::table, row)?;
+    let parts = bytes.chunks(connection.max_statement_bytes().unwrap_or(usize::MAX));
+    for (number, part) in std::iter::once(number).chain(further_rows(number)).zip(parts) {
+        let row = (impex_block::file.eq(file), impex_block::number.eq(number), impex_block::bytes.eq(part));
+        insert_if_absent!(connection, impex_block::table, row)?;
+    }
     Ok(())
 }
 
 pub fn block(connection: &mut dyn Connection, file: FileId, number: i64) -> DbResult<Option<Vec<u8>>> {
     let query = impex_block::table.find((file, number)).select(impex_block::bytes);
-    on_backend!(connection, |c| query.first(c).optional())
+    let mut bytes: Option<Vec<u8>> = on_backend!(connection, |c| query.first(c).optional())?;
+    if let Some(bytes) = bytes.as_mut().filter(|_| connection.max_statement_bytes().is_some()) {
+        let (first, last) = further_rows(number).into_inner();
+        let rows = impex_block::table.filter(impex_block::file.eq(file).and(impex_block::number.between(first, last)));
+        let query = rows.select(impex_block::bytes).order(impex_block::number);
+        bytes.extend(on_backend!(connection, |c| query.load::<Vec<u8>>(c))?.concat());
+    }
+    Ok(bytes)
+}
+
+/// Their numbers, which are negative.
+fn further_rows(number: i64) -> RangeInclusive<i64> {
+    -(number + 1) * ROWS_PER_BLOCK..=-number * ROWS_PER_BLOCK - 1
 }
 
 /// The inputs first, in their order.
@@ -163,7 +181,7 @@ pub fn drop_unused(connection: &mut dyn Connection, files: &[FileId]) -> DbResul
 /// Drops the files that belong to no run after a day: the process that stored them has died.
 pub fn drop_orphans(connection: &mut dyn Connection) -> DbResult<()> {
     let orphans = impex_block::table
-        .filter(impex_block::file.lt(new_file() - (SECONDS_PER_DAY << RANDOM_BITS)))
+        .filter(impex_block::file.between(0, new_file() - (SECONDS_PER_DAY << RANDOM_BITS)))
         .filter(impex_block::file.ne_all(impex_content::table.select(impex_content::file)))
         .filter(impex_block::file.ne_all(impex_chunk::table.select(impex_chunk::file)));
     execute!(connection, diesel::delete(orphans))

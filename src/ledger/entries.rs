@@ -3,12 +3,12 @@
 use diesel::dsl::sql;
 use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
-use diesel::sql_types::{BigInt, Bool, Nullable, Text};
+use diesel::sql_types::{Bool, Integer, Nullable, Text};
 use strum::{Display, IntoStaticStr, VariantArray};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::tables::{impex_entry as inbox, impex_entry_archive as archive};
-use super::{ROWS_PER_STATEMENT, encoding, execute};
+use super::{encoding, execute, statement_batches};
 use crate::common::host::now;
 use crate::common::{DbResult, Keyword};
 use crate::db::{Connection, insert_if_absent, on_backend};
@@ -99,7 +99,7 @@ pub fn partition_of(key: &str) -> i64 {
 /// Stores a unit's entries in their order, except those whose ids are known. Returns how many it stored.
 pub fn add(connection: &mut dyn Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
     let mut added = 0;
-    for batch in entries.chunks(ROWS_PER_STATEMENT) {
+    for batch in statement_batches(connection, entries, |entry| entry.key.len() + entry.data.len()) {
         added += insert_if_absent!(connection, inbox::table, batch)?;
         // The archive is checked afterwards, since an entry may move there while the insert waits for it.
         let ids = batch.iter().map(|entry| entry.id.as_str());
@@ -107,7 +107,9 @@ pub fn add(connection: &mut dyn Connection, unit: &str, entries: &[NewEntry]) ->
         let archived: Vec<String> = on_backend!(connection, |c| query.load(c))?;
         if !archived.is_empty() {
             let duplicates = inbox::table.filter(inbox::unit.eq(unit).and(inbox::id.eq_any(&archived)));
-            let deleted = on_backend!(connection, |c| diesel::delete(duplicates).execute(c))?;
+            let numbers: Vec<i64> = on_backend!(connection, |c| duplicates.select(inbox::number).load(c))?;
+            let rows = inbox::table.filter(inbox::number.eq_any(numbers));
+            let deleted = on_backend!(connection, |c| diesel::delete(rows).execute(c))?;
             added = added.saturating_sub(deleted);
         }
     }
@@ -146,15 +148,15 @@ pub fn take(connection: &mut dyn Connection, stream: &Stream, partitions: &[i64]
     }
     let in_stream = inbox::pipeline.eq(&stream.pipeline).and(inbox::unit.eq(&stream.unit));
     let ready = inbox::table.filter(in_stream.and(inbox::partition.eq_any(partitions))).filter(is_ready());
-    let data_size = sql::<BigInt>("CAST(octet_length(data) AS bigint)");
+    let data_size = sql::<Integer>("octet_length(data)");
     let sizes = ready.select((inbox::number, data_size, inbox::is_confined)).order(inbox::number).limit(limit as i64);
     let mut numbers = Vec::new();
     let mut bytes = 0;
-    let sizes: Vec<(i64, i64, bool)> = on_backend!(connection, |c| sizes.load(c))?;
+    let sizes: Vec<(i64, i32, bool)> = on_backend!(connection, |c| sizes.load(c))?;
     let Some(&(.., is_confined)) = sizes.first() else { return Ok(Batch::default()) };
     for (number, size, _) in sizes.into_iter().take_while(|(.., other)| *other == is_confined) {
         numbers.push(number);
-        bytes += size;
+        bytes += i64::from(size);
         if bytes >= BATCH_BYTES {
             break;
         }

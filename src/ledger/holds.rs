@@ -8,7 +8,7 @@ use serde::Serialize;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::tables::impex_hold::dsl::{self as columns, impex_hold, key_hash, record, run_id, status, values_hash};
-use super::{ROWS_PER_STATEMENT, Report, RunId, execute, from_keyword};
+use super::{ROWS_PER_STATEMENT, Report, RunId, execute, from_keyword, statement_batches};
 use crate::common::{DbError, DbResult, Keyword, host};
 use crate::db::{Connection, Database, on_backend};
 
@@ -111,7 +111,7 @@ impl Decision<'_> {
 }
 
 pub fn add(connection: &mut dyn Connection, holds: &[&Hold]) -> DbResult<()> {
-    for batch in holds.chunks(ROWS_PER_STATEMENT) {
+    for batch in statement_batches(connection, holds, |hold| hold.details.len() + hold.footprint.len()) {
         let batch: Vec<Hold> = batch.iter().map(|&hold| hold.clone()).collect();
         execute!(connection, diesel::insert_into(impex_hold).values(&batch))?;
     }

@@ -30,6 +30,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::common::{DbError, DbResult, HolderId, Keyword};
+use crate::db::Connection;
 
 pub use report::{
     Counts, FileRole, Files, PassReport, Records, Report, RunId, RunKind, Scorecard, Stage, StageReport, Trip,
@@ -38,6 +39,26 @@ pub use report::{
 
 /// Keeps a statement's binds within every backend's limit.
 pub const ROWS_PER_STATEMENT: usize = 1000;
+/// Enough for the numbers and names in any row.
+const BOUNDED_ROW_BYTES: usize = 1024;
+
+/// Cuts rows into those of one statement each. `size` tells the bytes of a row's values that have no bound.
+fn statement_batches<'r, T, F: Fn(&T) -> usize>(
+    connection: &dyn Connection,
+    mut rest: &'r [T],
+    size: F,
+) -> impl Iterator<Item = &'r [T]> + use<'r, T, F> {
+    let limit = connection.max_statement_bytes().unwrap_or(usize::MAX);
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |row: &&T| {
+            bytes += size(row) + BOUNDED_ROW_BYTES;
+            bytes <= limit
+        };
+        let count = rest.iter().take(ROWS_PER_STATEMENT).take_while(fits).count();
+        rest.split_off(..count.max(1))
+    })
+}
 
 /// Runs a statement whose row count is of no interest.
 macro_rules! execute {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use diesel::prelude::*;
 
 use super::tables::impex_problem;
-use super::{ROWS_PER_STATEMENT, RunId, encoding, execute};
+use super::{RunId, encoding, execute, statement_batches};
 use crate::common::DbResult;
 use crate::db::{Connection, on_backend};
 
@@ -59,7 +59,8 @@ pub fn add(connection: &mut dyn Connection, problems: &[StoredProblem]) -> DbRes
     if !connection.stores_unicode() {
         problems.to_mut().iter_mut().flat_map(StoredProblem::texts).for_each(encoding::escape);
     }
-    for batch in problems.chunks(ROWS_PER_STATEMENT) {
+    let size = |problem: &StoredProblem| problem.record_key.len() + problem.value.len() + problem.reason.len();
+    for batch in statement_batches(connection, &problems, size) {
         execute!(connection, diesel::insert_into(impex_problem::table).values(batch))?;
     }
     Ok(())

@@ -16,6 +16,7 @@ pub use mode::{Mode, Outcome};
 pub use problem::{Code, Level, Problem, refusal};
 pub use status::Status;
 pub use value::{
-    Amount, ColumnLimits, Float, Json, Key, Kind, NULL, Notation, NumberDoubts, NumberStyle, Value, ValueError,
-    ValueFormat, digest, exact_float, iso_date, key_text, packed, proven_decimal_mark, raw_members, short_decimal,
+    Amount, ColumnLimits, Float, Json, Key, Kind, NULL, Notation, NumberDoubts, NumberStyle, Repertoire, Value,
+    ValueError, ValueFormat, digest, exact_float, iso_date, key_text, packed, proven_decimal_mark, raw_members,
+    short_decimal,
 };

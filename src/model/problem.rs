@@ -77,8 +77,8 @@ impl Problem {
         let code = match error {
             Not(_) | Nul | MaybeNull | MixedCurrencies | RepeatedMember(_) | TooDeep(_) => Code::InvalidValue,
             UnclearTime | UnclearNumber | UnclearDate | UnclearYear => Code::InvalidValue,
-            TooLong { .. } => Code::TooLong,
-            TooManyPlaces(_) | OutOfRange | Inexact | Retyped => Code::DoesNotFit,
+            TooLong { .. } | TooManyBytes { .. } => Code::TooLong,
+            TooManyPlaces(_) | OutOfRange | Inexact | Retyped | LackingCharacter(_) => Code::DoesNotFit,
         };
         Self::new(code, error.to_string()).value(text)
     }

@@ -198,7 +198,7 @@ fn a_run_that_is_left_behind_is_named_and_blocks_nothing() {
 #[test]
 fn a_feed_that_is_killed_anywhere_ends_as_an_undisturbed_one() {
     on_both(|first| {
-        let stride = if first.is_postgres() { crate::support::size(7, 1) } else { crate::support::size(2, 1) };
+        let stride = if first.is_server() { crate::support::size(7, 1) } else { crate::support::size(2, 1) };
         for point in (0..).step_by(stride) {
             let sandbox = &first.sibling();
             prepare(sandbox);

@@ -1,67 +1,70 @@
 //! An application writes to the tables while impex does, and between a run and its undo.
 
-use diesel::connection::SimpleConnection;
 use serde_json::json;
 
-use crate::support::{Ran, Sandbox, on_both, wait_until};
+use crate::support::{Ran, Sandbox, on_both, on_servers, wait_until};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', price = { type = 'integer' } }\n";
 
 /// Runs a command while the application has an open write, and commits that once the command waits for it.
 fn beside(sandbox: &Sandbox, write: &str, command: &str, meanwhile: impl FnOnce()) -> Ran {
-    let mut application = sandbox.connect();
+    let mut application = sandbox.application();
     application.batch_execute(&format!("BEGIN; {write}")).unwrap();
     let child = sandbox.command(command).spawn().unwrap();
-    let waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
-    wait_until("the command waits", || !sandbox.rows(waiting).is_empty());
+    wait_until("the command waits", || sandbox.has_waiting_statement());
     meanwhile();
     application.batch_execute("COMMIT").unwrap();
     sandbox.wait(child)
 }
 
-fn with_items() -> Option<Sandbox> {
-    let sandbox = Sandbox::postgres()?;
+fn load_items(sandbox: &Sandbox) {
     sandbox.write("p.toml", ITEM);
     sandbox.load("UPDATE", "sku,price\nA,10\nB,10\n").is(0, "2 inserted");
-    Some(sandbox)
 }
 
 #[test]
 fn a_run_overwrites_only_what_it_has_read() {
-    let Some(sandbox) = with_items() else { return };
-    let run = "run p.toml in.csv --set Bulker.NumberThreads=1 --json --mode";
-    for (file, old, new) in [("A,20\nB,20", 15, 20), ("A,30", 25, 30)] {
-        sandbox.write("in.csv", format!("sku,price\n{file}\n"));
-        beside(&sandbox, &format!("UPDATE item SET price = {old} WHERE sku = 'A'"), &format!("{run} UPDATE"), || {})
-            .succeeds();
-        let history = sandbox.impex("history p.toml A --json").json;
-        let latest = history.as_array().unwrap().last().unwrap();
-        assert_eq!(latest["rows"][0]["fields"]["price"], json!({"old": old, "new": new}));
-    }
-    beside(&sandbox, "UPDATE item SET sku = 'Z' WHERE sku = 'A'", &format!("{run} DELETE"), || {}).is(0, "1 ignored");
+    on_servers(|sandbox| {
+        load_items(sandbox);
+        let run = "run p.toml in.csv --set Bulker.NumberThreads=1 --json --mode";
+        for (file, old, new) in [("A,20\nB,20", 15, 20), ("A,30", 25, 30)] {
+            sandbox.write("in.csv", format!("sku,price\n{file}\n"));
+            beside(sandbox, &format!("UPDATE item SET price = {old} WHERE sku = 'A'"), &format!("{run} UPDATE"), || {})
+                .succeeds();
+            let history = sandbox.impex("history p.toml A --json").json;
+            let latest = history.as_array().unwrap().last().unwrap();
+            assert_eq!(latest["rows"][0]["fields"]["price"], json!({"old": old, "new": new}));
+        }
+        beside(sandbox, "UPDATE item SET sku = 'Z' WHERE sku = 'A'", &format!("{run} DELETE"), || {})
+            .is(0, "1 ignored");
+    });
 }
 
 #[test]
 fn an_undo_keeps_what_commits_meanwhile() {
-    let Some(sandbox) = with_items() else { return };
-    sandbox.load("UPDATE", "sku,price\nA,20\nB,20\nC,20\nD,20\n");
-    beside(&sandbox, "UPDATE item SET price = 98 WHERE sku = 'A'", "undo 2", || {}).fails(1, "nothing was undone");
-    beside(&sandbox, "UPDATE item SET price = 99 WHERE sku = 'C'", "undo 2 --skip-conflicts", || {}).fails(3, "");
-    assert_eq!(sandbox.rows("SELECT sku, price FROM item"), ["A|98", "B|10", "C|99"]);
+    on_servers(|sandbox| {
+        load_items(sandbox);
+        sandbox.load("UPDATE", "sku,price\nA,20\nB,20\nC,20\nD,20\n");
+        beside(sandbox, "UPDATE item SET price = 98 WHERE sku = 'A'", "undo 2", || {}).fails(1, "nothing was undone");
+        beside(sandbox, "UPDATE item SET price = 99 WHERE sku = 'C'", "undo 2 --skip-conflicts", || {}).fails(3, "");
+        assert_eq!(sandbox.rows("SELECT sku, price FROM item"), ["A|98", "B|10", "C|99"]);
+    });
 }
 
 #[test]
 fn a_file_that_is_overwritten_while_it_is_read_fails_the_run() {
-    let Some(sandbox) = with_items() else { return };
-    let version = |price: u8| {
-        let rows: String = (0..30_000).map(|number| format!("S{number},{price},{:200}\n", "x")).collect();
-        format!("sku,price,padding\nA,{price},x\n{rows}")
-    };
-    sandbox.write("in.csv", version(1));
-    let run = "run p.toml in.csv --mode UPDATE --set BufferSize=1 --set Bulker.NumberThreads=1";
-    beside(&sandbox, "UPDATE item SET price = 0", run, || sandbox.write("in.csv", version(2)))
-        .fails(1, "changed during the run");
-    assert!(sandbox.rows("SELECT sku FROM item WHERE price = 2").is_empty());
+    on_servers(|sandbox| {
+        load_items(sandbox);
+        let version = |price: u8| {
+            let rows: String = (0..30_000).map(|number| format!("S{number},{price},{:200}\n", "x")).collect();
+            format!("sku,price,padding\nA,{price},x\n{rows}")
+        };
+        sandbox.write("in.csv", version(1));
+        let run = "run p.toml in.csv --mode UPDATE --set BufferSize=1 --set Bulker.NumberThreads=1";
+        beside(sandbox, "UPDATE item SET price = 0", run, || sandbox.write("in.csv", version(2)))
+            .fails(1, "changed during the run");
+        assert!(sandbox.rows("SELECT sku FROM item WHERE price = 2").is_empty());
+    });
 }
 
 #[test]

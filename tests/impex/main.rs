@@ -1,4 +1,4 @@
-//! End-to-end tests: the binary, on SQLite and on a PostgreSQL of the tests' own. One binary, so that it links once.
+//! End-to-end tests: the binary, on SQLite and on servers of the tests' own. One binary, so that it links once.
 
 mod accounting;
 mod api;

@@ -170,7 +170,7 @@ fn kill_and_resume(scenario: &dyn Scenario, cases: u32) {
         });
         let finishing_bulkers = by_case.concat();
         assert!(finishing_bulkers.len() >= by_case.len(), "too few kills fell within the data pass: {by_case:?}");
-        if sandbox.is_postgres() && scenario.allows_several_bulkers() {
+        if sandbox.is_server() && scenario.allows_several_bulkers() {
             let parallel = finishing_bulkers.iter().filter(|&&bulkers| bulkers > 1).count();
             assert!(parallel >= by_case.len(), "too few data passes were finished by several bulkers: {by_case:?}");
         }

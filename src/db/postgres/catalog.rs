@@ -8,7 +8,7 @@ use super::statement::Statement;
 use crate::db::backend::Backend;
 use crate::db::batch::ValueBatch;
 use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
-use crate::db::{Column, TableInfo};
+use crate::db::{Collation, Column, TableInfo};
 use crate::descriptor::TableName;
 use crate::model::{ColumnLimits, Kind, Value};
 
@@ -179,7 +179,7 @@ fn columns(connection: &mut PgConnection, table: &str) -> QueryResult<Vec<Column
             has_sequence: !counts_up.is_empty(),
             is_read_only: always == "true" || computed == "true",
             is_computed: computed == "true",
-            has_loose_collation: is_loose == "true",
+            collation: if is_loose == "true" { Collation::Other } else { Collation::Exact },
             ..column
         });
     }

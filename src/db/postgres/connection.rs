@@ -8,12 +8,15 @@ use diesel::{Connection as _, PgConnection, RunQueryDsl};
 
 use super::error::classify;
 use super::ledger_schema::LedgerSchema;
+use super::locks::AdvisoryLocks;
 use super::statement::{RowReader, Statement};
 use super::{Postgres, catalog, copy, locks, url};
 use crate::common::{DbResult, HolderId};
 use crate::db::backend::{Access, Address, Backend, Connection, RawConnection};
 use crate::db::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
+use crate::db::lock_table::SessionLocks;
 use crate::db::table_info::{Column, TableInfo};
+use crate::db::url::hide_passwords;
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
 
@@ -40,7 +43,7 @@ impl PostgresSession {
     /// Fails with the cause.
     pub fn open(address: &Address, access: Access) -> Result<Self, String> {
         let connection = establish(address, access);
-        connection.map_err(|error| url::hide_passwords(&address.location.to_string_lossy(), &error.to_string()))
+        connection.map_err(|error| hide_passwords(&address.location.to_string_lossy(), &error.to_string()))
     }
 
     pub fn export_snapshot(&mut self) -> DbResult<String> {
@@ -203,11 +206,11 @@ impl Connection for PostgresSession {
     }
 
     fn lock_holders(&mut self) -> DbResult<Vec<String>> {
-        locks::living_holders(self)
+        AdvisoryLocks.living_holders(self)
     }
 
     fn has_lost_locks(&mut self, holder: HolderId) -> DbResult<bool> {
-        Ok(locks::is_cancel_requested(self, holder)?.is_none())
+        Ok(AdvisoryLocks.is_cancel_requested(self, holder)?.is_none())
     }
 
     fn end_expired_sessions(&mut self) -> DbResult<()> {

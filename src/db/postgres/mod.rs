@@ -15,12 +15,13 @@ use std::ops::RangeInclusive;
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
 use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
+use super::lock_table::LockTable;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
 use crate::model::Kind;
 use connection::PostgresSession;
-use locks::LockTable;
+use locks::AdvisoryLocks;
 
 /// A row's position is its block, followed by 16 bits for its place in that.
 const BLOCK_POSITIONS: i64 = 1 << 16;
@@ -33,6 +34,7 @@ impl Backend for Postgres {
         Capabilities {
             concurrent_writers: true,
             hash_joins: true,
+            self_assignment: true,
             positions_per_search: BLOCK_POSITIONS / 4,
             batch_size: 2000,
             commit_size: 50,
@@ -50,7 +52,7 @@ impl Backend for Postgres {
     }
 
     fn display(&self, address: &Address) -> String {
-        url::display(&address.location.to_string_lossy())
+        super::url::display("postgres", &address.location.to_string_lossy())
     }
 
     fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>, String> {
@@ -75,7 +77,7 @@ impl Backend for Postgres {
     }
 
     fn lock_registry(&self, address: &Address) -> Box<dyn LockRegistry> {
-        Box::new(LockTable::new(address))
+        Box::new(LockTable::new(address, &AdvisoryLocks))
     }
 
     fn quote_table(&self, table: &TableName) -> String {
@@ -144,6 +146,9 @@ impl Backend for Postgres {
         if column.is_json_array() {
             return format!("to_jsonb({expression})::text");
         }
+        if column.base_type == "numeric" && matches!(column.kind, Kind::Integer | Kind::Boolean) {
+            return format!("trim_scale({expression})::text");
+        }
         format!("{expression}{}::text", via_numeric(column))
     }
 
@@ -162,8 +167,9 @@ impl Backend for Postgres {
         }
     }
 
-    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> String {
-        format!("ANALYZE (SKIP_LOCKED) {} ({})", self.quote_table(&table.name), self.quote_columns(table, columns))
+    fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> Option<String> {
+        let columns = self.quote_columns(table, columns);
+        Some(format!("ANALYZE (SKIP_LOCKED) {} ({columns})", self.quote_table(&table.name)))
     }
 }
 

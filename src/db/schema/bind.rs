@@ -28,9 +28,8 @@ pub fn bind(
     written::bind(&mut loader, &pipeline)?;
     create_schemas(&mut loader)?;
     find_index_names(&mut loader)?;
-    ddl::define(&mut loader.schema, &pipeline, backend);
     let stores_unicode = loader.connection.as_ref().is_none_or(|connection| connection.stores_unicode());
-    ddl::add_comments(&mut loader.schema, backend, stores_unicode);
+    ddl::define(&mut loader.schema, &pipeline, backend, stores_unicode);
     notices::review_tables(&mut loader.schema, &pipeline, backend);
     loader.schema.declared_references = declared_references(&loader.schema, &pipeline);
     loader.load_references(known)?;

@@ -63,6 +63,9 @@ impl Binder<'_> {
             self.report(line, format!("`{name}` has no column to point at"), "give it a primary key of one column");
             return None;
         };
+        if reference.missing == OnMissing::Create {
+            self.require_transactions(db_table, line);
+        }
         if self.schema.db_tables[db_table].columns.is_empty() {
             match reference.creates.iter().any(|(column, _)| *column == identity.column) {
                 true => self.given_id_column(db_table, &identity.column, identity.kind),

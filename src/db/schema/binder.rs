@@ -25,6 +25,7 @@ impl Binder<'_> {
     /// `description` is the pipeline's.
     pub fn bind_table(&mut self, table: &mut Table, description: &str) -> ColumnMap {
         let db_table = self.schema.find(&table.into).unwrap_or_default();
+        self.require_transactions(db_table, table.line);
         let has_own = table.parent.is_some() || !table.description.is_empty();
         self.schema.db_tables[db_table].comment = if has_own { &table.description } else { description }.into();
         let id = table.id.as_ref().and_then(|id| match table.new_id {
@@ -61,6 +62,17 @@ impl Binder<'_> {
         table.has_ordered_ids = id.is_none_or(|id| self.schema.db_tables[db_table].columns[id].is_ordered_id());
         table.has_ordered_ids &= table.new_id.is_none();
         map
+    }
+
+    pub fn require_transactions(&mut self, db_table: DbTableId, line: usize) {
+        let TableInfo { name, engine_without_transactions: Some(engine), .. } = &self.schema.db_tables[db_table] else {
+            return;
+        };
+        let message = format!(
+            "`{name}` is a {engine} table, which has no transactions, so a refused record or a crash would leave it half written"
+        );
+        let remedy = format!("convert it with ALTER TABLE {} ENGINE = InnoDB", self.backend.quote_table(name));
+        self.report(line, message, &remedy);
     }
 
     fn bind_soft_delete(&mut self, table: &mut Table) {

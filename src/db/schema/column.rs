@@ -38,8 +38,10 @@ pub fn bind_spec(spec: &mut ValueSpec, column: &Column) -> Result<(), String> {
         (own, storage) if own == storage => {}
         (_, Text) | (Integer | Decimal | Boolean, Decimal | Float) | (Boolean, Integer) | (Date, Timestamp) => {}
         (Text, _) | (Decimal | Float, Integer) | (Float, Decimal) | (Timestamp, Date) => {
-            spec.kind = storage;
-            let convert = |default: &Value| storage.parse(&default.to_text(), &ValueFormat::default());
+            // A type such as tinyint(1) holds numbers, and is meant for truth values.
+            let kind = if (spec.kind, column.kind) == (Text, Boolean) { Boolean } else { storage };
+            spec.kind = kind;
+            let convert = |default: &Value| kind.parse(&default.to_text(), &ValueFormat::default());
             spec.default =
                 spec.default.as_ref().map(convert).transpose().map_err(|fault| format!("its default is {fault}"))?;
         }

@@ -4,15 +4,15 @@
 
 use super::Schema;
 use crate::db::backend::Backend;
+use crate::db::table_definition::{NewIndex, TableDefinition};
 use crate::db::table_info::{ColumnId, Index, KEY_INDEX_PREFIX, TableInfo};
 use crate::descriptor::{Pipeline, Table};
 
 /// Adds the statements to the schema, and the indexes that they create to its tables.
-pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
+pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend, stores_unicode: bool) {
     let Schema { db_tables, column_maps, targets, written, statements, .. } = schema;
     for (id, db_table) in db_tables.iter_mut().enumerate() {
-        let mut builder = DdlBuilder { db_table, backend, statements };
-        builder.add_columns();
+        let mut builder = IndexBuilder { db_table, indexes: Vec::new() };
         let tables: Vec<_> = pipeline.tables.iter().zip(&*column_maps).filter(|(_, map)| map.db_table == id).collect();
         let targets: Vec<_> = targets.iter().flatten().filter(|target| target.db_table == id).collect();
         match (tables.first(), targets.first()) {
@@ -38,19 +38,8 @@ pub fn define(schema: &mut Schema, pipeline: &Pipeline, backend: &dyn Backend) {
                 builder.add_index(&target.matches, false);
             }
         }
-    }
-}
-
-/// Describes what is new. A database that lacks a character would refuse the statement.
-pub fn add_comments(Schema { db_tables, statements, .. }: &mut Schema, backend: &dyn Backend, stores_unicode: bool) {
-    for table in db_tables {
-        let own = table.is_new.then_some((None, &table.comment));
-        let columns = table.columns.iter().filter(|column| column.is_new);
-        for (column, text) in own.into_iter().chain(columns.map(|column| (Some(&*column.name), &column.comment))) {
-            if !text.is_empty() && (stores_unicode || text.is_ascii()) {
-                statements.extend(backend.comment(&table.name, column, text));
-            }
-        }
+        let IndexBuilder { db_table: table, indexes } = builder;
+        statements.extend(backend.define_table(&TableDefinition { table, indexes, stores_unicode }));
     }
 }
 
@@ -60,40 +49,16 @@ fn nullable_key(table: &Table, fields: &[ColumnId]) -> Vec<ColumnId> {
     if table.parent.is_none() && table.key.len() > 1 { optional.collect() } else { Vec::new() }
 }
 
-struct DdlBuilder<'a> {
+struct IndexBuilder<'a> {
     db_table: &'a mut TableInfo,
-    backend: &'a dyn Backend,
-    statements: &'a mut Vec<String>,
+    indexes: Vec<NewIndex>,
 }
 
-impl DdlBuilder<'_> {
-    fn add_columns(&mut self) {
-        let table = self.backend.quote_table(&self.db_table.name);
-        let new_columns = self.db_table.columns.iter().enumerate().filter(|(_, column)| column.is_new);
-        let definitions = new_columns.map(|(id, column)| {
-            let definition = match column.is_generated {
-                true => self.backend.id_definition(),
-                false if self.db_table.primary_key == [id] => &format!("{} PRIMARY KEY", column.type_name),
-                false => &column.type_name,
-            };
-            format!("{} {definition}", self.backend.quote(&column.name))
-        });
-        if self.db_table.is_new {
-            self.statements.push(format!("CREATE TABLE {table} ({})", definitions.collect::<Vec<_>>().join(", ")));
-        } else {
-            self.statements.extend(definitions.map(|column| format!("ALTER TABLE {table} ADD COLUMN {column}")));
-        }
-    }
-
+impl IndexBuilder<'_> {
     fn add_key(&mut self, columns: &[ColumnId], is_unique: bool, nullable: &[ColumnId]) {
         let name = self.db_table.index_name(KEY_INDEX_PREFIX, &[]);
         let index = Index { name, columns: columns.into(), is_unique, is_partial: false };
-        if is_unique {
-            self.statements.extend(self.backend.create_key_index(self.db_table, &index, nullable));
-        } else {
-            self.statements.push(self.backend.create_index(self.db_table, &index));
-        }
-        self.db_table.indexes.push(index);
+        self.add(NewIndex { index, nullable_key: is_unique.then(|| nullable.into()) });
     }
 
     /// Lets references find their targets, and deletions find what points at them.
@@ -106,7 +71,11 @@ impl DdlBuilder<'_> {
         }
         let name = self.db_table.index_name("impex_by_", columns);
         let index = Index { name, columns: columns.into(), is_unique, is_partial: columns.len() == 1 };
-        self.statements.push(self.backend.create_index(self.db_table, &index));
-        self.db_table.indexes.push(index);
+        self.add(NewIndex { index, nullable_key: None });
+    }
+
+    fn add(&mut self, new: NewIndex) {
+        self.db_table.indexes.push(new.index.clone());
+        self.indexes.push(new);
     }
 }

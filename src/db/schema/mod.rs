@@ -121,7 +121,7 @@ impl BoundPipeline {
 impl BoundTable<'_> {
     /// Whether a collation takes different keys for equal.
     pub fn has_loose_key(&self) -> bool {
-        self.column_map.key.iter().any(|&column| self.db_table.columns[column].has_loose_collation)
+        self.column_map.key.iter().any(|&column| self.db_table.columns[column].collation.is_loose())
     }
 }
 

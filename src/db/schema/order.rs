@@ -30,6 +30,11 @@ pub struct UniqueFields {
 
 impl WriteOrder {
     pub fn of(pipeline: &BoundPipeline, pass: Pass) -> Self {
+        Self::new(pipeline, pass, false)
+    }
+
+    /// With `has_distinct_keys` it is known that no collation takes two different keys of records for equal.
+    pub fn new(pipeline: &BoundPipeline, pass: Pass, has_distinct_keys: bool) -> Self {
         let count = pipeline.tables.len();
         let mut order = Self {
             unique_fields: vec![UniqueFields::default(); count],
@@ -53,7 +58,7 @@ impl WriteOrder {
             if references().any(|reference| !reference.creates.is_empty()) {
                 order.keep_file_order_of(pipeline, id);
             }
-            let strict_reason = strict_reason(pipeline, id, pass, &written);
+            let strict_reason = strict_reason(pipeline, id, pass, &written, has_distinct_keys);
             order.is_strict |= strict_reason.is_some();
             let lookup = references().find(|reference| sees_writes(pipeline, reference, pass, &written));
             let reason = match (strict_reason, lookup) {
@@ -125,7 +130,13 @@ fn sees_writes(pipeline: &Pipeline, lookup: &Reference, pass: Pass, written: &[T
 }
 
 /// Why a table's rows may affect any other record.
-fn strict_reason(pipeline: &BoundPipeline, id: TableId, pass: Pass, written: &[TableId]) -> Option<&'static str> {
+fn strict_reason(
+    pipeline: &BoundPipeline,
+    id: TableId,
+    pass: Pass,
+    written: &[TableId],
+    has_distinct_keys: bool,
+) -> Option<&'static str> {
     let BoundTable { table, column_map, db_table } = pipeline.table(id);
     let is_record = table.parent.is_none();
     let is_managed = |column: ColumnId| {
@@ -138,7 +149,7 @@ fn strict_reason(pipeline: &BoundPipeline, id: TableId, pass: Pass, written: &[T
         .foreign_keys
         .iter()
         .any(|key| !key.columns.iter().all(|&column| is_managed(column)) && is_written(&key.target.name));
-    let has_loose_key = pipeline.table(id).has_loose_key();
+    let has_loose_key = pipeline.table(id).has_loose_key() && !has_distinct_keys;
     let mut all_maps = pipeline.schema.column_maps.iter();
     let has_other_key = all_maps.any(|other| other.db_table == column_map.db_table && other.key != column_map.key);
     let mut key_lookups = table.key.iter().flat_map(|&field| &table.fields[field].reference);

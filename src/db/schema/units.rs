@@ -201,7 +201,7 @@ impl Schema {
             BoundUnitRule::All(owner) => owners.fill(*owner),
             BoundUnitRule::Column(column, unit) => {
                 let column = &db_table.columns[*column];
-                let ignores_case = column.has_loose_collation || column.is_opaque;
+                let ignores_case = column.collation.ignores_case() || column.is_opaque;
                 for (owner, (_, row)) in owners.iter_mut().zip(&rows) {
                     *owner = match &row[select.len()] {
                         Value::Null => Owner::Nobody,

@@ -4,6 +4,7 @@ use diesel::{QueryResult, SqliteConnection};
 
 use super::Sqlite;
 use super::statement::Statement;
+use crate::db::Collation;
 use crate::db::backend::Backend;
 use crate::db::batch::ValueBatch;
 use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
@@ -47,7 +48,9 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
     }
     if mentions("collate") || db_table.is_view {
         for column in &mut db_table.columns {
-            column.has_loose_collation = has_loose_collation(connection, name, &column.name);
+            if has_loose_collation(connection, name, &column.name) {
+                column.collation = Collation::Other;
+            }
         }
     }
     add_indexes(connection, name, &mut db_table)?;
@@ -100,9 +103,9 @@ fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut Ta
         let mut columns = Vec::new();
         for [column, collation] in texts(connection, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key", &name)? {
             let column = db_table.column(&column);
-            column.iter().for_each(|&column| {
-                db_table.columns[column].has_loose_collation |= !collation.eq_ignore_ascii_case("binary")
-            });
+            if let Some(column) = column.filter(|_| !collation.eq_ignore_ascii_case("binary")) {
+                db_table.columns[column].collation = Collation::Other;
+            }
             columns.push(column);
         }
         let columns = columns.into_iter().collect::<Option<_>>().unwrap_or_default();

@@ -16,6 +16,7 @@ use super::{Sqlite, catalog};
 use crate::common::{DbError, DbResult, HolderId};
 use crate::db::backend::{Access, Backend, Connection, LockRegistry, RawConnection};
 use crate::db::batch::{InsertMethod, ReadMode, RowCallback, SqlTemplate, ValueBatch};
+use crate::db::collation::{Collation, compare_without_accents};
 use crate::db::table_info::{Column, TableInfo};
 use crate::descriptor::TableName;
 use crate::model::Value;
@@ -45,6 +46,10 @@ impl SqliteSession {
         let mut raw =
             SqliteConnection::establish(&uri).map_err(|error| format!("{error}; check the path and its folder"))?;
         configure(&mut raw, access)?;
+        if access == Access::Scratch {
+            let registered = raw.register_collation(Collation::WITHOUT_ACCENTS, compare_without_accents);
+            registered.map_err(|error| error.to_string())?;
+        }
         let locks = LockFolder::beside(path);
         let writer_queue = if access == Access::Write { WriterQueue::open(&locks.path) } else { None };
         Ok(Self { raw, locks, writer_queue, data_version: 0, cached_updates: CacheBudget::default() })

@@ -12,9 +12,11 @@ use std::path::Path;
 
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
+use super::backend::list_assignments;
 use super::backend::{
     Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, has_uuid_texts, uuid_spellings,
 };
+use super::batch::Join;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
@@ -32,6 +34,7 @@ impl Backend for Sqlite {
         Capabilities {
             concurrent_writers: false,
             hash_joins: false,
+            self_assignment: true,
             positions_per_search: 2,
             batch_size: 512,
             commit_size: 200,
@@ -176,7 +179,8 @@ impl Backend for Sqlite {
         format!("typeof({expression}) = '{}'", self.type_name(kind))
     }
 
-    fn update(&self, table: &TableInfo, assignments: &str, batch: &str, condition: &str) -> String {
+    fn update(&self, Join { table, batch, condition, .. }: Join<'_>, assignments: &[(String, String)]) -> String {
+        let assignments = list_assignments("", assignments);
         let policy = statement::conflict_policy(table);
         format!(
             "UPDATE {policy}{} AS t SET {assignments} FROM {batch} WHERE {condition}",
@@ -188,7 +192,7 @@ impl Backend for Sqlite {
         ""
     }
 
-    fn analyze(&self, table: &TableInfo, _: &[ColumnId]) -> String {
-        format!("PRAGMA analysis_limit = 1000; ANALYZE {}", self.quote_table(&table.name))
+    fn analyze(&self, table: &TableInfo, _: &[ColumnId]) -> Option<String> {
+        Some(format!("PRAGMA analysis_limit = 1000; ANALYZE {}", self.quote_table(&table.name)))
     }
 }

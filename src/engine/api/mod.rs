@@ -40,7 +40,7 @@ impl Engine {
         Ok(Self { home, folder: PathBuf::new(), address, configuration, extensions: Extensions::default() })
     }
 
-    /// Uses another database: the path of a SQLite file, or a `postgres://` URL.
+    /// Uses another database: the path of a SQLite file, or a `postgres://` or `mysql://` URL.
     ///
     /// # Errors
     /// If the text is neither.

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod chunks;
+mod distinct_keys;
 mod guards;
 mod holding;
 mod newer;
@@ -192,6 +193,7 @@ impl<'a> Import<'a> {
     }
 
     fn passes(&mut self, report: &mut Report) -> Result<(), Error> {
+        self.run.has_distinct_keys = self.has_distinct_keys()?;
         let PassEnd { committed, result } = self.pass(PassKind::first(self.request.pass), report)?;
         if self.request.pass.is_some() {
             return result;

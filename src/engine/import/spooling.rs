@@ -81,7 +81,8 @@ impl Import<'_> {
             return None;
         }
         let settings = self.settings.of(Pass::Relations);
-        let may_sort = sorting::is_allowed(&WriteOrder::of(pipeline, Pass::Relations), settings);
+        let may_sort =
+            sorting::is_allowed(&WriteOrder::new(pipeline, Pass::Relations, self.run.has_distinct_keys), settings);
         let order = if may_sort { data_order } else { RecordOrder::File };
         Some(SpoolWriter::new(order, settings, runner.home.temp()))
     }

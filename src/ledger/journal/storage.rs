@@ -12,11 +12,13 @@ use memchr::memmem;
 use super::stream::{self, PageRows};
 use super::{Page, PageId, key_filter};
 use crate::common::{DbResult, host};
-use crate::db::{Connection, migrations, on_backend};
+use crate::db::{Connection, insert_returning_id, migrations, on_backend};
 use crate::ledger::tables::impex_journal::dsl::{self as columns, id, impex_journal, page, run_id};
-use crate::ledger::{RunId, corrupt, execute};
+use crate::ledger::{RunId, contents, corrupt, execute};
 
 const FILTERS_PER_QUERY: i64 = 2000;
+/// Stands for a page that one statement cannot carry. It is the only block of the file that has its negated id.
+const IN_BLOCK: &[u8] = b"\0block";
 
 /// A page that a search has found.
 pub struct FoundPage {
@@ -45,14 +47,29 @@ pub fn add_marker(connection: &mut dyn Connection, run: RunId, resumed_by: Optio
 }
 
 fn insert(connection: &mut dyn Connection, run: RunId, new_page: Page, resumed_by: Option<&str>) -> DbResult<PageId> {
+    let key_filter = key_filter::build(&new_page.records);
+    let bytes = new_page.encode().map_err(corrupt)?;
+    let is_large = connection.max_statement_bytes().is_some_and(|limit| bytes.len() + key_filter.len() > limit);
     let row = (
         run_id.eq(run),
         columns::written.eq(host::now()),
-        columns::key_filter.eq(key_filter::build(&new_page.records)),
+        columns::key_filter.eq(key_filter),
         columns::resumed_by.eq(resumed_by),
-        page.eq(new_page.encode().map_err(corrupt)?),
+        page.eq(if is_large { IN_BLOCK } else { &bytes }),
     );
-    on_backend!(connection, |c| diesel::insert_into(impex_journal).values(row).returning(id).get_result(c))
+    let page_id = insert_returning_id!(connection, diesel::insert_into(impex_journal).values(row), id)?;
+    if is_large {
+        contents::add_block(connection, -page_id, 0, &bytes)?;
+    }
+    Ok(page_id)
+}
+
+/// A page's bytes, from those of its row.
+fn complete(connection: &mut dyn Connection, page_id: PageId, stored: Vec<u8>) -> DbResult<Vec<u8>> {
+    if stored != IN_BLOCK {
+        return Ok(stored);
+    }
+    contents::block(connection, -page_id, 0)?.ok_or_else(|| corrupt("a page of history lacks its block"))
 }
 
 /// An empty page is its version and three lengths.
@@ -85,7 +102,7 @@ pub fn pages_after(connection: &mut dyn Connection, after: After) -> DbResult<Ve
 
 pub fn read(connection: &mut dyn Connection, page_id: PageId) -> DbResult<Page> {
     let bytes: Vec<u8> = on_backend!(connection, |c| impex_journal.find(page_id).select(page).first(c))?;
-    Page::decode(&bytes).map_err(corrupt)
+    Page::decode(&complete(connection, page_id, bytes)?).map_err(corrupt)
 }
 
 /// The pages on which some key may have these parts, in their order.
@@ -115,9 +132,11 @@ pub fn read_if_contains(
 ) -> DbResult<Option<FoundPage>> {
     let row = impex_journal.find(page_id);
     let stored: Option<(RunId, Vec<u8>)> = on_backend!(connection, |c| row.select((run_id, page)).first(c).optional())?;
-    let Some((run, bytes)) = stored.filter(|(_, bytes)| memmem::find(bytes, text.as_bytes()).is_some()) else {
+    let Some((run, bytes)) = stored else { return Ok(None) };
+    let bytes = complete(connection, page_id, bytes)?;
+    if memmem::find(&bytes, text.as_bytes()).is_none() {
         return Ok(None);
-    };
+    }
     let mut found = FoundPage { run, page: Page::decode(&bytes).map_err(corrupt)?, written: None, resumed_by: None };
     if has_times {
         let markers = impex_journal.filter(run_id.eq(run).and(id.lt(page_id))).filter(is_marker());
@@ -130,5 +149,11 @@ pub fn read_if_contains(
 
 pub fn clear(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     stream::purge(connection, run)?;
+    if connection.max_statement_bytes().is_some() {
+        let large = impex_journal.filter(run_id.eq(run).and(page.eq(IN_BLOCK))).select(id);
+        for page_id in on_backend!(connection, |c| large.load::<PageId>(c))? {
+            contents::drop_unused(connection, &[-page_id])?;
+        }
+    }
     execute!(connection, diesel::delete(impex_journal.filter(run_id.eq(run))))
 }

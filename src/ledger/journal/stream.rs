@@ -15,7 +15,7 @@ use crate::db::{Connection, on_backend};
 use crate::descriptor::TableName;
 use crate::ledger::tables::impex_run;
 use crate::ledger::tables::impex_stream::dsl::{epoch, impex_stream, is_gap, page_id, relations, run_id, table_name};
-use crate::ledger::{RunId, execute};
+use crate::ledger::{ROWS_PER_STATEMENT, RunId, execute};
 
 /// "stream" in ASCII.
 const PUBLISHING_LOCK: i64 = 0x7374_7265_616d;
@@ -109,19 +109,27 @@ pub fn publish(connection: &mut dyn Connection) -> DbResult<()> {
         return Ok(());
     }
     connection.lock_key(PUBLISHING_LOCK)?;
-    let unpublished = impex_stream.filter(epoch.is_null());
     let next = last_epoch(connection)? + 1;
-    execute!(connection, diesel::update(unpublished).set(epoch.eq(next)))?;
-    let published = impex_stream.filter(epoch.eq(next));
-    for run in on_backend!(connection, |c| published.select(run_id).distinct().load::<RunId>(c))? {
-        let own = impex_stream.filter(run_id.eq(run).and(epoch.eq(next)).and(is_gap.eq(false)));
-        if was_published_before(connection, run, next)? {
-            execute!(connection, diesel::update(own).set(relations.eq(Relations::Late.as_str())))?;
-        } else {
-            execute!(connection, diesel::delete(own.filter(relations.eq(Relations::Only.as_str()))))?;
-        }
+    // The pages are named one by one, since a database may wait for every uncommitted row that a change comes across.
+    let unpublished = impex_stream.filter(epoch.is_null()).select((run_id, page_id)).order((run_id, page_id));
+    let rows: Vec<(RunId, PageId)> = on_backend!(connection, |c| unpublished.load(c))?;
+    for batch in rows.chunk_by(|a, b| a.0 == b.0).flat_map(|own| own.chunks(ROWS_PER_STATEMENT)) {
+        let pages: Vec<PageId> = batch.iter().map(|&(_, page)| page).collect();
+        publish_pages(connection, batch[0].0, &pages, next)?;
     }
     Ok(())
+}
+
+fn publish_pages(connection: &mut dyn Connection, run: RunId, pages: &[PageId], next: i64) -> DbResult<()> {
+    let unpublished = impex_stream.filter(run_id.eq(run).and(page_id.eq_any(pages)).and(epoch.is_null()));
+    execute!(connection, diesel::update(unpublished).set(epoch.eq(next)))?;
+    let without_gaps: Vec<PageId> = pages.iter().copied().filter(|&page| page != LAST_PAGE).collect();
+    let own = impex_stream.filter(run_id.eq(run).and(page_id.eq_any(without_gaps)).and(epoch.eq(next)));
+    if was_published_before(connection, run, next)? {
+        execute!(connection, diesel::update(own).set(relations.eq(Relations::Late.as_str())))
+    } else {
+        execute!(connection, diesel::delete(own.filter(relations.eq(Relations::Only.as_str()))))
+    }
 }
 
 fn last_epoch(connection: &mut dyn Connection) -> DbResult<i64> {

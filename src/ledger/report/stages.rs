@@ -51,7 +51,7 @@ impl Stage {
         match self {
             Self::Parser => "it has one thread, so run several files side by side",
             Self::Validator => "raise Validator.NumberThreads",
-            Self::Bulker => "raise Bulker.NumberThreads on PostgreSQL, or BufferSize and CommitSize",
+            Self::Bulker => "raise Bulker.NumberThreads on a server, or BufferSize and CommitSize",
         }
     }
 }

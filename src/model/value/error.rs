@@ -45,6 +45,10 @@ pub enum ValueError {
     RepeatedMember(String),
     #[error("the JSON is nested more than {0} deep; store it as text")]
     TooDeep(usize),
+    #[error("{length} bytes, but at most {limit} fit; shorten it, or widen the column")]
+    TooManyBytes { length: usize, limit: usize },
+    #[error("the column's character set lacks `{0}`; remove it, or convert the column to utf8mb4")]
+    LackingCharacter(char),
 }
 
 impl Kind {

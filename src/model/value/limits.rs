@@ -1,4 +1,4 @@
-//! What a column can hold. Both databases would round or retype some values in silence.
+//! What a column can hold. A database would round or retype some values in silence.
 
 use rust_decimal::Decimal;
 
@@ -8,6 +8,11 @@ use super::{Value, ValueError, exact_float};
 pub struct ColumnLimits {
     /// In characters.
     pub max_length: Option<usize>,
+    /// For a column that holds UTF-8, and counts its bytes.
+    pub max_bytes: Option<usize>,
+    pub repertoire: Repertoire,
+    /// The lowest and the highest whole number, where they do not follow from [`Self::integer_bits`].
+    pub range: Option<(i64, i64)>,
     /// Decimal places. Below zero, so many of the last whole digits are zeros.
     pub scale: Option<i32>,
     /// Digits before the decimal point.
@@ -20,6 +25,30 @@ pub struct ColumnLimits {
     pub second_digits: Option<u32>,
     /// The field is text, and the column turns what looks like a number into one.
     pub retypes_text: bool,
+}
+
+/// The characters that a column has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Repertoire {
+    /// Or a set that only the database knows.
+    #[default]
+    Unicode,
+    /// Those of up to three bytes in UTF-8.
+    BasicPlane,
+    Windows1252,
+    Ascii,
+}
+
+impl Repertoire {
+    fn has(self, character: char) -> bool {
+        match self {
+            _ if character.is_ascii() => true,
+            Self::Unicode => true,
+            Self::BasicPlane => character.len_utf8() < 4,
+            Self::Windows1252 => !encoding_rs::WINDOWS_1252.encode(character.encode_utf8(&mut [0; 4])).2,
+            Self::Ascii => false,
+        }
+    }
 }
 
 impl ColumnLimits {
@@ -48,6 +77,14 @@ impl ColumnLimits {
                 return Err(ValueError::TooLong { length, limit });
             }
         }
+        if let Some(limit) = self.max_bytes.filter(|&limit| text.len() > limit) {
+            return Err(ValueError::TooManyBytes { length: text.len(), limit });
+        }
+        if self.repertoire != Repertoire::Unicode
+            && let Some(character) = text.chars().find(|&character| !self.repertoire.has(character))
+        {
+            return Err(ValueError::LackingCharacter(character));
+        }
         let is_numeric = || text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok();
         let reads_back = || text.parse::<i64>().is_ok_and(|number| number.to_string() == text);
         if self.retypes_text && is_numeric() && !reads_back() { Err(ValueError::Retyped) } else { Ok(()) }
@@ -56,7 +93,9 @@ impl ColumnLimits {
     /// Whether the number is one that fits any column without a scale or a precision.
     #[inline]
     fn holds_small(&self, number: i64) -> bool {
-        i16::try_from(number).is_ok() && self.scale.is_none() && self.whole_digits.is_none()
+        let is_in_range =
+            self.range.map_or(i16::try_from(number).is_ok(), |(low, high)| (low..=high).contains(&number));
+        is_in_range && self.scale.is_none() && self.whole_digits.is_none()
     }
 
     fn check_number(&self, number: Decimal) -> Result<(), ValueError> {
@@ -71,6 +110,9 @@ impl ColumnLimits {
             }
         }
         if self.whole_digits.and_then(|digits| 10_i128.checked_pow(digits)).is_some_and(|end| whole().abs() >= end) {
+            return Err(ValueError::OutOfRange);
+        }
+        if self.range.is_some_and(|(low, high)| !(low.into()..=high.into()).contains(&whole())) {
             return Err(ValueError::OutOfRange);
         }
         let is_in_range = |bits: u32| (-(1_i128 << (bits - 1))..1 << (bits - 1)).contains(&whole());
@@ -107,7 +149,14 @@ mod tests {
         let single = ColumnLimits { float_bits: Some(32), ..Default::default() };
         let short = ColumnLimits { max_length: Some(2), ..Default::default() };
         let seconds = ColumnLimits { second_digits: Some(0), ..Default::default() };
+        let unsigned = ColumnLimits { range: Some((0, 255)), ..Default::default() };
+        let latin = ColumnLimits { repertoire: Repertoire::Windows1252, max_bytes: Some(5), ..Default::default() };
         let cases = [
+            (&unsigned, Kind::Integer, "255", Ok(())),
+            (&unsigned, Kind::Integer, "-1", Err(ValueError::OutOfRange)),
+            (&latin, Kind::Text, "ä€", Ok(())),
+            (&latin, Kind::Text, "ł", Err(ValueError::LackingCharacter('ł'))),
+            (&latin, Kind::Text, "äöü", Err(ValueError::TooManyBytes { length: 6, limit: 5 })),
             (&money, Kind::Decimal, "999.990", Ok(())),
             (&money, Kind::Decimal, "1.999", Err(ValueError::TooManyPlaces(2))),
             (&money, Kind::Decimal, "1000", Err(ValueError::OutOfRange)),

@@ -28,7 +28,7 @@ pub use digest::digest;
 pub use error::ValueError;
 pub use format::{ValueFormat, proven_decimal_mark};
 pub use json::{Json, raw_members};
-pub use limits::ColumnLimits;
+pub use limits::{ColumnLimits, Repertoire};
 pub use notation::{Notation, NumberDoubts, NumberStyle};
 
 /// The values that together find a row.
@@ -128,7 +128,7 @@ impl From<&str> for Value {
     }
 }
 
-/// The spelling that both databases and [`Kind::parse`] read back.
+/// The spelling that the databases and [`Kind::parse`] read back.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -160,7 +160,7 @@ fn timestamp(text: &str, zone: &TimeZone) -> Result<DateTime, ValueError> {
     };
     let utc = local.checked_sub(SignedDuration::from(offset)).ok();
     let time = utc.filter(|time| time.year() >= 1).ok_or(ValueError::OutOfRange)?;
-    // PostgreSQL keeps microseconds, and both databases are to hold the same.
+    // PostgreSQL keeps microseconds, and all databases are to hold the same.
     if time.subsec_nanosecond() % 1000 == 0 { Ok(time) } else { Err(ValueError::Inexact) }
 }
 

@@ -68,7 +68,7 @@ pub fn load_and_check(sandbox: &Sandbox, scenario: &dyn Scenario, run: &Run) -> 
     assert_eq!(scenario.stored(sandbox), expected.stored, "{scenario:?}");
     let kept = ran.json["scorecard"]["kept"].as_object().into_iter().flat_map(|counts| counts.values());
     assert_eq!(kept.filter_map(|count| count.as_u64()).sum::<u64>(), expected.kept as u64, "the kept values");
-    if sandbox.is_postgres() {
+    if sandbox.is_server() {
         let bulkers = if scenario.allows_several_bulkers() { run.settings.bulkers } else { 1 };
         assert_eq!(data_bulkers(&ran), bulkers, "the bulkers of {scenario:?}");
     }
@@ -144,7 +144,7 @@ fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
             assert_often(&runs, "were sorted", |run| run.was_sorted);
         }
         assert_often(&runs, "were not sorted", |run| !run.was_sorted);
-        if sandbox.is_postgres() {
+        if sandbox.is_server() {
             assert_often(&runs, "had several bulkers", |run| run.had_several_bulkers);
         }
     });

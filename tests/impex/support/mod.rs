@@ -4,6 +4,8 @@ pub mod archives;
 pub mod browser;
 pub mod file_servers;
 mod host;
+pub mod mysql;
+mod mysql_client;
 pub mod postgres;
 pub mod proxy;
 pub mod web_server;
@@ -24,6 +26,9 @@ use tempfile::TempDir;
 
 pub use host::{free_port, installed, on_path};
 
+/// Some of `sqlite`, `postgres` and `mysql`.
+const CHOSEN_DATABASES: &str = "IMPEX_TEST_DATABASES";
+
 thread_local! {
     /// A database, and a connection to it. A new one costs the server more than most queries.
     static READER: RefCell<Option<(String, PgConnection)>> = const { RefCell::new(None) };
@@ -43,9 +48,30 @@ pub struct Ran {
     folder: PathBuf,
 }
 
+/// On SQLite, PostgreSQL and MariaDB.
+pub fn on_all(test: impl Fn(&Sandbox)) {
+    if is_chosen("sqlite") {
+        test(&Sandbox::sqlite());
+    }
+    on_servers(test);
+}
+
+/// For what does not depend on the database. MariaDB joins only where `IMPEX_TEST_DATABASES` names it.
 pub fn on_both(test: impl Fn(&Sandbox)) {
+    if std::env::var_os(CHOSEN_DATABASES).is_some() {
+        return on_all(test);
+    }
     test(&Sandbox::sqlite());
     Sandbox::postgres().iter().for_each(test);
+}
+
+pub fn on_servers(test: impl Fn(&Sandbox)) {
+    Sandbox::postgres().iter().for_each(&test);
+    Sandbox::mysql().iter().for_each(&test);
+}
+
+fn is_chosen(database: &str) -> bool {
+    std::env::var(CHOSEN_DATABASES).map_or(true, |chosen| chosen.contains(database))
 }
 
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
@@ -86,16 +112,24 @@ impl Sandbox {
     }
 
     pub fn postgres() -> Option<Self> {
-        postgres::SHARED.as_ref().map(Self::on)
+        is_chosen("postgres").then(|| postgres::SHARED.as_ref().map(Self::on))?
+    }
+
+    pub fn mysql() -> Option<Self> {
+        is_chosen("mysql").then(|| mysql::SHARED.as_ref().map(|server| Self::at(server.new_database())))?
+    }
+
+    pub fn at(db: String) -> Self {
+        Self { db, ..Self::sqlite() }
     }
 
     pub fn on(server: &postgres::Server) -> Self {
-        Self { db: server.new_database(), ..Self::sqlite() }
+        Self::at(server.new_database())
     }
 
     /// An empty one of the same kind.
     pub fn sibling(&self) -> Self {
-        if self.is_postgres() { Self::postgres().unwrap() } else { Self::sqlite() }
+        self.choose::<fn() -> Option<Self>>(|| Some(Self::sqlite()), Self::postgres, Self::mysql)().unwrap()
     }
 
     #[track_caller]
@@ -105,6 +139,22 @@ impl Sandbox {
 
     pub fn is_postgres(&self) -> bool {
         self.db.starts_with("postgres")
+    }
+
+    pub fn is_mysql(&self) -> bool {
+        self.db.starts_with("mysql")
+    }
+
+    pub fn is_server(&self) -> bool {
+        self.choose(false, true, true)
+    }
+
+    pub fn choose<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {
+        match () {
+            () if self.is_postgres() => postgres,
+            () if self.is_mysql() => mysql,
+            () => sqlite,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -151,18 +201,19 @@ impl Sandbox {
         if sql.is_empty() {
             return;
         }
-        let id = if self.is_postgres() {
-            " bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
-        } else {
-            " integer PRIMARY KEY"
-        };
-        self.application().batch_execute(&sql.replace(" ID", id)).unwrap();
+        let id = self.choose(" integer", " bigint GENERATED ALWAYS AS IDENTITY", " bigint AUTO_INCREMENT");
+        let sql = sql.replace(" ID", &format!("{id} PRIMARY KEY"));
+        let sql = if self.is_mysql() { mysql_client::with_standard_types(&sql) } else { sql };
+        self.application().batch_execute(&sql).unwrap();
     }
 
     /// Another program's connection.
     pub fn application(&self) -> Box<dyn SimpleConnection> {
         if self.is_postgres() {
             return Box::new(self.connect());
+        }
+        if self.is_mysql() {
+            return Box::new(mysql_client::Client::connect(&self.db));
         }
         let mut connection = SqliteConnection::establish(&self.db).unwrap();
         connection.batch_execute("PRAGMA busy_timeout = 10000").unwrap();
@@ -175,7 +226,8 @@ impl Sandbox {
 
     /// The sorted rows, with cells joined by `|`, null as `-`, and booleans and numbers as SQLite has them.
     pub fn rows(&self, sql: &str) -> Vec<String> {
-        let mut rows: Vec<String> = if self.is_postgres() { self.postgres_rows(sql) } else { self.sqlite_rows(sql) };
+        let read = self.choose::<fn(&Self, &str) -> _>(Self::sqlite_rows, Self::postgres_rows, Self::mysql_rows);
+        let mut rows = read(self, sql);
         rows.sort();
         rows
     }
@@ -201,6 +253,10 @@ impl Sandbox {
             .collect()
     }
 
+    fn mysql_rows(&self, sql: &str) -> Vec<String> {
+        mysql_client::Client::connect(&self.db).rows(sql)
+    }
+
     fn sqlite_rows(&self, sql: &str) -> Vec<String> {
         let mut connection = SqliteConnection::establish(&self.db).unwrap();
         connection.batch_execute("PRAGMA busy_timeout = 10000").unwrap();
@@ -220,10 +276,21 @@ impl Sandbox {
     }
 
     pub fn tables(&self) -> Vec<String> {
-        self.rows(match self.is_postgres() {
-            true => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
-            false => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
-        })
+        self.rows(self.choose(
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+            "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+            "SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND table_type <> 'VIEW'",
+        ))
+    }
+
+    /// Whether a statement waits for another's row.
+    pub fn has_waiting_statement(&self) -> bool {
+        let on_postgres =
+            "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
+        let on_mysql =
+            "SELECT id FROM information_schema.processlist WHERE db = database() AND time > 0 AND info IS NOT NULL
+                        AND id <> connection_id()";
+        !self.rows(self.choose("", on_postgres, on_mysql)).is_empty()
     }
 
     /// Every row of the user's tables.
