@@ -7,16 +7,16 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use diesel::RunQueryDsl;
 use diesel::connection::SimpleConnection;
 use diesel::sql_types::Text;
-use diesel::{PgConnection, RunQueryDsl, SqliteConnection};
 use diesel_migrations::EmbeddedMigrations;
 
+use super::RawConnection;
 use super::batch::{Cells, InsertMethod, Join, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
 use super::diesel_ext::on_backend;
-use super::mysql::MysqlConnection;
 use super::table_definition::TableDefinition;
-use super::table_info::{Column, ColumnId, Index, TableInfo};
+use super::table_info::{Column, ColumnId, TableInfo};
 use crate::common::{Claim, DbError, DbResult, Error, HolderId, one_line};
 use crate::descriptor::TableName;
 use crate::model::{Kind, Value};
@@ -86,26 +86,7 @@ pub trait Backend: Sync {
     }
 
     /// The statements that create or extend a table. Where DDL commits it has to be one, or a crash could leave half.
-    fn define_table(&self, definition: &TableDefinition<'_>) -> Vec<String> {
-        definition.statements(self)
-    }
-
-    /// A partial index leaves out the rows in which its column is null.
-    fn create_index(&self, table: &TableInfo, index: &Index) -> String {
-        let unique = if index.is_unique { "UNIQUE " } else { "" };
-        let columns = self.quote_columns(table, &index.columns);
-        let condition = if index.is_partial { format!(" WHERE {columns} IS NOT NULL") } else { String::new() };
-        let name = self.quote(&index.name);
-        format!("CREATE {unique}INDEX {name} ON {} ({columns}){condition}", self.quote_table(&table.name))
-    }
-
-    /// The statements for a unique index under which null equals null in the `nullable` columns.
-    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String>;
-
-    /// The statement that describes a table, or one of its columns. None where the database keeps no comments.
-    fn comment(&self, _table: &TableName, _column: Option<&str>, _text: &str) -> Option<String> {
-        None
-    }
+    fn define_table(&self, definition: &TableDefinition<'_>) -> Vec<String>;
 
     // Parts of statements on rows
 
@@ -136,9 +117,7 @@ pub trait Backend: Sync {
     }
 
     /// Whether a row of the table `t` has its [`TableInfo::row_position`] in this range.
-    fn position_range(&self, _range: RangeInclusive<i64>) -> String {
-        "true".into()
-    }
+    fn position_range(&self, position: &Column, range: RangeInclusive<i64>) -> String;
 
     /// Whether an expression holds a value of its column's kind, where a column may hold any.
     fn is_of_kind(&self, _expression: &str, _kind: Kind) -> String {
@@ -390,13 +369,6 @@ pub struct Capabilities {
     pub batch_size: usize,
     pub commit_size: usize,
     pub buffer_megabytes: usize,
-}
-
-/// For diesel's typed queries: see [`on_backend`].
-pub enum RawConnection<'c> {
-    Sqlite(&'c mut SqliteConnection),
-    Postgres(&'c mut PgConnection),
-    Mysql(&'c mut MysqlConnection),
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,6 +13,7 @@ use std::thread;
 use diesel::prelude::*;
 use tempfile::TempDir;
 
+use super::table_definition::{NewIndex, TableDefinition};
 use super::table_info::Index;
 use super::{Access, Address, Connection, Database, DbTransaction, InsertMethod, TableInfo, migrations};
 use super::{OrderedQuery, Selection, insert_if_absent};
@@ -152,7 +153,10 @@ fn null_equals_null_in_a_key() {
     on_every_backend(|database| {
         let table = create(database, "t", "a text, b integer, c text, d text");
         let index = Index { name: "key".into(), columns: vec![0, 1], is_unique: true, is_partial: false };
-        for statement in database.address.backend.create_key_index(&table, &index, &[0, 1]) {
+        let indexes = vec![NewIndex { index, nullable_key: Some(vec![0, 1]) }];
+        for statement in
+            database.address.backend.define_table(&TableDefinition { table: &table, indexes, stores_unicode: true })
+        {
             connect(database).execute_ddl(&statement).unwrap();
         }
         database.transaction(|tx| insert(tx, &table, "x 1 c d  x - c d  - - c d")).unwrap();
@@ -396,12 +400,16 @@ fn migrations_run_once_and_a_later_ledger_is_refused() {
 #[test]
 fn a_scan_of_neighbouring_rows_finds_what_a_search_for_each_does() {
     on_every_backend(|database| {
-        let table = create(database, "t", "code text, part bigint, stock bigint, UNIQUE (code, part)");
+        let table = create(database, "t", "id ID, code text, part bigint, stock bigint, UNIQUE (code, part)");
         let words = |numbers: &[usize], row: fn(&usize) -> String| numbers.iter().map(row).collect::<String>();
         let stored: Vec<usize> = (0..400).collect();
-        database.transaction(|tx| insert(tx, &table, &words(&stored, |n| format!("c{n} {} {n} ", n % 3)))).unwrap();
+        database
+            .transaction(|tx| {
+                tx.insert(&table, &[1, 2, 3], &cells(&values(&words(&stored, |n| format!("c{n} {} {n} ", n % 3)))))
+            })
+            .unwrap();
         let mut connection = connect(database);
-        let moved = "DELETE FROM t WHERE stock IN (101, 117); INSERT INTO t VALUES ('c117', 0, -1), ('c118', NULL, -2)";
+        let moved = "DELETE FROM t WHERE stock IN (101, 117); INSERT INTO t (code, part, stock) VALUES ('c117', 0, -1), ('c118', NULL, -2)";
         connection.execute(moved).unwrap();
         if !database.address.capabilities().concurrent_writers {
             connection.execute("UPDATE t SET code = CAST(code AS blob) WHERE stock = 130").unwrap();
@@ -411,9 +419,9 @@ fn a_scan_of_neighbouring_rows_finds_what_a_search_for_each_does() {
         for wanted in [(100..200).collect(), (100..300).step_by(2).collect(), shuffled] {
             let keys = values(&(words(&wanted, |n| format!("c{n} {} ", n % 3)) + "c118 -"));
             let (mut searched, mut scanned) = (Vec::new(), Vec::new());
-            connection.fetch(&table, &[0, 1], &cells(&keys), &[2], &mut |key, row| searched.push((key, row))).unwrap();
+            connection.fetch(&table, &[1, 2], &cells(&keys), &[3], &mut |key, row| searched.push((key, row))).unwrap();
             let each = &mut |key, row| scanned.push((key, row));
-            connection.fetch_unique(&table, &[0, 1], &cells(&keys), &[2], each).unwrap();
+            connection.fetch_unique(&table, &[1, 2], &cells(&keys), &[3], each).unwrap();
             searched.sort();
             scanned.sort();
             assert!(searched.len() > 95);

@@ -18,6 +18,7 @@ mod rows;
 mod schema;
 mod select;
 mod sqlite;
+mod standard_ddl;
 mod table_definition;
 mod table_info;
 mod transaction;
@@ -25,7 +26,7 @@ mod url;
 
 use std::path::PathBuf;
 
-pub use backend::{Access, Address, Capabilities, Connection, Lease, LockRegistry, RawConnection, RowLock};
+pub use backend::{Access, Address, Capabilities, Connection, Lease, LockRegistry, RowLock};
 pub use batch::{Cells, InsertMethod, Spelling};
 pub use collation::Collation;
 pub use database::Database;
@@ -39,6 +40,13 @@ pub use schema::{
 pub use select::{OrderedQuery, Selection};
 pub use table_info::{Column, ColumnId, ForeignKey, Index, ROW_POSITION, ROW_VERSION, TableInfo};
 pub use transaction::DbTransaction;
+
+/// For diesel's typed queries: see [`on_backend`].
+pub enum RawConnection<'c> {
+    Sqlite(&'c mut diesel::SqliteConnection),
+    Postgres(&'c mut diesel::PgConnection),
+    Mysql(&'c mut mysql::MysqlConnection),
+}
 
 impl Address {
     /// Chooses the backend. Fails with the message.

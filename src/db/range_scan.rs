@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::backend::Connection;
 use super::batch::{Cells, ReadMode, RowCallback, ValueBatch};
-use super::rows::{condition, pick_keys};
+use super::rows::{condition, pick_keys, stored};
 use super::table_info::{ColumnId, ROW_POSITION, TableInfo};
 use crate::common::DbResult;
 use crate::model::{Kind, Value};
@@ -26,9 +26,11 @@ impl dyn Connection {
         select: &[ColumnId],
         each: RowCallback<'_>,
     ) -> DbResult<()> {
-        let Some(range) = self.likely_range(table, by, keys)? else { return self.fetch(table, by, keys, select, each) };
+        let (Some(range), Some(position)) = (self.likely_range(table, by, keys)?, &table.row_position) else {
+            return self.fetch(table, by, keys, select, each);
+        };
         let mut is_found = vec![false; keys.len() / by.len()];
-        let in_range = self.backend().position_range(range);
+        let in_range = self.backend().position_range(position, range);
         let mut found = |position: usize, values| {
             is_found[position] = true;
             each(position, values);
@@ -86,7 +88,8 @@ impl dyn Connection {
         ids.extend(by.iter().filter(|column| !select.contains(column)));
         let key_parts: Vec<usize> = by.iter().filter_map(|column| ids.iter().position(|id| id == column)).collect();
         let columns = table.pick(&ids);
-        let names: Vec<String> = columns.iter().map(|column| format!("t.{}", backend.quote(&column.name))).collect();
+        let names: Vec<String> =
+            columns.iter().map(|column| backend.selected(&stored(backend, column), column)).collect();
         let mut sql =
             format!("SELECT {} FROM {} AS t WHERE {in_range}", names.join(", "), backend.quote_table(&table.name));
         for &part in &key_parts {

@@ -228,7 +228,7 @@ pub(super) fn pick_keys<'a>(keys: &Cells<'a>, width: usize, positions: &[usize])
 }
 
 /// A column of the table `t`.
-fn stored(backend: &dyn Backend, column: &Column) -> String {
+pub(super) fn stored(backend: &dyn Backend, column: &Column) -> String {
     column.expression.clone().unwrap_or_else(|| format!("t.{}", backend.quote(&column.name)))
 }
 

@@ -18,10 +18,15 @@ pub struct Side {
 }
 
 /// A word in a command, what that takes, and the test for it.
-pub const NEEDS: [(&str, &str, &str); 8] = [
+pub const NEEDS: [(&str, &str, &str); 9] = [
     ("", "GNU time", "env time -qf %M true"),
     ("sqlite3", "sqlite3", "sqlite3 -version"),
     ("IMPEX_BENCH_PG", "psql and IMPEX_BENCH_PG", r#"psql "${IMPEX_BENCH_PG:?}" -c ''"#),
+    (
+        "IMPEX_BENCH_MYSQL",
+        "mysql and IMPEX_BENCH_MYSQL_PORT",
+        r#"mysql -uroot -h127.0.0.1 -P"${IMPEX_BENCH_MYSQL_PORT:?}" -e ''"#,
+    ),
     ("pgloader", "pgloader", "pgloader --version"),
     ("xmllint", "xmllint", "xmllint --version"),
     ("python3", "Python", "python3 -V"),
@@ -31,6 +36,10 @@ pub const NEEDS: [(&str, &str, &str); 8] = [
 
 const PSQL: &str = r#"psql -XAtq -v ON_ERROR_STOP=1 "$IMPEX_BENCH_PG""#;
 const ON_PG: &str = r#"--db "$IMPEX_BENCH_PG""#;
+const MYSQL: &str = r#"mysql -uroot -h127.0.0.1 -P"$IMPEX_BENCH_MYSQL_PORT" --local-infile -N"#;
+const ON_MYSQL: &str = r#"--db "mysql://root@127.0.0.1:$IMPEX_BENCH_MYSQL_PORT/impex_bench""#;
+const MYSQL_SUMS: &str = r#"mysql -uroot -h127.0.0.1 -P"$IMPEX_BENCH_MYSQL_PORT" -e 'SELECT count(*), sum(quantity),
+    sum(length(summary)), sum(listed) FROM impex_bench.goods'"#;
 const ARROW: &str = r#"python3 "$HERE/with_arrow.py" goods.csv"#;
 const EMPTY_SQLITE: &str = r#"sqlite3 db < "$HERE/goods.sql""#;
 const SQLITE_SUMS: &str = "sqlite3 db 'SELECT count(*), sum(quantity), sum(length(summary)) FROM goods'";
@@ -79,7 +88,7 @@ fn upsert() -> String {
 }
 
 pub fn all() -> Vec<Case> {
-    [on_sqlite(), on_postgres(), documents(), growth()].into_iter().flatten().collect()
+    [on_sqlite(), on_postgres(), on_mysql(), documents(), growth()].into_iter().flatten().collect()
 }
 
 fn on_sqlite() -> Vec<Case> {
@@ -174,6 +183,38 @@ fn on_postgres() -> Vec<Case> {
         case("entries-pg", &entries(empty, r#""$IMPEX_BENCH_PG""#), ("an empty command", &side("true", "true")), ""),
     ]);
     all
+}
+
+fn on_mysql() -> Vec<Case> {
+    let empty = &format!(r#"{MYSQL} < "$HERE/goods-mysql.sql""#);
+    let load = |file: &str, table: &str| {
+        let columns = crate::workloads::GOODS.join(", ").replace("listed", "@listed");
+        format!(
+            "LOAD DATA LOCAL INFILE '{file}' INTO TABLE {table} FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY 0x22 \
+             IGNORE 1 LINES ({columns}) SET listed = @listed = 'true'"
+        )
+    };
+    let run = |sql: &str| format!(r#"{MYSQL} impex_bench -e "{sql}""#);
+    let initial = side(empty, &goods("goods.csv", &format!("INITIAL {ON_MYSQL}")));
+    let full = &format!("{empty}; {} > /dev/null", initial.command);
+    let assignments: Vec<_> =
+        crate::workloads::GOODS[1..].iter().map(|column| format!("{column} = feed.{column}")).collect();
+    let staged = format!(
+        "CREATE TEMPORARY TABLE feed SELECT * FROM goods WHERE false; {}; \
+         INSERT INTO goods SELECT * FROM feed ON DUPLICATE KEY UPDATE {}",
+        load("changed.csv", "feed"),
+        assignments.join(", ")
+    );
+    let update = side(full, &goods("changed.csv", &format!("UPDATE {ON_MYSQL}")));
+    vec![
+        case(
+            "flat-mysql",
+            &initial,
+            ("`LOAD DATA LOCAL INFILE`", &side(empty, &run(&load("goods.csv", "goods")))),
+            MYSQL_SUMS,
+        ),
+        case("update-mysql", &update, ("staging table and upsert", &side(full, &run(&staged))), MYSQL_SUMS),
+    ]
 }
 
 fn documents() -> Vec<Case> {

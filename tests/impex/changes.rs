@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, on_both, sample, wait_until};
+use crate::support::{Sandbox, on_all, sample, wait_until};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', n = 'n' }\n";
 
@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
 
 #[test]
 fn imports_prunes_and_undos_come_in_their_order_also_page_by_page() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         let mut reader = Reader::new(sandbox, "p.toml");
         assert_eq!(reader.brief(""), [""; 0]);
@@ -71,7 +71,7 @@ fn imports_prunes_and_undos_come_in_their_order_also_page_by_page() {
 
 #[test]
 fn a_reader_beside_overlapping_runs_with_several_bulkers_sees_each_change_once() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", format!("locks.tables = 'shared'\n{ITEM}"));
         sandbox.load("UPDATE", "sku\nfirst\n").succeeds();
         let start = |(name, count): (&str, usize)| {
@@ -92,7 +92,7 @@ fn a_reader_beside_overlapping_runs_with_several_bulkers_sees_each_change_once()
 
 #[test]
 fn relations_count_by_themselves_only_where_their_record_could_be_read_without_them() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM.replace("n = 'n'", "next_id = { ref = 'item', match.sku = 'next' }"));
         let mut reader = Reader::new(sandbox, "p.toml");
         sandbox.load("UPDATE", "sku,next\nA,A\n").succeeds();
@@ -119,7 +119,7 @@ fn relations_count_by_themselves_only_where_their_record_could_be_read_without_t
 
 #[test]
 fn a_cursor_that_history_has_lost_is_an_error() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.load("UPDATE --set Bulker.NumberThreads=1", "sku\nA\nB\n").succeeds();
         let [mut behind, mut current] = [(); 2].map(|()| Reader::new(sandbox, "p.toml"));
@@ -145,7 +145,7 @@ fn a_cursor_that_history_has_lost_is_an_error() {
 
 #[test]
 fn a_key_has_its_columns_as_they_are_stored_and_a_token_sees_only_its_unit() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.execute("CREATE TABLE brand (id ID, name text UNIQUE)");
         let brand = "brand_id = { lookup = 'brand', match.name = 'brand', missing = 'create' }";
         let fields = format!("fields = {{ shop.param = 'unit', {brand}, size = 'size', sku = 'sku' }}");

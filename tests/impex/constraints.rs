@@ -16,7 +16,7 @@ fn prepare(sandbox: &Sandbox, constraints: &str) {
 #[test]
 fn a_deferred_foreign_key_refuses_its_records_alone() {
     on_both(|sandbox| {
-        prepare(sandbox, "FOREIGN KEY (shop, size) REFERENCES size DEFERRABLE INITIALLY DEFERRED");
+        prepare(sandbox, "FOREIGN KEY (shop, size) REFERENCES size (shop, code) DEFERRABLE INITIALLY DEFERRED");
         let options = "UPDATE --set Bulker.NumberThreads=1";
         let ran = sandbox.load(options, "sku,shop,size\nA,n,S\nB,n,M\nC,,XL\nD,w,M\n").is(3, "3 inserted, 1 rejected");
         assert_eq!(ran.errors(), ["3|item|B|shop/size|n/M|database"]);
@@ -32,7 +32,7 @@ fn a_deferred_foreign_key_refuses_its_records_alone() {
 #[test]
 fn a_refused_record_leaves_its_unique_value_to_the_next() {
     on_both(|sandbox| {
-        prepare(sandbox, "UNIQUE (ean), FOREIGN KEY (shop, size) REFERENCES size, CHECK (sku <> 'E')");
+        prepare(sandbox, "UNIQUE (ean), FOREIGN KEY (shop, size) REFERENCES size (shop, code), CHECK (sku <> 'E')");
         let file = "sku,shop,size,ean\nA,n,S,1\nB,n,S,1\nC,n,M,2\nD,n,S,2\nE,n,S,3\nF,n,S,3\nG,n,S,\nH,n,S,\n";
         let ran = sandbox.load("INITIAL", file).is(3, "5 inserted, 3 rejected");
         assert_eq!(ran.errors(), ["3|item|B|ean|1|database", "4|item|C|shop/size|n/M|database", "6|item|E|||database"]);
@@ -44,7 +44,7 @@ fn a_refused_record_leaves_its_unique_value_to_the_next() {
 #[test]
 fn a_foreign_key_that_is_not_enforced_refuses_nothing() {
     let Some(sandbox) = Sandbox::postgres() else { return };
-    prepare(&sandbox, "UNIQUE (ean), FOREIGN KEY (shop, size) REFERENCES size");
+    prepare(&sandbox, "UNIQUE (ean), FOREIGN KEY (shop, size) REFERENCES size (shop, code)");
     sandbox.execute("ALTER TABLE item DISABLE TRIGGER ALL");
     sandbox.load("UPDATE", "sku,shop,size,ean\nA,n,S,1\nB,n,S,1\nC,n,M,2\n").is(3, "2 inserted, 1 rejected");
 }

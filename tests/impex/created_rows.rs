@@ -7,7 +7,7 @@ fn a_lookup_creates_a_whole_row_with_its_id() {
     on_both(|sandbox| {
         sandbox.execute(
             "CREATE TABLE brand (id uuid PRIMARY KEY NOT NULL, name text UNIQUE, slug varchar(12) NOT NULL, country text);
-             CREATE TABLE item (id ID, sku text UNIQUE, brand_id uuid REFERENCES brand)",
+             CREATE TABLE item (id ID, sku text UNIQUE, brand_id uuid REFERENCES brand (id))",
         );
         sandbox.write(
             "p.toml",
@@ -38,7 +38,7 @@ fn a_lookup_creates_a_whole_row_with_its_id() {
 fn each_level_of_a_path_is_found_or_created_below_the_one_before() {
     on_both(|sandbox| {
         sandbox.execute(
-            "CREATE TABLE category (id ID, name text, parent_id bigint REFERENCES category, depth integer, url text);
+            "CREATE TABLE category (id ID, name text, parent_id bigint REFERENCES category (id), depth integer, url text);
              INSERT INTO category (name) VALUES ('Home')",
         );
         sandbox.write(

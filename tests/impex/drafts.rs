@@ -80,7 +80,13 @@ fn schema_prints_the_sql_that_a_run_would_need() {
         sandbox.execute(&sandbox.impex("schema p.toml").succeeds().stdout.replace("IDENTITY", "identity"));
         assert!(sandbox.impex("schema p.toml").stdout.starts_with("--"));
         sandbox.write("p.toml", format!("{descriptor}\nfields.v = 'v'"));
-        assert_eq!(sandbox.impex("schema p.toml").stdout, "ALTER TABLE \"t\" ADD COLUMN \"v\" text;\n");
+        let sql = sandbox.impex("schema p.toml").stdout;
+        let start = if sandbox.is_mysql() {
+            "ALTER TABLE `t` ADD `v` longtext "
+        } else {
+            "ALTER TABLE \"t\" ADD COLUMN \"v\" text;"
+        };
+        assert!(sql.starts_with(start) && sql.lines().count() == 1, "{sql}");
         assert_eq!(sandbox.tables(), ["t"]);
     });
 }
@@ -135,7 +141,7 @@ fn a_draft_for_an_applications_table_is_what_its_owner_would_write() {
         sandbox.execute(
             "CREATE TABLE brand (id ID, name text UNIQUE); INSERT INTO brand (name) VALUES ('Acme');
              CREATE TABLE item (id uuid PRIMARY KEY NOT NULL, sku text UNIQUE, title text, slug text NOT NULL, kind text NOT NULL,
-                 brand_id bigint REFERENCES brand, created_at timestamptz NOT NULL, deleted_at timestamptz)",
+                 brand_id bigint REFERENCES brand (id), created_at timestamptz NOT NULL, deleted_at timestamptz)",
         );
         let file = "SKU,Title,Brand\nA,Desk lamp,Acme\n";
         sandbox.write("in.csv", file);

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::queue::pipeline;
 use crate::support::worker::Client;
-use crate::support::{on_both, size, wait_until};
+use crate::support::{on_all, size, wait_until};
 
 fn order(id: &str, number: &str, quantity: i64) -> Value {
     json!({"id": id, "type": "orders", "key": number, "data": {"number": number, "status": id, "lines": [{"sku": "A", "quantity": quantity}]}})
@@ -15,7 +15,7 @@ fn wait_for(client: &Client, id: &str, status: &str) -> Value {
 
 #[test]
 fn an_entry_in_error_holds_up_its_key_until_it_is_corrected_or_discarded() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let worker = sandbox.serve();
         let client = sandbox.operator(&worker);
         let all = json!([
@@ -56,7 +56,7 @@ fn an_entry_in_error_holds_up_its_key_until_it_is_corrected_or_discarded() {
 
 #[test]
 fn a_post_is_checked_whole_and_later_entries_go_on_past_an_error() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "t", "");
         sandbox.execute("CREATE TABLE t (id ID, k text UNIQUE, n bigint CHECK (n < 10))");
         let worker = sandbox.serve();
@@ -92,7 +92,7 @@ fn a_post_is_checked_whole_and_later_entries_go_on_past_an_error() {
 #[test]
 fn entries_are_applied_once_and_in_order_through_repeats_and_a_kill() {
     let (count, keys) = (size(4000, 100_000), size(40, 1000));
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("pipelines/steps.toml", "settings.DefaultImportMode = 'UPDATE'\n[table.t]\nkey = ['k']\nfields = { k = 'k', last = { from = 'step/n', type = 'integer' } }
             [table.step]\nparent = 't'\nat = 'step'\nkey = ['n']\nmode.value = \"'INITIAL'\"\nfields.n = { type = 'integer' }");
         let (token, mut worker) = (sandbox.token("till", "--role operator"), sandbox.serve());
@@ -129,7 +129,7 @@ fn entries_are_applied_once_and_in_order_through_repeats_and_a_kill() {
 
 #[test]
 fn an_entry_does_not_fail_for_what_an_earlier_one_wrote_before_it_failed() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let worker = sandbox.serve();
         let client = sandbox.operator(&worker);
         let entry =

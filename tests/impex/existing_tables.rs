@@ -1,14 +1,15 @@
-use crate::support::{Sandbox, on_both};
+use crate::support::{Sandbox, on_all, on_sqlite_and_postgres};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nmode = 'mode'\nfields = { sku = 'sku', v = 'v' }";
 
 #[test]
 fn rows_that_break_a_foreign_key_cost_no_others_at_any_batch_size() {
     for timing in ["", "DEFERRABLE INITIALLY DEFERRED"] {
-        on_both(|sandbox| {
+        on_all(|sandbox| {
             sandbox.write("p.toml", ITEM);
             sandbox.execute("CREATE TABLE known (v text PRIMARY KEY); INSERT INTO known VALUES ('ok')");
-            sandbox.execute(&format!("CREATE TABLE item (id ID, sku text UNIQUE, v text REFERENCES known {timing})"));
+            sandbox
+                .execute(&format!("CREATE TABLE item (id ID, sku text UNIQUE, v text REFERENCES known (v) {timing})"));
             for size in [1, 2, 3, 100] {
                 let ran = sandbox.load(&format!("INITIAL --set BatchSize={size}"), "sku,v\n1,ok\n2,no\n3,ok\n4,no\n");
                 assert_eq!(
@@ -24,10 +25,10 @@ fn rows_that_break_a_foreign_key_cost_no_others_at_any_batch_size() {
 
 #[test]
 fn each_refused_record_is_found_whatever_the_message_suggests() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.execute("CREATE TABLE known (v text PRIMARY KEY); INSERT INTO known VALUES ('ok')");
-        sandbox.execute("CREATE TABLE item (id ID, sku text UNIQUE, v text REFERENCES known CHECK (v <> 'no'))");
+        sandbox.execute("CREATE TABLE item (id ID, sku text UNIQUE, v text REFERENCES known (v), CHECK (v <> 'no'))");
         sandbox.load("INITIAL", "sku,v\n500,ok\n").succeeds();
         // A message about `v` quotes the key of the next record.
         let value = |sku: usize| match (sku % 37, sku % 101) {
@@ -67,16 +68,22 @@ fn a_trigger_refuses_one_record_however_it_does_so() {
     let sqlite = |action: &str| {
         format!("CREATE TRIGGER guard BEFORE INSERT ON item WHEN NEW.v = 'no' BEGIN SELECT RAISE({action}); END")
     };
+    let mysql = |state: &str, message: &str| {
+        format!(
+            "CREATE TRIGGER guard BEFORE INSERT ON item FOR EACH ROW
+             IF NEW.v = 'no' THEN SIGNAL SQLSTATE '{state}' SET MESSAGE_TEXT = '{message}'; END IF"
+        )
+    };
     let cases = [
-        ("ABORT, 'cannot sell that'", "RAISE 'cannot sell that'", "cannot sell that"),
-        ("ROLLBACK, 'not today'", "RAISE 'not today' USING ERRCODE = 'U0001'", "not today"),
-        ("IGNORE", "RETURN NULL", "passed over a row"),
+        ("ABORT, 'cannot sell that'", "RAISE 'cannot sell that'", "45000", "cannot sell that"),
+        ("ROLLBACK, 'not today'", "RAISE 'not today' USING ERRCODE = 'U0001'", "U0001", "not today"),
+        ("IGNORE", "RETURN NULL", "02000", "passed over a row"),
     ];
-    for (on_sqlite, on_postgres, message) in cases {
-        on_both(|sandbox| {
+    for (on_sqlite, on_postgres, state, message) in cases {
+        on_all(|sandbox| {
             sandbox.write("p.toml", ITEM);
             sandbox.execute("CREATE TABLE item (id ID, sku text UNIQUE, v text)");
-            sandbox.execute(&if sandbox.is_postgres() { postgres(on_postgres) } else { sqlite(on_sqlite) });
+            sandbox.execute(&sandbox.choose(sqlite(on_sqlite), postgres(on_postgres), mysql(state, message)));
             sandbox.load("UPDATE", "sku,v\nZ,ok\nB,no\nA,ok\n").is(3, "2 inserted, 1 rejected").says(message);
             assert_eq!(sandbox.rows("SELECT sku FROM item WHERE id = (SELECT min(id) FROM item)"), ["Z"], "file order");
         });
@@ -85,7 +92,7 @@ fn a_trigger_refuses_one_record_however_it_does_so() {
 
 #[test]
 fn a_second_unique_constraint_is_met_in_file_order() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.execute(
             "CREATE TABLE item (id ID, sku text UNIQUE, v text UNIQUE); INSERT INTO item (sku, v) VALUES ('M', '1')",
@@ -107,7 +114,7 @@ fn keys_that_a_collation_equates_are_one_record() {
 
 #[test]
 fn initial_looks_for_the_record_where_no_index_would_refuse_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.execute("CREATE TABLE item (id ID, sku text, v text); INSERT INTO item (sku) VALUES ('A')");
         sandbox.load("INITIAL", "sku\nA\nB\nB\n").is(3, "1 inserted, 2 rejected").says("has no index on (sku)");
@@ -116,7 +123,7 @@ fn initial_looks_for_the_record_where_no_index_would_refuse_it() {
 
 #[test]
 fn defaults_and_other_columns_stay_in_force() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write(
             "p.toml",
             "[table.item]\nkey = ['sku']\nid = false\nfields = { sku = 'sku', v = 'v', day = { type = 'date' } }",
@@ -132,7 +139,7 @@ fn defaults_and_other_columns_stay_in_force() {
 
 #[test]
 fn nothing_is_rounded_cut_or_retyped_to_fit_a_column() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write(
             "p.toml",
             "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', price = { type = 'decimal' }, zip = 'zip' }",
@@ -153,7 +160,7 @@ fn nothing_is_rounded_cut_or_retyped_to_fit_a_column() {
 
 #[test]
 fn every_mismatch_is_named_before_anything_is_written() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write(
             "p.toml",
             "[table.item]\nkey = ['sku']\n[table.item.fields]\nsku = 'sku'\nnam = 'name'\nday = { type = 'date' }",
@@ -173,7 +180,7 @@ fn every_mismatch_is_named_before_anything_is_written() {
 
 #[test]
 fn a_table_that_impex_made_gains_fields_and_children_and_loses_nothing() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", ITEM);
         sandbox.load("UPDATE", "sku,v\nA,kept\n");
         let grown = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', n = { type = 'integer' } }\n[table.tag]\nparent = 'item'\nat = 'tag'\nfields = { tag = '.' }";
@@ -186,12 +193,12 @@ fn a_table_that_impex_made_gains_fields_and_children_and_loses_nothing() {
 
 #[test]
 fn awkward_names_and_values_stay_text_by_either_insert_method() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write(
             "p.toml",
             "[table.item]\ninto = 'shop.or\"der'\nkey = ['select']\nfields = { select = 'k', 'a \"b\" ?' = 'v' }",
         );
-        let table = if sandbox.is_postgres() { r#"shop."or""der""# } else { r#""shop.or""der""# };
+        let table = if sandbox.is_server() { r#"shop."or""der""# } else { r#""shop.or""der""# };
         let value = "\\N\t'); DROP TABLE x; --\r\n\\.\n{é,NULL}";
         for method in ["copy", "insert"] {
             let file = format!("k,v\n{method},\"{value}\"\n");
@@ -208,7 +215,7 @@ fn every_type_comes_back_unchanged_in_any_time_zone() {
     let fields: String =
         types.iter().map(|kind| format!("a_{kind} = {{ from = '{kind}', type = '{kind}' }}\n")).collect();
     let key: Vec<String> = types.iter().map(|kind| format!("a_{kind}")).collect();
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", format!("[table.item]\nkey = {key:?}\n[table.item.fields]\n{fields}"));
         sandbox.write(
             "in.csv",
@@ -228,7 +235,7 @@ fn every_type_comes_back_unchanged_in_any_time_zone() {
 
 #[test]
 fn statistics_are_refreshed_while_a_table_fills() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         sandbox.write("p.toml", ITEM);
         let rows: String = (0..12_000).map(|number| format!("{number}\n")).collect();
         sandbox.load("INITIAL --set CommitSize=1", &format!("sku\n{rows}")).is(0, "12000 inserted");

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::support::web_server::WebServer;
-use crate::support::{Ran, Sandbox, on_both};
+use crate::support::{Ran, Sandbox, on_all};
 
 /// Its steps take their files from the home's `in`.
 pub const CHAIN: &str = "
@@ -65,7 +65,7 @@ pub fn run(sandbox: &Sandbox, environment: &str, exit: i32, expected: &str) -> R
 
 #[test]
 fn files_are_taken_in_the_order_of_their_names_and_each_only_once() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         prepare(sandbox);
         feed(sandbox, CHAIN);
         deliver(sandbox, "item-2", "A,2");
@@ -117,7 +117,7 @@ fn a_full_sync_takes_all_its_files_and_waits_for_one_that_is_being_written() {
 
 #[test]
 fn a_failed_held_or_partial_step_stops_the_rest_until_it_is_mended_or_decided() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         prepare(sandbox);
         feed(sandbox, CHAIN);
         sandbox.write("impex/in/item-1.csv", "<html>");
@@ -197,7 +197,7 @@ fn a_run_that_is_left_behind_is_named_and_blocks_nothing() {
 
 #[test]
 fn a_feed_that_is_killed_anywhere_ends_as_an_undisturbed_one() {
-    on_both(|first| {
+    on_all(|first| {
         let stride = if first.is_server() { crate::support::size(7, 1) } else { crate::support::size(2, 1) };
         for point in (0..).step_by(stride) {
             let sandbox = &first.sibling();

@@ -1,6 +1,6 @@
 //! Tables that others made, with their own ids, collations, triggers and rights.
 
-use crate::support::{Sandbox, on_both};
+use crate::support::{Sandbox, on_all, on_both, on_sqlite_and_postgres};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', name = 'name' }\n";
 
@@ -32,7 +32,7 @@ fn load_manual(sandbox: &Sandbox, expected: &str) {
 
 #[test]
 fn rows_with_random_ids_get_their_own_children_and_then_are_unchanged() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         let (kind, default) =
             if sandbox.is_postgres() { ("uuid", "gen_random_uuid()") } else { ("text", "hex(randomblob(16))") };
         let id = format!("id {kind} PRIMARY KEY DEFAULT ({default})");
@@ -47,7 +47,7 @@ fn rows_with_random_ids_get_their_own_children_and_then_are_unchanged() {
 
 #[test]
 fn a_row_that_a_trigger_adds_gets_no_children() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         sandbox.execute("CREATE TABLE chapter (id ID, manual_id bigint, title text)");
         add_trigger(
             sandbox,
@@ -61,8 +61,8 @@ fn a_row_that_a_trigger_adds_gets_no_children() {
 
 #[test]
 fn a_collation_decides_which_keys_are_equal() {
-    on_both(|sandbox| {
-        let loose = if sandbox.is_postgres() { "citext" } else { "text COLLATE NOCASE" };
+    on_all(|sandbox| {
+        let loose = sandbox.choose("text COLLATE NOCASE", "citext", "text COLLATE utf8mb4_general_ci");
         if sandbox.is_postgres() {
             sandbox.execute("CREATE EXTENSION citext");
         }
@@ -82,7 +82,7 @@ fn a_collation_decides_which_keys_are_equal() {
 
 #[test]
 fn a_record_whose_key_a_trigger_respells_is_refused() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         sandbox.execute("CREATE TABLE item (id ID, sku text, name text)");
         add_trigger(sandbox, "item", "true", "UPDATE item SET sku = upper(sku) WHERE id = NEW.id");
         sandbox.write("p.toml", ITEM);
@@ -192,7 +192,7 @@ fn a_reference_that_gives_only_its_context_is_none() {
 
 #[test]
 fn wide_rows_are_updated() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let names: Vec<String> = (0..900).map(|number| format!("c{number}")).collect();
         let fields: String = names.iter().map(|name| format!("{name} = '{name}'\n")).collect();
         sandbox.write("p.toml", format!("[table.item]\nkey = ['sku']\n[table.item.fields]\nsku = 'sku'\n{fields}"));

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{Ran, Sandbox, on_both, sample};
+use crate::support::{Ran, Sandbox, on_all, sample};
 
 const ITEM: &str =
     "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', name = 'name', price = { type = 'decimal' } }\n";
@@ -29,7 +29,7 @@ fn trips(ran: &Ran) -> Vec<String> {
 
 #[test]
 fn each_guard_says_its_figure_and_its_limit_and_nothing_is_written() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "min_records = ['80%', 5]\nmax_changes = '25%'\nmax_rejects = 1\nmissing_fields = 'hold'");
         let before = sandbox.data();
         let cases = [
@@ -79,7 +79,7 @@ fn each_guard_says_its_figure_and_its_limit_and_nothing_is_written() {
 
 #[test]
 fn a_review_shows_what_an_approval_applies_without_the_file_or_the_descriptor() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "max_changes = 3");
         let before = sandbox.data();
         let file = items(16, 10).replace("Item 12", "=1+1") + "N,New,5\n";
@@ -131,7 +131,7 @@ fn an_approval_that_would_do_more_than_was_shown_waits_again() {
         "INSERT INTO item (sku) VALUES ('another')",
         "INSERT INTO item (sku, name) VALUES ('N', 'Theirs')",
     ];
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "max_changes = 3");
         sandbox.load("UPDATE --prune", &(items(19, 10) + "N,New,5\n")).fails(4, "");
         for (run, sql) in (2..).zip(moves) {
@@ -150,7 +150,7 @@ fn an_approval_that_would_do_more_than_was_shown_waits_again() {
 
 #[test]
 fn of_several_approvals_at_once_only_one_is_applied() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "max_changes = 3\n[locks]\ntables = 'shared'");
         sandbox.load("UPDATE", &items(20, 10)).fails(4, "");
         let approvals = [(); 4].map(|()| sandbox.command("approve 2 --json --wait").spawn().unwrap());
@@ -162,7 +162,7 @@ fn of_several_approvals_at_once_only_one_is_applied() {
 
 #[test]
 fn a_held_run_waits_once_and_only_a_later_file_supersedes_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "max_changes = 3");
         let waiting = || {
             Vec::from_iter(sandbox.impex("review --json").json.as_array().unwrap().iter().map(|it| it["run"].clone()))
@@ -201,7 +201,7 @@ fn a_run_can_only_tighten_guards_and_check_refuses_those_that_cannot_be_read() {
 
 #[test]
 fn shares_are_of_the_runs_own_scope_and_of_the_last_run_that_still_stands() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let descriptor =
             ITEM.replace("key = ['sku']\nfields = {", "key = ['shop', 'sku']\nfields = { shop.param = 'unit',");
         sandbox.write("p.toml", format!("guards = {{ max_changes = '25%', min_records = '50%' }}\n{descriptor}"));
@@ -218,7 +218,7 @@ fn shares_are_of_the_runs_own_scope_and_of_the_last_run_that_still_stands() {
 
 #[test]
 fn a_prune_beyond_its_limit_fails_as_without_guards_and_names_one() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox, "max_rejects = 0");
         let ran = sandbox.load("UPDATE --prune", &items(10, 1)).is(1, "1 updated, 9 unchanged");
         ran.says("inserts and updates are stored. The guard max_changes=10% would have held the whole run");
@@ -229,9 +229,9 @@ fn a_prune_beyond_its_limit_fails_as_without_guards_and_names_one() {
 
 #[test]
 fn a_guarded_run_that_fails_writes_nothing_and_a_deferred_key_costs_only_its_record() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.execute("CREATE TABLE known (name text PRIMARY KEY); INSERT INTO known VALUES ('ok')");
-        let name = "name text REFERENCES known DEFERRABLE INITIALLY DEFERRED";
+        let name = "name text REFERENCES known (name) DEFERRABLE INITIALLY DEFERRED";
         sandbox.execute(&format!("CREATE TABLE item (id ID, sku text UNIQUE, {name}, price numeric)"));
         sandbox.write("p.toml", format!("guards.max_rejects = 1\n{ITEM}at = 'item'"));
         let broken = sandbox.load("UPDATE", "<all><item><sku>A</sku></item><item>").is(1, "1 omitted");
@@ -243,7 +243,7 @@ fn a_guarded_run_that_fails_writes_nothing_and_a_deferred_key_costs_only_its_rec
 
 #[test]
 fn a_document_with_lists_and_links_is_held_from_a_pipe_and_approved_whole() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let text = std::fs::read_to_string(sample("products.xml")).unwrap();
         let mut command = sandbox.command("run products - --mode UPDATE --guard min_records=9 --json");
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Sandbox, on_both};
+use crate::support::{Sandbox, on_all};
 
 pub const ITEM: &str = r#"
 [table.item]
@@ -34,7 +34,7 @@ fn prices(sandbox: &Sandbox) -> Vec<String> {
 
 #[test]
 fn held_records_are_shown_and_decided_one_by_one() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox);
         let file = "sku,price,brand,next\nA,4,Other,C\nB,1,Acme,\nC,9,Acme,\nD,2000,Acme,A\n";
         assert_eq!(sandbox.load("UPDATE --prune --dry-run", file).is(3, "1 updated, 3 held").json["pruned"], 0);
@@ -79,7 +79,7 @@ fn held_records_are_shown_and_decided_one_by_one() {
 
 #[test]
 fn a_record_waits_once_until_a_later_run_applies_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox);
         let waiting = || sandbox.rows("SELECT run_id, record FROM impex_hold WHERE status = 'waiting'");
         let file = "sku,price\nA,4\nB,4\nC,4\n";
@@ -99,7 +99,7 @@ fn a_record_waits_once_until_a_later_run_applies_it() {
 
 #[test]
 fn a_record_whose_stored_values_have_changed_waits_again() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         start(sandbox);
         sandbox.load("UPDATE", "sku,price\nA,4\nB,4\n").is(3, "2 held");
         sandbox.execute("UPDATE item SET price = 5 WHERE sku = 'A'; UPDATE item SET stock = 1");

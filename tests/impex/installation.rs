@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Sandbox, on_both};
+use crate::support::{Sandbox, on_both, on_sqlite_and_postgres};
 
 #[test]
 fn a_shipped_pipeline_is_copied_out_and_runs_on_its_sample() {
@@ -82,7 +82,7 @@ fn load_dump(sandbox: &Sandbox) {
 
 #[test]
 fn a_guard_compares_with_the_runs_of_a_release() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         load_dump(sandbox);
         assert_eq!(sandbox.impex("review --json").json, serde_json::json!([]));
         sandbox.impex("review 2").fails(1, "has held nothing");
@@ -97,7 +97,7 @@ fn a_guard_compares_with_the_runs_of_a_release() {
 
 #[test]
 fn the_dump_of_each_release_opens_whole() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         load_dump(sandbox);
         sandbox.impex("runs 2 --json").is(0, "1 updated, 1 deleted, 1 rejected");
         assert!(sandbox.impex("history products POT-BLUE").stdout.contains("'Stoneware teapot, blue' → 'Teapot'"));

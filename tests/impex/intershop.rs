@@ -1,4 +1,4 @@
-use crate::support::{Ran, Sandbox, on_both, sample};
+use crate::support::{Ran, Sandbox, on_all, on_both, sample};
 
 fn run(sandbox: &Sandbox, pipeline: &str, options: &str, records: &str) -> Ran {
     sandbox.write("in.xml", format!("<enfinity xmlns:dt='dt'>{records}</enfinity>"));
@@ -14,13 +14,14 @@ fn load_samples(sandbox: &Sandbox, mode: &str) -> [Ran; 4] {
 
 #[test]
 fn the_samples_load_whole_and_a_second_run_writes_no_row() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         for ran in load_samples(sandbox, "INITIAL") {
             assert_eq!((ran.exit, &ran.json["unread"]), (0, &serde_json::json!({})), "{}", ran.stderr);
         }
         for table in sandbox.tables().iter().filter(|table| !table.starts_with("impex_")) {
             for event in ["INSERT", "UPDATE", "DELETE"] {
                 sandbox.execute(&match sandbox.is_postgres() {
+                    _ if sandbox.is_mysql() => format!("CREATE TRIGGER no_{event}_{table} BEFORE {event} ON {table} FOR EACH ROW SIGNAL SQLSTATE '45000'"),
                     true => format!("CREATE OR REPLACE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''written''; END'; CREATE TRIGGER no_{event} BEFORE {event} ON {table} EXECUTE FUNCTION stop()"),
                     false => format!("CREATE TRIGGER no_{event}_{table} BEFORE {event} ON {table} BEGIN SELECT RAISE(ABORT, 'written'); END"),
                 });

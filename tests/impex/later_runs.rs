@@ -99,7 +99,7 @@ fn since_has_every_record_whose_export_has_changed() {
         let link = "[table.link]\nparent = 'item'\nkey = ['to_id']\nfields.to_id = { ref = 'item', match.sku = 'to' }";
         sandbox.write("p.toml", format!("{ITEM}{link}"));
         sandbox.load("UPDATE", "sku,price,to\nPOT,1,LID\nLID,2,\nCUP,3,\n").is(0, "3 inserted");
-        let name = if sandbox.is_postgres() { "public.item" } else { "Item" };
+        let name = sandbox.other_spelling("item");
         sandbox.write("other.toml", ITEM.replace("key = ['sku']", &format!("into = '{name}'\nkey = ['price']")));
         sandbox.write("other.csv", "price,sku\n2,CAP\n");
         let since = |run: u8| {

@@ -183,10 +183,10 @@ fn no_files_or_folders_import_each_other_in_a_circle() {
 
 #[test]
 fn only_a_backend_and_the_places_that_choose_one_name_a_database() {
-    let mut files =
-        Crate::read().files_that_match(r"\b(Sqlite|Postgres|Pg)(Connection|Session)?\b|(sqlite|postgres|pg)::");
-    files.retain(|file| !file.starts_with("db/sqlite") && !file.starts_with("db/postgres"));
-    assert_eq!(files, ["db", "db/backend", "db/diesel_ext"]);
+    let mut files = Crate::read()
+        .files_that_match(r"\b(Sqlite|Postgres|Pg|Mysql)(Connection|Session)?\b|(sqlite|postgres|pg|mysql)::");
+    files.retain(|file| !["db/sqlite", "db/postgres", "db/mysql"].iter().any(|folder| file.starts_with(folder)));
+    assert_eq!(files, ["db", "db/diesel_ext"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use impex::extension::{Extensions, Refusal, Service, Transaction, Written};
 use impex::{Engine, Mode, PruneLimit, Status};
 
 use crate::queue::rows;
-use crate::support::{Sandbox, on_both, wait_until};
+use crate::support::{Sandbox, on_all, wait_until};
 
 struct Audit;
 
@@ -18,7 +18,7 @@ impl Service for Audit {
 
 #[test]
 fn a_service_shares_its_records_transaction_and_a_handle_cancels() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.execute("CREATE TABLE audit (k text CHECK (k <> 'c'))");
         sandbox.write("p.toml", "stages.service = 'audit'\n[table.t]\nkey = ['k']\nfields.k = 'k'");
         sandbox.load("UPDATE", "k\na\nb\nc\nd\n").fails(2, "this program has no service `audit`");
@@ -52,7 +52,7 @@ fn a_service_shares_its_records_transaction_and_a_handle_cancels() {
 
 #[test]
 fn a_program_prunes_exports_and_undoes() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", "[table.t]\nkey = ['k']\nfields = { k = 'k', v = 'v' }\nprune_scope = []");
         sandbox.load("UPDATE", "k,v\na,1\nb,2\nc,3\n").is(0, "3 inserted");
         sandbox.write("in.csv", "k,v\na,9\nb,2\n");

@@ -1,6 +1,6 @@
 use std::process::{Child, Stdio};
 
-use crate::support::{Sandbox, on_both, sample, wait_until};
+use crate::support::{Sandbox, on_all, sample, wait_until};
 
 /// Holds locks until the child's input is closed.
 pub fn hold(sandbox: &Sandbox, resources: &str) -> Child {
@@ -11,7 +11,7 @@ pub fn hold(sandbox: &Sandbox, resources: &str) -> Child {
 
 #[test]
 fn a_lock_keeps_out_the_runs_below_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let run =
             |options: &str| sandbox.impex(&format!("run products {} --mode UPDATE {options}", sample("products.xml")));
         let cases = [
@@ -36,7 +36,7 @@ fn a_lock_keeps_out_the_runs_below_it() {
 
 #[test]
 fn a_table_is_locked_for_all_units_unless_the_unit_is_in_its_key() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let holder = hold(sandbox, "Database --unit a");
         for (key, exit) in [("['sku']", 1), ("['shop', 'sku']", 0)] {
             sandbox.write(
@@ -51,7 +51,7 @@ fn a_table_is_locked_for_all_units_unless_the_unit_is_in_its_key() {
 
 #[test]
 fn locks_go_when_their_holder_dies_and_a_waiting_run_then_starts() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let mut holder = hold(sandbox, "Import");
         let line = format!("run products {} --mode UPDATE --wait --json", sample("products.xml"));
         let waiting = sandbox.command(&line).spawn().unwrap();

@@ -37,6 +37,8 @@ mod live_tables;
 mod locks;
 mod model;
 mod modes;
+mod mysql;
+mod mysql_types;
 mod notifications;
 mod outages;
 mod ownership;

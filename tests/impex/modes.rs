@@ -1,4 +1,4 @@
-use crate::support::{Sandbox, on_both};
+use crate::support::{Sandbox, on_all};
 
 const FLAT: &str = r#"
 [table.item]
@@ -43,7 +43,7 @@ fn each_mode_treats_a_stored_and_a_new_record_as_the_manual_says() {
         ("DELETE", 0, "1 deleted, 1 ignored", &[]),
         ("OMIT", 0, "2 omitted", &["A|old|5"]),
     ];
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", FLAT);
         for (mode, exit, records, rows) in cases {
             sandbox.load("REPLACE", "sku,text,n,mode\nA,old,5,\nB,,,DELETE\n");
@@ -55,7 +55,7 @@ fn each_mode_treats_a_stored_and_a_new_record_as_the_manual_says() {
 
 #[test]
 fn absent_keeps_empty_clears_and_zero_is_a_value() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", FLAT);
         sandbox.load("UPDATE", "sku,text,n\nA,x,5\n");
         sandbox.load("UPDATE", "sku,n\nA,0\n").is(0, "1 updated");
@@ -67,7 +67,7 @@ fn absent_keeps_empty_clears_and_zero_is_a_value() {
 
 #[test]
 fn the_last_of_equal_keys_in_one_batch_wins() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", FLAT);
         sandbox.load("UPDATE", "sku,n\nA,1\nA,2\n").is(0, "1 inserted, 1 updated");
         assert_eq!(sandbox.rows("SELECT n FROM item"), ["2"]);
@@ -76,7 +76,7 @@ fn the_last_of_equal_keys_in_one_batch_wins() {
 
 #[test]
 fn replace_keeps_the_id_and_what_points_at_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", FLAT);
         sandbox.load("UPDATE", "sku,text\nA,x\n");
         sandbox.execute("CREATE TABLE basket (item_id bigint REFERENCES item (id) ON DELETE CASCADE); INSERT INTO basket VALUES (1)");
@@ -96,7 +96,7 @@ fn a_rows_mode_beats_its_lists_which_beats_the_records() {
         ("REPLACE", "", &[]),
         ("IGNORE", r#"<prices mode="REPLACE"/>"#, &["CHF|2", "EUR|1"]),
     ];
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", NESTED);
         for (mode, prices, expected) in cases {
             sandbox.load(
@@ -114,7 +114,7 @@ fn a_rows_mode_beats_its_lists_which_beats_the_records() {
 
 #[test]
 fn a_list_without_a_key_is_replaced_as_a_whole_and_keeps_its_order() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", NESTED);
         let notes =
             |notes: &str| sandbox.load("UPDATE", &format!(r#"<r><item sku="A"><notes>{notes}</notes></item></r>"#));
@@ -131,7 +131,7 @@ fn a_list_without_a_key_is_replaced_as_a_whole_and_keeps_its_order() {
 
 #[test]
 fn null_parts_of_a_key_are_equal() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", "[table.item]\nkey = ['a', 'b']\nid = false\nfields = { a = 'a', b = 'b', v = 'v' }");
         sandbox.load("INITIAL", "a,b,v\n1,,x\n1,2,y\n1,,z\n").is(3, "2 inserted, 1 rejected");
         sandbox.load("UPDATE", "a,b,v\n1,,z\n").is(0, "1 updated");
@@ -144,7 +144,7 @@ fn null_parts_of_a_key_are_equal() {
 
 #[test]
 fn a_dry_run_writes_nothing_whatever_its_records_say() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write("p.toml", FLAT);
         sandbox.load("UPDATE", "sku,n\nA,1\n");
         let before = sandbox.dump(|_| true);

@@ -121,7 +121,7 @@ fn ids_and_times_are_made_once_and_a_stamp_follows_only_real_changes() {
     on_both(|sandbox| {
         sandbox.execute(
             "CREATE TABLE item (id uuid PRIMARY KEY NOT NULL, sku text UNIQUE, n integer, made timestamptz NOT NULL, changed timestamptz);
-             CREATE TABLE tag (id varchar(26) PRIMARY KEY NOT NULL, item_id uuid NOT NULL REFERENCES item, name text)",
+             CREATE TABLE tag (id varchar(26) PRIMARY KEY NOT NULL, item_id uuid NOT NULL REFERENCES item (id), name text)",
         );
         sandbox.write(
             "p.toml",

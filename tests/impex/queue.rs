@@ -2,7 +2,7 @@ use std::io::Write;
 
 use rustix::process::Signal;
 
-use crate::support::{Background, Sandbox, on_both, wait_until};
+use crate::support::{Background, Sandbox, on_all, wait_until};
 
 /// Makes a run last until something stops it.
 const SLOWLY: &str = "--mode INITIAL --set BatchSize=1 --set CommitSize=1";
@@ -26,7 +26,7 @@ fn read(sandbox: &Sandbox, run: usize) -> i64 {
 
 #[test]
 fn a_submitted_run_needs_nothing_of_its_submitter_and_gives_back_its_files() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         sandbox.write(
             "p.toml",
             "[table.t]\nkey = ['k']\nfields = { k = 'k', n = { type = 'integer' }, by = { param = 'by' } }",
@@ -63,7 +63,7 @@ fn a_submitted_run_needs_nothing_of_its_submitter_and_gives_back_its_files() {
 
 #[test]
 fn a_queue_runs_oldest_first_past_a_failure_and_a_cancelled_job() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "t", "locks.tables = 'shared'");
         for text in ["k,n\na,1\n", "other\n", "k,n\na,3\n", "k,n\na,4\n", "k,n\na,5\n"] {
             sandbox.write("in.csv", text);
@@ -87,7 +87,7 @@ fn a_queue_runs_oldest_first_past_a_failure_and_a_cancelled_job() {
 
 #[test]
 fn an_urgent_job_starts_while_the_normal_pool_is_full() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "bulk", "execution = 'async'\nlocks.tables = 'shared'");
         pipeline(sandbox, "urgent", "priority = 7");
         let _worker = sandbox.serve();
@@ -106,7 +106,7 @@ fn an_urgent_job_starts_while_the_normal_pool_is_full() {
 
 #[test]
 fn a_job_waits_for_a_lock_and_says_whose_it_is() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "t", "");
         let worker = sandbox.serve();
         let client = sandbox.operator(&worker);
@@ -123,7 +123,7 @@ fn a_job_waits_for_a_lock_and_says_whose_it_is() {
 
 #[test]
 fn sigterm_leaves_a_job_at_a_checkpoint_and_three_crashes_fail_it() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "t", "");
         sandbox.write("in.csv", rows("", 50_000));
         sandbox.impex(&format!("submit t in.csv {SLOWLY}")).succeeds();
@@ -144,7 +144,7 @@ fn sigterm_leaves_a_job_at_a_checkpoint_and_three_crashes_fail_it() {
 
 #[test]
 fn a_dropped_file_is_taken_once_it_is_complete_and_then_archived() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         pipeline(sandbox, "t", "settings.DefaultImportMode = 'UPDATE'");
         sandbox.write("impex/impex.toml", "service.settle_seconds = 0");
         for name in ["t/slow.csv", "t/shop/done.csv", "t/other.csv.part", "none/a.csv", "t/.taken-77-left.csv"] {

@@ -12,9 +12,8 @@ use crate::model::articles::Articles;
 use crate::model::items::Items;
 use crate::model::sites::{Constraints, Format, Sites};
 use crate::model::{Run, Scenario, Settings, data_bulkers, decide, for_seeded, load_and_check};
-use crate::support::postgres::SHARED;
 use crate::support::proxy::Proxy;
-use crate::support::{Ran, Sandbox, on_both, wait_until};
+use crate::support::{Ran, Sandbox, on_all, on_both, on_servers, on_sqlite_and_postgres, wait_until};
 
 const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', text = 'text', n = { type = 'integer' } }";
 
@@ -143,7 +142,7 @@ fn assert_same(found: &str, expected: &str, context: &str) {
 
 /// Kills each case's run at five points, and resumes it. Every other case is sorted by key, if it may be.
 fn kill_and_resume(scenario: &dyn Scenario, cases: u32) {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let strategy = (case(scenario), prop::collection::vec(kill(), 5));
         let sorts = Cell::new(true);
         let by_case = for_seeded(cases, &strategy, |(mut case, kills)| {
@@ -267,22 +266,24 @@ fn a_run_that_is_killed_between_the_passes_is_resumed_to_the_undisturbed_result(
 }
 
 fn cut_at_commits(scenario: &dyn Scenario, cases: u32) {
-    let Some(server) = SHARED.as_ref() else { return };
-    for_seeded(cases, &case(scenario), |case| {
-        let mut sandbox = Sandbox::on(server);
-        let expected = case.undisturbed_result(&sandbox);
-        case.start_over(&sandbox);
+    on_servers(|first| {
+        for_seeded(cases, &case(scenario), |case| {
+            let mut sandbox = first.sibling();
+            let expected = case.undisturbed_result(&sandbox);
+            case.start_over(&sandbox);
 
-        let proxy = Proxy::start(server.port, 4);
-        let direct = sandbox.db.clone();
-        sandbox.db = direct.replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port));
-        let ran = sandbox.load(&case.disturbed.options(), &case.disturbed.text);
-        sandbox.db = direct;
+            let direct = sandbox.db.clone();
+            let port = url::Url::parse(&direct).unwrap().port().unwrap();
+            let proxy = Proxy::start(port, 4);
+            sandbox.db = direct.replace(&format!(":{port}/"), &format!(":{}/", proxy.port));
+            let ran = sandbox.load(&case.disturbed.options(), &case.disturbed.text);
+            sandbox.db = direct;
 
-        assert_eq!(ran.exit, case.disturbed.expected.exit(), "{}", ran.stderr);
-        assert_same(&case.result(&sandbox, &ran), &expected, &ran.stderr);
-        assert_eq!(data_bulkers(&ran) > 1, scenario.allows_several_bulkers());
-        assert!(proxy.cuts.load(Relaxed) >= 2);
+            assert_eq!(ran.exit, case.disturbed.expected.exit(), "{}", ran.stderr);
+            assert_same(&case.result(&sandbox, &ran), &expected, &ran.stderr);
+            assert_eq!(data_bulkers(&ran) > 1, scenario.allows_several_bulkers());
+            assert!(proxy.cuts.load(Relaxed) >= 2);
+        });
     });
 }
 
@@ -298,7 +299,7 @@ fn connections_of_several_bulkers_cut_at_commit_lose_nothing_and_count_nothing_t
 
 #[test]
 fn a_full_disk_stops_the_run_and_rejects_nothing() {
-    on_both(|sandbox| {
+    on_sqlite_and_postgres(|sandbox| {
         sandbox.write("p.toml", ITEM);
         let rows: String = (0..3000).map(|n| format!("{n},{}\n", "x".repeat(500))).collect();
         sandbox.write("in.csv", format!("sku,text\n{rows}"));

@@ -158,7 +158,7 @@ fn a_record_that_another_pipeline_looks_up_cannot_be_deleted() {
 #[test]
 fn a_lookup_finds_the_runs_own_rows_under_any_spelling_of_their_table() {
     on_both(|sandbox| {
-        let spelling = if sandbox.is_postgres() { "public.item" } else { "ITEM" };
+        let spelling = sandbox.other_spelling("item");
         let fields = format!("fields = {{ k = 'k', up = {{ lookup = '{spelling}', match.k = 'up' }} }}");
         sandbox.write("p.toml", format!("[table.item]\nkey = ['k']\n{fields}"));
         sandbox.load("UPDATE", "k,up\na,\nb,a\n").is(0, "2 inserted");

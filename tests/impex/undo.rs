@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use crate::model::items::Items;
 use crate::model::{Scenario, for_seeded};
-use crate::support::{Sandbox, on_both, sample};
+use crate::support::{Sandbox, on_all, on_both, sample};
 
 const ITEM: &str = r#"
 [table.item]
@@ -83,7 +83,7 @@ fn what_has_changed_since_is_a_conflict_and_can_be_skipped() {
 
 #[test]
 fn columns_and_tables_that_no_descriptor_maps_come_back_too() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let bytes = if sandbox.is_postgres() { ("bytea", "'\\x00ff'") } else { ("blob", "x'41ff'") };
         sandbox.execute(&format!(
             "CREATE TABLE item (id ID, sku text UNIQUE, text text, n bigint, next_id bigint, own {}, price numeric);

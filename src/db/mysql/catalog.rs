@@ -84,6 +84,10 @@ pub fn table_info(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
     if !is_view {
         db_table.row_version = Some(row_version(&db_table.columns));
         add_indexes(client, &names, &mut db_table)?;
+        // InnoDB keeps its rows in the order of their primary key.
+        if let [id] = *db_table.primary_key {
+            db_table.row_position = Some(db_table.columns[id].clone()).filter(|id| id.kind == Kind::Integer);
+        }
         add_foreign_keys(client, &names, &mut db_table)?;
         add_incoming_foreign_keys(client, &names, &mut db_table)?;
     }

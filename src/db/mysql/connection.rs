@@ -15,7 +15,8 @@ use super::row_buffer::RowBuffer;
 use super::statement::{self, Misfit, RowEncoder, Syntax};
 use super::{Mysql, catalog};
 use crate::common::{DbError, DbResult, HolderId};
-use crate::db::backend::{Access, Address, Backend, Connection, RawConnection};
+use crate::db::RawConnection;
+use crate::db::backend::{Access, Address, Backend, Connection};
 use crate::db::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
 use crate::db::lock_table::SessionLocks;
 use crate::db::table_info::{Column, TableInfo};
@@ -194,6 +195,10 @@ impl Connection for MysqlSession {
         let mut other = self.address.connect(Access::Write)?;
         // It may wait for this very transaction, and by default would do so for a day or more.
         other.execute("SET lock_wait_timeout = @@innodb_lock_wait_timeout")?;
+        // MariaDB would refuse a wide table for the rows that it might get. It still refuses a row that is too long.
+        if self.server.is_mariadb {
+            other.execute("SET innodb_strict_mode = 0")?;
+        }
         Ok(Some(other))
     }
 

@@ -12,13 +12,15 @@ mod row_buffer;
 mod statement;
 mod url;
 
+use std::ops::RangeInclusive;
+
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
 use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, list_assignments};
 use super::batch::Join;
 use super::lock_table::LockTable;
-use super::table_definition::{NewIndex, TableDefinition};
-use super::table_info::{Column, ColumnId, Index, TableInfo};
+use super::table_definition::TableDefinition;
+use super::table_info::{Column, ColumnId, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
 use crate::model::Kind;
@@ -39,7 +41,7 @@ impl Backend for Mysql {
             hash_joins: false,
             // CASE would take a float through its text, and any assignment keeps ON UPDATE from acting.
             self_assignment: false,
-            positions_per_search: 0,
+            positions_per_search: 2,
             batch_size: 2000,
             commit_size: 25,
             buffer_megabytes: 48,
@@ -124,11 +126,6 @@ impl Backend for Mysql {
         ddl::statement(definition).into_iter().collect()
     }
 
-    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String> {
-        let indexes = vec![NewIndex { index: index.clone(), nullable_key: Some(nullable.into()) }];
-        self.define_table(&TableDefinition { table, indexes, stores_unicode: true })
-    }
-
     fn batch_value(&self, position: usize, column: &Column) -> String {
         ColumnType::of(column).cast(&format!("v.column{position}"))
     }
@@ -151,6 +148,10 @@ impl Backend for Mysql {
             // A character that the set lacks becomes a question mark, and must not find one.
             _ => format!("{is_equal} AND CAST(CONVERT({converted} USING utf8mb4) AS BINARY) = CAST({value} AS BINARY)"),
         }
+    }
+
+    fn position_range(&self, position: &Column, range: RangeInclusive<i64>) -> String {
+        format!("t.{} BETWEEN {} AND {}", self.quote(&position.name), range.start(), range.end())
     }
 
     fn join(&self, join: Join<'_>) -> String {

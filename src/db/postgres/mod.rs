@@ -16,6 +16,8 @@ use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
 use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock};
 use super::lock_table::LockTable;
+use super::standard_ddl::StandardDdl;
+use super::table_definition::TableDefinition;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
@@ -120,15 +122,8 @@ impl Backend for Postgres {
         column.storage == Some(column.kind)
     }
 
-    fn create_key_index(&self, table: &TableInfo, index: &Index, _: &[ColumnId]) -> Vec<String> {
-        vec![self.create_index(table, index) + " NULLS NOT DISTINCT"]
-    }
-
-    fn comment(&self, table: &TableName, column: Option<&str>, text: &str) -> Option<String> {
-        let table = self.quote_table(table);
-        let subject =
-            column.map_or(format!("TABLE {table}"), |column| format!("COLUMN {table}.{}", self.quote(column)));
-        Some(format!("COMMENT ON {subject} IS {}", statement::literal(text)))
+    fn define_table(&self, definition: &TableDefinition<'_>) -> Vec<String> {
+        self.statements(definition)
     }
 
     fn batch_value(&self, position: usize, column: &Column) -> String {
@@ -153,7 +148,7 @@ impl Backend for Postgres {
     }
 
     /// Takes whole blocks.
-    fn position_range(&self, range: RangeInclusive<i64>) -> String {
+    fn position_range(&self, _: &Column, range: RangeInclusive<i64>) -> String {
         let [first, last] = [range.start(), range.end()].map(|end| (end / BLOCK_POSITIONS).clamp(0, u32::MAX.into()));
         format!("t.ctid BETWEEN '({first},0)' AND '({last},{})'", u16::MAX)
     }
@@ -170,6 +165,19 @@ impl Backend for Postgres {
     fn analyze(&self, table: &TableInfo, columns: &[ColumnId]) -> Option<String> {
         let columns = self.quote_columns(table, columns);
         Some(format!("ANALYZE (SKIP_LOCKED) {} ({columns})", self.quote_table(&table.name)))
+    }
+}
+
+impl StandardDdl for Postgres {
+    fn create_key_index(&self, table: &TableInfo, index: &Index, _: &[ColumnId]) -> Vec<String> {
+        vec![self.create_index(table, index) + " NULLS NOT DISTINCT"]
+    }
+
+    fn comment(&self, table: &TableName, column: Option<&str>, text: &str) -> Option<String> {
+        let table = self.quote_table(table);
+        let subject =
+            column.map_or(format!("TABLE {table}"), |column| format!("COLUMN {table}.{}", self.quote(column)));
+        Some(format!("COMMENT ON {subject} IS {}", statement::literal(text)))
     }
 }
 

@@ -17,6 +17,8 @@ use super::backend::{
     Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, has_uuid_texts, uuid_spellings,
 };
 use super::batch::Join;
+use super::standard_ddl::StandardDdl;
+use super::table_definition::TableDefinition;
 use super::table_info::{Column, ColumnId, Index, TableInfo};
 use crate::common::{DbError, DbResult};
 use crate::descriptor::TableName;
@@ -121,22 +123,8 @@ impl Backend for Sqlite {
         matches!(column.kind, Kind::Text | Kind::Integer) && column.storage == Some(column.kind)
     }
 
-    /// SQLite's nulls are always distinct, so the rows that have one get a second index.
-    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String> {
-        let mut statements = vec![self.create_index(table, index)];
-        if !nullable.is_empty() {
-            let quote = |&column: &ColumnId| self.quote_columns(table, &[column]);
-            let parts: Vec<_> = index.columns.iter().map(|column| format!("ifnull({}, x'')", quote(column))).collect();
-            let tests: Vec<_> = nullable.iter().map(|column| format!("{} IS NULL", quote(column))).collect();
-            let name = self.quote(&table.index_name("impex_null_", &[]));
-            let table = self.quote_table(&table.name);
-            statements.push(format!(
-                "CREATE UNIQUE INDEX {name} ON {table} ({}) WHERE {}",
-                parts.join(", "),
-                tests.join(" OR ")
-            ));
-        }
-        statements
+    fn define_table(&self, definition: &TableDefinition<'_>) -> Vec<String> {
+        self.statements(definition)
     }
 
     fn batch_value(&self, position: usize, _: &Column) -> String {
@@ -171,7 +159,7 @@ impl Backend for Sqlite {
         all.join(", ")
     }
 
-    fn position_range(&self, range: RangeInclusive<i64>) -> String {
+    fn position_range(&self, _: &Column, range: RangeInclusive<i64>) -> String {
         format!("t._rowid_ BETWEEN {} AND {}", range.start(), range.end())
     }
 
@@ -194,5 +182,25 @@ impl Backend for Sqlite {
 
     fn analyze(&self, table: &TableInfo, _: &[ColumnId]) -> Option<String> {
         Some(format!("PRAGMA analysis_limit = 1000; ANALYZE {}", self.quote_table(&table.name)))
+    }
+}
+
+impl StandardDdl for Sqlite {
+    /// SQLite's nulls are always distinct, so the rows that have one get a second index.
+    fn create_key_index(&self, table: &TableInfo, index: &Index, nullable: &[ColumnId]) -> Vec<String> {
+        let mut statements = vec![self.create_index(table, index)];
+        if !nullable.is_empty() {
+            let quote = |&column: &ColumnId| self.quote_columns(table, &[column]);
+            let parts: Vec<_> = index.columns.iter().map(|column| format!("ifnull({}, x'')", quote(column))).collect();
+            let tests: Vec<_> = nullable.iter().map(|column| format!("{} IS NULL", quote(column))).collect();
+            let name = self.quote(&table.index_name("impex_null_", &[]));
+            let table = self.quote_table(&table.name);
+            statements.push(format!(
+                "CREATE UNIQUE INDEX {name} ON {table} ({}) WHERE {}",
+                parts.join(", "),
+                tests.join(" OR ")
+            ));
+        }
+        statements
     }
 }

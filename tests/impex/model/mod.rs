@@ -14,7 +14,7 @@ use flume::RecvTimeoutError;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Ran, Sandbox, on_both};
+use crate::support::{Ran, Sandbox, on_all, on_both};
 use articles::Articles;
 use items::Items;
 pub use run::{Run, Settings};
@@ -138,7 +138,7 @@ fn assert_often(runs: &[Coverage], what: &str, holds: impl Fn(&Coverage) -> bool
 }
 
 fn compare_in_parallel(scenario: &dyn Scenario, cases: u32) {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let runs = compare_with_model(sandbox, scenario, cases, 1..60);
         if scenario.allows_sorting() {
             assert_often(&runs, "were sorted", |run| run.was_sorted);
@@ -195,7 +195,7 @@ fn a_guard_holds_a_run_by_the_counts_of_one_record_at_a_time() {
 /// The application writes each row anew and leaves its values, so the result does not depend on who comes first.
 #[test]
 fn a_second_writer_changes_no_result() {
-    on_both(|sandbox| {
+    on_all(|sandbox| {
         let (stop, stopped) = flume::bounded::<()>(0);
         let touch = move || {
             let mut application = sandbox.application();

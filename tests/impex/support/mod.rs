@@ -50,10 +50,8 @@ pub struct Ran {
 
 /// On SQLite, PostgreSQL and MariaDB.
 pub fn on_all(test: impl Fn(&Sandbox)) {
-    if is_chosen("sqlite") {
-        test(&Sandbox::sqlite());
-    }
-    on_servers(test);
+    on_sqlite_and_postgres(&test);
+    Sandbox::mysql().iter().for_each(test);
 }
 
 /// For what does not depend on the database. MariaDB joins only where `IMPEX_TEST_DATABASES` names it.
@@ -61,7 +59,14 @@ pub fn on_both(test: impl Fn(&Sandbox)) {
     if std::env::var_os(CHOSEN_DATABASES).is_some() {
         return on_all(test);
     }
-    test(&Sandbox::sqlite());
+    on_sqlite_and_postgres(test);
+}
+
+/// For what MariaDB and MySQL lack.
+pub fn on_sqlite_and_postgres(test: impl Fn(&Sandbox)) {
+    if is_chosen("sqlite") {
+        test(&Sandbox::sqlite());
+    }
     Sandbox::postgres().iter().for_each(test);
 }
 
@@ -147,6 +152,12 @@ impl Sandbox {
 
     pub fn is_server(&self) -> bool {
         self.choose(false, true, true)
+    }
+
+    /// Of a table's name.
+    pub fn other_spelling(&self, table: &str) -> String {
+        let database = self.db.rsplit('/').next().unwrap();
+        self.choose(table.to_uppercase(), format!("public.{table}"), format!("{database}.{table}"))
     }
 
     pub fn choose<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {

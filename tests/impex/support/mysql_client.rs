@@ -1,5 +1,7 @@
 //! Another program's connection to MariaDB or MySQL, which reads the tests' SQL as the other databases do.
 
+use std::sync::LazyLock;
+
 use diesel::connection::SimpleConnection;
 use mysql::consts::ColumnType::*;
 use mysql::prelude::Queryable;
@@ -19,7 +21,7 @@ impl Client {
     }
 
     pub fn rows(&mut self, sql: &str) -> Vec<String> {
-        let rows: Vec<Row> = self.0.query(sql).unwrap();
+        let rows: Vec<Row> = self.0.query(sql.replace(" AS text)", " AS char)")).unwrap();
         rows.iter().map(|row| (0..row.len()).map(|index| cell(row, index)).collect::<Vec<_>>().join("|")).collect()
     }
 }
@@ -37,20 +39,27 @@ impl SimpleConnection for Client {
     }
 }
 
-/// Gives a table's types the meaning that they have on the other databases. One in capitals stays.
+/// Gives the types in a table's definition the meaning that they have on the other databases. One in capitals stays.
 pub fn with_standard_types(sql: &str) -> String {
-    let types = Regex::new(r" (text|numeric|timestamp|timestamptz|jsonb|real)([ ,)\n])").unwrap();
+    static TYPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?-u)([(,]\s*\w+|ADD(?: COLUMN)? \w+) (text|uuid|numeric|timestamp|timestamptz|jsonb|real)([ ,)\n]|$)",
+        )
+        .unwrap()
+    });
     let replace = |found: &regex::Captures<'_>| {
-        let type_name = match &found[1] {
-            "text" => "varchar(190)",
+        let type_name = match &found[2] {
+            "text" | "uuid" => "varchar(190)",
             "numeric" => "decimal(57,28)",
-            "jsonb" => "json",
+            "jsonb" => "longtext",
             "real" => "float",
             _ => "datetime(6)",
         };
-        format!(" {type_name}{}", &found[2])
+        format!("{} {type_name}{}", &found[1], &found[3])
     };
-    types.replace_all(sql, replace).into()
+    // A match takes the comma that the next one starts with.
+    let sql = TYPES.replace_all(sql, replace);
+    TYPES.replace_all(&sql, replace).replace(" DEFERRABLE INITIALLY DEFERRED", "")
 }
 
 fn cell(row: &Row, index: usize) -> String {

@@ -1,4 +1,4 @@
-//! Stands between impex and the tests' PostgreSQL, and cuts connections at a COMMIT.
+//! Stands between impex and one of the tests' servers, and cuts connections at a COMMIT.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -26,7 +26,8 @@ impl Proxy {
                 std::thread::spawn(move || {
                     let mut buffer = [0; 1 << 16];
                     while let Ok(count @ 1..) = (&client).read(&mut buffer) {
-                        let is_commit = buffer[..count].ends_with(b"COMMIT\0");
+                        let is_commit =
+                            [&b"COMMIT\0"[..], b"\x03COMMIT"].iter().any(|end| buffer[..count].ends_with(end));
                         let turn = if is_commit { period - commits.fetch_add(1, Relaxed) % period } else { 0 };
                         if matches!(turn, 1 | 2) {
                             cuts.fetch_add(1, Relaxed);

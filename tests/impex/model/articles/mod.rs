@@ -74,13 +74,21 @@ impl Scenario for Articles {
     fn stored(&self, sandbox: &Sandbox) -> Vec<Vec<String>> {
         let paths = "SELECT c.id, coalesce(p.name || '>', '') || c.name AS path
                      FROM category c LEFT JOIN category p ON p.id = c.parent_id";
+        let member = |json: &str, name: &str| {
+            let with_operator = |json: &str| format!("{json} ->> '{name}'");
+            sandbox.choose(
+                with_operator(json),
+                with_operator(&format!("CAST({json} AS json)")),
+                format!("json_value({json}, '$.{name}')"),
+            )
+        };
+        let [width, height, key] = [member("sizes", "w"), member("sizes", "h"), member("details", "key")];
         let articles = format!(
-            "SELECT sku, name, note, slug, price, lowest, sizes ->> 'w', sizes ->> 'h', coalesce(path, category),
+            "SELECT sku, name, note, slug, price, lowest, {width}, {height}, coalesce(path, category),
                  deleted_at IS NOT NULL
              FROM article LEFT JOIN ({paths}) c ON c.id = category_id"
         );
-        let details = if sandbox.is_postgres() { "CAST(details AS json)" } else { "details" };
-        let waiting = format!("SELECT {details} ->> 'key' FROM impex_hold WHERE status = 'waiting' AND record >= 0");
+        let waiting = format!("SELECT {key} FROM impex_hold WHERE status = 'waiting' AND record >= 0");
         vec![sandbox.rows(&articles), sandbox.rows(&format!("SELECT path FROM ({paths}) c")), sandbox.rows(&waiting)]
     }
 
