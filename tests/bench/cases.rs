@@ -188,10 +188,9 @@ fn on_postgres() -> Vec<Case> {
 fn on_mysql() -> Vec<Case> {
     let empty = &format!(r#"{MYSQL} < "$HERE/goods-mysql.sql""#);
     let load = |file: &str, table: &str| {
-        let columns = crate::workloads::GOODS.join(", ").replace("listed", "@listed");
         format!(
             "LOAD DATA LOCAL INFILE '{file}' INTO TABLE {table} FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY 0x22 \
-             IGNORE 1 LINES ({columns}) SET listed = @listed = 'true'"
+             IGNORE 1 LINES"
         )
     };
     let run = |sql: &str| format!(r#"{MYSQL} impex_bench -e "{sql}""#);

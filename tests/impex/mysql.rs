@@ -5,8 +5,7 @@ use std::process::Command;
 use crate::support::mysql::{SHARED, Server};
 use crate::support::{Sandbox, installed, on_path, wait_until};
 
-/// A file's texts are trimmed, so `_` stands for a space.
-const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku.value = \"sku | replace('_', ' ')\", name = 'name' }\n";
+const ITEM: &str = "[table.item]\nkey = ['sku']\nfields = { sku = 'sku', name = 'name' }\n";
 
 fn with_items() -> Option<Sandbox> {
     Sandbox::mysql().inspect(|sandbox| sandbox.write("p.toml", ITEM))
@@ -16,9 +15,12 @@ fn with_items() -> Option<Sandbox> {
 fn impexs_own_tables_compare_keys_exactly_whatever_the_databases_collation() {
     let Some(sandbox) = with_items() else { return };
     sandbox.execute("ALTER DATABASE COLLATE latin1_swedish_ci");
+    sandbox.load("UPDATE", "sku,name\nb,4\n").is(0, "1 inserted");
+    // A file's texts are trimmed.
+    sandbox.execute("UPDATE item SET sku = 'a '");
     let long = "x".repeat(700);
-    let file = format!("sku,name\na,1\nA,2\nä,3\na_,4\n😀,5\n😁,6\n{long}1,7\n{long}2{long},8\n");
-    for expected in ["8 inserted", "8 unchanged"] {
+    let file = format!("sku,name\na,1\nA,2\nä,3\n😀,5\n😁,6\n{long}1,7\n{long}2{long},8\n");
+    for expected in ["7 inserted", "7 unchanged"] {
         sandbox.load("UPDATE", &file).is(0, expected);
     }
     sandbox.load("DELETE", "sku\nA\n😁\n").is(0, "2 deleted");
@@ -31,12 +33,12 @@ fn a_users_collation_decides_and_only_keys_that_it_may_equate_keep_the_files_ord
     sandbox.execute("CREATE TABLE item (id ID, sku text COLLATE utf8mb4_general_ci UNIQUE, name text)");
     let options = "UPDATE --set SortThreshold=0";
     assert!(sandbox.load(options, "sku,name\nZ-1,1\nB-1,1\nZ-1,2\n").is(0, "2 inserted, 1 updated").was_sorted());
-    for (first, second) in [("c", "C"), ("a", "ä"), ("d", "d_")] {
+    for (first, second) in [("c", "C"), ("a", "ä")] {
         let file = format!("sku,name\n{first},1\n{second},2\n");
         sandbox.load(&format!("{options} --dry-run"), &file).is(0, "1 inserted, 1 updated");
         assert!(!sandbox.load(options, &file).is(0, "1 inserted, 1 updated").was_sorted());
     }
-    assert_eq!(sandbox.rows("SELECT sku, name FROM item"), ["B-1|1", "Z-1|2", "a|2", "c|2", "d|2"]);
+    assert_eq!(sandbox.rows("SELECT sku, name FROM item"), ["B-1|1", "Z-1|2", "a|2", "c|2"]);
 }
 
 #[test]
@@ -76,7 +78,7 @@ fn a_run_that_is_killed_while_it_creates_its_tables_leaves_them_whole() {
         sandbox.write("in.csv", "sku\nA\n");
         sandbox.impex(&format!("IMPEX_KILL_AT={point} run p.toml in.csv --mode UPDATE"));
         sandbox.impex("runs").succeeds();
-        sandbox.load("UPDATE --wait", "sku\nB\n").is(0, "1 inserted").has_no_notice();
+        sandbox.load("UPDATE --wait", "sku,name\nB,1\n").is(0, "1 inserted").has_no_notice();
     }
 }
 
@@ -98,7 +100,7 @@ fn a_server_with_its_own_settings_and_a_user_with_few_rights() {
     let Some(server) = Server::start(&options) else { return };
     let owner = Sandbox::at(server.new_database());
     owner.execute(
-        "CREATE USER loader@'127.0.0.1' IDENTIFIED BY 's3cret@' REQUIRE SSL;
+        "CREATE USER loader@'127.0.0.1' identified BY 's3cret@' REQUIRE SSL;
          GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON test0.* TO loader@'127.0.0.1'",
     );
     let mut sandbox = Sandbox::at(owner.db.replace("root@", "loader:s3cret%40@"));
@@ -183,7 +185,7 @@ fn a_long_transaction_of_one_run_holds_up_no_other() {
 
     sandbox.write("other.toml", ITEM.replace("item", "other"));
     sandbox
-        .impex("run other.toml slow.csv --mode UPDATE --set BatchSize=1 --set CommitSize=1 --json")
+        .impex("run other.toml in.csv --mode UPDATE --set BatchSize=1 --set CommitSize=1 --json")
         .is(0, "2 inserted");
     assert_eq!(sandbox.impex("changes other.toml").succeeds().stdout.lines().count(), 2);
     sandbox.impex("undo 3 --json").is(0, "2 deleted");

@@ -18,7 +18,7 @@ use crate::ledger::change::{HeldRecord, RecordChange};
 use crate::ledger::contents::{self, Content};
 use crate::ledger::holds::{self, Decision, Hold, HoldStatus, WHOLE_RUN};
 use crate::ledger::journal::JournalDetail;
-use crate::ledger::{Counts, FileRole, Report, runs, to_json};
+use crate::ledger::{Counts, FileRole, Report, runs};
 use crate::model::{Outcome, Status};
 use crate::plan::Footprint;
 
@@ -62,7 +62,7 @@ impl Import<'_> {
                 files.push(contents::store(database, FileRole::Changes, CHANGES_FILE, file)?);
             }
             let files_hash = RunFingerprint::hash_of(self.run.pipeline, &self.inputs.all)?.cast_signed();
-            let details = to_json(&summary)?;
+            let details = summary.to_json_within(database.read(|connection| Ok(connection.max_statement_bytes()))?)?;
             hold = Some(Hold { values_hash: files_hash, details, ..Hold::new(&review.origin, fence.run, WHOLE_RUN) });
         }
         files.splice(..0, self.stored_inputs(report)?);

@@ -235,7 +235,7 @@ fn is_filled(column: &Column) -> bool {
 /// The expression that makes an id of this column's type.
 fn id_function(column: &Column) -> Option<&'static str> {
     match (column.limits.max_length, column.name.eq_ignore_ascii_case("id")) {
-        _ if column.base_type == "uuid" => Some("uuid()"),
+        _ if column.base_type == "uuid" || column.type_name == "binary(16)" => Some("uuid()"),
         (Some(26), true) => Some("ulid()"),
         (Some(32 | 36), true) => Some("uuid()"),
         _ => None,

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::common::Tally;
+use crate::common::{DbResult, Tally};
 use crate::ledger::change::{HeldRecord, RecordChange};
 use crate::ledger::journal::Action;
+use crate::ledger::to_json;
 
 const MAX_FIELDS: usize = 10;
 /// So many for each field, so that stock cannot crowd out prices.
@@ -52,6 +53,18 @@ pub struct SummaryBuilder {
     summary: ChangeSummary,
     /// With each one's largest moves, and their sizes.
     fields: BTreeMap<String, (FieldChanges, Vec<(f64, Move)>)>,
+}
+
+impl ChangeSummary {
+    /// Leaves out the examples for which the ledger has no room. The file of changes has them all.
+    pub fn to_json_within(mut self, max_bytes: Option<usize>) -> DbResult<String> {
+        loop {
+            let json = to_json(&self)?;
+            if max_bytes.is_none_or(|limit| json.len() <= limit) || self.examples.pop().is_none() {
+                return Ok(json);
+            }
+        }
+    }
 }
 
 impl SummaryBuilder {

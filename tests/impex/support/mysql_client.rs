@@ -49,7 +49,8 @@ pub fn with_standard_types(sql: &str) -> String {
     });
     let replace = |found: &regex::Captures<'_>| {
         let type_name = match &found[2] {
-            "text" | "uuid" => "varchar(190)",
+            "text" => "varchar(190)",
+            "uuid" => "varchar(36)",
             "numeric" => "decimal(57,28)",
             "jsonb" => "longtext",
             "real" => "float",
