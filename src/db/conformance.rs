@@ -97,7 +97,7 @@ fn the_catalogue_tells_columns_keys_and_foreign_keys() {
         assert_eq!((&*key.columns, &*key.target.name, key.is_verifiable), (&[1][..], "brand", true));
         assert_eq!(key.target_columns, Some(vec!["id".to_owned()]));
         let incoming = &brand.incoming_foreign_keys[0];
-        assert_eq!((&*incoming.referrer.name, &*incoming.column, incoming.cascades), ("item", "brand_id", true));
+        assert_eq!((&*incoming.referrer.name, &*incoming.columns[0], incoming.cascades), ("item", "brand_id", true));
         assert!(connection.table_info(&TableName::parse("none")).unwrap().is_none());
     });
 }

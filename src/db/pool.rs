@@ -92,13 +92,12 @@ impl ManagedConnection {
         };
         let rolled_back = self.connection.rollback();
         self.in_transaction = rolled_back.is_err();
-        match error.as_db_error() {
-            Some(DbError::Lost(_)) => Err(error),
+        match (error.as_db_error(), rolled_back) {
+            (Some(DbError::Lost(_)), _) | (_, Ok(())) => Err(error),
+            // The session lives, so something stays written, and another try would write it twice.
+            (_, Err(failure)) if self.connection.execute("SELECT 1").is_ok() => Err(failure.into()),
             // However the loss showed, no record is to blame.
-            cause if rolled_back.is_err() => {
-                Err(DbError::Lost(cause.map_or("it was closed".into(), DbError::to_string)).into())
-            }
-            _ => Err(error),
+            (cause, Err(_)) => Err(DbError::Lost(cause.map_or("it was closed".into(), DbError::to_string)).into()),
         }
     }
 }

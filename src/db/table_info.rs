@@ -112,12 +112,12 @@ pub struct ForeignKey {
     pub is_verifiable: bool,
 }
 
-/// Another table's foreign key, of one column, by which the database deletes its rows or nulls that column.
+/// Another table's foreign key, by which the database deletes its rows or nulls those columns.
 #[derive(Clone, Debug)]
 pub struct IncomingForeignKey {
     pub referrer: TableName,
-    pub column: String,
-    pub target: ColumnId,
+    pub columns: Vec<String>,
+    pub target_columns: Vec<ColumnId>,
     pub cascades: bool,
 }
 

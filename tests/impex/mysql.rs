@@ -203,3 +203,36 @@ fn the_ledger_may_have_a_database_of_its_own() {
     sandbox.load("UPDATE", "sku\nA\n").is(0, "1 inserted");
     assert_eq!(shop.tables(), ["item"]);
 }
+
+#[test]
+fn a_myisam_table_behind_a_view_stops_the_run_that_needs_a_rollback() {
+    let Some(sandbox) = with_items() else { return };
+    sandbox.execute(
+        "CREATE TABLE hidden (id ID, sku varchar(9), name varchar(9) UNIQUE) ENGINE = MyISAM;
+         CREATE VIEW item AS SELECT * FROM hidden",
+    );
+    sandbox.load("UPDATE", "sku,name\nA,1\nB,1\n").fails(1, "ENGINE = InnoDB");
+}
+
+#[test]
+fn a_table_without_ids_left_stops_the_run() {
+    let Some(sandbox) = with_items() else { return };
+    sandbox.execute(
+        "CREATE TABLE item (id tinyint AUTO_INCREMENT PRIMARY KEY, sku text UNIQUE, name text);
+         INSERT INTO item VALUES (127, 'Z', '')",
+    );
+    sandbox.load("UPDATE", "sku\nA\n").is(1, "");
+}
+
+#[test]
+fn an_own_table_that_a_foreign_key_points_from_gains_a_column() {
+    let Some(sandbox) = with_items() else { return };
+    let offer = "[table.offer]\nkey = ['sku']\n[table.offer.fields]\nsku = 'sku'\n\
+                 item_id = { lookup = 'item', match.sku = 'sku' }\n";
+    sandbox.load("UPDATE", "sku\nA\n").is(0, "1 inserted");
+    sandbox.write("p.toml", offer);
+    sandbox.load("UPDATE", "sku\nA\n").is(0, "1 inserted");
+    sandbox.execute("ALTER TABLE offer ADD FOREIGN KEY (item_id) REFERENCES item (id) ON DELETE CASCADE");
+    sandbox.write("p.toml", format!("{offer}name = 'name'"));
+    sandbox.load("UPDATE", "sku,name\nA,1\n").is(0, "1 updated");
+}

@@ -148,3 +148,17 @@ fn binary_ids_are_made_pointed_at_and_undone() {
     assert_eq!(sandbox.impex("export p.toml").stdout, file);
     sandbox.impex("undo 1 --json").is(0, "2 deleted");
 }
+
+#[test]
+fn a_computed_column_may_round_and_a_uuid_may_be_a_text_of_any_collation() {
+    let Some(sandbox) = Sandbox::mysql() else { return };
+    sandbox.execute(
+        "CREATE TABLE item (id ID, sku char(36) COLLATE utf8mb4_unicode_ci UNIQUE, net decimal(6,2),
+                            gross decimal(6,2) AS (net * 1.19) STORED)",
+    );
+    sandbox.write("p.toml", "table.item = { key = ['sku'], fields = { sku = { type = 'uuid' }, net = 'net' } }");
+    for (net, expected) in [("1.11", "1 inserted"), ("2.22", "1 updated")] {
+        sandbox.load("UPDATE", &format!("sku,net\n6f9619ff-8b86-4011-b42d-00c04fc964ff,{net}\n")).is(0, expected);
+    }
+    assert_eq!(sandbox.rows("SELECT gross FROM item"), ["2.64"]);
+}

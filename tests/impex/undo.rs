@@ -123,3 +123,24 @@ fn without_history_there_is_no_undo() {
     sandbox.impex("undo 1").fails(1, "History=off");
     sandbox.impex("undo 2").fails(2, "there is no run 2");
 }
+
+#[test]
+fn rows_that_a_foreign_key_of_two_columns_deletes_come_back() {
+    crate::support::on_all(|sandbox| {
+        sandbox.execute(
+            "CREATE TABLE item (number integer NOT NULL, version integer NOT NULL, sku text UNIQUE, PRIMARY KEY (number, version));
+             CREATE TABLE label (name text, number integer, version integer, spare integer,
+                 FOREIGN KEY (number, version) REFERENCES item (number, version) ON DELETE CASCADE,
+                 FOREIGN KEY (spare, version) REFERENCES item (number, version) ON DELETE CASCADE);
+             INSERT INTO item VALUES (1, 1, 'A'), (1, 2, 'B');
+             INSERT INTO label VALUES ('a', 1, 1, NULL), ('b', 1, 2, NULL)",
+        );
+        sandbox
+            .write("p.toml", "table.item = { key = ['sku'], fields = { sku = 'sku', number = 'n', version = 'v' } }");
+        let before = sandbox.data();
+        sandbox.load("DELETE", "sku\nA\n").is(0, "1 deleted");
+        assert_eq!(sandbox.rows("SELECT name FROM label"), ["b"]);
+        sandbox.impex("undo 1").succeeds();
+        assert_eq!(sandbox.data(), before);
+    });
+}

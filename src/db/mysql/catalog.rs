@@ -1,11 +1,14 @@
 //! Reads `information_schema`.
 
+use mysql::prelude::Queryable;
+
 use super::Mysql;
 use super::client::Client;
 use super::column_type::{self, ColumnType};
 use super::ddl::NULL_KEY;
+use super::error::{NO_SUCH_TABLE, classify};
 use super::statement::literal;
-use crate::common::DbResult;
+use crate::common::{DbError, DbResult};
 use crate::db::backend::Backend;
 use crate::db::table_info::{ForeignKey, IncomingForeignKey, Index};
 use crate::db::{Collation, Column, TableInfo};
@@ -216,45 +219,56 @@ fn add_foreign_keys(client: &mut Client, names: &Names, db_table: &mut TableInfo
             name,
             columns: parts.iter().filter_map(|[.., column, _]| db_table.column(column)).collect(),
             target_columns: Some(parts.iter().map(|[.., column]| column.clone()).collect()),
-            is_verifiable: is_readable(client, &target),
+            is_verifiable: is_readable(client, &target)?,
             target,
         });
     }
     Ok(())
 }
 
-/// Those within the table's own database. To find others, MariaDB would open every table of the server.
+/// On MariaDB only those within the table's own database: to find others, it would open every table of the server.
 fn add_incoming_foreign_keys(client: &mut Client, names: &Names, db_table: &mut TableInfo) -> DbResult<()> {
     let Names { schema, table } = names;
+    let nearby = if client.server.is_mariadb { format!("AND constraint_schema = {schema}") } else { String::new() };
     let sql = format!(
-        "SELECT table_name, constraint_name, delete_rule, referenced_table_name
+        "SELECT constraint_schema, table_name, constraint_name, delete_rule, referenced_table_name
          FROM information_schema.referential_constraints
-         WHERE constraint_schema = {schema} AND unique_constraint_schema = {schema} AND referenced_table_name = {table}
+         WHERE unique_constraint_schema = {schema} AND referenced_table_name = {table} {nearby}
             AND delete_rule IN ('CASCADE', 'SET NULL') ORDER BY table_name, constraint_name"
     );
     for row in client.texts(&sql)? {
-        let [name, constraint, rule, target] = row.map(Option::unwrap_or_default);
-        let referrer = TableName { schema: db_table.name.schema.clone(), name };
+        let [own_schema, name, constraint, rule, target] = row.map(Option::unwrap_or_default);
+        let is_nearby = literal(&own_schema) == *schema;
+        let referrer =
+            TableName { schema: if is_nearby { db_table.name.schema.clone() } else { Some(own_schema) }, name };
         let sql = format!(
             "SELECT column_name, referenced_column_name FROM information_schema.key_column_usage
-             WHERE {} AND constraint_name = {} AND referenced_table_name IS NOT NULL",
+             WHERE {} AND constraint_name = {} AND referenced_table_name IS NOT NULL ORDER BY ordinal_position",
             Names::of(client, &referrer).filter(),
             literal(&constraint)
         );
-        if let [[Some(column), Some(target_column)]] = &*client.texts(&sql)?
-            && let Some(id) = db_table.column(target_column)
-            // MariaDB's catalogue compares names without their case.
-            && (client.server.lowers_table_names || literal(&target) == *table)
-            && is_readable(client, &referrer)
-        {
-            let key = IncomingForeignKey { referrer, column: column.clone(), target: id, cascades: rule == "CASCADE" };
-            db_table.incoming_foreign_keys.push(key);
+        let parts: Vec<[String; 2]> =
+            client.texts(&sql)?.into_iter().map(|row| row.map(Option::unwrap_or_default)).collect();
+        let Some(target_columns) = parts.iter().map(|[_, target]| db_table.column(target)).collect() else { continue };
+        // MariaDB's catalogue compares names without their case.
+        let is_this_table = client.server.lowers_table_names || literal(&target) == *table;
+        if is_this_table && !parts.is_empty() && is_readable(client, &referrer)? {
+            let columns = parts.into_iter().map(|[column, _]| column).collect();
+            let cascades = rule == "CASCADE";
+            db_table.incoming_foreign_keys.push(IncomingForeignKey { referrer, columns, target_columns, cascades });
         }
     }
     Ok(())
 }
 
-/// Rights may come through roles, which the catalogue does not resolve. A denial leaves the transaction as it is.
-fn is_readable(client: &mut Client, table: &TableName) -> bool {
-    client.execute(&format!("SELECT * FROM {} LIMIT 0", Mysql.quote_table(table))).is_ok()
+/// Rights may come through roles, which the catalogue does not resolve. Preparing keeps no lock on the table.
+fn is_readable(client: &mut Client, table: &TableName) -> DbResult<bool> {
+    match client.conn.prep(format!("SELECT * FROM {}", Mysql.quote_table(table))) {
+        Ok(statement) => client.conn.close(statement).map(|()| true).map_err(classify),
+        Err(mysql::Error::MySqlError(error)) if error.code == NO_SUCH_TABLE => Ok(false),
+        Err(error) => match classify(error) {
+            DbError::Denied(_) => Ok(false),
+            other => Err(other),
+        },
+    }
 }

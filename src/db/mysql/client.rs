@@ -3,8 +3,9 @@
 use mysql::prelude::Queryable;
 use mysql::{Conn, Row};
 
-use super::error::{CHANGED_VALUE, classify};
+use super::error::{CHANGED_VALUE, INCOMPLETE_ROLLBACK, classify};
 use crate::common::{DbError, DbResult, one_line};
+use crate::db::Column;
 
 /// Strict, so that nothing is cut. Without NO_ZERO_DATE, so that an undo can put back what was there.
 const MEANING: &str = "SET NAMES utf8mb4;
@@ -96,32 +97,45 @@ impl Client {
         Ok(self.texts(sql)?.pop().and_then(|[text]| text).unwrap_or_default())
     }
 
-    /// Runs one statement that changes rows, and tells how many it matched.
-    pub fn write(&mut self, sql: &str) -> DbResult<usize> {
+    /// Runs one statement that gives values to these columns, and tells how many rows it matched.
+    pub fn write(&mut self, sql: &str, given: &[&Column]) -> DbResult<usize> {
         self.execute(sql)?;
-        self.outcome()
+        self.outcome(given)
     }
 
     /// How many rows the last statement matched. Fails if it has stored another value than it was given.
-    pub fn outcome(&mut self) -> DbResult<usize> {
+    pub fn outcome(&mut self, given: &[&Column]) -> DbResult<usize> {
         // The count leaves out the rows that an UPDATE did not change. The flag against that would count duplicates too.
         let info = self.conn.info_str();
         let matched = info.strip_prefix("Rows matched: ").and_then(|rest| rest.split(' ').next()?.parse().ok());
         let count = matched.unwrap_or(self.conn.affected_rows() as usize);
-        if self.conn.warnings() > 0 {
-            self.check_warnings()?;
+        // Even a strict server rounds and trims with no more than a note.
+        let mut warnings = self.warnings()?.into_iter();
+        match warnings.find(|(code, message)| CHANGED_VALUE.contains(code) && !names_other_column(message, given)) {
+            Some((_, message)) => Err(DbError::Refused(one_line(&message))),
+            None => Ok(count),
         }
-        Ok(count)
     }
 
-    /// Even a strict server rounds and trims with no more than a note.
-    fn check_warnings(&mut self) -> DbResult<()> {
-        for [_, code, message] in self.texts("SHOW WARNINGS")? {
-            if code.and_then(|code| code.parse().ok()).is_some_and(|code| CHANGED_VALUE.contains(&code)) {
-                return Err(DbError::Refused(one_line(&message.unwrap_or_default())));
-            }
+    /// After a rollback. A view or a trigger may have reached a table whose engine the catalogue did not show.
+    pub fn check_rolled_back(&mut self) -> DbResult<()> {
+        if self.warnings()?.iter().all(|(code, _)| *code != INCOMPLETE_ROLLBACK) {
+            return Ok(());
         }
-        Ok(())
+        Err(DbError::Failed(
+            "a view or a trigger has written to a table without transactions, such as a MyISAM table, and that could \
+             not be taken back; check its rows, and give it ENGINE = InnoDB"
+                .into(),
+        ))
+    }
+
+    /// Those of the last statement, with their numbers.
+    fn warnings(&mut self) -> DbResult<Vec<(u16, String)>> {
+        if self.conn.warnings() == 0 {
+            return Ok(Vec::new());
+        }
+        let rows = self.texts("SHOW WARNINGS")?.into_iter();
+        Ok(rows.filter_map(|[_, code, message]| Some((code?.parse().ok()?, message?))).collect())
     }
 
     /// The server would close the connection.
@@ -132,6 +146,12 @@ impl Client {
         let limit = self.server.max_bytes + PACKET_MARGIN;
         Err(DbError::Refused(format!("it takes {bytes} bytes, and the server's max_allowed_packet is {limit}")))
     }
+}
+
+/// What the server computes, it may round.
+fn names_other_column(message: &str, given: &[&Column]) -> bool {
+    let named = message.strip_prefix("Data truncated for column '").and_then(|rest| rest.rsplit_once('\''));
+    named.is_some_and(|(name, _)| !given.is_empty() && given.iter().all(|column| column.name != name))
 }
 
 /// A value of the text protocol.

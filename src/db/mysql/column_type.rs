@@ -261,7 +261,8 @@ impl<'c> ColumnType<'c> {
         Ok(match self {
             Self::Enum(members) => members[find_member(members, &text)?].to_string().into(),
             Self::Set(members) => {
-                let named = text.split(',').filter(|_| !text.is_empty()).map(|name| find_member(members, name.trim()));
+                let find = |name: &str| find_member(members, name).or_else(|_| find_member(members, name.trim()));
+                let named = text.split(',').filter(|_| !text.is_empty()).map(find);
                 let mut positions = named.collect::<Result<Vec<_>, _>>()?;
                 positions.sort_unstable();
                 positions.dedup();

@@ -89,8 +89,9 @@ impl MysqlSession {
     }
 
     fn write_parts(&self, encoder: RowEncoder<'_>, sql: &dyn Fn(&str) -> String) -> DbResult<usize> {
+        let given = encoder.batch.columns;
         let mut count = 0;
-        self.for_each_part(encoder, sql, |client, sql, _| client.write(sql).map(|written| count += written))?;
+        self.for_each_part(encoder, sql, |client, sql, _| client.write(sql, given).map(|written| count += written))?;
         Ok(count)
     }
 
@@ -153,7 +154,7 @@ impl Connection for MysqlSession {
             "?".into()
         });
         self.raw.run(&sql, values)?;
-        self.raw.client().outcome()
+        self.raw.client().outcome(&[])
     }
 
     /// The other half is for what a row has beside them.
@@ -205,6 +206,7 @@ impl Connection for MysqlSession {
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, _: InsertMethod) -> DbResult<usize> {
         let start = insert_start(table, batch);
         self.write_parts(RowEncoder::new(batch, Syntax::Values, Misfit::Refused), &|rows| format!("{start}{rows}"))
+            .map_err(|error| blame_exhausted_ids(error, table, batch))
     }
 
     fn insert_returning(&mut self, table: &TableInfo, batch: ValueBatch<'_>, id: &Column) -> DbResult<Vec<Value>> {
@@ -217,16 +219,18 @@ impl Connection for MysqlSession {
                 ids.extend(
                     client.texts(sql)?.into_iter().flat_map(|[text]| text).map(|text| id.kind.read_stored(&text)),
                 );
-                client.outcome().map(drop)
+                client.outcome(batch.columns).map(drop)
             })?;
             return Ok(ids);
         }
         // MySQL tells only a statement's first id, and the others need not follow it.
         let mut client = self.raw.client();
         while let Some(row) = encoder.next_rows(0)? {
-            client.execute(&format!("{INTERRUPTIBLE}{start}{row}"))?;
+            client
+                .execute(&format!("{INTERRUPTIBLE}{start}{row}"))
+                .map_err(|error| blame_exhausted_ids(error, table, batch))?;
             ids.push(id.kind.read_stored(&client.conn.last_insert_id().to_string()));
-            client.outcome()?;
+            client.outcome(batch.columns)?;
         }
         Ok(ids)
     }
@@ -312,8 +316,10 @@ impl Connection for MysqlSession {
 
     fn rollback(&mut self) -> DbResult<()> {
         self.execute("ROLLBACK")?;
+        let checked = self.raw.client().check_rolled_back();
         let lock_names = self.transaction.take().unwrap_or_default().lock_names;
-        self.release_locks(&lock_names)
+        self.release_locks(&lock_names)?;
+        checked
     }
 
     fn savepoint(&mut self) -> DbResult<()> {
@@ -329,9 +335,11 @@ impl Connection for MysqlSession {
     /// A deadlock ends the whole transaction. The next savepoint of its number replaces this one.
     fn rollback_savepoint(&mut self) -> DbResult<bool> {
         let name = self.savepoint_name(-1);
-        match self.raw.client().conn.query_drop(format!("ROLLBACK TO {name}")) {
+        let mut client = self.raw.client();
+        match client.conn.query_drop(format!("ROLLBACK TO {name}")) {
             Err(mysql::Error::MySqlError(error)) if error.code == NO_SUCH_SAVEPOINT => Ok(false),
-            result => result.map(|()| true).map_err(classify),
+            Err(error) => Err(classify(error)),
+            Ok(()) => client.check_rolled_back().map(|()| true),
         }
     }
 
@@ -380,6 +388,19 @@ impl Connection for MysqlSession {
 fn insert_start(table: &TableInfo, batch: ValueBatch<'_>) -> String {
     let columns: Vec<String> = batch.columns.iter().map(|column| Mysql.quote(&column.name)).collect();
     format!("INSERT INTO {} ({}) VALUES ", Mysql.quote_table(&table.name), columns.join(", "))
+}
+
+/// Once MySQL has given out the last id of a type, it gives that one again.
+fn blame_exhausted_ids(error: DbError, table: &TableInfo, batch: ValueBatch<'_>) -> DbError {
+    let [id] = *table.primary_key else { return error };
+    let id = &table.columns[id];
+    let is_generated = id.counts_up && !table.has_triggers && batch.columns.iter().all(|column| column.name != id.name);
+    match error {
+        DbError::Refused(cause) if is_generated && cause.starts_with("Duplicate") && cause.ends_with("PRIMARY'") => {
+            DbError::Failed(format!("`{}` of `{}` has no ids left; give it a larger type", id.name, table.name))
+        }
+        other => other,
+    }
 }
 
 #[inline]

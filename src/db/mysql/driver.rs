@@ -131,7 +131,7 @@ impl diesel::Connection for MysqlConnection {
 
     fn execute_returning_count<T: QueryFragment<Mysql> + QueryId>(&mut self, source: &T) -> QueryResult<usize> {
         self.run_query(source)?;
-        self.client().outcome().map_err(to_diesel)
+        self.client().outcome(&[]).map_err(to_diesel)
     }
 
     fn transaction_state(&mut self) -> &mut AnsiTransactionManager {

@@ -4,6 +4,8 @@ use mysql::{Error, MySqlError};
 
 use crate::common::{DbError, one_line};
 
+pub const NO_SUCH_TABLE: u16 = 1146;
+pub const INCOMPLETE_ROLLBACK: u16 = 1196;
 pub const NO_SUCH_SAVEPOINT: u16 = 1305;
 
 /// The warnings and notes that a value has been cut, rounded or replaced.

@@ -16,7 +16,9 @@ use std::ops::RangeInclusive;
 
 use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 
-use super::backend::{Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, list_assignments};
+use super::backend::{
+    Access, Address, Backend, Capabilities, Connection, LockRegistry, RowLock, list_assignments, uuid_spellings,
+};
 use super::batch::Join;
 use super::lock_table::LockTable;
 use super::table_definition::TableDefinition;
@@ -139,15 +141,17 @@ impl Backend for Mysql {
     }
 
     fn equals(&self, stored: &str, value: &str, column: &Column) -> String {
-        let Some(collation) = &column.collation_name else { return format!("{stored} = {value}") };
-        let character_set = collation.split('_').next().unwrap_or_default();
-        let converted = format!("CONVERT({value} USING {character_set})");
-        let is_equal = format!("{stored} = {converted} COLLATE {collation}");
-        match character_set {
-            "utf8mb4" => is_equal,
-            // A character that the set lacks becomes a question mark, and must not find one.
-            _ => format!("{is_equal} AND CAST(CONVERT({converted} USING utf8mb4) AS BINARY) = CAST({value} AS BINARY)"),
+        let collated = collated(value, column);
+        let is_equal = format!("{stored} = {collated}");
+        if column.collation_name.as_ref().is_none_or(|name| name.starts_with("utf8mb4")) {
+            return is_equal;
         }
+        // A character that the set lacks becomes a question mark, and must not find one.
+        format!("{is_equal} AND CAST(CONVERT({collated} USING utf8mb4) AS BINARY) = CAST({value} AS BINARY)")
+    }
+
+    fn spellings(&self, value: &str, column: &Column) -> String {
+        uuid_spellings(&collated(value, column))
     }
 
     fn position_range(&self, position: &Column, range: RangeInclusive<i64>) -> String {
@@ -169,7 +173,8 @@ impl Backend for Mysql {
     fn lock_rows(&self, lock: RowLock) -> &'static str {
         match lock {
             RowLock::Share => " LOCK IN SHARE MODE",
-            RowLock::Update | RowLock::UpdateValues => " FOR UPDATE",
+            // MySQL would try to lock the batch too, and MariaDB has no OF.
+            RowLock::Update | RowLock::UpdateValues => " FOR UPDATE /*!80000 OF t */",
             RowLock::UpdateSkipLocked => " FOR UPDATE SKIP LOCKED",
         }
     }
@@ -178,6 +183,13 @@ impl Backend for Mysql {
     fn analyze(&self, _: &TableInfo, _: &[ColumnId]) -> Option<String> {
         None
     }
+}
+
+/// A text in a column's character set and collation, so that the column's index can find it.
+fn collated(value: &str, column: &Column) -> String {
+    let Some(collation) = &column.collation_name else { return value.into() };
+    let character_set = collation.split('_').next().unwrap_or_default();
+    format!("CONVERT({value} USING {character_set}) COLLATE {collation}")
 }
 
 /// A scan, which the planner prefers for a small table, would wait for every row that another has locked.

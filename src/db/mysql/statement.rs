@@ -28,7 +28,7 @@ pub enum Syntax {
 
 /// Spells a batch's rows, as many at a time as one statement takes.
 pub struct RowEncoder<'a> {
-    batch: ValueBatch<'a>,
+    pub batch: ValueBatch<'a>,
     types: Vec<ColumnType<'a>>,
     syntax: Syntax,
     misfit: Misfit,

@@ -89,16 +89,18 @@ const FOREIGN_KEYS: &str = "
 
 /// Only those that the user could follow without the constraint's help.
 const INCOMING_FOREIGN_KEYS: &str = "
-    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, own.attname::text,
-        target.attname::text, confdeltype::text
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, conname::text,
+        confdeltype::text, own.attname::text, target.attname::text
     FROM pg_constraint
+        CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY AS part (own_number, target_number, place)
         JOIN pg_class c ON c.oid = conrelid
         JOIN pg_namespace n ON n.oid = relnamespace
-        JOIN pg_attribute own ON own.attrelid = conrelid AND ARRAY[own.attnum] = conkey
-        JOIN pg_attribute target ON target.attrelid = confrelid AND ARRAY[target.attnum] = confkey
+        JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = own_number
+        JOIN pg_attribute target ON target.attrelid = confrelid AND target.attnum = target_number
     WHERE confrelid = to_regclass($1[1]) AND confdeltype IN ('c', 'n') AND conparentid = 0
         AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-        AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)";
+        AND has_table_privilege(c.oid, CASE confdeltype WHEN 'c' THEN 'DELETE' ELSE 'UPDATE' END)
+    ORDER BY pg_constraint.oid, place";
 
 pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
     let name = &Postgres.quote_table(table);
@@ -146,15 +148,15 @@ pub fn table_info(connection: &mut PgConnection, table: &TableName) -> QueryResu
             is_verifiable: is_verifiable == "true",
         });
     }
-    for [schema, referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
-        let referrer = TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name: referrer };
-        let target = db_table.column(&target);
-        db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
-            referrer,
-            column,
-            target,
+    for parts in texts::<6>(connection, INCOMING_FOREIGN_KEYS, name)?.chunk_by(|a, b| a[..3] == b[..3]) {
+        let [schema, name, _, action, ..] = parts[0].clone();
+        let Some(target_columns) = parts.iter().map(|[.., target]| db_table.column(target)).collect() else { continue };
+        db_table.incoming_foreign_keys.push(IncomingForeignKey {
+            referrer: TableName { schema: Some(schema).filter(|schema| !schema.is_empty()), name },
+            columns: parts.iter().map(|[.., column, _]| column.clone()).collect(),
+            target_columns,
             cascades: action == "c",
-        }));
+        });
     }
     Ok(Some(db_table))
 }

@@ -65,14 +65,15 @@ impl DeclaredReference {
     pub(super) fn of_foreign_keys(table: &TableInfo) -> impl Iterator<Item = Self> {
         let is_followed = |key: &&IncomingForeignKey| {
             // A null would match the rows that point at nothing.
-            let is_never_null = table.columns[key.target].not_null || table.primary_key.contains(&key.target);
-            is_never_null && !(key.cascades && key.referrer == table.name)
+            let is_never_null = |id: &ColumnId| table.columns[*id].not_null || table.primary_key.contains(id);
+            let is_supported = if key.cascades { key.referrer != table.name } else { key.columns.len() == 1 };
+            is_supported && key.target_columns.iter().all(is_never_null)
         };
         table.incoming_foreign_keys.iter().filter(is_followed).map(|key| Self {
             referrer: key.referrer.clone(),
-            columns: vec![key.column.clone()],
+            columns: key.columns.clone(),
             target: table.name.clone(),
-            target_columns: vec![table.columns[key.target].name.clone()],
+            target_columns: key.target_columns.iter().map(|&id| table.columns[id].name.clone()).collect(),
             kind: if key.cascades { ReferenceKind::Cascade } else { ReferenceKind::Ref },
         })
     }

@@ -13,9 +13,9 @@ use crate::descriptor::TableName;
 use crate::model::{ColumnLimits, Kind, Value};
 
 const INCOMING_FOREIGN_KEYS: &str = r#"
-    SELECT name, "from", "to", on_delete FROM sqlite_schema, pragma_foreign_key_list(name)
+    SELECT name, id, on_delete, "from", "to" FROM sqlite_schema, pragma_foreign_key_list(name)
     WHERE type = 'table' AND "table" = ? COLLATE NOCASE AND on_delete IN ('CASCADE', 'SET NULL')
-    GROUP BY name, id HAVING count(*) = 1"#;
+    ORDER BY name, id, seq"#;
 
 pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> QueryResult<Option<TableInfo>> {
     let name = &table_name(table);
@@ -65,15 +65,19 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
             is_verifiable: true,
         });
     }
-    for [referrer, column, target, action] in texts(connection, INCOMING_FOREIGN_KEYS, name)? {
-        let target = if target.is_empty() { db_table.primary_key.first().copied() } else { db_table.column(&target) };
-        let referrer = TableName { schema: None, name: referrer };
-        db_table.incoming_foreign_keys.extend(target.map(|target| IncomingForeignKey {
-            referrer,
-            column,
-            target,
+    for parts in texts::<5>(connection, INCOMING_FOREIGN_KEYS, name)?.chunk_by(|a, b| a[..2] == b[..2]) {
+        let [referrer, _, action, ..] = &parts[0];
+        let targets = parts.iter().enumerate().map(|(position, [.., target])| match &**target {
+            "" => db_table.primary_key.get(position).copied(),
+            name => db_table.column(name),
+        });
+        let Some(target_columns) = targets.collect() else { continue };
+        db_table.incoming_foreign_keys.push(IncomingForeignKey {
+            referrer: TableName { schema: None, name: referrer.clone() },
+            columns: parts.iter().map(|[.., column, _]| column.clone()).collect(),
+            target_columns,
             cascades: action == "CASCADE",
-        }));
+        });
     }
     Ok(Some(db_table))
 }

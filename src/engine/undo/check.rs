@@ -189,14 +189,14 @@ impl Check<'_, '_> {
             let candidates = if reference.target == change.table { change.rows.as_slice() } else { &[] };
             let restored = candidates.iter().filter_map(|row| old_values(change, row, &reference.target_columns));
             let restored: HashSet<_> = restored.collect();
+            let target = &self.schema.db_tables[reference.target];
             let mut needed = Vec::new();
             for (position, row) in change.rows.iter().enumerate() {
                 let Some(id) = old_values(change, row, &reference.columns) else { continue };
-                if !id.iter().all(|part| part.is_null() || is_placeholder_id(part)) && !restored.contains(&id) {
+                if points_at_row(&id, target, &reference.target_columns) && !restored.contains(&id) {
                     needed.push((position, id));
                 }
             }
-            let target = &self.schema.db_tables[reference.target];
             let ids: Vec<&Value> = needed.iter().flat_map(|(_, id)| id).copied().collect();
             let mut exists = vec![false; needed.len()];
             self.tx.fetch(target, &reference.target_columns, &ids, &[], &mut |position, _| exists[position] = true)?;
@@ -207,6 +207,13 @@ impl Check<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// One null is enough to point at nothing, unless the target's key may have it too.
+fn points_at_row(id: &[&Value], target: &TableInfo, columns: &[ColumnId]) -> bool {
+    let is_never_null = |column: &ColumnId| target.columns[*column].not_null || target.primary_key.contains(column);
+    let lacks_part = id.iter().zip(columns).any(|(part, column)| part.is_null() && is_never_null(column));
+    !lacks_part && !id.iter().all(|part| part.is_null() || is_placeholder_id(part))
 }
 
 /// An id may have been given out again, so the row has to have its key too.
