@@ -43,7 +43,9 @@ impl RowWriter<'_, '_> {
         let identities = if ids.len() == rows.len() {
             ids.into_iter().map(|id| smallvec![id]).collect()
         } else {
-            let may_repeat = bound.has_loose_key() && !(table.parent.is_none() && column_map.has_unique_key);
+            // A dry run's tables have no constraints.
+            let refuses_repeats = table.parent.is_none() && column_map.has_unique_key && !self.tx.is_overlay();
+            let may_repeat = bound.has_loose_key() && !refuses_repeats;
             let may_respell = !table.key.is_empty() && (db_table.has_triggers || may_repeat);
             let checks_all = may_respell || count != rows.len();
             rows.retain(|row| row.has_children || is_found_by_id || checks_all);

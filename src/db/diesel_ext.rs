@@ -26,6 +26,18 @@ macro_rules! insert_if_absent {
             .on_conflict_do_nothing()
             .execute(c))
     };
+    // For rows with generated ids that may repeat each other. diesel would set the id to itself, which MySQL refuses.
+    ($connection:expr, $table:expr, $rows:expr, $other_column:expr) => {{
+        let backend = $connection.backend();
+        match $connection.raw() {
+            $crate::db::RawConnection::Mysql(c) => {
+                let insert = diesel::insert_into($table).values($rows).on_conflict(diesel::dsl::DuplicatedKeys);
+                let count = insert.do_update().set($other_column.eq($other_column)).execute(c);
+                count.map_err(|error| backend.classify_error(error))
+            }
+            _ => insert_if_absent!($connection, $table, $rows),
+        }
+    }};
 }
 pub(crate) use insert_if_absent;
 

@@ -19,6 +19,11 @@ impl<'c> DbTransaction<'c> {
         Self { connection, insert_method: InsertMethod::Copy, original }
     }
 
+    /// Whether it writes into a dry run's scratch database.
+    pub fn is_overlay(&self) -> bool {
+        self.original.is_some()
+    }
+
     /// Calls `each` with the position of the key and the selected values, for every row that matches one.
     pub fn fetch(
         &mut self,

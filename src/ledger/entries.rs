@@ -100,7 +100,7 @@ pub fn partition_of(key: &str) -> i64 {
 pub fn add(connection: &mut dyn Connection, unit: &str, entries: &[NewEntry]) -> DbResult<usize> {
     let mut added = 0;
     for batch in statement_batches(connection, entries, |entry| entry.key.len() + entry.data.len()) {
-        added += insert_if_absent!(connection, inbox::table, batch)?;
+        added += insert_if_absent!(connection, inbox::table, batch, inbox::unit)?;
         // The archive is checked afterwards, since an entry may move there while the insert waits for it.
         let ids = batch.iter().map(|entry| entry.id.as_str());
         let query = archive::table.filter(archive::unit.eq(unit).and(archive::id.eq_any(ids))).select(archive::id);

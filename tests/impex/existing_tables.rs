@@ -128,7 +128,7 @@ fn defaults_and_other_columns_stay_in_force() {
             "p.toml",
             "[table.item]\nkey = ['sku']\nid = false\nfields = { sku = 'sku', v = 'v', day = { type = 'date' } }",
         );
-        sandbox.execute("CREATE TABLE item (sku text PRIMARY KEY, v text DEFAULT 'plain', day date DEFAULT CURRENT_DATE, own integer DEFAULT 4)");
+        sandbox.execute("CREATE TABLE item (sku text PRIMARY KEY, v text DEFAULT 'plain', day date DEFAULT (CURRENT_DATE), own integer DEFAULT 4)");
         sandbox.load("UPDATE", "sku\nA\n").is(0, "1 inserted");
         sandbox.load("UPDATE", "sku,v\nA,fancy\n").is(0, "1 updated");
         sandbox.execute("UPDATE item SET own = own + 1");

@@ -205,13 +205,13 @@ fn the_ledger_may_have_a_database_of_its_own() {
 }
 
 #[test]
-fn a_myisam_table_behind_a_view_stops_the_run_that_needs_a_rollback() {
+fn a_myisam_table_behind_a_view_is_refused_too() {
     let Some(sandbox) = with_items() else { return };
     sandbox.execute(
         "CREATE TABLE hidden (id ID, sku varchar(9), name varchar(9) UNIQUE) ENGINE = MyISAM;
          CREATE VIEW item AS SELECT * FROM hidden",
     );
-    sandbox.load("UPDATE", "sku,name\nA,1\nB,1\n").fails(1, "ENGINE = InnoDB");
+    sandbox.load("UPDATE", "sku,name\nA,1\nB,1\n").fails(2, "ENGINE = InnoDB");
 }
 
 #[test]

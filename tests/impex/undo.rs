@@ -136,7 +136,7 @@ fn rows_that_a_foreign_key_of_two_columns_deletes_come_back() {
              INSERT INTO label VALUES ('a', 1, 1, NULL), ('b', 1, 2, NULL)",
         );
         sandbox
-            .write("p.toml", "table.item = { key = ['sku'], fields = { sku = 'sku', number = 'n', version = 'v' } }");
+            .write("p.toml", "table.item = { key = ['sku'], id = false, fields = { sku = 'sku', number = 'n', version = 'v' } }");
         let before = sandbox.data();
         sandbox.load("DELETE", "sku\nA\n").is(0, "1 deleted");
         assert_eq!(sandbox.rows("SELECT name FROM label"), ["b"]);

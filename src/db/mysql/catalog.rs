@@ -76,12 +76,16 @@ pub fn table_info(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
          WHERE event_object_schema = {} AND event_object_table = {} LIMIT 1",
         names.schema, names.table
     );
+    let engine = match is_view {
+        true => engine_behind_view(client, &names)?,
+        false => engine.filter(|_| transactions.as_deref() != Some("YES")),
+    };
     let mut db_table = TableInfo {
         columns: columns(client, &names)?,
         has_triggers: !client.text(&triggers)?.is_empty(),
         is_view,
         is_rewritten: is_view,
-        engine_without_transactions: engine.filter(|_| !is_view && transactions.as_deref() != Some("YES")),
+        engine_without_transactions: engine,
         ..TableInfo::new(table.clone())
     };
     if !is_view {
@@ -95,6 +99,22 @@ pub fn table_info(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
         add_incoming_foreign_keys(client, &names, &mut db_table)?;
     }
     Ok(Some(db_table))
+}
+
+/// Of a table without transactions, if the view reads no other. Both servers spell a table in it with its database.
+fn engine_behind_view(client: &mut Client, names: &Names) -> DbResult<Option<String>> {
+    let definition = client.text(&format!("SELECT view_definition FROM information_schema.views WHERE {}", names.filter()))?;
+    let sql = format!(
+        "SELECT t.engine, transactions
+         FROM information_schema.tables AS t LEFT JOIN information_schema.engines AS e ON e.engine = t.engine
+         WHERE table_schema = {} AND INSTR({}, CONCAT('`', table_schema, '`.`', table_name, '`'))",
+        names.schema,
+        literal(&definition)
+    );
+    Ok(match &*client.texts(&sql)? {
+        [[engine, transactions]] if transactions.as_deref() == Some("NO") => engine.clone(),
+        _ => None,
+    })
 }
 
 /// InnoDB shows no version of a row, so a checksum of its values stands in.

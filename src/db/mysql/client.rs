@@ -10,8 +10,8 @@ use crate::db::Column;
 /// Strict, so that nothing is cut. Without NO_ZERO_DATE, so that an undo can put back what was there.
 const MEANING: &str = "SET NAMES utf8mb4;
     SET sql_mode = 'STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES,NO_ENGINE_SUBSTITUTION',
-        time_zone = '+00:00', lc_messages = 'en_US', sql_notes = 1, max_error_count = 1024, sql_auto_is_null = 0,
-        foreign_key_checks = 1, unique_checks = 1 /*M! , check_constraint_checks = 1 */,
+        time_zone = '+00:00', lc_messages = 'en_US', sql_notes = 1, sql_auto_is_null = 0,
+        foreign_key_checks = 1, unique_checks = 1 /*M! , check_constraint_checks = 1, max_error_count = 1024 */,
         autocommit = 1, completion_type = 'NO_CHAIN', default_storage_engine = 'InnoDB'";
 
 /// An export orders by whole keys, and takes its rows only as fast as it can write them.

@@ -196,11 +196,11 @@ impl Connection for MysqlSession {
         let mut other = self.address.connect(Access::Write)?;
         // It may wait for this very transaction, and by default would do so for a day or more.
         other.execute("SET lock_wait_timeout = @@innodb_lock_wait_timeout")?;
-        // MariaDB would refuse a wide table for the rows that it might get. It still refuses a row that is too long.
-        if self.server.is_mariadb {
-            other.execute("SET innodb_strict_mode = 0")?;
+        // InnoDB would refuse a wide table for the rows that it might get. It still refuses a row that is too long.
+        match other.execute("SET innodb_strict_mode = 0") {
+            Ok(()) | Err(DbError::Denied(_)) => Ok(Some(other)),
+            Err(error) => Err(error),
         }
-        Ok(Some(other))
     }
 
     fn insert_batch(&mut self, table: &TableInfo, batch: ValueBatch<'_>, _: InsertMethod) -> DbResult<usize> {

@@ -23,6 +23,8 @@ pub fn classify(error: Error) -> DbError {
         (1053 | 1927 | 4031, _) | (_, "08") => DbError::Lost(text),
         (1317, _) => DbError::Cancelled,
         (1044 | 1045 | 1142 | 1143 | 1227 | 1370, _) => DbError::Denied(text),
+        // Under GTIDs, MySQL writes to no table without transactions within one.
+        (1785, _) => DbError::Failed(format!("{text} Give the table ENGINE = InnoDB")),
         // No ids are left, or a name is ambiguous.
         (167 | 1052, _) => DbError::Failed(text),
         // A row too large, a missing default, a view's condition, a SIGNAL, a CHECK, and what a collation cannot take.

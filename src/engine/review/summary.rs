@@ -57,7 +57,7 @@ pub struct SummaryBuilder {
 
 impl ChangeSummary {
     /// Leaves out the examples for which the ledger has no room. The file of changes has them all.
-    pub fn to_json_within(mut self, max_bytes: Option<usize>) -> DbResult<String> {
+    pub fn into_json_within(mut self, max_bytes: Option<usize>) -> DbResult<String> {
         loop {
             let json = to_json(&self)?;
             if max_bytes.is_none_or(|limit| json.len() <= limit) || self.examples.pop().is_none() {
