@@ -13,7 +13,7 @@ use crate::common::{Home, Keyword};
 use crate::config::{DefaultMode, InputLimits, Overrides, Settings};
 use crate::db::{self, Address};
 use crate::descriptor::{self, Descriptor, Format, Pass, Pipeline};
-use crate::export::{ExportMapping, Style};
+use crate::export::ExportMapping;
 use crate::ledger::journal::checksum;
 use crate::model::path::Path;
 use crate::model::{Kind, Mode, Notation, ValueFormat};
@@ -137,7 +137,9 @@ fn descriptors() {
         let mutated = Descriptor { text: String::from_utf8_lossy(bytes).into(), ..descriptor.clone() };
         let Ok(pipeline) = mutated.compile() else { return };
         if let Ok(pipeline) = db::bind(&pipeline, Address::file("".into()).backend, None, Vec::new()) {
-            drop([Style::Document, Style::Rows, Style::Names].map(|style| ExportMapping::new(&pipeline, style)));
+            for format in [Format::Xml, Format::Csv, Format::Json, Format::Xlsx] {
+                drop((ExportMapping::new(&pipeline, Some(format)), pipeline.by_name(format).sheets()));
+            }
             load(&pipeline, *format, sample.as_bytes());
         }
     });

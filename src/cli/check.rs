@@ -6,6 +6,7 @@ use crate::common::{Diagnostic, Error};
 use crate::db::Database;
 use crate::engine::{Engine, preview};
 use crate::export::ExportMapping;
+use crate::parser::check_schema;
 
 /// Shows every mistake in a descriptor, and where it does not fit the database, if that exists
 #[derive(Args)]
@@ -20,6 +21,7 @@ impl Check {
         let pipeline = global.pipeline(&self.pipeline)?;
         let Engine { extensions, address, .. } = global.engine()?;
         extensions.resolve(&pipeline)?;
+        pipeline.source.schema.iter().try_for_each(|schema| check_schema(schema))?;
         for Diagnostic { line, message, remedy } in ExportMapping::own(&pipeline).gaps {
             remark("note", &format!("{}: {message}; {remedy}", pipeline.origin.locate(line)));
         }

@@ -26,10 +26,14 @@ pub struct Origin {
 impl Origin {
     /// As in `shop.toml:12`.
     pub fn locate(&self, line: usize) -> String {
-        match self.bases.iter().rfind(|(_, before)| line > *before) {
-            Some((base, before)) => format!("{base}:{}", line - before),
-            None => format!("{}:{line}", self.name),
-        }
+        let (file, own_line) = self.file_of(line);
+        format!("{file}:{own_line}")
+    }
+
+    /// With the line's number in that file.
+    pub fn file_of(&self, line: usize) -> (&str, usize) {
+        let base = self.bases.iter().rfind(|(_, before)| line > *before);
+        base.map_or((&self.name, line), |(base, before)| (base, line - before))
     }
 }
 

@@ -36,7 +36,8 @@ impl GivenFields {
     /// The names under which the ledger keeps those that are given.
     pub fn names(&self, pipeline: &Pipeline) -> Vec<String> {
         let mut names = Vec::new();
-        for (id, table) in pipeline.tables.iter().enumerate() {
+        // An export has every column, so a supplier's next file would seem to lack some.
+        for (id, table) in pipeline.tables.iter().enumerate().filter(|_| !pipeline.is_by_name) {
             let given = self.of_table(pipeline, id).filter(|(_, is_given)| *is_given);
             names.extend(given.map(|(field, _)| Self::name(table, field)));
         }

@@ -28,7 +28,14 @@ struct Shipped {
 }
 
 const SHIPPED: &[Shipped] = shipped!(
+    "aces": "aces.xml",
+    "akeneo-products": "akeneo-products.csv",
+    "bmecat": "bmecat.xml",
     "categories": "categories.xml",
+    "customers": "customers.xml",
+    "google-merchant": "google-merchant.xml",
+    "intershop-orders": "intershop-orders.xml",
+    "magento-products": "magento-products.csv",
     "member-line-codes": "member-line-codes.csv",
     "member-products": "member-products.csv",
     "orders": "orders.json",
@@ -37,8 +44,13 @@ const SHIPPED: &[Shipped] = shipped!(
     "pies-terminologies": "pies-terminologies.csv",
     "price-lists": "price-lists.xml",
     "price-lists-csv": "price-lists.csv",
+    "product-types": "product-types.xml",
     "products": "products.xml",
+    "promotions": "promotions.xml",
     "shopify-products": "shopify-products.csv",
+    "users": "users.xml",
+    "variation-types": "variation-types.xml",
+    "woocommerce-products": "woocommerce-products.csv",
 );
 
 /// The fingerprints that shipped descriptors had in earlier releases, where the present ones find the same records.

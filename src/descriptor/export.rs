@@ -4,16 +4,27 @@ use std::collections::BTreeMap;
 
 use super::context::ReadContext;
 use super::document::{Entry, Section};
+use super::scope::Scope;
+use super::spec::SpecReader;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
 
 /// Values that no column holds, each with its place.
-pub type Constants = Vec<(Path, String)>;
+pub type Constants = Vec<(Path, Constant)>;
+
+#[derive(Clone, Debug)]
+pub enum Constant {
+    Text(String),
+    /// From the parameters.
+    Computed(Expression),
+}
 
 /// The `[export]` section.
 #[derive(Clone, Debug, Default)]
 pub struct ExportOptions {
     pub root: Option<String>,
+    /// Whether XML that has a single record has no root around it.
+    pub unwraps_single: bool,
     /// Their paths start at the root.
     pub constants: Constants,
     /// By prefix. The empty one is the default.
@@ -48,6 +59,7 @@ impl ExportOptions {
         };
         Self {
             root: section.text("root").map(String::from),
+            unwraps_single: section.flag("unwrap_single") == Some(true),
             constants: constants(&section.section("constants").entries(), context),
             namespaces: texts("namespaces").collect(),
             prefixes: texts("prefixes").collect(),
@@ -58,5 +70,14 @@ impl ExportOptions {
 }
 
 pub(super) fn constants(entries: &[Entry<'_>], context: &mut ReadContext) -> Constants {
-    entries.iter().filter_map(|entry| Some((context.path(entry, entry.key)?, entry.scalar()?))).collect()
+    entries.iter().filter_map(|entry| Some((context.path(entry, entry.key)?, constant(entry, context)?))).collect()
+}
+
+fn constant(entry: &Entry<'_>, context: &mut ReadContext) -> Option<Constant> {
+    if !entry.value.is_table() {
+        return entry.scalar().map(Constant::Text);
+    }
+    let value = entry.section()?.require("value", "give an expression, as in { value = \"params.unit\" }")?;
+    let mut reader = SpecReader { scope: Scope::new(&[], None, &mut []), at: None, context };
+    reader.expression(&value).map(Constant::Computed)
 }

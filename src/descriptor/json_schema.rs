@@ -149,6 +149,12 @@ fn source() -> Json {
     let split = object([
         ("at", texts(), "What a cell is cut at, the outermost first"),
         ("pairs", text(), "What stands between a name and its value in the innermost parts"),
+        ("escape", text(), "Before a separator, it makes that plain text"),
+        ("loose", flag(), "Whether a separator belongs to a pair's value unless a name follows it"),
+    ]);
+    let pattern = object([
+        ("name", text(), "Of the nodes that it makes"),
+        ("matching", text(), "A regular expression, whose named groups become attributes"),
     ]);
     object([
         ("format", keywords(Format::ALL), "By default that of the file's extension"),
@@ -156,6 +162,7 @@ fn source() -> Json {
         ("delimiter", text(), "One character, or tab"),
         ("quote", text(), "One character, or none"),
         ("escape", text(), "Within quotes, it makes the next character plain text"),
+        ("guarded", flag(), "Whether cells that a spreadsheet would run have an apostrophe before them"),
         ("sheet", texts(), "The sheets of a workbook, or * for all that fit"),
         ("headings", texts(), "For files that have none"),
         ("heading_rows", json!({"type": "integer", "minimum": 1}), "How many rows the headings take"),
@@ -169,8 +176,9 @@ fn source() -> Json {
         ("empty", one_of(["keep", "clear"]), "What an empty value does to the stored one"),
         ("fold", texts(), "Headings under which consecutive rows of one record agree"),
         ("split", map(any_of([texts(), split])), "Headings, and what their cells are cut at"),
-        ("columns", texts(), "Patterns of headings, as in name-{locale}"),
+        ("columns", any_of([text(), list(any_of([text(), pattern]))]), "Patterns of headings, as in name-{locale}"),
         ("ignore", texts(), "What is not to be listed as unread"),
+        ("schema", text(), "An XML Schema to validate against, by its path from this file's folder"),
         ("rows", text(), "The pipeline that takes CSV and xlsx files instead"),
     ])
 }
@@ -211,7 +219,12 @@ fn entries() -> Json {
 fn export() -> Json {
     object([
         ("root", text(), "The name of the XML root"),
-        ("constants", map(scalar()), "Values by their paths from the root"),
+        ("unwrap_single", flag(), "Whether a single record is the XML root itself"),
+        (
+            "constants",
+            map(any_of([scalar(), object([("value", text(), "An expression over the parameters")])])),
+            "Values by their paths from the root",
+        ),
         ("namespaces", map(text()), "XML namespaces by prefix; the empty one is the default"),
         ("prefixes", map(text()), "Namespace prefixes, by name or @name"),
         ("order", map(texts()), "By an element's name, the order of its children"),

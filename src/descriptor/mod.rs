@@ -2,6 +2,7 @@
 //!
 //! Only what needs no database is checked here; [`crate::db`] checks the rest.
 
+mod by_name;
 mod catalog;
 mod check;
 mod collection;
@@ -16,12 +17,14 @@ mod json_schema;
 mod locks;
 mod only;
 mod params;
+mod pattern;
 mod read;
 mod reference;
 mod resolve;
 mod scope;
 mod scorecard;
 mod service;
+mod sheet;
 mod source;
 mod spec;
 mod split;
@@ -40,18 +43,21 @@ use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
+pub use by_name::{BY_NAME_MARK, TABLE_MEMBER, xml_name};
 pub use catalog::{Catalog, Descriptor, can_resume, is_path, sample};
 pub use collection::{Collection, Members, Shape};
-pub use export::{Constants, ExportOptions, FieldExport};
+pub use export::{Constant, Constants, ExportOptions, FieldExport};
 pub use generated::SoftDelete;
 pub use guards::{Guard, Guards};
 pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
+pub use pattern::Pattern;
 pub use reference::{OnMissing, Reference, ResolvedBy, Tree};
 pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
-pub use source::{ALL, Format, Pattern, SourceOptions};
+pub use sheet::{Sheet, SheetCell, SheetColumn};
+pub use source::{ALL, Format, SourceOptions};
 pub use split::Split;
 pub use unit::{Confinement, UnitRule};
 
@@ -94,6 +100,8 @@ pub struct Pipeline {
     pub confinement: Option<Confinement>,
     /// `--overwrite`
     pub overwrites: bool,
+    /// Whether it has been made to read an export that goes by the names of tables and fields.
+    pub is_by_name: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -65,7 +65,7 @@ impl Descriptor {
         root.text(EXTENDS);
         let source_section = root.section("source");
         let mut names = Names::default();
-        let source = SourceOptions::read(&source_section, &mut names);
+        let source = SourceOptions::read(&source_section, &origin, &mut names);
         let mut context = ReadContext {
             names,
             params: params::read(&root.section("params")),
@@ -96,6 +96,7 @@ impl Descriptor {
             roots: (0..tables.len()).filter(|&id| tables[id].parent.is_none()).collect(),
             confinement: None,
             overwrites: false,
+            is_by_name: false,
             tables,
             names: context.names,
         };

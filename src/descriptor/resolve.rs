@@ -48,7 +48,7 @@ pub(super) fn mark_relations(pipeline: &mut Pipeline) {
 }
 
 /// A lookup that creates its target, or that is part of a key, has to have one whatever the file leaves blank.
-fn mark_context_parts(table: &mut Table) {
+pub(super) fn mark_context_parts(table: &mut Table) {
     let key_paths = table.key.iter().flat_map(|&field| &table.fields[field].spec.paths);
     let key_paths: Vec<String> = key_paths.map(|path| path.text.clone()).collect();
     let is_context = |spec: &ValueSpec| {

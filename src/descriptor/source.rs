@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
-use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::document::{Entry, Section};
+use super::document::Section;
+use super::pattern::Pattern;
 use super::split::Split;
-use crate::common::{Keyword, suggest};
+use crate::common::{Keyword, Origin, suggest};
 use crate::model::ValueFormat;
 use crate::model::tree::Names;
 
@@ -33,6 +34,7 @@ const TEXT_KEYS: [&str; 8] =
 const COUNT_KEYS: [&str; 2] = ["heading_rows", "skip_last"];
 const LIST_KEYS: [&str; 5] = ["sheet", "headings", "null", "optional", "ignore"];
 const RENAME: &str = "rename";
+const SCHEMA: &str = "schema";
 
 const MAX_HEADING_ROWS: usize = 10;
 const MAX_SKIPPED_ROWS: usize = 10_000;
@@ -47,6 +49,8 @@ pub struct SourceOptions {
     /// Within quotes, it makes the next character plain text.
     pub escape: Option<u8>,
     pub encoding: Option<&'static Encoding>,
+    /// Whether a cell that a spreadsheet would run has an apostrophe before it.
+    pub is_guarded: bool,
     /// Empty for the one that fits best.
     pub sheets: Vec<String>,
     /// For files that have none.
@@ -70,24 +74,13 @@ pub struct SourceOptions {
     pub ignore: Vec<String>,
     /// The pipeline that takes CSV and xlsx files instead of this one.
     pub rows: Option<String>,
+    /// The XML Schema that XML files are validated against.
+    pub schema: Option<PathBuf>,
 }
 
 /// The character that encloses cells, if any does.
 #[derive(Clone, Copy, Debug)]
 pub struct Quote(pub Option<u8>);
-
-/// Headings such as `description-{locale}`.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    /// The placeholders' names, joined by `-`.
-    pub group: String,
-    /// The rest, or `value` if nothing is left.
-    pub cell: String,
-    placeholders: Vec<String>,
-    /// What stands before, between and after them.
-    literals: Vec<String>,
-    regex: Regex,
-}
 
 impl Default for Quote {
     fn default() -> Self {
@@ -102,15 +95,15 @@ impl Format {
 }
 
 impl SourceOptions {
-    pub(super) fn read(section: &Section<'_>, names: &mut Names) -> Self {
+    pub(super) fn read(section: &Section<'_>, origin: &Origin, names: &mut Names) -> Self {
         let split = section.section("split").entries();
-        let pattern = |entry: &Entry<'_>| {
-            Pattern::new(entry.text()?).or_else(|| entry.expected("a heading such as \"name-{locale}\""))
-        };
+        let beside_descriptor = |line, file| Path::new(origin.file_of(line).0).with_file_name("").join(file);
         let mut source = Self {
             fold: section.strings("fold"),
             split: split.iter().filter_map(Split::read).collect(),
-            columns: section.items("columns").iter().filter_map(pattern).collect(),
+            columns: section.items("columns").iter().filter_map(Pattern::from_entry).collect(),
+            schema: section.get(SCHEMA).and_then(|entry| Some(beside_descriptor(entry.line, entry.text()?))),
+            is_guarded: section.flag("guarded") == Some(true),
             rows: section.text("rows").map(String::from),
             ..Self::default()
         };
@@ -130,6 +123,11 @@ impl SourceOptions {
             names.intern(heading);
         }
         source
+    }
+
+    /// Whether a key's value is a path on the host, which no remote caller may choose.
+    pub fn is_path_key(key: &str) -> bool {
+        key == SCHEMA
     }
 
     pub fn split_of(&self, heading: &str) -> Option<&Split> {
@@ -201,6 +199,7 @@ impl SourceOptions {
                 let encoding = Encoding::for_label_no_replacement(text.as_bytes());
                 self.encoding = Some(encoding.ok_or("use a name such as utf-8, utf-16le or windows-1252")?);
             }
+            SCHEMA => self.schema = (!text.is_empty()).then(|| text.into()),
             "delimiter" => self.delimiter = Some(character()?),
             "quote" => self.quote = Quote(if text.is_empty() { None } else { Some(character()?) }),
             "escape" => self.escape = if text.is_empty() { None } else { Some(character()?) },
@@ -220,7 +219,12 @@ impl SourceOptions {
                 let timezone = TimeZone::get(text).map_err(|_| "use a name such as Europe/Berlin or UTC")?;
                 self.value_format.timezone = timezone;
             }
-            _ => return Err(suggest(key, TEXT_KEYS.into_iter().chain(COUNT_KEYS).chain(LIST_KEYS).chain([RENAME]))),
+            _ => {
+                return Err(suggest(
+                    key,
+                    TEXT_KEYS.into_iter().chain(COUNT_KEYS).chain(LIST_KEYS).chain([RENAME, SCHEMA]),
+                ));
+            }
         }
         Ok(())
     }
@@ -250,36 +254,4 @@ fn parse_pairs(text: &str) -> Result<Vec<(String, String)>, String> {
 
 fn parse_toml<T: DeserializeOwned>(text: &str) -> Option<T> {
     T::deserialize(toml::de::ValueDeserializer::parse(text).ok()?).ok()
-}
-
-impl Pattern {
-    fn new(text: &str) -> Option<Self> {
-        let mut parts = text.split('{');
-        let mut literals = vec![parts.next()?.to_owned()];
-        let mut placeholders = Vec::new();
-        for part in parts {
-            let (placeholder, literal) = part.split_once('}').filter(|(placeholder, _)| !placeholder.is_empty())?;
-            placeholders.push(placeholder.to_owned());
-            literals.push(literal.to_owned());
-        }
-        let trimmed = literals.iter().map(|literal| literal.trim_matches(|c: char| !c.is_alphanumeric()));
-        let words: Vec<&str> = trimmed.filter(|word| !word.is_empty()).collect();
-        let cell = if words.is_empty() { "value".into() } else { words.join(" ") };
-        let escaped: Vec<String> = literals.iter().map(|literal| regex::escape(literal)).collect();
-        let regex = Regex::new(&format!("(?i)^{}$", escaped.join("(.+?)"))).ok()?;
-        (!placeholders.is_empty()).then(|| Self { group: placeholders.join("-"), cell, placeholders, literals, regex })
-    }
-
-    /// The heading that has these texts in the placeholders' places.
-    pub fn write(&self, text_of: impl Fn(&str) -> String) -> String {
-        let rest = self.placeholders.iter().zip(&self.literals[1..]);
-        rest.fold(self.literals[0].clone(), |heading, (name, literal)| heading + &text_of(name) + literal)
-    }
-
-    /// The placeholders with what a heading has in their places, if it matches.
-    pub fn read(&self, heading: &str) -> Option<Vec<(String, String)>> {
-        let captures = self.regex.captures(heading)?;
-        let texts = captures.iter().skip(1).flatten().map(|part| part.as_str().to_owned());
-        Some(self.placeholders.iter().cloned().zip(texts).collect())
-    }
 }

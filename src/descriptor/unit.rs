@@ -4,7 +4,7 @@ use super::{Field, Pipeline, Reference, Table, TableId, TableName, ValueSpec};
 use crate::model::expression::{Input, Operand, operand, own_operand, result_text};
 use crate::model::{Notation, Value, ValueFormat};
 
-const UNIT: &str = "unit";
+pub(super) const UNIT: &str = "unit";
 
 /// Tells the rows of one unit from all others.
 #[derive(Clone, Debug)]
@@ -161,12 +161,17 @@ impl Table {
 }
 
 impl ValueSpec {
+    /// Whether the run's unit stands in, as it is, where the file gives nothing.
+    pub fn defaults_to_unit(&self) -> bool {
+        !self.is_fixed() && self.expression.is_none() && self.param.as_deref() == Some(UNIT)
+    }
+
     /// Whether it has no path into the file.
     fn is_fixed(&self) -> bool {
         self.paths.is_empty()
     }
 
-    fn inputs(&self) -> impl Iterator<Item = &Input> {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.expression.iter().flat_map(|expression| &expression.inputs)
     }
 }

@@ -10,7 +10,7 @@ use crate::common::{DbError, Diagnostic, Error, FileContext};
 use crate::config::Settings;
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Format, Pass};
-use crate::export::{AtomicFile, ExportFilter, ExportMapping, Exporter, Reader, Style, changed_since};
+use crate::export::{AtomicFile, ExportFilter, ExportMapping, Exporter, Reader, changed_since};
 use crate::ledger::{PassReport, Report, seconds_since};
 use crate::transfer::{Client, FileAddress};
 
@@ -66,12 +66,9 @@ fn write(
     let home = &control.engine.home;
     let run = session.fence.run;
     let options = &request.layout;
-    let mapping = ExportMapping::new(pipeline, options.style(pipeline));
+    let mapping = options.mapping(pipeline);
     for Diagnostic { line, message, remedy } in &mapping.gaps {
         report.add_notice(format!("{}: {message}; {remedy}", pipeline.origin.locate(*line)));
-    }
-    if mapping.style == Style::Names && options.template.is_none() {
-        report.add_notice(format!("{} does not read this format, so the file cannot be imported again", pipeline.name));
     }
     let mut connections = control.address().snapshot(Exporter::connections_needed(&mapping))?;
     let mut filter = ExportFilter::new(pipeline, &mapping, &request.conditions)?;

@@ -15,6 +15,7 @@ pub mod infer;
 mod job;
 pub mod notify;
 mod purge;
+pub(crate) mod recognition;
 mod remote;
 mod request;
 mod resume;

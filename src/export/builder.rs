@@ -5,7 +5,7 @@ use minijinja::value::ValueKind;
 use super::element::Element;
 use super::mapping::{Content, ElementMapping, ExportMapping, FieldMapping, Parts, TableMapping};
 use super::row::StoredRow;
-use crate::descriptor::TableId;
+use crate::descriptor::{TableId, ValueSpec};
 use crate::model::expression::{Expression, Input, Operand, is_number, operand, result_text};
 use crate::model::path::Location;
 use crate::model::{Json, Kind, Notation, Value, ValueFormat};
@@ -59,14 +59,19 @@ fn has_text(element: &ElementMapping<'_>, row: &StoredRow) -> bool {
 }
 
 impl<'a> ElementBuilder<'a> {
-    pub fn root(&self) -> Element<'a> {
+    pub fn root(&self) -> Result<Element<'a>, String> {
         let mut root = Element::new(self.mapping.root_name());
         for FieldMapping { location, content, .. } in &self.mapping.root_constants {
-            if let Content::Constant(text) = *content {
-                root.put(location, text.into());
+            let value = match *content {
+                Content::Constant(text) => text.into(),
+                Content::Computed(expression) => self.compute(expression, None)?,
+                Content::Field(_) | Content::Match { .. } => Value::Null,
+            };
+            if !value.is_null() {
+                root.put(location, value);
             }
         }
-        root
+        Ok(root)
     }
 
     pub fn record(&mut self, table: TableId, row: &StoredRow) -> Result<Chain<'a>, String> {
@@ -84,7 +89,7 @@ impl<'a> ElementBuilder<'a> {
         chain.last_mut().unwrap_or(parent).children.reserve(fields.len());
         for FieldMapping { location, content, parts } in fields {
             let value = self.value(*content, item)?;
-            if value.is_null() {
+            if value.is_null() || self.names_own_unit(table, *content, &value) {
                 continue;
             }
             let level = chain.len().checked_sub(location.up + 1);
@@ -141,15 +146,29 @@ impl<'a> ElementBuilder<'a> {
             Content::Field(field) => item.row.values.get(field),
             Content::Match { field, part } => item.row.target(field).and_then(|target| target.get(part)),
             Content::Constant(text) => return Ok(text.into()),
-            Content::Computed(expression) => return self.compute(expression, item),
+            Content::Computed(expression) => return self.compute(expression, Some(item)),
         };
         Ok(stored.cloned().unwrap_or(Value::Null))
     }
 
-    fn compute(&self, expression: &Expression, item: Item<'_>) -> Result<Value, String> {
+    /// Left out, such a value points into whichever unit the export is loaded into.
+    fn names_own_unit(&self, table: TableId, content: Content<'_>, value: &Value) -> bool {
+        let ExportMapping { pipeline, format, .. } = self.mapping;
+        let fields = &pipeline.tables[table].fields;
+        let spec = match content {
+            Content::Field(field) => Some(&fields[field].spec),
+            Content::Match { field, part } => fields[field].specs().nth(1 + part),
+            Content::Computed(_) | Content::Constant(_) => None,
+        };
+        format.is_some()
+            && spec.is_some_and(ValueSpec::defaults_to_unit)
+            && value.to_text() == pipeline.params["unit"].value.to_text()
+    }
+
+    fn compute(&self, expression: &Expression, item: Option<Item<'_>>) -> Result<Value, String> {
         let operand_of = |input: &Input| match input {
             Input::Field { up, field } => {
-                std::iter::successors(Some(&item), |item| item.parent).nth(*up)?.row.values.get(*field).map(operand)
+                std::iter::successors(item.as_ref(), |item| item.parent).nth(*up)?.row.values.get(*field).map(operand)
             }
             Input::Param(name) => Some(operand(&self.mapping.pipeline.params[name].value)),
             Input::Own | Input::Found { .. } | Input::Stored(_) | Input::Match(_) => None,
@@ -186,10 +205,11 @@ fn put_parts<'a>(
                 }
             }
         }
-        (Parts::Pairs { separator, mark }, Json::Object(members)) => {
+        (Parts::Pairs(split), Json::Object(members)) => {
+            let (separator, mark) = (&split.separators[0], split.pairs.as_deref().unwrap_or_default());
             let pair = |(name, member): (String, Json)| {
-                let pair = format!("{name}{mark}{}", member.into_typed().to_text());
-                if pair.contains(separator) || name.contains(mark) {
+                let pair = format!("{name}{mark}{}", split.escape(&member.into_typed().to_text()));
+                if !split.keeps_whole(&pair, &split.separators) || name.contains(mark) {
                     return Err(format!("'{pair}' holds a separator of `{}`; choose another format", step.name));
                 }
                 Ok(pair)
@@ -198,7 +218,7 @@ fn put_parts<'a>(
             elements.push(Element { value: pairs.join(separator).as_str().into(), ..Element::at(step) });
         }
         (Parts::Items, _) => return Err(format!("`{}` is to be an array, but is {value}; correct it", step.name)),
-        (Parts::Members { .. } | Parts::Pairs { .. }, _) => {
+        (Parts::Members { .. } | Parts::Pairs(_), _) => {
             return Err(format!("`{}` is to be an object, but is {value}; correct it", step.name));
         }
     }

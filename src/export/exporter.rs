@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use super::Sink;
 use super::builder::{Chain, ElementBuilder};
 use super::element::Element;
-use super::mapping::{ExportMapping, Style};
+use super::mapping::ExportMapping;
 use super::reader::{Reader, RowStream};
 use super::row::StoredRow;
+use super::style::Style;
 use crate::common::{CancelToken, DbError, Error};
 use crate::config::Log;
 use crate::db::Connection;
-use crate::descriptor::TableId;
+use crate::descriptor::{Format, TableId};
 use crate::model::Value;
 use crate::plan::join;
 
@@ -53,7 +54,10 @@ impl<'a> Exporter<'a> {
             total += connections[0].count(&query)?;
         }
         let _bar = self.log.show_progress("Export", total);
-        self.sink.open(self.builder.root())?;
+        let is_single = total == 1 && filter.changed.is_none() && mapping.format == Some(Format::Xml);
+        if !(is_single && pipeline.export.unwraps_single) {
+            self.sink.open(self.builder.root().map_err(Error::Precondition)?)?;
+        }
         for table in mapping.outermost_tables() {
             let alternatives = mapping.tables[table].alternatives.len();
             for alternative in 0..if by_name { alternatives } else { 1 } {

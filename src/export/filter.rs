@@ -1,7 +1,8 @@
 //! Which records an export takes: those of the unit, that meet the conditions, and that have changed.
 
-use super::mapping::{ExportMapping, Nesting, Style};
+use super::mapping::{ExportMapping, Nesting};
 use super::row::StoredRow;
+use super::style::Style;
 use crate::common::{Error, suggest};
 use crate::db::{BoundPipeline, BoundTable, ColumnId, OrderedQuery, Selection};
 use crate::descriptor::{Field, TableId, ValueSpec};

@@ -1,27 +1,25 @@
 //! Where each stored value goes in an export, and which ones have no place.
 
+use foldhash::HashSet;
+
 use super::row::StoredRow;
+use super::style::{Style, has_routes, native_format};
 use crate::common::Diagnostic;
-use crate::descriptor::{Collection, Field, FieldExport, Format, Members, Pipeline, Table, TableId, ValueSpec};
+use crate::descriptor::{
+    BY_NAME_MARK, Collection, Constant, Field, FieldExport, Format, Members, Pipeline, Split, TABLE_MEMBER, Table,
+    TableId, ValueSpec,
+};
 use crate::model::Kind;
 use crate::model::expression::Expression;
 use crate::model::path::{End, Location, Path, RouteStep};
 
 type Route = Vec<RouteStep>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    /// By the descriptor's paths.
-    Document,
-    /// By its headings.
-    Rows,
-    /// By the names of its tables and fields, for a format that it does not read.
-    Names,
-}
-
 pub struct ExportMapping<'a> {
     pub pipeline: &'a Pipeline,
     pub style: Style,
+    /// None for a template.
+    pub format: Option<Format>,
     pub root_constants: Vec<FieldMapping<'a>>,
     /// One for each of the pipeline's tables.
     pub tables: Vec<TableMapping<'a>>,
@@ -73,10 +71,7 @@ pub enum Parts {
         has_arrays: bool,
     },
     /// The members of an object, in one cell.
-    Pairs {
-        separator: String,
-        mark: String,
-    },
+    Pairs(Split),
 }
 
 #[derive(Clone, Copy)]
@@ -91,29 +86,8 @@ pub enum Content<'a> {
     Constant(&'a str),
 }
 
-/// What a pipeline reads, as far as its descriptor tells.
-pub fn native_format(pipeline: &Pipeline) -> Format {
-    pipeline.source.format.unwrap_or(if has_routes(pipeline) { Format::Xml } else { Format::Csv })
-}
-
-fn has_routes(pipeline: &Pipeline) -> bool {
-    pipeline.roots.iter().all(|&root| pipeline.tables[root].at.is_some())
-}
-
 fn ends_in(route: &[RouteStep], name: &str) -> bool {
     route.last().is_some_and(|step| step.name == name)
-}
-
-impl Style {
-    pub fn of(pipeline: &Pipeline, format: Format) -> Self {
-        let is_tabular = pipeline.source.format.is_some_and(Format::has_rows) || pipeline.source.reshapes_rows();
-        match format {
-            Format::Xml if has_routes(pipeline) => Self::Document,
-            Format::Json | Format::Jsonl if !is_tabular => Self::Document,
-            Format::Csv | Format::Xlsx if !has_routes(pipeline) => Self::Rows,
-            _ => Self::Names,
-        }
-    }
 }
 
 impl TableMapping<'_> {
@@ -133,9 +107,15 @@ impl TableMapping<'_> {
 }
 
 impl<'a> ExportMapping<'a> {
-    pub fn new(pipeline: &'a Pipeline, style: Style) -> Self {
-        let mut mapping = Self { pipeline, style, root_constants: Vec::new(), tables: Vec::new(), gaps: Vec::new() };
+    pub fn new(pipeline: &'a Pipeline, format: Option<Format>) -> Self {
+        let style = format.map_or(Style::Names, |format| Style::of(pipeline, format));
+        let (root_constants, tables, gaps) = Default::default();
+        let mut mapping = Self { pipeline, style, format, root_constants, tables, gaps };
         mapping.root_constants = mapping.map_constants(&pipeline.export.constants);
+        if style == Style::Names && format == Some(Format::Xml) {
+            let location = Location { end: End::Attribute(BY_NAME_MARK.into()), ..Location::default() };
+            mapping.root_constants.push(FieldMapping { location, content: Content::Constant("1"), parts: None });
+        }
         for (id, table) in pipeline.tables.iter().enumerate() {
             let table = if table.export.is_some() { mapping.map_table(id, table) } else { TableMapping::default() };
             mapping.tables.push(table);
@@ -148,7 +128,7 @@ impl<'a> ExportMapping<'a> {
 
     /// In the format that the pipeline reads.
     pub fn own(pipeline: &'a Pipeline) -> Self {
-        Self::new(pipeline, Style::of(pipeline, native_format(pipeline)))
+        Self::new(pipeline, Some(native_format(pipeline)))
     }
 
     pub fn root_name(&self) -> &'a str {
@@ -176,7 +156,10 @@ impl<'a> ExportMapping<'a> {
     }
 
     fn map_table(&mut self, id: TableId, table: &'a Table) -> TableMapping<'a> {
-        let routes = self.routes(table);
+        let mut routes = self.routes(table);
+        // Of `(old|new)/(a|b)`, only `old/a` and `old/b` are written.
+        let mut last_names = HashSet::default();
+        routes.retain(|route| last_names.insert(route.last().map(|step| step.name.clone())));
         if routes.is_empty() {
             let cause = "its `at` does not name the elements below its parent";
             let message = format!("`{}` is not exported, because {cause}", table.name);
@@ -238,8 +221,11 @@ impl<'a> ExportMapping<'a> {
         let below =
             |names: &[&str], content| FieldMapping { location: Location::below(names.to_vec()), content, parts: None };
         let mut fields = Vec::new();
+        if table.parent.is_none() && matches!(self.format, Some(Format::Json | Format::Jsonl)) {
+            fields.push(below(&[BY_NAME_MARK], Content::Constant("1")));
+        }
         if table.parent.is_none() && self.pipeline.roots.len() > 1 {
-            fields.push(below(&["table"], Content::Constant(&table.name)));
+            fields.push(below(&[TABLE_MEMBER], Content::Constant(&table.name)));
         }
         for (field, Field { name, reference, export, .. }) in table.stored_fields().iter().enumerate() {
             match reference {
@@ -299,7 +285,7 @@ impl<'a> ExportMapping<'a> {
                 let is_known = is_explicit || (spec.expression.is_none() && field.stored);
                 match location {
                     Some(Location { end: End::Name | End::Position | End::Line, .. }) => {}
-                    Some(location) if is_in_list(&location) => {}
+                    Some(location) if to.is_none() && is_in_list(&location) => {}
                     Some(location) if is_known && is_writable(&location) => {
                         let collection = spec.collection.as_ref().filter(|_| spec.kind == Kind::Json && to.is_none());
                         match collection.map(|collection| self.map_parts(collection, &location)) {
@@ -345,18 +331,21 @@ impl<'a> ExportMapping<'a> {
     /// An object whose members are the pairs of a cell, as they stand.
     fn map_pairs(&self, heading: &str, members: &Members) -> Option<(Location, Parts)> {
         let split = self.pipeline.source.split_of(heading)?;
-        let ([separator], Some(mark)) = (&*split.separators, &split.pairs) else { return None };
+        let has_one_level = split.separators.len() == 1 && split.pairs.is_some();
         let is =
             |spec: &ValueSpec, text: &str| spec.expression.is_none() && spec.paths.iter().all(|it| it.text == text);
         let is_plain = is(&members.name, "name()") && is(&members.value, ".") && !members.has_arrays;
-        is_plain
-            .then(|| (Location::below([heading]), Parts::Pairs { separator: separator.clone(), mark: mark.clone() }))
+        (has_one_level && is_plain).then(|| (Location::below([heading]), Parts::Pairs(split.clone())))
     }
 
     /// Only a document has them.
-    fn map_constants(&self, constants: &'a [(Path, String)]) -> Vec<FieldMapping<'a>> {
-        let map = |(path, text): &'a (Path, String)| {
-            Some(FieldMapping { location: self.location(path)?, content: Content::Constant(text), parts: None })
+    fn map_constants(&self, constants: &'a [(Path, Constant)]) -> Vec<FieldMapping<'a>> {
+        let map = |(path, constant): &'a (Path, Constant)| {
+            let content = match constant {
+                Constant::Text(text) => Content::Constant(text),
+                Constant::Computed(expression) => Content::Computed(expression),
+            };
+            Some(FieldMapping { location: self.location(path)?, content, parts: None })
         };
         if self.style == Style::Document { constants.iter().filter_map(map).collect() } else { Vec::new() }
     }

@@ -14,8 +14,10 @@ mod output;
 mod reader;
 mod row;
 mod spool;
+mod style;
 mod table;
 mod template;
+mod workbook;
 mod xml;
 
 use crate::common::Error;
@@ -24,10 +26,11 @@ use element::Element;
 pub use changed::changed_since;
 pub use exporter::Exporter;
 pub use filter::ExportFilter;
-pub use mapping::{ExportMapping, Style};
+pub use mapping::ExportMapping;
 pub use options::OutputOptions;
 pub use output::AtomicFile;
 pub use reader::Reader;
+pub use style::Style;
 pub use template::Template;
 
 /// Takes a document's elements in order.

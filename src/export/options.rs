@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Sink;
 use super::json::{JsonLinesSink, JsonSink};
-use super::mapping::{ExportMapping, Style, native_format};
+use super::mapping::ExportMapping;
 use super::output::{Output, Target};
 use super::spool::Spool;
+use super::style::{Style, native_format};
 use super::table::TableSink;
 use super::template::Template;
+use super::workbook::WorkbookSink;
 use super::xml::XmlSink;
 use crate::common::{Error, Keyword};
 use crate::descriptor::{Format, Pipeline};
@@ -56,9 +58,8 @@ impl OutputOptions {
         }
     }
 
-    pub fn style(&self, pipeline: &Pipeline) -> Style {
-        let format = self.format(pipeline).filter(|_| self.template.is_none());
-        format.map_or(Style::Names, |format| Style::of(pipeline, format))
+    pub fn mapping<'a>(&self, pipeline: &'a Pipeline) -> ExportMapping<'a> {
+        ExportMapping::new(pipeline, self.format(pipeline).filter(|_| self.template.is_none()))
     }
 
     pub fn extension(&self, pipeline: &Pipeline) -> String {
@@ -91,6 +92,9 @@ impl OutputOptions {
             (_, Some(Format::Xml)) => Box::new(XmlSink::new(pipeline, indent, out)),
             (_, Some(Format::Json)) => Box::new(JsonSink::new(mapping, indent, out)),
             (_, Some(Format::Jsonl)) => Box::new(JsonLinesSink::new(mapping, out)),
+            (_, Some(Format::Xlsx)) if mapping.style == Style::Names => {
+                Box::new(WorkbookSink::new(pipeline, temp, out)?)
+            }
             (_, format) => Box::new(TableSink::new(mapping, Spool::new(pipeline, format, self.is_raw, temp)?, out)),
         })
     }

@@ -9,15 +9,11 @@ use rust_xlsxwriter::Workbook;
 
 use super::element::ValueFormatter;
 use super::output::{BUFFER_BYTES, Output, unwritable};
+use super::workbook::{CellValue, check_row};
 use crate::common::{Error, FileContext};
 use crate::descriptor::{ALL, Format, Pipeline};
 use crate::model::Value;
 use crate::parser::{GUARD_HEADING, guard_formula};
-
-/// Excel's own limits.
-const MAX_ROWS: u64 = 1_048_576;
-const MAX_CELL_LENGTH: usize = 32_767;
-const MAX_DIGITS: usize = 15;
 
 pub struct Spool<'a> {
     formatter: ValueFormatter<'a>,
@@ -88,8 +84,8 @@ impl<'a> Spool<'a> {
         }
         self.first_width.get_or_insert(row.len());
         self.rows += 1;
-        if is_sheet && self.rows >= MAX_ROWS {
-            return Err(unwritable("the sheet", "it has no more rows; export CSV, or select with --where"));
+        if let Some(sheet) = self.sheet {
+            check_row(sheet, self.rows)?;
         }
         Ok(self.writer.write_record(None::<&[u8]>)?)
     }
@@ -126,15 +122,13 @@ impl<'a> Spool<'a> {
     }
 }
 
-/// A letter for the cell's type, and its text. A number that Excel would round stays text.
+/// A letter for the cell's type, and its text.
 fn sheet_cell(value: &Value, text: &str) -> Result<String, &'static str> {
-    let is_exact = || text.bytes().filter(u8::is_ascii_digit).count() <= MAX_DIGITS;
-    match value {
-        Value::Null => Ok("-".into()),
-        Value::Integer(_) | Value::Decimal(_) | Value::Float(_) if is_exact() => Ok(format!("n{value}")),
-        _ if text.chars().count() > MAX_CELL_LENGTH => Err("it is longer than a cell; choose another format"),
-        _ => Ok(format!("t{text}")),
-    }
+    Ok(match CellValue::of(value, text)? {
+        CellValue::Empty => "-".into(),
+        CellValue::Number(number) => format!("n{number}"),
+        CellValue::Text(text) => format!("t{text}"),
+    })
 }
 
 fn write_sheet(

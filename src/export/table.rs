@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use super::Sink;
 use super::element::{Element, ValueFormatter};
 use super::json::Printer;
-use super::mapping::{ExportMapping, Style};
+use super::mapping::ExportMapping;
 use super::output::{Output, unwritable};
 use super::spool::Spool;
+use super::style::Style;
 use crate::common::Error;
-use crate::descriptor::{Pattern, Split, TableId};
+use crate::descriptor::{BY_NAME_MARK, Pattern, Split, TableId};
 use crate::model::Value;
 use crate::parser::ROW;
 
@@ -37,6 +38,9 @@ impl<'a> TableSink<'a> {
         for &root in &mapping.pipeline.roots {
             sink.add_headings(root);
         }
+        if mapping.style == Style::Names {
+            sink.column(BY_NAME_MARK);
+        }
         sink
     }
 
@@ -45,7 +49,9 @@ impl<'a> TableSink<'a> {
         let ExportMapping { pipeline, tables, .. } = self.mapping;
         let Some(element) = tables[id].alternatives.first() else { return };
         let list = element.route.first().filter(|_| pipeline.tables[id].parent.is_some());
-        if let Some(list) = list.filter(|list| list.name != ROW || pipeline.source.fold.is_empty()) {
+        if let Some(list) = list
+            .filter(|list| self.mapping.style == Style::Names || list.name != ROW || pipeline.source.fold.is_empty())
+        {
             if self.mapping.style != Style::Rows || self.patterns(&list.name).next().is_none() {
                 self.column(&list.name);
             }
@@ -84,8 +90,8 @@ impl<'a> TableSink<'a> {
     fn join(&self, part: &Element<'_>, split: &Split, separators: &[String]) -> io::Result<String> {
         let Some((separator, inner)) = separators.split_first().filter(|_| !part.children.is_empty()) else {
             let text = self.formatter.format(&part.value);
-            let outer = &split.separators[..split.separators.len() - separators.len()];
-            if outer.iter().any(|separator| text.contains(separator.as_str())) {
+            let text = split.escape(&text);
+            if !split.keeps_whole(&text, &split.separators[..split.separators.len() - separators.len()]) {
                 let cause = format!("'{text}' holds the separator of its list; choose another format");
                 return Err(unwritable(&split.heading, &cause));
             }
@@ -96,6 +102,22 @@ impl<'a> TableSink<'a> {
             None => self.join(child, split, inner),
         };
         Ok(part.children.iter().map(join_child).collect::<io::Result<Vec<_>>>()?.join(separator))
+    }
+
+    fn append_part(
+        &mut self,
+        part: &Element<'_>,
+        split: &Split,
+        rows: &mut Vec<Row>,
+        row: usize,
+        heading: &str,
+    ) -> io::Result<()> {
+        let separators = &split.separators;
+        let has_one_part = split.pairs.is_some() && separators.len() == 1;
+        let text = self.join(part, split, if has_one_part { separators } else { &separators[1..] })?;
+        let cell = self.cell(rows, row, heading);
+        *cell = if cell.is_null() { (*text).into() } else { (*format!("{cell}{}{text}", separators[0])).into() };
+        Ok(())
     }
 
     fn flatten(&mut self, mut element: Element<'_>, rows: &mut Vec<Row>, row: usize) -> io::Result<()> {
@@ -113,18 +135,17 @@ impl<'a> TableSink<'a> {
             if name == ROW && !source.fold.is_empty() {
                 self.flatten(child, rows, position)?;
             } else if let Some(split) = source.split_of(name) {
-                let separators = &split.separators;
-                let has_one_part = split.pairs.is_some() && separators.len() == 1;
-                let text = self.join(&child, split, if has_one_part { separators } else { &separators[1..] })?;
-                let cell = self.cell(rows, row, name);
-                *cell =
-                    if cell.is_null() { (*text).into() } else { (*format!("{cell}{}{text}", separators[0])).into() };
+                self.append_part(&child, split, rows, row, name)?;
             } else if self.patterns(name).next().is_some() {
                 let fill =
                     |name: &str| child.attribute(name).map_or_else(|| (position + 1).to_string(), Value::to_string);
                 for pattern in self.patterns(name) {
-                    if let Some(cell) = child.children.iter().find(|cell| cell.name == pattern.cell) {
-                        *self.cell(rows, row, &pattern.write(fill)) = cell.value.clone();
+                    for cell in child.children.iter().filter(|cell| cell.name == pattern.cell) {
+                        let heading = pattern.write(fill);
+                        match source.split_of(cell.name) {
+                            Some(split) => self.append_part(cell, split, rows, row, &heading)?,
+                            None => *self.cell(rows, row, &heading) = cell.value.clone(),
+                        }
                     }
                 }
             } else {

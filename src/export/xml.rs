@@ -6,7 +6,7 @@ use super::Sink;
 use super::element::{Element, ValueFormatter};
 use super::output::{Output, unwritable};
 use crate::common::Error;
-use crate::descriptor::{ExportOptions, Pipeline};
+use crate::descriptor::{ALL, ExportOptions, Pipeline, xml_name};
 
 pub struct XmlSink<'a> {
     export: &'a ExportOptions,
@@ -76,6 +76,11 @@ impl<'a> XmlSink<'a> {
             escape(&self.formatter.format(value), true, &mut self.text).map_err(|cause| unwritable(name, &cause))?;
             self.text.push('"');
         }
+        for (prefix, uri) in self.export.namespaces.iter().filter(|_| depth == 0) {
+            self.text.extend([" xmlns", if prefix.is_empty() { "" } else { ":" }, prefix, "=\""]);
+            escape(uri, true, &mut self.text).map_err(|cause| unwritable("xmlns", &cause))?;
+            self.text.push('"');
+        }
         Ok(())
     }
 
@@ -94,13 +99,11 @@ impl<'a> XmlSink<'a> {
     }
 
     fn name(&mut self, sign: &str, name: &str) {
-        if let Some((_, prefix)) = self.export.prefixes.iter().find(|(key, _)| key.strip_prefix(sign) == Some(name)) {
+        let find = |name| self.export.prefixes.iter().find(|(key, _)| key.strip_prefix(sign) == Some(name));
+        if let Some((_, prefix)) = find(name).or_else(|| find(ALL)).filter(|(_, prefix)| !prefix.is_empty()) {
             self.text.extend([prefix, ":"]);
         }
-        if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
-            self.text.push('_');
-        }
-        self.text.extend(name.chars().map(|c| if c.is_alphanumeric() || matches!(c, '-' | '.') { c } else { '_' }));
+        self.text.push_str(&xml_name(name));
     }
 
     fn flush(&mut self) -> Result<(), Error> {
@@ -114,11 +117,6 @@ impl<'a> Sink<'a> for XmlSink<'a> {
     fn open(&mut self, element: Element<'a>) -> Result<(), Error> {
         self.write_pending(Some(element.name))?;
         self.start_tag(&element, self.open.len(), true)?;
-        for (prefix, uri) in self.export.namespaces.iter().filter(|_| self.open.is_empty()) {
-            self.text.extend([" xmlns", if prefix.is_empty() { "" } else { ":" }, prefix, "=\""]);
-            escape(uri, true, &mut self.text).map_err(Error::Usage)?;
-            self.text.push('"');
-        }
         self.text.push('>');
         self.open.push(element);
         Ok(())

@@ -44,6 +44,7 @@ pub enum Code {
     Asset,
     Conflict,
     Extension,
+    Schema,
 }
 
 /// Longer values are truncated in messages; the reject file has them whole.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,12 +16,15 @@ use super::error::file_error;
 use super::replay_buffer::decode;
 use super::table::TotalsIndex;
 use super::unpack::{PlainFile, Unpacker};
-use super::workbook::{ExtractedSheet, extract_sheets};
+use super::workbook::{Extracted, ExtractedSheet, extract_sheets};
 use crate::common::{Error, FileContext};
-use crate::descriptor::{Format, Pipeline};
+use crate::descriptor::{BY_NAME_MARK, Format, Pipeline};
 use crate::model::notice::Notice;
 
-const START_BYTES: u64 = 1024;
+/// Enough for the headings of a wide export.
+const START_BYTES: u64 = 64 << 10;
+/// A page shows within so many that it is one.
+const MARKUP_BYTES: usize = 1024;
 /// In the name of a document's reject file, it says that the whole document had decimal commas.
 pub(super) const DECIMAL_COMMA_LABEL: &str = ".decimal-comma";
 
@@ -30,6 +34,10 @@ pub struct Input {
     pub format: Format,
     /// The sheet that is read, if the file is a workbook.
     pub sheet: Option<String>,
+    /// Whether it is an export by the names of tables and fields.
+    pub is_by_name: bool,
+    /// Those of such a workbook.
+    pub(super) sheets: Vec<SheetRange>,
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
     pub position: AtomicU64,
@@ -43,6 +51,13 @@ pub struct Input {
     content: Arc<Content>,
 }
 
+#[derive(Clone)]
+pub struct SheetRange {
+    pub name: String,
+    /// Of the input's.
+    pub bytes: Range<u64>,
+}
+
 enum Content {
     File { path: PathBuf, modified: Option<SystemTime>, _copy: Option<TempPath> },
     Memory(Vec<u8>),
@@ -51,23 +66,32 @@ enum Content {
 impl Input {
     /// A workbook gives one for each sheet that is read.
     pub fn open_all(mut plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Vec<Self>, Error> {
-        let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
-        let format = detect_format(&plain, &start, pipeline);
-        if let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) {
-            let remedy = "choose another pipeline, or another file";
-            return Err(file_error(
-                &plain.name,
-                format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name),
-            ));
-        }
         let mut notices = std::mem::take(&mut plain.notices);
         let Some(kind) = plain.workbook else {
-            if let Some(cause) = misleading_start(&plain.name, &start) {
+            let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
+            let is_by_name =
+                start.contains(BY_NAME_MARK) && !pipeline.is_blank() && pipeline.extension("parser").is_none();
+            let format = detect_format(&plain, &start, pipeline, is_by_name);
+            if !is_by_name {
+                refuse_other_format(&plain.name, format, pipeline)?;
+            }
+            if let Some(cause) = misleading_start(&plain.name, &start[..start.floor_char_boundary(MARKUP_BYTES)]) {
                 return Err(file_error(&plain.name, cause));
             }
-            return Ok(vec![Self { notices, ..Self::of_file(plain.name, format, plain.path, plain.copy)? }]);
+            return Ok(vec![Self {
+                notices,
+                is_by_name,
+                ..Self::of_file(plain.name, format, plain.path, plain.copy)?
+            }]);
         };
-        let (sheets, about_sheets) = extract_sheets(&plain, kind, pipeline, unpacker)?;
+        let format = Format::Xlsx;
+        let (sheets, about_sheets) = match extract_sheets(&plain, kind, pipeline, unpacker)? {
+            Extracted::Chosen(sheets, about_sheets) => (sheets, about_sheets),
+            Extracted::All(rows, sheets) => {
+                let input = Self::of_file(plain.name, format, rows.path().into(), Some(rows.into_temp_path()))?;
+                return Ok(vec![Self { notices, is_by_name: true, sheets, ..input }]);
+            }
+        };
         notices.extend(about_sheets);
         let is_alone = sheets.len() == 1;
         let input = |ExtractedSheet { name: sheet, rows }| {
@@ -93,6 +117,8 @@ impl Input {
             name,
             format,
             sheet: None,
+            is_by_name: false,
+            sheets: Vec::new(),
             notices: Vec::new(),
             size,
             position: 0.into(),
@@ -106,7 +132,21 @@ impl Input {
 
     /// The same content, for a reader that must not move [`Self::position`].
     pub(super) fn untracked(&self) -> Self {
-        Self::of(self.name.clone(), self.format, self.size, self.content.clone())
+        let (is_by_name, sheets) = (self.is_by_name, self.sheets.clone());
+        Self { is_by_name, sheets, ..Self::of(self.name.clone(), self.format, self.size, self.content.clone()) }
+    }
+
+    /// A copy of its first bytes, which may end within a record.
+    pub fn head(&self, size: u64) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        self.bytes()?.take(size).read_to_end(&mut bytes)?;
+        Ok(Self::of(self.name.clone(), self.format, bytes.len() as u64, Arc::new(Content::Memory(bytes))))
+    }
+
+    /// For a copy that impex has made, and so nothing else changes.
+    pub(super) fn file(&self) -> io::Result<File> {
+        let Content::File { path, .. } = &*self.content else { return Err(io::ErrorKind::NotSeekable.into()) };
+        File::open(path)
     }
 
     pub(super) fn bytes(&self) -> io::Result<impl Read> {
@@ -149,24 +189,31 @@ fn read_start(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&start).into())
 }
 
-/// The descriptor's, else the extension's, else what the first character suggests.
-/// CSV and xlsx stand in for each other, and so do JSON and JSON Lines.
-fn detect_format(plain: &PlainFile, start: &str, pipeline: &Pipeline) -> Format {
+/// The descriptor's, else the extension's, else what the first character suggests. Tables stand in for each other, and
+/// so do documents, since exports come as either.
+fn detect_format(plain: &PlainFile, start: &str, pipeline: &Pipeline, is_by_name: bool) -> Format {
     use Format::{Csv, Json, Jsonl, Xlsx, Xml};
     let by_content = match start.trim_start().chars().next() {
         Some('<') => Xml,
         Some('[' | '{') => Json,
         _ => Csv,
     };
-    match (pipeline.source.format, plain.format) {
+    match (pipeline.source.format.filter(|_| !is_by_name), plain.format.filter(|format| *format != Xlsx)) {
         _ if pipeline.extension("parser").is_some() => Jsonl,
-        (_, Some(Xlsx)) => Xlsx,
         (Some(Xlsx), _) => Csv,
         (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
+        (Some(Xml), Some(own @ (Json | Jsonl))) if by_content == Json => own,
+        (Some(Json | Jsonl), Some(Xml)) if by_content == Xml => Xml,
         (Some(_), Some(Csv)) if by_content == Csv => Csv,
         (Some(format), _) | (None, Some(format)) => format,
         (None, None) => by_content,
     }
+}
+
+pub(super) fn refuse_other_format(name: &str, format: Format, pipeline: &Pipeline) -> Result<(), Error> {
+    let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) else { return Ok(()) };
+    let remedy = "choose another pipeline, or another file";
+    Err(file_error(name, format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name)))
 }
 
 /// The message for a file whose reader would fail without naming the cause.

@@ -7,6 +7,7 @@ mod input;
 mod members;
 mod number_style;
 mod replay_buffer;
+mod sheets;
 mod stage;
 mod table;
 mod unpack;
@@ -16,14 +17,15 @@ use std::io::Write;
 
 use crate::common::{Error, SourceError};
 use crate::config::InputLimits;
-use crate::descriptor::{Pipeline, TableId};
+use crate::descriptor::{Format, Pipeline, TableId};
 use crate::model::notice::Notice;
 use crate::model::unread::Unread;
 use crate::plan::RecordBatch;
 use document::DocumentReader;
+use sheets::SheetsReader;
 use table::TableReader;
 
-pub use document::{Outline, TEXT_MEMBER, outline};
+pub use document::{Outline, TEXT_MEMBER, check_schema, outline, root_name};
 pub use input::Input;
 pub use members::format_by_extension;
 pub use stage::{Sources, run};
@@ -69,6 +71,9 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn open(self) -> Result<Box<dyn Reader + 'a>, SourceError> {
+        if self.has_sheet_per_table() {
+            return Ok(Box::new(SheetsReader::open(self)?));
+        }
         if self.input.format.has_rows() {
             return Ok(Box::new(TableReader::open(self)?));
         }
@@ -77,10 +82,17 @@ impl<'a> Source<'a> {
 
     /// Writes a file of the same format that holds only the refused records, as they were written.
     pub fn copy_refused(self, refused: RefusedRecords<'_>, out: &mut (dyn Write + Send)) -> Result<(), Error> {
+        if self.has_sheet_per_table() {
+            return sheets::copy_refused(self, refused, out);
+        }
         if self.input.format.has_rows() {
             return table::copy_refused(self, refused, out);
         }
         document::copy_refused(self, refused, out)
+    }
+
+    fn has_sheet_per_table(self) -> bool {
+        self.input.is_by_name && self.input.format == Format::Xlsx
     }
 
     pub fn error(self, line: impl Into<Option<u32>>, message: impl Into<String>) -> SourceError {

@@ -2,11 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::document::SchemaChecker;
 use super::{FileSummary, Source};
 use crate::common::{Error, SourceError};
 use crate::context::{InputSummary, Parsed, PassContext, RoundRobinSender};
 use crate::descriptor::{Pass, Pipeline};
 use crate::model::Mode;
+use crate::model::notice::Notice;
 use crate::model::unread::Unread;
 use crate::plan::{ParsedBatch, RecordBatch};
 
@@ -26,13 +28,28 @@ impl Sources<'_> {
 pub fn run<'a>(
     context: &PassContext<'_>,
     sources: &'a Sources<'_>,
+    output: RoundRobinSender<Parsed<'a>>,
+) -> Result<(), Error> {
+    // A prune reads only keys, and those of rejected records count too.
+    let schema = context.run.pipeline.source.schema.as_ref().filter(|_| !context.kind.is_prune());
+    std::thread::scope(|scope| {
+        let checker = schema.map(|schema| SchemaChecker::spawn(scope, schema, &sources.files));
+        read_files(context, sources, checker, output)
+    })
+}
+
+fn read_files<'a>(
+    context: &PassContext<'_>,
+    sources: &'a Sources<'_>,
+    mut checker: Option<SchemaChecker>,
     mut output: RoundRobinSender<Parsed<'a>>,
 ) -> Result<(), Error> {
     let pipeline = context.run.pipeline;
     let mut next_ordinal = 0;
     for (file, source) in (0..).zip(&sources.files) {
         let mut reader = source.open()?;
-        let first_ordinal = next_ordinal;
+        let mut checker = checker.as_mut().filter(|_| SchemaChecker::checks(*source));
+        let mut has_records = false;
         let mut counts = vec![0; pipeline.tables.len()];
         let mut bytes_sent = 0;
         let mut batch = RecordBatch::new(pipeline, context.settings.batch_size);
@@ -40,6 +57,8 @@ pub fn run<'a>(
             context.run.cancel_token.check()?;
             // After a break in the file, the whole records before it still go on.
             let has_more = reader.fill(&mut batch);
+            let checked = checker.as_mut().map_or(Ok(()), |checker| checker.check(&mut batch));
+            has_records = has_records || has_taken_record(pipeline, &batch);
             count_records(pipeline, &batch, &mut counts);
             let ordinals = next_ordinal..next_ordinal + batch.raw_records.len() as u64;
             next_ordinal = ordinals.end;
@@ -49,19 +68,24 @@ pub fn run<'a>(
             if !output.send_batch(ParsedBatch { batch, file, ordinals: ordinals.collect() }, source, bytes) {
                 return Ok(());
             }
+            checked?;
             if !has_more? {
                 break;
             }
             batch = next;
         }
+        let is_checked = checker.map(SchemaChecker::finish_file).transpose()?.is_some();
         let summary = reader.summary();
-        if next_ordinal == first_ordinal && !sources.allow_empty {
+        if !has_records && !sources.allow_empty {
             return Err(no_records(*source, &summary.unread).into());
         }
         if context.pass == Pass::Data {
             let warnings = wrong_counts(*source, &summary, &counts);
             let FileSummary { unread, mut notices, lacking, .. } = summary;
             notices.splice(..0, source.input.notices.iter().cloned());
+            if pipeline.source.schema.is_some() && !is_checked && !context.kind.is_prune() {
+                notices.push(Notice::new(&source.input.name, "it is not XML, so the schema does not check it"));
+            }
             if context.settings.mode.mode() != Mode::Delete {
                 notices.extend(lacking);
             }
@@ -69,6 +93,16 @@ pub fn run<'a>(
         }
     }
     Ok(())
+}
+
+fn has_taken_record(pipeline: &Pipeline, batch: &RecordBatch) -> bool {
+    let mut nodes = batch.raw_records.iter().map(|raw| batch.tree.node(raw.node));
+    // The root of XML is read before it is known whether it is a record or holds them.
+    nodes.any(|node| {
+        node.parent().is_some()
+            || node.has_free_names()
+            || pipeline.roots.iter().any(|&root| pipeline.tables[root].takes(node))
+    })
 }
 
 /// Counts the records of the tables whose files say how many they have.

@@ -78,7 +78,10 @@ impl Table {
     /// Whether a raw record is one of this top-level table.
     #[inline]
     pub fn takes(&self, record: Node<'_>) -> bool {
-        record.is_tabular() || self.at.as_ref().map_or(record.parent().is_none(), |at| at.leads_to(record))
+        match &self.at {
+            None => record.parent().is_none(),
+            Some(at) => (record.is_tabular() && !at.is_self_test()) || at.leads_to(record),
+        }
     }
 
     /// The nodes of this list's rows.

@@ -146,6 +146,10 @@ impl FieldReader<'_, '_> {
         {
             self.check_single(path, first, from)?;
         }
+        // An empty cell has a heading and a place too, and is no row for that.
+        let is_heading = found.as_ref().is_some_and(|(path, PathMatch { node, .. })| {
+            node.content() == Content::Heading || (node.is_tabular() && path.describes_node())
+        });
         let found = found.map(|(_, found)| found);
         let (presence, notation) = match &found {
             None if spec.paths.is_empty() => (Presence::NotAsked, Notation::Plain),
@@ -155,7 +159,6 @@ impl FieldReader<'_, '_> {
         };
         let node = found.as_ref().map(|found| found.node).filter(|_| presence == Presence::Value);
         let line = found.as_ref().map_or(builder.row.line, |found| found.node.line());
-        let is_heading = found.as_ref().is_some_and(|found| found.node.content() == Content::Heading);
         let param =
             spec.param.as_ref().filter(|_| presence != Presence::Value).map(|name| &self.pipeline.params[name].value);
         let text = param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));

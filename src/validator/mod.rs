@@ -74,6 +74,10 @@ impl<'a> Validator<'a> {
                 let number = ordinal * self.pipeline.roots.len() as u64;
                 let position = Position { number, offset: raw.span.start, file: *file, line: node.line() };
                 let start = records.len();
+                // XML's root may be a record or hold them. Either way it is not unread as a whole.
+                if node.parent().is_none() && !node.has_free_names() {
+                    node.mark(Use::Passed);
+                }
                 self.add_records(raw, node, position, &wanted, &mut records);
                 if self.lookups.take_missed() {
                     records.truncate(start);

@@ -135,8 +135,10 @@ fn rows_that_a_foreign_key_of_two_columns_deletes_come_back() {
              INSERT INTO item VALUES (1, 1, 'A'), (1, 2, 'B');
              INSERT INTO label VALUES ('a', 1, 1, NULL), ('b', 1, 2, NULL)",
         );
-        sandbox
-            .write("p.toml", "table.item = { key = ['sku'], id = false, fields = { sku = 'sku', number = 'n', version = 'v' } }");
+        sandbox.write(
+            "p.toml",
+            "table.item = { key = ['sku'], id = false, fields = { sku = 'sku', number = 'n', version = 'v' } }",
+        );
         let before = sandbox.data();
         sandbox.load("DELETE", "sku\nA\n").is(0, "1 deleted");
         assert_eq!(sandbox.rows("SELECT name FROM label"), ["b"]);

@@ -103,7 +103,8 @@ pub fn table_info(client: &mut Client, table: &TableName) -> DbResult<Option<Tab
 
 /// Of a table without transactions, if the view reads no other. Both servers spell a table in it with its database.
 fn engine_behind_view(client: &mut Client, names: &Names) -> DbResult<Option<String>> {
-    let definition = client.text(&format!("SELECT view_definition FROM information_schema.views WHERE {}", names.filter()))?;
+    let definition =
+        client.text(&format!("SELECT view_definition FROM information_schema.views WHERE {}", names.filter()))?;
     let sql = format!(
         "SELECT t.engine, transactions
          FROM information_schema.tables AS t LEFT JOIN information_schema.engines AS e ON e.engine = t.engine

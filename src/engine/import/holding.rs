@@ -62,7 +62,8 @@ impl Import<'_> {
                 files.push(contents::store(database, FileRole::Changes, CHANGES_FILE, file)?);
             }
             let files_hash = RunFingerprint::hash_of(self.run.pipeline, &self.inputs.all)?.cast_signed();
-            let details = summary.into_json_within(database.read(|connection| Ok(connection.max_statement_bytes()))?)?;
+            let details =
+                summary.into_json_within(database.read(|connection| Ok(connection.max_statement_bytes()))?)?;
             hold = Some(Hold { values_hash: files_hash, details, ..Hold::new(&review.origin, fence.run, WHOLE_RUN) });
         }
         files.splice(..0, self.stored_inputs(report)?);

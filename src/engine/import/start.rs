@@ -13,10 +13,10 @@ use crate::engine::job::{Job, ResumableRun, RunFingerprint, Task};
 use crate::engine::request::{Inputs, PreparedPipeline};
 use crate::engine::review::HeldRun;
 use crate::engine::session::{RunSession, RunSetup};
-use crate::engine::{Engine, ImportRequest, RunControl, RunResult, StoredInputs, confinement};
+use crate::engine::{Engine, ImportRequest, RunControl, RunResult, StoredInputs, confinement, recognition};
 use crate::ledger::holds::Origin;
 use crate::ledger::journal::JournalDetail;
-use crate::ledger::{Report, RunId, commits, writers};
+use crate::ledger::{Records, Report, RunId, commits, writers};
 
 pub fn run(request: &ImportRequest, control: &RunControl<'_>) -> RunResult {
     control.supervise(request.report(), |report| start(request, control, None, report))
@@ -80,7 +80,13 @@ pub fn start(
         })?
     };
     let started = Started { request, prepared: &prepared, pipeline: &pipeline, session: &session, inputs: &inputs };
-    let result = started.import(held.as_ref(), newer_than, report);
+    let mut result = started.import(held.as_ref(), newer_than, report);
+    let Records { read, rejected, .. } = report.counts.records;
+    if read == 0 && result.is_err() {
+        result = result.map_err(|error| recognition::advise(error, &inputs.originals, engine, &pipeline.name));
+    } else if read == rejected && !report.unread.is_empty() {
+        report.add_notices(recognition::advice(&inputs.originals, engine, &pipeline.name).as_slice());
+    }
     if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
         // It failed before it could count what earlier attempts had committed.
         let earlier = session.database.read(|connection| commits::counts_of(connection, session.fence.run));

@@ -13,7 +13,11 @@ mod written;
 
 use std::path::Path;
 
+use super::recognition::fitting_pipeline;
 use crate::common::Error;
+use crate::config::InputLimits;
+use crate::descriptor::{Catalog, SourceOptions};
+use crate::parser::Unpacker;
 use profile::FileProfile;
 
 pub use existing::ExistingTable;
@@ -24,9 +28,33 @@ pub struct Draft {
     pub notices: Vec<String>,
 }
 
-/// `given` are keys of `[source]`. With a table, the main kind of record is mapped onto it.
-pub fn draft(file: &Path, given: Vec<(String, String)>, table: Option<&ExistingTable>) -> Result<Draft, Error> {
-    let profile = FileProfile::read(file, given)?;
-    let (text, about_table) = writer::write(&profile, table);
+/// What a draft starts from.
+#[derive(Clone, Copy)]
+pub enum Basis<'a> {
+    /// The pipeline that fits the file, if one does.
+    Pipelines(Catalog<'a>),
+    /// The main kind of record is mapped onto it.
+    Table(&'a ExistingTable),
+    FileAlone,
+}
+
+/// `given` are keys of `[source]`.
+pub fn draft(file: &Path, given: Vec<(String, String)>, basis: Basis<'_>) -> Result<Draft, Error> {
+    let mut options = SourceOptions::default();
+    for (key, value) in &given {
+        options.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
+    }
+    let unpacker = Unpacker { temp: &std::env::temp_dir(), limits: InputLimits::default(), options: &options };
+    let original = unpacker.locate(file, file.display().to_string())?;
+    if let Basis::Pipelines(catalog) = basis
+        && let Some(pipeline) = fitting_pipeline(&original, &options, catalog)
+    {
+        let name = &original.name;
+        let notice =
+            format!("the pipeline `{pipeline}` reads {name}, so the draft extends it; --from-scratch drafts a new one");
+        return Ok(Draft { text: writer::write_extension(name, &pipeline, &given), notices: vec![notice] });
+    }
+    let profile = FileProfile::read(&original, given, &unpacker)?;
+    let (text, about_table) = writer::write(&profile, if let Basis::Table(table) = basis { Some(table) } else { None });
     Ok(Draft { text, notices: [profile.notices, about_table].concat() })
 }

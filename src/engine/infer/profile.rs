@@ -1,15 +1,13 @@
 //! Reads a whole file for all that a draft is written from.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
 use super::routes;
 use super::stats::RecordStats;
 use crate::common::Error;
-use crate::config::InputLimits;
-use crate::descriptor::{Pipeline, SourceOptions};
+use crate::descriptor::Pipeline;
 use crate::model::unread::Unread;
-use crate::parser::{Input, Source, Unpacker, outline, width_without_headings};
+use crate::parser::{Input, PlainFile, Source, Unpacker, outline, width_without_headings};
 use crate::plan::RecordBatch;
 
 pub struct FileProfile {
@@ -31,19 +29,17 @@ pub struct Unreadable {
 }
 
 impl FileProfile {
-    pub fn read(file: &Path, mut given: Vec<(String, String)>) -> Result<Self, Error> {
-        let mut options = SourceOptions::default();
-        for (key, value) in &given {
-            options.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))?;
-        }
+    pub fn read(
+        original: &PlainFile,
+        mut given: Vec<(String, String)>,
+        unpacker: &Unpacker<'_>,
+    ) -> Result<Self, Error> {
+        let Unpacker { options, limits, .. } = *unpacker;
         let mut pipeline = Pipeline::blank(options.clone(), &[])?;
-        let limits = InputLimits::default();
-        let unpacker = Unpacker { temp: &std::env::temp_dir(), limits, options: &options.clone() };
-        let original = unpacker.locate(file, file.display().to_string())?;
-        let mut files = unpacker.unpack(&original)?;
+        let mut files = unpacker.unpack(original)?;
         let mut notices =
             Vec::from_iter((files.len() > 1).then(|| format!("only {} of the archive was read", files[0].name)));
-        let input = Input::open_all(files.swap_remove(0), &pipeline, &unpacker)?.swap_remove(0);
+        let input = Input::open_all(files.swap_remove(0), &pipeline, unpacker)?.swap_remove(0);
         notices.extend(input.notices.iter().map(|notice| notice.text.clone()));
         if input.format.has_rows()
             && options.headings.is_empty()
@@ -59,7 +55,7 @@ impl FileProfile {
         let mut routes = Vec::new();
         if !input.format.has_rows() {
             routes = routes::guess(&outline(Source { input: &input, pipeline: &pipeline, limits })?, input.format);
-            pipeline = Pipeline::blank(options, &routes)?;
+            pipeline = Pipeline::blank(options.clone(), &routes)?;
         }
         let source = Source { input: &input, pipeline: &pipeline, limits };
         let mut kinds: Vec<_> =

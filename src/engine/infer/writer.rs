@@ -18,6 +18,18 @@ struct Writer {
     has_rows: bool,
 }
 
+/// For a file that a pipeline reads already.
+pub fn write_extension(file: &str, pipeline: &str, given: &[(String, String)]) -> String {
+    let mut writer = Writer { text: String::new(), table_names: BTreeSet::new(), has_rows: false };
+    writer.comment(&format!("Drafted from {file}. Add here what is to differ from the pipeline {pipeline}."));
+    writer.line(&format!("extends = {}", quoted(pipeline)));
+    if !given.is_empty() {
+        writer.line("\n[source]");
+        writer.given_source(given);
+    }
+    writer.text
+}
+
 /// Gives the text, and what it has to say of an existing table.
 pub fn write(profile: &FileProfile, table: Option<&ExistingTable>) -> (String, Vec<String>) {
     let FileProfile { input, kinds, unread, notices, unreadable, source } = profile;
@@ -76,9 +88,20 @@ impl Writer {
 
     fn source(&mut self, FileProfile { input, kinds, source, .. }: &FileProfile) {
         let is_given = |key: &str| source.iter().any(|(given, _)| given == key);
+        self.line(&format!("format = {}", quoted(input.format.into())));
+        self.given_source(source);
+        let columns = kinds[0].root.children.iter().filter(|_| self.has_rows);
+        let numbers: Vec<&NodeStats> = columns.filter(|it| it.kind(&snake(&it.name), true) == Kind::Decimal).collect();
+        let has_points = numbers.iter().any(|column| column.written.has_decimal_point);
+        let has_commas = numbers.iter().any(|column| column.written.has_decimal_comma);
+        if has_commas && !has_points && !is_given("decimal") {
+            self.line("decimal = \",\"  # a guess: the numbers have decimal commas, so 1.250 is 1250");
+        }
+    }
+
+    fn given_source(&mut self, given: &[(String, String)]) {
         let mut values = toml::Table::new();
-        values.insert("format".into(), input.format.to_string().into());
-        for (key, text) in source {
+        for (key, text) in given.iter().filter(|(key, _)| key != "format") {
             match (values.get_mut(key), SourceOptions::to_toml(key, text)) {
                 (Some(toml::Value::Table(pairs)), toml::Value::Table(more)) => pairs.extend(more),
                 (_, value) => _ = values.insert(key.clone(), value),
@@ -86,13 +109,6 @@ impl Writer {
         }
         for (key, value) in values {
             self.line(&format!("{key} = {value}"));
-        }
-        let columns = kinds[0].root.children.iter().filter(|_| self.has_rows);
-        let numbers: Vec<&NodeStats> = columns.filter(|it| it.kind(&snake(&it.name), true) == Kind::Decimal).collect();
-        let has_points = numbers.iter().any(|column| column.written.has_decimal_point);
-        let has_commas = numbers.iter().any(|column| column.written.has_decimal_comma);
-        if has_commas && !has_points && !is_given("decimal") {
-            self.line("decimal = \",\"  # a guess: the numbers have decimal commas, so 1.250 is 1250");
         }
     }
 

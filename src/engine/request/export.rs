@@ -80,10 +80,10 @@ impl ExportRequest {
     pub fn prepare(&self, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
         let base = ImportRequest { is_export: true, ..self.base.clone() };
         let mut prepared = base.prepare_with(&base.descriptor(engine)?, engine, now)?;
-        let has_rows = self.layout.template.is_none() && self.layout.format.is_some_and(Format::has_rows);
-        if has_rows && let Some(descriptor) = base.rows_descriptor(&prepared.pipeline, engine)? {
+        let is_csv = self.layout.template.is_none() && self.layout.format == Some(Format::Csv);
+        if is_csv && let Some(descriptor) = base.rows_descriptor(&prepared.pipeline, engine)? {
             prepared = base.prepare_with(&descriptor, engine, now)?;
-            prepared.warnings.push(format!("CSV and xlsx hold only what {} maps", prepared.pipeline.origin));
+            prepared.warnings.push(format!("CSV holds only what {} maps", prepared.pipeline.origin));
         }
         self.layout.encoding(&prepared.pipeline)?;
         Ok(prepared)

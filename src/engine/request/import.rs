@@ -10,7 +10,7 @@ use super::PruneLimit;
 use crate::common::{Error, host};
 use crate::config::{DefaultMode, Overrides, Settings};
 use crate::descriptor::{Descriptor, Format, Pass, Pipeline};
-use crate::engine::Engine;
+use crate::engine::{Engine, recognition};
 use crate::extension::ResolvedExtensions;
 use crate::ledger::parameters::Parameters;
 use crate::ledger::{Report, RunId};
@@ -142,14 +142,16 @@ impl ImportRequest {
                 "`{name}` leaves CSV and xlsx files to `{other}`; give them a run of their own"
             )));
         }
-        if with_rows > 0
-            && let Some(descriptor) = self.rows_descriptor(&prepared.pipeline, engine)?
-        {
-            prepared = self.prepare_with(&descriptor, engine, &report.started)?;
-        }
+        let rows = self.rows_descriptor(&prepared.pipeline, engine)?.filter(|_| with_rows > 0);
+        let for_rows = rows.map(|descriptor| self.prepare_with(&descriptor, engine, &report.started)).transpose()?;
         let mut inputs = Vec::new();
         for file in files {
-            inputs.extend(Input::open_all(file, &prepared.pipeline, &unpacker)?);
+            let opened = Input::open_all(file, &for_rows.as_ref().unwrap_or(&prepared).pipeline, &unpacker);
+            inputs.extend(opened.map_err(|error| recognition::advise(error, &originals, engine, &descriptor.name))?);
+        }
+        match by_name_format(&inputs)? {
+            Some(format) => prepared.pipeline = prepared.pipeline.by_name(format),
+            None => prepared = for_rows.unwrap_or(prepared),
         }
         Ok((prepared, Inputs { originals, all: inputs }))
     }
@@ -168,6 +170,10 @@ impl ImportRequest {
         for (key, value) in &self.source {
             let wrong = |remedy| Error::Usage(format!("--source {key}={value}: {remedy}"));
             pipeline.source.set(key, value).map_err(wrong)?;
+        }
+        if let Some(schema) = pipeline.source.schema.as_mut().filter(|_| !self.is_export) {
+            *schema = engine.folder.join(&schema);
+            schema.metadata().map_err(|error| Error::Usage(format!("cannot read {}: {error}", schema.display())))?;
         }
         if self.prune.is_some() {
             pipeline.check_prune_scopes().map_err(Error::Usage)?;
@@ -198,5 +204,17 @@ impl ImportRequest {
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
         Ok(PreparedPipeline { extensions: engine.extensions.resolve(&pipeline)?, pipeline, settings, warnings })
+    }
+}
+
+/// That of a run's exports by name. The pipeline changes to read them, so it can read nothing else.
+fn by_name_format(inputs: &[Input]) -> Result<Option<Format>, Error> {
+    let Some(export) = inputs.iter().find(|input| input.is_by_name) else { return Ok(None) };
+    match inputs.iter().find(|input| !input.is_by_name || input.format != export.format) {
+        Some(other) => Err(Error::Usage(format!(
+            "{} is an export by the names of tables and fields, and {} is another kind; give each a run of its own",
+            export.name, other.name
+        ))),
+        None => Ok(Some(export.format)),
     }
 }

@@ -8,6 +8,7 @@ use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, filters, tests};
 use regex::Regex;
 use rust_decimal::RoundingStrategy;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::number::{self, Number};
 use super::operand::{Operand, as_written, fault, is_null, is_number, operand, typed};
@@ -24,13 +25,14 @@ const MAX_CACHED_REGEXES: usize = 256;
 pub const NUMERIC: &[&str] = &["abs", "bool", "float", "int", "max", "min", "round", "sort", "sum"];
 
 /// The filters from one text to another, which give null for null.
-pub fn text_filters() -> [(&'static str, Operand); 14] {
+pub fn text_filters() -> [(&'static str, Operand); 15] {
     let regex_replace = |text: String, pattern: &str, with: &str| {
         with_regex(pattern, |regex| regex.replace_all(&text, with).into_owned())
     };
     [
         ("alphanumeric", Operand::from_function(|text: String| text.replace(|c: char| !c.is_alphanumeric(), ""))),
         ("digits", Operand::from_function(|text: String| text.replace(|c: char| !c.is_ascii_digit(), ""))),
+        ("hash", Operand::from_function(|text: String| format!("{:032x}", xxh3_128(text.as_bytes())))),
         ("pad", Operand::from_function(|text: String, width: u8| format!("{text:0>0$}", usize::from(width)))),
         ("regex_replace", Operand::from_function(regex_replace)),
         ("slug", Operand::from_function(slug)),

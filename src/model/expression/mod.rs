@@ -159,6 +159,15 @@ impl Expression {
 
 /// Sorted, and each with its members, as in `a.b`.
 fn variable_names(text: String) -> Result<Vec<String>, String> {
+    // minijinja does not look into what is sliced.
+    let parts = rewrite::sliced_operands(&text).into_iter().chain([text]);
+    let mut names = parts.map(undeclared_variables).collect::<Result<Vec<_>, _>>()?.concat();
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+fn undeclared_variables(text: String) -> Result<Vec<String>, String> {
     let compiled = ENVIRONMENT.compile_expression_owned(text).map_err(describe)?;
     let mut names: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
     names.sort();

@@ -39,6 +39,16 @@ pub struct Rewriter<'a> {
     own_names: &'a [&'a str],
     /// Each filter and test that was met, after the word `filter` or `test`.
     used: RefCell<Vec<(&'static str, String)>>,
+    sliced: RefCell<Vec<String>>,
+}
+
+/// All that an expression takes a slice of, as `sku` in `sku[:3]`.
+pub fn sliced_operands(text: &str) -> Vec<String> {
+    let rewriter = Rewriter::new(Purpose::Value, &[]);
+    if let Ok(tree) = parse_expr(text) {
+        rewriter.print(&tree, Position::Result);
+    }
+    rewriter.sliced.into_inner()
 }
 
 /// `own_names` stand for the field's own value. Fails with the cause.
@@ -53,7 +63,7 @@ pub fn expression(text: &str, purpose: Purpose, own_names: &[&str]) -> Result<St
 
 impl<'a> Rewriter<'a> {
     pub fn new(purpose: Purpose, own_names: &'a [&'a str]) -> Self {
-        Self { purpose, own_names, used: RefCell::default() }
+        Self { purpose, own_names, used: RefCell::default(), sliced: RefCell::default() }
     }
 
     /// minijinja looks for a filter or test only when it is reached, which could be at the millionth record.
@@ -95,7 +105,9 @@ impl<'a> Rewriter<'a> {
             Expr::Slice(slice) => {
                 let [start, stop, step] = [&slice.start, &slice.stop, &slice.step]
                     .map(|bound| bound.as_ref().map(|bound| self.plain(bound)).unwrap_or_default());
-                format!("{}[{start}:{stop}:{step}]", self.primary(&slice.expr, Position::Text))
+                let operand = self.primary(&slice.expr, Position::Text);
+                self.sliced.borrow_mut().push(operand.clone());
+                format!("{operand}[{start}:{stop}:{step}]")
             }
             Expr::Call(call) => self.call(&call.expr, &call.args),
             Expr::Filter(filter) => self.filter(filter, position),

@@ -36,6 +36,9 @@ fn text_is_cleaned() {
             ("x is not matching('^[A-Z]{3}$')", "EUR", "false"),
             ("x[1:3] ~ x[-1] ~ '-' * 2 ~ \"\\\"ü\\n\"", "abcd", "bcd--\"ü\n"),
             ("x + 'b' if 'a' in x and x not in ['c'] else 'no'", "a", "ab"),
+            ("x[:2]", "abcd", "ab"),
+            ("(x | upper)[1:][:2] ~ t[:1]", "abcd", "BC5"),
+            ("x | hash | length", "abcd", "32"),
             ("(x | split(','))[1]", "a,b", "b"),
         ],
     );

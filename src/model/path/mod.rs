@@ -96,6 +96,30 @@ impl Path {
         Self { text: text.into(), heading: Some(names.intern(text)), branches: Vec::new() }
     }
 
+    /// One down through elements whose names may be any text. Without names it is `.`.
+    pub fn through(elements: &[&str], names: &mut Names) -> Self {
+        let step = |name: &&str| Step { axis: Axis::Child, name: Some(names.intern(name)), predicates: Vec::new() };
+        let branch = Branch { steps: elements.iter().map(step).collect(), yields: Yield::Value };
+        let heading = if let [only] = elements { Some(names.intern(only)) } else { None };
+        Self { text: elements.join("/"), heading, branches: vec![branch] }
+    }
+
+    /// `.[child='text']`
+    pub fn self_with(child: &str, text: &str, names: &mut Names) -> Self {
+        let test = Predicate::Equals(Self::through(&[child], names), vec![text.into()]);
+        let steps = vec![Step { axis: Axis::Current, name: None, predicates: vec![test] }];
+        Self {
+            text: format!(".[{child}='{text}']"),
+            heading: None,
+            branches: vec![Branch { steps, yields: Yield::Value }],
+        }
+    }
+
+    /// Whether it only tests the node that it starts at.
+    pub fn is_self_test(&self) -> bool {
+        !self.branches.is_empty() && self.steps().all(|step| step.axis == Axis::Current)
+    }
+
     /// The first match that has a value, else an empty one.
     pub fn find<'t>(&self, from: Node<'t>) -> Option<PathMatch<'t>> {
         let mut found = None;
@@ -124,6 +148,11 @@ impl Path {
     pub fn takes_all_namesakes(&self) -> bool {
         let is_plain = |step: &Step| step.axis == Axis::Child && step.predicates.is_empty();
         self.branches.iter().all(|branch| branch.yields == Yield::Value && branch.steps.last().is_some_and(is_plain))
+    }
+
+    /// Whether it gives a node's name or place, and not its value.
+    pub fn describes_node(&self) -> bool {
+        self.branches.iter().any(|branch| matches!(branch.yields, Yield::Name | Yield::Position | Yield::Line))
     }
 
     pub fn has_wildcard(&self) -> bool {
@@ -251,7 +280,8 @@ impl Branch {
         for Step { axis, name, predicates } in &self.steps {
             let counts_siblings = predicates.iter().any(|predicate| matches!(predicate, Predicate::Position(_)));
             match axis {
-                Axis::Root | Axis::Current if name.is_none() && predicates.is_empty() => {}
+                Axis::Root if name.is_none() && predicates.is_empty() => {}
+                Axis::Current if name.is_none() && !counts_siblings => {}
                 Axis::SelfOrBelow => is_at_any_depth = true,
                 Axis::Child if !counts_siblings => {
                     route.push(RoutePart { name: *name, is_at_any_depth: std::mem::take(&mut is_at_any_depth) });
@@ -323,7 +353,7 @@ fn is_reached(steps: &[Step], node: Node<'_>) -> bool {
             step.is_named(node) && step.admits(node, 0) && node.parent().is_some_and(|above| is_reached(earlier, above))
         }
         Axis::SelfOrBelow => node.lineage().any(|above| is_reached(earlier, above)),
-        _ => is_reached(earlier, node),
+        _ => step.admits(node, 0) && is_reached(earlier, node),
     }
 }
 

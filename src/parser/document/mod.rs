@@ -14,6 +14,7 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 mod xml;
+mod xsd;
 
 use compact_str::CompactString;
 
@@ -34,6 +35,7 @@ use xml::{Xml, declared_encoding};
 pub use json::TEXT_MEMBER;
 pub use outline::{Outline, outline};
 pub use rejects::copy_refused;
+pub use xsd::{SchemaChecker, check_schema};
 
 /// The start of an element.
 struct Tag {
@@ -90,18 +92,7 @@ pub struct DocumentReader<'a> {
 
 impl<'a> DocumentReader<'a> {
     pub fn open(source: Source<'a>) -> Result<Self, SourceError> {
-        let mut routes: Vec<Route> = Vec::new();
-        for table in source.pipeline.roots.iter().map(|&root| &source.pipeline.tables[root]) {
-            let own = match &table.at {
-                Some(at) => at.routes(),
-                None if source.input.format == Format::Xml => None,
-                // Without `at`, each of JSON's outermost values is a record.
-                None => Some(vec![Route::new()]),
-            };
-            let message =
-                || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
-            routes.extend(own.ok_or_else(|| source.error(None, message()))?);
-        }
+        let routes = record_routes(source)?;
         let roots_are_records = routes.iter().any(Vec::is_empty);
         let deepest = routes.iter().map(|route| nesting(route, &routes)).max().unwrap_or(0);
         let scanner = |level| Ok(Scanner::new(source, elements(source, roots_are_records)?, routes.clone(), level));
@@ -131,6 +122,28 @@ impl Reader for DocumentReader<'_> {
         let notices = self.scanners.iter().flat_map(Scanner::notices).collect();
         FileSummary { notices, ..std::mem::take(&mut self.scanners[0].summary) }
     }
+}
+
+fn record_routes(source: Source<'_>) -> Result<Vec<Route>, SourceError> {
+    let mut routes = Vec::new();
+    for table in source.pipeline.roots.iter().map(|&root| &source.pipeline.tables[root]) {
+        let own = match &table.at {
+            Some(at) => at.routes(),
+            None if source.input.format == Format::Xml => None,
+            // Without `at`, each of JSON's outermost values is a record.
+            None => Some(vec![Route::new()]),
+        };
+        let message =
+            || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
+        routes.extend(own.ok_or_else(|| source.error(None, message()))?);
+    }
+    Ok(routes)
+}
+
+/// None unless the file is XML.
+pub fn root_name(source: Source<'_>) -> Option<CompactString> {
+    let mut elements = (source.input.format == Format::Xml).then(|| elements(source, false))?.ok()?;
+    if let Ok(Token::Tag(root)) = elements.next() { Some(root.name) } else { None }
 }
 
 fn elements(source: Source<'_>, roots_are_records: bool) -> Result<Box<dyn Elements + '_>, SourceError> {

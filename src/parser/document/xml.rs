@@ -55,14 +55,14 @@ struct OpenElement {
     own_entities: usize,
 }
 
-struct Events<'a> {
+pub(super) struct Events<'a> {
     source: Source<'a>,
     reader: quick_xml::Reader<ReplayBuffer<'a>>,
 }
 
 impl<'a> Xml<'a> {
     pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
-        let events = Events { source, reader: quick_xml::Reader::from_reader(buffer) };
+        let events = Events::new(source, buffer);
         let expander = Expander { doctype: Doctype::default(), budget: source.limits.record_bytes, own_entities: 0 };
         let (start, end_tag) = (BytesStart::new(""), Finder::new("</>"));
         Self { events, buffer: Vec::new(), start, open: Vec::new(), expander, fault: None, end_tag }
@@ -99,8 +99,7 @@ impl Elements for Xml<'_> {
 
     fn next(&mut self) -> Result<Token, SourceError> {
         loop {
-            let offset = self.offset();
-            self.events.reader.get_mut().release(offset);
+            let offset = self.events.release();
             let (start, is_empty) = match self.events.next(&mut self.buffer)? {
                 Event::Start(start) => (start, false),
                 Event::Empty(start) => (start, true),
@@ -217,15 +216,26 @@ impl OpenElement {
     }
 }
 
-impl Events<'_> {
+impl<'a> Events<'a> {
+    pub fn new(source: Source<'a>, buffer: ReplayBuffer<'a>) -> Self {
+        Self { source, reader: quick_xml::Reader::from_reader(buffer) }
+    }
+
+    /// Forgets all that has been read, and tells where the next event starts.
+    pub fn release(&mut self) -> u64 {
+        let offset = self.reader.buffer_position();
+        self.reader.get_mut().release(offset);
+        offset
+    }
+
     #[inline]
-    fn next<'b>(&mut self, buffer: &'b mut Vec<u8>) -> Result<Event<'b>, SourceError> {
+    pub fn next<'b>(&mut self, buffer: &'b mut Vec<u8>) -> Result<Event<'b>, SourceError> {
         buffer.clear();
         let offset = self.reader.buffer_position();
         self.reader.read_event_into(buffer).map_err(|error| self.describe(&error, offset))
     }
 
-    fn line(&mut self, offset: u64) -> u32 {
+    pub fn line(&mut self, offset: u64) -> u32 {
         self.reader.get_mut().line(offset)
     }
 

@@ -2,6 +2,10 @@
 
 use strum::FromRepr;
 
+// What a cell may hold in place of a value, with the remedy.
+pub const FORMULA_ERROR: &str = "a formula's error; correct it";
+pub const UNCALCULATED: &str = "a formula without a result; open the workbook in a spreadsheet, and save it";
+
 #[derive(Clone, Copy, Default, PartialEq, FromRepr)]
 #[repr(u8)]
 pub enum CellType {

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::cell_type::CellType;
+use super::cell_type::{CellType, FORMULA_ERROR, UNCALCULATED};
 use super::dialect::Quoting;
 use super::formula::{is_guarded, quoted_text};
 use super::headings::Headings;
+use super::json_cell::add_json;
 use super::parts::CellSplitter;
 use super::rows::{Row, Rows};
 use crate::model::tree::{Content, Name, NodeId, Tree};
@@ -37,10 +38,14 @@ impl Cells {
     pub fn start_batch(&mut self, tree: &mut Tree) {
         self.names.clear();
         let mut ungrouped = Vec::new();
+        // Behind a cell that has nodes within it, no cell's place is sure.
+        let mut is_flat = true;
         for column in &self.headings.columns {
+            is_flat &= !column.holds_json
+                && column.split.as_ref().is_none_or(|it| it.pairs.is_none() && it.separators.len() == 1);
             let name = column.name.as_ref().map(|name| tree.names.intern(name));
             self.names.push(name);
-            if let (Some(name), None) = (name, column.group) {
+            if let (Some(name), None, true) = (name, column.group, is_flat) {
                 ungrouped.push(name);
             }
         }
@@ -84,11 +89,14 @@ impl Cells {
         }
         let base = tree.text.len();
         tree.text.push_str(text);
+        // Other programs guard negative numbers too.
+        let guards_signs = rows.source.pipeline.source.is_guarded;
+        let has_guard = |cell: &str| is_guarded(cell) || (guards_signs && (cell.starts_with("'-") || cell.starts_with("'+")));
         let mut add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
             let origin = if rows.is_sheet { rows.merge_origin(position) } else { position };
             let mut range = cells.range(origin).unwrap_or_default();
             let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
-            range.start += usize::from(self.headings.reason.is_some() && !rows.is_sheet && is_guarded(cell));
+            range.start += usize::from(self.headings.is_guarded && !rows.is_sheet && has_guard(cell));
             let mut content = Content::Text;
             if cell.starts_with(FORMULA_STARTS)
                 && let Some(inner) =
@@ -106,9 +114,13 @@ impl Cells {
             };
             match (rows.cell_type(origin), &columns[position].split) {
                 (CellType::Error, _) if self.null.iter().any(|marker| marker == cell) => add(0..0, Content::Text),
-                (CellType::Error, _) => return invalid("a formula's error; correct it"),
-                (CellType::Uncalculated, _) => {
-                    return invalid("a formula without a result; open the workbook in a spreadsheet, and save it");
+                (CellType::Error, _) => return invalid(FORMULA_ERROR),
+                (CellType::Uncalculated, _) => return invalid(UNCALCULATED),
+                (CellType::Text, None) if columns[position].holds_json && !range.is_empty() => {
+                    let name = columns[position].name.as_deref().unwrap_or_default();
+                    if add_json(rows.source.pipeline, name, &text[range], parent, row.line, tree).is_none() {
+                        return invalid("no JSON; write it as the export has it");
+                    }
                 }
                 (CellType::Text | CellType::Merged, None) => add(range, content),
                 (CellType::Text | CellType::Merged, Some(split)) => {
@@ -122,10 +134,11 @@ impl Cells {
             }
             Ok(())
         };
-        let is_as_written = !rows.is_sheet && self.headings.reason.is_none();
+        let is_as_written = !rows.is_sheet && !self.headings.is_guarded;
         let plain_range = |position: usize| {
             let column = &columns[position];
-            let range = cells.range(position).filter(|_| is_as_written && column.split.is_none())?;
+            let range =
+                cells.range(position).filter(|_| is_as_written && column.split.is_none() && !column.holds_json)?;
             let is_plain = !text.get(range.clone())?.starts_with(FORMULA_STARTS) && column.group.is_none();
             is_plain.then_some(base + range.start..base + range.end)
         };

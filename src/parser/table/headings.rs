@@ -16,6 +16,8 @@ pub struct Headings {
     /// The position of a reject file's reasons, or of an export's mark.
     pub reason: Option<usize>,
     pub is_of_export: bool,
+    /// Whether its cells are guarded against formulas.
+    pub is_guarded: bool,
     /// Those of the pairs in a cell that the descriptor may read. None is any.
     pub pair_names: Option<Names>,
 }
@@ -27,6 +29,8 @@ pub struct Column {
     pub name: Option<String>,
     pub group: Option<usize>,
     pub split: Option<Split>,
+    /// Whether its cells are JSON, as an export by name has a list or a reference.
+    pub holds_json: bool,
 }
 
 /// The columns whose headings fill the placeholders of a pattern alike.
@@ -45,12 +49,13 @@ impl Headings {
         let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
         let is_of_export = header.is_of_export();
         let pair_names = (!has_wildcard(pipeline)).then(|| pipeline.names.clone());
-        let mut headings = Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export, pair_names };
+        let mut headings = Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export, is_guarded: reason.is_some() || pipeline.source.is_guarded, pair_names };
         let mut group_numbers = HashMap::default();
         for (position, cell) in cells.iter().enumerate() {
             let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();
             // Of `Name` and `name`, the descriptor means the one that it spells.
             let is_meant = |name: &&str| *name == heading || !cells.iter().any(|cell| cell.trim() == *name);
+            let is_meant = |name: &&str| is_meant(name) && !is_only_of_pattern(name, pipeline);
             let mut name = match index.renamed(heading) {
                 Some(target) => index.spelling(target),
                 None => index.spelling(heading).filter(|name| is_meant(name) && !taken.contains(name)),
@@ -73,7 +78,9 @@ impl Headings {
                 name = Some(&pattern.cell);
             }
             let split = name.and_then(|name| pipeline.source.split_of(name)).cloned();
-            headings.columns.push(Column { heading: heading.into(), name: name.map(String::from), group, split });
+            let holds_json = pipeline.is_by_name && name.is_some_and(|name| is_list_or_reference(name, pipeline));
+            let name = name.map(String::from);
+            headings.columns.push(Column { heading: heading.into(), name, group, split, holds_json });
         }
         if let Some(reason) = reason {
             headings.columns[reason].name = None;
@@ -93,6 +100,27 @@ impl Headings {
         let is_spare = |column: &Column| column.heading.is_empty() || is_reserved(&column.heading);
         self.columns.get(cells..).is_some_and(|lacking| lacking.iter().all(is_spare))
     }
+}
+
+fn is_list_or_reference(name: &str, pipeline: &Pipeline) -> bool {
+    pipeline.roots.iter().map(|&root| &pipeline.tables[root]).any(|table| {
+        table.children.iter().any(|&child| pipeline.tables[child].name == name)
+            || table.fields.iter().any(|field| field.name == name && field.reference.is_some())
+    })
+}
+
+/// Whether the descriptor has a name only for the nodes of `source.columns`, and not as a heading.
+fn is_only_of_pattern(name: &str, pipeline: &Pipeline) -> bool {
+    let patterns = &pipeline.source.columns;
+    let is_in_group = |id: usize| {
+        let routes =
+            pipeline.lineage(id).flat_map(|id| &pipeline.tables[id].at).flat_map(|at| at.locations(&pipeline.names));
+        routes.into_iter().any(|route| route.names().any(|name| patterns.iter().any(|pattern| pattern.group == name)))
+    };
+    let mut outside =
+        (0..pipeline.tables.len()).filter(|&id| !is_in_group(id)).flat_map(|id| pipeline.tables[id].specs());
+    patterns.iter().any(|pattern| pattern.has_name(name))
+        && !outside.any(|spec| spec.paths.iter().any(|path| path.text == name))
 }
 
 fn has_wildcard(pipeline: &Pipeline) -> bool {

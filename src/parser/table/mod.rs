@@ -7,6 +7,7 @@ mod filter;
 mod formula;
 mod header;
 mod headings;
+mod json_cell;
 mod layout;
 mod names;
 mod notices;
@@ -29,12 +30,12 @@ use filter::{RowFilter, Verdict};
 use headings::Headings;
 use rows::{Row, Rows};
 
-pub use cell_type::CellType;
+pub use cell_type::{CellType, FORMULA_ERROR, UNCALCULATED};
 pub use formula::guard_formula;
 pub use header::{Header, MAX_TOP_ROWS};
 pub use layout::{TableLayout, width_without_headings};
-pub use names::{GUARD_HEADING, carried_decimal_mark, key_headings};
-pub use rejects::copy_refused;
+pub use names::{GUARD_HEADING, REASON_HEADING, carried_decimal_mark, key_headings};
+pub use rejects::{copy_refused, write_cell};
 pub use totals::TotalsIndex;
 
 /// The name of a row's node.

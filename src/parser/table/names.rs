@@ -6,7 +6,7 @@ use crate::descriptor::Pipeline;
 use crate::model::key_text;
 
 /// The column in which a reject file gives the reason.
-const REASON_HEADING: &str = "impex_error";
+pub const REASON_HEADING: &str = "impex_error";
 /// What may follow it: the input's decimal mark, where the refused rows alone would suggest another.
 const DECIMAL_MARKS: [(char, &str); 2] = [(',', " (decimal comma)"), ('.', " (decimal point)")];
 /// The empty column by which an export says that cells are guarded against formulas. It counts as the reason's.

@@ -36,11 +36,11 @@ impl CellSplitter<'_> {
             ([], _) => _ = self.add(name, parent, range),
             ([separator], Some(mark)) => {
                 let node = self.add(name, parent, range.clone());
-                cut(self.text, range, separator).try_for_each(|pair| self.add_pair(node, pair, mark))?;
+                self.split.cut(self.text, range, separator).try_for_each(|pair| self.add_pair(node, pair, mark))?;
                 self.tree.close(node);
             }
             ([separator, inner @ ..], pairs) => {
-                for part in cut(self.text, range, separator) {
+                for part in self.split.cut(self.text, range, separator) {
                     if inner.len() == usize::from(pairs.is_some()) {
                         self.add_parts(name, parent, part, inner)?;
                         continue;
@@ -77,15 +77,13 @@ impl CellSplitter<'_> {
     }
 
     fn add(&mut self, name: Name, parent: NodeId, Range { start, end }: Range<usize>) -> NodeId {
-        self.tree.add(name, Some(parent), Content::Text, self.base + start..self.base + end, self.line)
+        match self.split.unescape(&self.text[start..end]) {
+            Some(text) => {
+                let base = self.tree.text.len();
+                self.tree.text.push_str(&text);
+                self.tree.add(name, Some(parent), Content::Text, base..base + text.len(), self.line)
+            }
+            None => self.tree.add(name, Some(parent), Content::Text, self.base + start..self.base + end, self.line),
+        }
     }
-}
-
-fn cut(text: &str, range: Range<usize>, separator: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut start = range.start;
-    text[range].split(separator).map(move |part| {
-        let part = start..start + part.len();
-        start = part.end + separator.len();
-        part
-    })
 }

@@ -60,7 +60,7 @@ fn write_csv(
     let dialect = layout.dialect;
     let has_encoding = source.pipeline.source.encoding.is_some();
     let mut text = tempfile::spooled_tempfile(MAX_BUFFERED_BYTES);
-    let mut writer = CsvWriter { out: &mut text, dialect, old_reason: cells.headings.reason, is_ascii: true };
+    let mut writer = CsvWriter { out: &mut text, dialect, old_reason: cells.headings.reason, is_guarded: cells.headings.is_guarded, is_ascii: true };
     let joined: Vec<Vec<u8>> = layout.header.headings.iter().map(|heading| dialect.enquote(heading)).collect();
     let headings =
         if layout.header.rows == 1 { dialect.split(raw_header) } else { joined.iter().map(Vec::as_slice).collect() };
@@ -107,6 +107,30 @@ fn each_refused(
 }
 
 /// Text stays text, so no cell is a formula.
+pub fn write_cell(
+    sheet: &mut Worksheet,
+    row: u32,
+    column: u16,
+    text: &str,
+    cell_type: CellType,
+) -> Result<(), XlsxError> {
+    match (cell_type, text.parse::<f64>()) {
+        _ if text.is_empty() => sheet,
+        (CellType::Number, Ok(number)) => sheet.write_number(row, column, number)?,
+        (CellType::Padded, Ok(number)) => sheet.write_number_with_format(
+            row,
+            column,
+            number,
+            &Format::new().set_num_format("0".repeat(text.len())),
+        )?,
+        (CellType::Error | CellType::Uncalculated, _) => {
+            sheet.write(row, column, Formula::new("=NA()").set_result("#N/A"))?
+        }
+        _ => sheet.write_string(row, column, text.chars().take(MAX_CELL_LENGTH).collect::<String>())?,
+    };
+    Ok(())
+}
+
 struct SheetWriter<'a> {
     sheet: &'a mut Worksheet,
     next_row: u32,
@@ -128,21 +152,11 @@ impl SheetWriter<'_> {
 
     fn write_cells(&mut self, cells: Vec<(String, CellType)>, reason: &str) -> Result<(), XlsxError> {
         let row = self.next_row;
-        for (column, (text, cell_type)) in (0..=u16::MAX).zip(cells) {
-            match (cell_type, text.parse::<f64>()) {
-                _ if column == self.reason_column || text.is_empty() => continue,
-                (CellType::Number, Ok(number)) => self.sheet.write_number(row, column, number)?,
-                (CellType::Padded, Ok(number)) => {
-                    let zeros = Format::new().set_num_format("0".repeat(text.len()));
-                    self.sheet.write_number_with_format(row, column, number, &zeros)?
-                }
-                (CellType::Error | CellType::Uncalculated, _) => {
-                    self.sheet.write(row, column, Formula::new("=NA()").set_result("#N/A"))?
-                }
-                _ => self.sheet.write_string(row, column, text)?,
-            };
+        for (column, (text, cell_type)) in (0..=u16::MAX).zip(cells).filter(|(column, _)| *column != self.reason_column)
+        {
+            write_cell(self.sheet, row, column, &text, cell_type)?;
         }
-        self.sheet.write_string(row, self.reason_column, &reason[..reason.floor_char_boundary(MAX_CELL_LENGTH)])?;
+        write_cell(self.sheet, row, self.reason_column, reason, CellType::Text)?;
         self.next_row += 1;
         Ok(())
     }
@@ -151,8 +165,10 @@ impl SheetWriter<'_> {
 struct CsvWriter<'a> {
     out: &'a mut dyn Write,
     dialect: Dialect,
-    /// Set if the input is a reject file itself: its cells are guarded already, and its reason gives way.
+    /// Set if the input is a reject file itself, whose reason gives way.
     old_reason: Option<usize>,
+    /// Whether the input's cells are so already.
+    is_guarded: bool,
     is_ascii: bool,
 }
 
@@ -167,7 +183,7 @@ impl CsvWriter<'_> {
         for cell in cells {
             let (opening, rest) = cell.split_at(usize::from(cell.first().copied() == quote && !cell.is_empty()));
             let content = rest.strip_suffix(opening).unwrap_or(rest);
-            let guard = needs_guard(content) && !(self.old_reason.is_some() && content.starts_with(b"'"));
+            let guard = needs_guard(content) && !(self.is_guarded && content.starts_with(b"'"));
             self.out.write_all(&[opening, if guard { b"'" } else { b"" }, rest, &[delimiter]].concat())?;
         }
         // Without quotes or delimiters the reason cannot close a stray quote, or change the number of cells.

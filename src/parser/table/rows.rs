@@ -20,7 +20,7 @@ pub struct Row {
 }
 
 pub struct Rows<'a> {
-    source: Source<'a>,
+    pub source: Source<'a>,
     reader: csv::Reader<ReplayBuffer<'a>>,
     pub dialect: Dialect,
     /// Whether an empty cell at a row's end is none.

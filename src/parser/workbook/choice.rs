@@ -1,7 +1,7 @@
 //! Chooses the sheets to read, and accounts for the others.
 
 use crate::common::{Error, suggest};
-use crate::descriptor::{ALL, Pipeline};
+use crate::descriptor::{ALL, BY_NAME_MARK, Format, Pipeline};
 use crate::model::notice::{Notice, list_names};
 use crate::parser::error::file_error;
 use crate::parser::table::{Header, key_headings};
@@ -16,6 +16,14 @@ pub struct SheetTop {
 struct Candidate {
     top: SheetTop,
     header: Option<Header>,
+}
+
+/// Sheets that were copied out of an export lack its mark. They count where the pipeline reads no other workbook.
+pub fn is_by_name(tops: &[SheetTop], pipeline: &Pipeline) -> bool {
+    let has_sheet = |name: &str| tops.iter().any(|top| top.name == name);
+    let reads_rows = pipeline.source.format.is_none_or(Format::has_rows);
+    let is_marked = has_sheet(BY_NAME_MARK) && !pipeline.is_blank();
+    is_marked || (!reads_rows && pipeline.sheets().iter().any(|sheet| has_sheet(&sheet.name)))
 }
 
 pub fn choose_sheets(

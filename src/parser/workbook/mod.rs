@@ -12,6 +12,7 @@ mod shared_texts;
 mod xls;
 mod xlsx;
 
+use std::io::Seek;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -19,9 +20,10 @@ use calamine::{Dimensions, Sheet};
 use tempfile::NamedTempFile;
 
 use super::container::WorkbookKind;
+use super::input::{SheetRange, refuse_other_format};
 use super::unpack::{PlainFile, Unpacker};
 use crate::common::Error;
-use crate::descriptor::Pipeline;
+use crate::descriptor::{Format, Pipeline};
 use crate::model::notice::Notice;
 use cell::Cell;
 use rows::RowReader;
@@ -46,23 +48,41 @@ pub struct ExtractedSheet {
     pub rows: NamedTempFile,
 }
 
-/// The sheets that the descriptor names, or else the one that fits it best, with notices about the others.
+pub enum Extracted {
+    /// Those that the descriptor names, or else the one that fits it best, with notices about the others.
+    Chosen(Vec<ExtractedSheet>, Vec<Notice>),
+    /// Those of an export by name that hold anything, one after the other.
+    All(NamedTempFile, Vec<SheetRange>),
+}
+
 pub fn extract_sheets(
     file: &PlainFile,
     kind: WorkbookKind,
     pipeline: &Pipeline,
     unpacker: &Unpacker<'_>,
-) -> Result<(Vec<ExtractedSheet>, Vec<Notice>), Error> {
+) -> Result<Extracted, Error> {
     let mut reader = RowReader::new(&file.name, open(&file.name, &file.path, kind, unpacker)?, unpacker);
-    let (names, notices) = choice::choose_sheets(&file.name, reader.tops()?, pipeline)?;
+    let tops = reader.tops()?;
     reader.budget = unpacker.budget_for(file.path.metadata()?.len());
+    if choice::is_by_name(&tops, pipeline) {
+        let mut rows = unpacker.new_file()?;
+        let mut ranges = Vec::new();
+        for top in tops.into_iter().filter(|top| !top.rows.is_empty()) {
+            let start = rows.stream_position()?;
+            reader.extract(&top.name, &mut rows)?;
+            ranges.push(SheetRange { name: top.name, bytes: start..rows.stream_position()? });
+        }
+        return Ok(Extracted::All(rows, ranges));
+    }
+    refuse_other_format(&file.name, Format::Xlsx, pipeline)?;
+    let (names, notices) = choice::choose_sheets(&file.name, tops, pipeline)?;
     let mut sheets = Vec::new();
     for name in names {
         let mut rows = unpacker.new_file()?;
         reader.extract(&name, &mut rows)?;
         sheets.push(ExtractedSheet { name, rows });
     }
-    Ok((sheets, notices))
+    Ok(Extracted::Chosen(sheets, notices))
 }
 
 fn open(name: &str, path: &Path, kind: WorkbookKind, unpacker: &Unpacker<'_>) -> Result<Box<dyn Workbook>, Error> {

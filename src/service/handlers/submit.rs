@@ -11,6 +11,7 @@ use super::{ApiError, ApiResult, Handlers, Options};
 use crate::common::{Error, Keyword};
 use crate::config::SettingKey;
 use crate::descriptor::Pass;
+use crate::descriptor::SourceOptions;
 use crate::engine::{self, DEFAULT_PRUNE_LIMIT, ExportRequest, ImportRequest, ResumeOptions, UndoRequest};
 use crate::export::{OutputOptions, Template};
 use crate::ledger::RunId;
@@ -123,6 +124,9 @@ impl Handlers<'_> {
         let pipeline = self.state.engine.catalog().named(&options.required("pipeline")?)?.name;
         let params: BTreeMap<_, _> = options.pairs("param")?.into_iter().collect();
         let source = options.pairs("source")?;
+        if let Some((key, _)) = source.iter().find(|(key, _)| SourceOptions::is_path_key(key)) {
+            return Err(ApiError::bad_request(format!("`{key}` names a file of the server; set it in the descriptor")));
+        }
         if params.contains_key("unit") {
             return Err(ApiError::bad_request("the unit is no parameter here; give it as `unit`"));
         }
