@@ -1,6 +1,6 @@
 //! One pass over a run's records: which ones it takes, and under which settings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,8 @@ pub struct InputSummary {
     pub without_mode: u64,
     pub warnings: Vec<String>,
     pub notices: Vec<Notice>,
+    /// As in the report.
+    pub headings: BTreeMap<String, String>,
     pub repeated_keys: RepeatedKeys,
     pub given_fields: GivenFields,
     /// The tables that a document has records to store in.
@@ -138,6 +140,7 @@ impl InputSummary {
         self.without_mode += other.without_mode;
         self.warnings.extend(other.warnings);
         self.notices.extend(other.notices);
+        self.headings.extend(other.headings);
         self.repeated_keys.merge(other.repeated_keys);
         self.given_fields.merge(other.given_fields);
         self.document_tables.extend(other.document_tables);

@@ -41,6 +41,10 @@ impl PassState {
         })
     }
 
+    pub fn done_count(&self) -> u64 {
+        self.done.len()
+    }
+
     pub fn is_done(&self, number: u64) -> bool {
         self.done.contains(number)
     }

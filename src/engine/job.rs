@@ -11,7 +11,7 @@ use crate::config::{DefaultMode, SettingKey};
 use crate::db::Connection;
 use crate::descriptor::{Pipeline, can_resume};
 use crate::ledger::parameters::{self, Parameters};
-use crate::ledger::runs::{History, StoredRun};
+use crate::ledger::runs::{History, NO_JOB, StoredRun};
 use crate::ledger::{self, RunId, RunKind, from_json};
 use crate::model::{Status, Value, digest};
 use crate::parser::Input;
@@ -28,7 +28,7 @@ pub struct Job {
     pub fingerprint: Option<RunFingerprint>,
     /// None unless it was submitted.
     pub priority: Option<i64>,
-    /// How many changed records a submitted dry run keeps.
+    /// How many changed records a submitted dry run keeps in its file of changes.
     pub changes: u64,
     /// It spares what others have written since this run began: its preview, or its own first attempt.
     #[serde(default)]
@@ -194,6 +194,7 @@ impl ResumableRun {
             (status, ..) if status.is_complete() || stored_run.report.kind == RunKind::Entries => {
                 format!("has ended as {status}, so there is nothing to resume")
             }
+            _ if stored_run.job == NO_JOB => "could not start, so there is nothing to resume; run it again".into(),
             (_, History::Purged, _) => "has been purged; start a new run".into(),
             (.., Some(undo)) => format!("has been undone by run {}; start a new run", undo.run),
             _ => return Ok(Self { job: Job::of(connection, &stored_run)?, stored_run }),

@@ -6,6 +6,7 @@ use super::Engine;
 use crate::common::Error;
 use crate::config::InputLimits;
 use crate::descriptor::{Catalog, Field, Format, Pipeline, SourceOptions, Table, TableId};
+use crate::ledger::Report;
 use crate::model::tree::{Node, Use};
 use crate::parser::{Input, PlainFile, Source, Unpacker, root_name};
 use crate::plan::RecordBatch;
@@ -29,8 +30,8 @@ struct Fit {
     others: usize,
 }
 
-/// The name of the one that fits best, if any does.
-pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: Catalog<'_>) -> Option<String> {
+/// The one that fits best, if any does.
+pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: Catalog<'_>) -> Option<Pipeline> {
     let limits = InputLimits::default();
     let unpacker = Unpacker { temp: &std::env::temp_dir(), limits, options };
     let file = unpacker.unpack(original).ok()?.into_iter().next()?;
@@ -49,20 +50,21 @@ pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: 
         sources.iter().rev().filter_map(|&source| Some((score(source)?, source))).max_by_key(|(score, _)| *score);
     let pipeline = best.map(|(_, source)| source).or_else(|| only_with_root(&sources))?.pipeline;
     let handing_over = pipelines.iter().find(|other| other.source.rows.as_ref() == Some(&pipeline.name));
-    Some(handing_over.unwrap_or(pipeline).name.clone())
+    Some(handing_over.unwrap_or(pipeline).clone())
 }
 
-/// For a run of the pipeline `tried` that has found no record.
-pub fn advice(originals: &[PlainFile], engine: &Engine, tried: &str) -> Option<String> {
+/// For a run that has found no record: enters in its report which other pipeline fits, and says so.
+pub fn advice(originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Option<String> {
     let [original] = originals else { return None };
-    let name = fitting_pipeline(original, &SourceOptions::default(), engine.catalog())?;
-    (name != tried).then(|| format!("the pipeline `{name}` fits this file"))
+    let name = fitting_pipeline(original, &SourceOptions::default(), engine.catalog())?.name;
+    report.fitting_pipeline = Some(name).filter(|name| *name != report.pipeline);
+    report.fitting_pipeline.as_ref().map(|name| format!("the pipeline `{name}` fits this file"))
 }
 
 /// Adds that to an error about the file.
-pub fn advise(mut error: Error, originals: &[PlainFile], engine: &Engine, tried: &str) -> Error {
+pub fn advise(mut error: Error, originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Error {
     if let Error::Source(error) = &mut error {
-        error.message.extend(advice(originals, engine, tried).map(|advice| format!("; {advice}")));
+        error.message.extend(advice(originals, engine, report).map(|advice| format!("; {advice}")));
     }
     error
 }

@@ -13,14 +13,14 @@ use super::error_files::ErrorFiles;
 use super::job::Job;
 use super::notify::Notifications;
 use super::{DiffSink, RunControl, history};
-use crate::common::{DbError, Error, FileContext, host};
+use crate::common::{DbError, DbResult, Error, FileContext, host};
 use crate::config::{FILE_ONLY, Log, PassSettings};
 use crate::db::{Access, Address, Connection, Database, Schema, create_overlay, migrations};
 use crate::ledger::commits::{self, CommitId, Phase};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::problems::{self, Cursor};
 use crate::ledger::runs::{self, FencingToken, History, StoredRun};
-use crate::ledger::{Report, conclusion, journal, seconds_since, to_json};
+use crate::ledger::{Report, conclusion, journal, random_id, seconds_since, to_json};
 use crate::model::Status;
 use crate::parser::Source;
 
@@ -77,7 +77,13 @@ impl<'a> RunSetup<'a> {
         let database = self.open_database().inspect_err(log_error)?;
         let holder = Holder::new(&report.pipeline, job.claims.clone());
         let holder_id = assignment.map_or(holder.id, |assignment| assignment.lock_guard.holder);
-        let lock_guard = self.lock(holder).inspect_err(log_error)?;
+        let lock_guard = self.lock(holder).inspect_err(|error| {
+            log_error(error);
+            if matches!(error, Error::Locked(_)) && self.resumed.is_none() {
+                // On SQLite the lock's holder may keep it out of the ledger too.
+                _ = enter_unstarted(&database, report.clone(), error);
+            }
+        })?;
         // A run that is still open has only been entered.
         let is_resumed = self.resumed.is_some_and(|resumed| !resumed.report.status.is_open());
         let resumed_by = if assignment.is_some() { job.resumed_by.clone() } else { is_resumed.then(host::user) };
@@ -251,6 +257,12 @@ impl Report {
             true => Status::Success,
         };
     }
+}
+
+fn enter_unstarted(database: &Database, mut report: Report, error: &Error) -> DbResult<bool> {
+    report.fail(error);
+    let is_current = database.read(migrations::is_current)?;
+    Ok(is_current && database.transaction(|tx| runs::add_unstarted(tx.connection, &report, random_id()))?)
 }
 
 fn log_error(error: &Error) {

@@ -19,7 +19,7 @@ pub fn changed_since(
     let schema = &pipeline.schema;
     let written = schema.column_maps.iter().map(|map| map.db_table);
     let read = written.chain(schema.targets.iter().flatten().map(|target| target.db_table));
-    let tables: Vec<_> = read.map(|id| &schema.db_tables[id]).collect();
+    let tables: Vec<_> = read.map(|id| &schema.db_tables[id].name).collect();
     let later = LaterWork::find(connection, After::End(since), own, &tables)?;
     if let Some(run) = later.run_without_history() {
         let message = format!("run {run} has no history, so its changes are unknown; export without --since");

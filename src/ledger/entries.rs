@@ -89,6 +89,8 @@ pub struct Filter<'a> {
     pub key: Option<&'a str>,
     pub id: Option<&'a str>,
     pub status: Option<EntryStatus>,
+    /// The day on which they were applied or failed, as in 2025-03-31.
+    pub finished_on: Option<String>,
     pub after: i64,
 }
 
@@ -223,6 +225,22 @@ pub fn newer_applied(connection: &mut dyn Connection, entry: &StoredEntry) -> Db
     on_backend!(connection, |c| query.select(archive::id).order(archive::number.desc()).first(c).optional())
 }
 
+/// For each of the entries, the id of the first one in error that it waits for.
+pub fn blockers(connection: &mut dyn Connection, entries: &[StoredEntry]) -> DbResult<Vec<Option<String>>> {
+    let is_waiting = |entry: &&StoredEntry| entry.status == EntryStatus::Initial.as_str();
+    let keys: Vec<&str> = entries.iter().filter(is_waiting).map(|entry| entry.key.as_str()).collect();
+    let query = inbox::table.filter(inbox::is_blocking.eq(true).and(inbox::key.eq_any(&keys))).order(inbox::number);
+    let query = query.select((inbox::number, inbox::id, inbox::key, (inbox::pipeline, inbox::unit)));
+    let blocking: Vec<(i64, String, String, Stream)> = on_backend!(connection, |c| query.load(c))?;
+    let blocker = |entry: &StoredEntry| {
+        let is_blocker = |(number, _, key, Stream { pipeline, unit }): &&(i64, String, String, Stream)| {
+            *number < entry.number && (key, pipeline, unit) == (&entry.key, &entry.pipeline, &entry.unit)
+        };
+        blocking.iter().find(is_blocker).filter(|_| is_waiting(&entry)).map(|(_, id, ..)| id.clone())
+    };
+    Ok(entries.iter().map(blocker).collect())
+}
+
 /// The oldest first.
 pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: usize) -> DbResult<Vec<StoredEntry>> {
     let small_data = format!("CASE WHEN octet_length(data) > {LISTED_BYTES} THEN 'null' ELSE data END");
@@ -246,6 +264,9 @@ pub fn list(connection: &mut dyn Connection, filter: &Filter<'_>, limit: usize) 
                 }
                 if let Some(status) = filter.status {
                     query = query.filter($table::status.eq(status.as_str()));
+                }
+                if let Some(day) = &filter.finished_on {
+                    query = query.filter($table::finished.like(format!("{day}%")));
                 }
                 query.order($table::number).limit(limit as i64).load::<StoredEntry>(c)
             })?

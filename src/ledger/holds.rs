@@ -202,6 +202,12 @@ pub fn for_each<E: From<DbError>>(
     }
 }
 
+/// The next of a run's holds that wait, in file order.
+pub fn waiting(connection: &mut dyn Connection, run: RunId, after: i64, limit: usize) -> DbResult<Vec<Hold>> {
+    let query = impex_hold.filter(run_id.eq(run).and(record.gt(after)).and(status.eq(HoldStatus::Waiting.as_str())));
+    on_backend!(connection, |c| query.select(Hold::as_select()).order(record).limit(limit as i64).load(c))
+}
+
 /// The first of a run's holds, whatever has become of it.
 pub fn first(connection: &mut dyn Connection, run: RunId) -> DbResult<Option<Hold>> {
     let query = impex_hold.filter(run_id.eq(run)).order(record);

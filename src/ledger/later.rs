@@ -6,7 +6,7 @@ use super::RunId;
 use super::journal::{self, After, PageId};
 use super::runs::{self, History, StoredRun};
 use crate::common::DbResult;
-use crate::db::{Connection, TableInfo};
+use crate::db::Connection;
 use crate::descriptor::TableName;
 
 pub struct LaterWork {
@@ -18,16 +18,15 @@ pub struct LaterWork {
 
 impl LaterWork {
     /// `own` is the run that asks.
-    pub fn find(connection: &mut dyn Connection, after: After, own: RunId, tables: &[&TableInfo]) -> DbResult<Self> {
+    pub fn find(connection: &mut dyn Connection, after: After, own: RunId, tables: &[&TableName]) -> DbResult<Self> {
         let (After::Start(since) | After::End(since)) = after;
         let mut pages = journal::pages_after(connection, after)?;
         pages.retain(|(_, run)| *run != own);
         let mut ids: BTreeSet<RunId> = pages.iter().map(|(_, run)| *run).collect();
         ids.extend(runs::without_history_after(connection, since)?);
         // Without their schemas: a run too many only makes impex ask.
-        let is_wanted = |name: &String| {
-            tables.iter().any(|table| table.name.name.eq_ignore_ascii_case(&TableName::parse(name).name))
-        };
+        let is_wanted =
+            |name: &String| tables.iter().any(|table| table.name.eq_ignore_ascii_case(&TableName::parse(name).name));
         let mut later = Vec::new();
         for id in ids.into_iter().filter(|&id| id != own) {
             let found = runs::find(connection, id)?;

@@ -1,6 +1,7 @@
 //! The engine's own tables, `impex_*`. Each function takes a connection; the caller owns the transaction.
 
 pub mod change;
+pub mod change_list;
 pub mod chunks;
 pub mod commits;
 pub mod conclusion;
@@ -14,6 +15,7 @@ pub mod jobs;
 pub mod journal;
 pub mod later;
 pub mod lock;
+pub mod matchings;
 pub mod outbox;
 pub mod parameters;
 pub mod problems;

@@ -59,6 +59,9 @@ pub struct Undone {
 /// The holder of a run that no one process owns: one that waits in the queue, a dry run, or a day's entries.
 pub const NO_HOLDER: HolderId = 0;
 
+/// The job of a run that cannot be resumed: a day's entries, or one that could not start.
+pub const NO_JOB: &str = "null";
+
 impl FencingToken {
     pub fn new(run: RunId, holder: HolderId) -> Self {
         Self { run, holder, chunk: None }
@@ -104,6 +107,12 @@ pub fn start(
     insert_if_absent!(connection, impex_run::table, row)?;
     let run = by_idempotency_key(connection, idempotency_key)?.ok_or(DbError::TakenOver)?;
     Ok(FencingToken::new(run, holder))
+}
+
+/// Enters a run that could not start, so that it is listed with its reason. False if it was there already.
+pub fn add_unstarted(connection: &mut dyn Connection, report: &Report, idempotency_key: i64) -> DbResult<bool> {
+    let is_new = by_idempotency_key(connection, idempotency_key)?.is_none();
+    start(connection, report, NO_JOB, History::Kept, NO_HOLDER, idempotency_key).map(|_| is_new)
 }
 
 pub fn by_idempotency_key(connection: &mut dyn Connection, idempotency_key: i64) -> DbResult<Option<RunId>> {
@@ -275,7 +284,7 @@ pub fn without_history_after(connection: &mut dyn Connection, run: RunId) -> DbR
     let started: Option<String> =
         on_backend!(connection, |c| impex_run::table.find(run).select(impex_run::started).first(c).optional())?;
     let day = started.as_ref().and_then(|started| started.get(..10)).unwrap_or_default();
-    let is_of_entries = impex_run::job.eq("null").and(impex_run::started.ge(day));
+    let is_of_entries = impex_run::job.eq(NO_JOB).and(impex_run::started.ge(day));
     let query = impex_run::table.filter(impex_run::history.ne(History::Kept.as_str()));
     on_backend!(connection, |c| query.filter(impex_run::id.gt(run).or(is_of_entries)).select(impex_run::id).load(c))
 }

@@ -254,6 +254,16 @@ diesel::table! {
     }
 }
 
+diesel::table! {
+    impex_matching {
+        id -> BigInt,
+        pipeline -> Text,
+        unit -> Text,
+        kept -> Text,
+        details -> Text,
+    }
+}
+
 diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_stream);
 diesel::allow_tables_to_appear_in_same_query!(impex_run, impex_job, impex_chunk, impex_content, impex_block);
 diesel::allow_tables_to_appear_in_same_query!(impex_entry, impex_entry_archive);

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufReader, Read};
 
+use infer::MatcherType;
 use zip::ZipArchive;
 
 use super::error::{damaged, file_error};
@@ -48,10 +49,7 @@ impl Container {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [b'P', b'K', 3 | 5, 4 | 6, ..] => Some(Self::of_zip(name, file)?),
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Workbook(WorkbookKind::Xls)),
-            _ => {
-                let magic = start.get(TAR_MAGIC_AT..).unwrap_or_default();
-                (magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0")).then_some(Self::Tar)
-            }
+            _ => is_tar(&start).then_some(Self::Tar),
         })
     }
 
@@ -74,6 +72,31 @@ impl Container {
             Ok(Self::Zip(archive))
         }
     }
+}
+
+/// Whether a file that starts so can be read only as a whole.
+pub fn is_packed(start: &[u8]) -> bool {
+    matches!(start, [0x1f, 0x8b, ..] | [b'P', b'K', 3 | 5, 4 | 6, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..]) || is_tar(start)
+}
+
+fn is_tar(start: &[u8]) -> bool {
+    let magic = start.get(TAR_MAGIC_AT..).unwrap_or_default();
+    magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0")
+}
+
+/// What a file is that can hold no records, such as a picture.
+pub fn media_kind(start: &[u8]) -> Option<String> {
+    let found = infer::get(start)?;
+    // A text may start as one of them does: `BMW` as a bitmap.
+    let is_binary = start.contains(&0);
+    let kind = match found.matcher_type() {
+        MatcherType::Image if is_binary => "a picture",
+        MatcherType::Video if is_binary => "a video",
+        MatcherType::Audio if is_binary => "a sound recording",
+        _ if found.extension() == "pdf" => "a document",
+        _ => return None,
+    };
+    Some(format!("{kind} ({})", found.extension().to_uppercase()))
 }
 
 /// By their indexes, with the slashes that some writers have as backslashes.

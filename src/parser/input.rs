@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::container::media_kind;
 use super::error::file_error;
 use super::replay_buffer::decode;
 use super::table::TotalsIndex;
@@ -23,6 +24,8 @@ use crate::model::notice::Notice;
 
 /// Enough for the headings of a wide export.
 const START_BYTES: u64 = 64 << 10;
+/// Enough to tell a picture.
+const MAGIC_BYTES: u64 = 512;
 /// A page shows within so many that it is one.
 const MARKUP_BYTES: usize = 1024;
 /// In the name of a document's reject file, it says that the whole document had decimal commas.
@@ -68,6 +71,7 @@ impl Input {
     pub fn open_all(mut plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Vec<Self>, Error> {
         let mut notices = std::mem::take(&mut plain.notices);
         let Some(kind) = plain.workbook else {
+            refuse_media(&plain, pipeline)?;
             let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
             let is_by_name =
                 start.contains(BY_NAME_MARK) && !pipeline.is_blank() && pipeline.extension("parser").is_none();
@@ -181,6 +185,30 @@ impl Input {
         let commas = if has_commas { DECIMAL_COMMA_LABEL } else { "" };
         format!("{}{commas}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
     }
+}
+
+fn refuse_media(plain: &PlainFile, pipeline: &Pipeline) -> Result<(), Error> {
+    let mut start = Vec::new();
+    File::open(&plain.path)
+        .and_then(|file| file.take(MAGIC_BYTES).read_to_end(&mut start))
+        .on_file("read", &plain.path)?;
+    match media_kind(&start).filter(|_| pipeline.source.encoding.is_none_or(|it| it.is_ascii_compatible())) {
+        Some(kind) => {
+            Err(file_error(&plain.name, format!("this is {kind}, and {}; choose another file", expectation(pipeline))))
+        }
+        None => Ok(()),
+    }
+}
+
+/// As in "`products` expects XML".
+pub(super) fn expectation(pipeline: &Pipeline) -> String {
+    let formats = match pipeline.source.format {
+        Some(format) if format.has_rows() => "CSV or a workbook",
+        Some(Format::Xml) => "XML",
+        Some(_) => "JSON",
+        None => "CSV, a workbook, XML or JSON",
+    };
+    format!("`{}` expects {formats}", pipeline.name)
 }
 
 fn read_start(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<String> {

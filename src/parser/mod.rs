@@ -13,6 +13,7 @@ mod table;
 mod unpack;
 mod workbook;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use crate::common::{Error, SourceError};
@@ -25,12 +26,14 @@ use document::DocumentReader;
 use sheets::SheetsReader;
 use table::TableReader;
 
+pub use container::is_packed;
 pub use document::{Outline, TEXT_MEMBER, check_schema, outline, root_name};
 pub use input::Input;
 pub use members::format_by_extension;
 pub use stage::{Sources, run};
-pub use table::{GUARD_HEADING, ROW, guard_formula, width_without_headings};
+pub use table::{GUARD_HEADING, ROW, TableSample, guard_formula, sample, width_without_headings};
 pub use unpack::{PlainFile, Unpacker};
+pub use workbook::sheet_names;
 
 pub trait Reader {
     /// Adds records in file order until the batch is full, and tells whether more may follow.
@@ -49,6 +52,8 @@ pub struct FileSummary {
     pub notices: Vec<Notice>,
     /// About the headings that it lacks, which a file of keys to delete may.
     pub lacking: Vec<Notice>,
+    /// As in the report.
+    pub headings: BTreeMap<String, String>,
 }
 
 /// A record that goes into a reject file.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::document::SchemaChecker;
+use super::input::expectation;
 use super::{FileSummary, Source};
 use crate::common::{Error, SourceError};
 use crate::context::{InputSummary, Parsed, PassContext, RoundRobinSender};
@@ -81,7 +82,7 @@ fn read_files<'a>(
         }
         if context.pass == Pass::Data {
             let warnings = wrong_counts(*source, &summary, &counts);
-            let FileSummary { unread, mut notices, lacking, .. } = summary;
+            let FileSummary { unread, mut notices, lacking, headings, .. } = summary;
             notices.splice(..0, source.input.notices.iter().cloned());
             if pipeline.source.schema.is_some() && !is_checked && !context.kind.is_prune() {
                 notices.push(Notice::new(&source.input.name, "it is not XML, so the schema does not check it"));
@@ -89,7 +90,13 @@ fn read_files<'a>(
             if context.settings.mode.mode() != Mode::Delete {
                 notices.extend(lacking);
             }
-            context.summary.lock().merge(InputSummary { unread, warnings, notices, ..InputSummary::default() });
+            context.summary.lock().merge(InputSummary {
+                unread,
+                warnings,
+                notices,
+                headings,
+                ..InputSummary::default()
+            });
         }
     }
     Ok(())
@@ -131,14 +138,16 @@ fn wrong_counts(source: Source<'_>, summary: &FileSummary, counts: &[usize]) -> 
 
 fn no_records(source: Source<'_>, unread: &Unread) -> SourceError {
     let pipeline = source.pipeline;
+    if source.input.size == 0 {
+        let cause = format!("no records; it is empty, and {}", expectation(pipeline));
+        return source.error(None, format!("{cause}; check the file, or pass --allow-empty"));
+    }
     let paths = pipeline.roots.iter().filter_map(|&root| pipeline.tables[root].at.as_ref());
     let paths: Vec<&str> = paths.map(|at| at.text.as_str()).collect();
     let expected = if paths.is_empty() { String::new() } else { format!(" at {}", paths.join(" or ")) };
     let elements = unread.0.iter().filter(|(path, _)| !path.starts_with('@'));
     let elements: Vec<String> = elements.take(8).map(|(path, count)| format!("{path} ({count})")).collect();
-    let found = if source.input.size == 0 {
-        "it is empty".into()
-    } else if elements.is_empty() {
+    let found = if elements.is_empty() {
         "it holds at most a header".into()
     } else {
         format!("it holds {}", elements.join(", "))

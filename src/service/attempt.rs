@@ -1,5 +1,6 @@
 //! One attempt at a job: it takes the locks, claims the job, fetches its files, runs it, and stores the result.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -16,6 +17,8 @@ use crate::engine::{
     WorkerAssignment,
 };
 use crate::ledger::change::RecordChange;
+use crate::ledger::change_list::ChangeListWriter;
+use crate::ledger::contents::Content;
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{Holder, LockGuard};
 use crate::ledger::runs::{self, FencingToken};
@@ -27,14 +30,16 @@ struct JobAttempt<'a> {
     job: &'a QueuedJob,
     assignment: &'a WorkerAssignment,
     fence: FencingToken,
+    /// That of a dry run, until the run has it.
+    change_list: Cell<Option<Content>>,
 }
 
 pub fn run_job(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let holder = Holder { run: Some(job.run), ..Holder::new(&job.pipeline, job.claims.clone()) };
     let (engine, assignment) = assign(state, holder, handle)?;
     let lock_guard = &assignment.lock_guard;
-    let attempt =
-        JobAttempt { state, job, assignment: &assignment, fence: FencingToken::new(job.run, lock_guard.holder) };
+    let fence = FencingToken::new(job.run, lock_guard.holder);
+    let attempt = JobAttempt { state, job, assignment: &assignment, fence, change_list: Cell::default() };
     let Some(run) = state.database.write(|tx| attempt.claim(tx.connection))? else { return Ok(()) };
     tracing::info!("run {} of {} starts", job.run, job.pipeline);
     lock_guard.name_run(job.run, &handle.progress_cell);
@@ -104,7 +109,7 @@ impl JobAttempt<'_> {
         Ok(engine::resume(run, &task, &control))
     }
 
-    /// Writes a dry run's changes to the path, and keeps a copy beside its log.
+    /// Lists all of a dry run's changes. It writes the first ones to the path, and keeps a copy beside its log.
     fn preview(
         &self,
         run: &ResumableRun,
@@ -118,12 +123,22 @@ impl JobAttempt<'_> {
             // Its confirmation spares what is written from here on.
             journal::add_marker(tx.connection, self.job.run, None)
         })?;
-        let changes = Mutex::new(BufWriter::new(File::create(path).on_file("create", path)?));
-        let each =
-            |change: &RecordChange| writeln!(changes.lock(), "{}", serde_json::json!(change)).on_file("write", path);
-        let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: Some(run.job.changes) });
+        let file = BufWriter::new(File::create(path).on_file("create", path)?);
+        let output = Mutex::new((file, ChangeListWriter::new(&self.state.database)));
+        let each = |change: &RecordChange| {
+            let (file, list) = &mut *output.lock();
+            if list.count() < run.job.changes {
+                writeln!(file, "{}", serde_json::json!(change)).on_file("write", path)?;
+            }
+            Ok(list.add(change)?)
+        };
+        let diff = (run.job.changes > 0).then_some(DiffSink { each: &each, limit: None });
         let (mut report, result) = engine::resume(run, task, &RunControl { diff, ..control });
-        changes.into_inner().flush().on_file("write", path)?;
+        let (mut file, list) = output.into_inner();
+        file.flush().on_file("write", path)?;
+        if list.count() > 0 && report.status != Status::Cancelled {
+            self.change_list.set(Some(list.finish()?));
+        }
         let has_changes = path.metadata().is_ok_and(|metadata| metadata.len() > 0);
         if has_changes && let Some(log) = &report.files.log {
             let copy = log.with_file_name(CHANGES_FILE);
@@ -150,9 +165,12 @@ impl JobAttempt<'_> {
         let mut files = database.read(|connection| contents::for_run(connection, run))?;
         // A held run has stored its preview itself.
         let is_held = report.status == Status::Held && !report.dry_run;
-        let is_stored =
-            |role| role == FileRole::Input || (is_held && matches!(role, FileRole::Changes | FileRole::Footprint));
+        let is_stored = |role| {
+            role == FileRole::Input
+                || (is_held && matches!(role, FileRole::Changes | FileRole::Footprint | FileRole::ChangeList))
+        };
         files.retain(|content| is_stored(content.role));
+        files.extend(self.change_list.take());
         for (role, path) in report.files.iter_mut().filter(|(role, _)| !is_stored(*role)) {
             let Ok(file) = File::open(&*path) else { continue };
             files.push(contents::store(database, role, &path.file_name().unwrap_or_default().to_string_lossy(), file)?);

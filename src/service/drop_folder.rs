@@ -13,13 +13,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::AppState;
+use super::submission::Submission;
 use crate::common::{DEFAULT_UNIT, Error, FileContext};
 use crate::engine::ImportRequest;
+use crate::engine::notify::Notifications;
+use crate::ledger::{Report, runs};
 use crate::transfer::local::{files_open_for_writing, list};
 use crate::transfer::without_partial_suffix;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_secs(30);
+const USER: &str = "drop folder";
 const TAKEN_PREFIX: &str = ".taken-";
 
 pub struct DropFolder<'a> {
@@ -80,12 +84,33 @@ impl<'a> DropFolder<'a> {
         }
     }
 
-    fn take(&self, dropped: &DroppedFile) -> Result<(), Error> {
-        let DroppedFile { path, pipeline, unit, .. } = dropped;
-        let home = &self.state.engine.home;
+    fn check(&self, DroppedFile { pipeline, unit, .. }: &DroppedFile) -> Result<Submission, Error> {
         let descriptor = self.state.engine.catalog().named(pipeline)?;
         let request = ImportRequest { pipeline: descriptor.name, unit: unit.clone(), ..ImportRequest::default() };
-        let mut submission = self.state.check_import(request, "drop folder", 0)?;
+        self.state.check_import(request, USER, 0)
+    }
+
+    /// Lists a failed run, once for each file and cause.
+    fn enter_unstarted(&self, dropped: &DroppedFile, error: &Error) -> Result<(), Error> {
+        let DroppedFile { modified, path, pipeline, unit, .. } = dropped;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let cause = format!("{error}\nThe file stays in the drop folder, and is taken once that is mended");
+        let mut report =
+            Report { user: USER.into(), error: Some(cause), ..Report::new(pipeline, unit, vec![name.into()]) };
+        report.fail(error);
+        let key = runs::idempotency_key_for(&[USER, &format!("{path:?} {modified:?} {error}")]);
+        let notifications = Notifications::of(&report, &self.state.engine.configuration);
+        Ok(self.state.database.write(|tx| match runs::add_unstarted(tx.connection, &report, key)? {
+            true => notifications.enqueue(tx.connection),
+            false => Ok(()),
+        })?)
+    }
+
+    fn take(&self, dropped: &DroppedFile) -> Result<(), Error> {
+        let DroppedFile { path, pipeline, .. } = dropped;
+        let home = &self.state.engine.home;
+        let mut submission =
+            self.check(dropped).or_else(|error| self.enter_unstarted(dropped, &error).and(Err(error)))?;
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             opened => opened.on_file("read", path)?,

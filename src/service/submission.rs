@@ -55,6 +55,12 @@ impl AppState {
         result
     }
 
+    /// With the files of another run.
+    pub fn submit_stored(&self, mut submission: Submission, inputs: Vec<Content>) -> Result<RunId, Error> {
+        inputs.into_iter().for_each(|input| submission.add_input(input));
+        self.enqueue(&submission)
+    }
+
     pub fn submit_export(&self, mut request: ExportRequest, user: &str) -> Result<RunId, Error> {
         request.destination = Destination::Home;
         request.base.is_export = true;
@@ -96,18 +102,38 @@ impl AppState {
             Task::Undo(undo) => undo.dry_run = false,
             _ => return refuse("is in OMIT, which only checks; submit the file with another mode"),
         }
+        let job = Job { changes: 0, newer_than: Some(preview.id), ..job };
+        self.enqueue(&self.successor(preview, job, caller, confirmation_key(preview.id))?)
+    }
+
+    /// Submits a dry run's job again. Asking again returns the same run.
+    pub fn repeat_preview(&self, preview: &StoredRun, job: Job, caller: &Caller) -> Result<RunId, Error> {
+        let mut submission =
+            self.successor(preview, job, caller, runs::idempotency_key_for(&["repeat", &preview.id.to_string()]))?;
+        submission.report.dry_run = true;
+        self.enqueue(&submission)
+    }
+
+    /// Another job on a preview's files.
+    fn successor(
+        &self,
+        preview: &StoredRun,
+        mut job: Job,
+        caller: &Caller,
+        idempotency_key: i64,
+    ) -> DbResult<Submission> {
         let Report { pipeline, unit, inputs, kind, undoes, .. } = preview.report.clone();
         let report = Report { kind, undoes, ..Report::new(&pipeline, &unit, inputs) };
         let priority = job.priority.unwrap_or_default();
         if caller.is_confined() {
             job.task.confine();
         }
-        let job = Job { changes: 0, newer_than: Some(preview.id), resumed_by: None, ..job };
-        let mut submission = Submission::new(report, job, priority, &caller.name);
-        submission.inputs =
-            self.reader.read(|connection| contents::with_role(connection, preview.id, FileRole::Input))?;
-        submission.idempotency_key = confirmation_key(preview.id);
-        self.enqueue(&submission)
+        let inputs = self.reader.read(|connection| contents::with_role(connection, preview.id, FileRole::Input))?;
+        Ok(Submission {
+            inputs,
+            idempotency_key,
+            ..Submission::new(report, Job { resumed_by: None, ..job }, priority, &caller.name)
+        })
     }
 
     /// Submits the approval of what a run has held. Asking again while that is under way returns the same run.

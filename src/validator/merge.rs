@@ -47,8 +47,9 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
     let is_blank = into.blank && later.blank;
     for (index, new) in later.values.into_iter().enumerate().filter_map(|(index, value)| Some((index, value?))) {
         let field = &table.fields[index];
-        if let Some(old) =
-            into.values[index].as_ref().filter(|old| **old != new && !is_blank && field.stored && !field.is_insert_only())
+        if let Some(old) = into.values[index]
+            .as_ref()
+            .filter(|old| **old != new && !is_blank && field.stored && !field.is_insert_only())
         {
             let reason = format!("an earlier row with the same key says '{old}'; the last one wins");
             let warning = Problem::new(Code::Repeated, reason).level(Level::Warn).value(&new.to_text());

@@ -161,14 +161,14 @@ impl<'a> RowMapper<'a, '_> {
             }
             let mode = list_mode.unwrap_or(mode);
             let nodes = table.rows_below(parent.node);
-            let mut builders: Vec<_> =
-                nodes.iter().filter_map(|&node| self.map_row(id, node, Some(parent), mode)).collect();
+            let map = |&node| self.within_list(&nodes, node, |mapper| mapper.map_row(id, node, Some(parent), mode));
+            let mut builders: Vec<_> = nodes.iter().filter_map(map).collect();
             for builder in &mut builders {
                 builder.complete_key();
             }
             merge_equal_keys(&mut builders, self.reader.pipeline, &mut self.problems);
             for builder in &mut builders {
-                self.check(builder, mode);
+                self.within_list(&nodes, builder.node, |mapper| mapper.check(builder, mode));
             }
             let has_container = || table.container.as_ref().is_some_and(|path| !path.select(parent.node).is_empty());
             let given = !builders.is_empty() || (table.at.is_some() && !nodes.is_empty()) || has_container();
@@ -179,6 +179,24 @@ impl<'a> RowMapper<'a, '_> {
             }
         }
         parent.row.lists = lists;
+    }
+
+    /// Lets the problems of the work say which row of a JSON list they are about, where no line can.
+    #[inline]
+    fn within_list<T>(&mut self, list: &[Node<'_>], row: Node<'_>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let known = self.problems.len();
+        let result = work(self);
+        if self.problems.len() > known
+            && row.is_json()
+            && let [first, .., last] = list
+            && first.line() == last.line()
+        {
+            let number = list.partition_point(|other| other.order() <= row.order());
+            for problem in &mut self.problems[known..] {
+                problem.reason = format!("in row {number} of `{}`: {}", row.name_text(), problem.reason);
+            }
+        }
+        result
     }
 
     /// The descriptor maps these, so the data pass must not list them as unread, although it leaves them alone.

@@ -234,6 +234,12 @@ fn documents() -> Vec<Case> {
             "",
         ),
         case(
+            "schema",
+            &plain(&parts("parts.xml", r#"OMIT --source schema="$HERE/parts.xsd""#)),
+            ("`xmllint --stream --schema`", &plain(r#"xmllint --stream --noout --schema "$HERE/parts.xsd" parts.xml"#)),
+            "",
+        ),
+        case(
             "history-nested",
             nested,
             ("`History=off`", &plain(&parts("parts.xml", "INITIAL --set History=off"))),

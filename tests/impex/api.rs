@@ -123,7 +123,7 @@ fn every_route_refuses_no_token_the_wrong_role_and_the_wrong_unit() {
             tried += 1;
         }
     }
-    assert_eq!(tried, 31);
+    assert_eq!(tried, 33);
     stranger.send("POST /api/entries", &entry).is(403);
     worker.client("").get("/healthz");
 }

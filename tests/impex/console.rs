@@ -1,13 +1,15 @@
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::queue::pipeline;
 use crate::support::browser::Browser;
 use crate::support::worker::{Client, Worker};
-use crate::support::{Sandbox, wait_until};
+use crate::support::{Background, Sandbox, free_port, installed, on_path, wait_until};
 
-const FORM: &str = "application/x-www-form-urlencoded";
+pub const FORM: &str = "application/x-www-form-urlencoded";
 
-fn upload(browser: &Browser, file: &std::path::Path) {
+pub fn upload(browser: &Browser, file: &std::path::Path) {
     browser.click("//nav/a[.='Import']");
     browser.click("//option[.='parts']");
     browser.type_into("[type=file]", file.to_str().unwrap());
@@ -105,7 +107,7 @@ fn a_file_is_previewed_imported_mended_and_undone_in_a_browser() {
 }
 
 /// The client, and the proof in its forms.
-fn sign_in(worker: &Worker, token: &str) -> (Client, String) {
+pub fn sign_in(worker: &Worker, token: &str) -> (Client, String) {
     let anybody = Client { url: worker.url.clone(), headers: vec![("content-type", FORM.into())] };
     let reply = anybody.send("POST /sign-in", &format!("token={token}&next=//elsewhere.example")).is(303);
     assert!(reply.header("set-cookie").contains("HttpOnly; SameSite=Strict") && reply.header("location") == "/");
@@ -136,6 +138,9 @@ fn pages_need_a_session_and_forms_its_proof_and_a_viewer_sees_no_action() {
         "/pipelines/t/empty.csv",
         "/pipelines/pies",
         "/queue",
+        "/review",
+        "/feeds",
+        "/runs/1/changes",
         "/entries",
         "/history",
     ] {
@@ -158,6 +163,63 @@ fn pages_need_a_session_and_forms_its_proof_and_a_viewer_sees_no_action() {
 
     sandbox.impex("token revoke olga").succeeds();
     operator.send("GET /runs", "").is(303);
-    viewer.send("POST /sign-out", &format!("proof={viewers_proof}")).is(303);
+    viewer.with("sec-fetch-site", "cross-site").send("POST /sign-out", "").is(403);
+    viewer.send("POST /sign-out", "proof=of-an-earlier-session").is(303);
     viewer.send("GET /runs", "").is(303);
+}
+
+#[test]
+fn a_live_page_keeps_its_controls_and_tells_of_a_lost_contact_and_an_ended_sign_in() {
+    let sandbox = Sandbox::sqlite();
+    let Some(browser) = Browser::start(sandbox.folder.path()) else { return };
+    pipeline(&sandbox, "t", "");
+    sandbox.write("in.csv", "k,n\na,1\n");
+    let worker = sandbox.serve();
+    let _lock = Background(sandbox.command("lock Database -- sleep 120").spawn().unwrap());
+    wait_until("the lock is held", || sandbox.impex("locks").stdout.contains("Database"));
+    sandbox.impex("submit t in.csv --mode UPDATE").succeeds();
+    browser.open(&format!("{}/runs/1", worker.url));
+    browser.type_into("[name=token]", &format!("{}\n", sandbox.token("olga", "--role operator")));
+    browser.sees("Waiting");
+
+    // The refresh has to mend this text, and must leave the button as it is.
+    browser.evaluate("(window.held = document.getElementById('cancel')).focus(), document.querySelector('#progress p').remove()");
+    browser.sees("Waiting");
+    assert_eq!(browser.evaluate("document.activeElement === window.held"), json!(true));
+
+    sandbox.impex("token revoke olga").succeeds();
+    browser.type_into("[name=token]", &format!("{}\n", sandbox.token("otto", "--role operator")));
+    browser.sees("Import #1");
+    assert!(!browser.text().contains("lost contact"));
+    worker.terminate();
+    browser.sees("lost contact");
+}
+
+#[test]
+fn behind_the_manual_s_tls_proxy_the_cookie_is_secure_and_the_origin_is_checked() {
+    let Some(nginx) = installed("nginx", on_path("nginx")) else { return };
+    let sandbox = Sandbox::sqlite();
+    let (worker, port) = (sandbox.serve(), free_port());
+    let certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout impex.key -out impex.pem";
+    assert!(Command::new("openssl").args(certificate.split(' ')).current_dir(sandbox.path("")).output().unwrap().status.success());
+    let manual = include_str!("../../docs/operations.md").split("```nginx").nth(1).unwrap().split("```").next().unwrap();
+    let server = manual
+        .replace("443", &format!("127.0.0.1:{port}"))
+        .replace("/etc/ssl/", "")
+        .replace("http://127.0.0.1:8080", &worker.url);
+    let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;")).concat();
+    let settings = "daemon off; master_process off; pid nginx.pid; events {}";
+    sandbox.write("nginx.conf", format!("{settings} http {{ access_log off; {temp} {server} }}"));
+    let _proxy = Background(Command::new(nginx).arg("-p").arg(sandbox.path("")).args(["-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap());
+    let origin = format!("https://127.0.0.1:{port}");
+    let anybody = Client { url: origin.clone(), headers: vec![("content-type", FORM.into())] };
+    wait_until("the proxy listens", || anybody.attempt("GET /healthz", "").is_some());
+
+    let form = format!("token={}", sandbox.token("olga", "--role operator"));
+    for foreign in ["https://elsewhere.example", &worker.url] {
+        anybody.with("origin", foreign).send("POST /sign-in", &form).is(403);
+    }
+    let reply = anybody.with("origin", &origin).send("POST /sign-in", &form).is(303);
+    assert!(reply.header("set-cookie").contains("; Secure"), "{}", reply.header("set-cookie"));
+    anybody.with("cookie", reply.header("set-cookie").split(';').next().unwrap()).get("/runs").says("olga");
 }

@@ -48,8 +48,10 @@ fn a_draft_of_a_document_has_its_records_and_their_lists_and_says_what_else_it_s
 fn a_draft_of_each_sample_loads_all_of_it() {
     for file in std::fs::read_dir(sample("")).unwrap().map(|entry| entry.unwrap().path().display().to_string()) {
         let sandbox = Sandbox::sqlite();
-        let (text, report) =
-            (draft(&sandbox, &file), sandbox.impex(&format!("run p.toml {file} --json")).succeeds().json);
+        let (text, report) = (
+            draft(&sandbox, &format!("{file} --from-scratch")),
+            sandbox.impex(&format!("run p.toml {file} --json")).succeeds().json,
+        );
         assert_eq!(report["records"]["read"], report["records"]["inserted"], "{text}");
         assert!(
             report["unread"].as_object().unwrap().keys().all(|path| text.contains(&format!("#   {path} ("))),

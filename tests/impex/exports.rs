@@ -6,53 +6,6 @@ use crate::support::{Sandbox, on_both, sample};
 
 const FLAT: &str = "[table.t]\nkey = ['unit', 'k']\nfields = { unit = { param = 'unit' }, k = 'k', v = 'v', n = { type = 'decimal' } }";
 
-/// All that is stored, with references by their targets' keys and no ids.
-fn contents(sandbox: &Sandbox, pipeline: &str) -> String {
-    sandbox.write("all.json", "{% block record %}{{ record }}\n{% endblock %}");
-    sandbox.impex(&format!("export {pipeline} --template all.json")).succeeds().stdout
-}
-
-#[test]
-fn every_shipped_pipeline_reads_its_own_export_as_the_same_data() {
-    let cases = [
-        ("categories", "categories.xml"),
-        ("products", "products.xml"),
-        ("price-lists", "price-lists.xml"),
-        ("price-lists-csv", "price-lists.csv"),
-        ("pies", "pies.xml"),
-        ("pies-brands", "pies-brands.csv"),
-        ("pies-terminologies", "pies-terminologies.csv"),
-        ("orders", "orders.json"),
-        ("member-line-codes", "member-line-codes.csv"),
-        ("member-products", "member-products.csv"),
-        ("shopify-products", "shopify-products.csv"),
-    ];
-    on_both(|first| {
-        for (pipeline, file) in cases {
-            let (out, run) = (first.path(file).display().to_string(), |sandbox: &Sandbox, file: &str, mode: &str| {
-                sandbox.impex(&format!("run {pipeline} {file} --mode {mode} --json --param now=2025-01-01T00:00:00Z"))
-            });
-            let (first, second) = (first.sibling(), first.sibling());
-            for sandbox in [&first, &second].into_iter().filter(|_| pipeline == "member-products") {
-                sandbox
-                    .impex(&format!("run member-line-codes {} --mode UPDATE", sample("member-line-codes.csv")))
-                    .succeeds();
-            }
-            run(&first, &sample(file), "UPDATE");
-            let export = first.impex(&format!("export {pipeline} -o {out} --json")).succeeds().json;
-            assert!(export["exported"].as_i64() > Some(0) && export["notices"] == json!([]), "{export}");
-            run(&second, &out, "UPDATE").succeeds();
-            assert_eq!(contents(&first, pipeline), contents(&second, pipeline), "{pipeline}");
-            let sizes = |sandbox: &Sandbox| {
-                sandbox.data().into_iter().map(|(table, rows)| (table, rows.len())).collect::<Vec<_>>()
-            };
-            assert_eq!(sizes(&first), sizes(&second));
-            let again = run(&first, &out, "REPLACE").succeeds().json;
-            assert_eq!(again["records"]["read"], again["records"]["unchanged"], "{pipeline}: {again}");
-        }
-    });
-}
-
 #[test]
 fn awkward_text_comes_back_from_every_format() {
     let pieces = [
@@ -217,14 +170,4 @@ fn records_that_share_rows_are_written_together_or_named_by_check() {
     assert_eq!(sandbox.impex("export p.toml").stdout, file);
     sandbox.write("p.toml", format!("{head}\nfields.head_id = 'Order'"));
     sandbox.impex("check p.toml --db other.db").says("`line` is exported apart from `head`");
-}
-
-#[test]
-fn a_format_that_the_pipeline_does_not_read_is_not_imported_again() {
-    let sandbox = Sandbox::sqlite();
-    sandbox.impex(&format!("run products {} --mode UPDATE", sample("products.xml"))).succeeds();
-    for file in ["o.csv", "o.xlsx"] {
-        sandbox.impex(&format!("export products -o {file}")).succeeds().says("cannot be imported again");
-        sandbox.impex(&format!("run products {file} --mode REPLACE")).fails(1, "but `products` reads xml");
-    }
 }

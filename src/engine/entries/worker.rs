@@ -75,7 +75,7 @@ impl EntryWorker {
         let (bound, fence) = database.write(|tx| {
             migrations::lock_schema(tx.connection)?;
             let bound = create_tables(&pipeline, tx.connection)?;
-            let fence = runs::start(tx.connection, &report, "null", history, NO_HOLDER, idempotency_key)?;
+            let fence = runs::start(tx.connection, &report, runs::NO_JOB, history, NO_HOLDER, idempotency_key)?;
             Ok::<_, Error>((bound, fence))
         })?;
         Ok(Self {

@@ -15,6 +15,7 @@ use crate::engine::job::RunFingerprint;
 use crate::engine::review::{CHANGES_FILE, ChangeSummary, SummaryBuilder, not_waiting};
 use crate::engine::{StoredInputs, history};
 use crate::ledger::change::{HeldRecord, RecordChange};
+use crate::ledger::change_list::ChangeListWriter;
 use crate::ledger::contents::{self, Content};
 use crate::ledger::holds::{self, Decision, Hold, HoldStatus, WHOLE_RUN};
 use crate::ledger::journal::JournalDetail;
@@ -25,6 +26,7 @@ use crate::plan::Footprint;
 struct Preview {
     summary: ChangeSummary,
     footprint: Footprint,
+    change_list: Content,
 }
 
 impl Import<'_> {
@@ -55,7 +57,8 @@ impl Import<'_> {
         if is_held {
             let attempted = report.counts.clone();
             report.counts.roll_back(Outcome::Held);
-            let Preview { summary, footprint } = self.preview(review, attempted, report)?;
+            let Preview { summary, footprint, change_list } = self.preview(review, attempted, report)?;
+            files.push(change_list);
             files.push(contents::store(database, FileRole::Footprint, "footprint", &*footprint.to_bytes())?);
             if let Some(path) = &report.files.changes {
                 let file = File::open(path).on_file("read", path)?;
@@ -112,20 +115,21 @@ impl Import<'_> {
         report.preview = Some(Box::new(Counts { records, scorecard, ..dry.counts }));
 
         let path = setup.folder.join(CHANGES_FILE);
-        let output =
-            Mutex::new((BufWriter::new(File::create(&path).on_file("create", &path)?), SummaryBuilder::default()));
+        let file = BufWriter::new(File::create(&path).on_file("create", &path)?);
+        let output = Mutex::new((file, SummaryBuilder::default(), ChangeListWriter::new(self.run.database)));
         let each = |change: &RecordChange| {
-            let (file, summary) = &mut *output.lock();
+            let (file, summary, list) = &mut *output.lock();
             run.cancel_token.check()?;
+            list.add(change)?;
             summary.add(&HeldRecord { change: change.clone(), reasons: Vec::new() });
             writeln!(file, "{}", serde_json::json!(change)).on_file("write", &path)
         };
         history::for_each_change(&session.database, &pipeline.schema, session.fence.run, &report.inputs, None, &each)?;
-        let (mut file, summary) = output.into_inner();
+        let (mut file, summary, list) = output.into_inner();
         file.flush().on_file("write", &path)?;
         report.files.changes = Some(path);
         let mut footprint = review.footprint.map(Mutex::into_inner).unwrap_or_default();
         footprint.sort();
-        Ok(Preview { summary: summary.finish(), footprint })
+        Ok(Preview { summary: summary.finish(), footprint, change_list: list.finish()? })
     }
 }

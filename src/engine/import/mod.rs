@@ -36,6 +36,7 @@ use partitioning::Chunks;
 use pass::PassRunner;
 
 pub use chunks::{MAX_CRASHES, help};
+pub use newer::later_work;
 pub use start::run;
 pub(super) use start::start;
 
@@ -282,7 +283,8 @@ impl<'a> Import<'a> {
         }
         report.add_notices(&notices::renamed_fields(&summary, self.run.pipeline));
         report.add_notices(notices::repeated_keys(&summary.repeated_keys, &self.inputs.all).as_slice());
-        let InputSummary { unread, without_mode, warnings, given_fields, .. } = summary;
+        let InputSummary { unread, without_mode, warnings, given_fields, headings, .. } = summary;
+        report.headings.extend(headings);
         self.given_fields.merge(given_fields);
         report.unread.merge(&unread);
         report.counts.warnings += warnings.len() as i64;

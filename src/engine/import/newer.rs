@@ -1,7 +1,8 @@
 //! What others have written since a run began or was previewed. The run spares that, unless the user says otherwise.
 
-use crate::common::Error;
+use crate::common::{DbResult, Error};
 use crate::db::{BoundPipeline, Database};
+use crate::descriptor::Pipeline;
 use crate::ledger::journal::{After, ChangedRecords, Reach};
 use crate::ledger::later::LaterWork;
 use crate::ledger::{RunId, RunKind};
@@ -27,11 +28,7 @@ impl Newer {
         own: RunId,
         overwrites: bool,
     ) -> Result<Self, Error> {
-        let tables: Vec<_> = (0..pipeline.tables.len()).map(|id| pipeline.schema.db_table(id)).collect();
-        let mut later = database.read(|connection| LaterWork::find(connection, After::Start(since), own, &tables))?;
-        if pipeline.roots.iter().all(|&root| pipeline.tables[root].is_of_one_unit()) {
-            later.runs.retain(|run| run.report.unit == pipeline.params["unit"].value.to_text());
-        }
+        let later = later_work(database, pipeline, &pipeline.params["unit"].value.to_text(), since, own)?;
         let all = later.runs.iter().filter(|run| run.report.kind == RunKind::Import);
         let imports = all.clone().map(|run| run.id).collect();
         let finished_imports = all.filter(|run| run.report.status.is_complete()).map(|run| run.id).collect();
@@ -58,6 +55,22 @@ impl Newer {
         };
         Some(format!("{} loaded the same tables; {consequence}", name_runs(&self.imports)?))
     }
+}
+
+/// What others have done to a unit's tables since a run began. `own` is the run that asks.
+pub fn later_work(
+    database: &Database,
+    pipeline: &Pipeline,
+    unit: &str,
+    since: RunId,
+    own: RunId,
+) -> DbResult<LaterWork> {
+    let tables: Vec<_> = pipeline.tables.iter().map(|table| &table.into).collect();
+    let mut later = database.read(|connection| LaterWork::find(connection, After::Start(since), own, &tables))?;
+    if pipeline.roots.iter().all(|&root| pipeline.tables[root].is_of_one_unit()) {
+        later.runs.retain(|run| run.report.unit == unit);
+    }
+    Ok(later)
 }
 
 /// Such as `the later runs 7, 9`.

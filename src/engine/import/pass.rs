@@ -81,7 +81,10 @@ impl<'a> PassRunner<'a> {
 
     pub fn write_spooled(&self, spool: &Spool) -> Result<(), Error> {
         let context @ PassContext { run, settings, .. } = self.context;
-        let _bar = self.log.show_progress(run.pipeline.pass_id(context.pass), spool.count());
+        // The data pass's spool lacks what was done before a resume.
+        let done = if matches!(context.kind, PassKind::Data) { context.state.done_count() } else { 0 };
+        let _bar = self.log.show_progress(run.pipeline.pass_id(context.pass), done + spool.count());
+        self.log.advance(done, done);
         let order = if spool.order == RecordOrder::Key { CommitOrder::AsReceived } else { CommitOrder::ByKey };
         self.with_bulkers(order, |bulk| {
             self.stages().run(

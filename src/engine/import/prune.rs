@@ -88,6 +88,11 @@ impl Import<'_> {
     /// The preview of a held run goes beyond the limit, as its approval would.
     pub(super) fn prune(&self, PrunePlan { keys, excess }: PrunePlan, report: &mut Report) -> Result<(), Error> {
         if let Some(excess) = excess.filter(|_| report.guards.is_empty()) {
+            let control = self.session.setup.control;
+            if self.run.is_dry && control.diff.is_some() && control.assignment.is_some() {
+                // A submitted preview lists them all the same, and does not count them.
+                self.delete(&keys)?;
+            }
             let limit = self.request.prune.map(|limit| limit.to_string()).unwrap_or_default();
             let guard = format!("The guard max_changes={limit} would have held the whole run");
             return Err(Error::PruneRefused(format!("{excess}{}. {guard}", self.what_stays())));

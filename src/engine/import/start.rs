@@ -83,9 +83,10 @@ pub fn start(
     let mut result = started.import(held.as_ref(), newer_than, report);
     let Records { read, rejected, .. } = report.counts.records;
     if read == 0 && result.is_err() {
-        result = result.map_err(|error| recognition::advise(error, &inputs.originals, engine, &pipeline.name));
+        result = result.map_err(|error| recognition::advise(error, &inputs.originals, engine, report));
     } else if read == rejected && !report.unread.is_empty() {
-        report.add_notices(recognition::advice(&inputs.originals, engine, &pipeline.name).as_slice());
+        let advice = recognition::advice(&inputs.originals, engine, report);
+        report.add_notices(advice.as_slice());
     }
     if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
         // It failed before it could count what earlier attempts had committed.

@@ -50,8 +50,10 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, basis: Basis<'_>) -> Res
         && let Some(pipeline) = fitting_pipeline(&original, &options, catalog)
     {
         let name = &original.name;
-        let notice =
-            format!("the pipeline `{pipeline}` reads {name}, so the draft extends it; --from-scratch drafts a new one");
+        let notice = format!(
+            "the pipeline `{}` reads {name}, so the draft extends it; --from-scratch drafts a new one",
+            pipeline.name
+        );
         return Ok(Draft { text: writer::write_extension(name, &pipeline, &given), notices: vec![notice] });
     }
     let profile = FileProfile::read(&original, given, &unpacker)?;

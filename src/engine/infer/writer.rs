@@ -9,8 +9,11 @@ use super::names::{quoted, snake, toml_key, unique};
 use super::profile::{FileProfile, Unreadable};
 use super::stats::{NodeStats, RecordStats};
 use crate::common::printable;
+use crate::descriptor::Pipeline;
 use crate::descriptor::SourceOptions;
 use crate::model::Kind;
+
+const DEFAULT_MODE: &str = "\n[settings]\nDefaultImportMode = \"UPDATE\"";
 
 struct Writer {
     text: String,
@@ -19,13 +22,17 @@ struct Writer {
 }
 
 /// For a file that a pipeline reads already.
-pub fn write_extension(file: &str, pipeline: &str, given: &[(String, String)]) -> String {
+pub fn write_extension(file: &str, base: &Pipeline, given: &[(String, String)]) -> String {
+    let pipeline = &base.name;
     let mut writer = Writer { text: String::new(), table_names: BTreeSet::new(), has_rows: false };
     writer.comment(&format!("Drafted from {file}. Add here what is to differ from the pipeline {pipeline}."));
     writer.line(&format!("extends = {}", quoted(pipeline)));
     if !given.is_empty() {
         writer.line("\n[source]");
         writer.given_source(given);
+    }
+    if !base.settings.iter().any(|entry| entry.key.ends_with("DefaultImportMode")) {
+        writer.line(DEFAULT_MODE);
     }
     writer.text
 }
@@ -51,7 +58,7 @@ pub fn write(profile: &FileProfile, table: Option<&ExistingTable>) -> (String, V
     }
     writer.line(&format!("description = {}\n\n[source]", quoted(&name)));
     writer.source(profile);
-    writer.line("\n[settings]\nDefaultImportMode = \"UPDATE\"");
+    writer.line(DEFAULT_MODE);
     let mut unmapped: Vec<String> = unread.0.iter().map(|(path, count)| format!("{path} ({count})")).collect();
     let mut about_table = Vec::new();
     if let Some(table) = table {

@@ -107,7 +107,7 @@ impl ImportRequest {
     }
 
     /// The descriptor that a pipeline leaves CSV and xlsx to, under the pipeline's name.
-    pub(super) fn rows_descriptor(&self, pipeline: &Pipeline, engine: &Engine) -> Result<Option<Descriptor>, Error> {
+    pub fn rows_descriptor(&self, pipeline: &Pipeline, engine: &Engine) -> Result<Option<Descriptor>, Error> {
         let Some(name) = &pipeline.source.rows else { return Ok(None) };
         let descriptor = self.descriptors.get(1).cloned().map_or_else(|| engine.catalog().find(name), Ok)?;
         Ok(Some(Descriptor { name: pipeline.name.clone(), ..descriptor }))
@@ -147,13 +147,19 @@ impl ImportRequest {
         let mut inputs = Vec::new();
         for file in files {
             let opened = Input::open_all(file, &for_rows.as_ref().unwrap_or(&prepared).pipeline, &unpacker);
-            inputs.extend(opened.map_err(|error| recognition::advise(error, &originals, engine, &descriptor.name))?);
+            inputs.extend(opened.map_err(|error| recognition::advise(error, &originals, engine, report))?);
         }
         match by_name_format(&inputs)? {
             Some(format) => prepared.pipeline = prepared.pipeline.by_name(format),
             None => prepared = for_rows.unwrap_or(prepared),
         }
         Ok((prepared, Inputs { originals, all: inputs }))
+    }
+
+    pub fn set_source_options(&self, pipeline: &mut Pipeline) -> Result<(), Error> {
+        self.source.iter().try_for_each(|(key, value)| {
+            pipeline.source.set(key, value).map_err(|remedy| Error::Usage(format!("--source {key}={value}: {remedy}")))
+        })
     }
 
     pub fn prepare_with(&self, descriptor: &Descriptor, engine: &Engine, now: &str) -> Result<PreparedPipeline, Error> {
@@ -167,10 +173,7 @@ impl ImportRequest {
             return Err(Error::Usage(format!("the limit for pruning is {limit}; give a share from 0% to 100%")));
         }
         let mut pipeline = descriptor.compile()?;
-        for (key, value) in &self.source {
-            let wrong = |remedy| Error::Usage(format!("--source {key}={value}: {remedy}"));
-            pipeline.source.set(key, value).map_err(wrong)?;
-        }
+        self.set_source_options(&mut pipeline)?;
         if let Some(schema) = pipeline.source.schema.as_mut().filter(|_| !self.is_export) {
             *schema = engine.folder.join(&schema);
             schema.metadata().map_err(|error| Error::Usage(format!("cannot read {}: {error}", schema.display())))?;

@@ -51,7 +51,7 @@ impl LockGuard {
             preemptible: Vec::new(),
         };
         cancel_token.observe();
-        state.acquire(waits, cancel_token)?;
+        state.acquire(address, waits, cancel_token)?;
 
         let state = Arc::new(Mutex::new(state));
         let (sender, ended) = flume::bounded(0);
@@ -93,9 +93,9 @@ impl LockGuard {
 }
 
 impl State {
-    fn acquire(&mut self, waits: bool, cancel_token: &CancelToken) -> Result<(), Error> {
+    fn acquire(&mut self, address: &Address, waits: bool, cancel_token: &CancelToken) -> Result<(), Error> {
         let started = Instant::now();
-        let mut has_logged = false;
+        let mut announcement = None;
         loop {
             let conflict = match self.enter() {
                 Err(Error::Locked(conflict)) => conflict,
@@ -108,9 +108,10 @@ impl State {
                 }
             } else if !waits {
                 return Err(Error::Locked(conflict));
-            } else if !has_logged {
+            } else if announcement.is_none() {
                 tracing::info!("waiting: {conflict}");
-                has_logged = true;
+                let waiter = Holder { waits_for: Some(conflict), ..Holder::new(&self.holder.purpose, Vec::new()) };
+                announcement = Some(LockGuard::acquire(address, waiter, false, &CancelToken::default()));
             }
             std::thread::sleep(POLL_INTERVAL);
         }

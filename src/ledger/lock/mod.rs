@@ -32,6 +32,9 @@ pub struct Holder {
     pub progress: Option<Progress>,
     /// For a worker: the threads of its normal pool and of its priority pool.
     pub pools: Option<[usize; 2]>,
+    /// Set on one that holds nothing, and stands for another that waits: what stood in that one's way.
+    #[serde(default)]
+    pub waits_for: Option<String>,
 }
 
 impl Holder {
@@ -54,6 +57,7 @@ impl Holder {
             is_preemptible: false,
             progress: None,
             pools: None,
+            waits_for: None,
         }
     }
 

@@ -33,6 +33,14 @@ pub enum FileRole {
     Log,
     /// What an approval of a held run may touch. It is no file for people.
     Footprint,
+    /// All changes of a preview, indexed. It is none either.
+    ChangeList,
+}
+
+impl FileRole {
+    pub fn is_internal(self) -> bool {
+        matches!(self, Self::Footprint | Self::ChangeList)
+    }
 }
 
 impl Files {

@@ -6,6 +6,7 @@ mod scorecard;
 mod stages;
 mod summary;
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,12 @@ pub struct Report {
     pub started: String,
     pub seconds: f64,
     pub unread: Unread,
+    /// By `table.field`, the heading that fed a field, where that is not its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headings: BTreeMap<String, String>,
+    /// Another one that would read a file in which this one has found no record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fitting_pipeline: Option<String>,
     /// What the run had to say apart from its records.
     pub notices: Vec<String>,
     /// The fields that its files had. The ledger keeps them beside the report.
@@ -122,6 +129,8 @@ impl Report {
             started: host::now(),
             seconds: 0.0,
             unread: Unread::default(),
+            headings: BTreeMap::new(),
+            fitting_pipeline: None,
             notices: Vec::new(),
             is_stored: false,
             undelivered: Vec::new(),

@@ -91,7 +91,8 @@ impl Cells {
         tree.text.push_str(text);
         // Other programs guard negative numbers too.
         let guards_signs = rows.source.pipeline.source.is_guarded;
-        let has_guard = |cell: &str| is_guarded(cell) || (guards_signs && (cell.starts_with("'-") || cell.starts_with("'+")));
+        let has_guard =
+            |cell: &str| is_guarded(cell) || (guards_signs && (cell.starts_with("'-") || cell.starts_with("'+")));
         let mut add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
             let origin = if rows.is_sheet { rows.merge_origin(position) } else { position };
             let mut range = cells.range(origin).unwrap_or_default();

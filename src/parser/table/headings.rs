@@ -49,7 +49,14 @@ impl Headings {
         let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
         let is_of_export = header.is_of_export();
         let pair_names = (!has_wildcard(pipeline)).then(|| pipeline.names.clone());
-        let mut headings = Self { columns: Vec::new(), groups: Vec::new(), reason, is_of_export, is_guarded: reason.is_some() || pipeline.source.is_guarded, pair_names };
+        let mut headings = Self {
+            columns: Vec::new(),
+            groups: Vec::new(),
+            reason,
+            is_of_export,
+            is_guarded: reason.is_some() || pipeline.source.is_guarded,
+            pair_names,
+        };
         let mut group_numbers = HashMap::default();
         for (position, cell) in cells.iter().enumerate() {
             let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();

@@ -14,6 +14,8 @@ mod notices;
 mod parts;
 mod rejects;
 mod rows;
+mod sample;
+mod targets;
 mod totals;
 
 use smallvec::SmallVec;
@@ -36,6 +38,7 @@ pub use header::{Header, MAX_TOP_ROWS};
 pub use layout::{TableLayout, width_without_headings};
 pub use names::{GUARD_HEADING, REASON_HEADING, carried_decimal_mark, key_headings};
 pub use rejects::{copy_refused, write_cell};
+pub use sample::{TableSample, sample};
 pub use totals::TotalsIndex;
 
 /// The name of a row's node.
@@ -204,6 +207,7 @@ impl Reader for TableReader<'_> {
             unread,
             counts: Vec::new(),
             notices,
+            headings: targets::headings_by_field(&cells.headings, source.pipeline),
             lacking: notices::lacking_headings(*source, &cells.headings),
         }
     }

@@ -86,7 +86,7 @@ pub fn lacking_headings(source: Source<'_>, headings: &Headings) -> Vec<Notice> 
 }
 
 /// The headings of the fields that no column feeds, each with whether it is optional.
-fn lacking<'p>(pipeline: &'p Pipeline, headings: &Headings) -> Vec<(&'p str, bool)> {
+pub fn lacking<'p>(pipeline: &'p Pipeline, headings: &Headings) -> Vec<(&'p str, bool)> {
     let names: HashSet<&str> = headings.columns.iter().filter_map(|column| column.name.as_deref()).collect();
     let is_found = |path: &Path| {
         let is_path = path.text.contains(['/', '[', '|']);

@@ -60,7 +60,13 @@ fn write_csv(
     let dialect = layout.dialect;
     let has_encoding = source.pipeline.source.encoding.is_some();
     let mut text = tempfile::spooled_tempfile(MAX_BUFFERED_BYTES);
-    let mut writer = CsvWriter { out: &mut text, dialect, old_reason: cells.headings.reason, is_guarded: cells.headings.is_guarded, is_ascii: true };
+    let mut writer = CsvWriter {
+        out: &mut text,
+        dialect,
+        old_reason: cells.headings.reason,
+        is_guarded: cells.headings.is_guarded,
+        is_ascii: true,
+    };
     let joined: Vec<Vec<u8>> = layout.header.headings.iter().map(|heading| dialect.enquote(heading)).collect();
     let headings =
         if layout.header.rows == 1 { dialect.split(raw_header) } else { joined.iter().map(Vec::as_slice).collect() };

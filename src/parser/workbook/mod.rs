@@ -85,6 +85,12 @@ pub fn extract_sheets(
     Ok(Extracted::Chosen(sheets, notices))
 }
 
+/// None of a file that is no workbook.
+pub fn sheet_names(file: &PlainFile, unpacker: &Unpacker<'_>) -> Result<Vec<String>, Error> {
+    let workbook = file.workbook.map(|kind| open(&file.name, &file.path, kind, unpacker)).transpose()?;
+    Ok(workbook.iter().flat_map(|workbook| workbook.sheets()).map(|sheet| sheet.name.clone()).collect())
+}
+
 fn open(name: &str, path: &Path, kind: WorkbookKind, unpacker: &Unpacker<'_>) -> Result<Box<dyn Workbook>, Error> {
     Ok(match kind {
         WorkbookKind::Xlsx => Box::new(xlsx::XlsxWorkbook::open(name, repack::repack(name, path, unpacker)?)?),

@@ -16,6 +16,7 @@ type EntryResponse = ApiResult<Json<EntryView>>;
     ("status" = Option<schema::EntryStatus>, Query, description = "Only those with this status"),
     ("type" = Option<String>, Query, description = PIPELINE),
     ("key" = Option<String>, Query, description = KEY),
+    ("day" = Option<String>, Query, format = Date, description = "Only those that were applied or failed on this day, in UTC"),
     ("after" = Option<String>, Query, description = CURSOR),
     Unit, Limit,
 ))]

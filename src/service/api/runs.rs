@@ -8,7 +8,9 @@ use axum::response::{IntoResponse, Response};
 use super::params::{AS_IN_CLI, CURSOR, KEY, Limit, PAIRS, PIPELINE, Unit};
 use crate::engine::history::Event;
 use crate::ledger::RunId;
-use crate::service::handlers::{ApiResult, ChangePage, Handlers, Options, ProblemPage, RunPage, RunView, schema};
+use crate::service::handlers::{
+    ApiResult, ChangePage, Handlers, Options, PreviewPage, ProblemPage, RunPage, RunView, schema,
+};
 use crate::service::http::{Call, download, receive_files};
 
 /// Lists runs, the newest first
@@ -64,6 +66,17 @@ pub async fn get_runs_run_problems(call: Call, Path(run): Path<i64>) -> ApiResul
     call.handle(move |handlers, options| handlers.problems(run, options)).await.map(Json)
 }
 
+/// All changes of a submitted dry run, or of a held run
+#[utoipa::path(get, path = "/api/runs/{run}/changes", responses((status = OK, body = PreviewPage)), params(
+    ("kind" = Option<String>, Query, description = "inserted, updated or deleted"),
+    ("field" = Option<String>, Query, description = "Only those that change this `table.field`"),
+    ("after" = Option<String>, Query, description = CURSOR),
+    Limit,
+))]
+pub async fn get_runs_run_changes(call: Call, Path(run): Path<i64>) -> ApiResult<Json<PreviewPage>> {
+    call.handle(move |handlers, options| handlers.preview_changes(run, options)).await.map(Json)
+}
+
 /// One of a run's contents
 #[utoipa::path(get, path = "/api/runs/{run}/files/{file}", responses(
     (status = OK, body = schema::File, content_type = "application/octet-stream"),
@@ -104,6 +117,12 @@ pub async fn post_runs_run_undo(call: Call, Path(run): Path<i64>) -> ApiResult<R
 ))]
 pub async fn post_runs_run_confirm(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
     accept(call, move |handlers, options| handlers.confirm(run, options)).await
+}
+
+/// Submits a run's files again, with the options of `POST /api/runs`
+#[utoipa::path(post, path = "/api/runs/{run}/retry", responses((status = ACCEPTED, body = RunView)))]
+pub async fn post_runs_run_retry(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+    accept(call, move |handlers, options| handlers.retry(run, options)).await
 }
 
 /// Submits an export

@@ -1,5 +1,8 @@
 //! The console: pages rendered on the server, from the answers that the API gives too.
 
+mod advice;
+mod command;
+mod decimals;
 mod pages;
 mod render;
 mod security;
@@ -14,6 +17,7 @@ use axum::routing::{get, post};
 
 use super::AppState;
 use super::handlers::ApiError;
+use pages::{entries, feeds, history, import, pipelines, review, runs};
 use session::ConsoleSession;
 
 /// Each with its path and its content type.
@@ -25,21 +29,28 @@ const STATIC_FILES: [(&str, &str, &str); 3] = [
 
 pub fn router() -> Router<Arc<AppState>> {
     let mut router = Router::new()
-        .route("/", get(pages::import))
+        .route("/", get(import::form))
         .route("/sign-in", get(sign_in::page).post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
-        .route("/runs", get(pages::runs).post(pages::upload))
-        .route("/runs/{run}", get(pages::run))
-        .route("/runs/{run}/{action}", post(pages::act_on_run))
-        .route("/runs/{run}/files/{file}", get(pages::file))
-        .route("/exports", post(pages::export))
-        .route("/pipelines", get(pages::pipelines))
-        .route("/pipelines/{name}", get(pages::pipeline))
-        .route("/pipelines/{name}/empty.csv", get(pages::empty_csv))
-        .route("/queue", get(pages::queue))
-        .route("/entries", get(pages::entries))
-        .route("/entry", get(pages::entry).post(pages::correct_entry))
-        .route("/history", get(pages::history))
+        .route("/runs", get(runs::list).post(import::upload))
+        .route("/runs/{run}", get(runs::run))
+        .route("/runs/{run}/changes", get(runs::changes))
+        .route("/runs/{run}/options", get(import::options).post(import::retry))
+        .route("/runs/{run}/review", get(review::review).post(review::decide))
+        .route("/runs/{run}/review/changes", get(review::changes_file))
+        .route("/runs/{run}/{action}", post(runs::act))
+        .route("/runs/{run}/files/{file}", get(runs::file))
+        .route("/review", get(review::list))
+        .route("/feeds", get(feeds::list))
+        .route("/feeds/{name}/run", post(feeds::start))
+        .route("/exports", post(pipelines::export))
+        .route("/pipelines", get(pipelines::list))
+        .route("/pipelines/{name}", get(pipelines::pipeline))
+        .route("/pipelines/{name}/empty.csv", get(pipelines::empty_csv))
+        .route("/queue", get(runs::queue))
+        .route("/entries", get(entries::list))
+        .route("/entry", get(entries::entry).post(entries::correct_entry))
+        .route("/history", get(history::history))
         .fallback(async |session: ConsoleSession| session.render_error(&ApiError::not_found("there is no such page")));
     for (path, content_type, text) in STATIC_FILES {
         let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-cache")];

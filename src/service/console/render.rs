@@ -9,6 +9,7 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
+use super::advice;
 use crate::service::handlers::ApiError;
 
 macro_rules! templates {
@@ -17,6 +18,13 @@ macro_rules! templates {
 
 const MAX_SHOWN_CHARS: usize = 300;
 
+/// All that the engine reads. Its library has no list of them.
+const ENCODINGS: &str = "utf-8 utf-16le utf-16be windows-1250 windows-1251 windows-1252 windows-1253 windows-1254 \
+    windows-1255 windows-1256 windows-1257 windows-1258 windows-874 iso-8859-2 iso-8859-3 \
+    iso-8859-4 iso-8859-5 iso-8859-6 iso-8859-7 iso-8859-8 iso-8859-8-i iso-8859-10 iso-8859-13 \
+    iso-8859-14 iso-8859-15 iso-8859-16 koi8-r koi8-u ibm866 macintosh x-mac-cyrillic shift_jis \
+    euc-jp iso-2022-jp euc-kr gbk gb18030 big5";
+
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
@@ -24,12 +32,17 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("bytes", |bytes: u64| indicatif::DecimalBytes(bytes).to_string());
     environment.add_filter("time", |time: &str| time.replace('T', " ").trim_end_matches('Z').to_owned() + " UTC");
     environment.add_filter("sentence", sentence);
+    environment.add_filter("advice", advice::for_page);
     environment.add_filter("shown", shown);
+    environment.add_filter("whole", whole);
+    environment.add_global("encodings", Vec::from_iter(ENCODINGS.split(' ')));
     environment.add_filter("segment", segment);
     let shared = templates!("layout", "parts", "sign-in", "failure");
-    let of_runs = templates!("import", "runs", "run", "run-decision", "run-scorecard");
-    let others = templates!("pipelines", "pipeline", "queue", "entries", "entry", "history");
-    for (name, source) in shared.into_iter().chain(of_runs).chain(others) {
+    let of_runs =
+        templates!("runs", "run", "run-decision", "run-progress", "run-scorecard", "changes", "reviews", "review");
+    let of_imports = templates!("import", "import-parts", "options");
+    let others = templates!("pipelines", "pipeline", "queue", "entries", "entry", "history", "feeds");
+    for (name, source) in shared.into_iter().chain(of_runs).chain(of_imports).chain(others) {
         environment.add_template(name, source).expect("a shipped template is valid");
     }
     environment
@@ -66,8 +79,12 @@ fn sentence(text: &str) -> String {
     format!("{}{rest}{}", first.to_uppercase(), if text.ends_with(['.', '?']) { "" } else { "." })
 }
 
+fn whole(value: &Value) -> String {
+    if value.kind() == ValueKind::Bool { value.is_true().to_string() } else { value.to_string() }
+}
+
 fn shown(value: &Value) -> String {
-    let text = if value.kind() == ValueKind::Bool { value.is_true().to_string() } else { value.to_string() };
+    let text = whole(value);
     text.char_indices().nth(MAX_SHOWN_CHARS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 

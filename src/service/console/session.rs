@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::{Value as Json, json};
 
@@ -13,7 +13,7 @@ use super::security::{check_csrf_token, check_origin, csrf_token, parse_form, re
 use crate::ledger::RunId;
 use crate::service::AppState;
 use crate::service::handlers::{ApiError, ApiResult, Handlers, Options};
-use crate::service::http::{Call, blocking, read_body};
+use crate::service::http::{Call, blocking, check_run_number, read_body};
 
 pub struct ConsoleSession {
     pub call: Call,
@@ -28,7 +28,11 @@ impl FromRequestParts<Arc<AppState>> for ConsoleSession {
         let csrf_token = csrf_token(&secret);
         let caller = blocking(state, move |state| Ok(state.session_caller(&secret)?)).await;
         let Some(caller) = caller.map_err(|error| render_error(&error, json!({})))? else {
-            let next = parts.uri.path_and_query().filter(|next| parts.method.is_safe() && *next != "/");
+            // A form cannot be sent again, so its page is the way back.
+            let referrer =
+                parts.headers.get(header::REFERER).and_then(|value| value.to_str().ok()?.parse::<Uri>().ok());
+            let page = if parts.method.is_safe() { Some(&parts.uri) } else { referrer.as_ref() };
+            let next = page.and_then(Uri::path_and_query).filter(|next| *next != "/");
             let query = next.map(|next| format!("?next={}", segment(next.as_str()))).unwrap_or_default();
             return Err(Redirect::to(&format!("/sign-in{query}")).into_response());
         };
@@ -36,6 +40,7 @@ impl FromRequestParts<Arc<AppState>> for ConsoleSession {
         if !parts.method.is_safe() {
             check_origin(&parts.headers).map_err(refuse)?;
         }
+        check_run_number(parts, StatusCode::NOT_FOUND).await.map_err(refuse)?;
         let call = Call::new(state, caller.clone(), parts).map_err(refuse)?;
         Ok(Self { call, csrf_token })
     }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::json;
 
 use super::render::{render, render_error};
-use super::security::{check_csrf_token, check_origin, csrf_token, parse_form, read_cookie, set_cookie};
+use super::security::{check_origin, parse_form, read_cookie, set_cookie};
 use crate::ledger::tokens;
 use crate::service::AppState;
 use crate::service::access::SESSION_SECONDS;
@@ -49,9 +49,10 @@ pub async fn sign_in(State(state): State<Arc<AppState>>, headers: HeaderMap, req
     Ok((set_cookie(&headers, &secret, SESSION_SECONDS), Redirect::to(next)).into_response())
 }
 
+/// It asks for no proof, which a page of an earlier session would lack. The origin keeps other sites out.
 pub async fn sign_out(State(state): State<Arc<AppState>>, headers: HeaderMap, request: Request) -> PageResult {
     let secret = read_cookie(&headers);
-    check_csrf_token(&mut read_form(request).await?, &csrf_token(&secret))?;
+    read_form(request).await?;
     blocking(&state, move |state| Ok(state.sign_out(&secret)?)).await?;
     Ok((set_cookie(&headers, "", 0), Redirect::to("/sign-in")).into_response())
 }

@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -82,8 +83,10 @@ pub struct EntryView {
     key: String,
     pub unit: String,
     mode: String,
-    status: String,
+    pub status: String,
     error: Option<String>,
+    /// The id of the earlier entry in error that it waits for.
+    waits_for: Option<String>,
     sender: String,
     received: String,
     finished: Option<String>,
@@ -112,7 +115,7 @@ impl From<StoredEntry> for EntryView {
         let StoredEntry { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, .. } =
             entry;
         let data = RawValue::from_string(entry.data).unwrap_or_default();
-        Self { number, id, pipeline, key, unit, mode, status, error, sender, received, finished, data }
+        Self { number, id, pipeline, key, unit, mode, status, error, waits_for: None, sender, received, finished, data }
     }
 }
 
@@ -200,16 +203,26 @@ impl Handlers<'_> {
             key: key.as_deref(),
             id: None,
             status: options.keyword("status")?,
+            finished_on: options.parsed::<Date>("day")?.map(|day| day.to_string()),
             after: options.parsed("after")?.unwrap_or(0),
         };
         options.finish()?;
         let mut entries = self.state.reader.read(|connection| entries::list(connection, &filter, limit + 1))?;
         let next = end_page(&mut entries, limit).map(|last| last.number);
-        Ok(EntryPage { entries: entries.into_iter().map(EntryView::from).collect(), next })
+        Ok(EntryPage { entries: self.views(entries)?, next })
+    }
+
+    fn views(self, entries: Vec<StoredEntry>) -> ApiResult<Vec<EntryView>> {
+        let blockers = self.state.reader.read(|connection| entries::blockers(connection, &entries))?;
+        Ok(entries
+            .into_iter()
+            .zip(blockers)
+            .map(|(entry, waits_for)| EntryView { waits_for, ..entry.into() })
+            .collect())
     }
 
     pub fn entry(self, id: &str, options: Options) -> ApiResult<EntryView> {
-        self.find_entry(id, options).map(EntryView::from)
+        Ok(self.views(vec![self.find_entry(id, options)?])?.swap_remove(0))
     }
 
     /// Corrects an entry in error, and leaves it there, retries it as `initial`, or discards it.

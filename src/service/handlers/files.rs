@@ -4,7 +4,6 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde_json::Value as Json;
 use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Handlers, schema};
@@ -50,7 +49,7 @@ impl Handlers<'_> {
             downloads.push(Download { role, name, size, slug, url, location });
         };
         let stored = self.state.reader.read(|connection| contents::for_run(connection, stored_run.id))?;
-        for content in stored.iter().filter(|content| content.role != FileRole::Footprint) {
+        for content in stored.iter().filter(|content| !content.role.is_internal()) {
             add(content.role, content.name.clone(), content.size as u64, Location::Stored(content.file));
         }
         for (role, reported) in stored_run.report.files.clone().iter_mut() {
@@ -71,15 +70,6 @@ impl Handlers<'_> {
         found.ok_or_else(|| {
             ApiError::not_found(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))
         })
-    }
-
-    /// Those of a preview's changes that its first block holds.
-    pub fn changes(self, run: RunId) -> ApiResult<Vec<Json>> {
-        let Ok(Download { location: Location::Stored(file), .. }) = self.download(run, "changes") else {
-            return Ok(Vec::new());
-        };
-        let block = self.state.reader.read(|connection| contents::block(connection, file, 0))?.unwrap_or_default();
-        Ok(serde_json::Deserializer::from_slice(&block).into_iter().map_while(Result::ok).collect())
     }
 }
 

@@ -1,15 +1,16 @@
 //! Pipelines, as those who send files need to know them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Handlers, schema};
-use crate::common::Error;
+use crate::common::{Error, Keyword};
 use crate::config::Overrides;
-use crate::descriptor::{Descriptor, Field, Format, Param, Pass, Pipeline, Rule, Table};
+use crate::descriptor::{Descriptor, Field, Format, Param, Pass, Pipeline, Rule, Table, TableName};
 use crate::export::Style;
+use crate::ledger::writers;
 use crate::model::{Kind, Level, Mode};
 use crate::parser::ROW;
 
@@ -43,6 +44,8 @@ pub struct PipelineView {
     tables: Vec<TableView>,
     /// Those of a CSV file that it would read, if it reads any.
     pub headings: Option<Vec<String>>,
+    /// Those of a supplier's files that it reads.
+    formats: Vec<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,7 +106,29 @@ impl Handlers<'_> {
             None => headings(&pipeline),
         };
         let tables = pipeline.tables.iter().map(|table| table_view(&pipeline, table)).collect();
-        Ok(PipelineView { summary: self.summarize(&pipeline), tables, headings })
+        Ok(PipelineView { summary: self.summarize(&pipeline), tables, headings, formats: formats(&pipeline) })
+    }
+
+    pub fn pipeline_names(self) -> Vec<String> {
+        self.state.engine.catalog().all().into_iter().map(|descriptor| descriptor.name).collect()
+    }
+
+    /// Those that have loaded the pipeline's records.
+    pub fn units(self, name: &str) -> ApiResult<BTreeSet<String>> {
+        let pipeline = self.compile(name)?;
+        let is_root = |table: &TableName| {
+            pipeline.roots.iter().any(|&root| pipeline.tables[root].into.name.eq_ignore_ascii_case(&table.name))
+        };
+        let writers = self.state.reader.read(writers::all)?.into_iter();
+        Ok(writers.filter(|(table, unit)| is_root(table) && self.caller.sees(unit)).map(|(_, unit)| unit).collect())
+    }
+
+    /// Each by its table's name in the database, and its own.
+    pub fn decimal_fields(self, name: &str) -> BTreeSet<(String, String)> {
+        let tables = self.compile(name).map(|pipeline| pipeline.tables).unwrap_or_default();
+        let fields = tables.iter().flat_map(|table| table.fields.iter().map(move |field| (table, field)));
+        let decimals = fields.filter(|(_, field)| field.spec.kind == Kind::Decimal);
+        decimals.map(|(table, field)| (table.into.to_string(), field.name.clone())).collect()
     }
 
     fn compile(self, name: &str) -> ApiResult<Pipeline> {
@@ -128,6 +153,16 @@ impl Handlers<'_> {
             params: params.map(|(name, param)| (name.clone(), param_view(param))).collect(),
         }
     }
+}
+
+fn formats(pipeline: &Pipeline) -> Vec<&'static str> {
+    let source = &pipeline.source;
+    let reads_rows = source.rows.is_some() || source.format.is_none_or(Format::has_rows);
+    let reads_xml = source.format.map_or(Style::of(pipeline, Format::Xml) == Style::Document, |own| own == Format::Xml);
+    let reads_json = source.format.is_none_or(|own| !own.has_rows() && own != Format::Xml);
+    let all =
+        [(reads_xml, Format::Xml), (reads_rows, Format::Csv), (reads_rows, Format::Xlsx), (reads_json, Format::Json)];
+    all.into_iter().filter(|(is_read, _)| *is_read).map(|(_, format)| format.as_str()).collect()
 }
 
 fn param_view(Param { kind, required, value, description }: &Param) -> ParamView {

@@ -17,6 +17,18 @@ const MAX_LISTED: usize = 200;
 pub struct QueueView {
     pub pools: Vec<PoolView>,
     pub workers: Vec<WorkerView>,
+    /// The commands that wait for a lock, and so have no run yet.
+    pub commands: Vec<WaitingCommand>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WaitingCommand {
+    /// A pipeline, or the program that `impex lock` runs.
+    purpose: String,
+    user: String,
+    host: String,
+    since: String,
+    waits_for: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -84,7 +96,15 @@ impl Handlers<'_> {
             }
         };
         let pools = Pool::ALL.iter().map(pool_view).collect();
-        Ok(QueueView { pools, workers: holders.into_iter().filter_map(worker_view).collect() })
+        let commands = holders.iter().filter_map(|holder| self.waiting_command(holder)).collect();
+        Ok(QueueView { pools, commands, workers: holders.into_iter().filter_map(worker_view).collect() })
+    }
+
+    fn waiting_command(self, holder: &Holder) -> Option<WaitingCommand> {
+        let Holder { purpose, user, host, since, waits_for, .. } = holder.clone();
+        // A conflict may name a file's path, or another unit's run.
+        let waits_for = waits_for.filter(|_| !self.caller.is_confined())?;
+        Some(WaitingCommand { purpose, user, host, since, waits_for })
     }
 
     /// Without those on files, whose names are paths.

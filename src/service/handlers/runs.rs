@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer, ser};
 use utoipa::ToSchema;
 
 use super::{ApiError, ApiResult, Download, Handlers, Options, end_page, schema};
-use crate::common::{DbResult, Error, Progress};
+use crate::common::{Error, Progress};
 use crate::engine::history::{self, Event};
 use crate::engine::{self, Job, ResumableRun, Task};
 use crate::ledger::runs::{self, Filter, History, StoredRun};
@@ -43,6 +43,11 @@ pub struct RunView {
     #[schema(value_type = Option<schema::Mode>)]
     mode: Option<Mode>,
     prune: bool,
+    /// An export's conditions, each as `FIELD=VALUE`.
+    #[serde(rename = "where")]
+    conditions: Vec<String>,
+    /// Set where only the command line can resume it.
+    resume_command: Option<String>,
     undone_by: Option<i64>,
     confirmed_as: Option<i64>,
     /// Those that the caller can take now.
@@ -70,6 +75,7 @@ enum Action {
     Confirm,
     Approve,
     Discard,
+    Retry,
 }
 
 impl Handlers<'_> {
@@ -96,10 +102,13 @@ impl Handlers<'_> {
         let reader = &self.state.reader;
         let stored_run = self.find_run(run)?;
         let contents = self.downloads(&stored_run)?;
-        let import = match reader.read(|connection| Ok(Job::of(connection, &stored_run).ok()))? {
-            Some(Job { task: Task::Import(request), .. }) => Some(request),
-            _ => None,
+        let (import, conditions) = match reader.read(|connection| Ok(Job::of(connection, &stored_run).ok()))? {
+            Some(Job { task: Task::Import(request), .. }) => (Some(request), Vec::new()),
+            Some(Job { task: Task::Export(request), .. }) => (None, request.conditions),
+            _ => (None, Vec::new()),
         };
+        let resumable = reader.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone()).ok()))?;
+        let is_submitted = resumable.map(|run| run.job.priority.is_some());
         let mode = import.as_ref().and_then(|request| request.overrides.mode);
         let only_checks = mode == Some(Mode::Omit) || import.as_ref().is_some_and(|request| !request.dry_run);
         let confirmed_as = self.state.confirmed_as(run)?;
@@ -109,31 +118,34 @@ impl Handlers<'_> {
             parameters: reader.read(|connection| parameters::for_run(connection, run))?,
             mode,
             prune: import.is_some_and(|request| request.prune.is_some()),
+            conditions: conditions.iter().map(|(field, value)| format!("{field}={value}")).collect(),
+            resume_command: (is_submitted == Some(false)).then(|| format!("impex resume {run}")),
             undone_by: reader.read(|connection| runs::undone_by(connection, run))?.map(|undo| undo.run),
             confirmed_as,
-            actions: self.actions(&stored_run, confirmed_as.is_none() && !only_checks)?,
+            actions: self.actions(&stored_run, confirmed_as.is_none() && !only_checks, is_submitted == Some(true))?,
             waits_for: self.waits_for(&stored_run)?,
             summary: RunSummary { report: stored_run.report, progress: stored_run.progress },
         })
     }
 
-    fn actions(self, stored_run: &StoredRun, is_confirmable: bool) -> DbResult<Vec<Action>> {
+    fn actions(self, stored_run: &StoredRun, is_confirmable: bool, is_resumable: bool) -> ApiResult<Vec<Action>> {
         if self.caller.role != access::Role::Operator {
             return Ok(Vec::new());
         }
         let reader = &self.state.reader;
         let Report { status, dry_run, kind, counts, .. } = &stored_run.report;
-        let resumable = reader.read(|connection| Ok(ResumableRun::of(connection, stored_run.clone())))?;
+        let has_ended = !status.is_open() && !stored_run.is_in_queue;
         let is_undoable = reader.read(|connection| Ok(engine::undo_claims(connection, stored_run).is_ok()))?;
-        let is_waiting = reader.read(holds::backlog)?.iter().any(|waiting| waiting.run == stored_run.id);
+        let is_waiting = !reader.read(|connection| holds::waiting(connection, stored_run.id, i64::MIN, 1))?.is_empty();
         let is_preview = *dry_run && status.is_complete() && *kind != RunKind::Export;
         let actions = [
             (status.is_open() || stored_run.is_in_queue).then_some(Action::Cancel),
-            resumable.is_ok_and(|run| run.job.priority.is_some()).then_some(Action::Resume),
+            is_resumable.then_some(Action::Resume),
             (is_undoable && counts.has_written()).then_some(Action::Undo),
             (is_preview && is_confirmable && stored_run.history != History::Purged).then_some(Action::Confirm),
             is_waiting.then_some(Action::Approve),
             is_waiting.then_some(Action::Discard),
+            (has_ended && self.repeatable_request(stored_run)?.is_some()).then_some(Action::Retry),
         ];
         Ok(actions.into_iter().flatten().collect())
     }

@@ -10,13 +10,13 @@ use axum::http::StatusCode;
 use super::{ApiError, ApiResult, Handlers, Options};
 use crate::common::{Error, Keyword};
 use crate::config::SettingKey;
-use crate::descriptor::Pass;
-use crate::descriptor::SourceOptions;
-use crate::engine::{self, DEFAULT_PRUNE_LIMIT, ExportRequest, ImportRequest, ResumeOptions, UndoRequest};
+use crate::descriptor::{Pass, SourceOptions};
+use crate::engine::{self, DEFAULT_PRUNE_LIMIT, ExportRequest, ImportRequest, Job, ResumeOptions, Task, UndoRequest};
 use crate::export::{OutputOptions, Template};
-use crate::ledger::RunId;
+use crate::ledger::{RunId, RunKind};
+use crate::service::submission::Submission;
 
-/// How many changed records a preview keeps.
+/// How many changed records a preview's file of changes has.
 const KEPT_CHANGES: u64 = 200;
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
 
@@ -35,7 +35,20 @@ impl Handlers<'_> {
         Ok(())
     }
 
-    pub fn import(self, mut options: Options, uploads: Vec<Upload>) -> ApiResult<RunId> {
+    pub fn import(self, options: Options, uploads: Vec<Upload>) -> ApiResult<RunId> {
+        let request = self.import_request(options)?;
+        if uploads.is_empty() {
+            return Err(ApiError::bad_request("there is no file; choose one"));
+        }
+        let rewound = |Upload { name, mut file }| file.rewind().map(|()| (name, file)).map_err(Error::from);
+        Ok(self.state.submit_import(self.check_import(request)?, uploads.into_iter().map(rewound))?)
+    }
+
+    pub(super) fn check_import(self, request: ImportRequest) -> Result<Submission, Error> {
+        self.state.check_import(request, &self.caller.name, KEPT_CHANGES)
+    }
+
+    pub fn import_request(self, mut options: Options) -> ApiResult<ImportRequest> {
         let mut request = self.base_request(&mut options)?;
         request.overrides.mode = options.keyword("mode")?;
         request.overrides.set = max_errors(&mut options);
@@ -52,12 +65,7 @@ impl Handlers<'_> {
         let prune_limit = options.parsed("max_prune")?.unwrap_or(DEFAULT_PRUNE_LIMIT);
         request.prune = prunes.then_some(prune_limit);
         options.finish()?;
-        if uploads.is_empty() {
-            return Err(ApiError::bad_request("there is no file; choose one"));
-        }
-        let submission = self.state.check_import(request, &self.caller.name, KEPT_CHANGES)?;
-        let rewound = |Upload { name, mut file }| file.rewind().map(|()| (name, file)).map_err(Error::from);
-        Ok(self.state.submit_import(submission, uploads.into_iter().map(rewound))?)
+        Ok(request)
     }
 
     pub fn export(self, mut options: Options) -> ApiResult<RunId> {
@@ -98,6 +106,24 @@ impl Handlers<'_> {
         Ok(self.state.confirm(&preview, overwrites_newer, self.caller)?)
     }
 
+    /// A new preview in place of a full sync's, if a later run may have added what that would delete.
+    pub fn renew_preview(self, preview: RunId) -> ApiResult<Option<RunId>> {
+        let preview = self.find_run(preview)?;
+        let job = self.state.reader.read(|connection| Job::of(connection, &preview))?;
+        let Task::Import(request) = &job.task else { return Ok(None) };
+        if request.prune.is_none() || !preview.report.dry_run || self.state.confirmed_as(preview.id)?.is_some() {
+            return Ok(None);
+        }
+        let pipeline = request.descriptor(&self.state.engine)?.compile().map_err(Error::from)?;
+        let later = engine::later_work(&self.state.reader, &pipeline, &request.unit, preview.id, preview.id)?;
+        // Entries never end. The limit of the confirmed run spares what they add.
+        if later.runs.iter().all(|run| run.report.kind == RunKind::Entries) {
+            return Ok(None);
+        }
+        self.check_capacity()?;
+        Ok(Some(self.state.repeat_preview(&preview, job, self.caller)?))
+    }
+
     pub fn resume(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
         let stored_run = self.find_run(run)?;
         let resume_options = ResumeOptions {
@@ -123,7 +149,7 @@ impl Handlers<'_> {
         let unit = self.unit(options.text("unit"))?;
         let pipeline = self.state.engine.catalog().named(&options.required("pipeline")?)?.name;
         let params: BTreeMap<_, _> = options.pairs("param")?.into_iter().collect();
-        let source = options.pairs("source")?;
+        let source = options.source()?;
         if let Some((key, _)) = source.iter().find(|(key, _)| SourceOptions::is_path_key(key)) {
             return Err(ApiError::bad_request(format!("`{key}` names a file of the server; set it in the descriptor")));
         }

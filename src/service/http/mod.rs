@@ -5,7 +5,8 @@ mod upload;
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Query};
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use tokio::sync::Semaphore;
@@ -14,6 +15,7 @@ use super::AppState;
 use super::access::{Caller, Role};
 use super::handlers::{ApiError, ApiResult, Handlers, Options};
 use crate::common::Error;
+use crate::ledger::RunId;
 
 pub use download::{attachment, download, send_file};
 pub use upload::{read_body, receive_files};
@@ -42,7 +44,7 @@ impl Call {
         let Query(query) = Query::try_from_uri(uri).map_err(|error| ApiError::bad_request(error.body_text()))?;
         let path = uri.path();
         let may_be_slow = if method.is_safe() {
-            path.ends_with("/history") || path.contains("/review")
+            path.ends_with("/history") || path.ends_with("/options") || path.contains("/review")
         } else {
             !path.ends_with("/cancel")
         };
@@ -72,7 +74,24 @@ impl FromRequestParts<Arc<AppState>> for Call {
         let unauthorized = || ApiError::new(StatusCode::UNAUTHORIZED, NO_TOKEN);
         let token = bearer_token(&parts.headers).ok_or_else(unauthorized)?;
         let caller = blocking(state, move |state| Ok(state.token_caller(&token)?)).await?;
-        Self::new(state, caller.ok_or_else(unauthorized)?, parts)
+        let caller = caller.ok_or_else(unauthorized)?;
+        check_run_number(parts, StatusCode::BAD_REQUEST).await?;
+        Self::new(state, caller, parts)
+    }
+}
+
+/// Comes before the path's own extractor, whose message is not for people.
+pub async fn check_run_number(parts: &mut Parts, status: StatusCode) -> ApiResult<()> {
+    let params = match RawPathParams::from_request_parts(parts, &()).await {
+        Err(RawPathParamsRejection::InvalidUtf8InPathParam(_)) => {
+            return Err(ApiError::new(status, "the address is not UTF-8"));
+        }
+        Err(_) => return Ok(()),
+        Ok(params) => params,
+    };
+    match params.iter().find(|(name, text)| *name == "run" && text.parse::<RunId>().is_err()) {
+        Some((_, text)) => Err(ApiError::new(status, format!("there is no run `{text}`; a run has a number"))),
+        None => Ok(()),
     }
 }
 

@@ -255,6 +255,7 @@ impl Sandbox {
             Value::Null => "-".into(),
             Value::Bool(flag) => u8::from(flag).to_string(),
             Value::String(text) => text.strip_suffix("+00:00").map_or(text.clone(), |time| format!("{time}Z")),
+            nested @ (Value::Array(_) | Value::Object(_)) => nested.to_string(),
             number => number.as_i64().map_or_else(|| number.as_f64().unwrap().to_string(), |whole| whole.to_string()),
         };
         rows.iter()

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use ureq::tls::{TlsConfig, TlsProvider};
 
 use super::{Background, Sandbox, wait_until};
 
@@ -108,8 +109,10 @@ impl Client {
             .iter()
             .fold(ureq::http::Request::builder(), |request, (name, value)| request.header(*name, value));
         let request = request.method(method).uri(format!("{}{path}", self.url));
-        let agent =
-            ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0).build().new_agent();
+        // The tests' own proxy signs its certificate itself.
+        let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).disable_verification(true).build();
+        let config = ureq::Agent::config_builder().proxy(None).tls_config(tls);
+        let agent = config.http_status_as_error(false).max_redirects(0).build().new_agent();
         let sent = if ["GET", "DELETE"].contains(&method) {
             agent.run(request.body(()).unwrap())
         } else {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{
-    EmbeddedLoader, SchemaError, SchemaLoader, SchemaResult, SchemaSet, SchemaSetBuilder, decode_xml_bytes,
+    EmbeddedLoader, ResolverConfig, SchemaError, SchemaLoader, SchemaResolver, SchemaResult, SchemaSet,
+    SchemaSetBuilder, XsdVersion, decode_xml_bytes,
 };
 
 use crate::common::{Error, one_line};
@@ -48,7 +49,12 @@ pub fn with_validator<T>(path: &Path, work: impl FnOnce(&SchemaSet, &SchemaValid
         |cause: &str| Error::Usage(format!("the schema {} cannot be used: {}", path.display(), one_line(cause)));
     let path = std::path::absolute(path)?;
     let loader = LocalLoader { folder: path.with_file_name("") };
-    let builder = SchemaSetBuilder::with_loader(Box::new(loader)).add("", &path.to_string_lossy());
+    let mut config = ResolverConfig::default();
+    // This only lets URLs through to the loader.
+    config.allow_network = true;
+    let mut resolver = SchemaResolver::with_config_and_loader(config, Box::new(loader));
+    resolver.catalog_mut().add_xml_catalog();
+    let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_0).add("", &path.to_string_lossy());
     let compiled = builder.and_then(SchemaSetBuilder::compile).map_err(|error| unusable(&error.to_string()))?;
     if let Some(failure) =
         compiled.directive_failures().iter().find(|it| it.schema_location().is_some() && !it.namespace_supplied())
