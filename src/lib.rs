@@ -38,8 +38,9 @@ mod descriptor;
 mod engine;
 mod export;
 pub mod extension;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod ledger;
 mod model;
 mod parser;

@@ -3,7 +3,7 @@
   <Header>
     <Company>Example Parts</Company><SenderName>Catalogue team</SenderName><SenderPhone>555-0100</SenderPhone>
     <TransferDate>2026-03-01</TransferDate>
-    <BrandAAIAID>ZXAA</BrandAAIAID>
+    <BrandAAIAID>ZXBA</BrandAAIAID>
     <DocumentTitle>Applications</DocumentTitle><EffectiveDate>2026-03-01</EffectiveDate><SubmissionType>FULL</SubmissionType>
     <VcdbVersionDate>2026-02-27</VcdbVersionDate><QdbVersionDate>2026-02-27</QdbVersionDate><PcdbVersionDate>2026-02-27</PcdbVersionDate>
   </Header>

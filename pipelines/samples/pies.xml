@@ -12,7 +12,7 @@
   </PriceSheets>
   <MarketingCopy>
     <MarketCopy>
-      <MarketCopyContent MaintenanceType="A" MarketCopyCode="BRD" MarketCopyReference="ZXAA" MarketCopyType="GCC">Parts for wet roads.</MarketCopyContent>
+      <MarketCopyContent MaintenanceType="A" MarketCopyCode="BRD" MarketCopyReference="ZXBA" MarketCopyType="GCC">Parts for wet roads.</MarketCopyContent>
       <DigitalAssets>
         <DigitalFileInformation MaintenanceType="A">
           <FileName>logo.png</FileName>
@@ -25,7 +25,7 @@
     <Item MaintenanceType="A">
       <ItemLevelGTIN GTINQualifier="UP">00400000000015</ItemLevelGTIN>
       <PartNumber>wb-18/2</PartNumber>
-      <BrandAAIAID>ZXAA</BrandAAIAID>
+      <BrandAAIAID>ZXBA</BrandAAIAID>
       <PartTerminologyID>90001</PartTerminologyID>
       <Descriptions>
         <Description MaintenanceType="A" DescriptionCode="DES">Wiper blade, 18 in</Description>
@@ -60,7 +60,7 @@
     <Item MaintenanceType="A">
       <HazardousMaterialCode>Y</HazardousMaterialCode>
       <PartNumber>0072-KIT</PartNumber>
-      <BrandAAIAID>ZXAA</BrandAAIAID>
+      <BrandAAIAID>ZXBA</BrandAAIAID>
       <PartTerminologyID>90002</PartTerminologyID>
       <Packages>
         <Package MaintenanceType="A">

@@ -9,7 +9,7 @@ use diesel_migrations::EmbeddedMigrations;
 
 use super::backend::Connection;
 use super::diesel_ext::on_backend;
-use crate::common::{DbError, DbResult};
+use crate::common::{DbError, DbResult, fail_point};
 use crate::descriptor::TableName;
 
 /// The key that is locked while impex changes the schema: "impex" in ASCII.
@@ -52,6 +52,7 @@ pub fn migrate(connection: &mut dyn Connection) -> DbResult<()> {
     for version in unapplied(connection)?.0 {
         let ddl_connection = other.as_deref_mut().unwrap_or(connection);
         on_backend!(ddl_connection, |c| Ok(run(&source, &version, c)))?.map_err(|cause| not_upgraded(&*cause))?;
+        fail_point();
         let insert = diesel::insert_into(impex_migration::table).values(impex_migration::version.eq(&version));
         on_backend!(connection, |c| insert.execute(c))?;
     }

@@ -104,10 +104,10 @@ fn read_files<'a>(
 
 fn has_taken_record(pipeline: &Pipeline, batch: &RecordBatch) -> bool {
     let mut nodes = batch.raw_records.iter().map(|raw| batch.tree.node(raw.node));
-    // The root of XML is read before it is known whether it is a record or holds them.
+    // The root of a document is read before it is known whether it is a record or holds them.
     nodes.any(|node| {
         node.parent().is_some()
-            || node.has_free_names()
+            || node.is_tabular()
             || pipeline.roots.iter().any(|&root| pipeline.tables[root].takes(node))
     })
 }

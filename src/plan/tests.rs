@@ -1,4 +1,4 @@
-//! The promises of docs/modes.md, and those of docs/descriptors.md about lists.
+//! The promises of docs/reference/modes.md, and those of docs/reference/descriptors.md about lists.
 //!
 //! A row is written as `name=Lamp stock=`: a field that is left out is absent, and one without a value is empty.
 

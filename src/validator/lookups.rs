@@ -105,10 +105,10 @@ impl<Question: Clone + Hash + Ord, Answer> Cache<Question, Answer> {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub struct NoDatabase;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Finder for NoDatabase {
     fn targets(&self, _: usize, lookup_keys: &[Key]) -> DbResult<Vec<Match>> {
         Ok(vec![Match::None; lookup_keys.len()])

@@ -25,7 +25,7 @@ use field::FieldReader;
 use lookups::{Finder, Lookups};
 use row::RowMapper;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use lookups::NoDatabase;
 pub use stage::{SideOutputs, route, run, send_to_bulkers};
 

@@ -15,7 +15,7 @@ fn fetches_what_is_within_the_folder(sandbox: &Sandbox, options: &str) {
         .iter()
         .map(|name| format!("<DigitalFileInformation><FileName>{name}</FileName></DigitalFileInformation>"))
         .collect();
-    let file = item("ZXAA", "1", &format!("<DigitalAssets>{assets}</DigitalAssets>"));
+    let file = item("ZXBA", "1", &format!("<DigitalAssets>{assets}</DigitalAssets>"));
 
     assert_eq!(run(sandbox, &format!("{options} --dry-run"), &file).counts("assets"), "");
     let ran = run(sandbox, options, &file).is(0, "1 inserted");

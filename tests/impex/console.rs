@@ -183,7 +183,9 @@ fn a_live_page_keeps_its_controls_and_tells_of_a_lost_contact_and_an_ended_sign_
     browser.sees("Waiting");
 
     // The refresh has to mend this text, and must leave the button as it is.
-    browser.evaluate("(window.held = document.getElementById('cancel')).focus(), document.querySelector('#progress p').remove()");
+    browser.evaluate(
+        "(window.held = document.getElementById('cancel')).focus(), document.querySelector('#progress p').remove()",
+    );
     browser.sees("Waiting");
     assert_eq!(browser.evaluate("document.activeElement === window.held"), json!(true));
 
@@ -201,16 +203,28 @@ fn behind_the_manual_s_tls_proxy_the_cookie_is_secure_and_the_origin_is_checked(
     let sandbox = Sandbox::sqlite();
     let (worker, port) = (sandbox.serve(), free_port());
     let certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout impex.key -out impex.pem";
-    assert!(Command::new("openssl").args(certificate.split(' ')).current_dir(sandbox.path("")).output().unwrap().status.success());
-    let manual = include_str!("../../docs/operations.md").split("```nginx").nth(1).unwrap().split("```").next().unwrap();
+    assert!(
+        Command::new("openssl")
+            .args(certificate.split(' '))
+            .current_dir(sandbox.path(""))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let manual =
+        include_str!("../../docs/operations.md").split("```nginx").nth(1).unwrap().split("```").next().unwrap();
     let server = manual
         .replace("443", &format!("127.0.0.1:{port}"))
         .replace("/etc/ssl/", "")
         .replace("http://127.0.0.1:8080", &worker.url);
-    let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;")).concat();
+    let temp =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;")).concat();
     let settings = "daemon off; master_process off; pid nginx.pid; events {}";
     sandbox.write("nginx.conf", format!("{settings} http {{ access_log off; {temp} {server} }}"));
-    let _proxy = Background(Command::new(nginx).arg("-p").arg(sandbox.path("")).args(["-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap());
+    let _proxy = Background(
+        Command::new(nginx).arg("-p").arg(sandbox.path("")).args(["-c", "nginx.conf", "-e", "stderr"]).spawn().unwrap(),
+    );
     let origin = format!("https://127.0.0.1:{port}");
     let anybody = Client { url: origin.clone(), headers: vec![("content-type", FORM.into())] };
     wait_until("the proxy listens", || anybody.attempt("GET /healthz", "").is_some());

@@ -52,7 +52,8 @@ fn a_preview_has_all_its_changes_paged_and_filtered() {
         console.import("dry_run&prune&max_prune=5", &changed).says("over its limit").says("10 stored records");
         let page = |query: &str| console.api.get(&format!("/api/runs/2/changes?{query}")).json;
         assert_eq!(page("")["kinds"], json!({"inserted": 600, "updated": 2, "deleted": 10}));
-        let keys = |query: &str| Vec::from_iter(page(query)["changes"].as_array().unwrap().iter().map(|it| it["key"].clone()));
+        let keys =
+            |query: &str| Vec::from_iter(page(query)["changes"].as_array().unwrap().iter().map(|it| it["key"].clone()));
         assert_eq!(keys("kind=updated&field=item.price"), ["300", "600"]);
         assert_eq!(keys("field=item.note"), [""; 0]);
         let next = &page("kind=inserted&limit=598")["next"];
@@ -68,13 +69,23 @@ fn a_run_s_page_speaks_of_the_file_and_of_its_own_controls() {
     let console = Console::start(&sandbox);
     let long = "tea ".repeat(200) + "end";
     let page = console.import("dry_run", &format!("sku,NET PRICE,note\nA,\"1,250\",\nB,2,{long}\n"));
-    let page = page.says("data-label=\"Field\">NET PRICE<").says("A value cannot be read").says("“Decimal mark”").says(&long);
+    let page =
+        page.says("data-label=\"Field\">NET PRICE<").says("A value cannot be read").says("“Decimal mark”").says(&long);
     assert!(!page.text.contains("invalid_value") && !page.text.contains("--source"));
-    console.import("dry_run", "GIF89a\u{1}\0\u{1}\0").says("this is a picture (GIF), and <code>items</code> expects CSV");
+    console
+        .import("dry_run", "GIF89a\u{1}\0\u{1}\0")
+        .says("this is a picture (GIF), and <code>items</code> expects CSV");
     console.import("dry_run", "").says("it is empty, and <code>items</code> expects CSV");
     console.pages.send("GET /runs/abc", "").is(404).says("There is no run <code>abc</code>");
-    assert_eq!(console.api.send("GET /api/runs/abc", "").is(400).json["error"], "there is no run `abc`; a run has a number");
-    console.pages.get("/pipelines/member-products").says("It reads CSV, XLSX").says("the parameter <code>member</code>");
+    assert_eq!(
+        console.api.send("GET /api/runs/abc", "").is(400).json["error"],
+        "there is no run `abc`; a run has a number"
+    );
+    console
+        .pages
+        .get("/pipelines/member-products")
+        .says("It reads CSV, XLSX")
+        .says("the parameter <code>member</code>");
 }
 
 #[test]

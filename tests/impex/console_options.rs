@@ -36,7 +36,12 @@ fn a_foreign_file_is_matched_kept_reviewed_and_synced_with_two_workers() {
     browser.type_into("[name=token]", &format!("{}\n", sandbox.token("olga", "--role operator")));
 
     let headings = "Артикул;Title;Preis;<b>Дата\n";
-    preview(&browser, &sandbox, "it's.csv", in_windows_1251(&format!("{headings}A;Чай;1.250;03/04/2026\nB;Pot;8;03/04/2026\n")));
+    preview(
+        &browser,
+        &sandbox,
+        "it's.csv",
+        in_windows_1251(&format!("{headings}A;Чай;1.250;03/04/2026\nB;Pot;8;03/04/2026\n")),
+    );
     browser.sees("failed");
     assert!(!browser.text().contains("--") && !browser.text().contains("source."), "{}", browser.text());
     browser.click("#retry");
@@ -62,7 +67,12 @@ fn a_foreign_file_is_matched_kept_reviewed_and_synced_with_two_workers() {
     sandbox.wait(by_hand.args(&shlex::split(&command).unwrap()[1..]).spawn().unwrap()).succeeds();
     assert_eq!(equal.rows(rows), sandbox.rows(rows), "{command}");
 
-    preview(&browser, &sandbox, "next.csv", in_windows_1251(&format!("{headings}A;Чай;12,5;03/04/2026\nB;Pot;0,8;03/04/2026\n")));
+    preview(
+        &browser,
+        &sandbox,
+        "next.csv",
+        in_windows_1251(&format!("{headings}A;Чай;12,5;03/04/2026\nB;Pot;0,8;03/04/2026\n")),
+    );
     browser.click("//a[.='Use the kept options']");
     browser.click("#preview");
     browser.click("#confirm");

@@ -30,7 +30,7 @@ fn each_command_has_an_example_a_man_page_and_completions() {
             sandbox.read(&format!("pages/impex-{command}.1")).contains("Example: ") && completions.contains(command),
             "{command}"
         );
-        assert!(include_str!("../../docs/commands.md").contains(&format!("`impex {command}")), "{command}");
+        assert!(include_str!("../../docs/reference/commands.md").contains(&format!("`impex {command}")), "{command}");
     }
     assert!(
         sandbox.impex("CLICOLOR_FORCE=1 --help").stdout.contains('\x1b')
@@ -92,6 +92,21 @@ fn a_guard_compares_with_the_runs_of_a_release() {
         let held = sandbox.impex(line).is(4, "1 held").json;
         assert_eq!(held["guards"].as_array().unwrap().len(), 1);
         sandbox.impex(&format!("approve {} --json", held["run"])).is(0, "1 inserted");
+    });
+}
+
+#[test]
+fn a_kill_during_the_upgrade_loses_nothing() {
+    on_sqlite_and_postgres(|sandbox| {
+        load_dump(sandbox);
+        let before = (sandbox.data(), sandbox.impex("runs --json").json);
+        for point in 0.. {
+            let exit = sandbox.impex(&format!("IMPEX_KILL_AT={point} token add new --role viewer")).exit;
+            assert_eq!((sandbox.data(), sandbox.impex("runs --json").json), before, "killed at {point}");
+            if exit != -1 {
+                return assert!(point > 3, "it has passed only {point} fail points");
+            }
+        }
     });
 }
 

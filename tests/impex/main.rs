@@ -58,6 +58,7 @@ mod round_trips;
 mod row_pipelines;
 mod schemas;
 mod settings;
+mod soak;
 mod soft_deletes;
 mod spools;
 mod standards;

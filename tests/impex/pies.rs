@@ -37,9 +37,9 @@ fn the_sample_loads_strictly_once_the_reference_tables_are_there() {
         );
         assert_eq!(sandbox.rows("SELECT language FROM pies_description"), ["EN", "FR"]);
         assert_eq!(sandbox.rows("SELECT currency, price FROM pies_price"), ["USD|12.49"]);
-        run(sandbox, "", &item("ZXAA", "new", "")).is(0, "1 inserted");
-        let ran = run(sandbox, "--param strict=true", &item("ZXAA", "new", "")).is(3, "1 rejected");
-        assert_eq!(ran.errors(), ["1|pies_item|ZXAA/NEW|terminology_id||missing"]);
+        run(sandbox, "", &item("ZXBA", "new", "")).is(0, "1 inserted");
+        let ran = run(sandbox, "--param strict=true", &item("ZXBA", "new", "")).is(3, "1 rejected");
+        assert_eq!(ran.errors(), ["1|pies_item|ZXBA/NEW|terminology_id||missing"]);
     });
 }
 
@@ -48,17 +48,17 @@ fn an_item_is_found_by_its_cleaned_number_and_by_sub_brand_only_for_alliance_bra
     on_both(|sandbox| {
         let sub = |code: &str| format!("<SubBrandID>{code}</SubBrandID>");
         let items = [
-            item("ZXAA", "a-1", &sub("S1")),
-            item("ZXAA", "A 1", &sub("S2")),
+            item("ZXBA", "a-1", &sub("S1")),
+            item("ZXBA", "A 1", &sub("S2")),
             item("DMKW", "A1", &sub("S1")),
             item("DMKW", "A1", &sub("S2")),
             item("DMKW", "A2", ""),
-            item("ZXAA", "--", ""),
+            item("ZXBA", "--", ""),
         ];
         let ran =
             run(sandbox, "", &items.concat()).is(3, "3 inserted, 1 updated, 2 rejected").says("needs a sub-brand");
         assert_eq!(ran.json["scorecard"]["changes"], json!({"B15": 1, "B27": 1}));
-        assert_eq!(ran.json["scorecard"]["distributions"], json!({"brand": {"DMKW": 2, "ZXAA": 2}}));
+        assert_eq!(ran.json["scorecard"]["distributions"], json!({"brand": {"DMKW": 2, "ZXBA": 2}}));
     });
 }
 
@@ -66,13 +66,13 @@ fn an_item_is_found_by_its_cleaned_number_and_by_sub_brand_only_for_alliance_bra
 fn maintenance_type_deletes_items_and_rows_and_replace_leaves_what_the_file_says() {
     on_both(|sandbox| {
         let codes = |mode: &str, rows: &[(&str, &str)]| {
-            assert_eq!(run(sandbox, &format!("--mode {mode}"), &item("ZXAA", "1", &descriptions(rows))).exit, 0);
+            assert_eq!(run(sandbox, &format!("--mode {mode}"), &item("ZXBA", "1", &descriptions(rows))).exit, 0);
             sandbox.rows("SELECT code FROM pies_description")
         };
         codes("UPDATE", &[("A", "DES"), ("A", "EXT"), ("A", "MKT")]);
         assert_eq!(codes("UPDATE", &[("D", "DES"), ("C", "SHO")]), ["EXT", "MKT", "SHO"]);
         assert_eq!(codes("REPLACE", &[("N", "EXT"), ("D", "MKT")]), ["EXT"]);
-        let gone = [item("ZXAA", "1", ""), item("ZXAA", "unknown", "")]
+        let gone = [item("ZXBA", "1", ""), item("ZXBA", "unknown", "")]
             .concat()
             .replace("<Item>", "<Item MaintenanceType='D'>");
         run(sandbox, "", &gone).is(0, "1 deleted, 1 ignored");
@@ -83,7 +83,7 @@ fn maintenance_type_deletes_items_and_rows_and_replace_leaves_what_the_file_says
 #[test]
 fn the_scorecard_counts_promotions_and_duplicates_and_is_kept_with_the_run() {
     on_both(|sandbox| {
-        let gtin = |number: &str, gtin: &str| item("ZXAA", number, &format!("<ItemLevelGTIN>{gtin}</ItemLevelGTIN>"));
+        let gtin = |number: &str, gtin: &str| item("ZXBA", number, &format!("<ItemLevelGTIN>{gtin}</ItemLevelGTIN>"));
         run(sandbox, "--param source=INTC", &[gtin("1", "01"), gtin("2", "02")].concat());
         let ran = run(sandbox, "", &[gtin("1", "01"), gtin("3", "02"), gtin("4", "04"), gtin("5", "04")].concat())
             .is(0, "3 inserted, 1 updated");
@@ -100,7 +100,7 @@ fn a_wrong_trailer_count_warns() {
     let sandbox = Sandbox::sqlite();
     sandbox.write(
         "in.xml",
-        format!("<PIES><Items>{}</Items><Trailer><ItemCount>2</ItemCount></Trailer></PIES>", item("ZXAA", "1", "")),
+        format!("<PIES><Items>{}</Items><Trailer><ItemCount>2</ItemCount></Trailer></PIES>", item("ZXBA", "1", "")),
     );
     assert_eq!(
         sandbox.impex("run pies in.xml --json").is(0, "1 inserted").says("says that it has 2 records").json["warnings"],
@@ -120,20 +120,20 @@ fn only_writes_the_named_tables_of_stored_records() {
             sandbox,
             "",
             &item(
-                "ZXAA",
+                "ZXBA",
                 "1",
                 &format!("<BrandLabel>kept</BrandLabel>{}{}", descriptions(&[("A", "DES")]), asset("old")),
             ),
         );
         let items = [
-            item("ZXAA", "1", &format!("<AvailableDate>bad</AvailableDate>{}", asset("new"))),
-            item("ZXAA", "2", &asset("x")),
+            item("ZXBA", "1", &format!("<AvailableDate>bad</AvailableDate>{}", asset("new"))),
+            item("ZXBA", "2", &asset("x")),
         ];
         let ran = run(sandbox, "--mode REPLACE --only pies_asset", &items.concat()).is(3, "1 updated, 1 rejected");
-        assert_eq!(ran.errors(), ["2|pies_item|ZXAA/2|||not_stored"]);
+        assert_eq!(ran.errors(), ["2|pies_item|ZXBA/2|||not_stored"]);
         let stored = "SELECT brand_label, code, file_name FROM pies_item, pies_description, pies_asset";
         assert_eq!(sandbox.rows(stored), ["kept|DES|new"]);
-        run(sandbox, "--only pies_asset", &item("ZXAA", "1", "").replace("<Item>", "<Item MaintenanceType='D'>"))
+        run(sandbox, "--only pies_asset", &item("ZXBA", "1", "").replace("<Item>", "<Item MaintenanceType='D'>"))
             .is(0, "1 ignored");
         run(sandbox, "--only pies_asets", "").fails(2, "did you mean `pies_asset`?");
     });

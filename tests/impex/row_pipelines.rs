@@ -20,7 +20,7 @@ fn member_products_are_stamped_only_when_they_change_and_unmapped_lines_are_set_
         assert_eq!([ran.file("unmapped").lines().count(), ran.file("rejects").lines().count()], [2, 4]);
         let stored =
             "SELECT clean_part_number, brand, imported_by, imported_at = '2027-01-01T00:00:00Z' FROM member_product";
-        assert_eq!(sandbox.rows(stored), ["0072KIT|ZXAA|ann|1", "18B|ZXBB|ann|1", "WB182|ZXAA|bob|0"]);
+        assert_eq!(sandbox.rows(stored), ["0072KIT|ZXBA|ann|1", "18B|ZXBB|ann|1", "WB182|ZXBA|bob|0"]);
     });
 }
 

@@ -56,12 +56,12 @@ fn each_bmecat_transaction_has_its_own_mode() {
 
 #[test]
 fn the_manual_s_query_finds_the_parts_that_fit_and_an_application_is_deleted_by_what_it_says() {
-    let manual = include_str!("../../docs/standards.md");
+    let manual = include_str!("../../docs/reference/standards.md");
     let query = manual.split("```sql\n").nth(1).unwrap().split(";\n```").next().unwrap();
     on_all(|sandbox| {
         load_sample(sandbox, "pies", "xml").succeeds();
         load_sample(sandbox, "aces", "xml").is(0, "2 inserted");
-        assert_eq!(sandbox.rows(query), ["ZXAA|wb-18/2|1684|22|1"]);
+        assert_eq!(sandbox.rows(query), ["ZXBA|wb-18/2|1684|22|1"]);
         assert_eq!(sandbox.rows(&query.replace("310", "311")), [""; 0]);
         let added = std::fs::read_to_string(sample("aces.xml")).unwrap();
         let deleted = added.replace(r#"action="A" id="1""#, r#"action="D" id="9""#);
@@ -151,7 +151,7 @@ fn a_draft_extends_the_pipeline_that_reads_the_file() {
 fn a_run_that_finds_no_record_says_which_pipeline_fits() {
     let sandbox = Sandbox::sqlite();
     for (tried, file) in
-        [("pies", "aces.xml"), ("products", "bmecat.xml"), ("shopify-products", "magento-products.csv")]
+        [("pies", "aces.xml"), ("promotions", "orders.json"), ("products", "bmecat.xml"), ("shopify-products", "magento-products.csv")]
     {
         let ran = sandbox.impex(&format!("run {tried} {} --mode UPDATE", sample(file)));
         ran.says(&format!("the pipeline `{}` fits this file", file.split('.').next().unwrap()));

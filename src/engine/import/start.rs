@@ -81,10 +81,10 @@ pub fn start(
     };
     let started = Started { request, prepared: &prepared, pipeline: &pipeline, session: &session, inputs: &inputs };
     let mut result = started.import(held.as_ref(), newer_than, report);
-    let Records { read, rejected, .. } = report.counts.records;
+    let Records { read, rejected, ignored, .. } = report.counts.records;
     if read == 0 && result.is_err() {
         result = result.map_err(|error| recognition::advise(error, &inputs.originals, engine, report));
-    } else if read == rejected && !report.unread.is_empty() {
+    } else if read == rejected + ignored && !report.unread.is_empty() {
         let advice = recognition::advice(&inputs.originals, engine, report);
         report.add_notices(advice.as_slice());
     }

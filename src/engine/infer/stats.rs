@@ -120,10 +120,10 @@ impl NodeStats {
 
     /// The type of a field of this name, which is to take later files too.
     pub fn kind(&self, name: &str, is_column: bool) -> Kind {
-        let WrittenStats { has_non_number, has_non_flag, has_decimal_comma, has_currency, .. } = self.written;
+        let WrittenStats { has_non_number, has_non_flag, has_decimal_comma, .. } = self.written;
         let is_measure = words::is_measure(name) && !words::is_count(name);
         // 2,15 under `categories` is a list.
-        let is_amount = is_measure || has_currency || (has_decimal_comma && !name.ends_with('s'));
+        let is_amount = is_measure || self.written.currency.is_some() || (has_decimal_comma && !name.ends_with('s'));
         match self.exact_kind() {
             Kind::Integer | Kind::Decimal if words::is_code(name) => Kind::Text,
             Kind::Integer if is_column && !words::is_count(name) && (is_measure || has_non_flag) => Kind::Decimal,

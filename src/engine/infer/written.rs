@@ -14,7 +14,8 @@ pub struct WrittenStats {
     pub has_non_flag: bool,
     pub has_decimal_comma: bool,
     pub has_decimal_point: bool,
-    pub has_currency: bool,
+    /// That of the first amount with one. Another makes the values no numbers.
+    pub currency: Option<String>,
 }
 
 impl WrittenStats {
@@ -33,7 +34,10 @@ impl WrittenStats {
         match Amount::parse(text)
             .filter(|_| !is_code && matches!(read(Kind::Decimal), Ok(_) | Err(ValueError::UnclearNumber)))
         {
-            Some(amount) => self.has_currency |= amount.currency.is_some(),
+            Some(Amount { currency: Some(own), .. }) => {
+                self.has_non_number = self.currency.get_or_insert_with(|| own.into()) != own;
+            }
+            Some(_) => {}
             None => self.has_non_number = true,
         }
         let mark = proven_decimal_mark(text);
