@@ -3,7 +3,7 @@
 //! Later records thus see what earlier ones would have done, the original is only read, and memory stays flat.
 //! The scratch database is a SQLite file, whatever the original is.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::FixedState;
 
@@ -84,13 +84,25 @@ pub(super) fn copy_on_access(
     let mut rows = Vec::new();
     original.fetch(table, by, &keys.concat(), &columns, &mut |_, row| rows.push(row))?;
 
-    // Not every table has an identity, but the original stands still, so a row is known by its values.
+    // Others may change a row between two reads, so only one without a key is known by its values.
+    let unique = table.indexes.iter().filter(|index| index.is_unique && !index.is_partial).map(|index| &index.columns);
+    let positions = |key: &Vec<ColumnId>| key.iter().map(|part| columns.binary_search(part).ok()).collect();
+    let row_keys: Vec<Vec<usize>> = [&table.primary_key].into_iter().chain(unique).filter_map(positions).collect();
     // A part of its key comes first, so that a run in key order adds fingerprints in order.
     let key_part = table.natural_key().last().and_then(|last| columns.iter().position(|column| column == last));
     let fingerprint = |row: &Vec<Value>| {
         let part =
             key_part.map(|position| &row[position]).filter(|part| matches!(part, Value::Text(_) | Value::Integer(_)));
-        let hash = |seed| Value::Integer(FixedState::with_seed(seed).hash_one((&table.name, row)) as i64);
+        let key = row_keys.iter().find(|key| !key.is_empty() && key.iter().all(|&part| !row[part].is_null()));
+        let hash = |seed| {
+            let mut hasher = FixedState::with_seed(seed).build_hasher();
+            (&table.name, key).hash(&mut hasher);
+            match key {
+                Some(key) => key.iter().for_each(|&part| row[part].hash(&mut hasher)),
+                None => row.hash(&mut hasher),
+            }
+            Value::Integer(hasher.finish() as i64)
+        };
         [part.cloned().unwrap_or(Value::Integer(0)), hash(1), hash(2)]
     };
     let fingerprints: Vec<[Value; 3]> = rows.iter().map(fingerprint).collect();
@@ -112,4 +124,28 @@ pub(super) fn copy_on_access(
         InsertMethod::Insert,
     )?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::{Access, Address, Database, introspect};
+
+    #[test]
+    fn a_row_that_another_writer_changes_is_copied_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |name: &str| Database::open(&Address::file(folder.path().join(name)), Access::Write).unwrap();
+        let execute = |sql: &str| open("shop").transaction(|tx| tx.connection.execute(sql)).unwrap();
+        execute("CREATE TABLE item (id integer PRIMARY KEY, visits integer); INSERT INTO item VALUES (1, 0)");
+        let schema = open("shop").read(|c| introspect(c, &[TableName::parse("item")], Vec::new())).unwrap();
+        let db_table = &schema.db_tables[0];
+        let scratch = open("scratch").overlaying(Some(open("shop")));
+        let tables = || [OverlayTable { db_table, generated_id: Some(0), indexes: Vec::new() }].into_iter();
+        scratch.transaction(|tx| create_overlay(tx.connection, tables())).unwrap();
+        for _ in 0..2 {
+            let found = scratch.fetch(db_table, &[0], &[&Value::Integer(1)], &[1]).unwrap();
+            assert_eq!(found, [(0, vec![Value::Integer(0)])]);
+            execute("UPDATE item SET visits = visits + 1");
+        }
+    }
 }

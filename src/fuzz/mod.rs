@@ -50,7 +50,12 @@ struct Shipped {
 static SHIPPED: LazyLock<Vec<Shipped>> = LazyLock::new(|| {
     let with_sample = |descriptor: Descriptor| {
         let (_, (name, sample)) = descriptor::sample(&descriptor.name).unwrap();
-        Shipped { pipeline: descriptor.compile().unwrap(), format: format_by_extension(name).unwrap(), descriptor, sample }
+        Shipped {
+            pipeline: descriptor.compile().unwrap(),
+            format: format_by_extension(name).unwrap(),
+            descriptor,
+            sample,
+        }
     };
     Engine::new("none").unwrap().catalog().all().into_iter().map(with_sample).collect()
 });
@@ -140,7 +145,8 @@ fn check_path(bytes: &[u8]) {
     let mut names = pipeline.names.clone();
     let Ok(path) = Path::parse(&String::from_utf8_lossy(bytes), &mut names) else { return };
     drop((path.routes(), path.container(), path.locations(&names)));
-    let batch = read(Source { input: &input(Format::Xml, sample.as_bytes()), pipeline, limits: InputLimits::default() });
+    let batch =
+        read(Source { input: &input(Format::Xml, sample.as_bytes()), pipeline, limits: InputLimits::default() });
     for node in batch.raw_records.iter().map(|raw| batch.tree.node(raw.node)) {
         path.leads_to(node);
         assert_eq!(path.find(node).is_none(), path.select(node).is_empty());
@@ -216,11 +222,19 @@ fn page_seeds() -> Vec<Vec<u8>> {
         let values: Vec<Value> = Kind::ALL.iter().map(|kind| kind.read_stored(&text)).collect();
         let key: Key = values[..2].iter().cloned().collect();
         let action = Action::Delete;
-        let header = RecordHeader { number: 7, position: Some((0, 2)), table: 0, key: key.clone(), action: Some(action), named_key: None };
+        let header = RecordHeader {
+            number: 7,
+            position: Some((0, 2)),
+            table: 0,
+            key: key.clone(),
+            action: Some(action),
+            named_key: None,
+        };
         let rows = vec![Row { record_index: 0, lookup_key: key, image: RowImage::Whole(values) }];
         let columns = (0..Kind::ALL.len()).collect();
         let change = TableChange { table: 0, action, by: vec![0, 1], key: vec![0], columns, is_shared: false, rows };
-        let table = Table { name: "item".into(), columns: Kind::ALL.iter().map(|kind| (kind.to_string(), *kind)).collect() };
+        let table =
+            Table { name: "item".into(), columns: Kind::ALL.iter().map(|kind| (kind.to_string(), *kind)).collect() };
         Page { tables: vec![table], records: vec![header], table_changes: vec![change] }.encode().unwrap()
     };
     value_seeds().into_iter().map(page).collect()

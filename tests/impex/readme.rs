@@ -69,7 +69,9 @@ fn every_command_of_the_manual_has_the_flags_that_it_is_shown_with() {
             let Some(line) = line.trim_start_matches("$ ").strip_prefix("impex ") else { continue };
             let words: Vec<&str> = line.split(' ').take_while(|word| !["--", "#"].contains(word)).collect();
             let command = words[..if ["feed", "token"].contains(&words[0]) { 2 } else { 1 }].join(" ");
-            tried.extend(words.iter().filter(|word| word.starts_with("--")).map(|flag| (command.clone(), flag.to_string())));
+            tried.extend(
+                words.iter().filter(|word| word.starts_with("--")).map(|flag| (command.clone(), flag.to_string())),
+            );
         }
     }
     assert!(tried.len() > 20);
@@ -105,13 +107,20 @@ fn the_descriptors_of_the_manual_have_no_mistakes() {
 #[test]
 fn every_link_of_the_manual_leads_somewhere() {
     let link = regex::Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap();
-    let anchor = |heading: &str| heading.trim().to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "");
+    let anchor = |heading: &str| {
+        heading.trim().to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
     for (path, page) in all_pages() {
         for found in link.captures_iter(&page) {
             let target = if found[1].is_empty() { path.clone() } else { path.with_file_name("").join(&found[1]) };
             let text = String::from_utf8_lossy(&std::fs::read(target).expect(&found[0])).into_owned();
-            let mut anchors = text.lines().filter(|line| line.starts_with('#')).map(|line| anchor(line.trim_start_matches('#')));
-            assert!(found.get(2).is_none_or(|wanted| anchors.any(|it| it == wanted.as_str())), "{path:?}: {}", &found[0]);
+            let mut anchors =
+                text.lines().filter(|line| line.starts_with('#')).map(|line| anchor(line.trim_start_matches('#')));
+            assert!(
+                found.get(2).is_none_or(|wanted| anchors.any(|it| it == wanted.as_str())),
+                "{path:?}: {}",
+                &found[0]
+            );
         }
     }
 }
@@ -125,7 +134,7 @@ fn follow(page: &str) {
             if language == "sh" {
                 let mut shell = std::process::Command::new("sh");
                 let script = format!(
-                    "impex() {{ command impex \"$@\" || case $? in 3|4) ;; *) exit 1;; esac; }}\nexec 2>&1\n{block}"
+                    "impex() {{ command impex \"$@\" || case $? in 3|4) ;; *) return 1;; esac; }}\nexec 2>&1\n{block}"
                 );
                 let ran = shell
                     .args(["-ec", &script])

@@ -14,7 +14,8 @@ const VISITED: u32 = 20;
 /// A guarded run starts over each time, so one attempt has to be left alone.
 const KILLS_PER_COMMAND: usize = 4;
 
-const TABLE: &str = "CREATE TABLE item (id ID, sku varchar(20) UNIQUE, price integer, visits integer NOT NULL DEFAULT 0)";
+const TABLE: &str =
+    "CREATE TABLE item (id ID, sku varchar(20) UNIQUE, price integer, visits integer NOT NULL DEFAULT 0)";
 const DESCRIPTOR: &str = "
 settings = { DefaultImportMode = 'UPDATE', BatchSize = 20, CommitSize = 1 }
 source.split.tags = '|'
@@ -70,7 +71,8 @@ fn latest(sandbox: &Sandbox) -> Value {
 fn outcome(sandbox: &Sandbox) -> Value {
     let report = latest(sandbox);
     let rows = sandbox.rows("SELECT sku, price, name FROM item LEFT JOIN tag ON item_id = item.id");
-    json!([["status", "records", "pruned", "tables"].map(|name| &report[name]), rows])
+    let counts = ["status", "records", "pruned", "tables"].map(|name| &report[name]);
+    json!([counts, rows])
 }
 
 /// Takes a command to its end as its user would, and tells how often it was killed.

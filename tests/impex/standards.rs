@@ -150,9 +150,12 @@ fn a_draft_extends_the_pipeline_that_reads_the_file() {
 #[test]
 fn a_run_that_finds_no_record_says_which_pipeline_fits() {
     let sandbox = Sandbox::sqlite();
-    for (tried, file) in
-        [("pies", "aces.xml"), ("promotions", "orders.json"), ("products", "bmecat.xml"), ("shopify-products", "magento-products.csv")]
-    {
+    for (tried, file) in [
+        ("pies", "aces.xml"),
+        ("promotions", "orders.json"),
+        ("products", "bmecat.xml"),
+        ("shopify-products", "magento-products.csv"),
+    ] {
         let ran = sandbox.impex(&format!("run {tried} {} --mode UPDATE", sample(file)));
         ran.says(&format!("the pipeline `{}` fits this file", file.split('.').next().unwrap()));
     }
