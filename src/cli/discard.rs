@@ -4,7 +4,7 @@ use serde_json::json;
 use super::args::GlobalArgs;
 use super::output::{print, print_json};
 use crate::common::{Error, count_of, host};
-use crate::engine::review::HeldRun;
+use crate::engine::review::{HeldRun, Selection};
 use crate::ledger::RunId;
 
 /// Drops what a run has held. A discarded record is ignored when it comes again with the same values
@@ -26,7 +26,7 @@ impl Discard {
         let Self { id, key, json } = self;
         let held = HeldRun::open(&global.engine()?, id)?;
         global.check_unit(&held.run.stored_run)?;
-        let discarded = held.discard(&key, &host::user())?;
+        let discarded = held.discard(&Selection::of_keys(key), &host::user())?;
         match held.is_whole {
             _ if json => print_json(&json!({"run": id, "whole_run": held.is_whole, "discarded": discarded})),
             true => print(&format!("Discarded run {id}.\n")),

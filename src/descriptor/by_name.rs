@@ -4,6 +4,7 @@
 //! value from there, as it stands. What follows from other fields or from the unit is computed again.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use super::resolve::{mark_context_parts, mark_relations};
 use super::unit::UNIT;
@@ -52,6 +53,27 @@ impl Pipeline {
         pipeline
     }
 
+    /// The checks that [`Self::by_name`] leaves out, since they are about a supplier's file.
+    pub fn checks_skipped_by_name(&self) -> Vec<String> {
+        let schema = self.source.schema.as_ref().map(|_| "the schema".into());
+        let guard = self.guards.holds_missing_fields.then(|| "the guard `missing_fields`".into());
+        let rules = self.tables.iter().enumerate().flat_map(|(id, table)| {
+            let skipped = table.rules.iter().filter(move |rule| !self.has_inputs(id, &rule.check));
+            skipped.map(|rule| format!("the rule `{}`", rule.check.text))
+        });
+        schema.into_iter().chain(guard).chain(rules).collect()
+    }
+
+    /// Two of a table's fields and lists that become one element in XML.
+    pub fn xml_name_clash(&self) -> Option<[&str; 2]> {
+        self.tables.iter().find_map(|table| {
+            let lists = table.children.iter().map(|&child| self.tables[child].name.as_str());
+            let mut names = table.stored_fields().iter().map(|field| field.name.as_str()).chain(lists);
+            let mut by_element = HashMap::new();
+            names.find_map(|name| Some([by_element.insert(xml_name(name), name).filter(|it| *it != name)?, name]))
+        })
+    }
+
     /// Whether an export has a table's rows.
     pub(super) fn exports(&self, id: TableId) -> bool {
         self.lineage(id).all(|id| self.tables[id].export.is_some())
@@ -62,9 +84,9 @@ impl Pipeline {
         // Any other field has to come back as it is, whatever the parameters and the time are by then.
         let may_differ =
             !field.stored || field.is_stamp || field.is_insert_only() || matches!(field.export, FieldExport::LeftOut);
-        let is_steady = |input: &Input| !matches!(input, Input::Param(name) if name != UNIT);
+        let is_other_param = |input: &Input| matches!(input, Input::Param(name) if name != UNIT);
         let is_steady = spec.param.as_deref().is_none_or(|name| name == UNIT)
-            && spec.inputs().all(is_steady)
+            && !spec.inputs().any(is_other_param)
             && spec.expression.as_ref().is_none_or(|expression| !expression.is_random);
         spec.paths.is_empty() && (may_differ || is_steady) && spec.expression.iter().all(|it| self.has_inputs(id, it))
     }

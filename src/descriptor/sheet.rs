@@ -70,7 +70,7 @@ impl Pipeline {
                 }
             };
             match &field.reference {
-                _ if matches!(field.export, FieldExport::LeftOut) => {}
+                _ if matches!(field.export, FieldExport::LeftOut) && !is_key => {}
                 None => add(field.name.clone(), SheetCell::Field(index), &field.spec),
                 Some(reference) => {
                     for (part, (column, spec)) in reference.matches.iter().enumerate() {

@@ -54,7 +54,7 @@ pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: 
 }
 
 /// For a run that has found no record: enters in its report which other pipeline fits, and says so.
-pub fn advice(originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Option<String> {
+pub fn report_fitting(originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Option<String> {
     let [original] = originals else { return None };
     let name = fitting_pipeline(original, &SourceOptions::default(), engine.catalog())?.name;
     report.fitting_pipeline = Some(name).filter(|name| *name != report.pipeline);
@@ -62,9 +62,9 @@ pub fn advice(originals: &[PlainFile], engine: &Engine, report: &mut Report) -> 
 }
 
 /// Adds that to an error about the file.
-pub fn advise(mut error: Error, originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Error {
+pub fn with_fitting(mut error: Error, originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Error {
     if let Error::Source(error) = &mut error {
-        error.message.extend(advice(originals, engine, report).map(|advice| format!("; {advice}")));
+        error.message.extend(report_fitting(originals, engine, report).map(|hint| format!("; {hint}")));
     }
     error
 }

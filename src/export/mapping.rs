@@ -228,8 +228,10 @@ impl<'a> ExportMapping<'a> {
             fields.push(below(&[TABLE_MEMBER], Content::Constant(&table.name)));
         }
         for (field, Field { name, reference, export, .. }) in table.stored_fields().iter().enumerate() {
+            // Keys tie a workbook's sheets together.
+            let is_needed = self.format == Some(Format::Xlsx) && table.key.contains(&field);
             match reference {
-                _ if matches!(export, FieldExport::LeftOut) => {}
+                _ if matches!(export, FieldExport::LeftOut) && !is_needed => {}
                 None => fields.push(below(&[name], Content::Field(field))),
                 Some(reference) => {
                     for (part, (column, _)) in reference.matches.iter().enumerate() {

@@ -6,7 +6,7 @@ use std::path::Path;
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
 use super::Sink;
-use super::element::Element;
+use super::element::{Element, ValueFormatter};
 use super::output::{Output, unwritable};
 use crate::common::Error;
 use crate::descriptor::{BY_NAME_MARK, Pipeline, Sheet, SheetCell, SheetColumn, TableId};
@@ -53,12 +53,13 @@ pub fn check_row(sheet: &str, row: u64) -> io::Result<()> {
 pub struct WorkbookSink<'a> {
     pipeline: &'a Pipeline,
     sheets: Vec<Sheet>,
-    writer: SheetWriter,
+    writer: SheetWriter<'a>,
     out: &'a mut Output,
 }
 
-struct SheetWriter {
+struct SheetWriter<'a> {
     workbook: Workbook,
+    formatter: ValueFormatter<'a>,
     /// For each sheet.
     last_rows: Vec<u32>,
     /// Keeps a spreadsheet from making a number or a date of what is typed.
@@ -69,7 +70,9 @@ impl<'a> WorkbookSink<'a> {
     pub fn new(pipeline: &'a Pipeline, temp: &Path, out: &'a mut Output) -> Result<Self, Error> {
         let sheets = pipeline.sheets();
         let text_format = Format::new().set_num_format("@");
-        let mut writer = SheetWriter { workbook: Workbook::new(), last_rows: vec![0; sheets.len()], text_format };
+        let formatter = ValueFormatter::of(pipeline);
+        let mut writer =
+            SheetWriter { workbook: Workbook::new(), formatter, last_rows: vec![0; sheets.len()], text_format };
         writer.workbook.set_tempdir(temp).map_err(io::Error::other)?;
         for sheet in &sheets {
             writer.add_sheet(pipeline, sheet).map_err(io::Error::other)?;
@@ -118,7 +121,7 @@ fn cell_value(pipeline: &Pipeline, column: &SheetColumn, row: &Element<'_>) -> V
     element.map_or(&NULL, |element| &element.value).clone()
 }
 
-impl SheetWriter {
+impl SheetWriter<'_> {
     fn add_sheet(&mut self, pipeline: &Pipeline, sheet: &Sheet) -> Result<(), XlsxError> {
         let worksheet = self.workbook.add_worksheet_with_constant_memory()?.set_name(&sheet.name)?;
         worksheet.set_freeze_panes(1, 0)?;
@@ -146,7 +149,7 @@ impl SheetWriter {
         check_row(&sheet.name, row.into())?;
         let worksheet = self.workbook.worksheet_from_index(index).map_err(io::Error::other)?;
         for ((number, column), value) in (0..).zip(&sheet.columns).zip(values) {
-            let text = value.to_text();
+            let text = self.formatter.format(&value);
             let written = match CellValue::of(&value, &text).map_err(|cause| unwritable(&column.heading, cause))? {
                 CellValue::Empty => continue,
                 CellValue::Number(value) => worksheet.write_number(row, number, value),

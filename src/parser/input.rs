@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use regex::Regex;
 use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -73,8 +74,7 @@ impl Input {
         let Some(kind) = plain.workbook else {
             refuse_media(&plain, pipeline)?;
             let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
-            let is_by_name =
-                start.contains(BY_NAME_MARK) && !pipeline.is_blank() && pipeline.extension("parser").is_none();
+            let is_by_name = has_by_name_mark(&start) && !pipeline.is_blank() && pipeline.extension("parser").is_none();
             let format = detect_format(&plain, &start, pipeline, is_by_name);
             if !is_by_name {
                 refuse_other_format(&plain.name, format, pipeline)?;
@@ -215,6 +215,16 @@ fn read_start(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<String> {
     let mut start = Vec::new();
     decode(File::open(&plain.path)?, pipeline.source.encoding).take(START_BYTES).read_to_end(&mut start)?;
     Ok(String::from_utf8_lossy(&start).into())
+}
+
+/// As an attribute, a member or a whole cell. A text that mentions it is no mark.
+fn has_by_name_mark(start: &str) -> bool {
+    let pattern = match start.trim_start().chars().next() {
+        Some('<') => format!(r"<[^<>!]*\s{BY_NAME_MARK}\s*="),
+        Some('[' | '{') => format!(r#"(?-u)[{{,]\s*"{BY_NAME_MARK}"\s*:"#),
+        _ => format!(r"(?mR)(^|[\t[:punct:]]){BY_NAME_MARK}([\t[:punct:]]|$)"),
+    };
+    start.contains(BY_NAME_MARK) && Regex::new(&pattern).is_ok_and(|mark| mark.is_match(start))
 }
 
 /// The descriptor's, else the extension's, else what the first character suggests. Tables stand in for each other, and

@@ -6,7 +6,7 @@ use super::{AppState, Caller};
 use crate::common::{Claim, DbResult, Error, Resource, host};
 use crate::db::Connection;
 use crate::descriptor::{self, Pass, Pipeline};
-use crate::engine::review::HeldRun;
+use crate::engine::review::{HeldRun, Selection};
 use crate::engine::{
     self, Destination, ExportRequest, ImportRequest, Job, PruneLimit, ResumableRun, ResumeOptions, Task, UndoRequest,
 };
@@ -137,17 +137,18 @@ impl AppState {
     }
 
     /// Submits the approval of what a run has held. Asking again while that is under way returns the same run.
-    pub fn submit_approval(&self, run: RunId, mut keys: Vec<String>, caller: &Caller) -> Result<RunId, Error> {
+    pub fn submit_approval(&self, run: RunId, mut selection: Selection, caller: &Caller) -> Result<RunId, Error> {
         let held = HeldRun::open(&self.engine, run)?;
-        keys.sort();
-        let mut request = held.approval(keys.clone())?;
+        selection.keys.sort();
+        let selected = to_json(&selection)?;
+        let mut request = held.approval(selection)?;
         request.is_confined |= caller.is_confined();
         let pipeline = request.descriptor(&self.engine)?.compile()?;
         let report = Report { inputs: held.run.stored_run.report.inputs.clone(), ..request.report() };
         let job = Job::new(&self.engine, job_claims(&pipeline, &request.unit), Task::Import(Box::new(request)))?;
         let mut submission = Submission::new(report, job, pipeline.queue_options.priority, &caller.name);
         for attempt in 0.. {
-            let purpose = ["approve", &run.to_string(), &attempt.to_string(), &keys.join("\0")];
+            let purpose = ["approve", &run.to_string(), &attempt.to_string(), &selected];
             submission.idempotency_key = runs::idempotency_key_for(&purpose);
             let earlier = self.reader.read(|connection| {
                 let run = runs::by_idempotency_key(connection, submission.idempotency_key)?;

@@ -184,3 +184,24 @@ fn a_held_run_is_reviewed_and_a_feed_is_started() {
     console.submit("/runs/2/review", "discard=all").says("decided already").says("approved by olga");
     assert_eq!(sandbox.rows("SELECT price FROM item"), ["490"]);
 }
+
+#[test]
+fn a_repeated_decision_hits_no_record_with_a_similar_key() {
+    let sandbox = Sandbox::sqlite();
+    let console = Console::start(&sandbox);
+    sandbox.write("pipelines/items.toml", ITEM.to_owned() + "\nrules = [{ check = 'price > 1', level = 'hold' }]");
+    console.import("", "sku,Net price\n10,0\nAB/10,0\n");
+    let page = console.pages.get("/runs/1/review").text;
+    let first = page.split(r#"name="number" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    let discard = || console.submit("/runs/1/review", &format!("discard=chosen&number={first}"));
+    discard().says("1 record to decide");
+    discard().says("decided already").says("1 record to decide");
+}
+
+#[test]
+fn trying_again_keeps_options_that_have_no_control() {
+    let sandbox = Sandbox::sqlite();
+    let console = Console::start(&sandbox);
+    console.import("source=quote=&source=escape=", "sku\nA\n");
+    console.pages.get("/runs/1/options").says(r#"value="quote=""#).says(r#"value="escape=""#);
+}

@@ -79,7 +79,7 @@ fn a_foreign_file_is_matched_kept_reviewed_and_synced_with_two_workers() {
     browser.click("//main//a[.='Review']");
     browser.sees("2 records to decide");
     assert!(browser.text().contains("The price has halved") && browser.text().contains("1250.0"));
-    browser.click("[name=key][value=A]");
+    browser.click("[name=number]");
     browser.click("//button[.='Approve the chosen']");
     browser.sees("Undo…");
     browser.click("//nav/a[.='Review']");

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Sandbox, on_both, on_sqlite_and_postgres};
+use crate::support::{Sandbox, on_all, on_both, on_sqlite_and_postgres, sample};
 
 #[test]
 fn a_shipped_pipeline_is_copied_out_and_runs_on_its_sample() {
@@ -41,7 +41,7 @@ fn each_command_has_an_example_a_man_page_and_completions() {
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let sandbox = Sandbox::sqlite();
-    sandbox.impex(&format!("run products {} --mode UPDATE", crate::support::sample("products.xml"))).succeeds();
+    sandbox.impex(&format!("run products {} --mode UPDATE", sample("products.xml"))).succeeds();
     for line in ["pipelines", "runs --json", "completions zsh", "man", "export products --set LogLevel=WARN"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
@@ -111,7 +111,7 @@ fn a_kill_during_the_upgrade_loses_nothing() {
 }
 
 #[test]
-fn the_dump_of_each_release_opens_whole() {
+fn the_dump_of_format_0_1_opens_whole() {
     on_sqlite_and_postgres(|sandbox| {
         load_dump(sandbox);
         sandbox.impex("runs 2 --json").is(0, "1 updated, 1 deleted, 1 rejected");
@@ -138,8 +138,37 @@ fn the_dump_of_each_release_opens_whole() {
             .is(202)
             .says("\"duplicates\":1");
         sandbox.impex("undo 2 --json").is(0, "1 inserted, 1 updated");
-        sandbox
-            .impex(&format!("run products {} --mode REPLACE --json", crate::support::sample("products.xml")))
-            .is(0, "5 unchanged");
+        sandbox.impex(&format!("run products {} --mode REPLACE --json", sample("products.xml"))).is(0, "5 unchanged");
+    });
+}
+
+#[test]
+fn the_dump_of_format_0_2_opens_whole() {
+    on_all(|sandbox| {
+        let dump = sandbox.choose(
+            include_str!("../fixtures/0.2-sqlite.sql"),
+            include_str!("../fixtures/0.2-postgres.sql"),
+            include_str!("../fixtures/0.2-mysql.sql"),
+        );
+        sandbox.application().batch_execute(dump).unwrap();
+        sandbox.write("impex/config/item.toml", include_str!("../fixtures/0.2-item.toml"));
+        sandbox.write("impex/impex.toml", "service.settle_seconds = 0");
+        sandbox.write("impex/config/feeds/acme.toml", "[[step]]\nimport = 'item'\nfrom = 'in/*.csv'");
+        sandbox.write("impex/in/monday.csv", "sku,price\nA,4.90\nB,12.50\nC,7.00\n");
+        assert!(sandbox.impex("feed run acme").succeeds().stdout.contains("nothing is new"));
+        sandbox.impex("serve --drain").succeeds();
+        sandbox.impex("runs 8 --json").is(0, "9 inserted");
+        sandbox.impex("approve 3 --json").is(0, "2 updated");
+        sandbox.impex("undo 9 --json").is(0, "2 updated");
+        sandbox.impex("approve 2 --json").is(0, "1 updated");
+        assert_eq!(sandbox.rows("SELECT sku, price FROM item WHERE unit = 'default'"), ["A|0.49", "B|12.6", "C|7"]);
+        let again = sandbox.impex(&format!("run bmecat {} --mode UPDATE --json", sample("bmecat.xml"))).succeeds().json;
+        assert_eq!(again["records"]["read"], again["records"]["unchanged"]);
+        let worker = sandbox.serve();
+        let token = sandbox.token("vera", "--role operator");
+        let client = worker.client(&token);
+        client.get("/api/runs/6/changes").says("1.25");
+        client.send("POST /api/entries/waiting/retry", r#"{"data": {"number": "2"}}"#).is(200);
+        crate::console::sign_in(&worker, &token).0.get("/runs/5/options").says("olga has kept options");
     });
 }

@@ -188,3 +188,46 @@ fn an_export_in_another_unit_refers_to_that_unit() {
         );
     });
 }
+
+const PARTS: &str = "source = { format = 'csv', decimal = ',', split.tags = '|' }
+guards.missing_fields = 'hold'
+[table.part]
+key = ['code']
+[table.part.fields]
+code = { value = 'brand ~ number', export = false }
+brand = { from = 'brand', value = 'brand | upper' }
+number = 'number'
+weight = { type = 'float' }
+[table.tag]
+parent = 'part'
+at = 'tags'
+key = ['name']
+fields.name = '.'";
+
+#[test]
+fn a_workbook_keeps_lists_with_a_key_that_is_not_exported_and_long_numbers_with_a_decimal_comma() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", PARTS);
+    sandbox.load("UPDATE", "brand;number;weight;tags\na;1;0,30000000000000004;x\nb;2;2,5;y|z\n").is(0, "2 inserted");
+    sandbox.impex("export p.toml -o out.xlsx").succeeds();
+    let notices = run(&sandbox, "p.toml", "out.xlsx", "REPLACE").is(0, "2 unchanged").notices();
+    assert!(notices.contains("it is not checked by the guard `missing_fields`"), "{notices}");
+}
+
+#[test]
+fn a_text_that_mentions_the_mark_makes_no_export_of_a_file() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", PARTS);
+    sandbox.load("UPDATE", "brand;number;weight;tags\na;1;1;see impex_by_name too\n").is(0, "1 inserted");
+    assert_eq!(sandbox.rows("SELECT code, name FROM part, tag"), ["A1|see impex_by_name too"]);
+}
+
+#[test]
+fn fields_that_share_an_element_are_not_read_back_from_xml() {
+    let sandbox = Sandbox::sqlite();
+    sandbox
+        .write("p.toml", "source.format = 'csv'\n[table.t]\nkey = ['k']\nfields = { k = 'k', 'a b' = 'x', a_b = 'y' }");
+    sandbox.load("UPDATE", "k,x,y\n1,2,3\n").succeeds();
+    sandbox.impex("export p.toml -o out.xml").succeeds();
+    run(&sandbox, "p.toml", "out.xml", "UPDATE").fails(2, "`a b` and `a_b` have the same name");
+}

@@ -110,8 +110,16 @@ impl Client {
         let matched = info.strip_prefix("Rows matched: ").and_then(|rest| rest.split(' ').next()?.parse().ok());
         let count = matched.unwrap_or(self.conn.affected_rows() as usize);
         // Even a strict server rounds and trims with no more than a note.
-        let mut warnings = self.warnings()?.into_iter();
-        match warnings.find(|(code, message)| CHANGED_VALUE.contains(code) && !names_other_column(message, given)) {
+        let raised = usize::from(self.conn.warnings());
+        let warnings = self.warnings()?;
+        // The list has a limit, and notes about generated columns can fill it. Smaller batches have room.
+        if warnings.len() < raised && count > 1 && !given.is_empty() {
+            return Err(DbError::Refused(format!("the server lists only {} of {raised} warnings", warnings.len())));
+        }
+        match warnings
+            .into_iter()
+            .find(|(code, message)| CHANGED_VALUE.contains(code) && !names_other_column(message, given))
+        {
             Some((_, message)) => Err(DbError::Refused(one_line(&message))),
             None => Ok(count),
         }

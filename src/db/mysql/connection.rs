@@ -139,7 +139,10 @@ impl Connection for MysqlSession {
 
     fn execute_with(&mut self, sql: &str, parameters: &[&str]) -> DbResult<usize> {
         static DDL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)^\s*(CREATE|ALTER|DROP|RENAME|TRUNCATE)\s+(TEMPORARY\s)?").expect("the pattern is valid")
+            let comments = r"(?:\s|/\*(?s:.)*?\*/|(?:--|#).*\n)*";
+            let verb =
+                r"(?i-u:(CREATE(?:\s+OR\s+REPLACE)?|ALTER|DROP|RENAME|TRUNCATE|ANALYZE|OPTIMIZE)\s+(TEMPORARY\s)?)";
+            Regex::new(&format!("^{comments}{verb}")).expect("the pattern is valid")
         });
         static PARAMETER: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|`[^`]*`|\B\$([0-9]+)"#).expect("the pattern is valid"));
@@ -307,7 +310,11 @@ impl Connection for MysqlSession {
     fn commit(&mut self) -> DbResult<()> {
         self.execute("COMMIT")?;
         let Transaction { lock_names, notifies, .. } = self.transaction.take().unwrap_or_default();
-        self.release_locks(&lock_names)?;
+        match self.release_locks(&lock_names) {
+            // It has committed, and the locks have ended with the session.
+            Ok(()) | Err(DbError::Lost(_)) => {}
+            failed => return failed,
+        }
         if notifies {
             self.raise_signal();
         }

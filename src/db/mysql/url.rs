@@ -104,7 +104,9 @@ fn is_loopback(url: &Url) -> bool {
 impl Query {
     fn parse(url: &Url) -> Result<Self, String> {
         let mut query = Self::default();
-        for (name, value) in url.query_pairs() {
+        // A plus is no blank here, as it would be in a form.
+        let text = url.query().unwrap_or_default().replace('+', "%2B");
+        for (name, value) in url::form_urlencoded::parse(text.as_bytes()) {
             match &*name.replace('_', "-") {
                 "socket" | "unix-socket" => query.socket = Some(value.into()),
                 "ssl-mode" => {

@@ -7,7 +7,7 @@ use super::outcome::Error;
 use super::runs::Approve;
 use crate::common::host;
 use crate::engine::Engine;
-use crate::engine::review::{self, ChangeFormat, HeldRun};
+use crate::engine::review::{self, ChangeFormat, HeldRun, Selection};
 
 /// A held run, or a run's held records. `Display` gives what `impex review ID` prints.
 pub struct Review<'a> {
@@ -102,6 +102,6 @@ impl Discard<'_> {
     /// # Errors
     /// If that does not wait.
     pub fn run(self) -> Result<u64, Error> {
-        Ok(HeldRun::open(self.engine, self.run)?.discard(&self.keys, &host::user())?)
+        Ok(HeldRun::open(self.engine, self.run)?.discard(&Selection::of_keys(self.keys), &host::user())?)
     }
 }

@@ -3,7 +3,7 @@
 use super::outcome::{Error, Report};
 use crate::common;
 use crate::config::Configuration;
-use crate::engine::review::HeldRun;
+use crate::engine::review::{HeldRun, Selection};
 use crate::engine::{
     self, Engine, ExportRequest, Handle, ImportRequest, PruneLimit, ResumableRun, ResumeOptions, RunControl, RunResult,
     UndoRequest,
@@ -236,7 +236,7 @@ impl<'a> Approve<'a> {
     /// Relative paths in its settings start where those of the held run did.
     fn start(&self, control: &RunControl<'_>) -> Result<RunResult, common::Error> {
         let held = HeldRun::open(self.engine, self.run)?;
-        let request = held.approval(self.keys.clone())?;
+        let request = held.approval(Selection::of_keys(self.keys.clone()))?;
         let engine = Engine { folder: held.run.job.folder, ..self.engine.clone() };
         Ok(engine::run(&request, &RunControl { engine: &engine, ..*control }))
     }

@@ -83,10 +83,10 @@ pub fn start(
     let mut result = started.import(held.as_ref(), newer_than, report);
     let Records { read, rejected, ignored, .. } = report.counts.records;
     if read == 0 && result.is_err() {
-        result = result.map_err(|error| recognition::advise(error, &inputs.originals, engine, report));
+        result = result.map_err(|error| recognition::with_fitting(error, &inputs.originals, engine, report));
     } else if read == rejected + ignored && !report.unread.is_empty() {
-        let advice = recognition::advice(&inputs.originals, engine, report);
-        report.add_notices(advice.as_slice());
+        let hint = recognition::report_fitting(&inputs.originals, engine, report);
+        report.add_notices(hint.as_slice());
     }
     if result.is_err() && report.passes.is_empty() && newer_than.is_some() {
         // It failed before it could count what earlier attempts had committed.
@@ -181,7 +181,7 @@ impl Started<'_> {
         state.inputs.clone_from(&report.inputs);
         state.scopes = self.pipeline.guards.has(Guard::MaxChanges).then(Mutex::default);
         if let (Some(held), Some(approval)) = (held, &self.request.approval) {
-            state.approved = Some(held.approved(&approval.keys, fence.run)?);
+            state.approved = Some(held.approved(&approval.selection, fence.run)?);
         }
         Ok(state)
     }

@@ -63,8 +63,27 @@ pub struct Approval {
     pub run: RunId,
     /// False where it has held single records.
     pub is_of_whole_run: bool,
-    /// Empty for all that waits.
+    #[serde(flatten)]
+    pub selection: Selection,
+}
+
+/// The held records that a decision is about. It is empty for all that wait.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Selection {
+    /// As a person types them: their first parts may be left out.
     pub keys: Vec<String>,
+    /// Their numbers in the run, which no other record can be taken for.
+    pub records: Vec<i64>,
+}
+
+impl Selection {
+    pub fn of_keys(keys: Vec<String>) -> Self {
+        Self { keys, records: Vec::new() }
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.keys.is_empty() && self.records.is_empty()
+    }
 }
 
 /// A run's files.
@@ -147,10 +166,10 @@ impl ImportRequest {
         let mut inputs = Vec::new();
         for file in files {
             let opened = Input::open_all(file, &for_rows.as_ref().unwrap_or(&prepared).pipeline, &unpacker);
-            inputs.extend(opened.map_err(|error| recognition::advise(error, &originals, engine, report))?);
+            inputs.extend(opened.map_err(|error| recognition::with_fitting(error, &originals, engine, report))?);
         }
         match by_name_format(&inputs)? {
-            Some(format) => prepared.pipeline = prepared.pipeline.by_name(format),
+            Some(format) => prepared.read_by_name(format)?,
             None => prepared = for_rows.unwrap_or(prepared),
         }
         Ok((prepared, Inputs { originals, all: inputs }))
@@ -207,6 +226,22 @@ impl ImportRequest {
         warnings.extend(settings.warnings.iter().cloned());
         pipeline.restrict_to(&self.only).map_err(Error::Usage)?;
         Ok(PreparedPipeline { extensions: engine.extensions.resolve(&pipeline)?, pipeline, settings, warnings })
+    }
+}
+
+impl PreparedPipeline {
+    fn read_by_name(&mut self, format: Format) -> Result<(), Error> {
+        if let Some([first, second]) = self.pipeline.xml_name_clash().filter(|_| format == Format::Xml) {
+            let cause = format!("`{first}` and `{second}` have the same name in an XML export");
+            return Err(Error::Usage(format!("{cause}; export another format")));
+        }
+        let skipped = self.pipeline.checks_skipped_by_name();
+        if !skipped.is_empty() {
+            let cause = "the file is an export by the names of tables and fields";
+            self.warnings.push(format!("{cause}, so it is not checked by {}", skipped.join(", ")));
+        }
+        self.pipeline = self.pipeline.by_name(format);
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ledger::RunId;
 
 pub use crate::model::RecordLimit as PruneLimit;
 pub use export::{Destination, ExportRequest};
-pub use import::{Approval, ImportRequest, Inputs, PreparedPipeline};
+pub use import::{Approval, ImportRequest, Inputs, PreparedPipeline, Selection};
 
 pub const DEFAULT_PRUNE_LIMIT: PruneLimit = PruneLimit::Percent(10.0);
 

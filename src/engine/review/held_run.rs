@@ -6,7 +6,7 @@ use crate::common::{DbResult, Error, count_of};
 use crate::context::Approved;
 use crate::db::{Connection, Database, migrations};
 use crate::engine::job::{Job, ResumableRun, Task};
-use crate::engine::request::Approval;
+use crate::engine::request::{Approval, Selection};
 use crate::engine::runs::{open_run, open_to_write};
 use crate::engine::{Engine, ImportRequest, PruneLimit};
 use crate::ledger::change::HeldRecord;
@@ -60,9 +60,9 @@ impl HeldRun {
         if is_waiting { Ok(()) } else { Err(not_waiting(connection, self.id())?) }
     }
 
-    /// The import that applies what waits under these keys, or all that does.
-    pub fn approval(&self, keys: Vec<String>) -> Result<ImportRequest, Error> {
-        self.choose(&keys, None)?;
+    /// The import that applies the selected records.
+    pub fn approval(&self, selection: Selection) -> Result<ImportRequest, Error> {
+        self.choose(&selection, None)?;
         let Task::Import(held) = &self.run.job.task else { return Err(self.not_waiting()) };
         Ok(ImportRequest {
             pipeline: self.run.stored_run.report.pipeline.clone(),
@@ -72,14 +72,14 @@ impl HeldRun {
             prune: held.prune.filter(|_| self.is_whole).map(|_| PruneLimit::Percent(100.0)),
             guards: Vec::new(),
             overwrites_newer: false,
-            approval: Some(Approval { run: self.id(), is_of_whole_run: self.is_whole, keys }),
+            approval: Some(Approval { run: self.id(), is_of_whole_run: self.is_whole, selection }),
             ..(**held).clone()
         })
     }
 
     /// What the run `approval` is to apply.
-    pub fn approved(&self, keys: &[String], approval: RunId) -> Result<Approved, Error> {
-        let chosen = self.choose(keys, Some(approval))?;
+    pub fn approved(&self, selection: &Selection, approval: RunId) -> Result<Approved, Error> {
+        let chosen = self.choose(selection, Some(approval))?;
         let mut bytes = Vec::new();
         for content in
             self.database.read(|connection| contents::with_role(connection, self.id(), FileRole::Footprint))?
@@ -97,8 +97,8 @@ impl HeldRun {
     }
 
     /// Tells how many holds that were.
-    pub fn discard(&self, keys: &[String], user: &str) -> Result<u64, Error> {
-        let chosen = self.choose(keys, None)?;
+    pub fn discard(&self, selection: &Selection, user: &str) -> Result<u64, Error> {
+        let chosen = self.choose(selection, None)?;
         let decision = Decision { status: HoldStatus::Discarded, user: Some(user), run: None };
         open_to_write(&self.database.address)?.write(|tx| {
             match holds::decide(tx.connection, self.id(), &chosen, decision)? {
@@ -108,10 +108,11 @@ impl HeldRun {
         })
     }
 
-    /// The sorted numbers of the waiting records with these keys, or of all. The first parts of a key may be left out.
-    fn choose(&self, keys: &[String], approval: Option<RunId>) -> Result<Vec<i64>, Error> {
+    /// The sorted numbers of the selected records, each of which has to be waiting.
+    fn choose(&self, selection: &Selection, approval: Option<RunId>) -> Result<Vec<i64>, Error> {
+        let Selection { keys, records } = selection;
         let run = self.id();
-        if self.is_whole && !keys.is_empty() {
+        if self.is_whole && !selection.is_all() {
             return Err(Error::Usage(format!("run {run} is held as a whole, so it takes no key")));
         }
         let mut all = Vec::new();
@@ -129,13 +130,13 @@ impl HeldRun {
             }
             DbResult::Ok(())
         })?;
-        if all.is_empty() {
+        if all.is_empty() || records.iter().any(|record| all.binary_search(record).is_err()) {
             return Err(self.not_waiting());
         }
-        if keys.is_empty() {
+        if selection.is_all() {
             return Ok(all);
         }
-        let mut chosen = Vec::new();
+        let mut chosen = records.clone();
         for (given, mut found) in matches {
             if found.iter().any(|(key, _)| key == given) {
                 found.retain(|(key, _)| key == given);

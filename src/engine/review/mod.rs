@@ -9,6 +9,7 @@ use crate::common::DbResult;
 use crate::db::{Database, migrations};
 use crate::ledger::holds::{self, Backlog};
 
+pub use super::request::Selection;
 pub use changes::ChangeFormat;
 pub use held_run::{HeldRun, not_waiting};
 pub use summary::{ChangeSummary, SummaryBuilder};

@@ -15,6 +15,7 @@ mod queue;
 mod review;
 mod runs;
 pub mod schema;
+mod source_options;
 mod submit;
 
 use axum::http::StatusCode;
@@ -30,13 +31,13 @@ pub use changes::ChangePage;
 pub use entries::{Correction, EntryPage, EntryPost, EntryView, Receipt};
 pub use error::{ApiError, ApiResult, RefusedEntry};
 pub use files::{Download, Location};
-pub use matching::RENAME_PREFIX;
 pub use options::Options;
 pub use pipelines::{ListedPipeline, PipelineView};
 pub use preview::PreviewPage;
 pub use problems::ProblemPage;
 pub use queue::QueueView;
 pub use runs::{RunPage, RunView};
+pub use source_options::RENAME_PREFIX;
 pub use submit::Upload;
 
 const MAX_UNIT_BYTES: usize = 256;

@@ -8,7 +8,7 @@ use super::{ApiResult, Handlers, schema};
 use crate::common::{Claim, Keyword, Progress};
 use crate::ledger::jobs::{self, QueuedJob};
 use crate::ledger::lock::{self, Holder};
-use crate::service::eligibility::{Pool, waiting_jobs};
+use crate::service::eligibility::{Pool, Wait, waiting_jobs};
 
 /// Of each pool's waiting jobs.
 const MAX_LISTED: usize = 200;
@@ -90,7 +90,7 @@ impl Handlers<'_> {
                 threads: holders.iter().filter_map(|holder| holder.pools).map(|sizes| sizes[pool as usize]).sum(),
                 running: running.map(|job| running_job(job, &holders)).collect(),
                 waiting: listed
-                    .map(|(job, wait)| job_view(job, JobState::Waiting { waits_for: wait.to_string() }))
+                    .map(|(job, wait)| job_view(job, JobState::Waiting { waits_for: self.describe_wait(wait) }))
                     .collect(),
                 waiting_count: waiting.count(),
             }
@@ -98,6 +98,13 @@ impl Handlers<'_> {
         let pools = Pool::ALL.iter().map(pool_view).collect();
         let commands = holders.iter().filter_map(|holder| self.waiting_command(holder)).collect();
         Ok(QueueView { pools, commands, workers: holders.into_iter().filter_map(worker_view).collect() })
+    }
+
+    pub(super) fn describe_wait(self, wait: &Wait) -> String {
+        match wait {
+            Wait::Locked(_) if self.caller.is_confined() => "another command has a lock that it needs".into(),
+            _ => wait.to_string(),
+        }
     }
 
     fn waiting_command(self, holder: &Holder) -> Option<WaitingCommand> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{ApiError, ApiResult, Download, Handlers, Options, end_page};
 use crate::common::{DbResult, Error, FileContext};
-use crate::engine::review::{self, ChangeFormat, HeldRun, Review};
+use crate::engine::review::{self, ChangeFormat, HeldRun, Review, Selection};
 use crate::ledger::change::HeldRecord;
 use crate::ledger::holds::{self, Backlog, HoldGroup};
 use crate::ledger::{Report, RunId, from_json};
@@ -40,8 +40,15 @@ pub struct HeldView {
 
 #[derive(Default, Serialize)]
 struct RecordPage {
-    records: Vec<HeldRecord>,
+    records: Vec<WaitingRecord>,
     next: Option<i64>,
+}
+
+#[derive(Serialize)]
+struct WaitingRecord {
+    number: i64,
+    #[serde(flatten)]
+    held: HeldRecord,
 }
 
 impl Handlers<'_> {
@@ -59,7 +66,7 @@ impl Handlers<'_> {
             let Report { guards, inputs, user, started, .. } = self.find_run(backlog.run)?.report;
             let is_whole_run = backlog.is_whole_run();
             let records = if is_whole_run { Vec::new() } else { self.waiting_records(backlog.run, i64::MIN)?.records };
-            let of_records = records.into_iter().flat_map(|record| record.reasons);
+            let of_records = records.into_iter().flat_map(|record| record.held.reasons);
             let reasons = guards.into_iter().map(|trip| trip.message).chain(of_records).collect();
             let Backlog { run, pipeline, unit, count, .. } = backlog;
             all.push(WaitingRun { run, pipeline, unit, is_whole_run, count, reasons, inputs, user, started });
@@ -81,7 +88,9 @@ impl Handlers<'_> {
     fn waiting_records(self, run: RunId, after: i64) -> ApiResult<RecordPage> {
         let mut holds = self.state.reader.read(|connection| holds::waiting(connection, run, after, PAGE_SIZE + 1))?;
         let next = end_page(&mut holds, PAGE_SIZE).map(|last| last.record);
-        Ok(RecordPage { records: holds.iter().map(|hold| from_json(&hold.details)).collect::<DbResult<_>>()?, next })
+        let records =
+            holds.iter().map(|hold| Ok(WaitingRecord { number: hold.record, held: from_json(&hold.details)? }));
+        Ok(RecordPage { records: records.collect::<DbResult<_>>()?, next })
     }
 
     pub fn review(self, run: RunId, options: Options) -> ApiResult<Review> {
@@ -108,17 +117,17 @@ impl Handlers<'_> {
 
     pub fn approve(self, run: RunId, mut options: Options) -> ApiResult<RunId> {
         self.find_run(run)?;
-        let keys = keys(&mut options)?;
+        let selection = selection(&mut options)?;
         options.finish()?;
         self.check_capacity()?;
-        Ok(self.state.submit_approval(run, keys, self.caller)?)
+        Ok(self.state.submit_approval(run, selection, self.caller)?)
     }
 
     pub fn discard(self, run: RunId, mut options: Options) -> ApiResult<Review> {
         let held = self.held_run(run)?;
-        let keys = keys(&mut options)?;
+        let selection = selection(&mut options)?;
         options.finish()?;
-        held.discard(&keys, &self.caller.name)?;
+        held.discard(&selection, &self.caller.name)?;
         Ok(Review::of(&held)?)
     }
 
@@ -129,9 +138,16 @@ impl Handlers<'_> {
 }
 
 /// An empty one must not pass for none, which means all records.
-fn keys(options: &mut Options) -> ApiResult<Vec<String>> {
-    if options.given.iter().any(|(name, value)| name == "key" && value.is_empty()) {
-        return Err(ApiError::bad_request("`key` is empty; give a record's key, or leave it out for all"));
+fn selection(options: &mut Options) -> ApiResult<Selection> {
+    if let Some((name, _)) =
+        options.given.iter().find(|(name, value)| matches!(&**name, "key" | "number") && value.is_empty())
+    {
+        return Err(ApiError::bad_request(format!(
+            "`{name}` is empty; give a record's {name}, or leave it out for all"
+        )));
     }
-    Ok(options.all("key"))
+    let parse =
+        |text: &String| text.parse().map_err(|_| ApiError::bad_request(format!("`{text}` is no record's number")));
+    let records = options.all("number").iter().map(parse).collect::<ApiResult<_>>()?;
+    Ok(Selection { keys: options.all("key"), records })
 }

@@ -156,7 +156,7 @@ impl Handlers<'_> {
         }
         let jobs = self.state.reader.read(jobs::all)?;
         let waiting = waiting_jobs(&jobs, &lock::holders(&self.state.reader)?);
-        Ok(waiting.iter().find(|(job, _)| job.run == stored_run.id).map(|(_, wait)| wait.to_string()))
+        Ok(waiting.iter().find(|(job, _)| job.run == stored_run.id).map(|(_, wait)| self.describe_wait(wait)))
     }
 
     pub fn history(self, mut options: Options) -> ApiResult<Vec<Event>> {

@@ -98,7 +98,7 @@ fn options_context(handlers: Handlers<'_>, run: RunId, mut options: Options, off
     let (sample, refusal) = sample(&options).map_or_else(|error| (None, Some(error.message)), |view| (view, None));
     let pipeline = form["pipeline"].as_str().and_then(|name| handlers.pipeline(name).ok());
     Ok(json!({
-        "run": run, "inputs": inputs, "form": form, "sample": sample, "refusal": refusal, "command": command,
+        "run": run, "inputs": inputs, "form": form, "given": options.given, "sample": sample, "refusal": refusal, "command": command,
         "pipeline": pipeline, "pipelines": handlers.pipeline_names(),
     }))
 }

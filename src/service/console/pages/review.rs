@@ -37,8 +37,8 @@ pub async fn decide(mut session: ConsoleSession, Path(run): Path<RunId>, request
     let decide = session.handle_form(request, move |handlers, mut options| {
         let approval = options.text("approve");
         match approval.as_deref().or(options.text("discard").as_deref()) {
-            Some("all") => _ = options.all("key"),
-            _ if options.given.iter().any(|(name, _)| name == "key") => {}
+            Some("all") => _ = options.all("number"),
+            Some(_) if options.given.iter().any(|(name, _)| name == "number") => {}
             _ => return Err(ApiError::bad_request("no record is chosen; tick those that are meant")),
         }
         let decided = match approval {
