@@ -54,14 +54,10 @@ impl Pipeline {
     }
 
     /// The checks that [`Self::by_name`] leaves out, since they are about a supplier's file.
-    pub fn checks_skipped_by_name(&self) -> Vec<String> {
-        let schema = self.source.schema.as_ref().map(|_| "the schema".into());
-        let guard = self.guards.holds_missing_fields.then(|| "the guard `missing_fields`".into());
-        let rules = self.tables.iter().enumerate().flat_map(|(id, table)| {
-            let skipped = table.rules.iter().filter(move |rule| !self.has_inputs(id, &rule.check));
-            skipped.map(|rule| format!("the rule `{}`", rule.check.text))
-        });
-        schema.into_iter().chain(guard).chain(rules).collect()
+    pub fn checks_skipped_by_name(&self) -> Vec<&'static str> {
+        let schema = self.source.schema.is_some().then_some("the schema");
+        let guard = self.guards.holds_missing_fields.then_some("the guard `missing_fields`");
+        schema.into_iter().chain(guard).collect()
     }
 
     /// Two of a table's fields and lists that become one element in XML.

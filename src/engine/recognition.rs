@@ -12,6 +12,8 @@ use crate::parser::{Input, PlainFile, Source, Unpacker, root_name};
 use crate::plan::RecordBatch;
 
 const SAMPLE_BYTES: u64 = 1 << 20;
+/// A table has no long header, and its headings tell most.
+const TABLE_SAMPLE_BYTES: u64 = 256 << 10;
 const SAMPLE_RECORDS: usize = 200;
 /// Fewer names, such as `sku`, `name` and `price`, are in anyone's file.
 const MIN_FIELDS: usize = 4;
@@ -37,7 +39,7 @@ pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: 
     let file = unpacker.unpack(original).ok()?.into_iter().next()?;
     let whole =
         Input::open_all(file, &Pipeline::blank(options.clone(), &[]).ok()?, &unpacker).ok()?.into_iter().next()?;
-    let input = whole.head(SAMPLE_BYTES).ok()?;
+    let input = whole.head(if whole.format.has_rows() { TABLE_SAMPLE_BYTES } else { SAMPLE_BYTES }).ok()?;
     let mut pipelines: Vec<Pipeline> =
         catalog.all().iter().filter_map(|descriptor| descriptor.compile().ok()).collect();
     for pipeline in &mut pipelines {

@@ -2,33 +2,23 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use regex::Regex;
 use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::container::media_kind;
-use super::error::file_error;
-use super::replay_buffer::decode;
+use super::detection::TextFormat;
 use super::table::TotalsIndex;
 use super::unpack::{PlainFile, Unpacker};
-use super::workbook::{Extracted, ExtractedSheet, extract_sheets};
+use super::workbook::{Extracted, ExtractedSheet, SheetRange, extract_sheets};
 use crate::common::{Error, FileContext};
-use crate::descriptor::{BY_NAME_MARK, Format, Pipeline};
+use crate::descriptor::{Format, Pipeline};
 use crate::model::notice::Notice;
 
-/// Enough for the headings of a wide export.
-const START_BYTES: u64 = 64 << 10;
-/// Enough to tell a picture.
-const MAGIC_BYTES: u64 = 512;
-/// A page shows within so many that it is one.
-const MARKUP_BYTES: usize = 1024;
 /// In the name of a document's reject file, it says that the whole document had decimal commas.
 pub(super) const DECIMAL_COMMA_LABEL: &str = ".decimal-comma";
 
@@ -55,13 +45,6 @@ pub struct Input {
     content: Arc<Content>,
 }
 
-#[derive(Clone)]
-pub struct SheetRange {
-    pub name: String,
-    /// Of the input's.
-    pub bytes: Range<u64>,
-}
-
 enum Content {
     File { path: PathBuf, modified: Option<SystemTime>, _copy: Option<TempPath> },
     Memory(Vec<u8>),
@@ -72,16 +55,7 @@ impl Input {
     pub fn open_all(mut plain: PlainFile, pipeline: &Pipeline, unpacker: &Unpacker<'_>) -> Result<Vec<Self>, Error> {
         let mut notices = std::mem::take(&mut plain.notices);
         let Some(kind) = plain.workbook else {
-            refuse_media(&plain, pipeline)?;
-            let start = read_start(&plain, pipeline).on_file("read", &plain.path)?;
-            let is_by_name = has_by_name_mark(&start) && !pipeline.is_blank() && pipeline.extension("parser").is_none();
-            let format = detect_format(&plain, &start, pipeline, is_by_name);
-            if !is_by_name {
-                refuse_other_format(&plain.name, format, pipeline)?;
-            }
-            if let Some(cause) = misleading_start(&plain.name, &start[..start.floor_char_boundary(MARKUP_BYTES)]) {
-                return Err(file_error(&plain.name, cause));
-            }
+            let TextFormat { format, is_by_name } = TextFormat::detect(&plain, pipeline)?;
             return Ok(vec![Self {
                 notices,
                 is_by_name,
@@ -184,93 +158,6 @@ impl Input {
         let has_commas = !self.format.has_rows() && self.may_group_with_dots.get() == Some(&true);
         let commas = if has_commas { DECIMAL_COMMA_LABEL } else { "" };
         format!("{}{commas}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
-    }
-}
-
-fn refuse_media(plain: &PlainFile, pipeline: &Pipeline) -> Result<(), Error> {
-    let mut start = Vec::new();
-    File::open(&plain.path)
-        .and_then(|file| file.take(MAGIC_BYTES).read_to_end(&mut start))
-        .on_file("read", &plain.path)?;
-    match media_kind(&start).filter(|_| pipeline.source.encoding.is_none_or(|it| it.is_ascii_compatible())) {
-        Some(kind) => {
-            Err(file_error(&plain.name, format!("this is {kind}, and {}; choose another file", expectation(pipeline))))
-        }
-        None => Ok(()),
-    }
-}
-
-/// As in "`products` expects XML".
-pub(super) fn expectation(pipeline: &Pipeline) -> String {
-    let formats = match pipeline.source.format {
-        Some(format) if format.has_rows() => "CSV or a workbook",
-        Some(Format::Xml) => "XML",
-        Some(_) => "JSON",
-        None => "CSV, a workbook, XML or JSON",
-    };
-    format!("`{}` expects {formats}", pipeline.name)
-}
-
-fn read_start(plain: &PlainFile, pipeline: &Pipeline) -> io::Result<String> {
-    let mut start = Vec::new();
-    decode(File::open(&plain.path)?, pipeline.source.encoding).take(START_BYTES).read_to_end(&mut start)?;
-    Ok(String::from_utf8_lossy(&start).into())
-}
-
-/// As an attribute, a member or a whole cell. A text that mentions it is no mark.
-fn has_by_name_mark(start: &str) -> bool {
-    let pattern = match start.trim_start().chars().next() {
-        Some('<') => format!(r"<[^<>!]*\s{BY_NAME_MARK}\s*="),
-        Some('[' | '{') => format!(r#"(?-u)[{{,]\s*"{BY_NAME_MARK}"\s*:"#),
-        _ => format!(r"(?mR)(^|[\t[:punct:]]){BY_NAME_MARK}([\t[:punct:]]|$)"),
-    };
-    start.contains(BY_NAME_MARK) && Regex::new(&pattern).is_ok_and(|mark| mark.is_match(start))
-}
-
-/// The descriptor's, else the extension's, else what the first character suggests. Tables stand in for each other, and
-/// so do documents, since exports come as either.
-fn detect_format(plain: &PlainFile, start: &str, pipeline: &Pipeline, is_by_name: bool) -> Format {
-    use Format::{Csv, Json, Jsonl, Xlsx, Xml};
-    let by_content = match start.trim_start().chars().next() {
-        Some('<') => Xml,
-        Some('[' | '{') => Json,
-        _ => Csv,
-    };
-    match (pipeline.source.format.filter(|_| !is_by_name), plain.format.filter(|format| *format != Xlsx)) {
-        _ if pipeline.extension("parser").is_some() => Jsonl,
-        (Some(Xlsx), _) => Csv,
-        (Some(Json | Jsonl), Some(own @ (Json | Jsonl))) => own,
-        (Some(Xml), Some(own @ (Json | Jsonl))) if by_content == Json => own,
-        (Some(Json | Jsonl), Some(Xml)) if by_content == Xml => Xml,
-        (Some(_), Some(Csv)) if by_content == Csv => Csv,
-        (Some(format), _) | (None, Some(format)) => format,
-        (None, None) => by_content,
-    }
-}
-
-pub(super) fn refuse_other_format(name: &str, format: Format, pipeline: &Pipeline) -> Result<(), Error> {
-    let Some(own) = pipeline.source.format.filter(|own| !own.has_rows() && format.has_rows()) else { return Ok(()) };
-    let remedy = "choose another pipeline, or another file";
-    Err(file_error(name, format!("this is {format}, but `{}` reads {own}; {remedy}", pipeline.name)))
-}
-
-/// The message for a file whose reader would fail without naming the cause.
-fn misleading_start(name: &str, start: &str) -> Option<&'static str> {
-    let markup = start.trim_start().to_lowercase();
-    let name = name.to_lowercase();
-    let is_named_as_table = [".xls", ".xlsx", ".ods", ".csv"].iter().any(|extension| name.ends_with(extension));
-    let has_tag =
-        |tags: &[&str]| is_named_as_table && markup.starts_with('<') && tags.iter().any(|tag| markup.contains(tag));
-    if matches!(start.as_bytes(), [0, 1..=127, ..] | [1..=127, 0, ..]) {
-        Some("its text has NUL bytes, as UTF-16 has; name its encoding, as with --source encoding=utf-16le")
-    } else if has_tag(&["<html", "<!doctype html", "<table>", "<table "]) && !has_tag(&["<workbook"]) {
-        Some(
-            "this is a web page (HTML), whatever its name; if it has the records, open it in a spreadsheet and save it as .xlsx",
-        )
-    } else if has_tag(&["urn:schemas-microsoft-com:office:spreadsheet"]) && name.ends_with(".xls") {
-        Some("this is an XML Spreadsheet 2003; open it in a spreadsheet, and save it as .xlsx")
-    } else {
-        None
     }
 }
 

@@ -1,6 +1,7 @@
 //! Readers split a file into records. Nothing after them knows the format.
 
 mod container;
+mod detection;
 mod document;
 mod error;
 mod input;

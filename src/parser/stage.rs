@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::detection::expectation;
 use super::document::SchemaChecker;
-use super::input::expectation;
 use super::{FileSummary, Source};
 use crate::common::{Error, SourceError};
 use crate::context::{InputSummary, Parsed, PassContext, RoundRobinSender};

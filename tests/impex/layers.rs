@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["export"],
     &["engine"],
     &["service"],
-    &["cli"],
+    &["cli", "fuzz"],
 ];
 
 /// From the crate's root.

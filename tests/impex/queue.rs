@@ -155,14 +155,14 @@ fn a_dropped_file_is_taken_once_it_is_complete_and_then_archived() {
             || sandbox.rows("SELECT name, unit FROM impex_content, impex_run WHERE id = run_id AND role = 'input'"),
             sandbox.serve(),
         );
-        sandbox.wait_for(2, "success");
+        sandbox.wait_for(3, "success");
         assert_eq!(names(), ["done.csv|shop", "left.csv|default"]);
         open.write_all(b"b,2\n").unwrap();
         drop(open);
-        sandbox.wait_for(3, "success");
+        sandbox.wait_for(4, "success");
         assert_eq!(sandbox.rows("SELECT k FROM t"), ["a", "b"]);
         assert!(
-            worker.log().contains("there is no pipeline `none`") && sandbox.path("impex/archive/t/3-slow.csv").exists()
+            worker.log().contains("there is no pipeline `none`") && sandbox.path("impex/archive/t/4-slow.csv").exists()
         );
         assert_eq!(worker.terminate(), Some(0));
 
@@ -171,7 +171,7 @@ fn a_dropped_file_is_taken_once_it_is_complete_and_then_archived() {
         sandbox.write("impex/src/t/last.csv", "k,n\nc,1\n");
         sandbox.impex("serve --drain").succeeds();
         assert_eq!(
-            (names().len(), sandbox.status(4).as_str(), sandbox.path("impex/src/t").read_dir().unwrap().count()),
+            (names().len(), sandbox.status(5).as_str(), sandbox.path("impex/src/t").read_dir().unwrap().count()),
             (4, "success", 2)
         );
     });

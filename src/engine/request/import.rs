@@ -238,7 +238,7 @@ impl PreparedPipeline {
         let skipped = self.pipeline.checks_skipped_by_name();
         if !skipped.is_empty() {
             let cause = "the file is an export by the names of tables and fields";
-            self.warnings.push(format!("{cause}, so it is not checked by {}", skipped.join(", ")));
+            self.warnings.push(format!("{cause}, so it is not checked by {}", skipped.join(" or ")));
         }
         self.pipeline = self.pipeline.by_name(format);
         Ok(())

@@ -12,7 +12,7 @@ use crate::common::{SourceError, count_of};
 use crate::descriptor::{Sheet, SheetCell, SheetColumn, TableId};
 use crate::model::notice::{Notice, list_names};
 use crate::parser::Source;
-use crate::parser::input::SheetRange;
+use crate::parser::workbook::SheetRange;
 
 /// A sheet that the file has.
 pub struct FoundSheet<'a> {

@@ -14,13 +14,14 @@ mod xlsx;
 
 use std::io::Seek;
 use std::ops::ControlFlow;
+use std::ops::Range;
 use std::path::Path;
 
 use calamine::{Dimensions, Sheet};
 use tempfile::NamedTempFile;
 
 use super::container::WorkbookKind;
-use super::input::{SheetRange, refuse_other_format};
+use super::detection::refuse_other_format;
 use super::unpack::{PlainFile, Unpacker};
 use crate::common::Error;
 use crate::descriptor::{Format, Pipeline};
@@ -46,6 +47,13 @@ trait Workbook {
 pub struct ExtractedSheet {
     pub name: String,
     pub rows: NamedTempFile,
+}
+
+#[derive(Clone)]
+pub struct SheetRange {
+    pub name: String,
+    /// Of the input's.
+    pub bytes: Range<u64>,
 }
 
 pub enum Extracted {

@@ -52,6 +52,8 @@ pub struct RunView {
     confirmed_as: Option<i64>,
     /// Those that the caller can take now.
     actions: Vec<Action>,
+    /// Whether the caller can submit its files again.
+    can_retry: bool,
     waits_for: Option<String>,
 }
 
@@ -75,7 +77,6 @@ enum Action {
     Confirm,
     Approve,
     Discard,
-    Retry,
 }
 
 impl Handlers<'_> {
@@ -123,6 +124,7 @@ impl Handlers<'_> {
             undone_by: reader.read(|connection| runs::undone_by(connection, run))?.map(|undo| undo.run),
             confirmed_as,
             actions: self.actions(&stored_run, confirmed_as.is_none() && !only_checks, is_submitted == Some(true))?,
+            can_retry: self.can_retry(&stored_run)?,
             waits_for: self.waits_for(&stored_run)?,
             summary: RunSummary { report: stored_run.report, progress: stored_run.progress },
         })
@@ -134,7 +136,6 @@ impl Handlers<'_> {
         }
         let reader = &self.state.reader;
         let Report { status, dry_run, kind, counts, .. } = &stored_run.report;
-        let has_ended = !status.is_open() && !stored_run.is_in_queue;
         let is_undoable = reader.read(|connection| Ok(engine::undo_claims(connection, stored_run).is_ok()))?;
         let is_waiting = !reader.read(|connection| holds::waiting(connection, stored_run.id, i64::MIN, 1))?.is_empty();
         let is_preview = *dry_run && status.is_complete() && *kind != RunKind::Export;
@@ -145,9 +146,14 @@ impl Handlers<'_> {
             (is_preview && is_confirmable && stored_run.history != History::Purged).then_some(Action::Confirm),
             is_waiting.then_some(Action::Approve),
             is_waiting.then_some(Action::Discard),
-            (has_ended && self.repeatable_request(stored_run)?.is_some()).then_some(Action::Retry),
         ];
         Ok(actions.into_iter().flatten().collect())
+    }
+
+    fn can_retry(self, stored_run: &StoredRun) -> ApiResult<bool> {
+        let has_ended = !stored_run.report.status.is_open() && !stored_run.is_in_queue;
+        let is_operator = self.caller.role == access::Role::Operator;
+        Ok(is_operator && has_ended && self.repeatable_request(stored_run)?.is_some())
     }
 
     fn waits_for(self, stored_run: &StoredRun) -> ApiResult<Option<String>> {
