@@ -49,9 +49,8 @@ pub fn with_validator<T>(path: &Path, work: impl FnOnce(&SchemaSet, &SchemaValid
         |cause: &str| Error::Usage(format!("the schema {} cannot be used: {}", path.display(), one_line(cause)));
     let path = std::path::absolute(path)?;
     let loader = LocalLoader { folder: path.with_file_name("") };
-    let mut config = ResolverConfig::default();
     // This only lets URLs through to the loader.
-    config.allow_network = true;
+    let config = ResolverConfig { allow_network: true, ..ResolverConfig::default() };
     let mut resolver = SchemaResolver::with_config_and_loader(config, Box::new(loader));
     resolver.catalog_mut().add_xml_catalog();
     let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_0).add("", &path.to_string_lossy());
