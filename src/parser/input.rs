@@ -12,7 +12,7 @@ use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::detection::TextFormat;
-use super::table::TotalsIndex;
+use super::table::{CHOSEN_COMMA_HEADING, TotalsIndex};
 use super::unpack::{PlainFile, Unpacker};
 use super::workbook::{Extracted, ExtractedSheet, SheetRange, extract_sheets};
 use crate::common::{Error, FileContext};
@@ -21,6 +21,10 @@ use crate::model::notice::Notice;
 
 /// In the name of a document's reject file, it says that the whole document had decimal commas.
 pub(super) const DECIMAL_COMMA_LABEL: &str = ".decimal-comma";
+/// The same, after a run that was told so.
+const CHOSEN_COMMA_LABEL: &str = ".decimal-comma-chosen";
+/// Enough for the headings of a wide table.
+const HEADING_BYTES: u64 = 64 << 10;
 
 pub struct Input {
     /// As the user gave it.
@@ -30,7 +34,9 @@ pub struct Input {
     pub sheet: Option<String>,
     /// Whether it is an export by the names of tables and fields.
     pub is_by_name: bool,
-    /// Those of such a workbook.
+    /// Whether its run, and not the descriptor, says that it has decimal commas. Its reject file passes that on.
+    pub has_chosen_comma: bool,
+    /// The sheets of a workbook by name.
     pub(super) sheets: Vec<SheetRange>,
     pub size: u64,
     /// How far the latest reader has come, in bytes of [`Self::size`].
@@ -96,6 +102,7 @@ impl Input {
             format,
             sheet: None,
             is_by_name: false,
+            has_chosen_comma: false,
             sheets: Vec::new(),
             notices: Vec::new(),
             size,
@@ -111,7 +118,12 @@ impl Input {
     /// The same content, for a reader that must not move [`Self::position`].
     pub(super) fn untracked(&self) -> Self {
         let (is_by_name, sheets) = (self.is_by_name, self.sheets.clone());
-        Self { is_by_name, sheets, ..Self::of(self.name.clone(), self.format, self.size, self.content.clone()) }
+        Self {
+            is_by_name,
+            sheets,
+            has_chosen_comma: self.has_chosen_comma,
+            ..Self::of(self.name.clone(), self.format, self.size, self.content.clone())
+        }
     }
 
     /// A copy of its first bytes, which may end within a record.
@@ -147,16 +159,35 @@ impl Input {
         Ok(hasher.digest())
     }
 
+    /// Whether it is the reject file of an input with [`Self::has_chosen_comma`].
+    pub fn carries_chosen_comma(&self) -> bool {
+        if !self.format.has_rows() {
+            return self.name.contains(CHOSEN_COMMA_LABEL);
+        }
+        let mut start = Vec::new();
+        // The pass reports a file that cannot be read.
+        _ = self.untracked().bytes().and_then(|bytes| bytes.take(HEADING_BYTES).read_to_end(&mut start));
+        memchr::memmem::find(&start, CHOSEN_COMMA_HEADING.as_bytes()).is_some()
+    }
+
     /// The name for a file that holds some of this input's records.
     pub fn name_with(&self, label: &str) -> String {
         let sheet = self.sheet.as_ref().filter(|sheet| self.name.ends_with(&format!("[{sheet}]")));
         let name = &self.name[..self.name.len() - sheet.map_or(0, |sheet| sheet.len() + "[]".len())];
         let name = name.rsplit(['/', '\\', '!']).next().unwrap_or_default().trim_end_matches(".gz");
-        let mut stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem).replace(DECIMAL_COMMA_LABEL, "");
+        let mut stem = name
+            .rsplit_once('.')
+            .map_or(name, |(stem, _)| stem)
+            .replace(CHOSEN_COMMA_LABEL, "")
+            .replace(DECIMAL_COMMA_LABEL, "");
         stem.extend(sheet.map(|sheet| format!("-{}", sheet.replace(|c: char| !c.is_alphanumeric(), "_"))));
         stem.retain(|c| !c.is_control());
-        let has_commas = !self.format.has_rows() && self.may_group_with_dots.get() == Some(&true);
-        let commas = if has_commas { DECIMAL_COMMA_LABEL } else { "" };
+        let commas = match self.may_group_with_dots.get() {
+            _ if self.format.has_rows() => "",
+            _ if self.has_chosen_comma => CHOSEN_COMMA_LABEL,
+            Some(true) => DECIMAL_COMMA_LABEL,
+            _ => "",
+        };
         format!("{}{commas}.{label}.{}", &stem[..stem.floor_char_boundary(200)], self.format)
     }
 }

@@ -94,11 +94,7 @@ fn a_mended_reject_keeps_the_decimal_mark_that_was_chosen() {
     let console = Console::start(&sandbox);
     console.import("source.decimal=,", "sku,Net price,note\n,1.250,x\n");
     let rejects = console.pages.get("/runs/1/files/rejects").text;
-    console.import("", &rejects.replace("\n,", "\nA,")).says("“Decimal mark”");
-    console.submit("/runs/2/options", "pipeline=items&mode=UPDATE&source.decimal=,&preview=true");
-    sandbox.wait_for(3, "success");
-    console.submit("/runs/3/confirm", "");
-    sandbox.wait_for(4, "success");
+    console.import("", &rejects.replace("\n,", "\nA,"));
     assert_eq!(sandbox.rows("SELECT price FROM item"), ["1250"]);
 }
 

@@ -122,3 +122,14 @@ fn records_in_another_place_and_a_renamed_element_are_told() {
     sandbox.load("UPDATE --prune --max-prune 5 --source ignore=sale", moved).succeeds();
     assert_eq!(sandbox.rows("SELECT sku, price FROM item"), ["A|1"]);
 }
+
+#[test]
+fn a_mended_reject_file_keeps_a_decimal_comma_that_was_chosen() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "[table.t]\nat = 'i'\nkey = ['k']\nfields = { k = '@k', n = { type = 'decimal' } }");
+    let first = sandbox.load("UPDATE --source decimal=,", "<r><i k=''><n>1.250</n></i></r>").is(3, "1 rejected");
+    let rejects = first.path("rejects");
+    std::fs::write(&rejects, first.file("rejects").replace("k=''", "k='a'")).unwrap();
+    sandbox.impex(&format!("run p.toml {} --mode UPDATE --json", rejects.display())).is(0, "1 inserted");
+    assert_eq!(sandbox.rows("SELECT n FROM t"), ["1250"]);
+}

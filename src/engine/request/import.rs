@@ -172,7 +172,23 @@ impl ImportRequest {
             Some(format) => prepared.read_by_name(format)?,
             None => prepared = for_rows.unwrap_or(prepared),
         }
+        self.pass_on_decimal_comma(&mut prepared.pipeline, &mut inputs);
         Ok((prepared, Inputs { originals, all: inputs }))
+    }
+
+    /// A decimal comma that one run was told of holds for its reject files, so that `1.250` stays 1250.
+    fn pass_on_decimal_comma(&self, pipeline: &mut Pipeline, inputs: &mut [Input]) {
+        let decimal = &mut pipeline.source.value_format.decimal;
+        let is_given = *decimal == Some(',') && self.source.iter().any(|(key, _)| key == "decimal");
+        let is_carried = decimal.is_none() && !inputs.is_empty() && inputs.iter().all(Input::carries_chosen_comma);
+        if is_carried {
+            *decimal = Some(',');
+            // Other workers would compile the descriptor as it is written.
+            pipeline.queue_options.is_chunked = false;
+        }
+        for input in inputs {
+            input.has_chosen_comma = is_given || is_carried;
+        }
     }
 
     pub fn set_source_options(&self, pipeline: &mut Pipeline) -> Result<(), Error> {

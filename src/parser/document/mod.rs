@@ -133,8 +133,12 @@ fn record_routes(source: Source<'_>) -> Result<Vec<Route>, SourceError> {
             // Without `at`, each of JSON's outermost values is a record.
             None => Some(vec![Route::new()]),
         };
-        let message =
-            || format!("this is XML, but the table `{}` has no `at` to say where its records are", table.name);
+        let message = || {
+            format!(
+                "this is XML, but the table `{}` has no `at` to say where its records are; choose a pipeline that reads XML",
+                table.name
+            )
+        };
         routes.extend(own.ok_or_else(|| source.error(None, message()))?);
     }
     Ok(routes)

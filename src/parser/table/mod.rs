@@ -36,7 +36,7 @@ pub use cell_type::{CellType, FORMULA_ERROR, UNCALCULATED};
 pub use formula::guard_formula;
 pub use header::{Header, MAX_TOP_ROWS};
 pub use layout::{TableLayout, width_without_headings};
-pub use names::{GUARD_HEADING, REASON_HEADING, carried_decimal_mark, key_headings};
+pub use names::{CHOSEN_COMMA_HEADING, GUARD_HEADING, REASON_HEADING, carried_decimal_mark, key_headings};
 pub use rejects::{copy_refused, write_cell};
 pub use sample::{TableSample, sample};
 pub use totals::TotalsIndex;

@@ -9,6 +9,8 @@ use crate::model::key_text;
 pub const REASON_HEADING: &str = "impex_error";
 /// What may follow it: the input's decimal mark, where the refused rows alone would suggest another.
 const DECIMAL_MARKS: [(char, &str); 2] = [(',', " (decimal comma)"), ('.', " (decimal point)")];
+/// The same column, after a run that was told the mark.
+pub const CHOSEN_COMMA_HEADING: &str = "impex_error (decimal comma chosen)";
 /// The empty column by which an export says that cells are guarded against formulas. It counts as the reason's.
 pub const GUARD_HEADING: &str = "impex_guarded";
 
@@ -22,6 +24,9 @@ pub fn reason_heading(decimal_mark: Option<char>) -> String {
 }
 
 pub fn carried_decimal_mark(heading: &str) -> Option<char> {
+    if heading == CHOSEN_COMMA_HEADING {
+        return Some(',');
+    }
     let suffix = heading.strip_prefix(REASON_HEADING)?;
     DECIMAL_MARKS.iter().find(|(_, known)| *known == suffix).map(|(mark, _)| *mark)
 }

@@ -7,7 +7,7 @@ use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet, XlsxError};
 use super::cell_type::CellType;
 use super::dialect::{Dialect, Quoting};
 use super::formula::{guard_formula, needs_guard};
-use super::names::reason_heading;
+use super::names::{CHOSEN_COMMA_HEADING, reason_heading};
 use super::rows::{Row, Rows};
 use super::{Headings, TableReader};
 use crate::common::Error;
@@ -23,7 +23,10 @@ pub fn copy_refused(
     out: &mut (dyn Write + Send),
 ) -> Result<(), Error> {
     let reader = TableReader::open(source)?;
-    let reason_heading = reason_heading(source.decimal_mark_to_carry(reader.layout.dialect.delimiter));
+    let reason_heading = match source.input.has_chosen_comma {
+        true => CHOSEN_COMMA_HEADING.into(),
+        false => reason_heading(source.decimal_mark_to_carry(reader.layout.dialect.delimiter)),
+    };
     match &source.input.sheet {
         Some(name) => write_sheet(name, reader, &reason_heading, refused, out),
         None => write_csv(reader, &reason_heading, refused, out),

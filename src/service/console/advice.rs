@@ -65,7 +65,7 @@ const REMEDIES: [(&str, &str); 34] = [
     (r"choose one, as in --mode UPDATE, or set DefaultImportMode", "choose one under “How” in the options"),
     (r"or pass --skip-conflicts", "or leave the changed records as they are"),
     (r"then run --pass relations", "then import this file again"),
-    (r"add --param (\S+)=VALUE", "fill in “$1” among its parameters"),
+    (r"add --param (\S+)=VALUE", "fill in “$1” among the parameters of an upload"),
     (r"^--(?:param|source|where) ([^=]*)=", "$1 cannot be "),
     (r"^--where: |, or check --db|, or change the field's `type`|, or give the field a `default`", ""),
     (r"select with --where", "select some under “Only where”"),

@@ -1,6 +1,6 @@
 //! Trying a run's files again under other options: how they would be read, and the choices that were kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -97,8 +97,9 @@ impl Handlers<'_> {
         };
         let all =
             self.state.reader.read(|connection| matchings::latest(connection, &request.pipeline, &request.unit))?;
-        let kept =
-            all.into_iter().find(has_same_headings).filter(|kept| sorted(&kept.source) != sorted(&request.source));
+        let in_force = as_options(&request.source);
+        let is_chosen = all.iter().any(|kept| as_options(&kept.source) == in_force);
+        let kept = all.into_iter().filter(|_| !is_chosen).find(has_same_headings);
         Ok(Some(SampleView { sample, kept }))
     }
 
@@ -123,10 +124,11 @@ impl Handlers<'_> {
     }
 }
 
-fn above_headings(source: &[(String, String)]) -> Vec<(String, String)> {
-    sorted(source).into_iter().filter(|(key, _)| !BELOW_HEADINGS.contains(&key.as_str())).collect()
+fn above_headings(source: &[(String, String)]) -> BTreeSet<(String, String)> {
+    source.iter().filter(|(key, _)| !BELOW_HEADINGS.contains(&key.as_str())).cloned().collect()
 }
 
-fn sorted(source: &[(String, String)]) -> BTreeMap<String, String> {
-    source.iter().cloned().collect()
+/// The same for the same choices, in whatever order.
+fn as_options(source: &[(String, String)]) -> BTreeSet<(String, String)> {
+    Options::default().with_source(source).given.into_iter().collect()
 }
