@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::extends::base_of;
+use super::extends::{MAX_BASES, base_of};
 use crate::common::{Error, Home, suggest};
 
 macro_rules! shipped {
@@ -145,7 +145,7 @@ impl Catalog<'_> {
                 Some(file) => read(file).ok(),
                 None => shipped().find(|shipped| shipped.name == *name),
             };
-            let Some(base) = base else { break };
+            let Some(base) = base.filter(|_| descriptor.bases.len() < MAX_BASES) else { break };
             descriptor.bases.push(base);
         }
         descriptor

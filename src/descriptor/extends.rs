@@ -4,6 +4,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 pub(super) const EXTENDS: &str = "extends";
+pub(super) const MAX_BASES: usize = 16;
 
 /// Where a table stands in a descriptor.
 #[derive(Clone, Copy, PartialEq)]

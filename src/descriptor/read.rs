@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::context::ReadContext;
 use super::document::{Document, Section};
-use super::extends::{EXTENDS, base_of};
+use super::extends::{EXTENDS, MAX_BASES, base_of};
 use super::{
     Descriptor, EntryOptions, ExportOptions, Format, Guards, Locks, Pipeline, QueueOptions, SettingEntry,
     SourceOptions, check, params, resolve, service, table,
@@ -51,7 +51,9 @@ impl Descriptor {
         let stem = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
         let stem = stem.trim_end_matches(".toml");
         let circle: Vec<&str> = self.lineage().map(|it| it.name.as_str()).skip_while(|other| *other != stem).collect();
-        if circle.is_empty() {
+        if self.bases.len() == MAX_BASES {
+            document.report(line, format!("`extends` goes through more than {MAX_BASES} descriptors"), "merge some");
+        } else if circle.is_empty() {
             let remedy = "name one that `impex pipelines` lists, or give a path from this file's folder";
             document.report(line, format!("there is no descriptor `{name}` to extend"), remedy);
         } else {

@@ -120,3 +120,25 @@ fn a_runaway_expression_rejects_its_record() {
         assert_eq!((ran.exit, ran.counts("records").as_str()), (3, "1 rejected"), "{expression}: {}", ran.stderr);
     }
 }
+
+#[test]
+fn a_schema_that_expands_without_end_is_refused() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", format!("source.schema = 's.xsd'\n{DESCRIPTOR}"));
+    let repeats = format!("{}<element name='item'/>{}", "<sequence maxOccurs='16'>".repeat(8), "</sequence>".repeat(8));
+    let doubling =
+        |n| format!("<group name='g{n}'><sequence><group ref='g{0}'/><group ref='g{0}'/></sequence></group>", n + 1);
+    let groups = (0..40).map(doubling).collect::<String>();
+    for content in [format!("<complexType name='t'>{repeats}</complexType>"), groups] {
+        sandbox.write("s.xsd", format!("<schema xmlns='http://www.w3.org/2001/XMLSchema'>{content}</schema>"));
+        capped(&sandbox, "in.xml", "<r/>").fails(2, "expand to more than 200000 particles");
+    }
+}
+
+#[test]
+fn a_long_chain_of_extends_is_refused() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", "extends = '0.toml'");
+    (0..100).for_each(|n| sandbox.write(&format!("{n}.toml"), format!("extends = '{}.toml'", n + 1)));
+    capped(&sandbox, "in.csv", "k\n1").fails(2, "more than 16 descriptors");
+}

@@ -3,12 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{
     EmbeddedLoader, ResolverConfig, SchemaError, SchemaLoader, SchemaResolver, SchemaResult, SchemaSet,
     SchemaSetBuilder, XsdVersion, decode_xml_bytes,
 };
 
+use super::expansion::{Expansion, MAX_PARTICLES};
 use crate::common::{Error, one_line};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -17,6 +19,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Debug)]
 struct LocalLoader {
     folder: PathBuf,
+    expansion: Mutex<Expansion>,
 }
 
 impl SchemaLoader for LocalLoader {
@@ -31,7 +34,13 @@ impl SchemaLoader for LocalLoader {
         if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
             return Err(failed(&format!("a schema is a file of at most {} MB", MAX_FILE_BYTES >> 20)));
         }
-        decode_xml_bytes(fs::read(&path).map_err(|error| failed(&error))?)
+        let text = decode_xml_bytes(fs::read(&path).map_err(|error| failed(&error))?)?;
+        let mut expansion = self.expansion.lock();
+        expansion.add_file(&text);
+        if expansion.particles() > MAX_PARTICLES {
+            return Err(failed(&format!("its groups and repeats expand to more than {MAX_PARTICLES} particles")));
+        }
+        Ok(text)
     }
 
     fn can_load(&self, _: &str) -> bool {
@@ -48,7 +57,7 @@ pub fn with_validator<T>(path: &Path, work: impl FnOnce(&SchemaSet, &SchemaValid
     let unusable =
         |cause: &str| Error::Usage(format!("the schema {} cannot be used: {}", path.display(), one_line(cause)));
     let path = std::path::absolute(path)?;
-    let loader = LocalLoader { folder: path.with_file_name("") };
+    let loader = LocalLoader { folder: path.with_file_name(""), expansion: Mutex::default() };
     // This only lets URLs through to the loader.
     let config = ResolverConfig { allow_network: true, ..ResolverConfig::default() };
     let mut resolver = SchemaResolver::with_config_and_loader(config, Box::new(loader));

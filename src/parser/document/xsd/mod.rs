@@ -2,6 +2,7 @@
 //!
 //! The parser holds a batch back until that thread has passed its last record.
 
+mod expansion;
 mod load;
 mod walk;
 
