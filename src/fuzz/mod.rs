@@ -94,9 +94,12 @@ fn read(source: Source<'_>) -> RecordBatch {
 fn load(pipeline: &Pipeline, format: Format, bytes: &[u8]) {
     let source = Source { input: &input(format, bytes), pipeline, limits: InputLimits::default() };
     let batch = read(source);
-    let starts: Vec<u64> = batch.raw_records.iter().map(|raw| raw.span.start).collect();
+    let ordinals = (0..batch.raw_records.len() as u64).collect();
+    // A row that is left out has a number and no bytes.
+    let starts: Vec<u64> =
+        batch.raw_records.iter().filter(|raw| !raw.span.is_empty()).map(|raw| raw.span.start).collect();
     assert!(starts.is_sorted_by(|a, b| a < b), "records come in file order");
-    let parsed = ParsedBatch { ordinals: (0..starts.len() as u64).collect(), batch, file: 0 };
+    let parsed = ParsedBatch { ordinals, batch, file: 0 };
     for &pass in Pass::ALL {
         let mut validator = Validator::new(pipeline, pass, DefaultMode::Set(Mode::Replace), &NoDatabase);
         validator.number_style = &source;

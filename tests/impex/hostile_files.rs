@@ -131,7 +131,7 @@ fn a_schema_that_expands_without_end_is_refused() {
     let groups = (0..40).map(doubling).collect::<String>();
     for content in [format!("<complexType name='t'>{repeats}</complexType>"), groups] {
         sandbox.write("s.xsd", format!("<schema xmlns='http://www.w3.org/2001/XMLSchema'>{content}</schema>"));
-        capped(&sandbox, "in.xml", "<r/>").fails(2, "expand to more than 200000 particles");
+        capped(&sandbox, "in.xml", "<r/>").fails(2, "expand to more than 8000 particles");
     }
 }
 

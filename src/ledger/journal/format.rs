@@ -35,11 +35,12 @@ impl Page {
                 page.records.get_mut(index).ok_or("a key of history has no record")?.named_key = Some(key);
             }
         }
-        let keyed_changes = page.table_changes.iter_mut().filter(|change| !change.by.is_empty());
-        for row in keyed_changes.flat_map(|change| &mut change.rows) {
-            let record = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
-            if row.lookup_key.is_empty() {
-                row.lookup_key = record.key.clone();
+        for change in &mut page.table_changes {
+            for row in &mut change.rows {
+                let record = page.records.get(row.record_index as usize).ok_or("a row of history has no record")?;
+                if row.lookup_key.is_empty() && !change.by.is_empty() {
+                    row.lookup_key = record.key.clone();
+                }
             }
         }
         Ok(page)
@@ -100,6 +101,15 @@ mod tests {
     use super::*;
     use crate::common::Keyword;
     use crate::model::Key;
+
+    #[test]
+    fn a_damaged_page_whose_row_has_no_record_is_refused() {
+        let row = Row { record_index: 1, lookup_key: Key::new(), image: RowImage::Whole(Vec::new()) };
+        let change = TableChange { rows: vec![row], ..TableChange::new(0, Action::Delete, &[], &[]) };
+        let page = Page { table_changes: vec![change], ..Page::default() };
+        let bytes = postcard::to_extend(&page, vec![VERSION]).unwrap();
+        assert_eq!(Page::decode(&bytes).unwrap_err(), "a row of history has no record");
+    }
 
     /// Users have stored pages like this one, so a change that fails here needs a new version.
     #[test]

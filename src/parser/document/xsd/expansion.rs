@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-pub const MAX_PARTICLES: u64 = 200_000;
+/// The time for a type grows with the square of its size.
+const MAX_MODEL_PARTICLES: u64 = 8_000;
+const MAX_PARTICLES: u64 = 50_000;
 /// The compiler counts a longer repeat, and does not copy it.
 const MAX_COPIES: u64 = 16;
 /// The compiler follows no longer chain of groups.
@@ -70,8 +72,8 @@ impl Expansion {
         Some(Place { model, copies })
     }
 
-    /// Of all files so far.
-    pub fn particles(&self) -> u64 {
+    /// For all files so far. Fails with the cause.
+    pub fn check(&self) -> Result<(), String> {
         let mut of_group: HashMap<&str, u64> = HashMap::default();
         let mut total = 0;
         for _ in 0..MAX_GROUP_DEPTH {
@@ -80,12 +82,16 @@ impl Expansion {
                 let size = model.size(&of_group);
                 of_group.extend(model.group_name.as_deref().map(|name| (name, size)));
                 total = size.saturating_add(total);
+                if size > MAX_MODEL_PARTICLES || total > MAX_PARTICLES {
+                    let limits = format!("{MAX_MODEL_PARTICLES} particles in a type, or {MAX_PARTICLES} in all");
+                    return Err(format!("its groups and repeats expand to more than {limits}"));
+                }
             }
-            if total == before || total > MAX_PARTICLES {
+            if total == before {
                 break;
             }
         }
-        total
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use xsd_schema::{
     SchemaSetBuilder, XsdVersion, decode_xml_bytes,
 };
 
-use super::expansion::{Expansion, MAX_PARTICLES};
+use super::expansion::Expansion;
 use crate::common::{Error, one_line};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -37,9 +37,7 @@ impl SchemaLoader for LocalLoader {
         let text = decode_xml_bytes(fs::read(&path).map_err(|error| failed(&error))?)?;
         let mut expansion = self.expansion.lock();
         expansion.add_file(&text);
-        if expansion.particles() > MAX_PARTICLES {
-            return Err(failed(&format!("its groups and repeats expand to more than {MAX_PARTICLES} particles")));
-        }
+        expansion.check().map_err(|cause| failed(&cause))?;
         Ok(text)
     }
 
