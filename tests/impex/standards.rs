@@ -160,3 +160,13 @@ fn a_run_that_finds_no_record_says_which_pipeline_fits() {
         ran.says(&format!("the pipeline `{}` fits this file", file.split('.').next().unwrap()));
     }
 }
+
+#[test]
+fn an_extension_of_a_pipeline_that_leaves_rows_to_another_is_told_so() {
+    let sandbox = Sandbox::sqlite();
+    let file = sample("price-lists.csv");
+    sandbox.write("p.toml", "extends = 'price-lists'");
+    sandbox.impex(&format!("run p.toml {file} --mode OMIT")).says("what `p` adds does not apply");
+    sandbox.write("p.toml", sandbox.impex(&format!("init {file}")).succeeds().stdout);
+    sandbox.impex(&format!("run p.toml {file} --json")).is(0, "3 inserted");
+}

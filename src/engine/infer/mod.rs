@@ -16,7 +16,7 @@ use std::path::Path;
 use super::recognition::fitting_pipeline;
 use crate::common::Error;
 use crate::config::InputLimits;
-use crate::descriptor::{Catalog, SourceOptions};
+use crate::descriptor::{Catalog, Format, SourceOptions};
 use crate::parser::Unpacker;
 use profile::FileProfile;
 
@@ -50,6 +50,11 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, basis: Basis<'_>) -> Res
         && let Some(pipeline) = fitting_pipeline(&original, &options, catalog)
     {
         let name = &original.name;
+        let has_rows = original.format.is_some_and(Format::has_rows);
+        let pipeline = match pipeline.source.rows.as_ref().filter(|_| has_rows) {
+            Some(for_rows) => catalog.named(for_rows)?.compile()?,
+            None => pipeline,
+        };
         let notice = format!(
             "the pipeline `{}` reads {name}, so the draft extends it; --from-scratch drafts a new one",
             pipeline.name

@@ -170,7 +170,15 @@ impl ImportRequest {
         }
         match by_name_format(&inputs)? {
             Some(format) => prepared.read_by_name(format)?,
-            None => prepared = for_rows.unwrap_or(prepared),
+            None => {
+                if let Some(mut for_rows) = for_rows {
+                    let (own, other) = (&prepared.pipeline.name, &for_rows.pipeline.name);
+                    let warning =
+                        format!("`{other}` reads this file, so what `{own}` adds does not apply; extend that");
+                    for_rows.warnings.extend((!descriptor.bases.is_empty()).then_some(warning));
+                    prepared = for_rows;
+                }
+            }
         }
         self.pass_on_decimal_comma(&mut prepared.pipeline, &mut inputs);
         Ok((prepared, Inputs { originals, all: inputs }))
