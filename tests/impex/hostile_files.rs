@@ -142,3 +142,12 @@ fn a_long_chain_of_extends_is_refused() {
     (0..100).for_each(|n| sandbox.write(&format!("{n}.toml"), format!("extends = '{}.toml'", n + 1)));
     capped(&sandbox, "in.csv", "k\n1").fails(2, "more than 16 descriptors");
 }
+
+#[test]
+fn a_path_that_goes_down_and_up_many_times_does_not_multiply_its_work() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("p.toml", DESCRIPTOR.replace("v = 'v'", &format!("v = '{}v'", ".//*/..//".repeat(12))));
+    capped(&sandbox, "in.xml", format!("<r><item><k>1</k>{}<v>x</v></item></r>", "<a><b/></a>".repeat(30)))
+        .is(0, "1 inserted");
+    assert_eq!(sandbox.rows("SELECT v FROM t"), ["x"]);
+}

@@ -332,13 +332,18 @@ fn walk_in_order<'t>(
     from: Node<'t>,
     each: &mut impl FnMut(Node<'t>) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    let mut nodes = Vec::new();
-    let _ = walk(steps, from, &mut |node| {
-        nodes.push(node);
-        Continue(())
-    });
-    nodes.sort_by_key(|node| node.order());
-    nodes.dedup_by_key(|node| node.order());
+    let mut nodes = vec![from];
+    // Repeats are dropped before each `//`, which would multiply them.
+    for part in steps.chunk_by(|_, next| next.axis != Axis::SelfOrBelow) {
+        for start in std::mem::take(&mut nodes) {
+            let _ = walk(part, start, &mut |node| {
+                nodes.push(node);
+                Continue(())
+            });
+        }
+        nodes.sort_by_key(|node| node.order());
+        nodes.dedup_by_key(|node| node.order());
+    }
     for above in nodes.iter().flat_map(|node| node.lineage()) {
         above.mark(Use::Passed);
     }
