@@ -33,7 +33,7 @@ pub struct Bulker<'a> {
 
 /// What an attempt at a commit has done.
 #[derive(Default)]
-struct Written {
+struct Attempt {
     checkpoint: Checkpoint,
     /// Kept only for post-commit work.
     loaded: Vec<Record>,
@@ -80,7 +80,7 @@ impl<'a> Bulker<'a> {
         let Some(first_record) = all.iter().map(QueuedRecord::number).min() else { return Ok(()) };
         let id = CommitId { run: run.fence.run, phase: kind.phase(), first_record };
         loop {
-            let mut written = Written::default();
+            let mut written = Attempt::default();
             let problem = match run.database.retry(run.cancel_token, || self.attempt(id, all, &mut written)) {
                 Ok(()) => {
                     state.add(&written.checkpoint);
@@ -106,7 +106,7 @@ impl<'a> Bulker<'a> {
     }
 
     /// If an earlier attempt turns out to have committed, what that has written stands.
-    fn attempt(&mut self, id: CommitId, all: &mut [QueuedRecord<'_>], written: &mut Written) -> Result<(), WriteError> {
+    fn attempt(&mut self, id: CommitId, all: &mut [QueuedRecord<'_>], written: &mut Attempt) -> Result<(), WriteError> {
         let context = self.context;
         levels::sort(all, context.run.pipeline, context.pass, &context.order, self.order)?;
         context.run.database.transaction(|tx| {
@@ -122,7 +122,7 @@ impl<'a> Bulker<'a> {
         })
     }
 
-    fn write(&mut self, tx: &mut DbTransaction<'_>, all: &[QueuedRecord<'_>]) -> Result<Written, WriteError> {
+    fn write(&mut self, tx: &mut DbTransaction<'_>, all: &[QueuedRecord<'_>]) -> Result<Attempt, WriteError> {
         let context = self.context;
         let mut stats = CommitStats::default();
         let mut loaded = Vec::new();
@@ -158,7 +158,7 @@ impl<'a> Bulker<'a> {
                 );
             }
         }
-        Ok(Written { checkpoint: stats.into_checkpoint(context), loaded })
+        Ok(Attempt { checkpoint: stats.into_checkpoint(context), loaded })
     }
 
     /// A planner that still takes a table for empty would scan all of it for every batch.

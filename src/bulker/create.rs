@@ -6,7 +6,7 @@ use super::error::WriteError;
 use super::rows::{is_placeholder, placeholder};
 use super::write::RowWriter;
 use crate::db::{Column, LookupTarget};
-use crate::descriptor::{ColumnDefault, Reference, Tree, ValueSpec};
+use crate::descriptor::{ColumnDefault, Hierarchy, Reference, ValueSpec};
 use crate::ledger::journal::{self, RecordIndex, RowImage, TableChange};
 use crate::model::expression::{Input, Operand, operand};
 use crate::model::{Code, ColumnLimits, Key, Notation, Problem, Value};
@@ -88,7 +88,7 @@ impl RowWriter<'_, '_> {
         &mut self,
         reference: &Reference,
         target: &LookupTarget,
-        tree: &Tree,
+        tree: &Hierarchy,
         rows: &[&(MissingRow, RecordIndex)],
     ) -> Result<(), WriteError> {
         let texts: Vec<_> = rows.iter().map(|(row, _)| row.key[tree.part].to_text()).collect();
@@ -132,17 +132,37 @@ impl RowWriter<'_, '_> {
         rows.retain(|row| seen.insert(row.key.clone()));
         let keys: Vec<Key> = rows.iter().map(|row| row.key.clone()).collect();
         let matches = self.pipeline.find_rows(self.tx, target, &keys)?;
-        let mut change = TableChange::new(target.db_table, journal::Action::Insert, &target.matches, &target.matches);
-        change.columns = [&*target.matches, &target.creates].concat();
-        change.is_shared = true;
-        let mut cells = Vec::new();
+        let mut new_rows = Vec::new();
         for (row, _) in rows.iter().zip(matches).filter(|(_, found)| matches!(found, Match::None)) {
-            let mut values = row.key.to_vec();
             let mut given = row.given.iter().cloned();
+            let mut values = Vec::new();
             for ((_, spec), &column) in reference.creates.iter().zip(&target.creates) {
                 let given = if spec.paths.is_empty() { None } else { given.next().flatten() };
                 values.push(self.created_value(spec, &db_table.columns[column], given, &row.variables)?);
             }
+            new_rows.push((row, values));
+        }
+        // A statement leaves the same columns to the database in all its rows.
+        for group in new_rows.chunk_by(|(_, a), (_, b)| a.iter().map(Option::is_some).eq(b.iter().map(Option::is_some)))
+        {
+            self.insert_created(target, group)?;
+        }
+        Ok(())
+    }
+
+    fn insert_created(
+        &mut self,
+        target: &LookupTarget,
+        rows: &[(&WantedRow<'_>, Vec<Option<Value>>)],
+    ) -> Result<(), WriteError> {
+        let db_table = &self.pipeline.schema.db_tables[target.db_table];
+        let mut change = TableChange::new(target.db_table, journal::Action::Insert, &target.matches, &target.matches);
+        let given = target.creates.iter().zip(&rows[0].1).filter(|(_, value)| value.is_some());
+        change.columns = target.matches.iter().chain(given.map(|(column, _)| column)).copied().collect();
+        change.is_shared = true;
+        let mut cells = Vec::new();
+        for (row, values) in rows {
+            let values: Vec<Value> = row.key.iter().chain(values.iter().flatten()).cloned().collect();
             cells.extend(values.iter().cloned());
             let image = RowImage::Whole(values);
             change.rows.push(journal::Row { record_index: row.record_index, lookup_key: row.key.clone(), image });
@@ -160,13 +180,14 @@ impl RowWriter<'_, '_> {
         Ok(())
     }
 
+    /// None leaves it to the database.
     fn created_value(
         &self,
         spec: &ValueSpec,
         column: &Column,
         given: Option<Value>,
         variables: &[Value],
-    ) -> Result<Value, WriteError> {
+    ) -> Result<Option<Value>, WriteError> {
         let pipeline = self.pipeline;
         let format = &pipeline.source.value_format;
         let param = spec.param.as_ref().map(|name| &pipeline.params[name].value);
@@ -186,8 +207,8 @@ impl RowWriter<'_, '_> {
         };
         let value = value.map_err(|problem| in_column(problem, &column.name))?.filter(|value| !value.is_null());
         Ok(match (value.or_else(|| spec.default.clone()), column.default_value()) {
-            (Some(value), _) | (None, ColumnDefault::Constant(value)) => column.fit_uuid(value),
-            (None, ColumnDefault::Computed) => Value::Null,
+            (Some(value), _) | (None, ColumnDefault::Constant(value)) => Some(column.fit_uuid(value)),
+            (None, ColumnDefault::Computed) => None,
         })
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::error::{WriteError, other_unit};
 use super::pending::PendingRecord;
 use super::rows::is_placeholder;
-use super::{key_spelling, spelling, written};
+use super::{collation, key_spelling, written};
 use crate::common::DbResult;
 use crate::context::PassContext;
 use crate::db::{BoundPipeline, BoundTable, Cells, ColumnId, DbTransaction, ROW_VERSION};
@@ -77,8 +77,8 @@ pub fn stored_records(
         }
         let records = batch.iter_mut().zip(&found).filter(|(pending, _)| pending.record.table == id);
         let pairs = records.filter_map(|(pending, stored)| Some((&mut pending.record.row, stored.as_ref()?)));
-        if spelling::has_loose_keys_below(pipeline, id) {
-            spelling::adopt_stored_keys(pipeline, reader.tx, id, pairs.collect())?;
+        if collation::has_loose_keys_below(pipeline, id) {
+            collation::adopt_stored_keys(pipeline, reader.tx, id, pairs.collect())?;
         }
     }
     Ok(found)
@@ -106,12 +106,14 @@ fn needed_fields(context: &PassContext<'_>, id: TableId, batch: &[PendingRecord<
     let table = &context.run.pipeline.tables[id];
     let records = || batch.iter().map(|pending| &*pending.record).filter(|record| record.table == id);
     let is_needed = |&index: &usize| {
-        let Field { spec, required, is_input, reference, is_declared, .. } = &table.fields[index];
+        let Field { spec, required, is_input, reference, is_declared, is_stamp, .. } = &table.fields[index];
         let is_plain_text = spec.kind == Kind::Text && spec.expression.is_none() && reference.is_none();
         let is_read = *required
             || *is_input
+            || *is_stamp
             || !is_declared
             || table.key.contains(&index)
+            || table.prune_scope.iter().flatten().any(|&field| field == index)
             || context.order.unique_fields[id].fields.contains(&index);
         let may_change = |record: &Record| record.mode.clears_absent() || record.row.values[index].is_some();
         !is_plain_text || is_read || records().any(may_change)

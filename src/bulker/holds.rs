@@ -9,12 +9,12 @@ use super::pending::{PendingRecord, RecordResult, ReviewResult};
 use crate::common::DbResult;
 use crate::context::{Approved, PassContext, ReviewState};
 use crate::db::{Connection, DbTransaction};
-use crate::descriptor::Pass;
+use crate::descriptor::{Pass, Pipeline};
 use crate::ledger::change::HeldRecord;
 use crate::ledger::holds::{self, Decision, Hold};
 use crate::ledger::{Counts, RunId, to_json};
 use crate::model::{Code, Key, Level, Mode, Outcome, Problem};
-use crate::plan::{Change, Footprint, Precision, Record};
+use crate::plan::{Action, Change, Footprint, Precision, Record};
 
 /// Whether a planned change is written.
 pub fn admit(
@@ -26,6 +26,9 @@ pub fn admit(
 ) -> DbResult<bool> {
     let pipeline = context.run.pipeline;
     let Some(review) = context.run.review else { return Ok(result.outcome != Outcome::Held) };
+    if context.pass == Pass::Data {
+        note_stored_scope(pipeline, review, change);
+    }
     let footprint = |precision| Footprint::of(pipeline, record, change, precision);
     match &review.approved {
         Some(Approved { records: Some(_), .. }) if context.pass == Pass::Relations => {}
@@ -132,7 +135,7 @@ fn open_holds<'b, 'r>(
     let by_key: HashMap<i64, _> = candidates.map(|pending| (pending.record.key_hash.cast_signed(), pending)).collect();
     drop(waiting);
     let holds = holds::open_by_key(connection, &Vec::from_iter(by_key.keys().copied()))?;
-    Ok(holds.into_iter().map(|hold| (by_key[&hold.key_hash], hold)).map(|(pending, hold)| (hold, pending)).collect())
+    Ok(holds.into_iter().filter_map(|hold| by_key.get(&hold.key_hash).map(|&pending| (hold, pending))).collect())
 }
 
 /// Another pipeline, which may be about other fields, supersedes a record only by changing it.
@@ -152,5 +155,17 @@ fn note_scopes(context: &PassContext<'_>, review: &ReviewState, batch: &[Pending
         let fields = context.run.pipeline.tables[record.table].prune_scope.iter().flatten();
         let scope: Option<Key> = fields.map(|&field| record.row.values[field].clone()).collect();
         scopes.entry(record.table).or_default().extend(scope);
+    }
+}
+
+/// A record may not say which scope it is in, or may leave one.
+fn note_stored_scope(pipeline: &Pipeline, review: &ReviewState, change: &Change<'_>) {
+    let (Some(scopes), Action::Update { stored, .. } | Action::Delete { stored }) = (&review.scopes, &change.action)
+    else {
+        return;
+    };
+    if let Some(fields) = pipeline.tables[change.table].prune_scope.as_ref().filter(|fields| !fields.is_empty()) {
+        let scope = fields.iter().map(|&field| stored.values[field].clone()).collect();
+        scopes.lock().entry(change.table).or_default().insert(scope);
     }
 }

@@ -11,6 +11,7 @@
 mod assets;
 mod batch;
 mod bisector;
+mod collation;
 mod collisions;
 mod commit;
 mod constraints;
@@ -31,7 +32,6 @@ mod queued;
 mod resolve;
 mod rows;
 mod score;
-mod spelling;
 mod stage;
 mod stats;
 mod targets;

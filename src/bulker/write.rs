@@ -87,6 +87,8 @@ impl RowWriter<'_, '_> {
                 }
             }
         }
+        // Rows with neither id nor key go all at once, by their parent.
+        deleted.dedup_by(|a, b| a.stored.identity == b.stored.identity);
         // Whether another record of the batch lets go of a target in time depends on their order.
         if self.is_alone {
             self.delete(id, &deleted)?;

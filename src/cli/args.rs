@@ -8,9 +8,10 @@ use crate::common::{DEFAULT_UNIT, Error, Home, Keyword};
 use crate::config::Overrides;
 use crate::db::{Address, Database};
 use crate::descriptor::{Catalog, Pipeline, TableName};
-use crate::engine::Engine;
 use crate::engine::infer::ExistingTable;
+use crate::engine::{Engine, open_run};
 use crate::extension::Extensions;
+use crate::ledger::RunId;
 use crate::ledger::parameters::Parameters;
 use crate::ledger::runs::StoredRun;
 use crate::model::Mode;
@@ -64,6 +65,11 @@ impl GlobalArgs {
             return Err(Error::Precondition(format!("run {id} is of the unit {}; leave out --unit", report.unit)));
         }
         Ok(())
+    }
+
+    /// The same for a run that has yet to be read.
+    pub fn check_unit_of(&self, run: RunId) -> Result<(), Error> {
+        self.unit.as_ref().map_or(Ok(()), |_| self.check_unit(&open_run(&self.address()?, run)?.1))
     }
 
     pub fn engine(&self) -> Result<Engine, Error> {

@@ -25,6 +25,7 @@ pub struct Cancel {
 impl Cancel {
     pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
         let id = self.id;
+        global.check_unit_of(id)?;
         let report = engine::cancel(&global.address()?, id, WAIT)?;
         match report.status {
             _ if self.json => print_json(&report),

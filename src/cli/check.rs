@@ -4,7 +4,7 @@ use super::args::GlobalArgs;
 use super::output::{print, remark};
 use crate::common::{Diagnostic, Error};
 use crate::db::Database;
-use crate::engine::{Engine, preview};
+use crate::engine::{Engine, bind_read_only};
 use crate::export::ExportMapping;
 use crate::parser::check_schema;
 
@@ -31,7 +31,7 @@ impl Check {
         let Some(database) = Database::open_to_read(&address)? else {
             return print(&format!("{} has no mistakes\n", pipeline.origin));
         };
-        for notice in preview(&pipeline, &address, Some(&database))?.schema.notices {
+        for notice in bind_read_only(&pipeline, &address, Some(&database))?.schema.notices {
             remark("warning", &notice);
         }
         print(&format!("{} has no mistakes, and fits {address}\n", pipeline.origin))

@@ -24,6 +24,9 @@ pub struct Purge {
 
 impl Purge {
     pub fn execute(self, global: &GlobalArgs) -> Result<(), Error> {
+        if global.unit.is_some() {
+            return Err(Error::Usage("a purge takes the runs of all units; leave out --unit".into()));
+        }
         let purged = engine::purge(&global.address()?, &global.home(), self.older_than, self.dry_run)?;
         if self.json {
             return print_json(&purged);

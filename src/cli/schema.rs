@@ -6,7 +6,7 @@ use crate::common::{Error, Keyword};
 use crate::config::SettingKey;
 use crate::db::Database;
 use crate::descriptor;
-use crate::engine::preview;
+use crate::engine::bind_read_only;
 
 /// Prints the SQL that would create or extend a pipeline's tables
 #[derive(Args)]
@@ -29,7 +29,7 @@ impl Schema {
         let pipeline = global.pipeline(&name)?;
         let address = global.address()?;
         let database = if self.empty { None } else { Database::open_to_read(&address)? };
-        match preview(&pipeline, &address, database.as_ref())?.schema.statements.as_slice() {
+        match bind_read_only(&pipeline, &address, database.as_ref())?.schema.statements.as_slice() {
             [] => print("-- The tables are as the descriptor needs them.\n"),
             statements => print(&(statements.join(";\n") + ";\n")),
         }

@@ -25,6 +25,7 @@ pub struct Undo {
 
 impl Undo {
     pub fn execute(self, global: &GlobalArgs) -> Result<Exit, Error> {
+        global.check_unit_of(self.id)?;
         let engine = global.engine()?;
         let request = UndoRequest {
             run: self.id,

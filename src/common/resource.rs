@@ -39,11 +39,13 @@ impl Resource {
         if path.iter().any(String::is_empty) {
             return Err("give a name, as in ProductImport".into());
         }
+        let table = |name: &str| Self::table(name.split_once('.').map_or(name, |(_schema, name)| name));
         match [IMPORT, DATABASE].into_iter().find(|root| root.eq_ignore_ascii_case(&path[0])) {
+            Some(DATABASE) if path.len() == 2 => return Ok(table(&path[1])),
             Some(root) => path[0] = root.into(),
             None if path[0].ends_with(IMPORT) => path.insert(0, IMPORT.into()),
             None if path.len() > 1 => return Err(format!("start a path with {IMPORT}/ or {DATABASE}/")),
-            None => return Ok(Self::table(path[0].split_once('.').map_or(&path[0], |(_schema, name)| name))),
+            None => return Ok(table(&path[0])),
         }
         Ok(Self { path, unit: None })
     }

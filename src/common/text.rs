@@ -1,5 +1,8 @@
 //! Helpers for messages.
 
+/// A longer cell of a table sticks out of its column.
+const MAX_PADDING: usize = 200;
+
 /// The remedy for a name that is not among `known`: the one that was probably meant, or all of them.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
@@ -22,10 +25,7 @@ pub fn printable(text: &str) -> String {
 
 /// As in 41,200.
 pub fn with_commas(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
-    }
+    indicatif::HumanCount(number).to_string()
 }
 
 /// As in `1 record` and `41,200 records`.
@@ -49,7 +49,7 @@ pub fn format_table(rows: &[Vec<String>]) -> String {
     let mut lines = vec![String::new(); rows.len()];
     for index in 0..rows.iter().map(Vec::len).max().unwrap_or(0) {
         let column = || rows.iter().filter_map(|row| row.get(index));
-        let width = column().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        let width = column().map(|cell| cell.chars().count()).max().unwrap_or(0).min(MAX_PADDING);
         let is_numeric = column().skip(1).all(|cell| cell.parse::<f64>().is_ok());
         for (line, row) in lines.iter_mut().zip(&rows) {
             let Some(cell) = row.get(index) else { continue };

@@ -237,13 +237,21 @@ pub(super) fn condition(backend: &dyn Backend, table: &TableInfo, columns: &[&Co
         let column = columns[position];
         let stored = stored(backend, column);
         let value = backend.batch_value(position + 1, column);
-        if is_null {
-            format!("{stored} IS NULL")
-        } else if backend.has_many_spellings(table, column) {
-            format!("{stored} IN ({})", backend.spellings(&value, column))
-        } else {
-            backend.equals(&stored, &value, column)
-        }
+        if is_null { format!("{stored} IS NULL") } else { has_value(backend, table, column, &stored, &value) }
     };
     nulls.iter().enumerate().map(test).collect::<Vec<_>>().join(" AND ")
+}
+
+/// `stored` and `value` are SQL.
+pub(super) fn has_value(
+    backend: &dyn Backend,
+    table: &TableInfo,
+    column: &Column,
+    stored: &str,
+    value: &str,
+) -> String {
+    match backend.has_many_spellings(table, column) {
+        true => format!("{stored} IN ({})", backend.spellings(value, column)),
+        false => backend.equals(stored, value, column),
+    }
 }

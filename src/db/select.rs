@@ -2,6 +2,7 @@
 
 use super::backend::Connection;
 use super::batch::ValueBatch;
+use super::rows::has_value;
 use super::table_info::{Column, ColumnId, TableInfo};
 use crate::common::DbResult;
 use crate::model::Value;
@@ -21,6 +22,14 @@ pub struct OrderedQuery<'a> {
 }
 
 impl OrderedQuery<'_> {
+    /// A row points at its outer one as that spells it, since a collation may have joined other spellings.
+    fn source_of(&self, column: ColumnId) -> (&'static str, &Column) {
+        match &self.within {
+            Some((own, other, outer)) if *own == column => ("o", &outer.db_table.columns[*other]),
+            _ => ("t", &self.rows.db_table.columns[column]),
+        }
+    }
+
     /// Each table with its alias.
     fn tables(&self) -> impl Iterator<Item = (&'static str, &Selection<'_>)> {
         self.within.iter().map(|(.., outer)| ("o", outer)).chain([("t", &self.rows)])
@@ -36,9 +45,10 @@ impl dyn Connection {
         each: &mut dyn FnMut(Vec<Value>) -> bool,
     ) -> DbResult<()> {
         let backend = self.backend();
-        let select = query.rows.db_table.pick(select);
-        let selected =
-            select.iter().map(|column| backend.selected(&format!("t.{}", backend.quote(&column.name)), column));
+        let (aliases, select): (Vec<&str>, Vec<&Column>) = select.iter().map(|&column| query.source_of(column)).unzip();
+        let selected = aliases.iter().zip(&select);
+        let selected = selected
+            .map(|(alias, column)| backend.selected(&format!("{alias}.{}", backend.quote(&column.name)), column));
         let mut order = Vec::new();
         for (alias, selection) in query.tables() {
             let columns = selection.db_table.pick(selection.order);
@@ -87,7 +97,7 @@ impl dyn Connection {
                     columns.push(column);
                     cells.push(value);
                     let parameter = backend.parameter(cells.len(), column);
-                    sql += &format!(" AND {}", backend.equals(&stored, &parameter, column));
+                    sql += &format!(" AND {}", has_value(backend, db_table, column, &stored, &parameter));
                 }
             }
         }

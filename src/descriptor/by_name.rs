@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::params::UNIT;
 use super::resolve::{mark_context_parts, mark_relations};
-use super::unit::UNIT;
 use super::{Field, FieldExport, Format, Pipeline, SourceOptions, Table, TableId, TableScope, ValueSpec};
 use crate::model::expression::{Expression, Input};
 use crate::model::path::Path;
@@ -15,8 +15,6 @@ use crate::model::tree::Names;
 
 /// Tells such an export from a supplier's file. It is a column, a member, the root's attribute or a hidden sheet.
 pub const BY_NAME_MARK: &str = "impex_by_name";
-/// Names a record's table, where the pipeline has several at the top.
-pub const TABLE_MEMBER: &str = "table";
 /// The name of what no export has.
 const NOWHERE: &str = "impex_nowhere";
 
@@ -39,7 +37,7 @@ impl Pipeline {
             encoding: self.source.encoding,
             value_format: self.source.value_format.clone(),
             optional: vec![super::ALL.into()],
-            ignore: vec![BY_NAME_MARK.into(), format!("@{BY_NAME_MARK}"), TABLE_MEMBER.into()],
+            ignore: vec![BY_NAME_MARK.into(), format!("@{BY_NAME_MARK}"), self.table_member().into()],
             ..SourceOptions::default()
         };
         let mut rewriter = Rewriter { original: self, format, names: Names::default(), source };
@@ -51,6 +49,15 @@ impl Pipeline {
         pipeline.guards.holds_missing_fields = false;
         mark_relations(&mut pipeline);
         pipeline
+    }
+
+    /// What names a record's table, where the pipeline has several at the top.
+    pub fn table_member(&self) -> &'static str {
+        let is_taken = |table: &Table| match table.parent {
+            None => table.fields.iter().any(|field| field.name == "table"),
+            Some(_) => table.name == "table",
+        };
+        if self.tables.iter().any(is_taken) { "impex_table" } else { "table" }
     }
 
     /// The checks that [`Self::by_name`] leaves out, since they are about a supplier's file.
@@ -136,7 +143,8 @@ impl Rewriter<'_> {
         if table.parent.is_some() || self.format == Format::Xml {
             return Some(self.path(&[&table.name]));
         }
-        (self.original.roots.len() > 1).then(|| Path::self_with(TABLE_MEMBER, &table.name, &mut self.names))
+        (self.original.roots.len() > 1)
+            .then(|| Path::self_with(self.original.table_member(), &table.name, &mut self.names))
     }
 
     fn field(&mut self, id: TableId, old: &Field) -> Field {

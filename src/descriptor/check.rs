@@ -12,7 +12,7 @@ pub(super) struct FieldInput<'p> {
     expression: &'p Expression,
     line: usize,
     /// Whether the expression can wait for the stored row of the field's table.
-    can_wait: bool,
+    pub can_wait: bool,
 }
 
 pub(super) fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
@@ -163,6 +163,9 @@ fn check_references(pipeline: &Pipeline, table: &Table, found: &mut Vec<Diagnost
         if reference.exclusive && !in_key {
             let remedy = "add it to `key`, or remove `exclusive`";
             report("is not in the key of a link table, which `exclusive` is for", remedy);
+        }
+        if reference.exclusive && table.soft_delete.is_some() {
+            report("is `exclusive`, so a deleted link cannot stay", "remove `exclusive` or `soft_delete`");
         }
         if reference.cascade && reference.target == table.into {
             report("cannot cascade within its own table", "remove `on_delete`");

@@ -76,6 +76,7 @@ fn overlay_value<'a>(
     let (base, own) = match place {
         Place::Spec if changes_kind => return own,
         Place::Spec => (long_form(base), long_form(own)),
+        _ if is_rules => (as_array(base), as_array(own)),
         _ => (base.into_inner(), own.into_inner()),
     };
     let value = match (base, own) {
@@ -93,6 +94,11 @@ fn overlay_value<'a>(
 
 fn is_reference(spec: &DeValue<'_>) -> bool {
     spec.get("lookup").or(spec.get("ref")).is_some()
+}
+
+/// A single rule needs no brackets.
+fn as_array(rules: Spanned<DeValue<'_>>) -> DeValue<'_> {
+    if rules.get_ref().is_table() { DeValue::Array([rules].into_iter().collect()) } else { rules.into_inner() }
 }
 
 /// `"path"` as `{ from = "path" }`.

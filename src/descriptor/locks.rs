@@ -52,7 +52,7 @@ impl Pipeline {
 
     /// The resources that the descriptor names, and the tables that it writes: for the unit if that is in their key.
     pub fn claims(&self, unit: &str) -> Vec<Claim> {
-        let is_unit = |spec: &ValueSpec| spec.only_param() == Some("unit");
+        let is_unit = |spec: &ValueSpec| spec.only_param() == Some(super::params::UNIT);
         let table_claim = |table: &TableName, is_per_unit: bool| {
             let resource = Resource::table(&table.name);
             let resource = if is_per_unit { resource.in_unit(unit) } else { resource };

@@ -43,7 +43,7 @@ use crate::model::path::Path;
 use crate::model::tree::Names;
 use crate::model::{Code, ColumnLimits, Kind, Level, Value};
 
-pub use by_name::{BY_NAME_MARK, TABLE_MEMBER, xml_name};
+pub use by_name::{BY_NAME_MARK, xml_name};
 pub use catalog::{Catalog, Descriptor, can_resume, is_path, sample};
 pub use collection::{Collection, Members, Shape};
 pub use export::{Constant, Constants, ExportOptions, FieldExport};
@@ -53,7 +53,7 @@ pub use json_schema::json_schema;
 pub use locks::Locks;
 pub use params::Param;
 pub use pattern::Pattern;
-pub use reference::{OnMissing, Reference, ResolvedBy, Tree};
+pub use reference::{Hierarchy, OnMissing, Reference, ResolvedBy};
 pub use scorecard::{Counter, ScorecardSpec};
 pub use service::{DEFAULT_PRIORITY, EntryOptions, ExtensionRef, HIGHEST_NORMAL_PRIORITY, QueueOptions};
 pub use sheet::{Sheet, SheetCell, SheetColumn};
@@ -224,6 +224,9 @@ pub struct Field {
     pub is_fetched: bool,
     /// Whether some expression reads it.
     pub is_input: bool,
+    /// Whether it is read, also through others, before the stored row is known: by a key, `when`, a mode, a reference
+    /// or a row below.
+    pub is_early_input: bool,
     /// Its name in the scorecard.
     pub label: Option<String>,
     pub export: FieldExport,
@@ -360,6 +363,23 @@ impl Table {
         pass == Pass::Data || self.parent.is_some() || serves_relations || is_key_or_group()
     }
 
+    /// Whether an expression reads a field of this table, also through others.
+    pub fn depends_on(&self, expression: &Expression, input: usize) -> bool {
+        let mut is_needed = vec![false; self.fields.len()];
+        expression.own_fields().for_each(|field| is_needed[field] = true);
+        self.add_inputs(&mut is_needed);
+        is_needed[input]
+    }
+
+    /// Adds to a set of fields all that they follow from.
+    fn add_inputs(&self, is_member: &mut [bool]) {
+        for &field in self.order.iter().rev() {
+            if is_member[field] {
+                self.fields[field].expressions().flat_map(Expression::own_fields).for_each(|it| is_member[it] = true);
+            }
+        }
+    }
+
     /// The columns that tell one row from all others.
     pub fn identity_columns(&self) -> Vec<String> {
         self.id.clone().map_or_else(|| self.key_columns(), |id| vec![id])
@@ -387,6 +407,7 @@ impl Field {
             is_stamp: false,
             is_fetched: false,
             is_input: false,
+            is_early_input: false,
             label: None,
             export: FieldExport::default(),
             reference: None,
@@ -420,7 +441,7 @@ impl Field {
         !self.is_declared || (self.update == UpdatePolicy::Never && !self.is_from_file())
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.specs().chain(self.spec.member_specs()).flat_map(|spec| &spec.expression)
     }
 

@@ -9,6 +9,10 @@ use super::{Pipeline, Table};
 use crate::common::suggest;
 use crate::model::{Kind, Value};
 
+/// Every run has these two.
+pub(super) const UNIT: &str = "unit";
+pub(super) const NOW: &str = "now";
+
 #[derive(Clone, Debug, Default)]
 pub struct Param {
     pub kind: Kind,
@@ -16,13 +20,15 @@ pub struct Param {
     /// The default, until a run gives another.
     pub value: Value,
     pub description: String,
+    /// Whether only its uses make it known, and so decide whether it is required.
+    pub is_implicit: bool,
 }
 
 pub(super) fn read(section: &Section<'_>) -> BTreeMap<String, Param> {
     let entries = section.entries();
     let mut params: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.to_owned(), declared(entry))).collect();
-    params.entry("unit".into()).or_default();
-    params.entry("now".into()).or_default();
+    params.entry(UNIT.into()).or_default();
+    params.entry(NOW.into()).or_default();
     params
 }
 
@@ -40,6 +46,13 @@ fn declared(entry: &Entry<'_>) -> Param {
         required: section.flag("required").unwrap_or(false),
         value: default.and_then(|default| default.constant(kind)).unwrap_or_default(),
         description: section.text("description").unwrap_or_default().into(),
+        is_implicit: false,
+    }
+}
+
+impl Param {
+    pub(super) fn implicit() -> Self {
+        Self { is_implicit: true, ..Self::default() }
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Pattern {
     pub group: String,
     /// The rest, or `value` if nothing is left.
     pub cell: String,
-    placeholders: Vec<String>,
+    pub placeholders: Vec<String>,
     /// What stands before, between and after them.
     literals: Vec<String>,
     regex: Regex,

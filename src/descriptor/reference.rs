@@ -27,7 +27,7 @@ pub struct Reference {
     pub missing: OnMissing,
     /// Further columns of a row that it creates.
     pub creates: Vec<(String, ValueSpec)>,
-    pub tree: Option<Tree>,
+    pub tree: Option<Hierarchy>,
     /// The target's columns that expressions read.
     pub columns: Vec<String>,
     /// Whether the row goes when its target is deleted.
@@ -60,7 +60,7 @@ pub enum OnMissing {
 
 /// One value of `match` is a path, each of whose levels is a row below the one before.
 #[derive(Clone, Debug)]
-pub struct Tree {
+pub struct Hierarchy {
     /// The position of that value.
     pub part: usize,
     pub separator: String,
@@ -91,7 +91,7 @@ impl Reference {
             index: 0,
             target: TableName::parse(target.text().unwrap_or_default()),
             resolved_by: if lookup.is_some() { ResolvedBy::Validator } else { ResolvedBy::RelationPass },
-            tree: section.get("tree").and_then(|entry| Tree::read(&entry, &matches)),
+            tree: section.get("tree").and_then(|entry| Hierarchy::read(&entry, &matches)),
             matches,
             context_parts: Vec::new(),
             missing: section.keyword_among("missing", allowed).unwrap_or(allowed[0]),
@@ -129,7 +129,7 @@ impl Reference {
     }
 }
 
-impl Tree {
+impl Hierarchy {
     fn read(entry: &Entry<'_>, matches: &[(String, ValueSpec)]) -> Option<Self> {
         let section = entry.section()?;
         let separator = section.require("separator", "say what parts the levels, as in separator = \">\"");

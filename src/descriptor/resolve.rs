@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableName, ValueSpec, check};
+use super::{Field, OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableName, ValueSpec, check};
 use crate::common::Diagnostics;
 use crate::model::expression::Expression;
 use crate::model::path::Path;
@@ -17,9 +17,23 @@ pub(super) fn resolve(pipeline: &mut Pipeline) {
         }
     }
     mark_relations(pipeline);
-    let inputs: Vec<_> = check::field_inputs(pipeline).iter().map(|input| (input.table, input.field)).collect();
-    for (table, field) in inputs {
-        pipeline.tables[table].fields[field].is_input = true;
+    mark_inputs(pipeline);
+}
+
+fn mark_inputs(pipeline: &mut Pipeline) {
+    let inputs: Vec<_> = check::field_inputs(pipeline).iter().map(|it| (it.table, it.field, it.can_wait)).collect();
+    for (table, field, can_wait) in inputs {
+        let field = &mut pipeline.tables[table].fields[field];
+        field.is_input = true;
+        field.is_early_input |= !can_wait;
+    }
+    for table in &mut pipeline.tables {
+        let is_early = |(index, field): (usize, &Field)| field.is_early_input || table.key.contains(&index);
+        let mut early: Vec<bool> = table.fields.iter().enumerate().map(is_early).collect();
+        table.add_inputs(&mut early);
+        for (field, is_early) in table.fields.iter_mut().zip(early) {
+            field.is_early_input = is_early && field.is_input;
+        }
     }
 }
 

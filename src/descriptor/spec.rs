@@ -111,7 +111,8 @@ impl SpecReader<'_> {
         if let Some(name) = &spec.param {
             let is_optional = || section.get("required").and_then(|entry| entry.value.as_bool()) == Some(false);
             let required = spec.paths.is_empty() && spec.default.is_none() && !is_optional();
-            self.context.params.entry(name.clone()).or_insert(Param { required, ..Param::default() });
+            let param = self.context.params.entry(name.clone()).or_insert_with(Param::implicit);
+            param.required |= required && param.is_implicit;
         }
         spec
     }
@@ -145,7 +146,7 @@ impl SpecReader<'_> {
         let params = &mut self.context.params;
         match member {
             Some(member) if name == "params" => {
-                params.entry(member.clone()).or_default();
+                params.entry(member.clone()).or_insert_with(Param::implicit);
                 Some(Input::Param(member.clone()))
             }
             None if params.contains_key(name) => Some(Input::Param(name.clone())),

@@ -3,6 +3,7 @@
 use super::context::ReadContext;
 use super::document::{Entry, Section};
 use super::field::field_list;
+use super::params::UNIT;
 use super::scope::Scope;
 use super::spec::SpecReader;
 use super::{
@@ -220,7 +221,7 @@ fn prune_scope(entry: Option<Entry<'_>>, table: &Table) -> Option<Vec<usize>> {
         let field = &table.fields[*index];
         let is_computed = table.is_constant(&field.spec) && table.reads(&field.spec, &|_| true);
         let is_key_param = table.key.contains(index) && (is_computed || field.specs().any(|spec| spec.param.is_some()));
-        is_key_param || field.spec.param.as_deref() == Some("unit")
+        is_key_param || field.spec.param.as_deref() == Some(UNIT)
     };
     let mut default: Vec<usize> = (0..table.stored_fields().len()).filter(is_set_by_run).collect();
     let named_unit = table.unit_field().filter(|_| !table.is_of_one_unit());

@@ -1,10 +1,9 @@
 //! How a descriptor ties rows to the run's unit: by a column, through a lookup, or through their parent.
 
+use super::params::{NOW, UNIT};
 use super::{Field, Pipeline, Reference, Table, TableId, TableName, ValueSpec};
 use crate::model::expression::{Input, Operand, operand, own_operand, result_text};
 use crate::model::{Notation, Value, ValueFormat};
-
-pub(super) const UNIT: &str = "unit";
 
 /// Tells the rows of one unit from all others.
 #[derive(Clone, Debug)]
@@ -106,11 +105,18 @@ impl Table {
     pub(super) fn is_constant(&self, spec: &ValueSpec) -> bool {
         let is_constant = |input: &Input| match *input {
             Input::Own => true,
-            Input::Param(ref name) => name != "now",
+            Input::Param(ref name) => name != NOW,
             Input::Field { up: 0, field } => self.is_input_constant(field),
             Input::Field { .. } | Input::Found { .. } | Input::Stored(_) | Input::Match(_) => false,
         };
         spec.is_fixed() && spec.inputs().all(is_constant)
+    }
+
+    /// Whether a field's value follows from parameters that may be the same on another night.
+    pub fn follows_params(&self, field: &Field) -> bool {
+        let reads = |is_wanted: &dyn Fn(&str) -> bool| field.specs().any(|spec| self.reads(spec, is_wanted));
+        let is_random = field.expressions().any(|expression| expression.is_random);
+        reads(&|name| name != UNIT) && !reads(&|name| name == NOW) && !is_random
     }
 
     /// `order` has each field after its inputs, and lacks those that wait for each other.

@@ -24,7 +24,11 @@ pub fn create_tables(pipeline: &Pipeline, connection: &mut dyn Connection) -> Re
 }
 
 /// Only reads. There is no `database` if it does not exist yet.
-pub fn preview(pipeline: &Pipeline, address: &Address, database: Option<&Database>) -> Result<BoundPipeline, Error> {
+pub fn bind_read_only(
+    pipeline: &Pipeline,
+    address: &Address,
+    database: Option<&Database>,
+) -> Result<BoundPipeline, Error> {
     let Some(database) = database else { return db::bind(pipeline, address.backend, None, Vec::new()) };
     database.read(|connection| {
         let known = if migrations::has_ledger(connection)? { references::all(connection)? } else { Vec::new() };

@@ -49,10 +49,12 @@ impl ErrorFiles<'_> {
         files.warnings = warnings.finish()?;
         let mut names = BTreeSet::new();
         for ((file, is_unmapped), first) in first_refused {
-            let name = self.sources[file].input.name_with(if is_unmapped { "unmapped" } else { "rejects" });
+            let mut name = self.sources[file].input.name_with(if is_unmapped { "unmapped" } else { "rejects" });
             // Inputs from different folders may have the same name.
-            let is_unique = names.insert(name.clone());
-            let path = self.folder.join(if is_unique { name } else { format!("{}-{name}", file + 1) });
+            while !names.insert(name.clone()) {
+                name = format!("{}-{name}", file + 1);
+            }
+            let path = self.folder.join(name);
             self.copy_refused(file, if is_unmapped { Level::Unmapped } else { Level::Reject }, first, &path)?;
             let paths = if is_unmapped { &mut files.unmapped } else { &mut files.rejects };
             paths.push(path);

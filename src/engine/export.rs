@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::job::{Job, ResumableRun, Task};
 use super::session::{RunSession, RunSetup};
-use super::{Destination, ExportRequest, RunControl, RunResult, preview};
-use crate::common::{DbError, Diagnostic, Error, FileContext};
+use super::{Destination, ExportRequest, RunControl, RunResult, bind_read_only};
+use crate::common::{DbError, Diagnostic, Error, FileContext, count_of};
 use crate::config::Settings;
 use crate::db::{BoundPipeline, Database};
 use crate::descriptor::{Format, Pass};
@@ -28,7 +28,7 @@ pub(super) fn start(
     let prepared = request.prepare(control.engine, &report.started)?;
     let settings = prepared.settings.of(Pass::Data);
     report.pipeline.clone_from(&prepared.pipeline.name);
-    let pipeline = preview(&prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
+    let pipeline = bind_read_only(&prepared.pipeline, address, Database::open_to_read(address)?.as_ref())?;
     if pipeline.roots.iter().all(|&root| pipeline.schema.db_table(root).is_new) {
         let message = format!("{address} has no table of {}; import a file first, or check --db", report.pipeline);
         return Err(Error::Precondition(message));
@@ -44,7 +44,7 @@ pub(super) fn start(
     let (session, ()) = setup.start(&job, report, |_| Ok(()))?;
     let started = Instant::now();
     // The tables may have changed while it waited for its locks.
-    let result = preview(&prepared.pipeline, address, Some(&session.database))
+    let result = bind_read_only(&prepared.pipeline, address, Some(&session.database))
         .and_then(|pipeline| write(request, &pipeline, &session, &prepared.settings, report));
     report.passes.push(PassReport { id: "Export".into(), seconds: seconds_since(started), ..PassReport::default() });
     report.conclude(false);
@@ -72,6 +72,11 @@ fn write(
     }
     let mut connections = control.address().snapshot(Exporter::connections_needed(&mapping))?;
     let mut filter = ExportFilter::new(pipeline, &mapping, &request.conditions)?;
+    for name in &filter.open_params {
+        report.add_notice(format!(
+            "the records of every `{name}` are mixed, and the file cannot tell them apart; add --param {name}=VALUE"
+        ));
+    }
     if let Some(since) = request.since {
         filter.changed = Some(changed_since(&mut *connections[0], since, run, pipeline)?);
     }
@@ -93,8 +98,8 @@ fn write(
     };
     let reader = Reader { pipeline, mapping: &mapping, filter: &filter, page_size: settings.of(Pass::Data).batch_size };
     let sink = options.sink(&mapping, &mut out, temp)?;
-    let by_name = options.format(pipeline) == Some(Format::Json);
-    let counts = Exporter::new(reader, sink, log, control.cancel_token()).run(&mut connections, by_name)?;
+    let groups_names = options.format(pipeline) == Some(Format::Json);
+    let counts = Exporter::new(reader, sink, log, control.cancel_token()).run(&mut connections, groups_names)?;
     out.finish()?;
     if let Some(file) = file {
         file.persist()?;
@@ -110,6 +115,11 @@ fn write(
         let cause = "a table without `at` has room for one in each record";
         let remedy = "choose a format that the pipeline does not read";
         report.add_notice(format!("{} rows are left out, because {cause}; {remedy}", counts.left_out));
+    }
+    if counts.lost_references > 0 {
+        let references = count_of(counts.lost_references, "reference");
+        let cause = "the target is gone, or a level of its path holds the separator";
+        report.add_notice(format!("the file lacks {references}, since {cause}; an import of it may clear them"));
     }
     report.counts.exported = counts.records as i64;
     report.files.export = path;

@@ -7,9 +7,8 @@ use tempfile::TempDir;
 
 use super::{Engine, ImportRequest};
 use crate::common::{Error, FileContext};
-use crate::config::InputLimits;
 use crate::db::Database;
-use crate::descriptor::{Descriptor, Format, Pipeline, SourceOptions};
+use crate::descriptor::{Descriptor, Format, Pass, Pipeline, SourceOptions};
 use crate::ledger::contents::{self, Content};
 use crate::parser::{self, Input, PlainFile, Source, TableSample, Unpacker};
 
@@ -57,7 +56,7 @@ impl SampledFile {
 
     fn read(&self, request: &ImportRequest, engine: &Engine, sample: &mut FileSample) -> Result<(), Error> {
         let mut pipeline = compile(&request.descriptor(engine)?, request)?;
-        let limits = InputLimits::default();
+        let limits = engine.settings(&pipeline, &request.overrides)?.of(Pass::Data).limits;
         let unpacker = Unpacker { temp: &engine.home.temp(), limits, options: &pipeline.source.clone() };
         let original = unpacker.locate(&self.path, self.name.clone())?;
         let first_file = || Ok::<Option<PlainFile>, Error>(unpacker.unpack(&original)?.into_iter().next());

@@ -62,7 +62,7 @@ pub struct ResumeOptions {
     pub overwrites_newer: bool,
 }
 
-/// A run that has yet to begin, or that crashed, failed or was cancelled.
+/// A run with the job from which it can be started, resumed, helped or approved.
 pub struct ResumableRun {
     pub stored_run: StoredRun,
     pub job: Job,
@@ -70,10 +70,10 @@ pub struct ResumableRun {
 
 impl Job {
     pub fn new(engine: &Engine, claims: Vec<Claim>, task: Task) -> Result<Self, Error> {
-        let folder = std::env::current_dir().on_file("read", ".".as_ref())?;
+        let current = std::env::current_dir().on_file("read", ".".as_ref())?;
         Ok(Self {
-            home: Home(folder.join(&engine.home.0)),
-            folder,
+            home: Home(current.join(&engine.home.0)),
+            folder: current.join(&engine.folder).components().collect(),
             claims,
             task,
             fingerprint: None,

@@ -37,11 +37,11 @@ use crate::extension::Extensions;
 use crate::ledger::lock::Holder;
 use crate::transfer::TransferPolicy;
 
-pub use binding::preview;
+pub use binding::bind_read_only;
 pub use control::{DiffSink, RunControl, RunResult, WorkerAssignment};
 pub use entries::{EntryValidator, EntryWorker, PostedEntry, store_entries};
 pub use export::export;
-pub use import::{MAX_CRASHES, help, later_work};
+pub use import::{MAX_CRASHES, later_work, work_on_chunk};
 pub use job::{Job, ResumableRun, ResumeOptions, Task};
 pub use purge::purge;
 pub use remote::run;

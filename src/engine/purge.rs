@@ -14,7 +14,7 @@ use crate::ledger::{Files, Report, RunId, RunKind, contents, entries, journal, r
 use crate::model::Status;
 
 /// How the names start of what a run keeps in the home's `temp`.
-const TEMP_PREFIXES: [&str; 3] = [".tmp", "dry-", "job-"];
+const TEMP_PREFIXES: [&str; 4] = [".tmp", "dry-", "job-", "sample-"];
 
 #[derive(Default, Serialize)]
 pub struct Purged {

@@ -1,6 +1,7 @@
 //! Tells which pipeline reads a file, by trying each descriptor on the file's start.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::Engine;
 use crate::common::Error;
@@ -33,9 +34,14 @@ struct Fit {
 }
 
 /// The one that fits best, if any does.
-pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: Catalog<'_>) -> Option<Pipeline> {
+pub fn fitting_pipeline(
+    original: &PlainFile,
+    options: &SourceOptions,
+    catalog: Catalog<'_>,
+    temp: &Path,
+) -> Option<Pipeline> {
     let limits = InputLimits::default();
-    let unpacker = Unpacker { temp: &std::env::temp_dir(), limits, options };
+    let unpacker = Unpacker { temp, limits, options };
     let file = unpacker.unpack(original).ok()?.into_iter().next()?;
     let whole =
         Input::open_all(file, &Pipeline::blank(options.clone(), &[]).ok()?, &unpacker).ok()?.into_iter().next()?;
@@ -58,7 +64,7 @@ pub fn fitting_pipeline(original: &PlainFile, options: &SourceOptions, catalog: 
 /// For a run that has found no record: enters in its report which other pipeline fits, and says so.
 pub fn report_fitting(originals: &[PlainFile], engine: &Engine, report: &mut Report) -> Option<String> {
     let [original] = originals else { return None };
-    let name = fitting_pipeline(original, &SourceOptions::default(), engine.catalog())?.name;
+    let name = fitting_pipeline(original, &SourceOptions::default(), engine.catalog(), &engine.home.temp())?.name;
     report.fitting_pipeline = Some(name).filter(|name| *name != report.pipeline);
     report.fitting_pipeline.as_ref().map(|name| format!("the pipeline `{name}` fits this file"))
 }

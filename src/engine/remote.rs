@@ -5,7 +5,7 @@ use std::path::Path;
 use super::detached::DetachedImport;
 use super::{ImportRequest, RunControl, RunResult, import};
 use crate::common::Error;
-use crate::transfer::{Client, Credentials, Download, FileAddress, Selection};
+use crate::transfer::{Client, Credentials, Download, FileAddress, FileFilter};
 
 pub fn run(request: &ImportRequest, control: &RunControl<'_>) -> RunResult {
     if request.files.iter().all(|file| as_url(file).is_none()) {
@@ -41,7 +41,7 @@ fn fetch(url: &str, import: &DetachedImport, prunes: bool, control: &RunControl<
     let _logging = control.log_to_console()?;
     let policy = control.engine.transfer_policy(&import.prepared.settings);
     let client = Client { address, credentials: &Credentials::default(), policy, cancel_token: control.cancel_token() };
-    let downloads = client.fetch(Selection { is_full_sync: prunes, ..Selection::ALL })?.downloads;
+    let downloads = client.fetch(FileFilter { is_full_sync: prunes, ..FileFilter::ALL })?.downloads;
     if downloads.is_empty() {
         return Err(Error::Precondition(format!("no file matches {address}")));
     }

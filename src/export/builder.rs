@@ -18,6 +18,8 @@ pub struct ElementBuilder<'a> {
     pub mapping: &'a ExportMapping<'a>,
     /// The rows for which the format has no room.
     pub left_out: u64,
+    /// Those that point at a row which no file could name.
+    pub lost_references: u64,
 }
 
 /// A row, as one alternative of its table writes it.
@@ -51,6 +53,15 @@ impl<'r> Item<'r> {
         }
         items
     }
+}
+
+fn count_lost_references(fields: &[FieldMapping<'_>], row: &StoredRow) -> u64 {
+    let references =
+        fields.iter().filter_map(|it| if let Content::Match { field, .. } = it.content { Some(field) } else { None });
+    let mut lost: Vec<usize> =
+        references.filter(|&field| row.target(field).is_none() && !row.values[field].is_null()).collect();
+    lost.dedup();
+    lost.len() as u64
 }
 
 fn has_text(element: &ElementMapping<'_>, row: &StoredRow) -> bool {
@@ -87,6 +98,7 @@ impl<'a> ElementBuilder<'a> {
         let ElementMapping { route, fields } = &self.mapping.tables[table].alternatives[item.alternative];
         let mut chain: Chain<'a> = route.iter().map(Element::at).collect();
         chain.last_mut().unwrap_or(parent).children.reserve(fields.len());
+        self.lost_references += count_lost_references(fields, item.row);
         for FieldMapping { location, content, parts } in fields {
             let value = self.value(*content, item)?;
             if value.is_null() || self.names_own_unit(table, *content, &value) {
@@ -148,7 +160,12 @@ impl<'a> ElementBuilder<'a> {
             Content::Constant(text) => return Ok(text.into()),
             Content::Computed(expression) => return self.compute(expression, Some(item)),
         };
-        Ok(stored.cloned().unwrap_or(Value::Null))
+        match stored {
+            Some(Value::Blob(_)) => {
+                Err("it holds binary data, which is no text; give that field export = false".into())
+            }
+            stored => Ok(stored.cloned().unwrap_or(Value::Null)),
+        }
     }
 
     /// Left out, such a value points into whichever unit the export is loaded into.

@@ -32,11 +32,12 @@ pub struct ExportCounts {
     pub records: u64,
     /// The rows for which the format has no room.
     pub left_out: u64,
+    pub lost_references: u64,
 }
 
 impl<'a> Exporter<'a> {
     pub fn new(reader: Reader<'a>, sink: Box<dyn Sink<'a> + 'a>, log: &'a Log, cancel_token: &'a CancelToken) -> Self {
-        let builder = ElementBuilder { mapping: reader.mapping, left_out: 0 };
+        let builder = ElementBuilder { mapping: reader.mapping, left_out: 0, lost_references: 0 };
         let counts = vec![0; reader.mapping.tables.len()];
         Self { reader, builder, sink, log, cancel_token, open: Chain::new(), counts }
     }
@@ -46,8 +47,8 @@ impl<'a> Exporter<'a> {
         2 * (1 + mapping.tables.iter().filter(|table| table.nesting.is_some()).count())
     }
 
-    /// With `by_name` the elements of one name follow each other, as JSON's have to.
-    pub fn run(mut self, connections: &mut [Box<dyn Connection>], by_name: bool) -> Result<ExportCounts, Error> {
+    /// With `groups_names` the elements of one name follow each other, as JSON's have to.
+    pub fn run(mut self, connections: &mut [Box<dyn Connection>], groups_names: bool) -> Result<ExportCounts, Error> {
         let Reader { pipeline, mapping, filter, .. } = self.reader;
         let mut total = 0;
         for query in pipeline.roots.iter().filter_map(|&root| filter.query(root)) {
@@ -60,8 +61,8 @@ impl<'a> Exporter<'a> {
         }
         for table in mapping.outermost_tables() {
             let alternatives = mapping.tables[table].alternatives.len();
-            for alternative in 0..if by_name { alternatives } else { 1 } {
-                self.write_table(table, by_name.then_some(alternative), connections)?;
+            for alternative in 0..if groups_names { alternatives } else { 1 } {
+                self.write_table(table, groups_names.then_some(alternative), connections)?;
             }
             for nested in mapping.nested_in(table) {
                 self.write_table(nested, None, connections)?;
@@ -90,7 +91,14 @@ impl<'a> Exporter<'a> {
                 let is_skipped = only_alternative.is_some_and(|only| only != mapping.tables[table].alternative(&row));
                 self.write_record(table, &row, is_skipped, &mut streams)?;
             }
-            Ok(streams.into_iter().try_for_each(RowStream::finish)?)
+            for stream in &mut streams {
+                if let Some(row) = stream.next_if(|_| true)? {
+                    let cause =
+                        "the record that it lies in was not met in its turn; give that table's key a unique index";
+                    return Err(self.error(stream.table, &row, cause));
+                }
+            }
+            Ok(())
         })
     }
 
@@ -179,7 +187,8 @@ impl<'a> Exporter<'a> {
         for _ in 0..=self.open.len() {
             self.sink.close()?;
         }
-        Ok(ExportCounts { records: self.counts.iter().sum(), left_out: self.builder.left_out })
+        let ElementBuilder { left_out, lost_references, .. } = self.builder;
+        Ok(ExportCounts { records: self.counts.iter().sum(), left_out, lost_references })
     }
 
     fn error(&self, table: TableId, row: &StoredRow, cause: &str) -> Error {

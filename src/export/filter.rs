@@ -14,6 +14,8 @@ pub struct ExportFilter<'a> {
     mapping: &'a ExportMapping<'a>,
     tables: Vec<TableFilter>,
     pub changed: Option<ChangedRecords>,
+    /// The parameters in a record's key that have no value, so that the file cannot tell some records apart.
+    pub open_params: Vec<&'a str>,
 }
 
 #[derive(Clone, Default)]
@@ -32,6 +34,12 @@ struct RootField<'a> {
     column: ColumnId,
 }
 
+impl RootField<'_> {
+    fn is_named(&self, name: &str, pipeline: &BoundPipeline) -> bool {
+        self.field.name == name || format!("{}.{}", pipeline.tables[self.table].name, self.field.name) == name
+    }
+}
+
 impl<'a> ExportFilter<'a> {
     /// `conditions` are fields, or `table.field`s, with their values.
     pub fn new(
@@ -41,20 +49,28 @@ impl<'a> ExportFilter<'a> {
     ) -> Result<Self, Error> {
         let mut tables = vec![TableFilter::default(); pipeline.tables.len()];
         let mut fields = Vec::new();
+        let mut open_params = Vec::new();
         for &root in &pipeline.roots {
             let BoundTable { table, column_map, .. } = pipeline.table(root);
-            for (field, &column) in table.stored_fields().iter().zip(&column_map.fields) {
-                fields.push(RootField { table: root, field, column });
-                if field.spec.only_param() == Some("unit") {
-                    let unit = field.spec.kind.read_stored(&pipeline.params["unit"].value.to_text());
-                    tables[root].conditions.push((column, unit));
+            for (index, (field, &column)) in table.stored_fields().iter().zip(&column_map.fields).enumerate() {
+                let root_field = RootField { table: root, field, column };
+                let is_named = conditions.iter().any(|(name, _)| root_field.is_named(name, pipeline));
+                // Only an export by name has a place for the value of another parameter.
+                let selects = table.key.contains(&index) && mapping.style != Style::Names && !is_named;
+                if let Some(name) = field.spec.only_param().filter(|&name| name == "unit" || (selects && name != "now"))
+                {
+                    match &pipeline.params[name].value {
+                        Value::Null => open_params.push(name),
+                        value => tables[root].conditions.push((column, field.spec.kind.read_stored(&value.to_text()))),
+                    }
                 }
+                fields.push(root_field);
             }
         }
         for (name, text) in conditions {
             let mut named_tables = Vec::new();
-            for &RootField { table, field, column } in &fields {
-                if field.name == *name || format!("{}.{}", pipeline.tables[table].name, field.name) == *name {
+            for root_field @ &RootField { table, field, column } in &fields {
+                if root_field.is_named(name, pipeline) {
                     let value = match text.trim() {
                         "" => Ok(Value::Null),
                         text => pipeline.source.value_format.read(field.spec.kind, text, Notation::Written),
@@ -73,7 +89,7 @@ impl<'a> ExportFilter<'a> {
                 table.excludes_all |= mapping.tables[id].nesting.is_none_or(|it| !named_tables.contains(&it.outer));
             }
         }
-        Ok(Self { pipeline, mapping, tables, changed: None })
+        Ok(Self { pipeline, mapping, tables, changed: None, open_params })
     }
 
     /// None if no record of the table is needed.
@@ -129,15 +145,17 @@ impl<'a> ExportFilter<'a> {
     /// Checks what the query cannot.
     pub fn selects(&self, id: TableId, row: &StoredRow) -> bool {
         let table = &self.pipeline.tables[id];
-        let is_of_other_unit = |&field: &usize| {
+        let is_of_other_param = |&field: &usize| {
             let matches = table.fields[field].reference.iter().flat_map(|reference| &reference.matches);
             matches.zip(row.target(field).into_iter().flatten()).any(|((_, spec), value)| {
-                spec.only_param() == Some("unit") && value.to_text() != self.pipeline.params["unit"].value.to_text()
+                let name = spec.only_param().filter(|&name| name == "unit" || self.mapping.style != Style::Names);
+                let param = name.map(|name| &self.pipeline.params[name].value).filter(|param| !param.is_null());
+                param.is_some_and(|param| value.to_text() != param.to_text())
             })
         };
         !self.tables[id].excludes_all
             && !table.is_soft_deleted(&row.values)
-            && !table.key.iter().any(is_of_other_unit)
+            && !table.key.iter().any(is_of_other_param)
             && self.changed.as_ref().is_none_or(|changed| {
                 changed.changed_by(id, table.key.iter().map(|&field| &row.values[field])).is_some()
             })

@@ -6,8 +6,7 @@ use super::row::StoredRow;
 use super::style::{Style, has_routes, native_format};
 use crate::common::Diagnostic;
 use crate::descriptor::{
-    BY_NAME_MARK, Collection, Constant, Field, FieldExport, Format, Members, Pipeline, Split, TABLE_MEMBER, Table,
-    TableId, ValueSpec,
+    BY_NAME_MARK, Collection, Constant, Field, FieldExport, Format, Members, Pipeline, Split, Table, TableId, ValueSpec,
 };
 use crate::model::Kind;
 use crate::model::expression::Expression;
@@ -225,7 +224,7 @@ impl<'a> ExportMapping<'a> {
             fields.push(below(&[BY_NAME_MARK], Content::Constant("1")));
         }
         if table.parent.is_none() && self.pipeline.roots.len() > 1 {
-            fields.push(below(&[TABLE_MEMBER], Content::Constant(&table.name)));
+            fields.push(below(&[self.pipeline.table_member()], Content::Constant(&table.name)));
         }
         for (field, Field { name, reference, export, .. }) in table.stored_fields().iter().enumerate() {
             // Keys tie a workbook's sheets together.

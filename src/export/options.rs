@@ -10,7 +10,7 @@ use super::Sink;
 use super::json::{JsonLinesSink, JsonSink};
 use super::mapping::ExportMapping;
 use super::output::{Output, Target};
-use super::spool::Spool;
+use super::pending_rows::PendingRows;
 use super::style::{Style, native_format};
 use super::table::TableSink;
 use super::template::Template;
@@ -95,7 +95,9 @@ impl OutputOptions {
             (_, Some(Format::Xlsx)) if mapping.style == Style::Names => {
                 Box::new(WorkbookSink::new(pipeline, temp, out)?)
             }
-            (_, format) => Box::new(TableSink::new(mapping, Spool::new(pipeline, format, self.is_raw, temp)?, out)),
+            (_, format) => {
+                Box::new(TableSink::new(mapping, PendingRows::new(pipeline, format, self.is_raw, temp)?, out))
+            }
         })
     }
 }

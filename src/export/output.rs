@@ -13,6 +13,9 @@ use crate::common::{Error, FileContext};
 
 pub const BUFFER_BYTES: usize = 1 << 16;
 
+/// They may lead to a plain file, which the shell has opened.
+const OPEN_STREAMS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+
 pub type Target = Box<dyn Write + Send>;
 
 /// Something in a record that the output cannot hold.
@@ -64,12 +67,25 @@ impl Output {
             let to_bytes = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
             return Ok(text.encode_utf16().flat_map(to_bytes).collect());
         }
-        let (bytes, _, has_unmappable) = self.encoding.encode(text);
-        if has_unmappable && !self.has_character_references {
-            let unmappable = text.chars().find(|c| self.encoding.encode(&c.to_string()).2).unwrap_or_default();
-            return Err(unwritable(self.encoding.name(), &format!("it has no `{unmappable}`; pass --encoding utf-8")));
+        let (bytes, ..) = self.encoding.encode(text);
+        if self.encoding.decode_without_bom_handling(&bytes).0 != text {
+            self.check_characters(text, self.has_character_references)?;
         }
         Ok(bytes.into())
+    }
+
+    /// Fails for one that the encoding lacks, unless references may stand in, and for one that it turns into another.
+    pub fn check_characters(&self, text: &str, allows_references: bool) -> io::Result<()> {
+        let is_lost = |character: &char| {
+            let text = character.to_string();
+            let (bytes, _, is_unmappable) = self.encoding.encode(&text);
+            if is_unmappable { !allows_references } else { self.encoding.decode_without_bom_handling(&bytes).0 != text }
+        };
+        let may_lose = !text.is_ascii() && self.encoding.output_encoding() != UTF_8;
+        match may_lose.then(|| text.chars().filter(|character| !character.is_ascii()).find(is_lost)).flatten() {
+            Some(lost) => Err(unwritable(self.encoding.name(), &format!("it has no `{lost}`; pass --encoding utf-8"))),
+            None => Ok(()),
+        }
     }
 
     fn writer(&mut self) -> &mut dyn Write {
@@ -109,8 +125,9 @@ pub struct AtomicFile {
 impl AtomicFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self { file: File::create(path)?, path: path.into(), temporary: None });
+        let is_open_stream = OPEN_STREAMS.iter().any(|stream| path.starts_with(stream));
+        if is_open_stream || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Ok(Self { file: File::options().append(true).open(path)?, path: path.into(), temporary: None });
         }
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);

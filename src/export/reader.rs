@@ -39,11 +39,6 @@ impl RowStream {
         }
         Ok(if accepts(&self.page[0]) { self.page.pop_front() } else { None })
     }
-
-    /// Skips the rest, but not an error in it.
-    pub fn finish(self) -> DbResult<()> {
-        self.pages.iter().find_map(Result::err).map_or(Ok(()), Err)
-    }
 }
 
 impl<'a> Reader<'a> {

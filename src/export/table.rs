@@ -9,10 +9,10 @@ use super::element::{Element, ValueFormatter};
 use super::json::Printer;
 use super::mapping::ExportMapping;
 use super::output::{Output, unwritable};
-use super::spool::Spool;
+use super::pending_rows::PendingRows;
 use super::style::Style;
 use crate::common::Error;
-use crate::descriptor::{BY_NAME_MARK, Pattern, Split, TableId};
+use crate::descriptor::{BY_NAME_MARK, Pattern, Split, Table, TableId};
 use crate::model::Value;
 use crate::parser::ROW;
 
@@ -26,15 +26,15 @@ pub struct TableSink<'a> {
     columns: HashMap<String, usize>,
     /// For each open element, the cells that all rows within it repeat.
     open: Vec<Row>,
-    spool: Spool<'a>,
+    pending: PendingRows<'a>,
     out: &'a mut Output,
 }
 
 impl<'a> TableSink<'a> {
-    pub fn new(mapping: &'a ExportMapping<'a>, spool: Spool<'a>, out: &'a mut Output) -> Self {
+    pub fn new(mapping: &'a ExportMapping<'a>, pending: PendingRows<'a>, out: &'a mut Output) -> Self {
         let formatter = ValueFormatter::of(mapping.pipeline);
         let columns = HashMap::default();
-        let mut sink = Self { mapping, formatter, headings: Vec::new(), columns, open: Vec::new(), spool, out };
+        let mut sink = Self { mapping, formatter, headings: Vec::new(), columns, open: Vec::new(), pending, out };
         for &root in &mapping.pipeline.roots {
             sink.add_headings(root);
         }
@@ -67,6 +67,18 @@ impl<'a> TableSink<'a> {
 
     fn patterns<'n>(&self, list: &'n str) -> impl Iterator<Item = &'a Pattern> + use<'a, 'n> {
         self.mapping.pipeline.source.columns.iter().filter(move |pattern| pattern.group == list)
+    }
+
+    /// A row's number stands in only for a placeholder that no field reads.
+    fn check_placeholders(&self, pattern: &Pattern, row: &Element<'_>) -> io::Result<()> {
+        let specs = || self.mapping.pipeline.tables.iter().flat_map(Table::specs);
+        let is_read =
+            |name: &str| specs().flat_map(|spec| &spec.paths).any(|path| path.text.strip_prefix('@') == Some(name));
+        let has_cell = row.children.iter().any(|cell| cell.name == pattern.cell);
+        match pattern.placeholders.iter().find(|name| has_cell && row.attribute(name).is_none() && is_read(name)) {
+            Some(name) => Err(unwritable(name, "it is empty, and a heading needs it; choose another format")),
+            None => Ok(()),
+        }
     }
 
     /// Adds it if it is new.
@@ -140,6 +152,7 @@ impl<'a> TableSink<'a> {
                 let fill =
                     |name: &str| child.attribute(name).map_or_else(|| (position + 1).to_string(), Value::to_string);
                 for pattern in self.patterns(name) {
+                    self.check_placeholders(pattern, &child)?;
                     for cell in child.children.iter().filter(|cell| cell.name == pattern.cell) {
                         let heading = pattern.write(fill);
                         match source.split_of(cell.name) {
@@ -187,7 +200,7 @@ impl<'a> Sink<'a> for TableSink<'a> {
             for (cell, value) in row.iter_mut().zip(&repeated).filter(|(cell, _)| cell.is_null()) {
                 cell.clone_from(value);
             }
-            self.spool.add(&row, &self.headings)?;
+            self.pending.add(&row, &self.headings)?;
         }
         Ok(())
     }
@@ -195,7 +208,7 @@ impl<'a> Sink<'a> for TableSink<'a> {
     fn close(&mut self) -> Result<(), Error> {
         self.open.pop();
         if self.open.is_empty() {
-            self.spool.finish(&self.headings, self.out)?;
+            self.pending.finish(&self.headings, self.out)?;
         }
         Ok(())
     }

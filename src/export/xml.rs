@@ -68,8 +68,11 @@ impl<'a> XmlSink<'a> {
     fn start_tag(&mut self, element: &Element<'_>, depth: usize, starts_line: bool) -> io::Result<()> {
         self.line(depth, starts_line);
         self.text.push('<');
+        // No reference can stand in a name.
+        self.out.check_characters(element.name, false)?;
         self.name("", element.name);
         for (name, value) in &element.attributes {
+            self.out.check_characters(name, false)?;
             self.text.push(' ');
             self.name("@", name);
             self.text.push_str("=\"");

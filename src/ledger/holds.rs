@@ -247,7 +247,7 @@ pub fn backlog(connection: &mut dyn Connection) -> DbResult<Vec<Backlog>> {
     on_backend!(connection, |c| query.select((run_id, pipeline, unit, count_star(), max(record))).order(run_id).load(c))
 }
 
-/// For a run that starts over.
+/// For a run that turns out not to be held.
 pub fn clear_whole_run(connection: &mut dyn Connection, run: RunId) -> DbResult<()> {
     execute!(connection, diesel::delete(impex_hold.find((run, WHOLE_RUN))))
 }

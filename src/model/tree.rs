@@ -131,9 +131,17 @@ pub struct Tree {
     /// For [`Layout::Rows`], by name: how many of a row's cells are sure to come before the first of that name.
     cells_before: Vec<u32>,
     nodes: Vec<NodeData>,
-    /// For each wide node, from where to where its children of each name lie. It is made at the first need.
+    /// Made at the first need.
     #[serde(skip)]
-    wide_nodes: OnceCell<HashMap<u32, HashMap<Name, Range<u32>>>>,
+    wide_nodes: OnceCell<HashMap<u32, WideNode>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct WideNode {
+    /// From where to where its children of each name lie.
+    ranges: HashMap<Name, Range<u32>>,
+    /// For each name, its elements of that name. Made at the first need.
+    namesakes: OnceCell<HashMap<Name, Vec<u32>>>,
 }
 
 impl Tree {
@@ -200,28 +208,28 @@ impl Tree {
             && later.iter().all(|data| matches!(data.content, Content::Attribute | Content::TypedAttribute))
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark { nodes: self.nodes.len(), text: self.text.len(), markup: self.markup.len() }
+    pub fn checkpoint(&self) -> TreeCheckpoint {
+        TreeCheckpoint { nodes: self.nodes.len(), text: self.text.len(), markup: self.markup.len() }
     }
 
-    /// Makes room for an eighth more than a tree had at the mark.
-    pub fn reserve(&mut self, mark: Mark) {
-        self.nodes.reserve(mark.nodes + mark.nodes / 8);
-        self.text.reserve(mark.text + mark.text / 8);
-        self.markup.reserve(mark.markup + mark.markup / 8);
+    /// Makes room for an eighth more than a tree had at the checkpoint.
+    pub fn reserve(&mut self, checkpoint: TreeCheckpoint) {
+        self.nodes.reserve(checkpoint.nodes + checkpoint.nodes / 8);
+        self.text.reserve(checkpoint.text + checkpoint.text / 8);
+        self.markup.reserve(checkpoint.markup + checkpoint.markup / 8);
     }
 
-    /// Takes back all that was added since the mark.
-    pub fn truncate(&mut self, mark: Mark) {
-        self.nodes.truncate(mark.nodes);
+    /// Takes back all that was added since the checkpoint.
+    pub fn truncate(&mut self, checkpoint: TreeCheckpoint) {
+        self.nodes.truncate(checkpoint.nodes);
         if let Some(wide_nodes) = self.wide_nodes.get_mut() {
-            wide_nodes.retain(|&index, _| (index as usize) < mark.nodes);
+            wide_nodes.retain(|&index, _| (index as usize) < checkpoint.nodes);
         }
-        self.text.truncate(mark.text);
-        self.markup.truncate(mark.markup);
+        self.text.truncate(checkpoint.text);
+        self.markup.truncate(checkpoint.markup);
     }
 
-    fn index_wide_nodes(&self) -> HashMap<u32, HashMap<Name, Range<u32>>> {
+    fn index_wide_nodes(&self) -> HashMap<u32, WideNode> {
         let nodes = (0..self.nodes.len() as u32).map(|index| Node { tree: self, index });
         let is_wide = |node: &Node<'_>| node.may_be_wide() && node.children().nth(WIDE as usize).is_some();
         let index_children = |node: Node<'_>| {
@@ -229,7 +237,7 @@ impl Tree {
             for child in node.children() {
                 ranges.entry(child.name()).or_insert(child.index..0).end = child.data().end;
             }
-            (node.index, ranges)
+            (node.index, WideNode { ranges, ..WideNode::default() })
         };
         nodes.filter(is_wide).map(index_children).collect()
     }
@@ -281,7 +289,7 @@ fn trim(text: &str) -> &str {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Mark {
+pub struct TreeCheckpoint {
     nodes: usize,
     text: usize,
     markup: usize,
@@ -390,12 +398,28 @@ impl<'t> Node<'t> {
         if self.tree.layout == Layout::Rows && self.parent().is_none() {
             return all.start + self.tree.cells_before.get(name.0 as usize).unwrap_or(&0)..all.end;
         }
-        if self.may_be_wide()
-            && let Some(ranges) = self.tree.wide_nodes.get_or_init(|| self.tree.index_wide_nodes()).get(&self.index)
-        {
-            return ranges.get(&name).cloned().unwrap_or_default();
-        }
-        all
+        self.as_wide().map_or(all, |wide| wide.ranges.get(&name).cloned().unwrap_or_default())
+    }
+
+    #[inline]
+    fn as_wide(self) -> Option<&'t WideNode> {
+        self.may_be_wide()
+            .then(|| self.tree.wide_nodes.get_or_init(|| self.tree.index_wide_nodes()).get(&self.index))?
+    }
+
+    /// Among its parent's elements of its name, from 1.
+    pub fn position(self) -> usize {
+        let Some(parent) = self.parent() else { return 1 };
+        let elements = parent.children().filter(|child| !child.is_attribute());
+        let Some(wide) = parent.as_wide() else {
+            return 1 + elements.take_while(|it| it.index < self.index).filter(|it| it.name() == self.name()).count();
+        };
+        let namesakes = wide.namesakes.get_or_init(|| {
+            let mut by_name: HashMap<Name, Vec<u32>> = HashMap::default();
+            elements.for_each(|element| by_name.entry(element.name()).or_default().push(element.index));
+            by_name
+        });
+        1 + namesakes.get(&self.name()).map_or(0, |indexes| indexes.partition_point(|&index| index < self.index))
     }
 
     /// The range starts at a child.

@@ -11,7 +11,7 @@ use crate::common::Error;
 
 pub const MAX_MEMBERS: usize = 10_000;
 const TAR_MAGIC_AT: usize = 257;
-const TAR_BLOCK: u64 = 512;
+pub const TAR_BLOCK: u64 = 512;
 
 const UNREAD_ARCHIVES: [(&[u8], &str); 5] = [
     (b"7z\xbc\xaf\x27\x1c", "7z"),
@@ -45,12 +45,13 @@ impl Container {
         if let Some((_, kind)) = UNREAD_ARCHIVES.iter().find(|(magic, _)| start.starts_with(magic)) {
             return Err(file_error(name, format!("this is a {kind} archive; unpack it, or pack it as zip or gzip")));
         }
-        Ok(match start[..] {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            [b'P', b'K', 3 | 5, 4 | 6, ..] => Some(Self::of_zip(name, file)?),
-            [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Self::Workbook(WorkbookKind::Xls)),
-            _ => is_tar(&start).then_some(Self::Tar),
-        })
+        let open = |signature| match signature {
+            Signature::Gzip => Ok(Self::Gzip),
+            Signature::Zip => Self::of_zip(name, file),
+            Signature::CompoundFile => Ok(Self::Workbook(WorkbookKind::Xls)),
+            Signature::Tar => Ok(Self::Tar),
+        };
+        signature(&start).map(open).transpose()
     }
 
     fn of_zip(name: &str, file: File) -> Result<Self, Error> {
@@ -76,12 +77,24 @@ impl Container {
 
 /// Whether a file that starts so can be read only as a whole.
 pub fn is_packed(start: &[u8]) -> bool {
-    matches!(start, [0x1f, 0x8b, ..] | [b'P', b'K', 3 | 5, 4 | 6, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..]) || is_tar(start)
+    signature(start).is_some()
 }
 
-fn is_tar(start: &[u8]) -> bool {
-    let magic = start.get(TAR_MAGIC_AT..).unwrap_or_default();
-    magic.starts_with(b"ustar\0") || magic.starts_with(b"ustar  \0")
+enum Signature {
+    Gzip,
+    Zip,
+    CompoundFile,
+    Tar,
+}
+
+fn signature(start: &[u8]) -> Option<Signature> {
+    let tar_magic = start.get(TAR_MAGIC_AT..).unwrap_or_default();
+    match start {
+        [0x1f, 0x8b, ..] => Some(Signature::Gzip),
+        [b'P', b'K', 3 | 5, 4 | 6, ..] => Some(Signature::Zip),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Signature::CompoundFile),
+        _ => (tar_magic.starts_with(b"ustar\0") || tar_magic.starts_with(b"ustar  \0")).then_some(Signature::Tar),
+    }
 }
 
 /// What a file is that can hold no records, such as a picture.

@@ -6,7 +6,7 @@ use crate::descriptor::{Format, SourceOptions};
 use crate::model::notice::{Notice, list_names};
 
 /// Pictures, documents, schemas and checksums.
-const EXTENSIONS_WITHOUT_RECORDS: [&str; 27] = [
+const EXTENSIONS_WITHOUT_RECORDS: [&str; 26] = [
     "jpg",
     "jpeg",
     "png",
@@ -33,7 +33,6 @@ const EXTENSIONS_WITHOUT_RECORDS: [&str; 27] = [
     "sha1",
     "sha256",
     "sig",
-    "asc",
 ];
 const NAMES_WITHOUT_RECORDS: [&str; 6] = ["readme", "liesmich", "license", "licence", "changelog", "thumbs"];
 
@@ -92,6 +91,8 @@ fn has_known_extension(member: &str) -> bool {
 fn may_hold_records(member: &str) -> bool {
     let name = base_name(member);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    !EXTENSIONS_WITHOUT_RECORDS.contains(&extension)
-        && !NAMES_WITHOUT_RECORDS.iter().any(|start| name.starts_with(start))
+    let first_word = name.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    // Alone, `.asc` may as well be a text with records.
+    let is_signature = name.strip_suffix(".asc").is_some_and(has_known_extension);
+    !EXTENSIONS_WITHOUT_RECORDS.contains(&extension) && !NAMES_WITHOUT_RECORDS.contains(&first_word) && !is_signature
 }

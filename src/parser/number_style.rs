@@ -125,7 +125,7 @@ fn required_quote(source: Source<'_>, delimiter: Option<u8>) -> Option<u8> {
 }
 
 fn starts_fraction(bytes: &[u8]) -> bool {
-    matches!(bytes, [b',', b'0'..=b'9', ..])
+    matches!(bytes, [b',', b'0'..=b'9' | b'-', ..]) || bytes.starts_with(",–".as_bytes())
 }
 
 /// Whether the quote at a position may be the one of `,50"`.
@@ -136,7 +136,9 @@ fn closes_fraction(block: &[u8], quote: usize) -> bool {
 
 /// The position of the last byte that cannot belong to decimals, an exponent, a currency or white space, even if escaped. Else 0.
 fn last_punctuation(bytes: &[u8]) -> usize {
-    bytes.iter().rposition(|byte| byte.is_ascii_punctuation() && !b"+-$\\".contains(byte)).unwrap_or(0)
+    let ends_abbreviation = |at: usize| bytes[..=at].ends_with(b"r.");
+    let is_punctuation = |&at: &usize| bytes[at].is_ascii_punctuation() && !b"+-$\\".contains(&bytes[at]);
+    (0..bytes.len()).rfind(|at| is_punctuation(at) && !ends_abbreviation(*at)).unwrap_or(0)
 }
 
 /// Whether some value of the chosen fields passes a test.
@@ -203,6 +205,14 @@ mod tests {
         for (format, text) in cases {
             let delimiter = if text.contains(';') { b';' } else { b',' };
             with_source(format, text, |source| assert!(!has_likely_comma(source, Some(delimiter)).unwrap(), "{text}"));
+        }
+    }
+
+    #[test]
+    fn a_comma_is_found_in_any_amount() {
+        for amount in ["12,50 kr.", "12,50 Fr.", "12,-", "12,–"] {
+            let text = format!("k,n\nA,\"{amount}\"\nB,1.250\n");
+            with_source(Format::Csv, &text, |source| assert!(source.may_group_with_dots(), "{amount}"));
         }
     }
 

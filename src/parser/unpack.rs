@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 use tempfile::{NamedTempFile, TempPath};
 use zip::result::ZipError;
 
-use super::container::{Archive, Container, MAX_MEMBERS, WorkbookKind, check_member_count, member_names};
+use super::container::{Archive, Container, MAX_MEMBERS, TAR_BLOCK, WorkbookKind, check_member_count, member_names};
 use super::error::{damaged, file_error};
 use super::members::{self, format_by_extension};
 use crate::common::{Error, FileContext};
@@ -139,6 +139,9 @@ impl Unpacker<'_> {
 
     /// The members' names are only shown, and never become paths.
     fn unzip(&self, name: &str, archive: &mut Archive, budget: &mut u64) -> Result<Vec<PlainFile>, Error> {
+        if archive.has_duplicate_names() {
+            return Err(file_error(name, "two of the archive's members have the same name; pack it anew"));
+        }
         let members = member_names(name, archive)?;
         let (chosen, notices) = members::choose(name, &members, self.options)?;
         let mut files = Vec::new();
@@ -169,6 +172,11 @@ impl Unpacker<'_> {
             extents.push((entry.raw_file_position(), entry.size()));
         }
         check_member_count(name, members.len())?;
+        // Only its block of zeros tells a whole tar from one that was cut between two members.
+        let used_blocks = extents.last().map_or(0, |(start, size)| start.saturating_add(*size).div_ceil(TAR_BLOCK));
+        if file.metadata()?.len() / TAR_BLOCK <= used_blocks {
+            return Err(damaged(name)("the tar breaks off"));
+        }
         let (chosen, notices) = members::choose(name, &members, self.options)?;
         let mut files = Vec::new();
         for index in chosen {
@@ -177,9 +185,7 @@ impl Unpacker<'_> {
             let mut copy = self.new_file()?;
             file.seek(SeekFrom::Start(start))?;
             // Its bytes are not compressed, and a gzip around it has paid for them.
-            if self.transfer(&name, &mut file.take(size), &mut copy, &mut { size })? < size {
-                return Err(damaged(&name)("the tar breaks off"));
-            }
+            self.transfer(&name, &mut file.take(size), &mut copy, &mut { size })?;
             files.push(PlainFile::of_copy(name, copy));
         }
         files[0].notices = notices;

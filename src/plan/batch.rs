@@ -43,7 +43,7 @@ impl RecordBatch {
     /// An empty batch with room for as much as this one has.
     pub fn successor(&self, pipeline: &Pipeline) -> Self {
         let mut next = Self::new(pipeline, self.capacity);
-        next.tree.reserve(self.tree.mark());
+        next.tree.reserve(self.tree.checkpoint());
         next.raw_records.reserve(self.raw_records.len());
         next
     }

@@ -1,8 +1,10 @@
 //! Which rows and fields some changes touch. An approval may do what the footprint of its preview covers.
 
+use foldhash::HashMap;
+
 use super::{Action, Change, Record};
-use crate::descriptor::Pipeline;
-use crate::model::{Outcome, Value, digest};
+use crate::descriptor::{Field, Pipeline, ResolvedBy};
+use crate::model::{NULL, Value, digest};
 
 const ENTRY_BYTES: usize = 16;
 const MASK_BITS: usize = u64::BITS as usize;
@@ -22,9 +24,8 @@ pub struct Footprint(Vec<(u64, u64)>);
 
 impl Footprint {
     pub fn of(pipeline: &Pipeline, record: &Record, change: &Change<'_>, precision: Precision) -> Self {
-        let mut builder =
-            Builder { pipeline, precision, key_hash: record.key_hash, counts: Vec::new(), entries: Vec::new() };
-        builder.add(change);
+        let mut builder = Builder { pipeline, precision, counts: HashMap::default(), entries: Vec::new() };
+        builder.add(record.key_hash, change);
         Self(builder.entries)
     }
 
@@ -61,48 +62,62 @@ impl Footprint {
 struct Builder<'a> {
     pipeline: &'a Pipeline,
     precision: Precision,
-    key_hash: u64,
-    /// For each table and outcome, how many rows have come so far. Rows are told apart by that number.
-    counts: Vec<((usize, Outcome), usize)>,
+    /// How many rows with each hash have come so far. That number tells apart those whose keys do not.
+    counts: HashMap<u64, usize>,
     entries: Vec<(u64, u64)>,
 }
 
 impl Builder<'_> {
-    fn add(&mut self, change: &Change<'_>) {
+    fn add(&mut self, parent: u64, change: &Change<'_>) {
         let table = &self.pipeline.tables[change.table];
+        let key = if table.parent.is_some() { self.hash_key(parent, change) } else { parent };
         match &change.action {
             Action::Update { stored, fields } if !change.is_soft_deletion => {
                 let mut changed =
                     fields.iter().map(|(field, _)| *field).filter(|&field| !table.fields[field].is_stamp).peekable();
                 if changed.peek().is_some() {
-                    let row = self.next_row(change);
+                    let row = self.next_row(key, change);
                     for field in changed {
                         self.add_field(hash(row, [field / MASK_BITS]), 1 << (field % MASK_BITS));
                         self.add_old_values(hash(row, [field]), [&stored.values[field]]);
                     }
                 }
-                change.children.iter().for_each(|child| self.add(child));
+                change.children.iter().for_each(|child| self.add(key, child));
             }
             Action::Update { stored, .. } | Action::Delete { stored } => {
-                let row = self.next_row(change);
+                let row = self.next_row(key, change);
                 self.entries.push((row, 1));
                 self.add_old_values(row, stored.key(table));
             }
             Action::Insert { .. } => {
-                let row = self.next_row(change);
+                let row = self.next_row(key, change);
                 self.entries.push((row, 1));
             }
         }
     }
 
-    fn next_row(&mut self, change: &Change<'_>) -> u64 {
-        let kind = (change.table, change.outcome());
-        let position = self.counts.iter().position(|(known, _)| *known == kind).unwrap_or(self.counts.len());
-        if position == self.counts.len() {
-            self.counts.push((kind, 0));
-        }
-        self.counts[position].1 += 1;
-        hash(self.key_hash, [kind.0, kind.1 as usize, self.counts[position].1])
+    /// Without the parts that may be other in a run than in its preview.
+    fn hash_key(&self, parent: u64, change: &Change<'_>) -> u64 {
+        let table = &self.pipeline.tables[change.table];
+        let is_steady = |field: &Field| {
+            field.is_from_file() && field.reference.as_ref().is_none_or(|it| it.resolved_by == ResolvedBy::Validator)
+        };
+        let value = |&field: &usize| match &change.action {
+            Action::Insert { values, .. } => values[field].as_ref().unwrap_or(&NULL),
+            Action::Update { stored, .. } | Action::Delete { stored } => &stored.values[field],
+        };
+        digest(parent, table.key.iter().filter(|&&field| is_steady(&table.fields[field])).map(value))
+    }
+
+    fn next_row(&mut self, key: u64, change: &Change<'_>) -> u64 {
+        let [table, outcome] = [change.table, change.outcome() as usize];
+        let is_record = self.pipeline.tables[table].parent.is_none();
+        let number = if is_record {
+            1
+        } else {
+            *self.counts.entry(hash(key, [table, outcome])).and_modify(|it| *it += 1).or_insert(1)
+        };
+        hash(key, [table, outcome, number])
     }
 
     fn add_old_values<'v>(&mut self, seed: u64, values: impl IntoIterator<Item = &'v Value>) {

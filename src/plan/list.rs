@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 
 use super::merged::Merge;
+use super::pairing::{order_by_values, pair, same_data};
 use super::{Change, Planned, Planner, Row, StoredRow, exists};
 use crate::descriptor::{Pass, Table, TableId};
-use crate::model::Mode;
+use crate::model::{Code, Mode, Problem};
 
 impl Planner<'_> {
     pub(super) fn plan_lists<'a>(
@@ -47,7 +48,13 @@ impl Planner<'_> {
         let replaces = mode == Mode::Replace;
         let mut is_absent = vec![true; if replaces { stored.len() } else { 0 }];
         for row in rows.iter().filter(|row| !(row.is_dangling(table) || (row.blank && replaces))) {
-            let found = stored.binary_search_by(|other| other.key(table).cmp(row.key(table))).ok();
+            let first = stored.partition_point(|other| other.key(table).lt(row.key(table)));
+            let has_key = |index: usize| stored.get(index).is_some_and(|other| other.key(table).eq(row.key(table)));
+            let found = has_key(first).then_some(first);
+            if !replaces && matches!(row.mode.unwrap_or(mode), Mode::Update | Mode::Delete) && has_key(first + 1) {
+                let reason = "more than one stored row of its list has this key; remove the others, or use REPLACE";
+                return Err(refused(table, row, Code::Ambiguous, reason));
+            }
             if replaces && let Some(index) = found {
                 is_absent[index] = false;
             }
@@ -72,6 +79,17 @@ impl Planner<'_> {
         let is_wanted = |row: &&Row| !row.blank && !matches!(row.mode.unwrap_or(mode), Mode::Delete | Mode::Omit);
         let wanted: Vec<&Row> = rows.iter().filter(is_wanted).collect();
         let owns_rows = table.is_written_in(self.pass);
+        let has_own_mode = |own: Mode| rows.iter().find(|row| row.mode == Some(own) && mode != own);
+        if let Some(omitted) =
+            has_own_mode(Mode::Omit).filter(|_| !stored.is_empty() && matches!(mode, Mode::Update | Mode::Replace))
+        {
+            let reason = "it is omitted, but a list without a key is replaced as a whole; give all its rows one mode";
+            let is_alone = rows.iter().all(|row| row.blank || row.mode == Some(Mode::Omit));
+            return if is_alone { Ok(()) } else { Err(refused(table, omitted, Code::InvalidMode, reason)) };
+        }
+        if mode == Mode::Update && wanted.is_empty() && has_own_mode(Mode::Delete).is_some() {
+            return self.delete_by_values(id, rows, stored, changes);
+        }
         let row_mode = match (mode, wanted.first()) {
             (Mode::Omit, None) => return Ok(()),
             (Mode::Initial | Mode::Ignore, _) if stored.is_empty() || !owns_rows => mode,
@@ -84,15 +102,15 @@ impl Planner<'_> {
             if !owns_rows || self.same_rows(table, &wanted, stored) {
                 return Ok(());
             }
-            self.remove(id, stored.iter().take(1), changes)?;
+            self.remove(id, stored.iter(), changes)?;
             stored = &[];
         }
-        let mut stored: SmallVec<[&StoredRow; 8]> = stored.iter().collect();
-        if !table.has_ordered_ids {
-            pair_by_values(table, &wanted, &mut stored);
-        }
+        let stored: SmallVec<[Option<&StoredRow>; 8]> = match table.has_ordered_ids || stored.is_empty() {
+            true => stored.iter().map(Some).collect(),
+            false => order_by_values(table, &wanted, stored).into(),
+        };
         for (position, row) in wanted.iter().enumerate() {
-            let counterpart = stored.get(position).copied();
+            let counterpart = stored.get(position).copied().flatten();
             // A later record with the same key may have replaced the list since.
             if !owns_rows && !counterpart.is_some_and(|stored| same_data(table, row, stored)) {
                 continue;
@@ -101,24 +119,52 @@ impl Planner<'_> {
                 changes.push(change);
             }
         }
-        self.remove(id, stored.into_iter().skip(wanted.len()), changes)
+        self.remove(id, stored.into_iter().skip(wanted.len()).flatten(), changes)
+    }
+
+    /// A list that only names rows to delete leaves the others.
+    fn delete_by_values<'a>(
+        &self,
+        id: TableId,
+        rows: &[Row],
+        stored: &'a [StoredRow],
+        changes: &mut Vec<Change<'a>>,
+    ) -> Planned<()> {
+        let table = &self.pipeline.tables[id];
+        let rows: Vec<&Row> = rows.iter().filter(|row| row.mode == Some(Mode::Delete)).collect();
+        // A row that gives no values stands for the whole list.
+        let gives_value = |row: &&Row| {
+            table
+                .fields
+                .iter()
+                .zip(&row.values)
+                .any(|(it, value)| it.is_from_file() && value.as_ref().is_some_and(|value| !value.is_null()))
+        };
+        if !rows.iter().all(gives_value) {
+            return self.remove(id, stored.iter(), changes);
+        }
+        let pairs = pair(table, &rows, stored, |row, stored| same_data(table, row, stored));
+        let doomed: Vec<&StoredRow> = pairs.into_iter().flatten().map(|position| &stored[position]).collect();
+        if table.id.is_none() && !doomed.is_empty() && doomed.len() < stored.len() {
+            let reason = "rows with neither id nor key cannot be deleted one by one; give the rows that are to stay";
+            return Err(refused(table, rows[0], Code::InvalidMode, reason));
+        }
+        self.remove(id, doomed.into_iter(), changes)
     }
 
     /// Whether both lists have the same rows, in any order.
-    fn same_rows(&self, table: &Table, rows: &[&Row], stored: &[StoredRow]) -> bool {
-        let is_same = |row, stored| {
-            // A planner of its own keeps the comparison's warnings out of the plan.
-            let mut planner = Planner::new(self.pipeline, self.pass);
+    fn same_rows(&mut self, table: &Table, rows: &[&Row], stored: &[StoredRow]) -> bool {
+        let (warnings, kept) = (self.warnings.len(), self.kept.len());
+        let is_same = |row: &Row, stored: &StoredRow| {
             let merge = Merge { table, mode: Mode::Replace, stored: Some(stored) };
-            let values = planner.final_values(merge, row);
-            values.is_ok_and(|values| planner.changed_fields(merge, row, &values, stored).is_empty())
+            let Ok(values) = self.final_values(merge, row) else { return false };
+            self.changed_fields(merge, row, &values, stored).iter().all(|(field, _)| table.fields[*field].is_stamp)
         };
-        let mut unmatched: Vec<&StoredRow> = stored.iter().collect();
-        for &row in rows {
-            let Some(position) = unmatched.iter().position(|&stored| is_same(row, stored)) else { return false };
-            unmatched.swap_remove(position);
-        }
-        unmatched.is_empty()
+        let are_same = rows.len() == stored.len() && pair(table, rows, stored, is_same).iter().all(Option::is_some);
+        // What the comparison has noted is no part of the plan.
+        self.warnings.truncate(warnings);
+        self.kept.truncate(kept);
+        are_same
     }
 
     fn remove<'a>(
@@ -134,20 +180,6 @@ impl Planner<'_> {
     }
 }
 
-/// Gives each stored row the position of an incoming one with the same values, if there is one.
-fn pair_by_values(table: &Table, rows: &[&Row], stored: &mut [&StoredRow]) {
-    let mut is_paired = vec![false; stored.len()];
-    for (position, row) in rows.iter().enumerate().take(stored.len()) {
-        if let Some(same) = (0..stored.len()).find(|&other| !is_paired[other] && same_data(table, row, stored[other])) {
-            stored.swap(position, same);
-            is_paired[position] = true;
-        }
-    }
-}
-
-fn same_data(table: &Table, row: &Row, stored: &StoredRow) -> bool {
-    let mut fields = table.fields.iter().zip(&row.values).zip(&stored.values);
-    fields.all(|((field, value), stored)| {
-        value.as_ref().is_none_or(|value| value == stored) || field.is_ref() || field.is_insert_only()
-    })
+fn refused(table: &Table, row: &Row, code: Code, reason: &str) -> Box<Problem> {
+    Problem::new(code, reason).at(&table.name, "").line(row.line)
 }

@@ -2,7 +2,7 @@
 
 use super::StoredRow;
 use crate::descriptor::{Field, Table};
-use crate::model::expression::{Expression, Input, Operand, operand};
+use crate::model::expression::Expression;
 use crate::model::{Mode, Value};
 
 /// What a new row gets for a field. None leaves it to the database.
@@ -39,18 +39,4 @@ impl<'a> Merge<'a> {
         let is_idle = expression.own_fields().next().is_some() && expression.own_fields().all(|it| given[it].is_none());
         is_update && is_idle && !expression.reads_own()
     }
-
-    /// The validator's operands, with the stored row, and with the row's own fields as they would be stored.
-    pub fn operands(self, expression: &Expression, validated: &[Operand], given: &[Option<Value>]) -> Vec<Operand> {
-        let merged = |(input, validated): (&Input, &Operand)| match *input {
-            Input::Field { up: 0, field } => self.value(given, field).map_or(Operand::UNDEFINED, operand),
-            Input::Stored(column) => stored_operand(self.stored, column),
-            _ => validated.clone(),
-        };
-        expression.inputs.iter().zip(validated).map(merged).collect()
-    }
-}
-
-pub(super) fn stored_operand(stored: Option<&StoredRow>, column: Option<usize>) -> Operand {
-    stored.map_or(Operand::UNDEFINED, |stored| column.map_or(true.into(), |column| operand(&stored.columns[column])))
 }

@@ -4,11 +4,14 @@
 //! Writing and counting only follow them.
 
 mod batch;
+mod compute;
 mod footprint;
 mod list;
 mod lookup;
 mod merged;
+mod operands;
 mod ownership;
+mod pairing;
 mod record;
 mod soft_delete;
 #[cfg(test)]
@@ -21,14 +24,16 @@ use std::borrow::Cow;
 use crate::descriptor::{IfNew, Pass, Pipeline, Table, TableId};
 use crate::model::{Code, Level, Mode, Outcome, Problem, Value};
 use merged::Merge;
+use operands::InheritedValue;
 use values::Rules;
 
 pub use batch::{ParsedBatch, RawRecord, RecordBatch};
+pub use compute::{Computation, compute};
 pub use footprint::{Footprint, Precision};
 pub use lookup::{Match, no_single_match};
 pub use merged::inserted_value;
 pub use record::{Blank, Deferred, List, Position, Record, Row, StoredRow, join};
-pub use values::{check_rule, compute};
+pub use values::check_rule;
 pub use written::WrittenValues;
 
 #[derive(Debug)]
@@ -92,11 +97,12 @@ pub struct Planner<'p> {
     pass: Pass,
     warnings: Vec<Problem>,
     kept: Vec<String>,
+    inherited: Vec<InheritedValue>,
 }
 
 impl<'p> Planner<'p> {
     pub fn new(pipeline: &'p Pipeline, pass: Pass) -> Self {
-        Self { pipeline, pass, warnings: Vec::new(), kept: Vec::new() }
+        Self { pipeline, pass, warnings: Vec::new(), kept: Vec::new(), inherited: Vec::new() }
     }
 
     pub fn plan<'a>(
@@ -156,7 +162,7 @@ impl<'p> Planner<'p> {
         let merge = Merge { table, mode, stored: None };
         let values = self.final_values(merge, row)?;
         self.check_rules(merge, row, &values, Rules::Insert)?;
-        let children = self.plan_lists(table, mode, row, None)?;
+        let children = self.below(id, merge, row, &values, |planner| planner.plan_lists(table, mode, row, None))?;
         Ok(Change { children, ..Change::new(id, Action::Insert { values, displaces: mode == Mode::Replace }) })
     }
 
@@ -172,7 +178,8 @@ impl<'p> Planner<'p> {
         let values = self.final_values(merge, row)?;
         let mut fields = self.changed_fields(merge, row, &values, stored);
         fields.extend(soft_delete::restoration(table, stored).filter(|_| table.is_written_in(self.pass)));
-        let children = self.plan_lists(table, mode, row, Some(stored))?;
+        let children =
+            self.below(id, merge, row, &values, |planner| planner.plan_lists(table, mode, row, Some(stored)))?;
         if children.is_empty() && fields.iter().all(|(field, _)| table.fields[*field].is_stamp) {
             return Ok(None);
         }

@@ -8,27 +8,25 @@ use crate::descriptor::{Field, UpdatePolicy};
 use crate::model::{Json, Mode, Value};
 
 impl Planner<'_> {
-    /// Puts into the incoming values what has to stay of the stored ones.
-    pub(super) fn protect(&mut self, merge: Merge<'_>, row: &Row, values: &mut Cow<'_, [Option<Value>]>) {
+    /// Puts into the incoming values what has to stay of a protected field's stored one.
+    pub(super) fn protect(&mut self, merge: Merge<'_>, row: &Row, index: usize, values: &mut Cow<'_, [Option<Value>]>) {
         let Merge { table, stored, mode } = merge;
-        for &index in &table.protected_fields {
-            let field = &table.fields[index];
-            let old = stored.map(|stored| &stored.values[index]);
-            if (values[index].is_some() && values[index].as_ref() == old) || !table.writes(field, self.pass) {
-                continue;
-            }
-            if field.merges {
-                let merged = merged_object(old, values[index].as_ref());
-                values.to_mut()[index] = merged;
-            }
-            let Some((stored, old)) = stored.zip(old) else { continue };
-            let is_unresolved = values[index].is_none() && row.lookup_key(index).is_some();
-            let would_change = merge.value(values, index).is_some_and(|new| new != old) && !is_unresolved;
-            if would_change && !self.may_write(field, old, stored) {
-                values.to_mut()[index] = Some(old.clone());
-                if !field.is_stamp && !matches!(mode, Mode::Initial | Mode::Ignore) {
-                    self.kept.push(table.label(field));
-                }
+        let field = &table.fields[index];
+        let old = stored.map(|stored| &stored.values[index]);
+        if (values[index].is_some() && values[index].as_ref() == old) || !table.writes(field, self.pass) {
+            return;
+        }
+        if field.merges {
+            let merged = merged_object(old, values[index].as_ref());
+            values.to_mut()[index] = merged;
+        }
+        let Some((stored, old)) = stored.zip(old) else { return };
+        let would_change =
+            merge.value(values, index).is_some_and(|new| new != old) && !row.is_unresolved(values, index);
+        if would_change && !self.may_write(field, old, stored) {
+            values.to_mut()[index] = Some(old.clone());
+            if !field.is_stamp && !matches!(mode, Mode::Initial | Mode::Ignore) {
+                self.kept.push(table.label(field));
             }
         }
     }
@@ -39,21 +37,20 @@ impl Planner<'_> {
             UpdatePolicy::Always => true,
             UpdatePolicy::Never => false,
             UpdatePolicy::IfEmpty => old.is_empty(),
-            UpdatePolicy::UnlessEdited => is_as_written(field, old, stored).unwrap_or_else(|| old.is_empty()),
+            UpdatePolicy::UnlessEdited => !is_edited(field, old, stored),
         }
     }
 
     /// Whether a value that is stored already is written again, so that it no longer counts as edited.
     #[inline]
     pub(super) fn takes_over(&self, field: &Field, old: &Value, stored: &StoredRow) -> bool {
-        self.pipeline.overwrites
-            && field.update == UpdatePolicy::UnlessEdited
-            && !is_as_written(field, old, stored).unwrap_or_else(|| old.is_empty())
+        self.pipeline.overwrites && field.update == UpdatePolicy::UnlessEdited && is_edited(field, old, stored)
     }
 }
 
-fn is_as_written(field: &Field, value: &Value, stored: &StoredRow) -> Option<bool> {
-    stored.written.as_ref()?.matches(&field.name, value)
+/// A value that impex never wrote counts as edited, unless it is empty.
+fn is_edited(field: &Field, value: &Value, stored: &StoredRow) -> bool {
+    !stored.written.as_ref().and_then(|written| written.matches(&field.name, value)).unwrap_or_else(|| value.is_empty())
 }
 
 /// A file that gives no members leaves all that are stored, under any mode.

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::compute::Computation;
 use super::written::WrittenValues;
 use crate::descriptor::{Field, Pass, Pipeline, Table, TableId};
 use crate::model::expression::{self, Input, Operand};
@@ -65,12 +66,8 @@ pub struct List {
 pub enum Deferred {
     /// A reference to resolve: the values of its `match`, and those of `create` that come from the file.
     Reference { field: usize, lookup_key: Key, blank: Option<Blank>, created: Vec<Option<Value>> },
-    /// A field's expression that reads `stored` or an absent field, and so waits for the stored row.
-    Expression {
-        field: usize,
-        #[serde(with = "expression::packed")]
-        operands: Vec<Operand>,
-    },
+    /// A field's expression that reads `stored` or an [open](Row::is_open) field, and so waits for the stored row.
+    Expression { field: usize, computation: Computation },
     /// A rule that does the same.
     Rule {
         rule: usize,
@@ -123,16 +120,20 @@ impl Record {
     pub fn values_hash(&self, pipeline: &Pipeline) -> u64 {
         let mut sum = digest(self.key_hash, [&Value::Integer(self.mode as i64)]);
         self.row.walk(self.table, &mut |id, row| {
-            let fields = &pipeline.tables[id].fields;
+            let table @ Table { fields, .. } = &pipeline.tables[id];
             let is_given = |&field: &usize| row.values[field].is_some() || row.lookup_key(field).is_some();
             sum = digest(sum, &[Value::Integer(id as i64), Value::Integer(row.mode.map_or(-1, |mode| mode as i64))]);
-            for field in (0..row.values.len()).filter(is_given).filter(|&field| fields[field].is_from_file()) {
+            let is_steady = |field: &Field| field.is_from_file() || (!field.is_stamp && table.follows_params(field));
+            for field in (0..row.values.len()).filter(is_given).filter(|&field| is_steady(&fields[field])) {
                 sum = digest(sum ^ field as u64, row.key_part(field));
             }
+            for list in row.lists.iter().filter(|list| list.mode.is_some() || list.rows.is_empty()) {
+                sum = digest(!sum ^ list.table as u64, [&Value::Integer(list.mode.map_or(-1, |mode| mode as i64))]);
+            }
             for deferred in &row.deferred {
-                let Deferred::Expression { field, operands } = deferred else { continue };
+                let Deferred::Expression { field, computation } = deferred else { continue };
                 let inputs = fields[*field].spec.expression.iter().flat_map(|expression| &expression.inputs);
-                for (_, own) in inputs.zip(operands).filter(|(input, _)| matches!(input, Input::Own)) {
+                for (_, own) in inputs.zip(&computation.operands).filter(|(input, _)| matches!(input, Input::Own)) {
                     sum = digest(sum ^ *field as u64, [&Value::from(own.to_string().as_str())]);
                 }
             }
@@ -180,6 +181,23 @@ impl Row {
     /// Whether a reference in its key has no target, so that the row can be neither found nor written.
     pub fn is_dangling(&self, table: &Table) -> bool {
         self.dangling || table.key.iter().any(|&field| self.values[field].is_none())
+    }
+
+    /// Whether what a field will hold depends on the stored row.
+    pub fn is_open(&self, table: &Table, field: usize) -> bool {
+        self.values[field].is_none() || table.protected_fields.contains(&field)
+    }
+
+    /// Whether a reference has found no target. `values` are the final ones.
+    pub(super) fn is_unresolved(&self, values: &[Option<Value>], field: usize) -> bool {
+        values[field].is_none() && self.lookup_key(field).is_some()
+    }
+
+    pub(super) fn computation(&self, field: usize) -> Option<&Computation> {
+        self.deferred.iter().find_map(|deferred| match deferred {
+            Deferred::Expression { field: own, computation } if *own == field => Some(computation),
+            _ => None,
+        })
     }
 
     pub fn hash_key(&self, fields: &[usize]) -> u64 {

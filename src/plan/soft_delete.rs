@@ -1,6 +1,6 @@
 //! Deletes a row by a mark, and takes the mark off again.
 
-use super::merged::stored_operand;
+use super::operands::stored_operand;
 use super::{Action, Change, Planned, Planner, StoredRow, compute};
 use crate::descriptor::{Field, Table, TableId, ValueSpec};
 use crate::model::expression::{Input, Operand, operand, own_operand};
@@ -14,8 +14,9 @@ impl Planner<'_> {
         if table.is_soft_deleted(&stored.values) {
             return Ok(None);
         }
-        let is_stamp = |(_, field): &(usize, &Field)| {
-            field.is_stamp && field.reference.is_none() && !field.is_from_file() && !field.is_insert_only()
+        let is_stamp = |(index, field): &(usize, &Field)| {
+            let is_always_written = !field.is_insert_only() && !table.protected_fields.contains(index);
+            field.is_stamp && field.reference.is_none() && !field.is_from_file() && is_always_written
         };
         let stamps =
             table.stored_fields().iter().enumerate().filter(is_stamp).map(|(index, field)| (index, &field.spec));

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use super::compute::failed;
 use super::merged::Merge;
 use super::{Deferred, Planned, Planner, Row, StoredRow};
-use crate::descriptor::{Field, Pass, Rule, Table, ValueSpec};
-use crate::model::expression::{Expression, Input, Operand, is_number, result_text};
-use crate::model::{Code, ColumnLimits, Level, Mode, Notation, Problem, Value, ValueError, ValueFormat};
+use crate::descriptor::{Field, Pass, Rule, Table};
+use crate::model::expression::{Input, Operand};
+use crate::model::{Level, Mode, Problem, Value};
 
 /// Which of a row's waiting rules are checked.
 ///
@@ -57,7 +58,8 @@ impl Planner<'_> {
                 false => merge.value(values, index).filter(|new| *new != old),
             };
             let Some(new) = new else { continue };
-            let is_unresolved = values[index].is_none() && row.lookup_key(index).is_some();
+            // A row without a key may have been another row, so it has no reference to keep.
+            let is_unresolved = row.is_unresolved(values, index) && !table.key.is_empty();
             let is_kept = (matches!(mode, Mode::Initial | Mode::Ignore) && !old.is_null()) || field.is_insert_only();
             // A change of a relation is one of its row, too.
             let is_stamped = field.is_stamp && table.is_written_in(Pass::Data) && values[index].is_some();
@@ -76,21 +78,24 @@ impl Planner<'_> {
         row: &'a Row,
     ) -> Planned<Cow<'a, [Option<Value>]>> {
         let mut values = Cow::Borrowed(&*row.values);
-        if !table.is_written_in(self.pass) {
-            self.protect(merge, row, &mut values);
+        let is_written = table.is_written_in(self.pass);
+        for &index in table.protected_fields.iter().filter(|&&index| !is_written || row.computation(index).is_none()) {
+            self.protect(merge, row, index, &mut values);
+        }
+        if !is_written {
             return Ok(values);
         }
         for deferred in &row.deferred {
-            let Deferred::Expression { field: index, operands } = deferred else { continue };
-            let Field { name, spec, limits, .. } = &table.fields[*index];
-            let Some(expression) = &spec.expression else { continue };
-            if !merge.keeps_result(expression, &values) {
-                let operands = merge.operands(expression, operands, &values);
-                let computed = compute(spec, operands, Notation::Written, limits, &self.pipeline.source.value_format);
-                values.to_mut()[*index] = computed.map_err(|problem| problem.at(&table.name, name).line(row.line))?;
+            let Deferred::Expression { field: index, .. } = *deferred else { continue };
+            let Field { name, spec, .. } = &table.fields[index];
+            if spec.expression.as_ref().is_some_and(|expression| !merge.keeps_result(expression, &values)) {
+                let computed = self.compute_field(merge, row, &values, index);
+                values.to_mut()[index] = computed.map_err(|problem| problem.at(&table.name, name).line(row.line))?;
+            }
+            if table.protected_fields.contains(&index) {
+                self.protect(merge, row, index, &mut values);
             }
         }
-        self.protect(merge, row, &mut values);
         for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.required) {
             let is_unresolved = self.pass == Pass::Relations && row.lookup_key(index).is_some();
             let is_left = || is_unresolved || (merge.stored.is_some() && field.is_insert_only());
@@ -121,7 +126,7 @@ impl Planner<'_> {
             if !covers_stored && merge.keeps_result(&rule.check, values) {
                 continue;
             }
-            match check_rule(table, rule, merge.operands(&rule.check, operands, values), row.line) {
+            match check_rule(table, rule, self.operands(merge, row, values, &rule.check, operands), row.line) {
                 Err(problem) if problem.refuses() => return Err(problem),
                 Err(warning) => self.warnings.push(*warning),
                 Ok(()) => {}
@@ -129,25 +134,6 @@ impl Planner<'_> {
         }
         Ok(())
     }
-}
-
-/// The value of a specification's expression. None is absent.
-pub fn compute(
-    spec: &ValueSpec,
-    operands: Vec<Operand>,
-    notation: Notation,
-    limits: &ColumnLimits,
-    value_format: &ValueFormat,
-) -> Planned<Option<Value>> {
-    let Some(expression) = &spec.expression else { return Ok(None) };
-    let lacks_input = operands.iter().any(Operand::is_undefined);
-    let result = expression.evaluate(operands);
-    let notation = if result.as_ref().is_ok_and(is_number) { Notation::Plain } else { notation };
-    let text = match result.and_then(|result| result_text(&result, spec.kind)) {
-        Ok(None) if lacks_input && expression.reads_own() => Some(String::new()),
-        result => result.map_err(|error| failed(expression, &error))?,
-    };
-    text.map_or(Ok(None), |text| spec.convert(text.trim(), notation, limits, value_format))
 }
 
 pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32) -> Planned<()> {
@@ -162,28 +148,4 @@ pub fn check_rule(table: &Table, rule: &Rule, operands: Vec<Operand>, line: u32)
     };
     let (field, value) = first_field.unwrap_or_default();
     Err(problem.level(rule.level).at(&table.name, field).value(&value.to_string()).line(line))
-}
-
-fn failed(expression: &Expression, error: &str) -> Box<Problem> {
-    Problem::new(Code::Expression, expression.failure(error))
-}
-
-impl ValueSpec {
-    /// Converts trimmed text. Empty is null, or the default, or absent under `empty = "keep"`.
-    pub fn convert(
-        &self,
-        text: &str,
-        notation: Notation,
-        limits: &ColumnLimits,
-        value_format: &ValueFormat,
-    ) -> Planned<Option<Value>> {
-        if text.is_empty() {
-            return Ok((!self.keep_empty).then(|| self.default.clone().unwrap_or(Value::Null)));
-        }
-        let invalid = |error| Problem::invalid(&error, text);
-        let value = value_format.read(self.kind, text, notation).map_err(invalid)?;
-        limits.check(&value).map_err(invalid)?;
-        let is_retyped = limits.retypes_text && matches!(value, Value::Integer(_)) && value.to_text() != text;
-        if is_retyped { Err(invalid(ValueError::Retyped)) } else { Ok(Some(value)) }
-    }
 }

@@ -63,7 +63,7 @@ pub fn run_job(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(),
 pub fn run_chunk(state: &AppState, job: &QueuedJob, handle: &Handle) -> Result<(), Error> {
     let (engine, assignment) = assign(state, Holder::new(&format!("a chunk of run {}", job.run), Vec::new()), handle)?;
     let run = state.reader.read(|connection| load_run(connection, job))?;
-    engine::help(&run, &RunControl::new(&engine, handle), &assignment)
+    engine::work_on_chunk(&run, &RunControl::new(&engine, handle), &assignment)
 }
 
 fn assign(state: &AppState, holder: Holder, handle: &Handle) -> Result<(Engine, WorkerAssignment), Error> {

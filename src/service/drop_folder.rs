@@ -3,7 +3,7 @@
 //! A file is first renamed, with its idempotency key in the name. So it is submitted once, whenever a worker dies.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -16,8 +16,7 @@ use super::AppState;
 use super::submission::Submission;
 use crate::common::{DEFAULT_UNIT, Error, FileContext};
 use crate::engine::ImportRequest;
-use crate::engine::notify::Notifications;
-use crate::ledger::{Report, runs};
+use crate::ledger::Report;
 use crate::transfer::local::{files_open_for_writing, list};
 use crate::transfer::without_partial_suffix;
 
@@ -70,7 +69,16 @@ impl<'a> DropFolder<'a> {
             }
             self.is_empty.store(schedules.values().all(|schedule| schedule.has_failed), SeqCst);
             let being_written = LazyCell::new(files_open_for_writing);
-            for (file, schedule) in schedules.iter_mut().filter(|(_, schedule)| schedule.due <= Instant::now()) {
+            let now = Instant::now();
+            let due = schedules.iter().filter(|(_, schedule)| schedule.due <= now);
+            let active: BTreeSet<String> = due.map(|(file, _)| file.pipeline.clone()).collect();
+            // What has kept an older file back may be mended by now, and a newer one must not overtake it.
+            let is_due =
+                |file: &DroppedFile, it: &Schedule| it.due <= now || (it.has_failed && active.contains(&file.pipeline));
+            for (file, schedule) in schedules.iter_mut().filter(|(file, schedule)| is_due(file, schedule)) {
+                if self.state.is_queue_full().unwrap_or(false) {
+                    break;
+                }
                 let is_open = file.path.canonicalize().is_ok_and(|path| being_written.contains(&path));
                 if is_open || cancel_token.is_cancelled() {
                     continue;
@@ -98,32 +106,30 @@ impl<'a> DropFolder<'a> {
         let mut report =
             Report { user: USER.into(), error: Some(cause), ..Report::new(pipeline, unit, vec![name.into()]) };
         report.fail(error);
-        let key = runs::idempotency_key_for(&[USER, &format!("{path:?} {modified:?} {error}")]);
-        let notifications = Notifications::of(&report, &self.state.engine.configuration);
-        Ok(self.state.database.write(|tx| match runs::add_unstarted(tx.connection, &report, key)? {
-            true => notifications.enqueue(tx.connection),
-            false => Ok(()),
-        })?)
+        Ok(self.state.enter_unstarted(&report, &[USER, &format!("{path:?} {modified:?} {error}")])?)
     }
 
     fn take(&self, dropped: &DroppedFile) -> Result<(), Error> {
         let DroppedFile { path, pipeline, .. } = dropped;
         let home = &self.state.engine.home;
-        let mut submission =
-            self.check(dropped).or_else(|error| self.enter_unstarted(dropped, &error).and(Err(error)))?;
+        let fail = |error: Error| self.enter_unstarted(dropped, &error).err().unwrap_or(error);
+        let mut submission = self.check(dropped).map_err(fail)?;
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            opened => opened.on_file("read", path)?,
+            opened => opened.on_file("read", path).map_err(fail)?,
         };
         let lock = file.try_lock();
-        if matches!(lock, Err(TryLockError::WouldBlock)) || !dropped.is_at(path, &file) || self.state.is_queue_full()? {
+        if matches!(lock, Err(TryLockError::WouldBlock)) || !dropped.is_at(path, &file) {
             return Ok(());
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let (idempotency_key, name) = parse_taken(&name).unwrap_or((submission.idempotency_key, &name));
         submission.idempotency_key = idempotency_key;
         let taken = path.with_file_name(format!("{TAKEN_PREFIX}{idempotency_key}-{name}"));
-        fs::rename(path, &taken).on_file("rename", path)?;
+        match fs::rename(path, &taken) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            renamed => renamed.on_file("rename", path).map_err(fail)?,
+        }
         // This is checked once the file has been stored, and before it enters the queue.
         let changed = || Err(Error::Precondition("it has changed, and has to settle again".into()));
         let recheck = std::iter::from_fn(|| (!dropped.is_at(&taken, &file)).then(changed));

@@ -11,11 +11,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::AppState;
-use crate::common::{DbResult, Error, host};
+use crate::common::{DEFAULT_UNIT, DbResult, Error, host};
 use crate::engine::feed::{self, Feed, FeedOptions, FeedSession, Trigger};
 use crate::engine::{Handle, MAX_CRASHES, RunControl};
 use crate::ledger::feeds::{self, FeedState, LastResult, StepStatus};
-use crate::ledger::lock;
+use crate::ledger::{Report, jobs, lock};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -41,6 +41,9 @@ impl<'a> FeedScheduler<'a> {
             let mut failures = BTreeMap::new();
             loop {
                 running.retain(|_, (thread, _)| !thread.is_finished());
+                // A job may be an approval, after which a feed goes on.
+                let awaits_job =
+                    !Feed::names(&engine.home).is_empty() && !matches!(self.state.reader.read(jobs::count), Ok(0));
                 for feed in self.due_feeds(&mut failures) {
                     if running.contains_key(&feed.name)
                         || running.len() >= engine.configuration.service.normal_threads.get()
@@ -58,7 +61,7 @@ impl<'a> FeedScheduler<'a> {
                         Err(cause) => tracing::warn!("{}", Error::Spawn(cause)),
                     }
                 }
-                self.is_idle.store(running.is_empty(), SeqCst);
+                self.is_idle.store(running.is_empty() && !awaits_job, SeqCst);
                 if cancel_token.sleep(POLL_INTERVAL).is_err() {
                     return running.values().for_each(|(_, handle)| handle.cancel_token.cancel());
                 }
@@ -78,11 +81,26 @@ impl<'a> FeedScheduler<'a> {
                 }
                 Err(error) if failures.insert(name.clone(), error.to_string()) != Some(error.to_string()) => {
                     tracing::warn!("feed {name}: {error}");
+                    if !matches!(error, Error::Db(_))
+                        && let Err(error) = self.enter_unreadable(&name, &error)
+                    {
+                        tracing::warn!("feed {name}: {error}");
+                    }
                 }
                 Err(_) => {}
             }
         }
         due
+    }
+
+    /// Such a feed neither runs nor is found late, so somebody has to hear of it.
+    fn enter_unreadable(&self, name: &str, error: &Error) -> DbResult<()> {
+        let cause = format!("feed {name} does not run: {error}");
+        let empty = Report::new(name, DEFAULT_UNIT, Vec::new());
+        let mut report =
+            Report { feed: Some(name.into()), user: "schedule".into(), error: Some(cause.clone()), ..empty };
+        report.fail(error);
+        self.state.enter_unstarted(&report, &[&cause, &Timestamp::now().strftime("%F").to_string()])
     }
 
     /// Whether it is due, and nobody runs it.

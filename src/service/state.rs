@@ -19,11 +19,11 @@ pub struct AppState {
     pub reader: Database,
     pub(super) wakeup: Wakeup,
     pub(super) cancel_token: CancelToken,
-    pub(super) backlog: Mutex<Backlog>,
+    pub(super) backlog: Mutex<EntryCount>,
 }
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(super) struct EntryCount {
     pub counted: Option<Instant>,
     /// Those that waited when they were counted, and those posted since.
     pub entries: i64,

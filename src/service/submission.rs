@@ -6,6 +6,7 @@ use super::{AppState, Caller};
 use crate::common::{Claim, DbResult, Error, Resource, host};
 use crate::db::Connection;
 use crate::descriptor::{self, Pass, Pipeline};
+use crate::engine::notify::Notifications;
 use crate::engine::review::{HeldRun, Selection};
 use crate::engine::{
     self, Destination, ExportRequest, ImportRequest, Job, PruneLimit, ResumableRun, ResumeOptions, Task, UndoRequest,
@@ -88,6 +89,13 @@ impl AppState {
         if !preview.report.dry_run || !preview.report.status.is_complete() || preview.history == History::Purged {
             return refuse("is no finished preview, or has been purged; submit a dry run, and wait for it");
         }
+        if let Some(earlier) = self.confirmed_as(preview.id)?.filter(|_| overwrites_newer)
+            && !self.overwrites_newer(earlier)?
+        {
+            return refuse(&format!(
+                "was confirmed as run {earlier}, which spares newer values; submit the files again"
+            ));
+        }
         let mut job = self.reader.read(|connection| Job::of(connection, preview))?;
         match &mut job.task {
             Task::Import(import) if import.dry_run && import.overrides.mode != Some(Mode::Omit) => {
@@ -104,6 +112,23 @@ impl AppState {
         }
         let job = Job { changes: 0, newer_than: Some(preview.id), ..job };
         self.enqueue(&self.successor(preview, job, caller, confirmation_key(preview.id))?)
+    }
+
+    fn overwrites_newer(&self, run: RunId) -> DbResult<bool> {
+        let job = self
+            .reader
+            .read(|connection| runs::find(connection, run)?.map(|run| Job::of(connection, &run)).transpose())?;
+        Ok(!matches!(job, Some(Job { task: Task::Import(import), .. }) if !import.overwrites_newer))
+    }
+
+    /// Lists a run that could not start and tells of it, once for each `occasion`.
+    pub fn enter_unstarted(&self, report: &Report, occasion: &[&str]) -> DbResult<()> {
+        let key = runs::idempotency_key_for(occasion);
+        let notifications = Notifications::of(report, &self.engine.configuration);
+        self.database.write(|tx| match runs::add_unstarted(tx.connection, report, key)? {
+            true => notifications.enqueue(tx.connection),
+            false => Ok(()),
+        })
     }
 
     /// Submits a dry run's job again. Asking again returns the same run.

@@ -11,7 +11,7 @@ use super::credentials::Credentials;
 use super::download::{Download, DownloadWriter, shows_its_end};
 use super::error::{TransferError, TransferResult};
 use super::ftp::FtpStore;
-use super::http::{Content, HttpFile};
+use super::http::{HttpAnswer, HttpFile};
 use super::local::LocalStore;
 use super::s3::S3Store;
 use super::sftp::SftpStore;
@@ -41,7 +41,7 @@ pub struct Client<'a> {
 
 /// Which of the matching files to fetch.
 #[derive(Clone, Copy)]
-pub struct Selection<'a> {
+pub struct FileFilter<'a> {
     /// What is known under a name.
     pub known: &'a dyn Fn(&str) -> Option<KnownFile>,
     /// Whether only the last by name counts.
@@ -66,8 +66,8 @@ enum Connection<'a> {
     Http(HttpFile<'a>),
 }
 
-impl Selection<'_> {
-    pub const ALL: Selection<'static> = Selection { known: &|_| None, is_latest: false, is_full_sync: false };
+impl FileFilter<'_> {
+    pub const ALL: FileFilter<'static> = FileFilter { known: &|_| None, is_latest: false, is_full_sync: false };
 
     fn version(self, name: &str) -> Option<String> {
         (self.known)(name)?.1
@@ -80,11 +80,11 @@ impl Selection<'_> {
 }
 
 impl Client<'_> {
-    pub fn fetch(&self, selection: Selection<'_>) -> Result<Fetched, Error> {
+    pub fn fetch(&self, filter: FileFilter<'_>) -> Result<Fetched, Error> {
         self.retry("fetch", |connection| match connection {
-            Connection::Store(mut store) => self.fetch_from_store(&mut *store, selection),
+            Connection::Store(mut store) => self.fetch_from_store(&mut *store, filter),
             Connection::Http(file) => {
-                let downloads = Vec::from_iter(self.fetch_over_http(&file, selection)?);
+                let downloads = Vec::from_iter(self.fetch_over_http(&file, filter)?);
                 Ok(Fetched { names: vec![self.address.name.clone()], downloads })
             }
         })
@@ -103,7 +103,7 @@ impl Client<'_> {
     /// Tells how many files there are, and fetches none.
     pub fn check_source(&self) -> Result<usize, Error> {
         self.retry("fetch", |connection| match connection {
-            Connection::Store(mut store) => Ok(self.list(&mut *store, Selection::ALL)?.len()),
+            Connection::Store(mut store) => Ok(self.list(&mut *store, FileFilter::ALL)?.len()),
             Connection::Http(file) => file.get(None).map(|_| 1),
         })
     }
@@ -156,22 +156,22 @@ impl Client<'_> {
         }
     }
 
-    fn fetch_from_store(&self, store: &mut dyn Store, selection: Selection<'_>) -> TransferResult<Fetched> {
-        let listing = self.list(store, selection)?;
+    fn fetch_from_store(&self, store: &mut dyn Store, filter: FileFilter<'_>) -> TransferResult<Fetched> {
+        let listing = self.list(store, filter)?;
         let listed = Instant::now();
-        let has_moved =
-            |name: &str, status: &FileStatus| status.version.is_none() || status.version != selection.version(name);
-        let takes_all = selection.is_full_sync && listing.iter().any(|(name, status)| has_moved(name, status));
-        let wanted: Vec<_> = listing.iter().filter(|(name, status)| takes_all || has_moved(name, status)).collect();
+        let has_changed =
+            |name: &str, status: &FileStatus| status.version.is_none() || status.version != filter.version(name);
+        let takes_all = filter.is_full_sync && listing.iter().any(|(name, status)| has_changed(name, status));
+        let wanted: Vec<_> = listing.iter().filter(|(name, status)| takes_all || has_changed(name, status)).collect();
         let mut downloads = Vec::new();
         for &(name, status) in &wanted {
             if status.size.is_none() {
-                self.accept_unknown_size(selection)?;
+                self.accept_unknown_size(filter)?;
             }
             let mut out = self.new_writer(status.size)?;
             store.download(name, &mut out)?;
             let download = out.finish(name, self.address.sibling(name), status.size, status.version.clone())?;
-            downloads.push(selection.compare(download));
+            downloads.push(filter.compare(download));
         }
         if downloads.iter().any(|file| file.is_new) && wanted.iter().any(|(_, status)| !status.is_complete) {
             self.settle(listed)?;
@@ -181,14 +181,13 @@ impl Client<'_> {
                 return Err(TransferError::being_written(name));
             }
         }
-        if takes_all && let Some(added) = self.list(store, selection)?.keys().find(|name| !listing.contains_key(*name))
-        {
+        if takes_all && let Some(added) = self.list(store, filter)?.keys().find(|name| !listing.contains_key(*name)) {
             return Err(TransferError::being_written(added));
         }
         Ok(Fetched { names: listing.into_keys().collect(), downloads })
     }
 
-    fn list(&self, store: &mut dyn Store, selection: Selection<'_>) -> TransferResult<Listing> {
+    fn list(&self, store: &mut dyn Store, filter: FileFilter<'_>) -> TransferResult<Listing> {
         let name = &self.address.name;
         if !self.address.is_pattern() {
             let status = store.status(name)?.ok_or_else(|| TransferError::permanent("it is a folder; add /*"))?;
@@ -198,16 +197,14 @@ impl Client<'_> {
         let mut names = store.list()?;
         names.retain(|name| !name.is_empty() && !name.starts_with(['.', '~']));
         let is_missing_part = |name: &&String| without_partial_suffix(name).is_some_and(&matches);
-        if let Some(part) =
-            names.iter().find(is_missing_part).filter(|_| selection.is_full_sync && !selection.is_latest)
-        {
+        if let Some(part) = names.iter().find(is_missing_part).filter(|_| filter.is_full_sync && !filter.is_latest) {
             return Err(TransferError::being_written(part));
         }
         names.retain(|name| matches(name) && without_partial_suffix(name).is_none());
         names.sort();
         let mut listing = Listing::new();
-        while let Some(name) = names.pop().filter(|_| listing.is_empty() || !selection.is_latest) {
-            if names.len() >= MAX_FILES && !selection.is_latest {
+        while let Some(name) = names.pop().filter(|_| listing.is_empty() || !filter.is_latest) {
+            if names.len() >= MAX_FILES && !filter.is_latest {
                 return Err(TransferError::Permanent(format!(
                     "more than {MAX_FILES} files match; move the old ones away"
                 )));
@@ -217,9 +214,9 @@ impl Client<'_> {
         Ok(listing)
     }
 
-    fn fetch_over_http(&self, file: &HttpFile<'_>, selection: Selection<'_>) -> TransferResult<Option<Download>> {
+    fn fetch_over_http(&self, file: &HttpFile<'_>, filter: FileFilter<'_>) -> TransferResult<Option<Download>> {
         let name = &self.address.name;
-        let Some(mut content) = file.get(selection.version(name).as_deref())? else { return Ok(None) };
+        let Some(mut content) = file.get(filter.version(name).as_deref())? else { return Ok(None) };
         // A file that is made for each request is always new, so only its size can show that it grows.
         let mut earlier_size = None;
         if content.age().is_some_and(|age| age < self.policy.settle_seconds.cast_signed()) {
@@ -228,7 +225,7 @@ impl Client<'_> {
             content = file.get(None)?.ok_or_else(|| TransferError::being_written(name))?;
         }
         if !content.has_known_end() && !shows_its_end(&content.start) {
-            self.accept_unknown_size(selection)?;
+            self.accept_unknown_size(filter)?;
         }
         let size = content.size();
         // A part must not be known by the version of the whole.
@@ -238,19 +235,19 @@ impl Client<'_> {
         if earlier_size.is_some_and(|earlier| earlier < out.size()) {
             return Err(TransferError::being_written(name));
         }
-        Ok(Some(selection.compare(out.finish(name, self.address.sibling(name), size, version)?)))
+        Ok(Some(filter.compare(out.finish(name, self.address.sibling(name), size, version)?)))
     }
 
-    fn accept_unknown_size(&self, selection: Selection<'_>) -> TransferResult<()> {
+    fn accept_unknown_size(&self, filter: FileFilter<'_>) -> TransferResult<()> {
         let cause = "the server does not say how long it is, so a part could pass for the whole";
-        if selection.is_full_sync {
+        if filter.is_full_sync {
             return Err(TransferError::Permanent(format!("{cause}; fetch it from elsewhere, or do not prune")));
         }
         tracing::warn!("{}: {cause}", self.address);
         Ok(())
     }
 
-    fn measure(&self, content: Content) -> TransferResult<u64> {
+    fn measure(&self, content: HttpAnswer) -> TransferResult<u64> {
         if let Some(size) = content.size() {
             return Ok(size);
         }

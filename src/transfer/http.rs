@@ -20,6 +20,8 @@ use super::error::{TransferError, TransferResult};
 use super::{proxy, tcp};
 
 const MAX_REDIRECTS: usize = 10;
+/// Starts a version that is an ETag.
+const ETAG_PREFIX: &str = "if-none-match: ";
 
 pub struct HttpFile<'a> {
     pub url: &'a Url,
@@ -27,7 +29,7 @@ pub struct HttpFile<'a> {
 }
 
 /// An answer that has the file, of which the start has been read.
-pub struct Content {
+pub struct HttpAnswer {
     pub start: Vec<u8>,
     response: Response<Body>,
 }
@@ -41,19 +43,25 @@ pub fn agent_config(url: &Uri) -> Result<ConfigBuilder<AgentScope>, &'static str
 }
 
 impl HttpFile<'_> {
-    /// None if the file is still that of this [`Content::version`].
-    pub fn get(&self, version: Option<&str>) -> TransferResult<Option<Content>> {
+    /// None if the file is still that of this [`HttpAnswer::version`].
+    pub fn get(&self, version: Option<&str>) -> TransferResult<Option<HttpAnswer>> {
         let mut url = self.first_url()?;
         let mut is_trusted = true;
         for _ in 0..=MAX_REDIRECTS {
             let mut headers = if is_trusted { self.headers()? } else { Vec::new() };
-            let condition = version.and_then(|version| version.split_once(": "));
-            headers.extend(condition.map(|(name, value)| (name.into(), value.into())));
+            // If-Modified-Since would take an older file for the same.
+            let etag = version.and_then(|version| version.strip_prefix(ETAG_PREFIX));
+            headers.extend(etag.map(|etag| (header::IF_NONE_MATCH.to_string(), etag.into())));
             let response = send(Method::GET, &url, headers, ())?;
             let location = text_of(&response, header::LOCATION).filter(|_| response.status().is_redirection());
             match (response.status(), location) {
-                (StatusCode::NOT_MODIFIED, _) if version.is_some() => return Ok(None),
-                (StatusCode::OK, _) => return Content::of(response).map(Some),
+                (StatusCode::NOT_MODIFIED, _) if etag.is_some() => return Ok(None),
+                (StatusCode::OK, _)
+                    if etag.is_none() && version.is_some() && version_of(&response).as_deref() == version =>
+                {
+                    return Ok(None);
+                }
+                (StatusCode::OK, _) => return HttpAnswer::of(response).map(Some),
                 (_, Some(location)) => {
                     let next = url.join(location).map_err(|_| TransferError::permanent("it redirects to no URL"))?;
                     if !["https", url.scheme()].contains(&next.scheme()) {
@@ -103,7 +111,7 @@ impl HttpFile<'_> {
     }
 }
 
-impl Content {
+impl HttpAnswer {
     fn of(mut response: Response<Body>) -> TransferResult<Self> {
         let mut start = Vec::new();
         let read = response.body_mut().as_reader().take(START_BYTES as u64).read_to_end(&mut start);
@@ -125,11 +133,8 @@ impl Content {
         self.size().is_some() || (coding.eq_ignore_ascii_case("chunked") && self.response.version() >= Version::HTTP_11)
     }
 
-    /// The header that asks whether it has changed.
     pub fn version(&self) -> Option<String> {
-        let conditions = [(header::ETAG, header::IF_NONE_MATCH), (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE)];
-        let condition = |(given, asked)| Some(format!("{asked}: {}", text_of(&self.response, given)?));
-        conditions.into_iter().find_map(condition)
+        version_of(&self.response)
     }
 
     /// In seconds, by the server's clock.
@@ -164,6 +169,13 @@ fn send(
         }
         other => TransferError::permanent(other),
     })
+}
+
+/// Its ETag, or else its time and size.
+fn version_of(response: &Response<Body>) -> Option<String> {
+    let size = text_of(response, header::CONTENT_LENGTH).unwrap_or_default();
+    let by_time = || Some(format!("{} {size}", text_of(response, header::LAST_MODIFIED)?));
+    text_of(response, header::ETAG).map(|etag| format!("{ETAG_PREFIX}{etag}")).or_else(by_time)
 }
 
 fn text_of(response: &Response<Body>, name: HeaderName) -> Option<&str> {

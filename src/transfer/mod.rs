@@ -16,7 +16,7 @@ mod store;
 mod tcp;
 
 pub use address::FileAddress;
-pub use client::{Client, Fetched, Selection, TransferPolicy};
+pub use client::{Client, Fetched, FileFilter, TransferPolicy};
 pub use credentials::Credentials;
 pub use download::Download;
 pub use http::agent_config;

@@ -8,7 +8,10 @@ use crate::model::expression::{Expression, Input, Operand, operand, own_operand}
 use crate::model::path::{Path, PathMatch};
 use crate::model::tree::{Content, Node, Use};
 use crate::model::{Code, ColumnLimits, Key, Kind, Notation, NumberStyle, Problem, Value};
-use crate::plan::{Blank, Deferred, Match, compute, no_single_match};
+use crate::plan::{Blank, Computation, Deferred, Match, compute, no_single_match};
+
+/// Each level of a path takes a query.
+const MAX_TREE_LEVELS: usize = 256;
 
 /// What the file itself says for a specification.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,10 +27,19 @@ pub struct FieldValue<'t> {
     /// None is absent.
     pub value: Option<Value>,
     pub presence: Presence,
-    /// The operands of an expression that has to wait for the stored row.
-    pub deferred: Option<Vec<Operand>>,
+    /// Set if the expression has to wait for the stored row. A value is then provisional.
+    pub deferred: Option<Computation>,
     /// Where the file has the value.
     node: Option<Node<'t>>,
+}
+
+/// When an expression whose inputs depend on the stored row is evaluated.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    Now,
+    Later,
+    /// Provisionally, and again later.
+    Both,
 }
 
 pub struct FieldReader<'a, 'l> {
@@ -74,19 +86,26 @@ impl FieldReader<'_, '_> {
             return self.reference(index, reference, builder);
         }
         let is_key = builder.table.key.contains(&index);
-        let read = match &field.spec.collection {
-            Some(collection) => self.read_collection(field, collection, builder, !is_key)?,
-            None => self.read(&field.spec, &field.limits, builder, builder.node, !is_key && field.is_declared)?,
+        let timing = match field.is_early_input {
+            _ if is_key || !field.is_declared => Timing::Now,
+            true => Timing::Both,
+            false => Timing::Later,
         };
+        let read = match &field.spec.collection {
+            Some(collection) => self.read_collection(field, collection, builder, timing)?,
+            None => self.read(&field.spec, &field.limits, builder, builder.node, timing)?,
+        };
+        if let Some(computation) = read.deferred {
+            builder.row.deferred.push(Deferred::Expression { field: index, computation });
+            builder.provisional.extend(read.value.map(|value| (index, value)));
+            return Ok(read.presence);
+        }
         builder.row.values[index] = match (field.opaque_column, read.value) {
             (Some(column), Some(text @ (Value::Text(_) | Value::Json(_)))) => {
                 Some(self.lookups.spelling(column, &text).cloned().unwrap_or(Ok(text))?)
             }
             (_, value) => value,
         };
-        if let Some(operands) = read.deferred {
-            builder.row.deferred.push(Deferred::Expression { field: index, operands });
-        }
         if let Some(node) = read.node.filter(|_| is_key && builder.parent.is_none() && field.opaque_column.is_none()) {
             key::clean(index, node, builder)?;
         }
@@ -98,7 +117,7 @@ impl FieldReader<'_, '_> {
         Field { spec, limits, merges, .. }: &Field,
         collection: &Collection,
         builder: &RowBuilder<'_, 't>,
-        may_defer: bool,
+        timing: Timing,
     ) -> Result<FieldValue<'t>, Box<Problem>> {
         let without_value = |presence| FieldValue { value: None, presence, deferred: None, node: None };
         let Some(matches) = self.find_all(spec, collection, builder.node) else {
@@ -116,11 +135,10 @@ impl FieldReader<'_, '_> {
             Some(expression) => {
                 let own = self.to_operand(&matches, &collection.shape, builder)?;
                 let operands = self.operands(expression, Some(own), builder);
-                if may_defer && builder.has_to_wait(expression) {
-                    return Ok(FieldValue { deferred: Some(operands), ..read });
-                }
-                let notation = Notation::InFile(self.number_style);
-                compute(spec, operands, notation, limits, &self.pipeline.source.value_format)?
+                let notation = matches.notation(self.number_style);
+                let (value, deferred) =
+                    self.evaluate(spec, limits, operands, notation, timing.for_row(expression, builder))?;
+                return Ok(FieldValue { value, deferred, ..read });
             }
         };
         Ok(FieldValue { value, ..read })
@@ -133,7 +151,7 @@ impl FieldReader<'_, '_> {
         limits: &ColumnLimits,
         builder: &RowBuilder<'_, '_>,
         from: Node<'t>,
-        may_defer: bool,
+        timing: Timing,
     ) -> Result<FieldValue<'t>, Box<Problem>> {
         // Every path is followed, so that none of them is listed as unread.
         let found = spec.paths.iter().filter_map(|path| Some((path, self.find(path, from, spec.kind)?)));
@@ -163,6 +181,7 @@ impl FieldReader<'_, '_> {
             spec.param.as_ref().filter(|_| presence != Presence::Value).map(|name| &self.pipeline.params[name].value);
         let text = param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
         let value_format = &self.pipeline.source.value_format;
+        let mut deferred = None;
         let value = match (&spec.expression, text) {
             (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, notation, limits, value_format)),
             (Some(_), None) if presence == Presence::Absent => Ok(None),
@@ -171,17 +190,56 @@ impl FieldReader<'_, '_> {
                 let own_text = text.as_deref().filter(|text| !text.is_empty() && expression.reads_own());
                 let own = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
                 let operands = self.operands(expression, own, builder);
-                if may_defer && builder.has_to_wait(expression) {
-                    return Ok(FieldValue { value: None, presence, deferred: Some(operands), node });
-                }
-                compute(spec, operands, notation, limits, value_format).map_err(|problem| match text {
+                let notation =
+                    if node.is_some() { notation } else { self.notation_of_inputs(spec, expression, builder) };
+                let evaluated = self.evaluate(spec, limits, operands, notation, timing.for_row(expression, builder));
+                let value = evaluated.map(|(value, computation)| {
+                    deferred = computation;
+                    value
+                });
+                value.map_err(|problem| match text {
                     Some(text) if problem.value.is_empty() => problem.value(&text),
                     _ => problem,
                 })
             }
         };
         let presence = if is_heading { Presence::NotAsked } else { presence };
-        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred: None, node })
+        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred, node })
+    }
+
+    fn evaluate(
+        &self,
+        spec: &ValueSpec,
+        limits: &ColumnLimits,
+        operands: Vec<Operand>,
+        notation: Notation<'_>,
+        timing: Timing,
+    ) -> Result<(Option<Value>, Option<Computation>), Box<Problem>> {
+        let now = |operands| compute(spec, operands, notation, limits, &self.pipeline.source.value_format);
+        Ok(match timing {
+            Timing::Now => (now(operands)?, None),
+            Timing::Later => (None, Some(Computation::new(spec, operands, notation))),
+            Timing::Both => (now(operands.clone())?, Some(Computation::new(spec, operands, notation))),
+        })
+    }
+
+    /// A number may be taken from another field's text, which is spelled as the file has it.
+    fn notation_of_inputs(
+        &self,
+        spec: &ValueSpec,
+        expression: &Expression,
+        builder: &RowBuilder<'_, '_>,
+    ) -> Notation<'_> {
+        let is_written = |input: &Input| {
+            let Input::Field { up, field } = *input else { return false };
+            builder.ancestor(up).is_some_and(|owner| {
+                let ValueSpec { kind, paths, .. } = &owner.table.fields[field].spec;
+                let mut found = paths.iter().filter(|_| *kind == Kind::Text).filter_map(|path| path.find(owner.node));
+                found.any(|found| !matches!(found.node.notation(self.number_style), Notation::Plain))
+            })
+        };
+        let is_in_file = spec.reads_numbers() && expression.inputs.iter().any(is_written);
+        if is_in_file { Notation::InFile(self.number_style) } else { Notation::Plain }
     }
 
     #[inline]
@@ -232,10 +290,7 @@ impl FieldReader<'_, '_> {
         let of = |input: &Input| match *input {
             Input::Own => own.clone(),
             Input::Param(ref name) => Some(operand(&self.pipeline.params[name].value)),
-            Input::Field { up, field } => {
-                let owner = builder.ancestor(up)?;
-                owner.row.values[field].as_ref().or(owner.table.fields[field].spec.default.as_ref()).map(operand)
-            }
+            Input::Field { up, field } => builder.ancestor(up)?.value(field).map(operand),
             Input::Found { up, field, column } => {
                 let (_, found) = builder.ancestor(up)?.found.iter().find(|(lookup, _)| *lookup == field)?;
                 found.get(1 + column).map(operand)
@@ -255,13 +310,19 @@ impl FieldReader<'_, '_> {
         let mut presence = Presence::NotAsked;
         let mut own_presence = Presence::NotAsked;
         for ((_, spec), is_context) in reference.matches.iter().zip(&reference.context_parts) {
-            let read = self.read(spec, &ColumnLimits::default(), builder, builder.node, false)?;
+            let read = self.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now)?;
             let of_part = match_presence(spec, &read, builder);
             presence = presence.max(of_part);
             if !is_context {
                 own_presence = own_presence.max(of_part);
             }
             lookup_key.push(read.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
+        }
+        if let Some(tree) = &reference.tree
+            && tree.levels(&lookup_key[tree.part].to_text()).nth(MAX_TREE_LEVELS).is_some()
+        {
+            let reason = format!("the path has more than {MAX_TREE_LEVELS} levels; correct it, or `tree.separator`");
+            return Err(Problem::new(Code::InvalidValue, reason).value(&lookup_key[tree.part].to_text()));
         }
         let blank = match own_presence {
             Presence::Empty if !builder.table.fields[index].spec.keep_empty => Some(Blank::Empty),
@@ -270,7 +331,7 @@ impl FieldReader<'_, '_> {
         };
         let mut created = Vec::new();
         for (_, spec) in reference.creates.iter().filter(|(_, spec)| !spec.paths.is_empty()) {
-            created.push(self.read(spec, &ColumnLimits::default(), builder, builder.node, false)?.value);
+            created.push(self.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now)?.value);
         }
         let value = &mut builder.row.values[index];
         match presence {
@@ -293,6 +354,12 @@ impl FieldReader<'_, '_> {
             },
         }
         Ok(presence)
+    }
+}
+
+impl Timing {
+    fn for_row(self, expression: &Expression, builder: &RowBuilder<'_, '_>) -> Self {
+        if self != Self::Now && builder.value_has_to_wait(expression) { self } else { Self::Now }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::common::DbResult;
 use crate::model::{Key, Problem, Value};
 use crate::plan::Match;
 
-/// Past this many entries a cache starts anew, so that memory stays flat.
+/// Past this many entries the caches start anew, so that memory stays flat.
 const CAPACITY: usize = 100_000;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 
@@ -27,7 +27,7 @@ pub struct Lookups<'a> {
     finder: &'a dyn Finder,
     targets: Cache<Key, Match>,
     spellings: Cache<Value, Respelled>,
-    /// Of the texts in `spellings`.
+    /// Of the texts that were asked about.
     text_bytes: usize,
     has_missed: bool,
 }
@@ -46,7 +46,10 @@ impl<'a> Lookups<'a> {
     /// None if the answer has yet to be fetched.
     pub fn target(&mut self, reference: usize, lookup_key: &Key) -> Option<&Match> {
         let found = self.targets.get(reference, lookup_key);
-        self.has_missed |= found.is_none();
+        if found.is_none() {
+            self.has_missed = true;
+            self.text_bytes += lookup_key.iter().map(Value::heap_size).sum::<usize>();
+        }
         found
     }
 
@@ -71,10 +74,8 @@ impl<'a> Lookups<'a> {
     }
 
     pub fn trim(&mut self) {
-        if self.targets.answers.len() > CAPACITY {
+        if self.targets.answers.len().max(self.spellings.answers.len()) > CAPACITY || self.text_bytes > MAX_TEXT_BYTES {
             self.targets.answers.clear();
-        }
-        if self.spellings.answers.len() > CAPACITY || self.text_bytes > MAX_TEXT_BYTES {
             self.spellings.answers.clear();
             self.text_bytes = 0;
         }

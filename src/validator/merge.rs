@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::builder::RowBuilder;
 use crate::descriptor::{Pipeline, Table};
 use crate::model::{Code, Level, Mode, Problem};
-use crate::plan::{Deferred, Row};
+use crate::plan::{Deferred, Row, join};
 
 /// Each row stays where its key first stood.
 pub fn merge_equal_keys(builders: &mut Vec<RowBuilder<'_, '_>>, pipeline: &Pipeline, problems: &mut Vec<Problem>) {
@@ -45,25 +45,26 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
         return;
     }
     let is_blank = into.blank && later.blank;
-    for (index, new) in later.values.into_iter().enumerate().filter_map(|(index, value)| Some((index, value?))) {
-        let field = &table.fields[index];
-        if let Some(old) = into.values[index]
-            .as_ref()
-            .filter(|old| **old != new && !is_blank && field.stored && !field.is_insert_only())
-        {
-            let reason = format!("an earlier row with the same key says '{old}'; the last one wins");
-            let warning = Problem::new(Code::Repeated, reason).level(Level::Warn).value(&new.to_text());
+    for (index, field) in table.fields.iter().enumerate().filter(|(_, field)| field.stored && !field.is_insert_only()) {
+        let is_given = |row: &Row| row.values[index].is_some() || row.lookup_key(index).is_some();
+        let (old, new) = (into.key_part(index), later.key_part(index));
+        if is_given(into) && is_given(&later) && old != new && !is_blank {
+            let reason = format!("an earlier row with the same key says '{}'; the last one wins", join(old));
+            let warning = Problem::new(Code::Repeated, reason).level(Level::Warn).value(&join(new));
             problems.push(*warning.at(&table.name, &field.name).line(later.line));
         }
-        into.values[index] = Some(new);
-        into.deferred.retain(|deferred| field_of(deferred) != Some(index));
+    }
+    for (index, new) in later.values.into_iter().enumerate().filter(|(_, value)| value.is_some()) {
+        into.values[index] = new;
+        into.deferred.retain(|deferred| subject(deferred) != Subject::Field(index));
     }
     for deferred in later.deferred {
-        let is_given = |field: usize| into.values[field].is_some() && matches!(deferred, Deferred::Expression { .. });
-        if !field_of(&deferred).is_some_and(is_given) {
-            into.deferred.retain(|earlier| field_of(earlier) != field_of(&deferred));
-            into.deferred.push(deferred);
+        // It is computed again, from the values of both rows.
+        if let Deferred::Expression { field, .. } | Deferred::Reference { field, .. } = deferred {
+            into.values[field] = None;
         }
+        into.deferred.retain(|earlier| subject(earlier) != subject(&deferred));
+        into.deferred.push(deferred);
     }
     for list in later.lists {
         let Some(earlier) = into.lists.iter_mut().find(|earlier| earlier.table == list.table) else {
@@ -80,11 +81,17 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
     into.blank &= later.blank;
 }
 
-fn field_of(deferred: &Deferred) -> Option<usize> {
-    match deferred {
+#[derive(PartialEq)]
+enum Subject {
+    Field(usize),
+    Rule(usize),
+}
+
+fn subject(deferred: &Deferred) -> Subject {
+    match *deferred {
         Deferred::Reference { field, .. } | Deferred::Expression { field, .. } | Deferred::Spellings { field, .. } => {
-            Some(*field)
+            Subject::Field(field)
         }
-        Deferred::Rule { .. } => None,
+        Deferred::Rule { rule, .. } => Subject::Rule(rule),
     }
 }

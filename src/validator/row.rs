@@ -1,13 +1,12 @@
 //! Maps one node to a row, and the nodes below it to its lists.
 
 use super::builder::RowBuilder;
-use super::field::{FieldReader, Presence};
+use super::field::{FieldReader, Presence, Timing};
 use super::key;
 use super::merge::merge_equal_keys;
 use crate::common::Keyword;
 use crate::context::GivenFields;
 use crate::descriptor::{Pass, Table, TableId, TableScope, ValueSpec};
-use crate::model::expression::Expression;
 use crate::model::path::Path;
 use crate::model::tree::Node;
 use crate::model::{Code, ColumnLimits, Level, Mode, Problem, Value, key_text};
@@ -47,7 +46,7 @@ impl<'a> RowMapper<'a, '_> {
     {
         let table = &self.reader.pipeline.tables[id];
         let row = Row { values: table.fields.iter().map(|_| None).collect(), line: node.line(), ..Row::default() };
-        let mut builder = RowBuilder { table, node, row, found: Vec::new(), parent };
+        let mut builder = RowBuilder::new(table, node, row, parent);
         let mut faults = Vec::new();
         let mut presence = Presence::NotAsked;
         for &field in table.order.iter().filter(|&&field| table.needs(field, self.pass)) {
@@ -60,8 +59,8 @@ impl<'a> RowMapper<'a, '_> {
         }
         if let Some(when) = &table.when {
             // A faulty value that `when` reads is no reason to drop the row in silence.
-            let is_faulty = |input| faults.iter().any(|(field, fault)| *field == input && fault.level != Level::Warn);
-            let is_sure = !when.own_fields().any(is_faulty);
+            let is_sure =
+                !faults.iter().any(|(field, fault)| fault.level != Level::Warn && table.depends_on(when, *field));
             let operands = self.reader.operands(when, None, &builder);
             match when.evaluate(operands) {
                 Ok(holds) if holds.is_true() || !is_sure => {}
@@ -117,15 +116,22 @@ impl<'a> RowMapper<'a, '_> {
             builder.row.dangling = true;
             return;
         }
-        let is_written = mode != Mode::Delete && table.writes(field, self.pass);
-        if in_key || is_written || (!field.stored && feeds_key(table, index)) {
+        let is_used = table.writes(field, self.pass) || (field.is_early_input && self.pass == Pass::Data);
+        if in_key || (mode != Mode::Delete && is_used) || self.decides_deletion(table, index) {
             self.problems.push(*fault.at(&table.name, &field.name).line(builder.row.line));
         }
     }
 
+    /// Whether a field has a say in which row is deleted, or in whether it is.
+    fn decides_deletion(&self, table: &Table, input: usize) -> bool {
+        let of_key = table.key.iter().flat_map(|&field| table.fields[field].expressions());
+        let of_choice = table.mode.iter().flat_map(|spec| &spec.expression).chain(&table.when);
+        of_key.chain(of_choice.filter(|_| self.forced_mode.is_none())).any(|it| table.depends_on(it, input))
+    }
+
     fn read_mode(&mut self, spec: &ValueSpec, builder: &RowBuilder<'_, '_>) -> Option<Mode> {
         let table = &builder.table.name;
-        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, builder.node, false) {
+        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now) {
             Ok(read) => read.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
             Err(problem) => {
                 self.problems.push(*problem.at(table, ""));
@@ -156,7 +162,7 @@ impl<'a> RowMapper<'a, '_> {
             if let Some(spec) = &table.list_mode {
                 // It belongs to no row, so its expression sees the parent as the nearest ancestor.
                 let row = Row { line: parent.row.line, ..Row::default() };
-                let builder = RowBuilder { table, node: parent.node, row, found: Vec::new(), parent: Some(parent) };
+                let builder = RowBuilder::new(table, parent.node, row, Some(parent));
                 list_mode = self.read_mode(spec, &builder);
             }
             let mode = list_mode.unwrap_or(mode);
@@ -256,7 +262,7 @@ impl<'a> RowMapper<'a, '_> {
                 continue;
             }
             let operands = self.reader.operands(&rule.check, None, builder);
-            if rule.level == Level::Hold || builder.has_to_wait(&rule.check) {
+            if rule.level == Level::Hold || builder.rule_has_to_wait(&rule.check) {
                 builder.row.deferred.push(Deferred::Rule { rule: index, operands });
             } else if let Err(problem) = check_rule(table, rule, operands, line) {
                 self.problems.push(*problem);
@@ -271,11 +277,6 @@ fn mark_paths(spec: &ValueSpec, node: Node<'_>) -> bool {
         if spec.collection.is_some() { !path.find_all(node).is_empty() } else { path.find(node).is_some() }
     };
     spec.paths.iter().filter(is_found).count() > 0
-}
-
-fn feeds_key(table: &Table, input: usize) -> bool {
-    let specs = table.key.iter().flat_map(|&field| table.fields[field].specs());
-    specs.flat_map(|spec| &spec.expression).flat_map(Expression::own_fields).any(|field| field == input)
 }
 
 fn missing_key(spec: &ValueSpec) -> Box<Problem> {

@@ -204,3 +204,38 @@ fn writes_that_wait_for_the_database_hold_up_no_other_request() {
         writer.batch_execute("COMMIT").unwrap();
     });
 }
+
+#[test]
+fn no_option_is_passed_over_or_taken_for_another() {
+    let sandbox = &Sandbox::sqlite();
+    crate::feeds::prepare(sandbox);
+    let worker = sandbox.serve();
+    let client = sandbox.operator(&worker);
+    let post = "POST /api/runs?pipeline=item&name=in.csv";
+    client.run(post, "sku,n\nA,1\n");
+    let form = client.with("content-type", "application/x-www-form-urlencoded");
+    assert_eq!(form.run("POST /api/runs/1/undo", "dry_run=true")["dry_run"], true);
+    client.send("POST /api/runs/1/undo", r#"{"dry_run": true}"#).is(400).says("only options");
+    client.send(&format!("{post}&prune="), "sku\nB\n").is(400).says("`prune` is no flag");
+    client.send(&format!("{post}&param.brand=M%FCller"), "sku\nB\n").is(400).says("not UTF-8");
+
+    assert_eq!(client.run(&format!("{post}&dry_run&prune"), "sku,n\nA,5\n")["run"], 3);
+    client.run("POST /api/runs/3/confirm", "");
+    client.send("POST /api/runs/3/confirm?overwrite_newer=true", "").is(409).says("confirmed as run 4");
+
+    let part = |name: &str, sku: &str| {
+        format!("--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"{name}\"\r\n\r\nsku\n{sku}\n\r\n")
+    };
+    let multipart = client.with("content-type", "multipart/form-data; boundary=b");
+    let report =
+        multipart.run("POST /api/runs?pipeline=item", &format!("{}{}--b--\r\n", part("a.csv", "B"), part("", "C")));
+    assert_eq!(report["records"]["inserted"], 2);
+
+    client
+        .send(
+            "POST /api/entries?unit=north",
+            r#"{"id": "1", "type": "item", "key": "Z", "unit": "", "data": {"sku": "Z"}}"#,
+        )
+        .is(202);
+    assert_eq!(client.get("/api/entries/1?unit=north").json["unit"], "north");
+}

@@ -81,3 +81,21 @@ fn a_character_that_the_database_lacks_rejects_only_its_record() {
     assert_eq!(ran.errors(), ["3|item|Š|||database", "4|item|C|price|ask €|invalid_value"]);
     assert_eq!(sandbox.impex("runs 1 --json").json["unread"]["Deposit €"], 3);
 }
+
+#[test]
+fn postgres_guesses_nothing_within_an_array_a_range_or_a_time() {
+    let Some(sandbox) = Sandbox::postgres() else { return };
+    sandbox.execute("CREATE TABLE t (k text PRIMARY KEY, d date[], r real[], s timestamp[], c time, p daterange)");
+    sandbox.write("p.toml", "[table.t]\nid = false\nkey = 'k'\nfields = { k = 'k', d.all = true, r.all = true, s.all = true, c = 'c', p = 'p' }");
+    let refused =
+        ["d:03/04/2025", "d:2025-01-02 10:00", "r:0.123456789012", "c:10:00:00+05", "c:now", "p:[03/04/2025,)"];
+    let line = |text: &str| {
+        text.split_once(':').map(|(name, value)| format!("{{\"k\": \"{text}\", \"{name}\": \"{value}\"}}\n")).unwrap()
+    };
+    let good = r#"{"k": "good", "d": "3.4.2025", "r": 0.5, "s": "2025-01-02T10:00:00+05:00", "c": "9:30 PM", "p": "[3.4.2025,)"}"#;
+    let text = refused.map(line).concat() + good;
+    sandbox.load("UPDATE", &text).is(3, "1 inserted, 6 rejected");
+    let stored = r#"{2025-04-03}|{0.5}|{"2025-01-02 05:00:00"}|21:30:00|[2025-04-03,)"#;
+    assert_eq!(sandbox.rows("SELECT d::text, r::text, s::text, c::text, p::text FROM t"), [stored]);
+    sandbox.load("UPDATE", &text).is(3, "1 unchanged, 6 rejected");
+}

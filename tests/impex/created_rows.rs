@@ -1,6 +1,6 @@
 //! Lookups that create a whole row, or a path of rows.
 
-use crate::support::on_both;
+use crate::support::{Sandbox, on_both};
 
 #[test]
 fn a_lookup_creates_a_whole_row_with_its_id() {
@@ -65,4 +65,19 @@ fn each_level_of_a_path_is_found_or_created_below_the_one_before() {
         sandbox.impex("undo 1").succeeds();
         assert_eq!(sandbox.rows("SELECT name FROM category"), ["Home"]);
     });
+}
+
+#[test]
+fn a_column_that_the_file_lacks_is_left_to_the_database_and_a_path_has_a_limit() {
+    let sandbox = Sandbox::with(
+        "[table.t]\nkey = 'k'\nfields.k = 'k'\n[table.t.fields.node_id]\nlookup = 'node'\nmatch.name = 'path'\nmissing = 'create'
+         tree = { separator = '/', parent_column = 'parent_id' }\ncreate.since = 'since'",
+    );
+    sandbox.execute("CREATE TABLE node (id ID, parent_id integer, name text, since text DEFAULT (lower('EVER')))");
+    sandbox
+        .load("UPDATE", &format!("k,path,since\nA,a,\nB,b,2020\nC,{},\n", "c/".repeat(257)))
+        .is(3, "2 inserted, 1 rejected");
+    assert_eq!(sandbox.rows("SELECT name, since FROM node"), ["a|ever", "b|2020"]);
+    sandbox.impex("undo 1").succeeds();
+    assert!(sandbox.rows("SELECT name FROM node").is_empty());
 }

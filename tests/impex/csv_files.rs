@@ -111,3 +111,45 @@ fn headings_of_one_pattern_become_a_list() {
     sandbox.load("UPDATE", "sku,note-de\nA,\n").is(0, "1 updated");
     assert_eq!(sandbox.rows("SELECT locale, name, note FROM text"), ["de|Kanne|-", "en|pot|-"]);
 }
+
+const PRICED: &str = "[table.t]\nkey = 'sku'\nfields = { sku = 'sku', name = 'name', price.type = 'decimal' }";
+
+#[test]
+fn rows_under_other_headings_are_never_taken_or_left_in_silence() {
+    let sandbox = Sandbox::with(PRICED);
+    for text in ["sku,name\nA,a\nB,b\nsku,name,price\nD,d,1\n", "A,a,1\nsku,name,price\nD,d,1\n"] {
+        sandbox.load("UPDATE --prune", text).fails(1, "above the headings");
+    }
+    sandbox.load("UPDATE", "Prices,as of,2025\nsku,price,name\nD,1,d\n").has_no_notice();
+    for text in ["sku,name\nA,Lamp\nNAME,SKU\nDesk,B\n", "sku,name,price\nA,Lamp,1\nean,sku,price\n4001,B,2\n"] {
+        sandbox.load("UPDATE", text).fails(1, "other headings start here");
+    }
+    assert_eq!(sandbox.rows("SELECT sku FROM t"), ["A", "D"]);
+}
+
+#[test]
+fn a_broken_cell_and_a_chance_sum_store_and_lose_nothing() {
+    let sandbox = Sandbox::with(PRICED);
+    sandbox.load("UPDATE", "sku,name\nA,\"one\nB,two\nsay \"hi\" there\"\nC,c\n").is(3, "1 inserted, 1 rejected");
+    sandbox.load("UPDATE", "sku, name\nA, \"one\nB,two, more\"\n").is(3, "2 rejected");
+    sandbox.load("UPDATE", "sku,name,price\nD,,5\nSUM 41,,5\nE,,7\n").is(3, "2 inserted, 1 rejected");
+    sandbox.load("UPDATE", &format!("sku;name\nF;{}\n", "x,".repeat(17_000))).is(0, "1 inserted");
+    assert_eq!(sandbox.rows("SELECT sku FROM t"), ["C", "D", "E", "F"]);
+}
+
+#[test]
+fn a_reject_file_has_every_column_and_a_name_of_its_own() {
+    let sandbox = Sandbox::with(PRICED);
+    let ran = sandbox.load("UPDATE", "sku,price,impex_guarded,name\nA,x,,Lamp\n");
+    assert!(ran.file("rejects").starts_with("sku,price,name,impex_error\nA,x,Lamp,"));
+    for name in ["a/x.csv", "b/x.csv", "2-x.csv"] {
+        sandbox.write(name, "sku,price\nA,x\n");
+    }
+    let ran = sandbox.impex("run p.toml a/x.csv b/x.csv 2-x.csv --mode UPDATE --json");
+    assert_eq!(
+        ran.json["files"]["rejects"].as_array().unwrap().iter().collect::<std::collections::HashSet<_>>().len(),
+        3
+    );
+    sandbox.write("wide.csv", format!("sku,{}\nA,1\n", "x".repeat(70_000)));
+    sandbox.impex("run p.toml wide.csv --mode UPDATE").succeeds();
+}

@@ -160,3 +160,11 @@ fn a_draft_for_an_applications_table_is_what_its_owner_would_write() {
         assert_eq!(sandbox.rows(stored), first);
     });
 }
+
+#[test]
+fn records_on_one_line_do_not_get_their_line_for_a_key() {
+    let sandbox = Sandbox::sqlite();
+    sandbox.write("a.json", r#"[{"c":"red","s":"M"},{"c":"red","s":"M"},{"c":"blue","s":"L"},{"c":"green","s":"S"}]"#);
+    sandbox.write("p.toml", sandbox.impex("init a.json").succeeds().stdout);
+    sandbox.impex("run p.toml a.json --mode UPDATE --json").is(0, "3 inserted, 1 unchanged");
+}

@@ -247,3 +247,23 @@ fn statistics_are_refreshed_while_a_table_fills() {
         assert_eq!(sandbox.rows(sql), ["1"]);
     });
 }
+
+#[test]
+fn sqlite_tables_are_read_as_they_are_declared() {
+    let sandbox = Sandbox::with("[table.p]\nid = false\nkey = ['a', 'b']\nfields = { a = 'a', b = 'b' }");
+    sandbox.execute(
+        "CREATE TABLE p (a int, b int, PRIMARY KEY (b, a)); INSERT INTO p VALUES (1, 2), (2, 1);
+         CREATE TABLE c (pb int, pa int, FOREIGN KEY (pb, pa) REFERENCES p ON DELETE CASCADE); INSERT INTO c VALUES (2, 1), (1, 2)",
+    );
+    sandbox.load("DELETE", "a,b\n1,2\n").is(0, "1 deleted");
+    assert_eq!(sandbox.rows("SELECT pa, pb FROM c"), ["2|1"]);
+
+    let sandbox = Sandbox::with("[table.p]\nkey = 'sku'\nfields = { sku = 'sku', brand = 'brand' }");
+    sandbox.execute(
+        "CREATE TABLE p (id ID, sku text UNIQUE, brand text, conflict_minerals text); CREATE INDEX s ON p (sku COLLATE NOCASE);
+         CREATE TABLE b (n text UNIQUE); CREATE TRIGGER t AFTER INSERT ON p BEGIN INSERT OR IGNORE INTO b VALUES (new.brand); END",
+    );
+    for options in ["UPDATE --dry-run", "UPDATE"] {
+        sandbox.load(options, "sku,brand\nab,x\nAB,x\n").is(0, "2 inserted");
+    }
+}

@@ -171,3 +171,66 @@ fn records_that_share_rows_are_written_together_or_named_by_check() {
     sandbox.write("p.toml", format!("{head}\nfields.head_id = 'Order'"));
     sandbox.impex("check p.toml --db other.db").says("`line` is exported apart from `head`");
 }
+
+#[test]
+fn a_parameter_in_the_key_selects_the_records() {
+    let sandbox =
+        Sandbox::with("[table.t]\nkey = ['supplier', 'k']\nfields = { supplier.param = 'supplier', k = 'k', n = 'n' }");
+    sandbox.load("UPDATE --param supplier=A", "k,n\nX,1\n").succeeds();
+    sandbox.load("UPDATE --param supplier=B", "k,n\nX,2\n").succeeds();
+    assert_eq!(sandbox.impex("export p.toml --param supplier=A").succeeds().stdout, "k,n\nX,1\n");
+    sandbox.impex("export p.toml").succeeds().says("every `supplier` are mixed");
+}
+
+#[test]
+fn a_nested_record_is_found_under_any_spelling_that_the_database_joins() {
+    let sandbox = Sandbox::with(
+        "[table.list]\nat = 'list'\nid = false\nkey = 'code'\nfields.code = '@code'\n[table.entry]\nat = 'list/entry'\nkey = ['list', 'sku']
+         fields = { sku = '@sku', list = { lookup = 'list', match.code = '../@code' } }",
+    );
+    sandbox.execute(
+        "CREATE TABLE list (code text COLLATE NOCASE PRIMARY KEY); INSERT INTO list VALUES ('A'), ('B');
+         CREATE TABLE entry (id ID, list text COLLATE NOCASE, sku text); INSERT INTO entry (list, sku) VALUES ('a', '1'), ('A', '2'), ('B', '3')",
+    );
+    assert_eq!(sandbox.impex("export p.toml").succeeds().stdout.matches("<entry").count(), 3);
+}
+
+#[test]
+fn what_a_file_cannot_say_is_told() {
+    let tree = "{ lookup = 'node', match.name = 'path', missing = 'create', tree = { separator = '/', parent_column = 'up' } }";
+    let sandbox = Sandbox::with(&format!(
+        "[table.t]\nkey = 'k'\nfields = {{ k = 'k', 'łącze' = 'łącze', at.type = 'timestamp', node_id = {tree} }}"
+    ));
+    sandbox.execute(
+        "CREATE TABLE node (id ID, name text, up integer); INSERT INTO node VALUES (1, 'Music', NULL), (2, 'AC/DC', 1), (3, 'Pop', 1);
+         CREATE TABLE t (id ID, k text, łącze text, at datetime, node_id integer);
+         INSERT INTO t VALUES (1, 'A', '¥5', '2024-01-05 10:00:00', 2), (2, 'B', NULL, NULL, 9), (3, 'C', NULL, NULL, 3)",
+    );
+    assert!(sandbox.impex("export p.toml").says("lacks 2 references").stdout.contains("Music/Pop"));
+    assert_eq!(sandbox.impex("export p.toml --where at=2024-01-05T10:00:00Z").stdout.lines().count(), 2);
+    sandbox.impex("export p.toml --format xml --encoding windows-1252 -o o.xml").fails(1, "it has no `ł`");
+    sandbox.write("k.toml", "[table.t]\nkey = 'k'\nfields = { k = 'k', 'łącze' = 'n' }");
+    sandbox.impex("export k.toml --encoding shift_jis -o o.csv").fails(1, "it has no `¥`");
+    sandbox.execute("UPDATE t SET łącze = x'ff00'");
+    sandbox.impex("export p.toml -o o.json").fails(1, "binary data");
+
+    let sandbox = Sandbox::with(
+        "source.columns = ['name-{locale}']\n[table.t]\nkey = 'k'\nfields.k = 'k'
+         [table.text]\nparent = 't'\nat = 'locale'\nkey = 'locale'\nfields = { locale = '@locale', name = 'name' }",
+    );
+    sandbox.load("UPDATE", "k,name-de\nA,Lampe\n").succeeds();
+    sandbox.execute("UPDATE text SET locale = NULL");
+    sandbox.impex("export p.toml -o o.csv").fails(1, "a heading needs it");
+}
+
+#[test]
+fn a_field_may_be_called_table() {
+    let table =
+        |name: &str| format!("[table.{name}]\nat = '{name}'\nkey = 'k'\nfields = {{ k = '@k', table = '@table' }}\n");
+    let sandbox = Sandbox::with(&(table("a") + &table("b")));
+    sandbox.load("UPDATE", "<r><a k='1' table='oak'/><b k='2' table='a'/></r>").succeeds();
+    for file in ["o.csv", "o.xlsx", "o.jsonl"] {
+        sandbox.impex(&format!("export p.toml -o {file}")).succeeds();
+        sandbox.impex(&format!("run p.toml {file} --mode UPDATE --json")).is(0, "2 unchanged");
+    }
+}

@@ -53,3 +53,13 @@ fn a_mistake_is_reported_in_the_file_that_has_it() {
         sandbox.impex("check p.toml").fails(2, place).says(remedy);
     }
 }
+
+#[test]
+fn a_single_rule_is_added_to_those_of_the_base() {
+    let sandbox = Sandbox::with("extends = 'base.toml'\ntable.t.rules = { check = 'v < 100' }");
+    sandbox.write(
+        "base.toml",
+        "[table.t]\nkey = 'k'\nfields = { k = 'k', v.type = 'integer' }\nrules = [{ check = 'v > 0' }]",
+    );
+    sandbox.load("UPDATE", "k,v\nA,-5\nB,500\nC,5\n").is(3, "1 inserted, 2 rejected");
+}

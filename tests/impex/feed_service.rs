@@ -123,3 +123,15 @@ fn an_approval_behind_another_held_step_starts_the_feed_only_once() {
     sandbox.impex("approve 1").succeeds();
     assert_eq!(sandbox.impex("serve --drain").succeeds().stderr.matches("feed f: held").count(), 1);
 }
+
+#[test]
+fn a_feed_that_cannot_be_read_is_listed_as_a_failed_run() {
+    let sandbox = &Sandbox::sqlite();
+    prepare(sandbox);
+    feed(sandbox, "late_aftr = '1d'\nstep = [{ import = 'item', from = 'in/*.csv' }]");
+    sandbox.impex("serve --drain").succeeds();
+    sandbox.impex("serve --drain").succeeds();
+    let runs = sandbox.impex("runs --json").json;
+    assert!(runs[0]["error"].as_str().unwrap().contains("feed f does not run") && runs[1].is_null());
+    sandbox.impex("undo 1").fails(1, "nothing to undo");
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::web_server::WebServer;
+use crate::support::web_server::{WebServer, answer};
 use crate::support::{Ran, Sandbox, on_all};
 
 /// Its steps take their files from the home's `in`.
@@ -283,4 +283,57 @@ fn a_mistake_is_named_with_its_line_and_without_a_secret() {
     let checked = sandbox.impex("feed check f").fails(1, "step 2 (import other): cannot fetch impex/none/other-*.csv");
     assert_eq!(checked.stdout.lines().count(), 2);
     assert!(!sandbox.path("test.db").exists() && !sandbox.path("impex/temp").exists());
+}
+
+#[test]
+fn a_held_run_whose_file_is_gone_outlasts_an_edit_of_the_feed() {
+    let sandbox = &Sandbox::sqlite();
+    prepare(sandbox);
+    let step = |limit: u32| format!("step = [{{ import = 'item', from = 'in/*.csv', guard.max_changes = {limit} }}]");
+    feed(sandbox, &step(0));
+    deliver(sandbox, "1", "A,1 B,1");
+    deliver(sandbox, "2", "A,2 B,2");
+    run(sandbox, "", 4, "held 2");
+    fs::remove_file(sandbox.path("impex/in/2.csv")).unwrap();
+    deliver(sandbox, "3", "A,3");
+    feed(sandbox, &step(1));
+    run(sandbox, "", 4, "held 1");
+    sandbox.impex("approve 2").succeeds();
+    run(sandbox, "", 0, "success 2");
+    assert_eq!(skus(sandbox), ["A|3", "B|2"]);
+}
+
+#[test]
+fn an_export_follows_an_approved_record_and_a_file_waits_for_its_mode() {
+    let sandbox = &Sandbox::sqlite();
+    prepare(sandbox);
+    let table = "[table.item]\nkey = 'sku'\nwhen = 'n > 0'\nfields = { sku = 'sku', n.type = 'integer' }";
+    sandbox.write("impex/config/item.toml", format!("{table}\nrules = [{{ check = 'n < 100', level = 'hold' }}]"));
+    let steps = |mode: &str| {
+        format!("step = [{{ import = 'item', from = 'in/*.csv' {mode} }}, {{ export = 'item', to = 'out.csv' }}]")
+    };
+    feed(sandbox, &steps(""));
+    deliver(sandbox, "1", "A,1 B,200 C,0");
+    run(sandbox, "", 3, "partial 1, success 1");
+    feed(sandbox, &steps(", mode = 'UPDATE'"));
+    run(sandbox, "", 3, "partial 1, success 1");
+    sandbox.impex("approve 3").succeeds();
+    run(sandbox, "", 0, "skipped, success 1");
+    assert_eq!(sandbox.read("impex/out.csv"), "sku,n\nA,1\nB,200\n");
+}
+
+#[test]
+fn a_fetched_file_keeps_to_the_locks_of_its_rows_and_its_resume_spares_what_is_newer() {
+    let sandbox = &Sandbox::sqlite();
+    prepare(sandbox);
+    let other = "settings.DefaultImportMode = 'UPDATE'\nsource.rows = 'item'\n[table.other]\nat = 'o'\nkey = 'k'\nfields.k = 'k'";
+    sandbox.write("impex/config/other.toml", other);
+    let server = WebServer::plain();
+    server.answers(&[answer("200 OK", "sku,n\nA,1\n")]);
+    let locked = format!("lock Database/item -- {} run other {}/a.csv", crate::support::binary().display(), server.url);
+    sandbox.impex(&locked).fails(1, "Database/item");
+    deliver(sandbox, "new", "A,2");
+    sandbox.impex("run item impex/in/new.csv").succeeds();
+    sandbox.impex("resume 1").fails(3, "the later run 2");
+    assert_eq!(skus(sandbox), ["A|2"]);
 }

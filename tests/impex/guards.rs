@@ -270,3 +270,36 @@ fn assets_are_fetched_only_once_a_guarded_run_has_committed() {
     assert_eq!(sandbox.impex("approve 1 --json").is(0, "1 inserted").json["assets"]["fetched"], 1);
     assert_eq!(sandbox.read("impex/assets/a.png"), "picture");
 }
+
+#[test]
+fn an_approval_deletes_no_other_row_than_was_shown() {
+    let sandbox =
+        Sandbox::with(&format!("{ITEM}[table.price]\nparent = 'item'\nat = 'p'\nkey = 'cur'\nfields.cur = '.'"));
+    sandbox.load("UPDATE", r#"{"sku": "A", "p": ["EUR", "GBP"]}"#).succeeds();
+    sandbox.load("REPLACE --guard max_changes=0", r#"{"sku": "A", "p": ["EUR"]}"#).fails(4, "");
+    sandbox.execute("UPDATE price SET cur = 'USD' WHERE cur = 'GBP'");
+    sandbox.impex("approve 2").fails(4, "");
+    assert_eq!(sandbox.rows("SELECT cur FROM price"), ["EUR", "USD"]);
+}
+
+#[test]
+fn a_share_is_of_the_scopes_that_the_changed_records_were_in() {
+    let sandbox = Sandbox::with(&format!("{ITEM}prune_scope = ['name']\n[guards]\nmax_changes = '50%'"));
+    sandbox.load("UPDATE", "sku,name,price\nA,x,1\nB,x,2\nC,x,3\n").succeeds();
+    sandbox.load("UPDATE", "sku,price\nA,100\nB,200\nC,300\n").fails(4, "");
+    sandbox.load("UPDATE --dry-run", "sku,name\nA,y\nB,y\nC,y\n").fails(4, "");
+}
+
+#[test]
+fn a_run_that_applies_nothing_supersedes_nothing_and_a_resume_prunes_within_the_guard() {
+    let sandbox = Sandbox::sqlite();
+    start(&sandbox, "max_changes = '50%'");
+    sandbox.load("UPDATE", &items(20, 20)).fails(4, "");
+    sandbox.impex("run p.toml in.csv").fails(3, "no mode is set");
+    sandbox.impex("approve 2").succeeds();
+
+    sandbox.load("UPDATE --prune", &items(15, 20)).fails(1, "--max-prune");
+    sandbox.execute("INSERT INTO item (sku) SELECT 'new ' || sku FROM item");
+    sandbox.impex("resume 5 --max-prune 100%").fails(1, "the limit is 50%");
+    assert_eq!(sandbox.rows("SELECT count(*) FROM item"), ["40"]);
+}

@@ -155,3 +155,15 @@ fn the_library_reviews_approves_and_discards() {
         (vec!["A|10".into(), "B|4".into(), "C|9".into()], 0)
     );
 }
+
+#[test]
+fn a_discard_covers_no_other_parameter() {
+    let rule = "rules = [{ check = 'price > 5', level = 'hold' }]";
+    let sandbox = Sandbox::with(&format!(
+        "[table.t]\nkey = 'k'\n{rule}\nfields = {{ k = 'k', price.type = 'integer', cur.param = 'cur' }}"
+    ));
+    sandbox.load("UPDATE --param cur=JPY", "k,price\nA,2\n").is(3, "1 held");
+    sandbox.impex("discard 1").succeeds();
+    sandbox.load("UPDATE --param cur=JPY", "k,price\nA,2\n").is(0, "1 ignored");
+    sandbox.load("UPDATE --param cur=EUR", "k,price\nA,2\n").is(3, "1 held");
+}

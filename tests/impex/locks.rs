@@ -69,3 +69,13 @@ fn locks_go_when_their_holder_dies_and_a_waiting_run_then_starts() {
         wait_until("no lock is held", || sandbox.impex("locks").stdout == "No locks are held.\n");
     });
 }
+
+#[test]
+fn a_table_is_locked_by_its_path_with_a_schema_too() {
+    let sandbox = Sandbox::with("[table.item]\nkey = 'k'\nfields.k = 'k'");
+    sandbox.write("in.csv", "k\nA\n");
+    let binary = crate::support::binary();
+    sandbox
+        .impex(&format!("lock Database/main.item -- {} run p.toml in.csv --mode UPDATE", binary.display()))
+        .fails(1, "Database/item");
+}

@@ -110,9 +110,9 @@ fn a_server_with_its_own_settings_and_a_user_with_few_rights() {
     let url = sandbox.db.clone();
     let socket = format!("mariadb://root@localhost/test0?socket={}/socket", server.folder.display());
     for (db, failure) in [
-        (format!("{url}?ssl-ca={folder}server.crt"), None),
-        (format!("{url}?ssl-ca={folder}other.crt"), Some("certificate")),
-        (format!("{url}?ssl-ca={folder}server.crt&ssl-mode=VERIFY_IDENTITY"), Some("certificate")),
+        (format!("{url}?ssl-ca={folder}server.crt&ssl-mode=VERIFY_CA"), None),
+        (format!("{url}?ssl-ca={folder}other.crt&ssl-mode=verify_ca"), Some("certificate")),
+        (format!("{url}?ssl-ca={folder}server.crt"), Some("certificate")),
         (format!("{url}?ssl-mode=disabled"), Some("Access denied")),
         (format!("{url}?sslmode=require"), Some("impex knows socket, ssl-mode")),
         (socket, None),

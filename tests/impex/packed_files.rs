@@ -164,3 +164,34 @@ fn a_file_of_a_kind_that_is_not_read_is_called_by_its_name() {
         sandbox.impex("run p.toml in.xls --mode UPDATE").fails(1, message);
     }
 }
+
+#[test]
+fn no_member_is_lost_in_silence() {
+    let sandbox = Sandbox::with(ITEM);
+    let load = |name: &str, bytes: &[u8]| {
+        sandbox.write(name, bytes);
+        sandbox.impex(&format!("run p.toml {name} --mode UPDATE --json"))
+    };
+    let mut tar = tar::Builder::new(Vec::new());
+    for name in ["a.csv", "b.csv"] {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(6);
+        tar.append_data(&mut header, name, &b"sku\nA\n"[..]).unwrap();
+    }
+    load("cut.tar", &tar.into_inner().unwrap()[..1024]).fails(1, "breaks off");
+
+    let mut twins = zip(&[("x.csv", b"sku\nA\n"), ("y.csv", b"sku\nB\n")]);
+    while let Some(at) = twins.windows(5).position(|name| name == b"y.csv") {
+        twins[at] = b'x';
+    }
+    load("twins.zip", &twins).fails(1, "the same name");
+    let members: [(&str, &[u8]); 3] =
+        [("bolts.txt", b"sku\nA\n"), ("thumbscrews.txt", b"sku\nB\n"), ("README_de.txt", b"Hallo")];
+    load("texts.zip", &zip(&members)).is(0, "2 inserted");
+
+    sandbox.write("a.csv", "sku\nA\n");
+    sandbox.write("b.csv", "sku\n");
+    sandbox
+        .impex("run p.toml a.csv b.csv --mode UPDATE --prune --max-prune 5 --allow-empty")
+        .fails(1, "b.csv has no records");
+}

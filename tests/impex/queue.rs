@@ -176,3 +176,19 @@ fn a_dropped_file_is_taken_once_it_is_complete_and_then_archived() {
         );
     });
 }
+
+#[test]
+fn a_dropped_file_that_was_kept_back_is_not_overtaken() {
+    let sandbox = &Sandbox::sqlite();
+    crate::feeds::prepare(sandbox);
+    let descriptor = sandbox.read("impex/config/item.toml");
+    sandbox.write("impex/config/item.toml", format!("bogus = 1\n{descriptor}"));
+    sandbox.write("impex/src/item/monday.csv", "sku,n\nA,1\n");
+    let _worker = sandbox.serve();
+    sandbox.wait_for(1, "failed");
+    sandbox.write("new", descriptor);
+    std::fs::rename(sandbox.path("new"), sandbox.path("impex/config/item.toml")).unwrap();
+    sandbox.write("impex/src/item/tuesday.csv", "sku,n\nA,2\n");
+    sandbox.wait_for(3, "success");
+    assert_eq!(crate::feeds::skus(sandbox), ["A|2"]);
+}

@@ -91,3 +91,16 @@ fn replace_marks_the_rows_of_a_list_and_no_reference_finds_a_deleted_row() {
         assert_eq!(sandbox.impex("export p.toml").stdout, "sku,next,tag\nA,,y\n");
     });
 }
+
+#[test]
+fn a_deletion_notes_the_stamp_that_it_overwrites_and_spares_a_protected_one() {
+    let stamps =
+        "by = { param = 'who', stamp = true }, first = { param = 'who', stamp = true, update = 'unless_edited' }";
+    let sandbox =
+        Sandbox::with(&format!("[table.t]\nkey = 'k'\nsoft_delete = 'gone'\nfields = {{ k = 'k', {stamps} }}"));
+    sandbox.load("UPDATE --param who=ann", "k\nA\nB\n").is(0, "2 inserted");
+    sandbox.load("UPDATE --param who=bob --prune --max-prune 1", "k\nA\n").succeeds();
+    assert_eq!(sandbox.rows("SELECT by, first FROM t WHERE k = 'B'"), ["bob|ann"]);
+    sandbox.impex("undo 2").succeeds();
+    assert_eq!(sandbox.rows("SELECT by, first FROM t WHERE k = 'B'"), ["ann|ann"]);
+}

@@ -141,10 +141,13 @@ fn https_asks_whether_the_file_has_changed_and_tells_only_the_first_host_the_sec
     );
 
     let time = "Tue, 01 Sep 2026 10:00:00 GMT";
-    second.answers(&[answer(&format!("200 OK\nLast-Modified: {time}"), TWO), answer("304 X", "")]);
+    let dated = |time: &str, body| answer(&format!("200 OK\nLast-Modified: {time}"), body);
+    let changed = TWO.replace('A', "Z");
+    second.answers(&[dated(time, TWO), dated(time, &changed), dated(&time.replace("10:", "09:"), &changed)]);
     run(&sandbox, environment, 0, "skipped");
     run(&sandbox, environment, 0, "skipped");
-    assert!(second.requests()[1].contains(&format!("if-modified-since: {}", time.to_lowercase())));
+    run(&sandbox, environment, 0, "success 1");
+    assert!(!second.requests().concat().contains("if-modified-since"));
 
     run(&sandbox, "KEY=hush-hush", 1, "failed").says("certificate");
     run(&sandbox, "", 1, "failed").says("the variable KEY is not set");

@@ -139,3 +139,13 @@ fn a_table_without_a_unit_is_open_until_another_unit_loads_it_and_once_it_is_sha
         assert_eq!(statuses("4"), closed);
     });
 }
+
+#[test]
+fn a_command_for_one_unit_touches_no_run_of_another() {
+    let sandbox = Sandbox::with("[table.t]\nkey = ['shop', 'k']\nfields = { shop.param = 'unit', k = 'k' }");
+    sandbox.load("UPDATE --unit north", "k\nA\n").succeeds();
+    sandbox.impex("undo 1 --unit south").fails(1, "is of the unit north");
+    sandbox.impex("cancel 1 --unit south").fails(1, "is of the unit north");
+    sandbox.impex("purge --older-than 0s --unit south").fails(2, "all units");
+    sandbox.impex("undo 1 --unit north").succeeds();
+}

@@ -133,3 +133,10 @@ fn shared_texts_that_are_too_large_for_memory_give_the_same_cells() {
     assert_eq!(sandbox.rows(&format!("{ROWS} WHERE sku = 'A'")), ["A|<Norda> & Co_x000D_|1"]);
     assert_eq!(sandbox.rows("SELECT count(DISTINCT brand) FROM item WHERE length(brand) = 30000"), ["598"]);
 }
+
+#[test]
+fn the_spaces_of_an_ods_count_towards_its_limit() {
+    let cell = r#"<table:table-cell table:number-columns-repeated="100" office:value-type="string"><text:p>x<text:s text:c="32000"/></text:p></table:table-cell>"#;
+    load(&sandbox(), ods(&format!("<table:table-row>{cell}</table:table-row>").repeat(100)), "")
+        .fails(1, "this one is larger");
+}

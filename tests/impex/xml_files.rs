@@ -133,3 +133,43 @@ fn a_mended_reject_file_keeps_a_decimal_comma_that_was_chosen() {
     sandbox.impex(&format!("run p.toml {} --mode UPDATE --json", rejects.display())).is(0, "1 inserted");
     assert_eq!(sandbox.rows("SELECT n FROM t"), ["1250"]);
 }
+
+#[test]
+fn what_stands_around_the_records_is_found_or_told() {
+    let table = |at: &str, path: &str| {
+        format!("[table.t]\nat = '{at}'\nkey = 'sku'\nfields = {{ sku = '@sku', cur = '{path}' }}")
+    };
+    let cases = [
+        ("*/item", "/head/cur", "<head><cur>EUR</cur></head><new><item sku='A'/></new>", "EUR", ""),
+        ("*/item", "/cur", "<cur>EUR</cur><new><item sku='A'/></new>", "EUR", ""),
+        ("item", "/cur", "<waehrung>EUR</waehrung><item sku='A'/>", "EUR", ""),
+        ("item", "../cur", "<item sku='A'/><cur>EUR</cur>", "-", "comes after the records"),
+        ("item", "../cur", "<cur>EUR</cur><item sku='A'/><cur>USD</cur>", "EUR", "comes again"),
+        ("item", "/cur", "<cur>EUR</cur><item sku='A'/><group><item sku='B'/></group>", "EUR", "lies in `group`"),
+        (
+            "item",
+            "/head/cur",
+            "<head><cur>EUR</cur><item><x/></item></head><item sku='A'/>",
+            "EUR",
+            "lies in `head/item`",
+        ),
+    ];
+    for (at, path, content, stored, notice) in cases {
+        let sandbox = Sandbox::with(&table(at, path));
+        let notices = sandbox
+            .load("UPDATE --source rename=waehrung=cur", &format!("<c>{content}</c>"))
+            .is(0, "1 inserted")
+            .notices();
+        assert_eq!(sandbox.rows("SELECT cur FROM t"), [stored], "{content}");
+        assert!(notices.contains(notice) && notices.is_empty() == notice.is_empty(), "{content}: {notices}");
+    }
+}
+
+#[test]
+fn many_namesakes_are_numbered_as_few_are() {
+    let list = "[table.o]\nparent = 't'\nat = 'o'\nfields = { v = '.', n = { from = 'position()', type = 'integer' } }";
+    let sandbox = Sandbox::with(&format!("[table.t]\nat = 'p'\nkey = 'k'\nfields.k = '@k'\n{list}"));
+    let rows: String = (1..=300).map(|n| format!("<o>{n}</o><other/>")).collect();
+    sandbox.load("UPDATE", &format!("<r><p k='A'>{rows}</p></r>")).succeeds();
+    assert_eq!(sandbox.rows("SELECT count(*) FROM o WHERE v = cast(n AS text)"), ["300"]);
+}

@@ -62,6 +62,9 @@ impl Settings {
             for (Assignment { value, origin, .. }, target) in &known {
                 if target.pass.is_none_or(|only| only == pass) {
                     let usage = |remedy| Error::Usage(format!("{origin}: {}; {remedy}", cannot_be(target.key, value)));
+                    if value.contains(char::REPLACEMENT_CHARACTER) {
+                        return Err(usage("it is not UTF-8, so save it as that".into()));
+                    }
                     settings.set(target.key, value, origin).map_err(usage)?;
                 }
             }

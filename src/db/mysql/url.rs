@@ -44,7 +44,9 @@ pub fn connect(text: &str) -> Result<Conn, String> {
     let url = Url::parse(text).map_err(|error| format!("{error}; write it as mysql://user:password@host/database"))?;
     let query = Query::parse(&url)?;
     let plain = options(&url, &query)?;
-    let mode = query.ssl_mode.unwrap_or(if query.ssl_ca.is_some() { SslMode::VerifyCa } else { SslMode::Preferred });
+    // The client trusts the system's authorities beside `ssl-ca`, so only the name tells this server from any other.
+    let mode =
+        query.ssl_mode.unwrap_or(if query.ssl_ca.is_some() { SslMode::VerifyIdentity } else { SslMode::Preferred });
     let secure = plain.clone().ssl_opts(query.ssl_options(mode));
     let connection = match mode {
         _ if query.socket.is_some() || url.host().is_none() => Conn::new(plain),
@@ -129,5 +131,16 @@ impl Query {
             .with_client_identity(self.ssl_identity.clone().map(identity))
             .with_danger_accept_invalid_certs(!matches!(mode, SslMode::VerifyCa | SslMode::VerifyIdentity))
             .with_danger_skip_domain_validation(mode != SslMode::VerifyIdentity)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plus_in_an_option_stays() {
+        let query = Query::parse(&Url::parse("mysql://db/shop?ssl-identity-password=a+b%26c").unwrap()).unwrap();
+        assert_eq!(query.ssl_identity_password, "a+b&c");
     }
 }

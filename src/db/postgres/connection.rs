@@ -10,8 +10,8 @@ use super::error::classify;
 use super::ledger_schema::LedgerSchema;
 use super::locks::AdvisoryLocks;
 use super::statement::{RowReader, Statement};
-use super::{Postgres, catalog, copy, locks, url};
-use crate::common::{DbResult, HolderId};
+use super::{Postgres, catalog, copy, literals, locks, url};
+use crate::common::{DbError, DbResult, HolderId};
 use crate::db::RawConnection;
 use crate::db::backend::{Access, Address, Backend, Connection};
 use crate::db::batch::{Cells, InsertMethod, ReadMode, RowCallback, Spelling, SqlTemplate, ValueBatch};
@@ -110,7 +110,9 @@ impl Connection for PostgresSession {
         let selected = Postgres.selected(&stored, column);
         let sql = |v: &str| format!("SELECT v.column2, {selected} FROM {v} WHERE {is_exact}");
         let mut spellings = vec![None; texts.len()];
-        let batch = ValueBatch { columns: &[column], cells: texts };
+        let texts = texts.iter().map(|text| literals::unambiguous(column, text).map_err(DbError::Refused));
+        let texts: Vec<Value> = texts.collect::<DbResult<_>>()?;
+        let batch = ValueBatch { columns: &[column], cells: &Vec::from_iter(&texts) };
         self.query_batch(&sql, batch, &[column], ReadMode::Typed, &mut |row, mut values| {
             spellings[row] = values.pop()
         })?;

@@ -5,6 +5,7 @@ mod connection;
 mod copy;
 mod error;
 mod ledger_schema;
+mod literals;
 mod locks;
 mod statement;
 mod table_locks;
@@ -190,7 +191,7 @@ fn cast(text: &str, column: &Column) -> String {
     format!("{text}{}::{base_type}", via_numeric(column))
 }
 
-/// The text of `money` follows the server's locale. Only the history of release 0.1 has such texts.
+/// The text of `money` follows the server's locale. A history of format 0.1 has such texts.
 fn via_numeric(column: &Column) -> &'static str {
     if column.base_type == catalog::MONEY && column.kind != Kind::Text { "::numeric" } else { "" }
 }

@@ -16,17 +16,26 @@ pub fn with_defaults(address: &Address) -> String {
     if !names_host(&url) && HOST_VARIABLES.iter().all(|name| std::env::var_os(name).is_none()) {
         defaults += SOCKET_FOLDERS;
     }
-    match url.split_once('?') {
-        Some((base, query)) => format!("{base}?{defaults}&{query}"),
+    match query_of(&url) {
+        Some(query) => format!("{}{defaults}&{query}", &url[..url.len() - query.len()]),
         None => format!("{url}?{defaults}"),
     }
 }
 
+/// To libpq, all before an `@` that no `/` precedes is the user and the password, even a `?`.
+fn after_user(url: &str) -> &str {
+    let rest = without_scheme(url);
+    rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, after)| after)
+}
+
+fn query_of(url: &str) -> Option<&str> {
+    Some(after_user(url).split_once('?')?.1)
+}
+
 fn names_host(url: &str) -> bool {
-    let (base, query) = without_scheme(url).split_once('?').unwrap_or((without_scheme(url), ""));
-    let after_user = base.rsplit('@').next().unwrap_or_default();
+    let (base, query) = after_user(url).split_once('?').unwrap_or((after_user(url), ""));
     let is_in_query = query.split('&').any(|pair| pair.starts_with("host") || pair.starts_with("service="));
-    is_in_query || !(after_user.is_empty() || after_user.starts_with(['/', ':']))
+    is_in_query || !(base.is_empty() || base.starts_with(['/', ':']))
 }
 
 #[cfg(test)]
@@ -38,5 +47,11 @@ mod tests {
         let urls =
             ["postgres:///shop", "postgres://ann@:5433/shop", "postgres://db/shop", "postgres:///shop?host=/run"];
         assert_eq!(urls.map(names_host), [false, false, true, true]);
+    }
+
+    #[test]
+    fn a_password_may_hold_a_question_mark() {
+        let urls = ["postgres://u:a?b@db/shop", "postgres://u:a?b@db/shop?x=1", "postgres://db/shop?user=a@b"];
+        assert_eq!(urls.map(query_of), [None, Some("x=1"), Some("user=a@b")]);
     }
 }

@@ -4,7 +4,7 @@ use super::{BoundPipeline, DbTableId};
 use crate::common::DbResult;
 use crate::db::table_info::ColumnId;
 use crate::db::{Connection, DbTransaction};
-use crate::descriptor::{TableId, Tree};
+use crate::descriptor::{Hierarchy, TableId};
 use crate::model::{Key, Value, key_text};
 use crate::plan::Match;
 
@@ -21,7 +21,7 @@ pub struct LookupTarget {
     pub select: Vec<ColumnId>,
     /// One for each column of `create`.
     pub creates: Vec<ColumnId>,
-    pub tree: Option<Tree>,
+    pub tree: Option<Hierarchy>,
     /// The pipeline's table that deletes such rows by a mark, and the column of that.
     pub soft_delete: Option<(TableId, ColumnId)>,
 }
@@ -40,7 +40,7 @@ impl BoundPipeline {
         &self,
         tx: &mut DbTransaction<'_>,
         target: &LookupTarget,
-        tree: &Tree,
+        tree: &Hierarchy,
         keys: &[Key],
     ) -> DbResult<Vec<Match>> {
         let paths: Vec<_> = keys.iter().map(|key| key[tree.part].to_text()).collect();
@@ -102,7 +102,7 @@ impl BoundPipeline {
         Ok(matches)
     }
 
-    /// For each id, the lookup key that finds its row.
+    /// For each id, the lookup key that finds its row. None if it has no row, or no path that would find it.
     pub fn lookup_keys(
         &self,
         connection: &mut dyn Connection,
@@ -117,20 +117,21 @@ impl BoundPipeline {
         };
         let mut keys = fetch(ids)?;
         let Some(tree) = &target.tree else { return Ok(keys) };
+        let is_one_level = |key: &Key| !key[tree.part].to_text().contains(&tree.separator);
+        keys.iter_mut().for_each(|key| _ = key.take_if(|key| !is_one_level(key)));
         for _ in 0..MAX_TREE_DEPTH {
-            let has_parent = |key: &&mut Key| key.last().is_some_and(|parent| !parent.is_null());
-            let open: Vec<&mut Key> = keys.iter_mut().flatten().filter(has_parent).collect();
+            let parent_of = |key: &Option<Key>| key.as_ref()?.last().filter(|parent| !parent.is_null()).cloned();
+            let (open, ids): (Vec<usize>, Vec<Value>) =
+                keys.iter().enumerate().filter_map(|(position, key)| Some((position, parent_of(key)?))).unzip();
             if open.is_empty() {
                 break;
             }
-            let parents = fetch(&open.iter().filter_map(|key| key.last()).collect::<Vec<_>>())?;
-            for (key, parent) in open.into_iter().zip(parents) {
-                if let Some(parent) = &parent {
-                    key[tree.part] =
-                        format!("{}{}{}", parent[tree.part], tree.separator, key[tree.part]).as_str().into();
-                }
-                key.pop();
-                key.push(parent.and_then(|mut parent| parent.pop()).unwrap_or_default());
+            for (position, parent) in open.into_iter().zip(fetch(&Vec::from_iter(&ids))?) {
+                keys[position] = keys[position].take().zip(parent.filter(is_one_level)).map(|(key, mut parent)| {
+                    let path = format!("{}{}{}", parent[tree.part], tree.separator, key[tree.part]);
+                    parent[tree.part] = path.as_str().into();
+                    parent
+                });
             }
         }
         keys.iter_mut().flatten().for_each(|key| _ = key.pop());

@@ -1,5 +1,8 @@
 //! Reads the catalogue of SQLite.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
 use diesel::{QueryResult, SqliteConnection};
 
 use super::Sqlite;
@@ -26,17 +29,25 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
         return Ok(None);
     }
     let mentions = |word: &str| objects.iter().any(|[kind, sql]| kind == "table" && sql.contains(word));
+    let has_conflict_clause = |sql: &str| {
+        let words: Vec<&str> =
+            sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+        words
+            .windows(2)
+            .any(|pair| pair[0] == "conflict" && ["replace", "ignore", "rollback", "fail"].contains(&pair[1]))
+    };
     let mut db_table = TableInfo {
         has_triggers: has("trigger"),
         is_view: has("view"),
         is_rewritten: has("view"),
-        resolves_conflicts: mentions("conflict"),
+        resolves_conflicts: objects.iter().any(|[kind, sql]| kind == "table" && has_conflict_clause(sql)),
         row_position: (has("table") && !mentions("without")).then(|| column("_rowid_", "integer")),
         ..TableInfo::new(table.clone())
     };
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?)"#;
+    let mut key_parts = BTreeMap::new();
     for [name, type_name, not_null, default, key, hidden] in texts(connection, sql, name)? {
-        db_table.primary_key.extend((key != "0").then_some(db_table.columns.len()));
+        key_parts.extend(key.parse::<NonZeroU32>().map(|position| (position, db_table.columns.len())));
         db_table.columns.push(Column {
             not_null: not_null == "1",
             default: Some(default).filter(|default| !default.is_empty()),
@@ -46,6 +57,7 @@ pub fn table_info(connection: &mut SqliteConnection, table: &TableName) -> Query
             ..column(&name, &type_name)
         });
     }
+    db_table.primary_key = key_parts.into_values().collect();
     if mentions("collate") || db_table.is_view {
         for column in &mut db_table.columns {
             if has_loose_collation(connection, name, &column.name) {
@@ -107,7 +119,7 @@ fn add_indexes(connection: &mut SqliteConnection, table: &str, db_table: &mut Ta
         let mut columns = Vec::new();
         for [column, collation] in texts(connection, "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key", &name)? {
             let column = db_table.column(&column);
-            if let Some(column) = column.filter(|_| !collation.eq_ignore_ascii_case("binary")) {
+            if let Some(column) = column.filter(|_| unique == "1" && !collation.eq_ignore_ascii_case("binary")) {
                 db_table.columns[column].collation = Collation::Other;
             }
             columns.push(column);

@@ -131,8 +131,8 @@ impl Backend for Sqlite {
         format!("v.column{position}")
     }
 
-    fn parameter(&self, _: usize, _: &Column) -> String {
-        "?".into()
+    fn parameter(&self, position: usize, _: &Column) -> String {
+        format!("?{position}")
     }
 
     /// A time is text, which each program spells in its own way.

@@ -174,7 +174,10 @@ fn read(mut value: SqliteValue<'_, '_, '_>, kind: Option<Kind>) -> Value {
             .map(Value::from)
             .unwrap_or_else(|| Value::Blob(value.read_blob().into())),
         (_, None) => Value::Blob(value.read_blob().into()),
-        (_, Some(kind)) => kind.read_stored(&String::from_utf8_lossy(value.read_blob())),
+        (_, Some(kind)) => {
+            let bytes = value.read_blob();
+            str::from_utf8(bytes).map_or_else(|_| Value::Blob(bytes.into()), |text| kind.read_stored(text))
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::common::{DbResult, Error, host};
 use crate::db::{BoundPipeline, Connection, Database};
 use crate::descriptor::{Confinement, Pipeline, TableName};
-use crate::engine::{confinement, preview};
+use crate::engine::{bind_read_only, confinement};
 use crate::ledger::writers;
 
 pub struct Pipelines {
@@ -36,7 +36,7 @@ impl Pipelines {
         };
         let access = Some(database.read(read)?);
         if access != self.access {
-            self.confined = match preview(&self.template, &database.address, Some(database)) {
+            self.confined = match bind_read_only(&self.template, &database.address, Some(database)) {
                 Err(Error::Precondition(cause)) => Err(cause),
                 bound => Ok(bound?),
             };

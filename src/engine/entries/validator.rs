@@ -11,8 +11,8 @@ use crate::engine::request::PreparedPipeline;
 use crate::engine::{Engine, ImportRequest};
 use crate::extension::Entry;
 use crate::ledger::entries::{self, EntryStatus, NewEntry};
-use crate::model::Mode;
 use crate::model::expression::{Input, Operand};
+use crate::model::{Mode, raw_members};
 
 /// Of an id and a key, so that the ledger's indexes can hold them.
 const MAX_ID_BYTES: usize = 256;
@@ -64,7 +64,7 @@ impl EntryValidator {
                 return Err("the preprocessor has changed `unit`; post the entry to that unit instead".into());
             }
             if entry.data != before {
-                text = entry.data.to_string();
+                text = with_changes(&text, &before, &entry.data);
             }
         }
         for (name, value) in [("id", &entry.id), ("key", &entry.key)] {
@@ -114,4 +114,28 @@ pub fn store_entries(database: &Database, all: &[NewEntry]) -> DbResult<usize> {
         }
         Ok(added)
     })
+}
+
+/// The members that are as before keep their spelling, since a parsed number may have lost digits.
+fn with_changes(text: &str, before: &Json, after: &Json) -> String {
+    let (Some(members), Some(written)) = (after.as_object(), raw_members(text)) else { return after.to_string() };
+    let member = |(name, value): (&String, &Json)| {
+        let kept = written.iter().rfind(|(old, _)| old == name).filter(|_| before.get(name) == Some(value));
+        format!("{}:{}", Json::from(name.as_str()), kept.map_or_else(|| value.to_string(), |(_, raw)| raw.to_string()))
+    };
+    format!("{{{}}}", members.iter().map(member).collect::<Vec<_>>().join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preprocessor_leaves_the_digits_of_other_members() {
+        let text = r#"{"price": 0.12345678901234567890, "name": "lamp"}"#;
+        let before: Json = serde_json::from_str(text).unwrap();
+        let mut after = before.clone();
+        after["name"] = "Lamp".into();
+        assert_eq!(with_changes(text, &before, &after), r#"{"price":0.12345678901234567890,"name":"Lamp"}"#);
+    }
 }

@@ -15,7 +15,7 @@ use crate::engine::job::ResumableRun;
 use crate::ledger::Report;
 use crate::ledger::feeds::{self, Attempt, StepState, Stop, TakenFiles};
 use crate::model::Status;
-use crate::transfer::{Client, Download, Fetched, Selection};
+use crate::transfer::{Client, Download, Fetched, FileFilter};
 
 pub struct ImportStep<'a> {
     pub session: &'a FeedSession<'a>,
@@ -51,20 +51,15 @@ impl ImportStep<'_> {
             return Ok(());
         }
         let Found { names, mut new } = self.fetch_new(latest.as_deref(), out)?;
-        match attempt.zip(open) {
-            Some((attempt, _)) if self.is_replaced(&attempt, &new) => self.abandon(&attempt)?,
-            Some((_, OpenAttempt::Held(report))) => out.add(*report),
-            Some((attempt, OpenAttempt::Failed(run))) if attempt.names.iter().all(|name| names.contains(name)) => {
-                self.resume(&attempt, &run, out)?;
-            }
-            Some((attempt @ Attempt { run, .. }, OpenAttempt::Failed(_))) => {
-                out.add_notice(format!(
-                    "a file of the failed run {run} is gone; only `impex resume {run}` would apply it"
-                ));
+        if let Some((attempt, open)) = attempt.zip(open) {
+            let has_files = attempt.names.iter().all(|name| names.contains(name));
+            let is_outdated = attempt.definition != self.import.definition()?;
+            if self.is_replaced(&attempt, &new) {
+                self.abandon(&attempt)?;
+            } else if !self.keep_open(&attempt, open, has_files, is_outdated, out)? {
                 self.abandon(&attempt)?;
                 new = self.fetch_new(latest.as_deref(), out)?.new;
             }
-            None => {}
         }
         match stop {
             Some(stop) if new.is_empty() && matches!(self.trigger, Trigger::Worker) => self.repeat_stop(stop, out)?,
@@ -77,6 +72,30 @@ impl ImportStep<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Goes on with an attempt whose files have not changed. False if it has to make way.
+    fn keep_open(
+        &self,
+        attempt: &Attempt,
+        open: OpenAttempt,
+        has_files: bool,
+        is_outdated: bool,
+        out: &mut StepReport,
+    ) -> Result<bool, Error> {
+        let (state, command) = match open {
+            _ if has_files && is_outdated => return Ok(false),
+            OpenAttempt::Held(report) if !self.trigger.options().is_forced => {
+                out.add(*report);
+                return Ok(true);
+            }
+            OpenAttempt::Failed(run) if has_files => return self.resume(attempt, &run, out).map(|()| true),
+            OpenAttempt::Held(_) => ("held", "approve"),
+            OpenAttempt::Failed(_) => ("failed", "resume"),
+        };
+        let run = attempt.run;
+        out.add_notice(format!("a file of the {state} run {run} is gone; only `impex {command} {run}` would apply it"));
+        Ok(false)
     }
 
     /// It applies no file, so it checks all of them each time.
@@ -92,13 +111,12 @@ impl ImportStep<'_> {
     }
 
     fn follow(&self, attempt: &Attempt, out: &mut StepReport) -> Result<Option<OpenAttempt>, Error> {
-        let is_outdated = self.trigger.options().is_forced || attempt.definition != self.import.definition()?;
         match AttemptStatus::of(&self.session.database, attempt.run)? {
             AttemptStatus::Applied(report) => self.conclude(attempt, report, out)?,
             AttemptStatus::Interrupted(run) if !self.trigger.options().is_forced => self.resume(attempt, &run, out)?,
-            AttemptStatus::Held(report) if !is_outdated => return Ok(Some(OpenAttempt::Held(report.into()))),
+            AttemptStatus::Held(report) => return Ok(Some(OpenAttempt::Held(report.into()))),
             AttemptStatus::Failed(_) if self.trigger.options().skips_failed => self.dismiss()?,
-            AttemptStatus::Failed(run) if !is_outdated => return Ok(Some(OpenAttempt::Failed(run))),
+            AttemptStatus::Failed(run) => return Ok(Some(OpenAttempt::Failed(run))),
             AttemptStatus::Discarded => self.dismiss()?,
             AttemptStatus::Superseded(by) => {
                 out.add_notice(format!(
@@ -107,7 +125,7 @@ impl ImportStep<'_> {
                 ));
                 self.dismiss()?;
             }
-            _ => self.abandon(attempt)?,
+            AttemptStatus::Interrupted(_) | AttemptStatus::Gone => self.abandon(attempt)?,
         }
         Ok(None)
     }
@@ -117,7 +135,7 @@ impl ImportStep<'_> {
         let Step { address, credentials, .. } = self.step;
         let known = database.read(|connection| self.taken().load(connection))?;
         let policy = control.engine.transfer_policy(&self.import.prepared.settings);
-        Client { address, credentials, policy, cancel_token: control.cancel_token() }.fetch(Selection {
+        Client { address, credentials, policy, cancel_token: control.cancel_token() }.fetch(FileFilter {
             known: &|name| known.get(name).filter(|_| !takes_all),
             is_latest: self.action.is_latest,
             is_full_sync: self.is_full_sync(),
@@ -176,8 +194,7 @@ impl ImportStep<'_> {
     /// Ends the attempt if its run has applied the files.
     fn conclude(&self, attempt: &Attempt, report: Report, out: &mut StepReport) -> Result<(), Error> {
         let FeedSession { feed, control, database, .. } = self.session;
-        let records = &report.counts.records;
-        let lacks_mode = records.omitted > 0 && records.omitted + records.refused() == records.read;
+        let lacks_mode = report.counts.records.omitted > 0 && report.counts.has_applied_nothing();
         let is_applied = matches!(report.status, Status::Success | Status::Partial);
         let stop = report.run.filter(|_| self.is_stop(&report)).map(|run| Stop { run, is_reported: false });
         out.stops |= stop.is_some();

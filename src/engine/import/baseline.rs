@@ -45,5 +45,7 @@ fn has_applied_whole_files(StoredRun { report, job, .. }: &StoredRun) -> bool {
     let Ok(Job { task: Task::Import(request), fingerprint: Some(fingerprint), .. }) = from_json(job) else {
         return false;
     };
-    !report.dry_run && is_comparable(&request, fingerprint.modes[Pass::Data as usize])
+    !report.dry_run
+        && !report.counts.has_applied_nothing()
+        && is_comparable(&request, fingerprint.modes[Pass::Data as usize])
 }

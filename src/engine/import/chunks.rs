@@ -16,7 +16,7 @@ use crate::config::{Log, Settings};
 use crate::context::{InputSummary, PassContext, PassKind, ReviewState, RunContext};
 use crate::db::{Access, Database};
 use crate::descriptor::{Descriptor, Pass};
-use crate::engine::binding::preview;
+use crate::engine::binding::bind_read_only;
 use crate::engine::job::{Job, ResumableRun, Task};
 use crate::engine::request::PreparedPipeline;
 use crate::engine::{RunControl, WorkerAssignment};
@@ -132,7 +132,7 @@ impl ChunkCoordinator<'_> {
 }
 
 /// Works on one free chunk of another worker's run, if one is left.
-pub fn help(
+pub fn work_on_chunk(
     ResumableRun { stored_run, job }: &ResumableRun,
     control: &RunControl<'_>,
     assignment: &WorkerAssignment,
@@ -151,7 +151,7 @@ pub fn help(
     let database = Database::open(control.address(), Access::Write)?
         .with_retry_timeout(settings.of(Pass::Data).retry_timeout)
         .with_cancel_token(control.cancel_token());
-    let pipeline = preview(&pipeline, control.address(), Some(&database))?;
+    let pipeline = bind_read_only(&pipeline, control.address(), Some(&database))?;
     let find_newer = |since| Newer::find(&database, &pipeline, since, stored_run.id, request.overwrites_newer);
     let newer = job.newer_than.map(find_newer).transpose()?.unwrap_or_default();
     let Some(chunk) = database.write(|tx| chunks::claim(tx.connection, stored_run.id, assignment.lock_guard.holder))?

@@ -36,13 +36,20 @@ impl Import<'_> {
                 Guard::MaxRejects => too_many_rejects(counts, limit),
                 Guard::MissingFields => None,
             };
-            let limit = if let RecordLimit::Records(count) = limit { with_commas(count) } else { limit.to_string() };
-            trips.extend(figure.map(|figure| (guard, format!("{figure}; the limit is {limit}"))));
+            trips.extend(figure.map(|figure| (guard, with_limit(&figure, limit))));
         }
         if let Some(baseline) = baseline.filter(|_| guards.holds_missing_fields) {
             trips.extend(self.missing_fields(&baseline).map(|message| (Guard::MissingFields, message)));
         }
         Ok(trips.into_iter().map(|(guard, message)| Trip { guard: guard.to_string(), message }).collect())
+    }
+
+    /// A run whose data is committed can no longer be held, but its prune still has to keep to `max_changes`.
+    pub(super) fn check_late_prune(&self, counts: &Counts, to_prune: u64, stored: u64) -> Option<String> {
+        let is_late = !self.run.is_guarded && !self.run.is_dry && self.request.approval.is_none();
+        let mut limits =
+            self.run.pipeline.guards.limits.iter().filter(|(guard, _)| is_late && *guard == Guard::MaxChanges);
+        limits.find_map(|&(_, limit)| Some(with_limit(&too_many_changes(counts, to_prune, stored, limit)?, limit)))
     }
 
     /// An approval's only guard is what was shown.
@@ -81,6 +88,11 @@ impl Import<'_> {
         (!paths.is_empty())
             .then(|| format!("lacks {}, which the files of run {} had", list_names(&paths), baseline.run))
     }
+}
+
+fn with_limit(figure: &str, limit: RecordLimit) -> String {
+    let limit = if let RecordLimit::Records(count) = limit { with_commas(count) } else { limit.to_string() };
+    format!("{figure}; the limit is {limit}")
 }
 
 fn too_few_records(counts: &Counts, baseline: Option<&Baseline>, limit: RecordLimit) -> Option<String> {

@@ -35,7 +35,7 @@ use newer::Newer;
 use partitioning::Chunks;
 use pass::PassRunner;
 
-pub use chunks::{MAX_CRASHES, help};
+pub use chunks::{MAX_CRASHES, work_on_chunk};
 pub use newer::later_work;
 pub use start::run;
 pub(super) use start::start;
@@ -97,12 +97,12 @@ impl<'a> Import<'a> {
                 report.counts.scorecard.counters.add(name, 0);
             }
         }
-        let result = self.load_once(report);
+        let result = self.load_with_guards(report);
         let kept = self.keep_for_review(report);
         result.and(kept)
     }
 
-    fn load_once(&mut self, report: &mut Report) -> Result<(), Error> {
+    fn load_with_guards(&mut self, report: &mut Report) -> Result<(), Error> {
         // A process may have died between the COMMIT and the report.
         if self.is_one_transaction() && self.run.committed(PassKind::first(self.request.pass).phase())?.done.is_empty()
         {
@@ -113,6 +113,7 @@ impl<'a> Import<'a> {
             }
             *report = Report { notices: std::mem::take(&mut report.notices), ..before };
         }
+        // After a guarded transaction this finds all committed, and only fetches the assets that had to wait.
         self.run.is_guarded = false;
         self.load(report)
     }

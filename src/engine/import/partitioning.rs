@@ -54,7 +54,7 @@ impl Chunks {
         let run = context.run;
         let writer = |&file| ChunkWriter { run, file, stored_blocks: 0, block: empty_block(run) };
         let writers: Mutex<Vec<_>> = Mutex::new(self.files.iter().map(writer).collect());
-        let _bar = log.show_progress("Cutting", sources.size());
+        let _bar = log.show_progress("Chunking", sources.size());
         let result = Stages { bulkers: 1, queue_size: 1, ..Stages::of(context) }.run(
             |output| parser::run(context, sources, output),
             |input, output| {

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
@@ -45,6 +47,8 @@ struct Unnamed {
 #[derive(Default)]
 pub(super) struct PrunePlan {
     pub keys: Vec<(TableId, Key)>,
+    /// How many records its scopes had before the run.
+    stored: u64,
     /// How that is beyond `--max-prune`, if it is.
     excess: Option<String>,
 }
@@ -74,6 +78,7 @@ impl Import<'_> {
             let count = unnamed.len() as u64;
             let stored = self.count_before_run(table, stored, &report.counts).max(count);
             plan.keys.extend(unnamed.into_iter().map(|unnamed| (table, unnamed.key)));
+            plan.stored += stored;
             let counted = if limit.is_share() { count } else { plan.keys.len() as u64 };
             if plan.excess.is_none() && limit.compare(counted, stored).is_gt() {
                 let name = &self.run.pipeline.tables[table].into;
@@ -86,7 +91,11 @@ impl Import<'_> {
     }
 
     /// The preview of a held run goes beyond the limit, as its approval would.
-    pub(super) fn prune(&self, PrunePlan { keys, excess }: PrunePlan, report: &mut Report) -> Result<(), Error> {
+    pub(super) fn prune(
+        &self,
+        PrunePlan { keys, stored, excess }: PrunePlan,
+        report: &mut Report,
+    ) -> Result<(), Error> {
         if let Some(excess) = excess.filter(|_| report.guards.is_empty()) {
             let control = self.session.setup.control;
             if self.run.is_dry && control.diff.is_some() && control.assignment.is_some() {
@@ -99,6 +108,9 @@ impl Import<'_> {
         }
         if keys.is_empty() {
             return Ok(());
+        }
+        if let Some(trip) = self.check_late_prune(&report.counts, keys.len() as u64, stored) {
+            return Err(self.refusal(&format!("the run {trip}; run the files again, so that it is held for review")));
         }
         if let Some(later) = name_runs(&self.newer.finished_imports).filter(|_| !self.request.overwrites_newer) {
             let count = keys.len();
@@ -144,10 +156,12 @@ impl Import<'_> {
         let tables = &self.run.pipeline.tables;
         let named = Mutex::new(vec![Named::default(); tables.len()]);
         let sources = self.sources(Pass::Data);
+        let has_records: Vec<AtomicBool> = self.inputs.all.iter().map(|_| AtomicBool::new(false)).collect();
         let log = &self.session.setup.log;
         let _bar = log.show_progress("Prune", sources.size());
         pass::read(context, &sources, log, |mut records| {
             for Record { position, problems, .. } in &records {
+                has_records[position.file as usize].store(true, Relaxed);
                 if let Some(problem) = problems.iter().find(|problem| problem.refuses()) {
                     let file = &self.inputs.all[position.file as usize].name;
                     return Err(self
@@ -166,6 +180,11 @@ impl Import<'_> {
             }
             Ok(())
         })?;
+        if let Some(empty) = has_records.iter().position(|has| !has.load(Relaxed)).filter(|_| self.request.allow_empty)
+        {
+            let file = &self.inputs.all[empty].name;
+            return Err(self.refusal(&format!("{file} has no records; leave it out if its records are to go")));
+        }
         let mut named = named.into_inner();
         for table in &mut named {
             table.rows.sort_unstable();

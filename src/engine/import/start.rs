@@ -8,7 +8,7 @@ use crate::common::{Claim, Error, Resource};
 use crate::context::{ReviewState, RunContext};
 use crate::db::{BoundPipeline, Database, migrations};
 use crate::descriptor::{Guard, Pass, ResolvedBy};
-use crate::engine::binding::{create_tables, preview};
+use crate::engine::binding::{bind_read_only, create_tables};
 use crate::engine::job::{Job, ResumableRun, RunFingerprint, Task};
 use crate::engine::request::{Inputs, PreparedPipeline};
 use crate::engine::review::HeldRun;
@@ -63,7 +63,7 @@ pub fn start(
     let mut newer_than = None;
     let (session, pipeline) = if report.dry_run {
         let original = Database::open_to_read(control.address())?;
-        let pipeline = preview(&prepared.pipeline, control.address(), original.as_ref())?;
+        let pipeline = bind_read_only(&prepared.pipeline, control.address(), original.as_ref())?;
         (setup.start_dry(original, &pipeline.schema, report)?, pipeline)
     } else {
         let job = job_for(request, &prepared, &inputs, engine, resumed)?;
@@ -107,10 +107,17 @@ fn job_for(
         Some(run) => run.job.clone(),
         None => new_job(request.clone(), prepared, engine)?,
     };
+    let has_failed_before =
+        resumed.is_some_and(|run| !run.stored_run.report.status.is_open()) || job.resumed_by.is_some();
+    if job.fingerprint.is_some() || has_failed_before {
+        job.newer_than = job.newer_than.or(resumed.map(|run| run.stored_run.id));
+    }
     if job.fingerprint.is_none() {
         job.fingerprint = Some(RunFingerprint::of(prepared, &inputs.all)?);
-    } else {
-        job.newer_than = job.newer_than.or(resumed.map(|run| run.stored_run.id));
+        // Only the files tell whether `source.rows` hands them to another descriptor.
+        let mut further = prepared.pipeline.claims(&request.unit);
+        further.retain(|claim| !job.claims.contains(claim));
+        job.claims.extend(further);
     }
     Ok(job)
 }

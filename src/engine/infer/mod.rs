@@ -47,7 +47,7 @@ pub fn draft(file: &Path, given: Vec<(String, String)>, basis: Basis<'_>) -> Res
     let unpacker = Unpacker { temp: &std::env::temp_dir(), limits: InputLimits::default(), options: &options };
     let original = unpacker.locate(file, file.display().to_string())?;
     if let Basis::Pipelines(catalog) = basis
-        && let Some(pipeline) = fitting_pipeline(&original, &options, catalog)
+        && let Some(pipeline) = fitting_pipeline(&original, &options, catalog, unpacker.temp)
     {
         let name = &original.name;
         let has_rows = original.format.is_some_and(Format::has_rows);

@@ -24,6 +24,9 @@ pub struct RecordStats {
     /// How many of the first records have their values sampled.
     pub sampled: u32,
     pub first_line: Option<u32>,
+    /// Whether two records start on one line.
+    pub shares_lines: bool,
+    last_line: Option<u32>,
     /// How many more values may be sampled.
     budget: usize,
 }
@@ -58,11 +61,20 @@ pub struct NodeStats {
 
 impl RecordStats {
     pub fn new(at: Option<String>) -> Self {
-        Self { at, root: NodeStats::default(), sampled: 0, first_line: None, budget: MAX_SAMPLED }
+        Self {
+            at,
+            root: NodeStats::default(),
+            sampled: 0,
+            first_line: None,
+            shares_lines: false,
+            last_line: None,
+            budget: MAX_SAMPLED,
+        }
     }
 
     pub fn add(&mut self, record: Node<'_>) {
         self.first_line.get_or_insert(record.line());
+        self.shares_lines |= self.last_line.replace(record.line()) == Some(record.line());
         let number = (self.budget > 0).then_some(self.sampled);
         self.sampled += u32::from(number.is_some());
         self.root.add(record, number, &mut self.budget);

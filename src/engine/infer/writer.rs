@@ -146,6 +146,7 @@ impl Writer {
         let is_named = records.at.as_ref().is_some_and(|at| at.ends_with('*'));
         let remark = match u64::from(records.sampled) {
             _ if is_named => "a guess: each record stands under a name of its own",
+            _ if key.is_none() && records.shares_lines => "a stopgap: all fields, so equal records count as one",
             _ if key.is_none() => "a stopgap: no fields tell all records apart",
             _ if repeats > 0 => &format!("a guess by its name: {repeats} records repeat it, and the last one counts"),
             1 => "a weak guess: there is only one record",
@@ -156,6 +157,8 @@ impl Writer {
         };
         let key = if let Some(key) = key.filter(|_| !is_named) {
             key.names
+        } else if records.shares_lines && !is_named && !table.fields.is_empty() {
+            table.fields.iter().map(|field| field.name.as_str()).collect()
         } else {
             let function = if is_named { "name" } else { "line" };
             let name = unique(function, &mut table.fields.iter().map(|field| field.name.clone()).collect());

@@ -33,6 +33,9 @@ pub fn undo(request: &UndoRequest, control: &RunControl<'_>) -> RunResult {
 /// The locks that an undo of the run takes. Fails if it cannot be undone.
 pub fn undo_claims(connection: &mut dyn Connection, original: &StoredRun) -> Result<Vec<Claim>, Error> {
     check_undoable(connection, original)?;
+    if original.job == runs::NO_JOB {
+        return Err(Error::Precondition(format!("run {} could not start, so there is nothing to undo", original.id)));
+    }
     let mut claims = from_json::<Job>(&original.job)?.claims;
     claims.retain(|claim| !claim.resource.is_file() && !claim.resource.is_queue());
     Ok(claims)

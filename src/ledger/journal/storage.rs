@@ -3,7 +3,7 @@
 //! Pages are numbered in the order in which rows changed. Each attempt at a run begins with an empty one, its marker,
 //! so that a run has a place in that order even if it changes nothing.
 
-use diesel::dsl::{max, min, sql};
+use diesel::dsl::{max, sql};
 use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
@@ -90,7 +90,11 @@ pub fn pages_after(connection: &mut dyn Connection, after: After) -> DbResult<Ve
     let others = impex_journal.filter(run_id.ne(run)).select((id, run_id)).order(id);
     on_backend!(connection, |c| {
         let position: Option<PageId> = match after {
-            After::Start(_) => own.select(min(id)).first(c)?,
+            After::Start(_) => {
+                let first = own.select((id, columns::resumed_by.is_not_null())).order(id).first(c).optional()?;
+                // Then its first attempt failed before it had a marker.
+                first.and_then(|(position, is_resumed): (PageId, bool)| (!is_resumed).then_some(position))
+            }
             After::End(_) => own.select(max(id)).first(c)?,
         };
         match position {

@@ -105,6 +105,13 @@ impl Counts {
         self.tables.values().any(|rows| *rows != Rows::default()) || self.relations != Relations::default()
     }
 
+    /// Whether its records were omitted or refused, but for those that it had no use for.
+    pub fn has_applied_nothing(&self) -> bool {
+        let Records { read, omitted, ignored, .. } = self.records;
+        let left_out = omitted + self.records.refused();
+        left_out > 0 && left_out + if omitted > 0 { ignored } else { 0 } == read && !self.has_written()
+    }
+
     pub fn table(&mut self, name: &TableName) -> &mut Rows {
         self.tables.entry(name.to_string()).or_default()
     }

@@ -150,6 +150,11 @@ impl Report {
         self.dry_run || self.kind == RunKind::Export || self.status == Status::Held
     }
 
+    /// Whether it has come to its end, and has taken at least a part of what its files say.
+    pub fn has_applied_files(&self) -> bool {
+        self.status.is_complete() && !self.counts.has_applied_nothing()
+    }
+
     /// Whether it has left something to wait that did not wait already.
     pub fn needs_review(&self) -> bool {
         !self.dry_run && (self.status == Status::Held || self.counts.review.new > 0)

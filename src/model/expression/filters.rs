@@ -11,11 +11,12 @@ use rust_decimal::RoundingStrategy;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::number::{self, Number};
-use super::operand::{Operand, as_written, fault, is_null, is_number, operand, typed};
-use super::{format, operators};
+use super::operand::{
+    Evaluated, Operand, OwnValue, as_written, fault, invalid, is_null, is_number, null, operand, typed,
+};
+use super::{file_texts, format, operators};
 use crate::model::{Kind, ValueError};
 
-type Evaluated = Result<Operand, Error>;
 type Arguments = Rest<ValueOrKwargs>;
 
 /// Patterns may come from the file, so there may be no end to them.
@@ -115,17 +116,24 @@ fn number_or_text(value: &Operand) -> &Operand {
     typed(value).unwrap_or(as_written(value))
 }
 
-/// Reads a text as a decimal, where it is one.
-fn to_number(value: &Operand) -> Option<Number> {
+/// Reads a text as a decimal, where it is one. Fails where it may be either of two.
+fn to_number(state: &State, value: &Operand) -> Result<Option<Number>, Error> {
+    if value.downcast_object_ref::<OwnValue>().is_some_and(|own| own.typed == Err(ValueError::UnclearNumber)) {
+        typed(value)?;
+    }
     let value = number_or_text(value);
-    let Some(text) = value.as_str() else { return Number::of(value) };
-    Number::of(&operand(&Kind::Decimal.parse_constant(text).ok()?))
+    let Some(text) = value.as_str().map(str::trim) else { return Ok(Number::of(value)) };
+    let number = match file_texts::read_number(state, text) {
+        Some(Ok(number)) => Some(number),
+        Some(Err(error @ ValueError::UnclearNumber)) => return Err(invalid(value, &error)),
+        _ => Kind::Decimal.parse_constant(text).ok(),
+    };
+    Ok(number.and_then(|number| Number::of(&operand(&number))))
 }
 
-/// Fails where a field's own text may be either of two numbers.
-fn check_clear(value: &Operand) -> Result<(), Error> {
-    let own = value.downcast_object_ref::<super::operand::OwnValue>();
-    if own.is_some_and(|own| own.typed == Err(ValueError::UnclearNumber)) { typed(value).map(drop) } else { Ok(()) }
+/// An empty text may be made of nulls.
+fn not_a_number(value: &Operand, error: Error) -> Error {
+    if is_null(value) || value.as_str() == Some("") { error } else { fault(format!("'{value}' is no number")) }
 }
 
 fn int(state: &State, value: &Operand, default: Option<Operand>, base: Option<u32>, options: Kwargs) -> Evaluated {
@@ -135,10 +143,11 @@ fn int(state: &State, value: &Operand, default: Option<Operand>, base: Option<u3
     if base.is_some() || options.has("base") {
         return filters::int(state, as_written(value), default, base, options);
     }
-    check_clear(value)?;
-    match to_number(value).and_then(|number| number.round(0, RoundingStrategy::ToZero)) {
+    match to_number(state, value)?.and_then(|number| number.round(0, RoundingStrategy::ToZero)) {
         Some(whole) => Ok(whole.into_operand()),
-        None => filters::int(state, number_or_text(value), default, base, options),
+        None => {
+            filters::int(state, number_or_text(value), default, base, options).map_err(|it| not_a_number(value, it))
+        }
     }
 }
 
@@ -146,10 +155,9 @@ fn float(state: &State, value: &Operand, default: Option<Operand>, options: Kwar
     if is_null(value) && default.is_none() && !options.has("default") {
         return Ok(value.clone());
     }
-    check_clear(value)?;
-    match to_number(value) {
+    match to_number(state, value)? {
         Some(number) => Ok(number.into_operand()),
-        None => filters::float(state, number_or_text(value), default, options),
+        None => filters::float(state, number_or_text(value), default, options).map_err(|it| not_a_number(value, it)),
     }
 }
 
@@ -157,7 +165,7 @@ fn abs(value: &Operand) -> Evaluated {
     match Number::of(typed(value)?) {
         Some(number) => Ok(number.abs().into_operand()),
         None if is_null(value) => Ok(value.clone()),
-        None => filters::abs(value.clone()),
+        None => filters::abs(value.clone()).map_err(|error| not_a_number(value, error)),
     }
 }
 
@@ -176,24 +184,25 @@ fn round(value: &Operand, places: Option<i32>, method: Option<&str>, options: Kw
     match Number::of(value).and_then(|number| number.round(places.unwrap_or(0), strategy?)) {
         Some(rounded) => Ok(rounded.into_operand()),
         None if is_null(value) => Ok(value.clone()),
-        None => filters::round(value.clone(), places, method, options.clone()),
+        None => filters::round(value.clone(), places, method, options.clone())
+            .map_err(|error| if is_number(value) { error } else { not_a_number(value, error) }),
     }
 }
 
-/// Null is left out, as in SQL.
+/// Null is left out, and a sum of nothing but nulls is null, as in SQL.
 fn sum(list: &Operand, attribute: Option<&str>, start: Option<Operand>, options: Kwargs) -> Evaluated {
     let attribute = attribute.or(options.get("attribute")?);
-    let mut total = start.or(options.get("start")?).unwrap_or(0.into());
+    let mut total: Option<Operand> = start.or(options.get("start")?);
     options.assert_all_used()?;
     for mut item in list.try_iter()? {
         for name in attribute.iter().flat_map(|path| path.split('.')) {
             item = item.get_item(&name.parse::<usize>().map_or(name.into(), Operand::from))?;
         }
         if !is_null(&item) {
-            total = operators::add(&total, &item)?;
+            total = Some(operators::add(&total.unwrap_or(0.into()), &item)?);
         }
     }
-    Ok(total)
+    Ok(total.unwrap_or_else(|| if list.is_true() { null() } else { 0.into() }))
 }
 
 /// The least or the greatest number, without null as in SQL. None for a list that has no number.

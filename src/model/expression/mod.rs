@@ -2,6 +2,7 @@
 //!
 //! minijinja has no hook for its operators, so `rewrite` turns each into a filter of `operators`.
 
+mod file_texts;
 mod filters;
 mod format;
 mod functions;
@@ -18,8 +19,12 @@ use std::error::Error as _;
 use std::sync::{Arc, LazyLock};
 
 use minijinja::value::Object;
-use minijinja::{Environment, Error};
+use minijinja::{Environment, Error, ErrorKind};
 
+use crate::model::Notation;
+use file_texts::NumberReader;
+
+pub use file_texts::FileTexts;
 pub use number::to_json;
 pub use operand::{Operand, is_number, json_operand, operand, own_operand, result_text, spelled_operand};
 pub use rewrite::Purpose;
@@ -89,6 +94,8 @@ pub struct Expression {
     pub inputs: Vec<Input>,
     /// Whether it makes a new id.
     pub is_random: bool,
+    /// Whether it uses `int` or `float`.
+    pub reads_numbers: bool,
 }
 
 impl Expression {
@@ -113,8 +120,9 @@ impl Expression {
         let own = variables.iter().zip(&inputs).filter(|(_, input)| **input == Input::Own);
         let own_names: Vec<&str> = own.map(|(variable, _)| variable.name.as_str()).collect();
         let rewritten = rewrite::expression(text, purpose, &own_names)?;
-        let compiled = ENVIRONMENT.compile_expression_owned(rewritten).map_err(describe)?;
-        Ok(Self { text: text.into(), compiled: Arc::new(compiled), variables: variables.into(), inputs, is_random })
+        let reads_numbers = ["|int(", "|float("].iter().any(|call| rewritten.contains(call));
+        let compiled = Arc::new(ENVIRONMENT.compile_expression_owned(rewritten).map_err(describe)?);
+        Ok(Self { text: text.into(), compiled, variables: variables.into(), inputs, is_random, reads_numbers })
     }
 
     pub fn reads_own(&self) -> bool {
@@ -140,13 +148,27 @@ impl Expression {
 
     /// Takes one operand for each of [`Self::inputs`].
     pub fn evaluate(&self, operands: Vec<Operand>) -> Result<Operand, String> {
+        self.run(operands, None)
+    }
+
+    /// The same, where the operands' texts may be a file's, with this decimal mark.
+    pub fn evaluate_in(
+        &self,
+        operands: Vec<Operand>,
+        notation: Notation<'_>,
+        decimal: Option<char>,
+    ) -> Result<Operand, String> {
+        let texts = self.reads_numbers.then(|| FileTexts::of(&operands));
+        let reader =
+            texts.and_then(|texts| Some(NumberReader { doubts: notation.doubts(texts.iter())?, texts, decimal }));
+        self.run(operands, reader.map(Operand::from_object))
+    }
+
+    fn run(&self, operands: Vec<Operand>, number_reader: Option<Operand>) -> Result<Operand, String> {
         let has_null = operands.iter().any(Operand::is_undefined);
-        let scope = Scope { variables: self.variables.clone(), operands };
+        let scope = Scope { variables: self.variables.clone(), operands, number_reader };
         match self.compiled.eval(Operand::from_object(scope)) {
-            // minijinja's own operations, such as `name[0]`, fail on null.
-            Err(error) if has_null && !error.source().is_some_and(|source| source.is::<operand::ValueFault>()) => {
-                Ok(operand::null())
-            }
+            Err(error) if has_null && may_stem_from_null(&error) => Ok(operand::null()),
             result => result.map_err(describe),
         }
     }
@@ -174,6 +196,13 @@ fn undeclared_variables(text: String) -> Result<Vec<String>, String> {
     Ok(names)
 }
 
+/// minijinja's own operations, such as `name[0]`, fail on null.
+fn may_stem_from_null(error: &Error) -> bool {
+    let is_mistake =
+        matches!(error.kind(), ErrorKind::OutOfFuel | ErrorKind::UnknownFunction | ErrorKind::TooManyArguments);
+    !is_mistake && !error.source().is_some_and(|source| source.is::<operand::ValueFault>())
+}
+
 fn describe(error: Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), String::from)
 }
@@ -182,6 +211,7 @@ fn describe(error: Error) -> String {
 struct Scope {
     variables: Arc<[Variable]>,
     operands: Vec<Operand>,
+    number_reader: Option<Operand>,
 }
 
 impl Object for Scope {
@@ -190,6 +220,9 @@ impl Object for Scope {
     }
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Operand> {
+        if name == file_texts::VARIABLE {
+            return self.number_reader.clone();
+        }
         let named = || self.variables.iter().zip(&self.operands).filter(|(variable, _)| variable.name == name);
         let (first, operand) = named().next()?;
         let has_members = named().any(|(variable, _)| variable.member.is_some());

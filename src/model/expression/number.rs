@@ -13,6 +13,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 
 use crate::model::{Kind, exact_float};
 
+/// `operand` builds on this module.
 type Operand = minijinja::Value;
 
 /// The significant digits of a quotient that does not end, when it is stored. SQLite keeps no more.

@@ -14,6 +14,8 @@ use crate::model::{Json, Kind, Notation, Value, ValueError, ValueFormat};
 /// A value inside an expression.
 pub type Operand = minijinja::Value;
 
+pub type Evaluated = Result<Operand, Error>;
+
 /// Marks an error that a null among the inputs does not excuse.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -130,12 +132,14 @@ pub fn as_written(operand: &Operand) -> &Operand {
 pub fn typed(operand: &Operand) -> Result<&Operand, Error> {
     match operand.downcast_object_ref::<OwnValue>() {
         Some(OwnValue { typed: Ok(typed), .. }) => Ok(typed),
-        Some(OwnValue { typed: Err(error), text }) => {
-            let message = error.to_string();
-            Err(fault(format!("'{text}': {}", message.split_once(';').map_or(&*message, |(cause, _)| cause))))
-        }
+        Some(OwnValue { typed: Err(error), text }) => Err(invalid(text, error)),
         None => Ok(operand),
     }
+}
+
+/// Without the remedy, which is the expression's to give.
+pub fn invalid(text: &Operand, error: &ValueError) -> Error {
+    fault(format!("'{text}': {}", error.cause()))
 }
 
 pub fn fault(message: impl Into<String>) -> Error {

@@ -6,9 +6,8 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, Error};
 
 use super::number::{self, Number};
-use super::operand::{Operand, OwnValue, as_written, fault, is_null, is_number, is_text, null, typed};
+use super::operand::{Evaluated, Operand, OwnValue, as_written, fault, is_null, is_number, is_text, null, typed};
 
-type Evaluated = Result<Operand, Error>;
 type Comparison = fn(Ordering) -> bool;
 
 /// Each with its filter, and the names of its test.
@@ -97,7 +96,8 @@ fn compute(
         return Ok(result.into_operand());
     }
     let float = number::to_float(a).zip(number::to_float(b)).map(|(a, b)| in_floats(a, b));
-    match float.filter(|float| float.is_finite()) {
+    let would_round_whole = a.is_integer() && b.is_integer() && float.is_some_and(|float| float.abs() >= 1.0);
+    match float.filter(|float| float.is_finite() && !would_round_whole) {
         Some(float) => Ok(Number::approximate(float).map_or(float.into(), Number::into_operand)),
         None if !b.is_true() => Err(fault("it divides by zero")),
         None => Err(fault("its result is out of range")),

@@ -98,10 +98,14 @@ impl<'a> Rewriter<'a> {
                 format!("{{ {} }}", map.keys.iter().zip(&map.values).map(pair).collect::<Vec<_>>().join(", "))
             }
             Expr::GetAttr(access) => format!("{}.{}", self.primary(&access.expr, Position::Text), access.name),
-            Expr::GetItem(access) => match &access.subscript_expr {
-                key @ Expr::Const(_) => format!("{}[{}]", self.primary(&access.expr, member), self.print(key, member)),
-                key => format!("{}|_item({})", self.chain(&access.expr, member), self.print(key, Position::Typed)),
-            },
+            Expr::GetItem(access) => {
+                // A field's own value has characters only as a text.
+                let of = if matches!(access.expr, Expr::Var(_)) { Position::Text } else { member };
+                match &access.subscript_expr {
+                    key @ Expr::Const(_) => format!("{}[{}]", self.primary(&access.expr, of), self.print(key, member)),
+                    key => format!("{}|_item({})", self.chain(&access.expr, of), self.print(key, Position::Typed)),
+                }
+            }
             Expr::Slice(slice) => {
                 let [start, stop, step] = [&slice.start, &slice.stop, &slice.step]
                     .map(|bound| bound.as_ref().map(|bound| self.plain(bound)).unwrap_or_default());

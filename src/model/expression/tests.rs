@@ -78,6 +78,7 @@ fn a_fields_own_name_is_typed_in_arithmetic_and_written_in_text() {
         &[
             ("x * 2", "12", "24"),
             ("x * 100", "19,99", "1999"),
+            ("x[1:] if x[0] == '0' else 99", "012", "12"),
             ("x if x > 0 else 0", "-5", "0"),
             ("(x or 1) * 2", "12", "24"),
             ("x | replace(' pcs', '')", "12 pcs", "12"),
@@ -94,8 +95,17 @@ fn a_fields_own_name_is_typed_in_arithmetic_and_written_in_text() {
 
 #[test]
 fn null_goes_through() {
-    for text in ["e | int", "e | float * 2", "e | pad(3)", "e | length", "e < 5", "not e < 5", "(e * 2) ~ 'kg'", "e[0]"]
-    {
+    for text in [
+        "e | int",
+        "e | float * 2",
+        "e | pad(3)",
+        "e | length",
+        "e < 5",
+        "not e < 5",
+        "(e * 2) ~ 'kg'",
+        "e[0]",
+        "[e, e] | sum",
+    ] {
         check(Kind::Text, &[(text, "", "")]);
     }
     let cases = [
@@ -125,6 +135,8 @@ fn what_would_be_a_guess_fails() {
         ("t * 2", "is no number"),
         ("x * 2", "three digits"),
         ("n / 0", "by zero"),
+        ("('abc' | int) + (e | default(0))", "is no number"),
+        ("1234567890123456789 * 1000000000000000", "out of range"),
         ("(n + 0.000000000001) ** 3", "more digits"),
         ("1 or x | uper", "there is no filter `uper`"),
         ("1 or x is not od", "there is no test `od`"),

@@ -69,6 +69,9 @@ enum Predicate {
     Not(Box<Predicate>),
 }
 
+/// For each predicate of a step, how many nodes have come to it.
+type Counts = SmallVec<[usize; 2]>;
+
 /// What a path found: trimmed text, which may be empty.
 pub struct PathMatch<'t> {
     pub text: Cow<'t, str>,
@@ -204,7 +207,11 @@ impl Path {
         }
         for branch in &self.branches {
             let each = &mut |node| each(node, branch.yields);
-            if branch.descends() { walk_in_order(&branch.steps, from, each)? } else { walk(&branch.steps, from, each)? }
+            if branch.may_repeat() {
+                walk_in_order(&branch.steps, from, each)?
+            } else {
+                walk(&branch.steps, from, each)?
+            }
         }
         Continue(())
     }
@@ -297,6 +304,14 @@ impl Branch {
         self.steps.iter().any(|step| step.axis == Axis::SelfOrBelow)
     }
 
+    /// Whether it can come to a node in more than one way.
+    #[inline]
+    fn may_repeat(&self) -> bool {
+        let mut after_first_child =
+            self.steps.iter().skip_while(|step| !matches!(step.axis, Axis::Child | Axis::Attribute));
+        self.descends() || (self.steps.len() > 2 && after_first_child.any(|step| step.axis == Axis::Parent))
+    }
+
     fn leads_outward(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.axis, Axis::Root | Axis::Parent))
     }
@@ -304,10 +319,9 @@ impl Branch {
 
 fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> ControlFlow<()>) -> ControlFlow<()> {
     let Some((step, rest)) = steps.split_first() else { return each(from) };
-    let mut position = 0;
+    let mut counts = Counts::new();
     let mut enter = |node: Node<'t>| {
-        position += 1;
-        if !step.admits(node, position) {
+        if !step.admits(node, &mut counts) {
             return Continue(());
         }
         node.mark(Use::Passed);
@@ -326,15 +340,15 @@ fn walk<'t>(steps: &[Step], from: Node<'t>, each: &mut impl FnMut(Node<'t>) -> C
     only.filter(|node| step.is_named(*node)).map_or(Continue(()), &mut enter)
 }
 
-/// For steps with `//`, which come upon their matches out of order, and pass only the elements above one.
+/// For steps that come upon their matches repeatedly or out of order. It passes only the elements above a match.
 fn walk_in_order<'t>(
     steps: &[Step],
     from: Node<'t>,
     each: &mut impl FnMut(Node<'t>) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     let mut nodes = vec![from];
-    // Repeats are dropped before each `//`, which would multiply them.
-    for part in steps.chunk_by(|_, next| next.axis != Axis::SelfOrBelow) {
+    // Repeats are dropped after each `..` and before each `//`, since further steps would multiply them.
+    for part in steps.chunk_by(|last, next| last.axis != Axis::Parent && next.axis != Axis::SelfOrBelow) {
         for start in std::mem::take(&mut nodes) {
             let _ = walk(part, start, &mut |node| {
                 nodes.push(node);
@@ -352,14 +366,26 @@ fn walk_in_order<'t>(
 
 /// Whether these steps, taken from the document's root, end at the node.
 fn is_reached(steps: &[Step], node: Node<'_>) -> bool {
-    let Some((step, earlier)) = steps.split_last() else { return node.parent().is_none() };
-    match step.axis {
-        Axis::Child => {
-            step.is_named(node) && step.admits(node, 0) && node.parent().is_some_and(|above| is_reached(earlier, above))
-        }
-        Axis::SelfOrBelow => node.lineage().any(|above| is_reached(earlier, above)),
-        _ => step.admits(node, 0) && is_reached(earlier, node),
+    let mut parts = steps.rsplit(|step| step.axis == Axis::SelfOrBelow);
+    let Some(mut start) = parts.next().and_then(|last| start_of(last, node)) else { return false };
+    let mut parts = parts.peekable();
+    while let Some(part) = parts.next() {
+        let is_first = parts.peek().is_none();
+        // The nearest fit leaves the most room for the parts before it.
+        let mut fits = start.lineage().filter_map(|above| start_of(part, above));
+        let Some(fit) = fits.find(|fit| !is_first || fit.parent().is_none()) else { return false };
+        start = fit;
     }
+    start.parent().is_none()
+}
+
+/// From where steps without `//` lead to the node.
+fn start_of<'t>(steps: &[Step], end: Node<'t>) -> Option<Node<'t>> {
+    steps.iter().rev().try_fold(end, |node, step| {
+        let is_child = step.axis == Axis::Child;
+        let fits = (!is_child || step.is_named(node)) && step.admits(node, &mut Counts::new());
+        if is_child { node.parent() } else { Some(node) }.filter(|_| fits)
+    })
 }
 
 impl Step {
@@ -367,8 +393,16 @@ impl Step {
         self.name.is_none_or(|name| name == node.name())
     }
 
-    fn admits(&self, node: Node<'_>, position: usize) -> bool {
-        self.predicates.iter().all(|predicate| predicate.holds(node, position))
+    /// A position counts the nodes that have passed the predicates before it.
+    #[inline]
+    fn admits(&self, node: Node<'_>, counts: &mut Counts) -> bool {
+        self.predicates.iter().enumerate().all(|(index, predicate)| {
+            if index == counts.len() {
+                counts.push(0);
+            }
+            counts[index] += 1;
+            predicate.holds(node, counts[index])
+        })
     }
 }
 
@@ -406,12 +440,7 @@ impl Yield {
             }
             Self::Name => node.name_text().into(),
             Self::Line => node.line().to_string().into(),
-            Self::Position => {
-                let siblings = node.parent().into_iter().flat_map(Node::children);
-                let earlier = siblings.take_while(|sibling| sibling.order() < node.order());
-                let namesakes = earlier.filter(|sibling| sibling.name() == node.name() && !sibling.is_attribute());
-                (namesakes.count() + 1).to_string().into()
-            }
+            Self::Position => node.position().to_string().into(),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Signs and codes. The cent is left out, since `50¢` is not 50.
-const CURRENCY: &str = r"[A-Z]{0,2}[\p{Sc}--¢]|EUR|USD|GBP|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|CAD|AUD|NZD|JPY|CNY|INR|BRL|MXN|TRY|ZAR|zł|Kč|kr\.?|Fr\.";
+/// Signs and codes. The cent is left out, since `50¢` is not 50. Nor may any letter lead, since `2 M€` is not 2.
+const CURRENCY: &str = r"(?:US?|AU?|CA?|NZ|HK|SG?|R|MX|NT|AR|CL|CO)\$|(?:JP|CN)¥|[\p{Sc}--¢]|EUR|USD|GBP|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|CAD|AUD|NZD|JPY|CNY|INR|BRL|MXN|TRY|ZAR|zł|Kč|kr\.?|Fr\.";
 
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     let digits = r"[0-9](?:[0-9.,'’\s]*[0-9])?|[.,][0-9]+";

@@ -51,6 +51,13 @@ pub enum ValueError {
     LackingCharacter(char),
 }
 
+impl ValueError {
+    /// Its message without the remedy.
+    pub fn cause(&self) -> String {
+        self.to_string().split(';').next().unwrap_or_default().into()
+    }
+}
+
 impl Kind {
     fn example(self) -> &'static str {
         match self {

@@ -198,7 +198,14 @@ fn iso_time(text: &str, format: Option<&str>) -> Result<Option<String>, ValueErr
     if let Some(parsed) = formatted(text)?
         && let Ok(time) = parsed.to_datetime()
     {
-        let Some(offset) = parsed.offset() else { return Ok(Some(time.to_string())) };
+        let offset = match (parsed.offset(), parsed.iana_time_zone()) {
+            (Some(offset), _) => offset,
+            (None, None) => return Ok(Some(time.to_string())),
+            (None, Some(name)) => {
+                let Ok(zone) = TimeZone::get(name) else { return Err(ValueError::Not(Kind::Timestamp)) };
+                zone.to_offset(zone.to_ambiguous_timestamp(time).unambiguous().map_err(|_| ValueError::UnclearTime)?)
+            }
+        };
         let sign = if offset.is_negative() { '-' } else { '+' };
         let minutes = offset.seconds().abs() / 60;
         return Ok(Some(format!("{time}{sign}{:02}:{:02}", minutes / 60, minutes % 60)));
@@ -310,6 +317,9 @@ mod tests {
             (Decimal, "12,50-", Ok("-12.50")),
             (Decimal, "$1,234", Err(ValueError::UnclearNumber)),
             (Decimal, "50¢", Err(ValueError::Not(Decimal))),
+            (Decimal, "US$ 5", Ok("5")),
+            (Decimal, "1,5 M€", Err(ValueError::Not(Decimal))),
+            (Decimal, "250 K$", Err(ValueError::Not(Decimal))),
             (Decimal, "-7-", Err(ValueError::Not(Decimal))),
             (Decimal, "19%", Err(ValueError::Not(Decimal))),
             (Decimal, "N/A", Err(ValueError::MaybeNull)),
@@ -353,6 +363,14 @@ mod tests {
         assert_eq!(read(Decimal, "1.5", Notation::Written), Err(ValueError::Not(Decimal)));
         assert_eq!(read(Timestamp, "03/04/25 9:00", Notation::Written).unwrap(), "2025-03-04T09:00:00Z");
         assert_eq!(read(Date, "2025-03-04", Notation::Written).unwrap(), "2025-03-04");
+    }
+
+    #[test]
+    fn a_zones_name_counts() {
+        let value_format = ValueFormat { date_format: Some("%d/%m/%Y %H:%M %Q".into()), ..ValueFormat::default() };
+        let read = |text| value_format.read(Timestamp, text, Notation::Written).map(|value| value.to_string());
+        assert_eq!(read("01/07/2025 12:00 Europe/Berlin").unwrap(), "2025-07-01T10:00:00Z");
+        assert_eq!(read("01/07/2025 12:00 Europe/Nowhere"), Err(ValueError::Not(Timestamp)));
     }
 
     #[test]

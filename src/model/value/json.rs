@@ -11,6 +11,8 @@ use super::{Kind, Value, ValueError};
 const MAX_DEPTH: usize = 128;
 /// Beyond that of any float.
 const MAX_EXPONENT: i64 = 400;
+/// How much longer a text may get when its exponents are written out.
+const MAX_GROWTH: usize = 16 << 20;
 const NOT_JSON: ValueError = ValueError::Not(Kind::Json);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,13 +27,13 @@ pub enum Json {
 
 impl Json {
     pub fn parse(text: &str) -> Result<Self, ValueError> {
-        Self::read(serde_json::from_str(text).map_err(|_| NOT_JSON)?, MAX_DEPTH)
+        Self::read(serde_json::from_str(text).map_err(|_| NOT_JSON)?, MAX_DEPTH, &mut 0)
     }
 
     /// serde_json's own tree would round numbers, and keep one of two members of a name.
-    fn read(raw: &RawValue, depth: usize) -> Result<Self, ValueError> {
+    fn read(raw: &RawValue, depth: usize, growth: &mut usize) -> Result<Self, ValueError> {
         let text = raw.get();
-        let inner = |raw| Self::read(raw, depth.checked_sub(1).ok_or(ValueError::TooDeep(MAX_DEPTH))?);
+        let mut inner = |raw| Self::read(raw, depth.checked_sub(1).ok_or(ValueError::TooDeep(MAX_DEPTH))?, growth);
         Ok(match text.as_bytes().first() {
             Some(b'n') => Self::Null,
             Some(first @ (b't' | b'f')) => Self::Boolean(*first == b't'),
@@ -50,7 +52,11 @@ impl Json {
                 }
                 Self::Object(members)
             }
-            _ => Self::Number(plain_number(text).ok_or(ValueError::OutOfRange)?),
+            _ => {
+                let number = without_exponent(text).ok_or(ValueError::OutOfRange)?;
+                *growth += number.len().saturating_sub(text.len());
+                (*growth <= MAX_GROWTH).then_some(Self::Number(number)).ok_or(ValueError::OutOfRange)?
+            }
         })
     }
 
@@ -149,7 +155,7 @@ fn without_nul(text: String) -> Result<String, ValueError> {
 }
 
 /// A JSON number without an exponent or needless zeros.
-fn plain_number(text: &str) -> Option<String> {
+fn without_exponent(text: &str) -> Option<String> {
     let (sign, unsigned) = text.split_at(usize::from(text.starts_with('-')));
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let exponent = exponent.parse::<i64>().ok().filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
@@ -179,6 +185,7 @@ mod tests {
             ("[null,true,{}]", Ok("[null,true,{}]")),
             ("{'a': 1}", Err(NOT_JSON)),
             ("[1] 2", Err(NOT_JSON)),
+            (&format!("[{}1]", "1e400,".repeat(50_000)), Err(ValueError::OutOfRange)),
             ("1e999", Err(ValueError::OutOfRange)),
             (r#""\u0000""#, Err(ValueError::Nul)),
             (r#"{"a":1,"a":2}"#, Err(ValueError::RepeatedMember("a".into()))),

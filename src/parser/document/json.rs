@@ -25,7 +25,7 @@ pub struct Json<'a> {
     source: Source<'a>,
     buffer: ReplayBuffer<'a>,
     offset: u64,
-    open: Vec<Container>,
+    open: Vec<OpenValue>,
     /// The value of the last tag, if that has no members.
     scalar: Scalar,
     /// Whether each line is a record, so that a bad one spoils no other.
@@ -38,7 +38,7 @@ pub struct Json<'a> {
 }
 
 /// An object or array whose closing bracket is still to come.
-struct Container {
+struct OpenValue {
     name: CompactString,
     line: u32,
     is_array: bool,
@@ -96,11 +96,11 @@ impl<'a> Json<'a> {
                     let closed = self.open.pop();
                     self.members.truncate(closed.as_ref().map_or(0, |closed| closed.first_member));
                     match closed {
-                        Some(Container { is_array: true, has_content: false, name, line, .. }) if is_within_record => {
+                        Some(OpenValue { is_array: true, has_content: false, name, line, .. }) if is_within_record => {
                             self.scalar = Scalar::default();
                             return Ok(Token::Tag(Tag { name, is_empty: true, offset: self.offset, line }));
                         }
-                        Some(Container { is_array: true, .. }) => continue,
+                        Some(OpenValue { is_array: true, .. }) => continue,
                         _ => return Ok(Token::End),
                     }
                 }
@@ -125,7 +125,7 @@ impl<'a> Json<'a> {
                 return Err(self.source.error(line, too_deep(self.source)));
             }
             self.advance(1);
-            self.open.push(Container {
+            self.open.push(OpenValue {
                 name: name.clone(),
                 line,
                 is_array: bracket == b'[',

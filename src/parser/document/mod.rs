@@ -9,6 +9,7 @@ mod json;
 mod outline;
 mod plain;
 mod rejects;
+mod remarks;
 mod routes;
 mod scanner;
 #[cfg(test)]
@@ -60,6 +61,11 @@ trait Elements {
 
     /// The next tag, passing over text, and forgetting what lies before it.
     fn next(&mut self) -> Result<Token, SourceError>;
+
+    /// Whether the element is known to hold no others.
+    fn is_leaf(&self, tag: &Tag) -> bool {
+        tag.is_empty
+    }
 
     /// Adds an element and its attributes, and leaves its content to the caller.
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId;

@@ -32,7 +32,7 @@ impl Outline {
 pub fn outline(source: Source<'_>) -> Result<Outline, SourceError> {
     let mut elements = elements(source, true)?;
     let mut scratch = Tree::default();
-    let empty = scratch.mark();
+    let empty = scratch.checkpoint();
     let mut document = Outline { count: 1, ..Outline::default() };
     // For each open element, its position among its parent's children.
     let mut open: Vec<usize> = Vec::new();

@@ -44,7 +44,7 @@ struct PlainReader<'a> {
 ///
 /// `line` is that of the content's start, and `depth` how many levels may lie below the element.
 pub fn add_content(content: &str, node: NodeId, line: u32, depth: usize, tree: &mut Tree) -> bool {
-    let mark = tree.mark();
+    let mark = tree.checkpoint();
     let mut reader = PlainReader { text: content, position: 0, line, tree };
     let read = reader.read_content(node, depth).filter(|_| reader.position == content.len());
     match read {

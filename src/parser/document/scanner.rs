@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::json::attribute;
+use super::remarks::{Remarks, StrayRecord};
 use super::routes::RouteMatch;
 use super::{Elements, Tag, Token, breaks_off, too_deep};
 use crate::common::SourceError;
@@ -10,7 +11,7 @@ use crate::descriptor::Format;
 use crate::model::Problem;
 use crate::model::notice::Notice;
 use crate::model::path::Route;
-use crate::model::tree::{Layout, Mark, Name, Node, NodeId, Tree};
+use crate::model::tree::{Layout, Name, NodeId, Tree, TreeCheckpoint};
 use crate::model::unread::{write_path, write_step};
 use crate::parser::{FileSummary, Source};
 use crate::plan::{RawRecord, RecordBatch};
@@ -19,17 +20,9 @@ use crate::plan::{RawRecord, RecordBatch};
 struct Ancestor {
     node: NodeId,
     /// The context as it was before it.
-    before: Mark,
+    before: TreeCheckpoint,
     matched: RouteMatch,
     has_records: bool,
-}
-
-/// The first element that is named as records are, and lies where the descriptor does not look.
-struct StrayRecord {
-    name: String,
-    line: u32,
-    /// The path of the unread element that holds it.
-    within: String,
 }
 
 enum State {
@@ -55,10 +48,12 @@ pub struct Scanner<'a> {
     record_fault: Option<Box<Problem>>,
     /// The names by which paths reach out of a record. None is `*`.
     outward: Vec<Option<Name>>,
+    /// Those of them that fields use.
+    read_outward: Vec<Name>,
     /// The records' parent in the current batch, while the context has not changed.
     batch_parent: Option<NodeId>,
     has_root: bool,
-    stray_record: Option<StrayRecord>,
+    remarks: Remarks,
     pub summary: FileSummary,
 }
 
@@ -66,10 +61,16 @@ impl<'a> Scanner<'a> {
     pub fn new(source: Source<'a>, elements: Box<dyn Elements + 'a>, routes: Vec<Route>, level: usize) -> Self {
         let pipeline = source.pipeline;
         let tables = &pipeline.tables;
-        let field_paths = tables.iter().flat_map(|table| table.specs()).flat_map(|spec| &spec.paths);
-        let paths = field_paths.chain(tables.iter().flat_map(|table| table.at.iter().chain(&table.count)));
+        let field_paths = || tables.iter().flat_map(|table| table.specs()).flat_map(|spec| &spec.paths);
+        let read_outward = field_paths().flat_map(|path| path.outward_names()).flatten().collect();
+        let paths = field_paths().chain(tables.iter().flat_map(|table| table.at.iter().chain(&table.count)));
         let outward = paths.flat_map(|path| path.outward_names());
         let tested = pipeline.roots.iter().flat_map(|&root| &tables[root].at).flat_map(|at| at.tested_names());
+        // The way to the records keeps its names.
+        let is_on_route = |name| routes.iter().flatten().any(|part| part.name.is_some() && part.name == name);
+        let renamed = pipeline.source.rename.iter().filter(|(from, _)| !is_on_route(pipeline.names.find(from)));
+        let mut names = pipeline.names.clone();
+        names.rename(&Vec::from_iter(renamed.cloned()));
         Self {
             source,
             elements,
@@ -77,13 +78,14 @@ impl<'a> Scanner<'a> {
             level,
             state: State::Searching,
             ancestors: Vec::new(),
-            context: Tree::new(pipeline.names.clone()),
+            context: Tree::new(names),
             context_fault: None,
             record_fault: None,
             outward: outward.chain(tested).collect(),
+            read_outward,
             batch_parent: None,
             has_root: false,
-            stray_record: None,
+            remarks: Remarks::default(),
             summary: FileSummary::default(),
         }
     }
@@ -94,12 +96,8 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn notices(&self) -> Vec<Notice> {
-        let stray = self.stray_record.iter().filter(|_| self.level == 0).map(|StrayRecord { name, line, within }| {
-            let cause = format!("`{name}` in line {line} is not read, since it lies in `{within}`");
-            let text = format!("{cause}; add its path to `at`, or list `{within}` in `source.ignore`");
-            Notice::new(&self.source.input.name, text).blocking_prune(true)
-        });
-        stray.chain(self.elements.notices()).collect()
+        let remarks = if self.level == 0 { self.remarks.notices(&self.source.input.name) } else { Vec::new() };
+        [remarks, self.elements.notices()].concat()
     }
 
     pub fn error(&self) -> Option<SourceError> {
@@ -159,8 +157,9 @@ impl<'a> Scanner<'a> {
             }
             let enclosing = || self.ancestors.iter().filter(|ancestor| ancestor.matched.is_record).count();
             if matched.is_record && enclosing() == self.level {
+                self.remarks.note_record(tag.is_empty);
                 return Ok(State::At(tag, matched));
-            } else if matched.may_hold_records() && (matched.is_named || !self.is_outward(&tag.name)) {
+            } else if matched.may_hold_records() && !self.is_context(&tag, &matched) {
                 self.enter(&tag, matched);
             } else if matched.is_record {
                 self.skip(&tag)?;
@@ -169,6 +168,12 @@ impl<'a> Scanner<'a> {
                 self.keep_or_skip(&tag)?;
             }
         }
+    }
+
+    /// Whether an element that might hold records is there for the fields instead.
+    fn is_context(&self, tag: &Tag, matched: &RouteMatch) -> bool {
+        let is_leaf = || !self.ancestors.is_empty() && !matched.is_record && self.elements.is_leaf(tag);
+        self.is_outward(&tag.name) && (!matched.is_named || is_leaf())
     }
 
     fn end(&mut self) -> Result<State, SourceError> {
@@ -184,7 +189,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Tells the first of the elements passed over that may be a record.
-    fn skip(&mut self, tag: &Tag) -> Result<Option<(String, u32)>, SourceError> {
+    fn skip(&mut self, tag: &Tag) -> Result<Option<StrayRecord>, SourceError> {
         let mut depth = usize::from(!tag.is_empty);
         let mut like_record = self.like_record(tag);
         while depth > 0 {
@@ -192,7 +197,9 @@ impl<'a> Scanner<'a> {
                 Token::Tag(_) if depth == self.source.limits.depth => return Err(self.fail(too_deep(self.source))),
                 Token::Tag(inner) => {
                     depth += usize::from(!inner.is_empty);
-                    like_record = like_record.or_else(|| self.like_record(&inner));
+                    if like_record.as_ref().is_none_or(|first| !first.has_content && !inner.is_empty) {
+                        like_record = self.like_record(&inner).or(like_record);
+                    }
                 }
                 Token::End => depth -= 1,
                 Token::Eof => return Err(self.fail(breaks_off(&tag.name, tag.line))),
@@ -201,9 +208,12 @@ impl<'a> Scanner<'a> {
         Ok(like_record)
     }
 
-    /// One without content is rather a reference to a record.
-    fn like_record(&self, tag: &Tag) -> Option<(String, u32)> {
-        (!tag.is_empty && self.is_named_as_record(&tag.name)).then(|| (tag.name.to_string(), tag.line))
+    fn like_record(&self, Tag { name, line, is_empty, .. }: &Tag) -> Option<StrayRecord> {
+        self.is_named_as_record(name).then(|| StrayRecord {
+            name: name.to_string(),
+            line: *line,
+            has_content: !is_empty,
+        })
     }
 
     fn is_named_as_record(&self, name: &str) -> bool {
@@ -212,7 +222,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn enter(&mut self, tag: &Tag, matched: RouteMatch) {
-        let before = self.context.mark();
+        let before = self.context.checkpoint();
         let node = self.elements.add_start(tag, self.ancestors.last().map(|parent| parent.node), &mut self.context);
         self.ancestors.push(Ancestor { node, before, matched, has_records: false });
         for attribute in self.context.node(node).children() {
@@ -241,7 +251,19 @@ impl<'a> Scanner<'a> {
             let counts = tables.filter_map(|(id, table)| Some((id, table.count.as_ref()?.find(root)?.text.into())));
             self.summary.counts = counts.collect();
         }
-        self.context.truncate(ancestor.before);
+        // It has only been entered because of a `*`.
+        let name = self.context.node(ancestor.node).name();
+        let has_room = self.context.size() <= self.source.limits.record_bytes;
+        if !ancestor.has_records
+            && !self.ancestors.is_empty()
+            && self.read_outward.contains(&name)
+            && !self.is_on_route(name)
+            && has_room
+        {
+            self.context.close(ancestor.node);
+        } else {
+            self.context.truncate(ancestor.before);
+        }
         self.context_fault.take_if(|(depth, _)| *depth > self.ancestors.len());
         self.batch_parent = None;
     }
@@ -251,8 +273,8 @@ impl<'a> Scanner<'a> {
         if !self.is_outward(&tag.name) {
             let within = self.child_path(&tag.name, false);
             self.summary.unread.add(&within, 1);
-            if let Some((name, line)) = self.skip(tag)?.filter(|_| !self.source.pipeline.source.ignores(&within)) {
-                self.stray_record.get_or_insert(StrayRecord { name, line, within });
+            if let Some(stray) = self.skip(tag)?.filter(|_| !self.source.pipeline.source.ignores(&within)) {
+                self.remarks.note_stray(stray, within);
             }
             // A fault in what nothing reads spoils no record.
             self.elements.take_fault();
@@ -261,6 +283,7 @@ impl<'a> Scanner<'a> {
         let parent = self.ancestors.last().map(|parent| parent.node);
         let node = self.elements.add_element(tag, parent, &mut self.context)?;
         self.count_unreachable(node);
+        self.note_if_late(node);
         self.context_changed();
         if self.context.size() > self.source.limits.record_bytes {
             let message =
@@ -268,6 +291,22 @@ impl<'a> Scanner<'a> {
             return Err(self.fail(message));
         }
         Ok(())
+    }
+
+    fn note_if_late(&mut self, element: NodeId) {
+        let Some(parent) = self.ancestors.last().filter(|parent| parent.has_records) else { return };
+        self.context.close(parent.node);
+        let element = self.context.node(element);
+        let first = self.context.node(parent.node).children().find(|sibling| sibling.name() == element.name());
+        let namesake = first.filter(|first| first.order() != element.order());
+        if self.read_outward.contains(&element.name()) && namesake.is_none_or(|first| first.value() != element.value())
+        {
+            self.remarks.note_late(element.name_text(), element.line(), namesake.is_some());
+        }
+    }
+
+    fn is_on_route(&self, name: Name) -> bool {
+        self.routes.iter().flatten().any(|part| part.name == Some(name))
     }
 
     /// A fault in the context spoils the records that can see it.
@@ -289,7 +328,6 @@ impl<'a> Scanner<'a> {
     }
 
     fn count_unreachable(&mut self, element: NodeId) {
-        let is_searching = self.routes.iter().flatten().any(|part| part.is_at_any_depth);
         let mut waiting = vec![self.context.node(element)];
         while let Some(node) = waiting.pop() {
             if self.is_outward(node.name_text()) {
@@ -298,18 +336,22 @@ impl<'a> Scanner<'a> {
                 let mut path = String::new();
                 write_path(node, &mut path);
                 self.summary.unread.add(&path, 1);
-                let has_content = |inner: &Node<'_>| inner.children().any(|child| !child.is_attribute());
-                let mut inner = node.with_descendants().filter(has_content);
-                if let Some(stray) = inner.find(|inner| is_searching && self.is_named_as_record(inner.name_text())) {
-                    let name = stray.name_text().into();
-                    self.stray_record.get_or_insert(StrayRecord { name, line: stray.line(), within: path });
+                let named = node.with_descendants().filter(|inner| self.is_named_as_record(inner.name_text()));
+                let strays = named.map(|inner| StrayRecord {
+                    name: inner.name_text().into(),
+                    line: inner.line(),
+                    has_content: inner.children().any(|child| !child.is_attribute()),
+                });
+                let stray = strays.min_by_key(|stray| !stray.has_content);
+                if let Some(stray) = stray.filter(|_| !self.source.pipeline.source.ignores(&path)) {
+                    self.remarks.note_stray(stray, path);
                 }
             }
         }
     }
 
     fn is_outward(&self, name: &str) -> bool {
-        let name = self.source.pipeline.names.find(attribute(name).unwrap_or(name));
+        let name = self.context.names.find(attribute(name).unwrap_or(name));
         self.outward.iter().any(|outward| outward.is_none() || *outward == name)
     }
 
@@ -322,7 +364,7 @@ impl<'a> Scanner<'a> {
         tree: &mut Tree,
         size_limit: usize,
     ) -> Result<NodeId, SourceError> {
-        if !matched.may_hold_records() || tag.is_empty {
+        if !matched.may_hold_records() || self.elements.is_leaf(tag) {
             return self.elements.add_element(tag, parent, tree);
         }
         let node = self.elements.add_start(tag, parent, tree);

@@ -119,6 +119,11 @@ impl Elements for Xml<'_> {
         }
     }
 
+    fn is_leaf(&self, tag: &Tag) -> bool {
+        let ahead = self.events.reader.get_ref().since(self.offset());
+        tag.is_empty || memchr::memchr(b'<', ahead).is_some_and(|at| ahead[at..].starts_with(b"</"))
+    }
+
     fn add_start(&mut self, tag: &Tag, parent: Option<NodeId>, tree: &mut Tree) -> NodeId {
         self.expander.budget = self.events.source.limits.record_bytes;
         self.expander.add_start(&self.start, tag.line, parent, tree, &mut self.fault)

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::table::{CellType, FORMULA_ERROR, REASON_HEADING, UNCALCULATED};
 use super::{FileSummary, Reader, Source};
 use crate::common::SourceError;
-use crate::descriptor::{SheetCell, TABLE_MEMBER, TableId};
+use crate::descriptor::{SheetCell, TableId};
 use crate::model::notice::{Notice, list_names};
 use crate::model::tree::{Content, NodeId, Tree};
 use crate::model::unread::Unread;
@@ -64,7 +64,7 @@ impl<'a> SheetsReader<'a> {
         let (sheet, row) = self.join.read(id, index)?;
         let node = tree.add_text(&table.name, parent, Content::Text, "", row.number());
         if parent.is_none() && pipeline.roots.len() > 1 {
-            tree.add_text(TABLE_MEMBER, Some(node), Content::Text, &table.name, row.number());
+            tree.add_text(pipeline.table_member(), Some(node), Content::Text, &table.name, row.number());
         }
         self.add_cells(id, sheet, &row, node, tree);
         let hash = self.join.sheets[sheet].hash(&row, Some(id));

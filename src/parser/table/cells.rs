@@ -56,7 +56,7 @@ impl Cells {
         let mut unread = self.unread_pairs.clone();
         for (position, &count) in self.unread.iter().enumerate() {
             match self.headings.columns.get(position) {
-                _ if count == 0 || Some(position) == self.headings.reason => {}
+                _ if count == 0 || Some(position) == self.headings.reserved_column => {}
                 Some(column) if !column.heading.is_empty() => unread.add(&column.heading, count),
                 _ => unread.add(&format!("(column {})", position + 1), count),
             }
@@ -66,27 +66,9 @@ impl Cells {
 
     /// Adds the current row's cells below a node. Fails with what is wrong with the row.
     pub fn add(&mut self, rows: &Rows<'_>, row: &Row, node: NodeId, tree: &mut Tree) -> Result<(), Box<Problem>> {
-        let malformed = |reason: &str| {
-            Problem::new(Code::Malformed, reason).value(&String::from_utf8_lossy(rows.raw(row))).line(row.line)
-        };
-        if let Quoting::Stray(_) = row.quoting {
-            if rows.dialect.escape.is_none() && memmem::find(rows.raw(row), b"\\\"").is_some() {
-                return Err(malformed(
-                    "a backslash stands before a quote; if it escapes that, pass --source 'escape=\\'",
-                ));
-            }
-            return Err(malformed("a quote opens a cell and does not close it; remove it, or double it inside quotes"));
-        }
+        let text = check_row(rows, row, &self.headings)?;
         let cells = &rows.cells;
         let columns = &self.headings.columns;
-        let text = str::from_utf8(cells.as_slice()).map_err(|_| malformed(NOT_UTF_8))?;
-        if !rows.is_sheet && !self.headings.line_up_with(cells.len()) {
-            let counts = format!("the row has {} cells, but there are {} headings", cells.len(), columns.len());
-            if cells.len() > columns.len() {
-                return Err(malformed(&format!("{counts}; put quotes around cells that hold the delimiter")));
-            }
-            return Err(malformed(&format!("{counts}; add the missing ones")));
-        }
         let base = tree.text.len();
         tree.text.push_str(text);
         // Other programs guard negative numbers too.
@@ -96,7 +78,7 @@ impl Cells {
         let mut add_cell = |position: usize, name: Name, parent: NodeId, tree: &mut Tree| {
             let origin = if rows.is_sheet { rows.merge_origin(position) } else { position };
             let mut range = cells.range(origin).unwrap_or_default();
-            let cell = text.get(range.clone()).ok_or_else(|| malformed(NOT_UTF_8))?;
+            let cell = text.get(range.clone()).ok_or_else(|| malformed(rows, row, NOT_UTF_8))?;
             range.start += usize::from(self.headings.is_guarded && !rows.is_sheet && has_guard(cell));
             let mut content = Content::Text;
             if cell.starts_with(FORMULA_STARTS)
@@ -178,4 +160,32 @@ impl Cells {
         }
         Ok(())
     }
+}
+
+/// The text of all the current row's cells, if they line up with the headings.
+#[inline]
+fn check_row<'r>(rows: &'r Rows<'_>, row: &Row, headings: &Headings) -> Result<&'r str, Box<Problem>> {
+    if let Quoting::Stray(_) = row.quoting {
+        let reason = match rows.dialect.escape.is_none() && memmem::find(rows.raw(row), b"\\\"").is_some() {
+            true => "a backslash stands before a quote; if it escapes that, pass --source 'escape=\\'",
+            false => "a quote opens a cell and does not close it; remove it, or double it inside quotes",
+        };
+        return Err(malformed(rows, row, reason));
+    }
+    let text = str::from_utf8(rows.cells.as_slice()).map_err(|_| malformed(rows, row, NOT_UTF_8))?;
+    let (cells, columns) = (rows.cells.len(), headings.columns.len());
+    if !rows.is_sheet && !headings.line_up_with(cells) {
+        let remedy =
+            if cells > columns { "put quotes around cells that hold the delimiter" } else { "add the missing ones" };
+        return Err(malformed(
+            rows,
+            row,
+            &format!("the row has {cells} cells, but there are {columns} headings; {remedy}"),
+        ));
+    }
+    Ok(text)
+}
+
+fn malformed(rows: &Rows<'_>, row: &Row, reason: &str) -> Box<Problem> {
+    Problem::new(Code::Malformed, reason).value(&String::from_utf8_lossy(rows.raw(row))).line(row.line)
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2};
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -32,7 +32,9 @@ impl Dialect {
             let starts_cell = row[..opening - indent].last().is_none_or(|&byte| byte == self.delimiter);
             let closing = if starts_cell { self.closing_quote(row, opening) } else { None };
             match closing {
-                None if starts_cell && indent == 0 => return Quoting::Stray(opening),
+                None if starts_cell && (indent == 0 || !row[opening + 1..].contains(&quote)) => {
+                    return Quoting::Stray(opening);
+                }
                 Some(_) if indent > 0 => indented = indented.or(Some(opening)),
                 _ => {}
             }
@@ -46,6 +48,16 @@ impl Dialect {
             Some(_) => Quoting::Indented,
             None => Quoting::Regular,
         }
+    }
+
+    /// Whether a stray quote opens a cell of several lines that does end, but whose inner quotes are not doubled.
+    pub fn has_undoubled_quotes(self, from_stray: &[u8]) -> bool {
+        let Some(quote) = self.quote else { return false };
+        let quotes: Vec<usize> = memchr_iter(quote, from_stray).collect();
+        let [_, inner @ .., last] = &*quotes else { return false };
+        let is_boundary = |byte: Option<&u8>| byte.is_none_or(|&byte| byte == self.delimiter || is_line_end(byte));
+        let starts_cell = |&at: &usize| is_boundary(from_stray.get(at - 1));
+        quotes.len().is_multiple_of(2) && !inner.iter().any(starts_cell) && is_boundary(from_stray.get(last + 1))
     }
 
     /// The cells as written, quotes and all.

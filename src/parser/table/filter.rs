@@ -33,6 +33,7 @@ pub struct RowFilter<'a> {
     source: Source<'a>,
     /// That of the first part of the key, or else the first.
     key_column: usize,
+    key_heading: String,
     read_columns: Vec<usize>,
     heading_lines: Vec<Vec<String>>,
     /// Where the rows of `source.skip_last` start.
@@ -47,9 +48,11 @@ impl<'a> RowFilter<'a> {
         let keys: Vec<String> = key_headings(source.pipeline).into_iter().map(String::from).collect();
         let columns = headings.columns.iter().enumerate();
         let skips = source.pipeline.source.skip_last > 0 && !layout.header.is_of_impex();
+        let key_column = headings.positions(&keys).first().copied().unwrap_or(0);
         Self {
             source,
-            key_column: headings.positions(&keys).first().copied().unwrap_or(0),
+            key_column,
+            key_heading: headings.columns.get(key_column).map(|column| column.heading.clone()).unwrap_or_default(),
             read_columns: columns.filter(|(_, column)| column.name.is_some()).map(|(position, _)| position).collect(),
             heading_lines: layout.heading_lines(),
             // The pass itself reports a break in the file.
@@ -70,7 +73,9 @@ impl<'a> RowFilter<'a> {
         }
         let key = bare(rows.cells.get(self.key_column).unwrap_or_default());
         let is_heading = |line: &Vec<String>| line.iter().any(|cell| cell.as_bytes().eq_ignore_ascii_case(key));
-        let verdict = if !key.is_empty() && self.heading_lines.iter().any(is_heading) {
+        let is_key_heading = |cell: &[u8]| !cell.is_empty() && cell.eq_ignore_ascii_case(self.key_heading.as_bytes());
+        let has_heading = !key.is_empty() && self.heading_lines.iter().any(is_heading);
+        let verdict = if has_heading || rows.cells.iter().any(is_key_heading) {
             self.judge_headings(rows, row)?
         } else if rows.is_sheet && self.is_caption(rows) {
             self.leave_out(Cause::Caption, row)
@@ -106,9 +111,11 @@ impl<'a> RowFilter<'a> {
         if self.heading_lines.iter().any(repeats) {
             return Ok(self.leave_out(Cause::Headings, row));
         }
-        let is_heading = |text: &&[u8]| self.heading_lines.iter().flatten().any(|heading| heading.as_bytes() == *text);
+        let is_heading =
+            |text: &&[u8]| self.heading_lines.iter().flatten().any(|heading| is_same_word(heading.as_bytes(), text));
         let filled: Vec<&[u8]> = (0..rows.cells.len()).map(cell).filter(|text| !text.is_empty()).collect();
-        let mut headings: Vec<&[u8]> = filled.iter().copied().filter(is_heading).collect();
+        let mut headings: Vec<Vec<u8>> =
+            filled.iter().copied().filter(is_heading).map(<[u8]>::to_ascii_lowercase).collect();
         headings.sort_unstable();
         headings.dedup();
         if headings.len() < 2 || 2 * headings.len() < filled.len() {

@@ -14,7 +14,7 @@ pub struct Headings {
     /// The nodes that `source.columns` makes.
     pub groups: Vec<Group>,
     /// The position of a reject file's reasons, or of an export's mark.
-    pub reason: Option<usize>,
+    pub reserved_column: Option<usize>,
     pub is_of_export: bool,
     /// Whether its cells are guarded against formulas.
     pub is_guarded: bool,
@@ -46,23 +46,23 @@ impl Headings {
         let index = NameIndex::new(pipeline);
         let targets = cells.iter().filter_map(|cell| index.renamed(cell.trim()));
         let taken: Vec<&str> = targets.filter_map(|target| index.spelling(target)).collect();
-        let reason = cells.iter().position(|cell| is_reserved(cell.trim()));
+        let reserved_column = cells.iter().position(|cell| is_reserved(cell.trim()));
         let is_of_export = header.is_of_export();
         let pair_names = (!has_wildcard(pipeline)).then(|| pipeline.names.clone());
         let mut headings = Self {
             columns: Vec::new(),
             groups: Vec::new(),
-            reason,
+            reserved_column,
             is_of_export,
-            is_guarded: reason.is_some() || pipeline.source.is_guarded,
+            is_guarded: reserved_column.is_some() || pipeline.source.is_guarded,
             pair_names,
         };
         let mut group_numbers = HashMap::default();
         for (position, cell) in cells.iter().enumerate() {
-            let heading = cell[usize::from(reason.is_some() && is_guarded(cell))..].trim();
+            let heading = cell[usize::from(reserved_column.is_some() && is_guarded(cell))..].trim();
             // Of `Name` and `name`, the descriptor means the one that it spells.
-            let is_meant = |name: &&str| *name == heading || !cells.iter().any(|cell| cell.trim() == *name);
-            let is_meant = |name: &&str| is_meant(name) && !is_only_of_pattern(name, pipeline);
+            let is_best_spelling = |name: &str| name == heading || !cells.iter().any(|cell| cell.trim() == name);
+            let is_meant = |name: &&str| is_best_spelling(name) && !is_only_of_pattern(name, pipeline);
             let mut name = match index.renamed(heading) {
                 Some(target) => index.spelling(target),
                 None => index.spelling(heading).filter(|name| is_meant(name) && !taken.contains(name)),
@@ -73,7 +73,7 @@ impl Headings {
             }
             let mut group = None;
             if name.is_none()
-                && Some(position) != reason
+                && Some(position) != reserved_column
                 && let Some((pattern, attributes)) = match_pattern(read_as, pipeline)
             {
                 let number = *group_numbers.entry((&pattern.group, attributes.clone())).or_insert_with(|| {
@@ -89,8 +89,8 @@ impl Headings {
             let name = name.map(String::from);
             headings.columns.push(Column { heading: heading.into(), name, group, split, holds_json });
         }
-        if let Some(reason) = reason {
-            headings.columns[reason].name = None;
+        if let Some(reserved_column) = reserved_column {
+            headings.columns[reserved_column].name = None;
         }
         headings
     }

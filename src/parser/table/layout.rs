@@ -126,11 +126,17 @@ fn tops(source: Source<'_>) -> Result<Vec<(Dialect, Top)>, SourceError> {
         Some(delimiter) => vec![dialect(delimiter)],
         None => DELIMITERS.iter().copied().map(dialect).collect(),
     };
+    let dialect_count = dialects.len();
     let top = |dialect: Dialect| {
         let mut rows = Rows::open(source, dialect)?;
         let mut top = Vec::new();
-        while top.len() < MAX_TOP_ROWS && rows.next()?.is_some() {
-            top.push(rows.texts());
+        while top.len() < MAX_TOP_ROWS {
+            match rows.next() {
+                Ok(Some(_)) => top.push(rows.texts()),
+                Err(error) if top.is_empty() || dialect_count == 1 => return Err(error),
+                // It may be the wrong delimiter. If it is chosen, the pass comes to the same error.
+                Ok(None) | Err(_) => break,
+            }
         }
         Ok((dialect, top))
     };

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::headings::Headings;
 use super::layout::TableLayout;
+use super::names::key_headings;
 use crate::descriptor::{Pipeline, Table, TableScope, ValueSpec};
 use crate::model::Amount;
 use crate::model::notice::{Notice, is_spelled_alike, list_names, may_mean_the_same};
@@ -58,7 +59,7 @@ pub fn lacking_headings(source: Source<'_>, headings: &Headings) -> Vec<Notice> 
         .columns
         .iter()
         .enumerate()
-        .filter(|(position, it)| it.name.is_none() && Some(*position) != headings.reason);
+        .filter(|(position, it)| it.name.is_none() && Some(*position) != headings.reserved_column);
     let unread = unread.map(|(_, column)| column.heading.as_str());
     let unread: Vec<&str> = unread.filter(|heading| !heading.is_empty() && !pipeline.source.ignores(heading)).collect();
     let lacking = lacking(pipeline, headings);
@@ -122,8 +123,30 @@ pub fn records_above_headings(source: Source<'_>, layout: &TableLayout) -> Optio
     let filled = |row: &[String]| row.iter().filter(|cell| !cell.trim().is_empty()).count();
     let width = filled(&layout.header.headings).saturating_sub(1).max(MIN_RECORD_CELLS);
     let has_number = |row: &[String]| row.iter().any(|cell| Amount::parse(cell.trim()).is_some());
-    let count = layout.titles().iter().filter(|row| filled(row) >= width && has_number(row)).count();
-    let text =
-        format!("{count} rows above the headings look like records, and are not read; split the file, or remove them");
-    (count > 1).then(|| Notice::new(&source.input.name, text).blocking_prune(true))
+    let titles = layout.titles();
+    let wide = titles.iter().filter(|row| filled(row) >= width && has_number(row)).count();
+    // One such row may be a title, unless it is shaped as the first record is.
+    let first_record = layout.top.get(titles.len() + layout.header.rows);
+    let is_like_record = |row: &&Vec<String>| {
+        filled(row) > 1 && has_number(row) && first_record.is_some_and(|record| cell_shapes(row) == cell_shapes(record))
+    };
+    let keys = key_headings(source.pipeline);
+    let has_key_heading =
+        |row: &Vec<String>| row.iter().any(|cell| keys.iter().any(|key| key.eq_ignore_ascii_case(cell.trim())));
+    let below_other_headings = titles.iter().skip_while(|row| !has_key_heading(row)).skip(1).count();
+    let count =
+        titles.iter().filter(is_like_record).count().max(below_other_headings).max(if wide > 1 { wide } else { 0 });
+    let cause = match count {
+        0 => return None,
+        1 => "1 row above the headings looks like a record, and is not read; split the file, or remove it".into(),
+        _ => format!(
+            "{count} rows above the headings look like records, and are not read; split the file, or remove them"
+        ),
+    };
+    Some(Notice::new(&source.input.name, cause).blocking_prune(true))
+}
+
+/// For each cell, whether it is filled, and whether it is a number.
+fn cell_shapes(row: &[String]) -> Vec<(bool, bool)> {
+    row.iter().map(|cell| (!cell.trim().is_empty(), Amount::parse(cell.trim()).is_some())).collect()
 }

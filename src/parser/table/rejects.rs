@@ -44,9 +44,10 @@ fn write_sheet(
     let sheet = workbook.add_worksheet_with_constant_memory().map_err(io::Error::other)?;
     // Other formats allow names that this one does not.
     let _ = sheet.set_name(name);
-    let Headings { columns, reason, .. } = &reader.cells.headings;
+    let Headings { columns, reserved_column, .. } = &reader.cells.headings;
     let is_read = columns.iter().map(|column| column.name.is_some()).collect();
-    let mut writer = SheetWriter { sheet, next_row: 0, reason_column: reason.unwrap_or(columns.len()) as u16, is_read };
+    let mut writer =
+        SheetWriter { sheet, next_row: 0, reason_column: reserved_column.unwrap_or(columns.len()) as u16, is_read };
     let headings = reader.layout.header.headings.iter().map(|heading| (heading.clone(), CellType::Text));
     writer.write_cells(headings.collect(), reason_heading).map_err(io::Error::other)?;
     each_refused(reader, refused, |rows, _, reason| writer.write_row(rows, reason).map_err(io::Error::other))?;
@@ -66,7 +67,8 @@ fn write_csv(
     let mut writer = CsvWriter {
         out: &mut text,
         dialect,
-        old_reason: cells.headings.reason,
+        old_reason: cells.headings.reserved_column,
+        width: cells.headings.columns.len(),
         is_guarded: cells.headings.is_guarded,
         is_ascii: true,
     };
@@ -176,6 +178,7 @@ struct CsvWriter<'a> {
     dialect: Dialect,
     /// Set if the input is a reject file itself, whose reason gives way.
     old_reason: Option<usize>,
+    width: usize,
     /// Whether the input's cells are so already.
     is_guarded: bool,
     is_ascii: bool,
@@ -185,8 +188,9 @@ impl CsvWriter<'_> {
     /// The cells are as they were written, quotes and all.
     fn write_row(&mut self, mut cells: Vec<&[u8]>, reason: &str) -> io::Result<()> {
         let Dialect { delimiter, quote, .. } = self.dialect;
-        if self.old_reason.is_some_and(|position| position < cells.len()) {
-            cells.pop();
+        if let Some(position) = self.old_reason.filter(|&position| position < cells.len()) {
+            // In a row with too many cells it is still the last.
+            cells.remove(if position + 1 == self.width { cells.len() - 1 } else { position });
         }
         self.is_ascii &= reason.is_ascii() && cells.iter().all(|cell| cell.is_ascii());
         for cell in cells {

@@ -119,7 +119,10 @@ impl<'a> Rows<'a> {
         // A cell that seems to run past the size limit is a stray quote as well.
         let quoting =
             if failure.as_ref().is_none_or(is_too_large) { self.dialect.quoting(raw) } else { Quoting::Regular };
-        let stray = if let Quoting::Stray(at) = quoting { Some(at) } else { None };
+        let stray = match quoting {
+            Quoting::Stray(at) if failure.is_some() || !self.dialect.has_undoubled_quotes(&raw[at..]) => Some(at),
+            _ => None,
+        };
         let length = match stray {
             Some(at) => raw[at..].iter().position(|&byte| is_line_end(byte)).map_or(raw.len(), |end| at + end),
             None => raw.len() - raw.iter().rev().take_while(|&&byte| is_line_end(byte)).count(),

@@ -63,7 +63,7 @@ pub fn sample(source: Source<'_>, blank: &Pipeline) -> Result<TableSample, Sourc
     let headings = Headings::new(&layout.header, pipeline);
     let targets = targets(pipeline);
     let of_name = |name| targets.iter().filter(move |(own, _)| Some(*own) == name).map(|(_, target)| target);
-    let shown = || headings.columns.iter().enumerate().filter(|(at, _)| Some(*at) != headings.reason);
+    let shown = || headings.columns.iter().enumerate().filter(|(at, _)| Some(*at) != headings.reserved_column);
     let mut rows = layout.records(source)?;
     let mut cells = Vec::new();
     while cells.len() < SAMPLED_ROWS && rows.next()?.is_some() {

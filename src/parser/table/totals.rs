@@ -31,20 +31,31 @@ const TOLERANCE: f64 = 0.0051;
 pub enum Totals {
     /// Some number in it is the sum of its column.
     Proven,
-    /// It ends the table or has gaps, as totals do, and sums nothing.
+    /// It ends the table or has gaps, as totals do, and no sum proves it.
     Likely,
 }
 
 /// By where each row starts.
 pub type TotalsIndex = HashMap<u64, Totals>;
 
-/// For each column, its sum with a decimal point and with a decimal comma.
-#[derive(Default)]
-struct Sums(Vec<[f64; 2]>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Label {
+    /// Nothing but the word.
+    Bare,
+    /// Such as `Total lamps`, or a key such as `SUM 41`.
+    WithText,
+}
 
-/// The label of a row that has only that and numbers, and no other key. True if it is nothing but the word.
+#[derive(Default)]
+struct Sums {
+    /// With a decimal point and with a decimal comma.
+    by_column: Vec<[f64; 2]>,
+    rows: usize,
+}
+
+/// The label of a row that has only that and numbers, and no other key.
 #[inline]
-pub fn label(rows: &Rows<'_>, key_column: usize) -> Option<bool> {
+pub fn label(rows: &Rows<'_>, key_column: usize) -> Option<Label> {
     let mut filled = rows.cells.iter().map(<[u8]>::trim_ascii).enumerate().filter(|(_, cell)| !cell.is_empty());
     let (column, first) = filled.next().filter(|(_, cell)| matches!(cell[0] | 0x20, b't' | b'g' | b's' | b'z'))?;
     let rest_after = |word: &str| {
@@ -57,7 +68,8 @@ pub fn label(rows: &Rows<'_>, key_column: usize) -> Option<bool> {
     let is_total = |&(position, cell): &(usize, &[u8])| {
         (position != key_column || column == key_column) && str::from_utf8(cell).ok().and_then(Amount::parse).is_some()
     };
-    (!others.is_empty() && others.iter().all(is_total)).then_some(matches!(rest, b"" | b":"))
+    let label = if matches!(rest, b"" | b":") { Label::Bare } else { Label::WithText };
+    (!others.is_empty() && others.iter().all(is_total)).then_some(label)
 }
 
 /// Reads all of a table's records.
@@ -70,11 +82,15 @@ pub fn index(mut rows: Rows<'_>, key_column: usize) -> Result<TotalsIndex, Sourc
         let numbers: Vec<[f64; 2]> =
             rows.cells.iter().map(|cell| formats.each_ref().map(|it| number(cell, it))).collect();
         let label = label(&rows, key_column);
-        last_labelled = Some(row.span.start).filter(|_| label == Some(true));
-        if label.is_some() && (all.match_any(&numbers) || section.match_any(&numbers)) {
-            index.insert(row.span.start, Totals::Proven);
+        last_labelled = Some(row.span.start).filter(|_| label == Some(Label::Bare));
+        let summed_rows =
+            [&all, &section].into_iter().find(|sums| label.is_some() && sums.match_any(&numbers)).map(|it| it.rows);
+        if let Some(summed_rows) = summed_rows {
+            // Two records may well have the same number.
+            let is_chance = summed_rows == 1 && label == Some(Label::WithText);
+            index.insert(row.span.start, if is_chance { Totals::Likely } else { Totals::Proven });
             section = Sums::default();
-        } else if label == Some(true) && rows.cells.iter().any(|cell| cell.trim_ascii().is_empty()) {
+        } else if label == Some(Label::Bare) && rows.cells.iter().any(|cell| cell.trim_ascii().is_empty()) {
             index.insert(row.span.start, Totals::Likely);
             section = Sums::default();
         } else {
@@ -101,14 +117,15 @@ fn number(cell: &[u8], format: &ValueFormat) -> f64 {
 
 impl Sums {
     fn add(&mut self, numbers: &[[f64; 2]]) {
-        self.0.resize(self.0.len().max(numbers.len()), [0.0; 2]);
-        for (sum, number) in self.0.as_flattened_mut().iter_mut().zip(numbers.as_flattened()) {
+        self.rows += 1;
+        self.by_column.resize(self.by_column.len().max(numbers.len()), [0.0; 2]);
+        for (sum, number) in self.by_column.as_flattened_mut().iter_mut().zip(numbers.as_flattened()) {
             *sum += number;
         }
     }
 
     fn match_any(&self, numbers: &[[f64; 2]]) -> bool {
-        let mut pairs = self.0.as_flattened().iter().zip(numbers.as_flattened());
+        let mut pairs = self.by_column.as_flattened().iter().zip(numbers.as_flattened());
         pairs.any(|(sum, number)| *number != 0.0 && (sum - number).abs() <= TOLERANCE + number.abs() * 1e-10)
     }
 }

@@ -42,6 +42,8 @@ struct OpenCell {
     has_paragraph: bool,
     is_number: bool,
     text_bytes: u64,
+    /// What its value has beside the text that stands in it, such as a run of spaces.
+    other_bytes: u64,
     /// The first piece of its text.
     shown: String,
 }
@@ -83,6 +85,9 @@ impl LayoutScanner {
                     }
                     self.cell.text_bytes += text.len() as u64;
                 }
+                Event::Text(text) if self.cell.has_paragraph => self.cell.other_bytes += text.len() as u64,
+                Event::CData(text) => self.cell.other_bytes += text.len() as u64,
+                Event::GeneralRef(_) => self.cell.other_bytes += 4,
                 _ => {}
             }
         }
@@ -105,7 +110,11 @@ impl LayoutScanner {
                 self.sheet = attribute("table:name").unwrap_or_default();
                 self.position = (0, 0);
             }
-            "text:p" => self.cell.has_paragraph = true,
+            "text:p" => {
+                self.cell.other_bytes += u64::from(self.cell.has_paragraph);
+                self.cell.has_paragraph = true;
+            }
+            "text:s" | "text:tab" | "text:line-break" => self.cell.other_bytes += u64::from(count("text:c")),
             "table:table-row" => self.row_count = count("table:number-rows-repeated"),
             "table:table-cell" | "table:covered-table-cell" => {
                 let value_type = attribute("office:value-type");
@@ -113,6 +122,7 @@ impl LayoutScanner {
                     count: count("table:number-columns-repeated"),
                     has_formula: attribute("table:formula").is_some(),
                     has_type: value_type.is_some(),
+                    other_bytes: attribute("office:string-value").map_or(0, |text| text.len() as u64),
                     is_number: value_type.is_some_and(|value_type| value_type == "float"),
                     ..OpenCell::default()
                 };
@@ -150,7 +160,8 @@ impl LayoutScanner {
         }
         self.extent = (self.extent.0.max(rows.end.into()), self.extent.1.max(columns.end.into()));
         let repetitions = rows.len() as u64 * columns.len() as u64;
-        self.text_bytes = self.text_bytes.saturating_add(cell.text_bytes.saturating_mul(repetitions));
+        self.text_bytes =
+            self.text_bytes.saturating_add((cell.text_bytes + cell.other_bytes).saturating_mul(repetitions));
         if self.is_too_large() {
             return;
         }

@@ -1,7 +1,7 @@
 //! The routes of feeds.
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Request};
 use axum::http::StatusCode;
 
 use super::params::Unit;
@@ -17,7 +17,12 @@ pub async fn get_feeds(call: Call) -> ApiResult<Json<Vec<FeedView>>> {
 
 /// Asks a worker to run a feed
 #[utoipa::path(post, path = "/api/feeds/{name}/run", responses((status = ACCEPTED, body = Object)))]
-pub async fn post_feeds_name_run(call: Call, Path(name): Path<String>) -> ApiResult<(StatusCode, Json<FeedView>)> {
+pub async fn post_feeds_name_run(
+    call: Call,
+    Path(name): Path<String>,
+    request: Request,
+) -> ApiResult<(StatusCode, Json<FeedView>)> {
+    let call = call.with_form(request).await?;
     let view = call.handle(move |handlers, options| handlers.start_feed(&name, options)).await?;
     Ok((StatusCode::ACCEPTED, Json(view)))
 }

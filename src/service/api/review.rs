@@ -1,7 +1,7 @@
 //! The routes of review.
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Request};
 use axum::response::Response;
 
 use super::params::Unit;
@@ -39,7 +39,8 @@ pub async fn get_runs_run_review_changes(call: Call, Path(run): Path<i64>) -> Ap
 #[utoipa::path(post, path = "/api/runs/{run}/approve", responses((status = ACCEPTED, body = RunView)), params(
     ("key" = Option<Vec<String>>, Query, description = KEYS),
 ))]
-pub async fn post_runs_run_approve(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_approve(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.approve(run, options)).await
 }
 
@@ -47,6 +48,7 @@ pub async fn post_runs_run_approve(call: Call, Path(run): Path<i64>) -> ApiResul
 #[utoipa::path(post, path = "/api/runs/{run}/discard", responses((status = OK, body = Object)), params(
     ("key" = Option<Vec<String>>, Query, description = KEYS),
 ))]
-pub async fn post_runs_run_discard(call: Call, Path(run): Path<i64>) -> ApiResult<Json<Review>> {
+pub async fn post_runs_run_discard(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Json<Review>> {
+    let call = call.with_form(request).await?;
     call.handle(move |handlers, options| handlers.discard(run, options)).await.map(Json)
 }

@@ -87,7 +87,8 @@ pub async fn get_runs_run_files_file(call: Call, Path((run, file)): Path<(i64, S
 
 /// Stops a run at its last commit
 #[utoipa::path(post, path = "/api/runs/{run}/cancel", responses((status = ACCEPTED, body = RunView)))]
-pub async fn post_runs_run_cancel(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_cancel(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.cancel(run, options)).await
 }
 
@@ -98,7 +99,8 @@ pub async fn post_runs_run_cancel(call: Call, Path(run): Path<i64>) -> ApiResult
     ("skip_conflicts" = Option<bool>, Query, description = AS_IN_CLI),
     ("overwrite_newer" = Option<bool>, Query, description = AS_IN_CLI),
 ))]
-pub async fn post_runs_run_resume(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_resume(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.resume(run, options)).await
 }
 
@@ -107,7 +109,8 @@ pub async fn post_runs_run_resume(call: Call, Path(run): Path<i64>) -> ApiResult
     ("dry_run" = Option<bool>, Query, description = AS_IN_CLI),
     ("skip_conflicts" = Option<bool>, Query, description = AS_IN_CLI),
 ))]
-pub async fn post_runs_run_undo(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_undo(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.undo(run, options)).await
 }
 
@@ -115,13 +118,15 @@ pub async fn post_runs_run_undo(call: Call, Path(run): Path<i64>) -> ApiResult<R
 #[utoipa::path(post, path = "/api/runs/{run}/confirm", responses((status = ACCEPTED, body = RunView)), params(
     ("overwrite_newer" = Option<bool>, Query, description = "Overwrites and prunes what was written after the preview"),
 ))]
-pub async fn post_runs_run_confirm(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_confirm(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.confirm(run, options)).await
 }
 
 /// Submits a run's files again, with the options of `POST /api/runs`
 #[utoipa::path(post, path = "/api/runs/{run}/retry", responses((status = ACCEPTED, body = RunView)))]
-pub async fn post_runs_run_retry(call: Call, Path(run): Path<i64>) -> ApiResult<Response> {
+pub async fn post_runs_run_retry(call: Call, Path(run): Path<i64>, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, move |handlers, options| handlers.retry(run, options)).await
 }
 
@@ -140,7 +145,8 @@ pub async fn post_runs_run_retry(call: Call, Path(run): Path<i64>) -> ApiResult<
     ("source" = Option<Vec<String>>, Query, description = PAIRS),
     Unit,
 ))]
-pub async fn post_exports(call: Call) -> ApiResult<Response> {
+pub async fn post_exports(call: Call, request: Request) -> ApiResult<Response> {
+    let call = call.with_form(request).await?;
     accept(call, |handlers, options| handlers.export(options)).await
 }
 

@@ -155,7 +155,7 @@ impl Handlers<'_> {
         if validators.len() > MAX_VALIDATORS {
             validators.clear();
         }
-        let unit = self.unit(unit.or_else(|| Some(default_unit.into())))?;
+        let unit = self.unit(unit.filter(|unit| !unit.trim().is_empty()).or_else(|| Some(default_unit.into())))?;
         let validator = match validators.entry((pipeline, unit)) {
             Entry::Occupied(cached) => cached.into_mut(),
             Entry::Vacant(vacant) => {

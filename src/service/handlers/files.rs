@@ -13,7 +13,7 @@ use crate::ledger::runs::StoredRun;
 use crate::ledger::{FileRole, RunId};
 
 #[derive(Serialize, ToSchema)]
-pub struct Download {
+pub struct RunFile {
     #[schema(value_type = schema::Role)]
     pub role: FileRole,
     pub name: String,
@@ -32,7 +32,7 @@ pub enum Location {
     Temporary(File),
 }
 
-impl Download {
+impl RunFile {
     pub(super) fn of_changes(name: String, size: u64, file: File) -> Self {
         let (slug, url) = Default::default();
         Self { role: FileRole::Changes, name, size, slug, url, location: Location::Temporary(file) }
@@ -40,13 +40,13 @@ impl Download {
 }
 
 impl Handlers<'_> {
-    pub(super) fn downloads(self, stored_run: &StoredRun) -> DbResult<Vec<Download>> {
-        let mut downloads: Vec<Download> = Vec::new();
+    pub(super) fn downloads(self, stored_run: &StoredRun) -> DbResult<Vec<RunFile>> {
+        let mut downloads: Vec<RunFile> = Vec::new();
         let mut add = |role: FileRole, name, size, location| {
             let earlier = downloads.iter().filter(|other| other.role == role).count();
             let slug = if earlier == 0 { role.to_string() } else { format!("{role}-{}", earlier + 1) };
             let url = format!("/api/runs/{}/files/{slug}", stored_run.id);
-            downloads.push(Download { role, name, size, slug, url, location });
+            downloads.push(RunFile { role, name, size, slug, url, location });
         };
         let stored = self.state.reader.read(|connection| contents::for_run(connection, stored_run.id))?;
         for content in stored.iter().filter(|content| !content.role.is_internal()) {
@@ -65,7 +65,7 @@ impl Handlers<'_> {
         Ok(downloads)
     }
 
-    pub fn download(self, run: RunId, slug: &str) -> ApiResult<Download> {
+    pub fn download(self, run: RunId, slug: &str) -> ApiResult<RunFile> {
         let found = self.downloads(&self.find_run(run)?)?.into_iter().find(|download| download.slug == slug);
         found.ok_or_else(|| {
             ApiError::not_found(format!("run {run} has no file `{slug}` here; its `contents` list those that it has"))

@@ -30,7 +30,7 @@ use crate::ledger::runs::StoredRun;
 pub use changes::ChangePage;
 pub use entries::{Correction, EntryPage, EntryPost, EntryView, Receipt};
 pub use error::{ApiError, ApiResult, RefusedEntry};
-pub use files::{Download, Location};
+pub use files::{Location, RunFile};
 pub use options::Options;
 pub use pipelines::{ListedPipeline, PipelineView};
 pub use preview::PreviewPage;

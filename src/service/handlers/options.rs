@@ -3,23 +3,44 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode;
+
 use super::{ApiError, ApiResult};
 use crate::common::{Keyword, suggest};
 use crate::model::{Kind, Value, ValueFormat};
 
+/// These are not set by `prune=`, which is what a script sends for a variable that it lacks.
+const DESTRUCTIVE: [&str; 3] = ["prune", "overwrite", "overwrite_newer"];
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct Options {
     pub given: Vec<(String, String)>,
+    /// The names that a query gives without an `=`.
+    bare: Vec<String>,
     /// The names that were asked for, to suggest one in place of a typo.
     known: Vec<&'static str>,
 }
 
 impl Options {
     pub fn new(given: Vec<(String, String)>) -> Self {
-        Self { given, known: Vec::new() }
+        Self { given, ..Self::default() }
+    }
+
+    /// Of a query, or of a form that is encoded as one.
+    pub fn parse(encoded: &[u8]) -> ApiResult<Self> {
+        percent_decode(encoded)
+            .decode_utf8()
+            .map_err(|_| ApiError::bad_request("an option is not UTF-8; encode it so"))?;
+        let bare = encoded.split(|&byte| byte == b'&').filter(|pair| !pair.contains(&b'='));
+        let bare = bare.map(|name| String::from_utf8_lossy(name).into()).collect();
+        Ok(Self { bare, ..Self::new(url::form_urlencoded::parse(encoded).into_owned().collect()) })
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.given.extend(other.given);
+        self.bare.extend(other.bare);
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
@@ -54,11 +75,16 @@ impl Options {
 
     /// A name without a value is true.
     pub fn flag(&mut self, name: &'static str) -> ApiResult<bool> {
-        let is_bare = self.given.iter().any(|(given, value)| given == name && value.is_empty());
-        let Some(text) = self.text(name) else { return Ok(is_bare) };
-        match Kind::Boolean.parse(&text, &ValueFormat::default()) {
-            Ok(value) => Ok(value == Value::Boolean(true)),
-            Err(_) => Err(ApiError::bad_request(format!("`{name}` is no flag; give true or false"))),
+        let invalid = || ApiError::bad_request(format!("`{name}` is no flag; give true or false"));
+        let is_empty = self.given.iter().any(|(given, value)| given == name && value.is_empty());
+        match self.text(name) {
+            Some(text) => {
+                Ok(Kind::Boolean.parse(&text, &ValueFormat::default()).map_err(|_| invalid())? == Value::Boolean(true))
+            }
+            None if is_empty && DESTRUCTIVE.contains(&name) && !self.bare.iter().any(|bare| bare == name) => {
+                Err(invalid())
+            }
+            None => Ok(is_empty),
         }
     }
 

@@ -165,7 +165,7 @@ fn formats(pipeline: &Pipeline) -> Vec<&'static str> {
     all.into_iter().filter(|(is_read, _)| *is_read).map(|(_, format)| format.as_str()).collect()
 }
 
-fn param_view(Param { kind, required, value, description }: &Param) -> ParamView {
+fn param_view(Param { kind, required, value, description, .. }: &Param) -> ParamView {
     ParamView { r#type: *kind, required: *required, default: value.to_text().into(), description: description.clone() }
 }
 

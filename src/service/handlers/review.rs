@@ -6,7 +6,7 @@ use std::io::{BufWriter, Write};
 
 use serde::Serialize;
 
-use super::{ApiError, ApiResult, Download, Handlers, Options, end_page};
+use super::{ApiError, ApiResult, Handlers, Options, RunFile, end_page};
 use crate::common::{DbResult, Error, FileContext};
 use crate::engine::review::{self, ChangeFormat, HeldRun, Review, Selection};
 use crate::ledger::change::HeldRecord;
@@ -99,7 +99,7 @@ impl Handlers<'_> {
     }
 
     /// In a file that has no name, and goes with its download.
-    pub fn review_changes(self, run: RunId, mut options: Options) -> ApiResult<Download> {
+    pub fn review_changes(self, run: RunId, mut options: Options) -> ApiResult<RunFile> {
         let format = options.keyword("format")?.unwrap_or(ChangeFormat::Csv);
         options.finish()?;
         let held = self.held_run(run)?;
@@ -112,7 +112,7 @@ impl Handlers<'_> {
         };
         let file = tempfile::tempfile_in(&temp).on_file("write into", &temp)?;
         let size = write(&file)?;
-        Ok(Download::of_changes(format!("changes.{format}"), size, file))
+        Ok(RunFile::of_changes(format!("changes.{format}"), size, file))
     }
 
     pub fn approve(self, run: RunId, mut options: Options) -> ApiResult<RunId> {

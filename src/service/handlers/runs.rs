@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use serde::{Serialize, Serializer, ser};
 use utoipa::ToSchema;
 
-use super::{ApiError, ApiResult, Download, Handlers, Options, end_page, schema};
+use super::{ApiError, ApiResult, Handlers, Options, RunFile, end_page, schema};
 use crate::common::{Error, Progress};
 use crate::engine::history::{self, Event};
 use crate::engine::{self, Job, ResumableRun, Task};
@@ -38,7 +38,7 @@ pub struct RunView {
     #[serde(flatten)]
     pub summary: RunSummary,
     files: FileUrls,
-    contents: Vec<Download>,
+    contents: Vec<RunFile>,
     parameters: BTreeMap<String, String>,
     #[schema(value_type = Option<schema::Mode>)]
     mode: Option<Mode>,
@@ -184,7 +184,7 @@ impl Handlers<'_> {
 }
 
 impl FileUrls {
-    fn of(downloads: &[Download]) -> Self {
+    fn of(downloads: &[RunFile]) -> Self {
         let urls = |role| downloads.iter().filter(move |file| file.role == role).map(|file| file.url.clone());
         Self {
             errors: urls(FileRole::Errors).next_back(),

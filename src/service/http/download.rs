@@ -14,7 +14,7 @@ use super::{Call, blocking};
 use crate::common::FileContext;
 use crate::ledger::{RunId, contents};
 use crate::service::AppState;
-use crate::service::handlers::{ApiError, ApiResult, Download, Location};
+use crate::service::handlers::{ApiError, ApiResult, Location, RunFile};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -24,7 +24,7 @@ pub async fn download(call: Call, run: RunId, slug: String) -> ApiResult<Respons
     Ok(send_file(call, file))
 }
 
-pub fn send_file(call: Call, file: Download) -> Response {
+pub fn send_file(call: Call, file: RunFile) -> Response {
     let file = Arc::new(file);
     let headers = (attachment(&file.name), [(header::CONTENT_LENGTH, file.size)]);
     let blocks = try_unfold((0, 0), move |(number, offset)| {
@@ -43,7 +43,7 @@ pub fn send_file(call: Call, file: Download) -> Response {
     (headers, Body::from_stream(blocks)).into_response()
 }
 
-fn read_block(state: &AppState, file: &Download, number: i64, offset: u64) -> ApiResult<Vec<u8>> {
+fn read_block(state: &AppState, file: &RunFile, number: i64, offset: u64) -> ApiResult<Vec<u8>> {
     let read = |opened: &File| {
         let mut block = vec![0; BLOCK_BYTES.min(file.size - offset) as usize];
         opened.read_exact_at(&mut block, offset).map(|()| block)

@@ -6,7 +6,7 @@ mod upload;
 use std::sync::Arc;
 
 use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{FromRequestParts, Query, RawPathParams};
+use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use tokio::sync::Semaphore;
@@ -41,14 +41,20 @@ impl Call {
         if !method.is_safe() && caller.role != Role::Operator {
             return Err(ApiError::new(StatusCode::FORBIDDEN, "a viewer can change nothing; use an operator's token"));
         }
-        let Query(query) = Query::try_from_uri(uri).map_err(|error| ApiError::bad_request(error.body_text()))?;
+        let options = Options::parse(uri.query().unwrap_or_default().as_bytes())?;
         let path = uri.path();
         let may_be_slow = if method.is_safe() {
             path.ends_with("/history") || path.ends_with("/options") || path.contains("/review")
         } else {
             !path.ends_with("/cancel")
         };
-        Ok(Self { state: state.clone(), caller, options: Options::new(query), may_be_slow })
+        Ok(Self { state: state.clone(), caller, options, may_be_slow })
+    }
+
+    /// For a call that takes no file, and whose options may stand in a form.
+    pub async fn with_form(mut self, request: Request) -> ApiResult<Self> {
+        upload::receive_options(&mut self, request).await?;
+        Ok(self)
     }
 
     /// Runs a handler on a thread that may block.

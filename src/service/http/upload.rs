@@ -14,8 +14,10 @@ use tokio::io::AsyncWriteExt;
 
 use super::Call;
 use crate::common::FileContext;
-use crate::service::handlers::{ApiError, ApiResult, Upload};
+use crate::service::handlers::{ApiError, ApiResult, Options, Upload};
 
+const MULTIPART: &str = "multipart/form-data";
+const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 const MAX_PARTS: usize = 200;
 const MAX_GAP_BYTES: usize = 16 << 20;
 const MAX_FIELD_BYTES: usize = 64 << 10;
@@ -29,8 +31,7 @@ struct BodyLimit {
 }
 
 pub async fn read_body(call: &Call, request: Request) -> ApiResult<Bytes> {
-    let megabytes = call.state.engine.configuration.service.max_body_mb;
-    let request = limit_body(request, BodyLimit { megabytes, setting: "max_body_mb" })?;
+    let request = limit_body(request, body_limit(call))?;
     axum::body::to_bytes(request.into_body(), usize::MAX).await.map_err(body_error)
 }
 
@@ -39,12 +40,36 @@ pub async fn receive_files(call: &mut Call, request: Request) -> ApiResult<Vec<U
     call.handle(|handlers, _| handlers.check_capacity()).await?;
     let megabytes = call.state.engine.configuration.service.max_upload_mb;
     let request = limit_body(request, BodyLimit { megabytes, setting: "max_upload_mb" })?;
-    let content_type = request.headers().get(header::CONTENT_TYPE);
-    if content_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"multipart/form-data")) {
+    if has_type(&request, MULTIPART) {
         return receive_form(call, request).await;
     }
     let name = call.options.text("name").unwrap_or("upload".into());
     Ok(vec![save(call, &name, request.into_body().into_data_stream()).await?])
+}
+
+/// Joins a form's fields to the call's options. Any other body is refused, since the call would go ahead without it.
+pub async fn receive_options(call: &mut Call, request: Request) -> ApiResult<()> {
+    let refusal = || ApiError::bad_request("this takes only options; give them in the query, or as a form");
+    let request = limit_body(request, body_limit(call))?;
+    if has_type(&request, MULTIPART) {
+        return receive_form(call, request).await?.is_empty().then_some(()).ok_or_else(refusal);
+    }
+    let is_form = has_type(&request, URL_ENCODED);
+    match read_body(call, request).await?.trim_ascii() {
+        b"" | b"{}" | b"null" => {}
+        form if is_form => call.options.extend(Options::parse(form)?),
+        _ => return Err(refusal()),
+    }
+    Ok(())
+}
+
+fn body_limit(call: &Call) -> BodyLimit {
+    BodyLimit { megabytes: call.state.engine.configuration.service.max_body_mb, setting: "max_body_mb" }
+}
+
+fn has_type(request: &Request, media_type: &str) -> bool {
+    let content_type = request.headers().get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(media_type.as_bytes()))
 }
 
 async fn receive_form(call: &mut Call, request: Request) -> ApiResult<Vec<Upload>> {
@@ -65,8 +90,11 @@ async fn receive_form(call: &mut Call, request: Request) -> ApiResult<Vec<Upload
             return Err(ApiError::too_large(message));
         }
         match field.file_name().map(String::from) {
-            // A browser sends this for a field in which no file was chosen.
-            Some(name) if name.is_empty() => {}
+            Some(name) if name.is_empty() => {
+                let upload = save(call, "upload", field).await?;
+                // A browser sends an empty one for a field in which no file was chosen.
+                uploads.extend(Some(upload).filter(|it| it.file.metadata().is_ok_and(|file| file.len() > 0)));
+            }
             Some(name) => uploads.push(save(call, &name, field).await?),
             None => call.options.given.push(read_option(field).await?),
         }
@@ -84,7 +112,9 @@ async fn read_option(mut field: Field<'_>) -> ApiResult<(String, String)> {
             return Err(ApiError::too_large(format!("`{name}` is too long for an option; send a file with its name")));
         }
     }
-    Ok((name, String::from_utf8_lossy(&value).into()))
+    let value =
+        String::from_utf8(value).map_err(|_| ApiError::bad_request(format!("`{name}` is not UTF-8; encode it so")))?;
+    Ok((name, value))
 }
 
 /// The name is only shown, and never becomes a path.

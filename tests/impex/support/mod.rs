@@ -116,6 +116,13 @@ impl Sandbox {
         Self { db: folder.path().join("test.db").display().to_string(), folder }
     }
 
+    /// On SQLite, with this as `p.toml`.
+    pub fn with(descriptor: &str) -> Self {
+        let sandbox = Self::sqlite();
+        sandbox.write("p.toml", descriptor);
+        sandbox
+    }
+
     pub fn postgres() -> Option<Self> {
         is_chosen("postgres").then(|| postgres::SHARED.as_ref().map(Self::on))?
     }
@@ -200,9 +207,13 @@ impl Sandbox {
         Ran { exit: output.status.code().unwrap_or(-1), stdout, stderr, json, folder: self.folder.path().into() }
     }
 
-    /// Runs the descriptor `p.toml` on a text, which is XML if it starts with `<` and else CSV.
+    /// Runs the descriptor `p.toml` on a text, which is XML if it starts with `<`, JSON with `{`, and else CSV.
     pub fn load(&self, options: &str, text: &str) -> Ran {
-        let file = if text.trim_start().starts_with('<') { "in.xml" } else { "in.csv" };
+        let file = match text.trim_start().chars().next() {
+            Some('<') => "in.xml",
+            Some('{') => "in.json",
+            _ => "in.csv",
+        };
         self.write(file, text);
         self.impex(&format!("run p.toml {file} --json --mode {options}"))
     }

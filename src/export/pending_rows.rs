@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rust_xlsxwriter::Workbook;
 
@@ -15,10 +15,11 @@ use crate::descriptor::{ALL, Format, Pipeline};
 use crate::model::Value;
 use crate::parser::{GUARD_HEADING, guard_formula};
 
-pub struct Spool<'a> {
+pub struct PendingRows<'a> {
     formatter: ValueFormatter<'a>,
     /// The sheet's name. None for CSV.
     sheet: Option<&'a str>,
+    temp: PathBuf,
     is_raw: bool,
     dialect: Dialect,
     writer: csv::Writer<File>,
@@ -50,7 +51,7 @@ impl Dialect {
     }
 }
 
-impl<'a> Spool<'a> {
+impl<'a> PendingRows<'a> {
     pub fn new(pipeline: &'a Pipeline, format: Option<Format>, is_raw: bool, temp: &Path) -> Result<Self, Error> {
         let source = &pipeline.source;
         let named_sheet = source.sheets.iter().map(String::as_str).find(|name| *name != ALL);
@@ -62,7 +63,17 @@ impl<'a> Spool<'a> {
         let writer = dialect.writer(tempfile::tempfile_in(temp).on_file("write into", temp)?);
         let formatter = ValueFormatter::of(pipeline);
         let needs_mark = source.describes_foreign_rows() && !is_raw;
-        Ok(Self { formatter, sheet, is_raw, dialect, writer, rows: 0, first_width: None, needs_mark })
+        Ok(Self {
+            formatter,
+            sheet,
+            temp: temp.into(),
+            is_raw,
+            dialect,
+            writer,
+            rows: 0,
+            first_width: None,
+            needs_mark,
+        })
     }
 
     pub fn add(&mut self, row: &[Value], headings: &[String]) -> io::Result<()> {
@@ -98,7 +109,7 @@ impl<'a> Spool<'a> {
         if let Some(sheet) = self.sheet {
             let mark = self.needs_mark.then(|| GUARD_HEADING.into());
             let header: Vec<String> = headings.iter().cloned().chain(mark).collect();
-            return write_sheet(sheet, &header, rows, out).map_err(io::Error::other);
+            return write_sheet(sheet, &header, rows, &self.temp, out).map_err(io::Error::other);
         }
         let guard = |heading: &String| if self.is_raw { heading.clone() } else { guard_formula(heading).into() };
         let mut header: Vec<String> = headings.iter().map(guard).collect();
@@ -135,16 +146,20 @@ fn write_sheet(
     name: &str,
     headings: &[String],
     mut rows: csv::Reader<&File>,
+    temp: &Path,
     out: &mut Output,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let mut workbook = Workbook::new();
+    workbook.set_tempdir(temp)?;
+    // So that 00601 stays a text when its cell is edited.
+    let text_format = rust_xlsxwriter::Format::new().set_num_format("@");
     let sheet = workbook.add_worksheet_with_constant_memory()?.set_name(name)?;
     sheet.write_row(0, 0, headings)?;
     for (number, row) in (1..).zip(rows.records()) {
         for (column, cell) in (0..).zip(&row?) {
             match cell.split_at_checked(1) {
                 Some(("n", digits)) => _ = sheet.write_number(number, column, digits.parse::<f64>()?)?,
-                Some(("t", text)) => _ = sheet.write_string(number, column, text)?,
+                Some(("t", text)) => _ = sheet.write_string_with_format(number, column, text, &text_format)?,
                 _ => {}
             }
         }
