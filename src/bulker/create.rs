@@ -199,9 +199,7 @@ impl RowWriter<'_, '_> {
         let limits = &ColumnLimits::default();
         let value = match (&spec.expression, param) {
             _ if !spec.paths.is_empty() => Ok(given),
-            (Some(expression), _) => {
-                compute(spec, expression.inputs.iter().map(of).collect(), Notation::Plain, limits, format)
-            }
+            (Some(expression), _) => compute(spec, expression.inputs.iter().map(of).collect(), None, limits, format),
             (None, Some(param)) => spec.convert(&param.to_text(), Notation::Plain, limits, format),
             (None, None) => Ok(None),
         };

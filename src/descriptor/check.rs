@@ -11,7 +11,9 @@ pub(super) struct FieldInput<'p> {
     pub field: usize,
     expression: &'p Expression,
     line: usize,
-    /// Whether the expression can wait for the stored row of the field's table.
+    /// Whether the expression belongs to a table below the field's.
+    pub is_from_below: bool,
+    /// Whether the expression can wait for the stored row.
     pub can_wait: bool,
 }
 
@@ -25,8 +27,8 @@ pub(super) fn diagnostics(pipeline: &Pipeline) -> Vec<Diagnostic> {
         check_rules(table, &mut found);
     }
     // Expressions run in the validators, which do not know what the bulkers resolve.
-    for FieldInput { table, field, expression, line, can_wait } in field_inputs(pipeline) {
-        if !can_wait && needs_stored_row(&pipeline.tables[table], field) {
+    for FieldInput { table, field, expression, line, is_from_below, can_wait } in field_inputs(pipeline) {
+        if (is_from_below || !can_wait) && needs_stored_row(&pipeline.tables[table], field) {
             let name = &pipeline.tables[table].fields[field].name;
             let message = format!("`{}` reads `{name}`, which is known only once the stored row is", expression.text);
             found.push(Diagnostic::new(line, message, "read it in a field or a rule of its own table"));
@@ -53,8 +55,8 @@ pub(super) fn field_inputs(pipeline: &Pipeline) -> Vec<FieldInput<'_>> {
             for input in &expression.inputs {
                 let (Input::Field { up, field } | Input::Found { up, field, .. }) = *input else { continue };
                 let table = pipeline.lineage(id).nth(up).unwrap_or(id);
-                let can_wait = up == 0 && of_planner.iter().any(|other| std::ptr::eq(*other, expression));
-                found.push(FieldInput { table, field, expression, line, can_wait });
+                let can_wait = of_planner.iter().any(|other| std::ptr::eq(*other, expression));
+                found.push(FieldInput { table, field, expression, line, is_from_below: up > 0, can_wait });
             }
         }
     }

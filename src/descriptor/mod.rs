@@ -224,8 +224,9 @@ pub struct Field {
     pub is_fetched: bool,
     /// Whether some expression reads it.
     pub is_input: bool,
-    /// Whether it is read, also through others, before the stored row is known: by a key, `when`, a mode, a reference
-    /// or a row below.
+    /// Whether a row below reads it, also through others.
+    pub is_read_below: bool,
+    /// Whether it is read, also through others, before the stored row is known: by a key, `when`, a mode or a reference.
     pub is_early_input: bool,
     /// Its name in the scorecard.
     pub label: Option<String>,
@@ -365,19 +366,18 @@ impl Table {
 
     /// Whether an expression reads a field of this table, also through others.
     pub fn depends_on(&self, expression: &Expression, input: usize) -> bool {
-        let mut is_needed = vec![false; self.fields.len()];
-        expression.own_fields().for_each(|field| is_needed[field] = true);
-        self.add_inputs(&mut is_needed);
-        is_needed[input]
+        self.with_inputs(|field| expression.own_fields().any(|own| own == field))[input]
     }
 
-    /// Adds to a set of fields all that they follow from.
-    fn add_inputs(&self, is_member: &mut [bool]) {
+    /// For each field, whether it is chosen or a chosen one follows from it.
+    fn with_inputs(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut is_member: Vec<bool> = (0..self.fields.len()).map(is_chosen).collect();
         for &field in self.order.iter().rev() {
             if is_member[field] {
                 self.fields[field].expressions().flat_map(Expression::own_fields).for_each(|it| is_member[it] = true);
             }
         }
+        is_member
     }
 
     /// The columns that tell one row from all others.
@@ -407,6 +407,7 @@ impl Field {
             is_stamp: false,
             is_fetched: false,
             is_input: false,
+            is_read_below: false,
             is_early_input: false,
             label: None,
             export: FieldExport::default(),

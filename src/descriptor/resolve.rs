@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Field, OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableName, ValueSpec, check};
+use super::{OnMissing, Pass, Pipeline, Reference, ResolvedBy, Table, TableName, ValueSpec, check};
 use crate::common::Diagnostics;
-use crate::model::expression::Expression;
+use crate::model::expression::{Expression, Input};
 use crate::model::path::Path;
 
 pub(super) fn resolve(pipeline: &mut Pipeline) {
@@ -21,18 +21,30 @@ pub(super) fn resolve(pipeline: &mut Pipeline) {
 }
 
 fn mark_inputs(pipeline: &mut Pipeline) {
-    let inputs: Vec<_> = check::field_inputs(pipeline).iter().map(|it| (it.table, it.field, it.can_wait)).collect();
-    for (table, field, can_wait) in inputs {
+    let inputs = check::field_inputs(pipeline);
+    let inputs: Vec<_> = inputs.iter().map(|it| (it.table, it.field, it.is_from_below, it.can_wait)).collect();
+    for (table, field, is_from_below, can_wait) in inputs {
         let field = &mut pipeline.tables[table].fields[field];
         field.is_input = true;
+        field.is_read_below |= is_from_below;
         field.is_early_input |= !can_wait;
     }
-    for table in &mut pipeline.tables {
-        let is_early = |(index, field): (usize, &Field)| field.is_early_input || table.key.contains(&index);
-        let mut early: Vec<bool> = table.fields.iter().enumerate().map(is_early).collect();
-        table.add_inputs(&mut early);
-        for (field, is_early) in table.fields.iter_mut().zip(early) {
-            field.is_early_input = is_early && field.is_input;
+    for id in (0..pipeline.tables.len()).rev() {
+        let table = &pipeline.tables[id];
+        let early = table.with_inputs(|field| table.fields[field].is_early_input || table.key.contains(&field));
+        let read_below = table.with_inputs(|field| table.fields[field].is_read_below);
+        let early_fields = table.fields.iter().zip(&early).filter(|(_, is_early)| **is_early);
+        let inputs = early_fields.flat_map(|(field, _)| field.expressions()).flat_map(|expression| &expression.inputs);
+        let above = |input: &Input| match *input {
+            Input::Field { up: up @ 1.., field } => Some((pipeline.lineage(id).nth(up)?, field)),
+            _ => None,
+        };
+        for (owner, field) in Vec::from_iter(inputs.filter_map(above)) {
+            pipeline.tables[owner].fields[field].is_early_input = true;
+        }
+        for (index, field) in pipeline.tables[id].fields.iter_mut().enumerate() {
+            field.is_early_input = early[index] && field.is_input;
+            field.is_read_below = read_below[index];
         }
     }
 }

@@ -306,6 +306,10 @@ impl<'t> Node<'t> {
         &self.tree.nodes[self.index as usize]
     }
 
+    pub fn id(self) -> NodeId {
+        NodeId(self.index)
+    }
+
     /// Orders the nodes of one record as the document does.
     pub fn order(self) -> u32 {
         self.index

@@ -5,39 +5,28 @@ use serde::{Deserialize, Serialize};
 use super::Planned;
 use crate::descriptor::ValueSpec;
 use crate::model::expression::{self, Expression, FileTexts, Operand, is_number, result_text};
-use crate::model::{Code, ColumnLimits, Kind, Notation, NumberDoubts, Problem, Value, ValueError, ValueFormat};
+use crate::model::{Code, ColumnLimits, Kind, Notation, Problem, Value, ValueError, ValueFormat};
 
-/// What the validator knows of an expression that waits for the stored row.
-#[derive(Debug, Serialize, Deserialize)]
+/// What the validator knows of an expression.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Computation {
     #[serde(with = "expression::packed")]
     pub operands: Vec<Operand>,
-    /// None if a program wrote the operands' texts.
-    doubts: Option<NumberDoubts>,
-}
-
-impl Computation {
-    pub fn new(spec: &ValueSpec, operands: Vec<Operand>, notation: Notation<'_>) -> Self {
-        Self { doubts: notation.doubts(spec.file_texts(&operands).iter()), operands }
-    }
-
-    pub(super) fn notation(&self) -> Notation<'_> {
-        self.doubts.as_ref().map_or(Notation::Plain, |doubts| Notation::InFile(doubts))
-    }
+    /// None if no text that a person wrote goes into it.
+    pub texts: Option<FileTexts>,
 }
 
 /// The value of a specification's expression. None is absent.
 pub fn compute(
     spec: &ValueSpec,
     operands: Vec<Operand>,
-    notation: Notation,
+    texts: Option<&FileTexts>,
     limits: &ColumnLimits,
     value_format: &ValueFormat,
 ) -> Planned<Option<Value>> {
     let Some(expression) = &spec.expression else { return Ok(None) };
     let lacks_input = operands.iter().any(Operand::is_undefined);
-    let file_texts = spec.file_texts(&operands);
-    let result = expression.evaluate_in(operands, notation, value_format.decimal);
+    let result = expression.evaluate_in(operands, texts, value_format.decimal);
     let is_computed = result.as_ref().is_ok_and(is_number);
     let text = match result.and_then(|result| result_text(&result, spec.kind)) {
         Ok(None) if lacks_input && expression.reads_own() => String::new(),
@@ -46,13 +35,14 @@ pub fn compute(
         Err(error) => return Err(failed(expression, &error)),
     };
     let text = text.trim();
-    let has_own_point = || spec.is_number() && is_plain_decimal(text) && !file_texts.contain(text);
-    let notation = if is_computed || has_own_point() { Notation::Plain } else { notation };
+    let notation = match texts.filter(|_| !is_computed) {
+        None => Notation::Plain,
+        Some(texts) if spec.is_number() => {
+            texts.notation_of_number(text).map_err(|error| Problem::invalid(&error, text))?
+        }
+        Some(texts) => texts.notation(),
+    };
     spec.convert(text, notation, limits, value_format)
-}
-
-fn is_plain_decimal(text: &str) -> bool {
-    text.contains('.') && Kind::Decimal.parse_constant(text).is_ok()
 }
 
 pub(super) fn failed(expression: &Expression, error: &str) -> Box<Problem> {
@@ -67,10 +57,6 @@ impl ValueSpec {
     /// Whether it may take a number from a text.
     pub fn reads_numbers(&self) -> bool {
         self.is_number() || self.expression.as_ref().is_some_and(|expression| expression.reads_numbers)
-    }
-
-    fn file_texts(&self, operands: &[Operand]) -> FileTexts {
-        if self.reads_numbers() { FileTexts::of(operands) } else { FileTexts::default() }
     }
 
     /// Converts trimmed text. Empty is null, or the default, or absent under `empty = "keep"`.

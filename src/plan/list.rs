@@ -132,6 +132,11 @@ impl Planner<'_> {
     ) -> Planned<()> {
         let table = &self.pipeline.tables[id];
         let rows: Vec<&Row> = rows.iter().filter(|row| row.mode == Some(Mode::Delete)).collect();
+        let has_reference = |row: &&&Row| (0..table.fields.len()).any(|field| row.lookup_key(field).is_some());
+        if let Some(row) = rows.iter().find(has_reference).filter(|_| !stored.is_empty()) {
+            let reason = "a row without a key cannot be found by its reference; give the rows that are to stay";
+            return Err(refused(table, row, Code::InvalidMode, reason));
+        }
         // A row that gives no values stands for the whole list.
         let gives_value = |row: &&Row| {
             table

@@ -26,14 +26,28 @@ impl Planner<'_> {
         let known = self.inherited.len();
         let fields = if row.lists.is_empty() { &[] } else { &*merge.table.fields };
         for (field, _) in
-            fields.iter().enumerate().filter(|(index, it)| it.is_early_input && row.is_open(merge.table, *index))
+            fields.iter().enumerate().filter(|(index, it)| it.is_read_below && row.is_open(merge.table, *index))
         {
-            let value = self.final_value(merge, row, values, field);
+            let value = self.final_value(merge, row, values, field).filter(|it| row.values[field].as_ref() != Some(it));
             self.inherited.extend(value.map(|value| InheritedValue { table: id, field, value }));
         }
         let result = work(self);
         self.inherited.truncate(known);
         result
+    }
+
+    /// Whether the validator has computed a field, and all that it read is to be stored as it was.
+    pub(super) fn is_computed(&self, merge: Merge<'_>, row: &Row, values: &[Option<Value>], index: usize) -> bool {
+        let stays = |input: &Input| match *input {
+            Input::Field { up: 0, field } | Input::Found { up: 0, field, .. } => {
+                values[field].is_some() && values[field] == row.values[field]
+            }
+            Input::Field { up, field } | Input::Found { up, field, .. } => {
+                self.inherited(merge.table, up, field).is_none()
+            }
+            _ => true,
+        };
+        row.values[index].is_some() && merge.table.fields[index].expressions().flat_map(|it| &it.inputs).all(stays)
     }
 
     /// Of a field whose expression has waited. None is absent.
@@ -50,7 +64,7 @@ impl Planner<'_> {
         };
         self.check_lookups(merge, row, values, expression)?;
         let operands = self.operands(merge, row, values, expression, &computation.operands);
-        compute(spec, operands, computation.notation(), limits, &self.pipeline.source.value_format)
+        compute(spec, operands, computation.texts.as_ref(), limits, &self.pipeline.source.value_format)
     }
 
     /// The validator's operands, with the stored row, and with the fields as they would be stored.
@@ -97,8 +111,12 @@ impl Planner<'_> {
             if kept.is_some_and(|target| !target.is_null()) {
                 let owner = self.ancestor(merge.table, up).map_or(merge.table, |id| &self.pipeline.tables[id]);
                 let name = &owner.fields[field].name;
+                let remedy = match owner.protected_fields.contains(&field) {
+                    true => "give its stored target, or overwrite that".into(),
+                    false => format!("give `{name}` too"),
+                };
                 let reason = format!(
-                    "it needs a column of the row that `{name}` points at, which the record does not set; give `{name}` too"
+                    "it needs a column of the row that `{name}` points at, which the record does not set; {remedy}"
                 );
                 return Err(Problem::new(Code::Missing, reason));
             }

@@ -67,6 +67,7 @@ pub enum Deferred {
     /// A reference to resolve: the values of its `match`, and those of `create` that come from the file.
     Reference { field: usize, lookup_key: Key, blank: Option<Blank>, created: Vec<Option<Value>> },
     /// A field's expression that reads `stored` or an [open](Row::is_open) field, and so waits for the stored row.
+    /// If the file gives all its inputs, the row has the result of those meanwhile.
     Expression { field: usize, computation: Computation },
     /// A rule that does the same.
     Rule {
@@ -185,7 +186,7 @@ impl Row {
 
     /// Whether what a field will hold depends on the stored row.
     pub fn is_open(&self, table: &Table, field: usize) -> bool {
-        self.values[field].is_none() || table.protected_fields.contains(&field)
+        self.values[field].is_none() || table.protected_fields.contains(&field) || self.computation(field).is_some()
     }
 
     /// Whether a reference has found no target. `values` are the final ones.

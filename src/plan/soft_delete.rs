@@ -46,7 +46,7 @@ impl Planner<'_> {
             Input::Stored(column) => stored_operand(Some(stored), *column),
             _ => Operand::UNDEFINED,
         });
-        compute(spec, operands.collect(), Notation::Plain, &field.limits, format)
+        compute(spec, operands.collect(), None, &field.limits, format)
     }
 }
 

@@ -88,7 +88,8 @@ impl Planner<'_> {
         for deferred in &row.deferred {
             let Deferred::Expression { field: index, .. } = *deferred else { continue };
             let Field { name, spec, .. } = &table.fields[index];
-            if spec.expression.as_ref().is_some_and(|expression| !merge.keeps_result(expression, &values)) {
+            let is_kept = spec.expression.as_ref().is_none_or(|expression| merge.keeps_result(expression, &values));
+            if !is_kept && !self.is_computed(merge, row, &values, index) {
                 let computed = self.compute_field(merge, row, &values, index);
                 values.to_mut()[index] = computed.map_err(|problem| problem.at(&table.name, name).line(row.line))?;
             }

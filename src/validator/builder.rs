@@ -29,18 +29,19 @@ impl RowBuilder<'_, '_> {
     }
 
     /// A field's value as far as the file tells it.
-    pub fn value(&self, field: usize) -> Option<&Value> {
-        let provisional = || self.provisional.iter().find(|(own, _)| *own == field).map(|(_, value)| value);
+    pub fn value(&self, field: usize, takes_provisional: bool) -> Option<&Value> {
+        let provisional =
+            || self.provisional.iter().find(|(own, _)| takes_provisional && *own == field).map(|(_, value)| value);
         self.row.values[field].as_ref().or_else(provisional).or(self.table.fields[field].spec.default.as_ref())
     }
 
-    /// Whether only the planner can check it.
-    pub fn rule_has_to_wait(&self, check: &Expression) -> bool {
-        self.reads_open_field(check, |owner, field| owner.row.values[field].is_none())
+    /// Whether only the planner can evaluate it.
+    pub fn has_to_wait(&self, expression: &Expression) -> bool {
+        self.reads_open_field(expression, |owner, field| owner.row.values[field].is_none())
     }
 
-    /// Whether only the planner can compute it, since its inputs may be other than the file's.
-    pub fn value_has_to_wait(&self, expression: &Expression) -> bool {
+    /// Whether its inputs may be stored otherwise than the file gives them.
+    pub fn may_change(&self, expression: &Expression) -> bool {
         self.reads_open_field(expression, |owner, field| owner.row.is_open(owner.table, field))
     }
 

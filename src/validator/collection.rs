@@ -3,30 +3,25 @@
 use std::collections::BTreeMap;
 
 use super::builder::RowBuilder;
-use super::field::{FieldReader, Timing};
+use super::expression::Timing;
+use super::field::FieldReader;
 use crate::descriptor::{Collection, Members, Shape, ValueSpec};
 use crate::model::expression::{Operand, json_operand, own_operand};
 use crate::model::path::{Path, PathMatch};
 use crate::model::tree::{Content, Node, Use};
-use crate::model::{Code, ColumnLimits, Json, Kind, Notation, NumberStyle, Problem, raw_members};
+use crate::model::{Code, ColumnLimits, Json, Kind, Problem, raw_members};
 
 type Collected<T> = Result<T, Box<Problem>>;
 
 /// The matches of a collection's path.
 pub struct Matches<'t> {
     /// Without those that hold nothing.
-    found: Vec<PathMatch<'t>>,
+    pub found: Vec<PathMatch<'t>>,
 }
 
 impl Matches<'_> {
     pub fn is_empty(&self) -> bool {
         self.found.is_empty()
-    }
-
-    /// Plain only if all are.
-    pub fn notation<'s>(&self, style: &'s dyn NumberStyle) -> Notation<'s> {
-        let is_plain = self.found.iter().all(|found| matches!(found.node.notation(style), Notation::Plain));
-        if is_plain { Notation::Plain } else { Notation::InFile(style) }
     }
 }
 
@@ -112,7 +107,7 @@ impl FieldReader<'_, '_> {
         for &PathMatch { node, .. } in found {
             let [name, value] = [&members.name, &members.value].map(|spec| {
                 let read = self.read(spec, &ColumnLimits::default(), builder, node, Timing::Now)?;
-                Collected::Ok(read.value.or_else(|| spec.default.clone()))
+                Collected::Ok(read.result.value.or_else(|| spec.default.clone()))
             });
             let (name, Some(value)) = (name?.unwrap_or_default(), value?) else { continue };
             let refused =

@@ -1,14 +1,15 @@
 //! Gives one field its value: from paths, a parameter, an expression or a reference.
 
 use super::builder::RowBuilder;
+use super::expression::{Evaluation, Evaluator, Own, Timing};
 use super::key;
 use super::lookups::Lookups;
 use crate::descriptor::{Collection, Field, OnMissing, Pipeline, Reference, ResolvedBy, ValueSpec};
-use crate::model::expression::{Expression, Input, Operand, operand, own_operand};
+use crate::model::expression::{Expression, Input, own_operand};
 use crate::model::path::{Path, PathMatch};
 use crate::model::tree::{Content, Node, Use};
 use crate::model::{Code, ColumnLimits, Key, Kind, Notation, NumberStyle, Problem, Value};
-use crate::plan::{Blank, Computation, Deferred, Match, compute, no_single_match};
+use crate::plan::{Blank, Deferred, Match, no_single_match};
 
 /// Each level of a path takes a query.
 const MAX_TREE_LEVELS: usize = 256;
@@ -24,28 +25,18 @@ pub enum Presence {
 }
 
 pub struct FieldValue<'t> {
-    /// None is absent.
-    pub value: Option<Value>,
+    pub result: Evaluation,
     pub presence: Presence,
-    /// Set if the expression has to wait for the stored row. A value is then provisional.
-    pub deferred: Option<Computation>,
     /// Where the file has the value.
     node: Option<Node<'t>>,
-}
-
-/// When an expression whose inputs depend on the stored row is evaluated.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Timing {
-    Now,
-    Later,
-    /// Provisionally, and again later.
-    Both,
 }
 
 pub struct FieldReader<'a, 'l> {
     pub pipeline: &'a Pipeline,
     pub number_style: &'a dyn NumberStyle,
     pub lookups: &'a mut Lookups<'l>,
+    /// See [`Evaluator::takes_provisional`].
+    pub takes_provisional: bool,
 }
 
 impl FieldReader<'_, '_> {
@@ -95,12 +86,13 @@ impl FieldReader<'_, '_> {
             Some(collection) => self.read_collection(field, collection, builder, timing)?,
             None => self.read(&field.spec, &field.limits, builder, builder.node, timing)?,
         };
-        if let Some(computation) = read.deferred {
-            builder.row.deferred.push(Deferred::Expression { field: index, computation });
-            builder.provisional.extend(read.value.map(|value| (index, value)));
+        let Evaluation { value, is_provisional, deferred } = read.result;
+        builder.row.deferred.extend(deferred.map(|computation| Deferred::Expression { field: index, computation }));
+        if is_provisional {
+            builder.provisional.extend(value.map(|value| (index, value)));
             return Ok(read.presence);
         }
-        builder.row.values[index] = match (field.opaque_column, read.value) {
+        builder.row.values[index] = match (field.opaque_column, value) {
             (Some(column), Some(text @ (Value::Text(_) | Value::Json(_)))) => {
                 Some(self.lookups.spelling(column, &text).cloned().unwrap_or(Ok(text))?)
             }
@@ -119,7 +111,7 @@ impl FieldReader<'_, '_> {
         builder: &RowBuilder<'_, 't>,
         timing: Timing,
     ) -> Result<FieldValue<'t>, Box<Problem>> {
-        let without_value = |presence| FieldValue { value: None, presence, deferred: None, node: None };
+        let without_value = |presence| FieldValue { result: Evaluation::default(), presence, node: None };
         let Some(matches) = self.find_all(spec, collection, builder.node) else {
             return Ok(without_value(Presence::Absent));
         };
@@ -132,16 +124,26 @@ impl FieldReader<'_, '_> {
                 limits.check(&value).map_err(|error| Problem::invalid(&error, &value.to_text()))?;
                 Some(value)
             }
-            Some(expression) => {
-                let own = self.to_operand(&matches, &collection.shape, builder)?;
-                let operands = self.operands(expression, Some(own), builder);
-                let notation = matches.notation(self.number_style);
-                let (value, deferred) =
-                    self.evaluate(spec, limits, operands, notation, timing.for_row(expression, builder))?;
-                return Ok(FieldValue { value, deferred, ..read });
+            Some(_) => {
+                let own = Own {
+                    operand: Some(self.to_operand(&matches, &collection.shape, builder)?),
+                    matches: &matches.found,
+                };
+                return Ok(FieldValue {
+                    result: self.evaluator().evaluate(spec, limits, own, builder, timing)?,
+                    ..read
+                });
             }
         };
-        Ok(FieldValue { value, ..read })
+        Ok(FieldValue { result: Evaluation { value, ..Evaluation::default() }, ..read })
+    }
+
+    pub fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator {
+            pipeline: self.pipeline,
+            number_style: self.number_style,
+            takes_provisional: self.takes_provisional,
+        }
     }
 
     /// The specification's paths start at `from`.
@@ -149,7 +151,7 @@ impl FieldReader<'_, '_> {
         &self,
         spec: &ValueSpec,
         limits: &ColumnLimits,
-        builder: &RowBuilder<'_, '_>,
+        builder: &RowBuilder<'_, 't>,
         from: Node<'t>,
         timing: Timing,
     ) -> Result<FieldValue<'t>, Box<Problem>> {
@@ -179,67 +181,34 @@ impl FieldReader<'_, '_> {
         let line = found.as_ref().map_or(builder.row.line, |found| found.node.line());
         let param =
             spec.param.as_ref().filter(|_| presence != Presence::Value).map(|name| &self.pipeline.params[name].value);
-        let text = param.filter(|value| !value.is_null()).map(Value::to_text).or(found.map(|found| found.text));
+        let text = param.filter(|value| !value.is_null()).map(Value::to_text);
+        let text = text.as_deref().or(found.as_ref().map(|found| &*found.text));
         let value_format = &self.pipeline.source.value_format;
-        let mut deferred = None;
-        let value = match (&spec.expression, text) {
-            (None, text) => text.map_or(Ok(None), |text| spec.convert(&text, notation, limits, value_format)),
-            (Some(_), None) if presence == Presence::Absent => Ok(None),
-            (Some(_), Some(text)) if text.is_empty() && spec.keep_empty => Ok(None),
+        let of_value = |value| Evaluation { value, ..Evaluation::default() };
+        let result = match (&spec.expression, text) {
+            (None, text) => {
+                text.map_or(Ok(None), |text| spec.convert(text, notation, limits, value_format)).map(of_value)
+            }
+            (Some(_), None) if presence == Presence::Absent => Ok(of_value(None)),
+            (Some(_), Some("")) if spec.keep_empty => Ok(of_value(None)),
             (Some(expression), text) => {
-                let own_text = text.as_deref().filter(|text| !text.is_empty() && expression.reads_own());
-                let own = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
-                let operands = self.operands(expression, own, builder);
-                let notation =
-                    if node.is_some() { notation } else { self.notation_of_inputs(spec, expression, builder) };
-                let evaluated = self.evaluate(spec, limits, operands, notation, timing.for_row(expression, builder));
-                let value = evaluated.map(|(value, computation)| {
-                    deferred = computation;
-                    value
-                });
-                value.map_err(|problem| match text {
-                    Some(text) if problem.value.is_empty() => problem.value(&text),
+                let own_text = text.filter(|text| !text.is_empty() && expression.reads_own());
+                let operand = own_text.map(|text| own_operand(text, spec.kind, notation, value_format));
+                let evaluated = self.evaluator().evaluate(
+                    spec,
+                    limits,
+                    Own { operand, matches: found.as_slice() },
+                    builder,
+                    timing,
+                );
+                evaluated.map_err(|problem| match text {
+                    Some(text) if problem.value.is_empty() => problem.value(text),
                     _ => problem,
                 })
             }
         };
         let presence = if is_heading { Presence::NotAsked } else { presence };
-        Ok(FieldValue { value: value.map_err(|problem| problem.line(line))?, presence, deferred, node })
-    }
-
-    fn evaluate(
-        &self,
-        spec: &ValueSpec,
-        limits: &ColumnLimits,
-        operands: Vec<Operand>,
-        notation: Notation<'_>,
-        timing: Timing,
-    ) -> Result<(Option<Value>, Option<Computation>), Box<Problem>> {
-        let now = |operands| compute(spec, operands, notation, limits, &self.pipeline.source.value_format);
-        Ok(match timing {
-            Timing::Now => (now(operands)?, None),
-            Timing::Later => (None, Some(Computation::new(spec, operands, notation))),
-            Timing::Both => (now(operands.clone())?, Some(Computation::new(spec, operands, notation))),
-        })
-    }
-
-    /// A number may be taken from another field's text, which is spelled as the file has it.
-    fn notation_of_inputs(
-        &self,
-        spec: &ValueSpec,
-        expression: &Expression,
-        builder: &RowBuilder<'_, '_>,
-    ) -> Notation<'_> {
-        let is_written = |input: &Input| {
-            let Input::Field { up, field } = *input else { return false };
-            builder.ancestor(up).is_some_and(|owner| {
-                let ValueSpec { kind, paths, .. } = &owner.table.fields[field].spec;
-                let mut found = paths.iter().filter(|_| *kind == Kind::Text).filter_map(|path| path.find(owner.node));
-                found.any(|found| !matches!(found.node.notation(self.number_style), Notation::Plain))
-            })
-        };
-        let is_in_file = spec.reads_numbers() && expression.inputs.iter().any(is_written);
-        if is_in_file { Notation::InFile(self.number_style) } else { Notation::Plain }
+        Ok(FieldValue { result: result.map_err(|problem| problem.line(line))?, presence, node })
     }
 
     #[inline]
@@ -281,25 +250,6 @@ impl FieldReader<'_, '_> {
         Err(Problem::new(Code::InvalidValue, reason).value(text).line(node.line()))
     }
 
-    pub fn operands(
-        &self,
-        expression: &Expression,
-        own: Option<Operand>,
-        builder: &RowBuilder<'_, '_>,
-    ) -> Vec<Operand> {
-        let of = |input: &Input| match *input {
-            Input::Own => own.clone(),
-            Input::Param(ref name) => Some(operand(&self.pipeline.params[name].value)),
-            Input::Field { up, field } => builder.ancestor(up)?.value(field).map(operand),
-            Input::Found { up, field, column } => {
-                let (_, found) = builder.ancestor(up)?.found.iter().find(|(lookup, _)| *lookup == field)?;
-                found.get(1 + column).map(operand)
-            }
-            Input::Stored(_) | Input::Match(_) => None,
-        };
-        expression.inputs.iter().map(|input| of(input).unwrap_or_default()).collect()
-    }
-
     fn reference(
         &mut self,
         index: usize,
@@ -316,7 +266,7 @@ impl FieldReader<'_, '_> {
             if !is_context {
                 own_presence = own_presence.max(of_part);
             }
-            lookup_key.push(read.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
+            lookup_key.push(read.result.value.or_else(|| spec.default.clone()).unwrap_or(Value::Null));
         }
         if let Some(tree) = &reference.tree
             && tree.levels(&lookup_key[tree.part].to_text()).nth(MAX_TREE_LEVELS).is_some()
@@ -331,7 +281,7 @@ impl FieldReader<'_, '_> {
         };
         let mut created = Vec::new();
         for (_, spec) in reference.creates.iter().filter(|(_, spec)| !spec.paths.is_empty()) {
-            created.push(self.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now)?.value);
+            created.push(self.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now)?.result.value);
         }
         let value = &mut builder.row.values[index];
         match presence {
@@ -357,17 +307,11 @@ impl FieldReader<'_, '_> {
     }
 }
 
-impl Timing {
-    fn for_row(self, expression: &Expression, builder: &RowBuilder<'_, '_>) -> Self {
-        if self != Self::Now && builder.value_has_to_wait(expression) { self } else { Self::Now }
-    }
-}
-
 /// Where a part of a reference's `match` is computed from the record, its result stands for what the file says.
 fn match_presence(spec: &ValueSpec, read: &FieldValue<'_>, builder: &RowBuilder<'_, '_>) -> Presence {
     let reads_record = |expression: &&Expression| expression.inputs.iter().any(|i| !matches!(i, Input::Param(_)));
     let Some(expression) = spec.expression.as_ref().filter(reads_record) else { return read.presence };
-    match read.value {
+    match read.result.value {
         _ if read.presence == Presence::NotAsked && builder.lacks_all_input(expression) => Presence::Absent,
         None => Presence::Absent,
         Some(Value::Null) => Presence::Empty,

@@ -54,13 +54,16 @@ fn merge(into: &mut Row, later: Row, table: &Table, pipeline: &Pipeline, problem
             problems.push(*warning.at(&table.name, &field.name).line(later.line));
         }
     }
+    let absent: Vec<usize> = (0..table.fields.len()).filter(|&field| later.values[field].is_none()).collect();
     for (index, new) in later.values.into_iter().enumerate().filter(|(_, value)| value.is_some()) {
         into.values[index] = new;
         into.deferred.retain(|deferred| subject(deferred) != Subject::Field(index));
     }
     for deferred in later.deferred {
         // It is computed again, from the values of both rows.
-        if let Deferred::Expression { field, .. } | Deferred::Reference { field, .. } = deferred {
+        if let Deferred::Expression { field, .. } | Deferred::Reference { field, .. } = deferred
+            && absent.contains(&field)
+        {
             into.values[field] = None;
         }
         into.deferred.retain(|earlier| subject(earlier) != subject(&deferred));

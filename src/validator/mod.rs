@@ -2,6 +2,7 @@
 
 mod builder;
 mod collection;
+mod expression;
 mod field;
 mod finder;
 mod key;
@@ -136,7 +137,7 @@ impl<'a> Validator<'a> {
 
     fn record(&mut self, table: TableId, raw: &RawRecord, node: Node<'_>, position: Position) -> Record {
         let Self { pipeline, number_style, .. } = *self;
-        let reader = FieldReader { pipeline, number_style, lookups: &mut self.lookups };
+        let reader = FieldReader { pipeline, number_style, lookups: &mut self.lookups, takes_provisional: true };
         let forced_mode = self.reads_only_keys.then_some(Mode::Delete);
         let given_fields = &mut self.summary.given_fields;
         let mut mapper = RowMapper { reader, pass: self.pass, forced_mode, problems: Vec::new(), given_fields };

@@ -1,7 +1,8 @@
 //! Maps one node to a row, and the nodes below it to its lists.
 
 use super::builder::RowBuilder;
-use super::field::{FieldReader, Presence, Timing};
+use super::expression::{Evaluator, Timing};
+use super::field::{FieldReader, Presence};
 use super::key;
 use super::merge::merge_equal_keys;
 use crate::common::Keyword;
@@ -61,8 +62,15 @@ impl<'a> RowMapper<'a, '_> {
             // A faulty value that `when` reads is no reason to drop the row in silence.
             let is_sure =
                 !faults.iter().any(|(field, fault)| fault.level != Level::Warn && table.depends_on(when, *field));
-            let operands = self.reader.operands(when, None, &builder);
-            match when.evaluate(operands) {
+            let evaluate = |takes_provisional| {
+                when.evaluate(Evaluator { takes_provisional, ..self.reader.evaluator() }.operands(when, None, &builder))
+            };
+            // Where an input is absent, the row may be new or stored. It is left out only if it is neither way wanted.
+            let result = evaluate(false);
+            let has_provisional =
+                std::iter::successors(Some(&builder), |it| it.parent).any(|it| !it.provisional.is_empty());
+            let is_open = has_provisional && !result.as_ref().is_ok_and(|holds| holds.is_true());
+            match if is_open { evaluate(true) } else { result } {
                 Ok(holds) if holds.is_true() || !is_sure => {}
                 Err(error) => {
                     let problem = Problem::new(Code::Expression, when.failure(&error));
@@ -116,7 +124,7 @@ impl<'a> RowMapper<'a, '_> {
             builder.row.dangling = true;
             return;
         }
-        let is_used = table.writes(field, self.pass) || (field.is_early_input && self.pass == Pass::Data);
+        let is_used = table.writes(field, self.pass) || (field.is_read_below && self.pass == Pass::Data);
         if in_key || (mode != Mode::Delete && is_used) || self.decides_deletion(table, index) {
             self.problems.push(*fault.at(&table.name, &field.name).line(builder.row.line));
         }
@@ -131,8 +139,11 @@ impl<'a> RowMapper<'a, '_> {
 
     fn read_mode(&mut self, spec: &ValueSpec, builder: &RowBuilder<'_, '_>) -> Option<Mode> {
         let table = &builder.table.name;
-        let value = match self.reader.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now) {
-            Ok(read) => read.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
+        self.reader.takes_provisional = false;
+        let read = self.reader.read(spec, &ColumnLimits::default(), builder, builder.node, Timing::Now);
+        self.reader.takes_provisional = true;
+        let value = match read {
+            Ok(read) => read.result.value.or_else(|| spec.default.clone()).filter(|value| !value.is_null())?,
             Err(problem) => {
                 self.problems.push(*problem.at(table, ""));
                 return None;
@@ -261,8 +272,8 @@ impl<'a> RowMapper<'a, '_> {
             if rule.check.own_fields().any(|field| is_faulty(&self.problems, &table.fields[field].name)) {
                 continue;
             }
-            let operands = self.reader.operands(&rule.check, None, builder);
-            if rule.level == Level::Hold || builder.rule_has_to_wait(&rule.check) {
+            let operands = self.reader.evaluator().operands(&rule.check, None, builder);
+            if rule.level == Level::Hold || builder.has_to_wait(&rule.check) {
                 builder.row.deferred.push(Deferred::Rule { rule: index, operands });
             } else if let Err(problem) = check_rule(table, rule, operands, line) {
                 self.problems.push(*problem);

@@ -121,6 +121,13 @@ fn rows_under_other_headings_are_never_taken_or_left_in_silence() {
         sandbox.load("UPDATE --prune", text).fails(1, "above the headings");
     }
     sandbox.load("UPDATE", "Prices,as of,2025\nsku,price,name\nD,1,d\n").has_no_notice();
+    for text in [
+        "Price list,2025\nsku,price\nD,1\n",
+        "Sorted by:,SKU,\nDate:,today,\nsku,price\nD,1\n",
+        "sku,name,unit\nD,Name,SKU\n",
+    ] {
+        assert!(!sandbox.load("UPDATE", text).succeeds().notices().contains("above the headings"));
+    }
     for text in ["sku,name\nA,Lamp\nNAME,SKU\nDesk,B\n", "sku,name,price\nA,Lamp,1\nean,sku,price\n4001,B,2\n"] {
         sandbox.load("UPDATE", text).fails(1, "other headings start here");
     }

@@ -107,12 +107,21 @@ fn a_dot_groups_only_where_the_file_wrote_it() {
         ("comma | replace(',', '.') | float", "1.25"),
         ("'%.3f' | format(comma | float)", "1.25"),
         ("raw or stored.f0", "1250"),
+        ("'-' ~ raw", "-1250"),
+        ("bare | float", "1250"),
+        ("point | float", "1.25"),
+        ("point", "1.25"),
+        ("(raw | float) * (params.rate | float)", "1356.25"),
     ];
     let field = |(index, (text, _))| format!("fields.f{index} = {{ type = 'decimal', value = {text:?} }}\n");
     let fields: String = cases.into_iter().enumerate().map(field).collect();
     let inputs = ["raw", "weight", "comma"].map(|name| format!("fields.{name}.store = false\n")).concat();
-    let sandbox = table(&format!("key = 'sku'\nid = false\nfields.sku = 'sku'\n{inputs}{fields}"));
-    sandbox.load("UPDATE --source decimal=,", "sku;raw;weight;comma\nA;1.250;1.250 g;1,250\n").is(0, "1 inserted");
+    let helpers = r#"fields.bare = { value = "weight | replace(' g', '')", store = false }
+        fields.point = { value = "comma | replace(',', '.')", store = false }"#;
+    let sandbox = table(&format!("key = 'sku'\nid = false\nfields.sku = 'sku'\n{helpers}\n{inputs}{fields}"));
+    sandbox
+        .load("UPDATE --source decimal=, --param rate=1.085", "sku;raw;weight;comma\nA;1.250;1.250 g;1,250\n")
+        .is(0, "1 inserted");
     assert_eq!(sandbox.rows("SELECT * FROM t"), [format!("A|{}", cases.map(|(_, stored)| stored).join("|"))]);
 
     let sandbox = table("key = 'sku'\nfields = { sku = 'sku', n = { type = 'decimal', value = 'n or stored.n' } }");
@@ -149,4 +158,45 @@ fn a_parameter_is_required_wherever_its_field_stands() {
         "key = 'sku'\nfields = { sku = 'sku', note = { from = 'note', param = 'member' }, member.param = 'member' }",
     );
     sandbox.load("UPDATE", "sku\nA\n").fails(2, "needs the parameter `member`");
+}
+
+#[test]
+fn a_default_neither_deletes_nor_refuses_a_stored_row() {
+    let sandbox = table(
+        r#"key = "sku"
+        mode.value = "'DELETE' if stock == 0 else 'UPDATE'"
+        when = "stock is not defined or stock > 0"
+        fields.sku = "sku"
+        fields.n.type = "integer"
+        fields.boxes = { type = "integer", default = 0 }
+        fields.stock = { type = "integer", value = "boxes * 2" }
+        fields.share = { type = "decimal", value = "n / boxes" }
+        [table.o]
+        parent = "t"
+        key = "k"
+        fields = { k = "sku", twice = { type = "decimal", value = "share * 2" } }"#,
+    );
+    sandbox.load("UPDATE", "sku,boxes,n\nA,4,4\n").is(0, "1 inserted");
+    sandbox.load("UPDATE", "sku,n\nA,12\n").is(0, "1 updated");
+    assert_eq!(sandbox.rows("SELECT stock, share, twice FROM t, o"), ["8|3|6"]);
+}
+
+#[test]
+fn what_follows_from_a_protected_field_is_known_to_a_prune_and_to_the_rows_below() {
+    let sandbox = table(
+        r#"key = "sku"
+        prune_scope = ["range"]
+        fields.sku = "sku"
+        fields.brand.update = "unless_edited"
+        fields.range.value = "brand | upper"
+        fields.tax_id = { lookup = "tax", match.code = "tax", update = "unless_edited" }
+        [table.o]
+        parent = "t"
+        key = "k"
+        fields = { k = "sku", rate = { type = "decimal", value = "tax_id.rate" } }"#,
+    );
+    sandbox.execute("CREATE TABLE tax (id ID, code text, rate numeric); INSERT INTO tax VALUES (1, 'S', 1.2)");
+    sandbox.load("UPDATE", "sku,brand,tax\nA,x,S\nB,x,S\nC,y,S\n").is(0, "3 inserted");
+    sandbox.load("UPDATE --prune --max-prune 5", "sku,brand,tax\nA,x,S\n").is(0, "1 unchanged");
+    assert_eq!(sandbox.rows("SELECT k, rate FROM o"), ["A|1.2", "C|1.2"]);
 }

@@ -24,7 +24,7 @@ fn a_row_that_is_omitted_or_deleted_takes_no_other_along() {
 #[test]
 fn a_reference_follows_the_file_beside_a_stamp_and_is_never_another_rows() {
     let sandbox = Sandbox::with(&descriptor(
-        "fields = { n = 'n', to_id = { ref = 'item', match.sku = 'to' }, by = { param = 'who', stamp = true } }",
+        "mode = 'm'\nfields = { n = 'n', to_id = { ref = 'item', match.sku = 'to' }, by = { param = 'who', stamp = true } }",
     ));
     let links = || sandbox.rows("SELECT n, sku FROM part LEFT JOIN item ON item.id = to_id");
     sandbox.load("UPDATE --param who=a", "sku\nX\nY\n").succeeds();
@@ -33,6 +33,7 @@ fn a_reference_follows_the_file_beside_a_stamp_and_is_never_another_rows() {
     assert_eq!(links(), ["1|Y"]);
     sandbox.load("UPDATE --param who=b", &record("{'n': '9', 'to': 'none'}, {'n': '1', 'to': 'Y'}")).is(3, "1 updated");
     assert_eq!(links(), ["1|Y", "9|-"]);
+    sandbox.load("UPDATE --param who=b", &record("{'to': 'Y', 'm': 'DELETE'}")).is(3, "1 rejected");
 }
 
 #[test]

@@ -144,7 +144,10 @@ fn what_stands_around_the_records_is_found_or_told() {
         ("*/item", "/cur", "<cur>EUR</cur><new><item sku='A'/></new>", "EUR", ""),
         ("item", "/cur", "<waehrung>EUR</waehrung><item sku='A'/>", "EUR", ""),
         ("item", "../cur", "<item sku='A'/><cur>EUR</cur>", "-", "comes after the records"),
-        ("item", "../cur", "<cur>EUR</cur><item sku='A'/><cur>USD</cur>", "EUR", "comes again"),
+        ("item", "../cur", "<cur>EUR</cur><item sku='A'/><cur>USD</cur><item sku='A'/>", "EUR", "comes again"),
+        ("item", "../cur", "<cur>EUR</cur><item sku='A'/><cur>USD</cur>", "EUR", ""),
+        ("g/item", "../cur", "<g><cur>EUR</cur><item sku='A'/></g><cur>USD</cur>", "EUR", ""),
+        ("item", "../waehrung", "<waehrung>EUR</waehrung><item sku='A'/>", "EUR", ""),
         ("item", "/cur", "<cur>EUR</cur><item sku='A'/><group><item sku='B'/></group>", "EUR", "lies in `group`"),
         (
             "item",
@@ -156,10 +159,8 @@ fn what_stands_around_the_records_is_found_or_told() {
     ];
     for (at, path, content, stored, notice) in cases {
         let sandbox = Sandbox::with(&table(at, path));
-        let notices = sandbox
-            .load("UPDATE --source rename=waehrung=cur", &format!("<c>{content}</c>"))
-            .is(0, "1 inserted")
-            .notices();
+        let notices =
+            sandbox.load("UPDATE --source rename=waehrung=cur", &format!("<c>{content}</c>")).succeeds().notices();
         assert_eq!(sandbox.rows("SELECT cur FROM t"), [stored], "{content}");
         assert!(notices.contains(notice) && notices.is_empty() == notice.is_empty(), "{content}: {notices}");
     }

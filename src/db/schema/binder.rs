@@ -8,7 +8,7 @@ use crate::db::backend::Backend;
 use crate::db::table_info::{Column, ColumnId, TableInfo};
 use crate::descriptor::{Field, Pass, Table};
 use crate::model::expression::Expression;
-use crate::model::{Kind, Notation, Value, ValueFormat};
+use crate::model::{Kind, Value, ValueFormat};
 use crate::plan::compute;
 
 pub(super) struct Binder<'a> {
@@ -89,7 +89,7 @@ impl Binder<'_> {
         if !soft_delete.deleted.expression.as_ref().is_some_and(Expression::is_constant) {
             return;
         }
-        match compute(&soft_delete.deleted, Vec::new(), Notation::Plain, limits, &ValueFormat::default()) {
+        match compute(&soft_delete.deleted, Vec::new(), None, limits, &ValueFormat::default()) {
             Ok(Some(marker)) if Some(&marker) != field.default_value() => soft_delete.marker = Some(marker),
             Ok(_) => self.report(*line, "`deleted` is also the value of a live row".into(), "change it, or `live`"),
             Err(problem) => self.report(*line, format!("`deleted` does not fit `{name}`"), &problem.reason),

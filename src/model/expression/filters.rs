@@ -131,9 +131,13 @@ fn to_number(state: &State, value: &Operand) -> Result<Option<Number>, Error> {
     Ok(number.and_then(|number| Number::of(&operand(&number))))
 }
 
-/// An empty text may be made of nulls.
+/// A text without letters or digits may be made of nulls.
 fn not_a_number(value: &Operand, error: Error) -> Error {
-    if is_null(value) || value.as_str() == Some("") { error } else { fault(format!("'{value}' is no number")) }
+    if is_null(value) || value.as_str().is_some_and(|text| !text.contains(char::is_alphanumeric)) {
+        error
+    } else {
+        fault(format!("'{value}' is no number"))
+    }
 }
 
 fn int(state: &State, value: &Operand, default: Option<Operand>, base: Option<u32>, options: Kwargs) -> Evaluated {

@@ -21,7 +21,6 @@ use std::sync::{Arc, LazyLock};
 use minijinja::value::Object;
 use minijinja::{Environment, Error, ErrorKind};
 
-use crate::model::Notation;
 use file_texts::NumberReader;
 
 pub use file_texts::FileTexts;
@@ -151,16 +150,14 @@ impl Expression {
         self.run(operands, None)
     }
 
-    /// The same, where the operands' texts may be a file's, with this decimal mark.
+    /// The same, with the texts of the file that it depends on, and that file's decimal mark.
     pub fn evaluate_in(
         &self,
         operands: Vec<Operand>,
-        notation: Notation<'_>,
+        texts: Option<&FileTexts>,
         decimal: Option<char>,
     ) -> Result<Operand, String> {
-        let texts = self.reads_numbers.then(|| FileTexts::of(&operands));
-        let reader =
-            texts.and_then(|texts| Some(NumberReader { doubts: notation.doubts(texts.iter())?, texts, decimal }));
+        let reader = texts.filter(|_| self.reads_numbers).map(|texts| NumberReader { texts: texts.clone(), decimal });
         self.run(operands, reader.map(Operand::from_object))
     }
 

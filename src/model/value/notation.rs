@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Amount;
-
 #[derive(Clone, Copy)]
 pub enum Notation<'a> {
     /// By a program, as a number in JSON or a date in a workbook is.
@@ -12,20 +10,6 @@ pub enum Notation<'a> {
     Written,
     /// By a person, in a file whose other numbers may put this one in doubt.
     InFile(&'a dyn NumberStyle),
-}
-
-impl Notation<'_> {
-    /// What a number that is taken from one of these texts can be in doubt of. None is [`Self::Plain`].
-    pub fn doubts<'t>(self, mut texts: impl Iterator<Item = &'t str> + Clone) -> Option<NumberDoubts> {
-        let style = match self {
-            Self::Plain => return None,
-            Self::Written => return Some(NumberDoubts::None),
-            Self::InFile(style) => style,
-        };
-        let is_group = |bytes: &[u8]| bytes[0] == b'.' && bytes[1..].iter().all(u8::is_ascii_digit);
-        let dots = texts.clone().any(|text| text.as_bytes().windows(4).any(is_group)) && style.may_group_with_dots();
-        Some(NumberDoubts::new(dots, texts.any(Amount::may_have_currency) && style.mixes_currencies()))
-    }
 }
 
 /// How a file writes its numbers. The first call of each method may read the whole file.

@@ -1,5 +1,7 @@
 //! What a scanner has to say about the elements around the records.
 
+use std::collections::BTreeSet;
+
 use crate::model::notice::Notice;
 
 /// An element that is named as records are, and lies where the descriptor does not look.
@@ -20,12 +22,17 @@ pub struct Remarks {
     late: Option<(String, u32)>,
     /// Of one that stands between records, behind a namesake.
     repeated: Option<(String, u32)>,
+    /// The same, while no record has come after it.
+    maybe_repeated: Option<(String, u32)>,
+    /// The names that have come before records.
+    timely: BTreeSet<String>,
 }
 
 impl Remarks {
     pub fn note_record(&mut self, is_empty: bool) {
         self.has_empty_records |= is_empty;
         self.late = None;
+        self.repeated = self.repeated.take().or(self.maybe_repeated.take());
     }
 
     pub fn note_stray(&mut self, stray: StrayRecord, within: String) {
@@ -34,10 +41,19 @@ impl Remarks {
         }
     }
 
-    /// An element that a field reads has come after records.
-    pub fn note_late(&mut self, name: &str, line: u32, has_namesake: bool) {
-        let slot = if has_namesake { &mut self.repeated } else { &mut self.late };
-        slot.get_or_insert_with(|| (name.into(), line));
+    /// These three are for the elements that a field reads.
+    pub fn note_timely(&mut self, name: &str) {
+        self.timely.insert(name.into());
+    }
+
+    pub fn note_late(&mut self, name: &str, line: u32) {
+        if self.late.is_none() && !self.timely.contains(name) {
+            self.late = Some((name.into(), line));
+        }
+    }
+
+    pub fn note_repeated(&mut self, name: &str, line: u32) {
+        self.maybe_repeated.get_or_insert_with(|| (name.into(), line));
     }
 
     pub fn notices(&self, file: &str) -> Vec<Notice> {

@@ -11,7 +11,7 @@ use crate::descriptor::Format;
 use crate::model::Problem;
 use crate::model::notice::Notice;
 use crate::model::path::Route;
-use crate::model::tree::{Layout, Name, NodeId, Tree, TreeCheckpoint};
+use crate::model::tree::{Layout, Name, Node, NodeId, Tree, TreeCheckpoint};
 use crate::model::unread::{write_path, write_step};
 use crate::parser::{FileSummary, Source};
 use crate::plan::{RawRecord, RecordBatch};
@@ -62,13 +62,15 @@ impl<'a> Scanner<'a> {
         let pipeline = source.pipeline;
         let tables = &pipeline.tables;
         let field_paths = || tables.iter().flat_map(|table| table.specs()).flat_map(|spec| &spec.paths);
-        let read_outward = field_paths().flat_map(|path| path.outward_names()).flatten().collect();
+        let read_outward: Vec<Name> = field_paths().flat_map(|path| path.outward_names()).flatten().collect();
         let paths = field_paths().chain(tables.iter().flat_map(|table| table.at.iter().chain(&table.count)));
         let outward = paths.flat_map(|path| path.outward_names());
         let tested = pipeline.roots.iter().flat_map(|&root| &tables[root].at).flat_map(|at| at.tested_names());
-        // The way to the records keeps its names.
+        let outward: Vec<Option<Name>> = outward.chain(tested).collect();
+        // The names that the descriptor itself uses around the records stay.
         let is_on_route = |name| routes.iter().flatten().any(|part| part.name.is_some() && part.name == name);
-        let renamed = pipeline.source.rename.iter().filter(|(from, _)| !is_on_route(pipeline.names.find(from)));
+        let is_used = |name: Option<Name>| is_on_route(name) || (name.is_some() && outward.contains(&name));
+        let renamed = pipeline.source.rename.iter().filter(|(from, _)| !is_used(pipeline.names.find(from)));
         let mut names = pipeline.names.clone();
         names.rename(&Vec::from_iter(renamed.cloned()));
         Self {
@@ -81,7 +83,7 @@ impl<'a> Scanner<'a> {
             context: Tree::new(names),
             context_fault: None,
             record_fault: None,
-            outward: outward.chain(tested).collect(),
+            outward,
             read_outward,
             batch_parent: None,
             has_root: false,
@@ -251,17 +253,7 @@ impl<'a> Scanner<'a> {
             let counts = tables.filter_map(|(id, table)| Some((id, table.count.as_ref()?.find(root)?.text.into())));
             self.summary.counts = counts.collect();
         }
-        // It has only been entered because of a `*`.
-        let name = self.context.node(ancestor.node).name();
-        let has_room = self.context.size() <= self.source.limits.record_bytes;
-        if !ancestor.has_records
-            && !self.ancestors.is_empty()
-            && self.read_outward.contains(&name)
-            && !self.is_on_route(name)
-            && has_room
-        {
-            self.context.close(ancestor.node);
-        } else {
+        if ancestor.has_records || !self.is_first_context(ancestor.node) {
             self.context.truncate(ancestor.before);
         }
         self.context_fault.take_if(|(depth, _)| *depth > self.ancestors.len());
@@ -293,16 +285,41 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn note_if_late(&mut self, element: NodeId) {
-        let Some(parent) = self.ancestors.last().filter(|parent| parent.has_records) else { return };
-        self.context.close(parent.node);
-        let element = self.context.node(element);
-        let first = self.context.node(parent.node).children().find(|sibling| sibling.name() == element.name());
-        let namesake = first.filter(|first| first.order() != element.order());
-        if self.read_outward.contains(&element.name()) && namesake.is_none_or(|first| first.value() != element.value())
-        {
-            self.remarks.note_late(element.name_text(), element.line(), namesake.is_some());
+    /// Whether a field reads an element that has only been entered because of a `*`.
+    fn is_first_context(&mut self, element: NodeId) -> bool {
+        let name = self.context.node(element).name();
+        let is_read = !self.ancestors.is_empty() && self.read_outward.contains(&name) && !self.is_on_route(name);
+        if is_read {
+            self.context.close(element);
         }
+        is_read && self.earlier_namesake(element).is_none()
+    }
+
+    fn note_if_late(&mut self, element: NodeId) {
+        let is_after_records = self.ancestors.last().is_some_and(|parent| parent.has_records);
+        let namesake = self.earlier_namesake(element).filter(|_| is_after_records);
+        let element = self.context.node(element);
+        let (name, line) = (element.name_text(), element.line());
+        match namesake.map(|first| self.context.node(first).value()) {
+            _ if !self.read_outward.contains(&element.name()) => {}
+            Some(first) if first == element.value() => {}
+            Some(_) => self.remarks.note_repeated(name, line),
+            None if is_after_records => self.remarks.note_late(name, line),
+            None => self.remarks.note_timely(name),
+        }
+    }
+
+    /// Of the innermost ancestor's last child.
+    fn earlier_namesake(&mut self, element: NodeId) -> Option<NodeId> {
+        let parent = self.ancestors.last()?.node;
+        self.context.close(parent);
+        let name = self.context.node(element).name();
+        self.context
+            .node(parent)
+            .children()
+            .find(|sibling| sibling.name() == name)
+            .map(Node::id)
+            .filter(|&id| id != element)
     }
 
     fn is_on_route(&self, name: Name) -> bool {

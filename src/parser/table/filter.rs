@@ -73,9 +73,9 @@ impl<'a> RowFilter<'a> {
         }
         let key = bare(rows.cells.get(self.key_column).unwrap_or_default());
         let is_heading = |line: &Vec<String>| line.iter().any(|cell| cell.as_bytes().eq_ignore_ascii_case(key));
-        let is_key_heading = |cell: &[u8]| !cell.is_empty() && cell.eq_ignore_ascii_case(self.key_heading.as_bytes());
+        let is_key_heading = |cell: &[u8]| !cell.is_empty() && cell == self.key_heading.as_bytes();
         let has_heading = !key.is_empty() && self.heading_lines.iter().any(is_heading);
-        let verdict = if has_heading || rows.cells.iter().any(is_key_heading) {
+        let verdict = if has_heading || (rows.cells.iter().any(is_key_heading) && self.is_mostly_headings(rows)) {
             self.judge_headings(rows, row)?
         } else if rows.is_sheet && self.is_caption(rows) {
             self.leave_out(Cause::Caption, row)
@@ -127,6 +127,13 @@ impl<'a> RowFilter<'a> {
         }
         let message = "other headings start here, so the columns below may mean something else; split the file";
         Err(self.source.error(row.line, message))
+    }
+
+    #[cold]
+    fn is_mostly_headings(&self, rows: &Rows<'_>) -> bool {
+        let is_heading = |cell: &&[u8]| self.heading_lines.iter().flatten().any(|heading| heading.as_bytes() == *cell);
+        let filled = || rows.cells.iter().map(bare).filter(|cell| !cell.is_empty());
+        2 * filled().filter(is_heading).count() > filled().count()
     }
 
     fn is_caption(&self, rows: &Rows<'_>) -> bool {

@@ -4,7 +4,6 @@ use foldhash::HashSet;
 
 use super::headings::Headings;
 use super::layout::TableLayout;
-use super::names::key_headings;
 use crate::descriptor::{Pipeline, Table, TableScope, ValueSpec};
 use crate::model::Amount;
 use crate::model::notice::{Notice, is_spelled_alike, list_names, may_mean_the_same};
@@ -128,12 +127,15 @@ pub fn records_above_headings(source: Source<'_>, layout: &TableLayout) -> Optio
     // One such row may be a title, unless it is shaped as the first record is.
     let first_record = layout.top.get(titles.len() + layout.header.rows);
     let is_like_record = |row: &&Vec<String>| {
-        filled(row) > 1 && has_number(row) && first_record.is_some_and(|record| cell_shapes(row) == cell_shapes(record))
+        filled(row) >= MIN_RECORD_CELLS
+            && has_number(row)
+            && first_record.is_some_and(|record| cell_shapes(row) == cell_shapes(record))
     };
-    let keys = key_headings(source.pipeline);
-    let has_key_heading =
-        |row: &Vec<String>| row.iter().any(|cell| keys.iter().any(|key| key.eq_ignore_ascii_case(cell.trim())));
-    let below_other_headings = titles.iter().skip_while(|row| !has_key_heading(row)).skip(1).count();
+    let is_heading = |cell: &&String| {
+        layout.header.headings.iter().any(|it| !it.trim().is_empty() && it.trim().eq_ignore_ascii_case(cell.trim()))
+    };
+    let below_other_headings =
+        titles.iter().skip_while(|row| row.iter().filter(is_heading).nth(1).is_none()).skip(1).count();
     let count =
         titles.iter().filter(is_like_record).count().max(below_other_headings).max(if wide > 1 { wide } else { 0 });
     let cause = match count {
