@@ -337,3 +337,11 @@ fn a_fetched_file_keeps_to_the_locks_of_its_rows_and_its_resume_spares_what_is_n
     sandbox.impex("resume 1").fails(3, "the later run 2");
     assert_eq!(skus(sandbox), ["A|2"]);
 }
+
+#[test]
+fn a_feed_has_a_limited_number_of_steps() {
+    let sandbox = &Sandbox::sqlite();
+    prepare(sandbox);
+    feed(sandbox, &"[[step]]\nimport = 'item'\nfrom = 'in/*.csv'\n".repeat(201));
+    sandbox.impex("feed run f").fails(2, "at most 200 steps");
+}

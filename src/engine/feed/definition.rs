@@ -15,6 +15,7 @@ use crate::ledger::lock::Holder;
 use crate::transfer::local;
 
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_STEPS: usize = 200;
 
 pub struct Feed {
     pub name: String,
@@ -81,6 +82,9 @@ impl Feed {
         let mut steps: Vec<Step> = Vec::new();
         for table in file.step {
             let span = table.span();
+            if steps.len() == MAX_STEPS {
+                return Err((span, format!("a feed has at most {MAX_STEPS} steps; split it")));
+            }
             let step = Step::parse(table.into_inner(), &unit, home, &steps);
             steps.push(step.map_err(|cause| (span, format!("step {}: {cause}", steps.len() + 1)))?);
         }

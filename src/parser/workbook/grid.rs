@@ -14,6 +14,8 @@ use crate::parser::error::{damaged, file_error};
 
 /// Of all sheets together, with the empty ones between those that hold something.
 pub const MAX_CELLS: usize = 5_000_000;
+/// Of all cells, with their repetitions.
+pub const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 pub struct GridWorkbook<R> {
     pub name: String,
@@ -31,7 +33,10 @@ pub struct SheetLayout {
 }
 
 pub fn too_large(name: &str) -> Error {
-    let cause = format!("a workbook of this format is held in memory, up to {MAX_CELLS} cells");
+    let cause = format!(
+        "a workbook of this format is held in memory, up to {MAX_CELLS} cells and {} MB of text",
+        MAX_TEXT_BYTES >> 20
+    );
     file_error(name, format!("{cause}, and this one is larger; save it as .xlsx or CSV"))
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each row of that file ends in two more cells: a letter for each cell's type, and the row's number in the sheet.
 
+mod biff;
 mod cell;
 mod choice;
 mod grid;

@@ -10,12 +10,9 @@ use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
 use super::Position;
-use super::grid::{GridWorkbook, MAX_CELLS, SheetLayout, too_large};
+use super::grid::{GridWorkbook, MAX_CELLS, MAX_TEXT_BYTES, SheetLayout, too_large};
 use crate::common::Error;
 use crate::parser::error::{damaged, file_error};
-
-/// Of all cells, with their repetitions.
-const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
 struct LayoutScanner {

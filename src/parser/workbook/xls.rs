@@ -7,21 +7,13 @@ use std::path::Path;
 use calamine::{Reader, Xls, XlsError, XlsOptions};
 use foldhash::HashMap;
 
+use super::biff::{FORMAT, FORMULA, MUL_RK, NUMBER, RK, XF, expands_beyond, records, sheets, word};
 use super::cell::padded_digits;
-use super::grid::{GridWorkbook, MAX_CELLS, SheetLayout, too_large};
+use super::grid::{GridWorkbook, MAX_CELLS, MAX_TEXT_BYTES, SheetLayout, too_large};
 use crate::common::Error;
 use crate::parser::error::{damaged, file_error};
 
 const MAX_BYTES: u64 = 128 << 20;
-
-const FORMULA: u16 = 0x0006;
-const EOF: u16 = 0x000a;
-const BOUND_SHEET: u16 = 0x0085;
-const MUL_RK: u16 = 0x00bd;
-const XF: u16 = 0x00e0;
-const NUMBER: u16 = 0x0203;
-const RK: u16 = 0x027e;
-const FORMAT: u16 = 0x041e;
 
 pub fn open(name: &str, path: &Path) -> Result<GridWorkbook<Xls<BufReader<File>>>, Error> {
     if path.metadata()?.len() > MAX_BYTES {
@@ -36,6 +28,15 @@ pub fn open(name: &str, path: &Path) -> Result<GridWorkbook<Xls<BufReader<File>>
     if has_stream("Workbook") == Some(false) && has_stream("Book") == Some(false) {
         return Err(file_error(name, "this is an Office document, but no workbook; give the file with the records"));
     }
+    let mut stream = Vec::new();
+    if let Some(Ok(workbook)) = container.as_mut().map(|container| container.open_stream("Workbook")) {
+        io::copy(&mut workbook.take(MAX_BYTES), &mut stream).map_err(damaged(name))?;
+    }
+    if expands_beyond(&stream, MAX_TEXT_BYTES) {
+        return Err(too_large(name));
+    }
+    let mut padded = padded_cells(&stream).into_iter();
+    drop(stream);
     let mut options = XlsOptions::default();
     options.max_cells = MAX_CELLS;
     let reader = Xls::new_with_options(BufReader::new(File::open(path)?), options).map_err(|error| match error {
@@ -43,11 +44,6 @@ pub fn open(name: &str, path: &Path) -> Result<GridWorkbook<Xls<BufReader<File>>
         XlsError::CellLimitExceeded { .. } => too_large(name),
         error => damaged(name)(error),
     })?;
-    let mut stream = Vec::new();
-    if let Some(Ok(workbook)) = container.as_mut().map(|container| container.open_stream("Workbook")) {
-        io::copy(&mut workbook.take(MAX_BYTES), &mut stream).map_err(damaged(name))?;
-    }
-    let mut padded = padded_cells(&stream).into_iter();
     let layout = |sheet: String| {
         let merged = reader.merge_cells_by_sheet_name(&sheet).unwrap_or_default();
         (sheet, SheetLayout { merged, ..padded.next().unwrap_or_default() })
@@ -60,7 +56,6 @@ pub fn open(name: &str, path: &Path) -> Result<GridWorkbook<Xls<BufReader<File>>
 fn padded_cells(stream: &[u8]) -> Vec<SheetLayout> {
     let mut digits_of_format = HashMap::default();
     let mut format_of_style = Vec::new();
-    let mut sheet_starts = Vec::new();
     for (kind, body) in records(stream) {
         match (kind, body) {
             (FORMAT, [_, _, _, _, flags, text @ ..]) => {
@@ -69,14 +64,13 @@ fn padded_cells(stream: &[u8]) -> Vec<SheetLayout> {
                     .insert(word(body, 0), padded_digits(&String::from_iter(units.copied().map(char::from))));
             }
             (XF, _) => format_of_style.push(word(body, 2)),
-            (BOUND_SHEET, &[a, b, c, d, ..]) => sheet_starts.push(u32::from_le_bytes([a, b, c, d]) as usize),
             _ => {}
         }
     }
     let digits_of = |style: u16| digits_of_format.get(format_of_style.get(usize::from(style))?).filter(|&&it| it > 1);
-    let layout = |start: usize| {
+    let layout = |sheet: &[u8]| {
         let mut layout = SheetLayout::default();
-        for (kind, body) in records(stream.get(start..).unwrap_or_default()) {
+        for (kind, body) in records(sheet) {
             // After its row and its first column, a record has each cell's style before its number.
             let cells = match kind {
                 NUMBER | RK | FORMULA => 1,
@@ -91,20 +85,5 @@ fn padded_cells(stream: &[u8]) -> Vec<SheetLayout> {
         layout
     };
     let is_padded = digits_of_format.values().any(|&digits| digits > 1);
-    sheet_starts.into_iter().filter(|_| is_padded).map(layout).collect()
-}
-
-/// Those of one substream, each as its kind and its body.
-fn records(mut stream: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    std::iter::from_fn(move || {
-        let (kind, length) = (word(stream, 0), usize::from(word(stream, 2)));
-        let body;
-        (body, stream) = stream.get(4..)?.split_at_checked(length)?;
-        (kind != EOF).then_some((kind, body))
-    })
-}
-
-/// 0 beyond the end.
-fn word(bytes: &[u8], at: usize) -> u16 {
-    bytes.get(at..).and_then(|rest| rest.first_chunk()).map_or(0, |&pair| u16::from_le_bytes(pair))
+    sheets(stream).filter(|_| is_padded).map(layout).collect()
 }
