@@ -81,7 +81,7 @@ fn a_queue_runs_oldest_first_past_a_failure_and_a_cancelled_job() {
             [1, 3]
         );
         let _worker = sandbox.serve();
-        sandbox.impex("resume 4 --json").is(0, "1 updated");
+        sandbox.impex("resume 4 --json").is(3, "1 rejected").says("the later run 5");
     });
 }
 
