@@ -106,3 +106,10 @@ fn a_required_parameter_is_asked_for() {
     sandbox.load("UPDATE --param shop=north", "k\n1\n").is(0, "1 inserted");
     assert_eq!(sandbox.rows("SELECT shop FROM t"), ["north"]);
 }
+
+#[test]
+fn searches_within_searches_have_a_limit() {
+    let with = |path: &str| Sandbox::with(&format!("[table.t]\nat = 'p'\nkey = 'k'\nfields.k = '{path}'"));
+    with("a[.//b[../c[d[e]]]]").impex("check p.toml").succeeds();
+    with("a[.//b[../c[.//d]]]").impex("check p.toml").fails(2, "within each other");
+}

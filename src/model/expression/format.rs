@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 use rust_decimal::RoundingStrategy;
 
 use super::number::{self, Number};
-use super::operand::{Operand, as_written, is_number, typed};
+use super::operand::{Operand, as_written, fault, is_number, typed};
 
 /// Flags, width, places and conversion.
 static SPECIFIER: LazyLock<Regex> =
@@ -16,6 +16,9 @@ static SPECIFIER: LazyLock<Regex> =
 static BUILTIN: LazyLock<Operand> = LazyLock::new(|| Operand::from_function(filters::format));
 
 pub fn format(state: &mut State, pattern: &Operand, arguments: Rest<ValueOrKwargs>) -> Result<Operand, Error> {
+    if pattern.as_str().is_some_and(has_non_ascii_name) {
+        return Err(fault("the name in a `%(name)` has to be ASCII"));
+    }
     let mut arguments = arguments.into_values();
     let mut open = arguments.iter_mut();
     let rewritten = SPECIFIER.replace_all(pattern.as_str().unwrap_or_default(), |specifier: &Captures<'_>| {
@@ -32,6 +35,12 @@ pub fn format(state: &mut State, pattern: &Operand, arguments: Rest<ValueOrKwarg
     }
     arguments.insert(0, pattern);
     BUILTIN.call(state, &arguments)
+}
+
+/// minijinja panics at one.
+fn has_non_ascii_name(pattern: &str) -> bool {
+    let is_ascii = |rest: &str| rest.split(')').next().is_some_and(str::is_ascii);
+    !pattern.is_ascii() && !pattern.replace("%%", "").split("%(").skip(1).all(is_ascii)
 }
 
 /// Brings an argument into the form that its specifier takes. Gives another specifier if it has written the number.

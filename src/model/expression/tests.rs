@@ -135,6 +135,7 @@ fn what_would_be_a_guess_fails() {
         ("t * 2", "is no number"),
         ("x * 2", "three digits"),
         ("n / 0", "by zero"),
+        ("'%(größe)s' | format({'größe': 1})", "has to be ASCII"),
         ("('abc' | int) + (e | default(0))", "is no number"),
         ("1234567890123456789 * 1000000000000000", "out of range"),
         ("(n + 0.000000000001) ** 3", "more digits"),

@@ -14,6 +14,8 @@ use crate::model::tree::{Name, Names};
 
 const MAX_NESTING: usize = 16;
 const MAX_BRANCHES: usize = 256;
+/// Each may multiply the work by the size of the record.
+const MAX_NESTED_SEARCHES: usize = 2;
 const FUNCTIONS: [(&str, Yield); 4] =
     [("name()", Yield::Name), ("text()", Yield::Text), ("position()", Yield::Position), ("line()", Yield::Line)];
 
@@ -28,6 +30,13 @@ pub(super) fn branches(text: &str, names: &mut Names) -> Result<Vec<Branch>, Pat
     let mut parser = Parser { text, rest: text, names, nesting: 0 };
     let branches = parser.union()?;
     if parser.rest.trim().is_empty() { Ok(branches) } else { Err(parser.error("`/`, `|` or the end")) }
+}
+
+/// How many tests that can come to any part of the record lie within each other.
+fn searches(predicate: &Predicate) -> usize {
+    let Some(path) = predicate.path() else { return 0 };
+    let inner = path.steps().flat_map(|step| &step.predicates).map(searches).max().unwrap_or(0);
+    inner + usize::from(path.branches.iter().any(|branch| branch.descends() || branch.leads_outward()))
 }
 
 struct Parser<'a> {
@@ -93,7 +102,11 @@ impl Parser<'_> {
         };
         let mut predicates = Vec::new();
         while self.eat("[") {
-            predicates.push(self.predicate()?);
+            let predicate = self.predicate()?;
+            if searches(&predicate) > MAX_NESTED_SEARCHES {
+                return Err(self.error("fewer tests with `//` or `..` within each other"));
+            }
+            predicates.push(predicate);
             self.expect("]", "`]`")?;
         }
         Ok(vec![Branch { steps: vec![Step { axis, name, predicates }], yields: Yield::Value }])
